@@ -1,0 +1,1 @@
+"""Files to typed Arrow batches. Internal: the build is the only caller."""

@@ -1,0 +1,56 @@
+"""What readers deliver: typed Arrow tables that say where each row came from."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from tfrecord_io.schema import DType, Shape
+
+# Columns that every table of rows has. Rows arrive in (FILE, LINE) order, whatever the chunk size.
+FILE = "__file"  # int64: the file's place among all inputs
+LINE = "__line"  # int64: the row's first line, or its record number, from 1
+PATH = "__path"  # dictionary<int32, large_string>: the file's path, for messages
+SPLIT = "__split"  # dictionary<int32, large_string>: `Input.split`, or null
+
+#: One row for each row or file that was left out. `line` is null for a whole file. `reason` is
+#: one of a few fixed phrases, for counting; `message` is the whole error, with place and remedy.
+REJECTS = pa.schema(
+    {
+        "file": pa.int64(),
+        "path": pa.large_string(),
+        "line": pa.int64(),
+        "reason": pa.large_string(),
+        "message": pa.large_string(),
+        "text": pa.large_string(),  # the row as it was written, where the format has text
+    }
+)
+
+
+def sort_key(column: str) -> str:
+    """The name of the int64 column that orders as `column` does."""
+    return f"__key:{column}"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's type, settled over the whole input.
+
+    In Arrow it is int64, float32, float64, large_string or large_binary; with a shape, a
+    large_list of those that holds the values flat. A missing value is null and never NaN, in
+    int64 too. A missing list is empty, unless its shape is fixed: then its values are null.
+    """
+
+    dtype: DType
+    shape: Shape = ()
+    largest: float = 0.0  # the greatest magnitude among its numbers
+    from_path: bool = False
+    selected: bool = True  # False where it is delivered only because a flag needs it
+    channels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A run of the input: the rows that were read, and those that could not be."""
+
+    table: pa.Table
+    rejects: pa.Table

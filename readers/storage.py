@@ -1,0 +1,71 @@
+"""How readers reach files. This class knows the local disk; the build extends it to stores."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    """A file as it was at one moment. Two differ if the file changed in between."""
+
+    path: str
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Files by path, and a scratch folder that lasts as long as the build.
+
+    A path is always literal, never a pattern. Bytes come as stored, never unpacked.
+    """
+
+    scratch: str
+
+    def status(self, path: str) -> FileStatus | None:
+        """The file at `path`, or None where there is a folder or nothing."""
+        if not os.path.isfile(path):
+            return None
+        found = os.stat(path)
+        return FileStatus(path, found.st_size, found.st_mtime)
+
+    def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
+        """The files at most `depth` levels below `folder`, in any order. "" is the current one."""
+        if depth == 0 or not os.path.isdir(folder or "."):
+            return
+        with os.scandir(folder or ".") as entries:
+            for entry in entries:
+                path = os.path.join(folder, entry.name)
+                if entry.is_dir():
+                    yield from self.walk(path, depth and depth - 1)
+                else:
+                    found = entry.stat()
+                    yield FileStatus(path, found.st_size, found.st_mtime)
+
+    def open(self, path: str) -> BinaryIO:
+        """A seekable stream."""
+        return open(path, "rb")
+
+    def create(self, path: str) -> BinaryIO:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return open(path, "wb")
+
+    def scratch_path(self) -> str:
+        """A name that no other call gets, so that a retried step never meets an earlier try."""
+        return f"{self.scratch}/{uuid.uuid4().hex}"
+
+    def park(self, table: pa.Table) -> str:
+        """Puts `table` in scratch, and returns the path to `fetch` it by."""
+        path = self.scratch_path()
+        with self.create(path) as file, pa.ipc.new_stream(file, table.schema) as stream:
+            stream.write_table(table)
+        return path
+
+    def fetch(self, path: str) -> pa.Table:
+        with pa.memory_map(path) as file:
+            return pa.ipc.open_stream(file).read_all()

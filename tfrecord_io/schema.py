@@ -1,0 +1,39 @@
+"""What one feature of a stored example is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+DType = Literal["int64", "float32", "float64", "string"]
+Shape = tuple[int | None, ...]
+Role = Literal["feature", "source", "target", "label", "path", "id", "group", "time", "split"]
+
+#: Roles that describe an example. They are stored, and left out of a model's default input.
+METADATA_ROLES: tuple[Role, ...] = ("path", "id", "group", "time", "split")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One feature of every `tf.train.Example` in a dataset.
+
+    Values are stored flat, row by row. Only the first axis of `shape` may be None, which means
+    that its length varies and may be zero. `Example` has no 64-bit floats, so a float64 is stored
+    as the int64 with the same bits. A string holds text or opaque bytes.
+    """
+
+    dtype: DType
+    shape: Shape = ()
+    role: Role = "feature"
+    channels: tuple[str, ...] = ()  # names along the last axis, where it has names
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether the length differs from example to example."""
+        return self.shape[:1] == (None,)
+
+    @property
+    def width(self) -> int:
+        """The number of values in one step of a sequence, or in the whole of any other feature."""
+        width = 1
+        for size in self.shape:
+            width *= 1 if size is None else size
+        return width

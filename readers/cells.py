@@ -1,0 +1,218 @@
+"""Cells that hold many values: `1 2 3`, `[1, 2, 3]`, or packed bytes.
+
+Both functions return the lists and the indices of the rows that could not be read. Such a row's
+list is empty, and so is that of an empty or null cell.
+"""
+
+import ast
+import json
+from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+#: What `raw:T` may name, and the type that holds it once unpacked.
+RAW_TYPES = {
+    **dict.fromkeys(("int8", "int16", "int32", "int64"), "int64"),
+    **dict.fromkeys(("uint8", "uint16", "uint32", "uint64", "bool"), "int64"),
+    **dict.fromkeys(("float16", "float32"), "float32"),
+    "float64": "float64",
+}
+
+_BLOCK_BYTES = 1 << 17  # the arrays made from this much text stay in the processor's cache
+_INTEGER = r"^[+-]?0*\d{1,19}$"
+_DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_MISSING = r"(?i)^(nan|na|null|none)$"
+_QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
+_END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
+
+Parsed = tuple[pa.LargeListArray, np.ndarray]
+
+
+def parse_lists(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
+    """Values parted by spaces or else by commas, flat whatever brackets they are in.
+
+    `nan` and `null` among numbers are missing values. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
+    """
+    cells = _filled(cells, pa.large_string())
+    if dtype == "string":
+        return _parse_strings(cells)
+    offsets, data = _buffers(cells)
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)[1:])
+    bounds = [0, *np.unique(cuts), len(cells)]
+    blocks = [
+        _parse_numbers(data[offsets[a] : offsets[b]], offsets[a : b + 1] - offsets[a], dtype)
+        for a, b in pairwise(bounds)
+    ]
+    values, lengths, bad = zip(*blocks, strict=True)
+    return _lists(pa.concat_arrays(values), np.concatenate(lengths), np.concatenate(bad))
+
+
+def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
+    """Little-endian values of a type in RAW_TYPES. A cell that ends inside a value is bad."""
+    cells, packed = _filled(cells, pa.large_binary()), np.dtype(dtype).newbyteorder("<")
+    lengths, extra = np.divmod(np.diff(_buffers(cells)[0]), packed.itemsize)
+    bad = extra != 0
+    lengths[bad] = 0
+    numbers = _buffers(cells.filter(~bad) if bad.any() else cells)[1].view(packed)
+    numbers = numbers.astype(RAW_TYPES[dtype])
+    if dtype == "uint64":
+        bad |= _rows_with(numbers < 0, lengths)
+    return _lists(pa.array(numbers, from_pandas=True), lengths, bad)  # NaN becomes null
+
+
+def _filled(cells: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+    cells = cells.cast(kind).fill_null(pa.scalar("", kind))
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets from zero, and the bytes that they index."""
+    if len(cells) == 0:
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, cells.offset * 8)
+    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> Parsed:
+    if bad.any():
+        values, lengths = values.filter(np.repeat(~bad, lengths)), np.where(bad, 0, lengths)
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    return pa.LargeListArray.from_arrays(offsets, values), np.flatnonzero(bad)
+
+
+def _rows_with(flagged: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Which rows hold a flagged value."""
+    rows = np.zeros(len(lengths), bool)
+    rows[np.searchsorted(np.cumsum(lengths), np.flatnonzero(flagged), "right")] = True
+    return rows
+
+
+def _parse_numbers(
+    data: np.ndarray, offsets: np.ndarray, dtype: str
+) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """A block's values, how many each row has, and which rows are bad."""
+    # A space after each cell keeps its last token from running into the next cell's first.
+    text = np.insert(data, offsets, ord(" "))
+    bounds = offsets + np.arange(len(offsets))
+    inside = text > ord(" ")
+    digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
+    bad, commas = np.zeros(len(offsets) - 1, bool), np.zeros(0, np.int64)
+    if not digits_only:
+        opening, closing = (np.flatnonzero((text == a) | (text == b)) for a, b in (b"[(", b"])"))
+        commas = np.flatnonzero(text == ord(","))
+        inside[opening] = inside[closing] = inside[commas] = False
+        bad |= np.diff(np.searchsorted(opening, bounds) - np.searchsorted(closing, bounds)) != 0
+        digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
+    edges = np.flatnonzero(inside[1:] != inside[:-1])
+    before, last = edges[::2], edges[1::2]  # the byte before each token, and its last byte
+    lengths = np.diff(np.searchsorted(last, bounds))
+    if len(commas):
+        bad |= _misplaced_commas(commas, last, bounds, lengths)
+    sizes = last - before
+    if dtype == "int64" and digits_only and sizes.max(initial=0) <= 8:
+        return pa.array(_short_integers(text, before, sizes)), lengths, bad
+    token_offsets = pa.py_buffer(np.concatenate([[0], np.cumsum(sizes)]))
+    tokens = pa.LargeStringArray.from_buffers(len(sizes), token_offsets, pa.py_buffer(text[inside]))
+    values, unreadable = _cast(tokens, dtype)
+    return values, lengths, bad | _rows_with(unreadable, lengths)
+
+
+def _misplaced_commas(
+    commas: np.ndarray, last: np.ndarray, bounds: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    """Rows that have commas, but not exactly one after each token. The last may go without."""
+    counts = np.diff(np.searchsorted(commas, bounds))
+    bad = (counts > lengths) | ((counts > 0) & (counts < lengths - 1))
+    if bad.any():
+        commas, counts = commas[np.repeat(~bad, counts)], np.where(bad, 0, counts)
+    surplus = lengths - counts
+    follows = np.arange(len(commas)) + np.repeat(np.cumsum(surplus) - surplus, counts)
+    next_last = np.append(last, bounds[-1])[follows + 1]
+    return bad | _rows_with((commas < last[follows]) | (commas > next_last), counts)
+
+
+def _short_integers(text: np.ndarray, before: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Reads up to eight digits as one 64-bit word, several times as fast as a cast does."""
+    padded = np.append(text, np.zeros(8, np.uint8))
+    words = np.ndarray(len(text), "<u8", padded, offset=1, strides=(1,)).take(before)
+    words <<= (64 - 8 * sizes).view(np.uint64)  # drops what follows, and leaves leading zeros
+    # Each step joins neighbours: digits into pairs, pairs into fours, fours into eights.
+    for digits, mask in ((1, 0x0F0F0F0F0F0F0F0F), (2, 0x00FF00FF00FF00FF), (4, 0x0000FFFF0000FFFF)):
+        words &= mask
+        words *= (10**digits << 8 * digits) + 1
+        words >>= 8 * digits
+    return words.view(np.int64)
+
+
+def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
+    """The numbers, with missing ones null, and which tokens are not numbers of that type."""
+    # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
+    if not np.any(_buffers(tokens)[1] | 0x20 > ord("e")):
+        with suppress(pa.ArrowInvalid):
+            values = tokens.cast(dtype)
+            if np.isfinite(values.to_numpy()).all():
+                return values, np.zeros(len(tokens), bool)
+    return _cast_checked(tokens, dtype)
+
+
+def _cast_checked(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
+    def matching(pattern: str) -> np.ndarray:
+        return np.asarray(pc.match_substring_regex(tokens, pattern))
+
+    def only(readable: np.ndarray) -> pa.Array:
+        return pc.if_else(readable, pc.ascii_ltrim(tokens, "+"), None)
+
+    missing = matching(_MISSING)
+    if dtype == "int64":
+        readable = matching(_INTEGER)
+        wide = only(readable).cast(pa.decimal128(38))
+        in_range = pc.and_(pc.greater_equal(wide, -(2**63)), pc.less_equal(wide, 2**63 - 1))
+        readable &= np.asarray(in_range.fill_null(False))
+    else:
+        readable = matching(_DECIMAL) & ~missing
+        infinite = np.asarray(pc.is_inf(only(readable).cast(dtype)).fill_null(False))
+        readable &= ~infinite | matching("(?i)inf")  # 1e39 is past the end of float32
+    return only(readable).cast(dtype), ~readable & ~missing
+
+
+def _parse_strings(cells: pa.Array) -> Parsed:
+    """Items in quotes, or else parted by commas, or else by spaces."""
+
+    def matching(pattern: str) -> np.ndarray:
+        return np.asarray(pc.match_substring_regex(cells, pattern))
+
+    cells = pc.utf8_trim_whitespace(cells)
+    quoted = matching(r"""^\[[\[\s]*["']""")
+    plainly_quoted = matching(rf"^\[(?:[\[\],\s]*{_QUOTED})+[\[\],\s]*\]$")
+    bare = pc.replace_substring_regex(cells, r"^\[\s*([^\[\]]*?)\s*\]$", r"\1")
+    items = pc.if_else(
+        pc.match_substring(bare, ","),
+        pc.split_pattern_regex(bare, r"\s*,\s*"),
+        pc.utf8_split_whitespace(pc.if_else(pc.equal(bare, ""), None, bare)),
+    ).cast(pa.large_list(pa.large_string()))
+    ended = pc.replace_substring_regex(
+        cells.filter(plainly_quoted), rf"[\[\],\s]*{_QUOTED}[\[\],\s]*", rf"\1\2{_END}"
+    )
+    unquoted = pc.split_pattern(pc.utf8_slice_codeunits(ended, 0, -1), _END).cast(items.type)
+    escaped = quoted & ~plainly_quoted
+    literals = pa.array(map(_string_literals, cells.filter(escaped).to_pylist()), items.type)
+    source = np.arange(len(cells))
+    source[plainly_quoted] = len(cells) + np.arange(len(unquoted))
+    source[escaped] = len(cells) + len(unquoted) + np.arange(len(literals))
+    lists = pa.concat_arrays([items, unquoted, literals]).take(source)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return _lists(lists.flatten(), lengths, escaped & np.asarray(lists.is_null()))
+
+
+def _string_literals(cell: str) -> list[str] | None:
+    """A list of strings with escapes, as JSON or Python writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return pa.array(parse(cell), pa.string()).to_pylist()
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            continue
+    return None

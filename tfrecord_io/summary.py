@@ -1,0 +1,42 @@
+"""A dataset's summary in the terminal, as the build and `inspect` print it."""
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.text import Text
+
+from tfrecord_io import tables
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.tables import Table, printable
+
+_MOST_ROWS = 30  # a table should fit on one screen
+_WIDEST_CELL = 60
+_LONGEST_NOTE = 2000
+
+
+def print_summary(manifest: Manifest, console: Console) -> None:
+    """Features, lengths, labels by split, splits and accounting. Warnings are the caller's."""
+    for make in (tables.schema, tables.lengths, tables.labels, tables.splits):
+        print_table(make(manifest, _MOST_ROWS), console)
+    print_table(tables.accounting(manifest), console)
+
+
+def print_table(table: Table, console: Console, widest_cell: int = _WIDEST_CELL) -> None:
+    """Prints nothing for a table with no rows. `Text` keeps rich from reading cells as markup."""
+    if not table.rows:
+        return
+    drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(table.header))
+    for index, title in enumerate(table.header):
+        # Folded, since a number that is cut short reads as another number.
+        drawn.add_column(
+            Text(printable(title, widest_cell)),
+            justify="right" if index >= table.numbers_from else "left",
+            overflow="fold",
+        )
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(cell, widest_cell)) for cell in row))
+    console.print(Text(printable(table.title), "bold"))
+    console.print(drawn)
+    if table.note:
+        console.print(Text(f" {printable(table.note, _LONGEST_NOTE)}", "dim"), soft_wrap=True)
+    console.print()

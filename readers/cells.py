@@ -26,6 +26,7 @@ _INTEGER = r"^[+-]?0*\d{1,19}$"
 _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MISSING = r"(?i)^(nan|na|null|none)$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
+_NOTHING, _SPACE = pa.scalar("", pa.large_string()), pa.scalar(" ", pa.large_string())
 _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
 
 Parsed = tuple[pa.LargeListArray, np.ndarray]
@@ -39,13 +40,10 @@ def parse_lists(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
     cells = _filled(cells, pa.large_string())
     if dtype == "string":
         return _parse_strings(cells)
-    offsets, data = _buffers(cells)
+    offsets = _buffers(cells)[0]
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)[1:])
-    bounds = [0, *np.unique(cuts), len(cells)]
-    blocks = [
-        _parse_numbers(data[offsets[a] : offsets[b]], offsets[a : b + 1] - offsets[a], dtype)
-        for a, b in pairwise(bounds)
-    ]
+    bounds = [0, *np.unique(cuts).tolist(), len(cells)]
+    blocks = [_parse_numbers(cells[start:stop], dtype) for start, stop in pairwise(bounds)]
     values, lengths, bad = zip(*blocks, strict=True)
     return _lists(pa.concat_arrays(values), np.concatenate(lengths), np.concatenate(bad))
 
@@ -91,16 +89,13 @@ def _rows_with(flagged: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _parse_numbers(
-    data: np.ndarray, offsets: np.ndarray, dtype: str
-) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+def _parse_numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """A block's values, how many each row has, and which rows are bad."""
-    # A space after each cell keeps its last token from running into the next cell's first.
-    text = np.insert(data, offsets, ord(" "))
-    bounds = offsets + np.arange(len(offsets))
+    # Spaces around each cell keep its last token from running into the next cell's first.
+    bounds, text = _buffers(pc.binary_join_element_wise(_NOTHING, cells, _NOTHING, _SPACE))
     inside = text > ord(" ")
     digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
-    bad, commas = np.zeros(len(offsets) - 1, bool), np.zeros(0, np.int64)
+    bad, commas = np.zeros(len(cells), bool), np.zeros(0, np.int64)
     if not digits_only:
         opening, closing = (np.flatnonzero((text == a) | (text == b)) for a, b in (b"[(", b"])"))
         commas = np.flatnonzero(text == ord(","))

@@ -1,0 +1,129 @@
+"""`python -m tfrecord_io inspect|head|verify DIR`. Each command imports only what it needs."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from rich.console import Console
+
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.files import read_manifest
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.summary import print_summary, print_table
+from tfrecord_io.tables import printable
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Returns 0 when all is well, 1 for a missing or damaged dataset, 2 for bad usage."""
+    arguments = _parser().parse_args(argv)
+    try:
+        status: int = arguments.run(arguments, read_manifest(arguments.dir))
+    except DatasetError as error:
+        _complain("error", str(error))
+        return 1
+    return status
+
+
+def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
+    if arguments.json:
+        sys.stdout.write(manifest.to_json())
+    elif arguments.html:
+        from tfrecord_io.report import page
+
+        text = page(manifest, arguments.dir)
+        try:
+            Path(arguments.html).write_text(text, encoding="utf-8")
+        except OSError as error:
+            _complain("error", f"{arguments.html} can't be written: {error.strerror}.")
+            return 1
+        print(f"Wrote {arguments.html}")
+    else:
+        print_summary(manifest, Console())
+        for warning in manifest.warnings:
+            _complain("warning", warning)
+    return 0
+
+
+def _head(arguments: argparse.Namespace, manifest: Manifest) -> int:
+    split = arguments.split or manifest.training_split
+    if split not in manifest.splits:
+        names = ", ".join(manifest.splits)
+        _complain("error", f'There is no split "{split}". Give --split one of: {names}.')
+        return 2
+    if not manifest.splits[split].examples:
+        print(f'The split "{printable(split)}" has no examples.')
+        return 0
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import tensorflow as tf
+
+    from tfrecord_io.head import examples
+
+    try:
+        for table in examples(arguments.dir, manifest, split, arguments.n):
+            print_table(table, Console(), widest_cell=600)
+    except tf.errors.OpError:
+        raise DatasetError(
+            f'A shard of "{split}" can\'t be read. '
+            f"`python -m tfrecord_io verify {arguments.dir}` says which, and why."
+        ) from None
+    return 0
+
+
+def _verify(arguments: argparse.Namespace, manifest: Manifest) -> int:
+    from tfrecord_io.verify import problems
+
+    whole = True
+    for problem in problems(arguments.dir, manifest):
+        _complain("error", problem)
+        whole = False
+    if not whole:
+        print("Copy these files again, or rebuild with --overwrite.", file=sys.stderr)
+        return 1
+    shards = sum(len(split.shards) for split in manifest.splits.values())
+    print(f"OK: {manifest.accounting.written:,} examples in {shards:,} shard{'s' * (shards != 1)}.")
+    return 0
+
+
+def _complain(kind: str, message: str) -> None:
+    lines = (printable(line, 4000) for line in message.split("\n"))
+    print(f"{kind}:", "\n".join(lines), file=sys.stderr)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m tfrecord_io", description="Look at a dataset.")
+    commands = parser.add_subparsers(required=True, dest="command")
+
+    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument("dir", metavar="DIR", help="the build's --output")
+        added.set_defaults(run=run)
+        return added
+
+    inspect = command("inspect", _inspect, "Show features, labels, lengths and counts.")
+    form = inspect.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print everything, as JSON")
+    form.add_argument("--html", metavar="FILE", help="write one page with charts")
+    head = command("head", _head, "Print the first examples.")
+    head.add_argument("--split", metavar="NAME", help="default: the training split")
+    head.add_argument("-n", type=_count, default=3, help="how many (default: 3)")
+    command("verify", _verify, "Check every size, checksum and count.")
+    return parser
+
+
+if __name__ == "__main__":
+    # A label may hold characters that this terminal's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as in `inspect --json | head`; spare Python's last flush the same
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,50 @@
+"""The first examples of a split, as the loader gives them, in readable form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import tfrecord_io
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.tables import Table
+
+_MOST_VALUES = 40  # of an array; past this, only its corners are shown
+
+
+def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
+    """A table for each example, with class names in place of their indices."""
+    batches = tfrecord_io.load(
+        path, split, supervised=False, shuffle=False, pad_to=None, batch_size=1
+    )
+    label = manifest.label
+    for number, batch in enumerate(batches.take(count), 1):
+        rows = []
+        for name, feature in manifest.features.items():
+            values = np.asarray(batch[name][0].numpy(), _numpy_type(feature.dtype))
+            if label and name == label.feature:
+                shown = ", ".join(f"{label.classes[index]} ({index})" for index in values.flat)
+            else:
+                shown = _show(values)
+            rows.append([name, str(list(values.shape)) if feature.shape else "", shown])
+        yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
+
+
+def _numpy_type(dtype: str) -> str:
+    return "object" if dtype == "string" else dtype  # NumPy's own strings lose trailing zeros
+
+
+def _show(values: np.ndarray) -> str:
+    text = np.array2string(
+        values, threshold=_MOST_VALUES, edgeitems=3, separator=", ", formatter={"all": _show_one}
+    )
+    return " ".join(line.strip() for line in text.split("\n") if line)
+
+
+def _show_one(value: Any) -> str:
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return repr(value.decode())
+    except UnicodeDecodeError:
+        return f"<{len(value):,} bytes>"

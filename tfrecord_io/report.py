@@ -1,0 +1,72 @@
+"""One self-contained HTML page about a dataset. It runs no script and fetches nothing."""
+
+import html
+
+from tfrecord_io import tables
+from tfrecord_io.charts import charts
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.tables import Table, printable
+
+_MOST_ROWS = 2000  # enough to search for a label, and still quick to open
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+body { font: 14px/1.45 system-ui, sans-serif; color: #1d2530; background: #f3f5f8;
+       max-width: 1120px; margin: 0 auto; padding: 20px; }
+h1 { font-size: 22px; margin: 0; overflow-wrap: anywhere; }
+h2 { font-size: 16px; margin: 0 0 6px; }
+p { color: #566170; margin: 6px 0; overflow-wrap: anywhere; }
+p.warning { color: #5c4200; background: #fff3cd; border-radius: 6px; padding: 8px 12px; }
+section { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 420px), 1fr));
+          gap: 12px 32px; background: white; border: 1px solid #dfe3e9; border-radius: 8px;
+          margin-top: 12px; padding: 14px 18px; }
+svg { display: block; width: 100%; height: auto; }
+.rows { max-height: 440px; overflow: auto; }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th { position: sticky; top: 0; background: white; color: #566170; font-weight: 600; }
+th, td { text-align: left; padding: 3px 8px; border-bottom: 1px solid #edf0f4; }
+td { white-space: pre-wrap; overflow-wrap: anywhere; }
+.number { text-align: right; }
+td.number { white-space: nowrap; }
+</style>
+"""
+
+
+def page(manifest: Manifest, title: str) -> str:
+    drawn = charts(manifest)
+    parts = [
+        f"<title>{_text(title)}</title>",
+        f"<h1>{_text(title)}</h1>",
+        f"<p>{manifest.accounting.written:,} examples</p>",
+        *(f'<p class="warning">{_text(" ".join(w.splitlines()))}</p>' for w in manifest.warnings),
+        _section(tables.labels(manifest, _MOST_ROWS), drawn["labels"]),
+        _section(tables.lengths(manifest, _MOST_ROWS), drawn["lengths"]),
+        _section(tables.splits(manifest, _MOST_ROWS), drawn["splits"]),
+        _section(tables.accounting(manifest), drawn["accounting"]),
+        _section(tables.schema(manifest, _MOST_ROWS), []),
+    ]
+    return _HEAD + "\n".join(parts) + "\n</html>\n"
+
+
+def _section(table: Table, svgs: list[str]) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        kinds = [""] * table.numbers_from + [' class="number"'] * len(cells)
+        tagged = (f"<{tag}{kinds[i]}>{_text(cell, 120)}</{tag}>" for i, cell in enumerate(cells))
+        return f"<tr>{''.join(tagged)}</tr>\n"
+
+    if not table.rows:
+        return ""
+    rows = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
+    note = f"<p>{_text(table.note)}</p>" if table.note else ""
+    figures = f"<div>{''.join(svgs)}</div>" if svgs else ""
+    return (
+        f"<section><div><h2>{_text(table.title)}</h2>"
+        f'<div class="rows"><table>{rows}</table></div>{note}</div>{figures}</section>'
+    )
+
+
+def _text(text: str, most: int = 2000) -> str:
+    return html.escape(printable(text, most))

@@ -1,1 +1,47 @@
-"""The stored format, and the loader that reads it."""
+"""The stored format, and the loader that reads it.
+
+Names are imported on first use, so that a build or a look at a manifest never waits for TensorFlow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tfrecord_io.dataset_info import info
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.plan import steps_per_epoch
+
+if TYPE_CHECKING:
+    from tfrecord_io.loader import distribute, load
+    from tfrecord_io.mixing import merge_every, mix
+    from tfrecord_io.padding import padded_batch
+
+__all__ = [
+    "DatasetError",
+    "distribute",
+    "info",
+    "load",
+    "load_transform",
+    "merge_every",
+    "mix",
+    "padded_batch",
+    "steps_per_epoch",
+]
+
+_LAZY_MODULES = {
+    "distribute": "loader",
+    "load": "loader",
+    "load_transform": "serving",
+    "merge_every": "mixing",
+    "mix": "mixing",
+    "padded_batch": "padding",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,87 @@
+"""Passes, pools and batches of records that are still serialized, so that skipping is cheap."""
+
+from dataclasses import replace
+
+import tensorflow as tf
+
+from tfrecord_io import by_label_layout, mixed_layout
+from tfrecord_io.draws import Draws, Use
+from tfrecord_io.elements import Parser
+from tfrecord_io.plan import Plan
+
+Dataset = tf.data.Dataset
+
+#: Partial rounds make whole ones only when all shards are taken together. Up to this size, every
+#: host reads the whole split for the sake of an exact mix; that takes it about a second.
+SHARED_READ_BYTES = 256 * 2**20
+
+
+def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
+    """Pairs of a pool and the positions in it of one batch. Each step has `replicas` of them."""
+    order = plan.order
+    reading = _reading_plan(plan)
+    first_pass, pools_done, batches_done = reading.locate(order.start_step)
+
+    def one_pass(number: tf.Tensor) -> Dataset:
+        draws = Draws(order.seed, number)
+        if plan.shards[0].label is None:
+            pools = mixed_layout.pools(reading, draws, parser.read_labels if parser.label else None)
+        else:
+            pools = by_label_layout.pools(reading, draws)
+        return Dataset.zip(Dataset.from_tensors(number).repeat(), Dataset.range(2**62), pools)
+
+    def cut(number: tf.Tensor, part: tf.Tensor, pool: tuple[tf.Tensor, tf.Tensor]) -> Dataset:
+        records, picks = pool
+        size = reading.order.batch_size
+        full = picks[: tf.size(picks) // size * size]
+        rest = picks[tf.size(full) :]
+        if order.bucket_by_length:
+            draws = Draws(order.seed, number, part) if order.shuffle else None
+            full = _by_length(full, parser.read_lengths(records), size, draws)
+        if reading is not plan:
+            full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
+        picks = tf.reshape(full, [-1]) if plan.full_batches_only else tf.concat([full, rest], 0)
+        # Pairing by reference leaves the copying of records to the parallel stage that follows.
+        batches = Dataset.from_tensors(picks).rebatch(order.batch_size // replicas)
+        return Dataset.zip(Dataset.from_tensors(records).repeat(), batches)
+
+    passes = Dataset.range(first_pass, 2**39) if order.repeat else _next_pass()
+    pools = passes.flat_map(one_pass).skip(pools_done).prefetch(1)
+    return pools.flat_map(cut).skip(batches_done * replicas)
+
+
+def _reading_plan(plan: Plan) -> Plan:
+    """`plan` itself, or the plan of one host that reads every host's batches."""
+    order = plan.order
+    small = plan.examples * plan.record_bytes <= SHARED_READ_BYTES
+    if not (order.num_hosts > 1 and small and mixed_layout.has_partial_rounds(plan)):
+        return plan
+    size = order.batch_size * order.num_hosts
+    alone = replace(order, batch_size=size, drop_remainder=True, num_hosts=1, host_index=0)
+    return replace(plan, order=alone)
+
+
+def _next_pass() -> Dataset:
+    """One number: how many times this dataset has been iterated before."""
+    # A table, because a tf.Variable made in a strategy's scope would be mirrored onto its devices.
+    with tf.init_scope(), tf.device("CPU:0"):
+        counter = tf.lookup.experimental.MutableHashTable(
+            tf.int64, tf.int64, 0, checkpoint=False, experimental_is_anonymous=True
+        )
+
+    def advance(key: tf.Tensor) -> tf.Tensor:
+        number = tf.ensure_shape(counter.lookup(key), [])
+        with tf.control_dependencies([counter.insert(key, number + 1)]):
+            return tf.identity(number)
+
+    return Dataset.range(1).map(advance)
+
+
+def _by_length(picks: tf.Tensor, lengths: tf.Tensor, size: int, draws: Draws | None) -> tf.Tensor:
+    """`picks` again, as batches of `size` whose lengths are alike; shuffled if there are draws."""
+    picks = tf.gather(picks, tf.argsort(tf.gather(lengths, picks), stable=True))
+    if draws is None:
+        return picks
+    batches = tf.reshape(picks, [-1, size])
+    turn = draws.permutation(Use.BATCHES, tf.shape(batches)[0])
+    return tf.reshape(tf.gather(batches, turn), [-1])

@@ -1,0 +1,51 @@
+"""What a training script needs to know about a dataset before it reads one."""
+
+import json
+from dataclasses import dataclass, field
+
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.files import PathLike, join, open_binary, read_manifest
+from tfrecord_io.manifest import Manifest, Split
+from tfrecord_io.schema import Feature
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """`classes[i]` is the name of label index `i`, and `vocabularies[feature][i]` of token `i`."""
+
+    features: dict[str, Feature]
+    splits: dict[str, Split]
+    classes: list[str]
+    class_weights: dict[int, float]
+    vocabularies: dict[str, list[str]] = field(repr=False)
+    manifest: Manifest = field(repr=False)
+
+
+def info(path: PathLike) -> DatasetInfo:
+    """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""
+    manifest = read_manifest(path)
+    classes = list(manifest.label.classes) if manifest.label else []
+    token_files = manifest.transform.vocabularies if manifest.transform else {}
+    return DatasetInfo(
+        features=manifest.features,
+        splits=manifest.splits,
+        classes=classes,
+        class_weights=_class_weights(classes, manifest.splits[manifest.training_split]),
+        vocabularies={name: _tokens(join(path, file)) for name, file in token_files.items()},
+        manifest=manifest,
+    )
+
+
+def _class_weights(classes: list[str], split: Split) -> dict[int, float]:
+    """Weights that give each class the same total and average 1. An absent class gets 1."""
+    counts = {name: count for name, count in split.label_counts.items() if count}
+    share = sum(counts.values()) / max(len(counts), 1)
+    return {i: share / counts[name] if name in counts else 1.0 for i, name in enumerate(classes)}
+
+
+def _tokens(file: str) -> list[str]:
+    with open_binary(file) as stream:
+        try:
+            return json.loads(stream.read())
+        except ValueError as error:
+            raise DatasetError(f"{file} is not a vocabulary: {error}") from None

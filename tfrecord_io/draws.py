@@ -1,0 +1,61 @@
+"""Random choices that follow from the seed and a place in the run, so that any can be made again."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+
+import tensorflow as tf
+
+from tfrecord_io.plan import Plan
+
+
+class Use(IntEnum):
+    """Draws for different uses are independent."""
+
+    SHARDS = auto()
+    START = auto()
+    RECORDS = auto()
+    PHASES = auto()
+    PLACES = auto()
+    BATCHES = auto()
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The draws of one part, such as a pool, of one pass. They are the same on every host."""
+
+    seed: int
+    pass_number: int | tf.Tensor
+    part: int | tf.Tensor = 0
+
+    def of_part(self, part: tf.Tensor) -> "Draws":
+        return replace(self, part=part)
+
+    def permutation(self, use: Use, size: int | tf.Tensor) -> tf.Tensor:
+        return tf.random.experimental.stateless_shuffle(tf.range(size), self._key(use))
+
+    def integers(self, use: Use, shape: list[int], below: int | tf.Tensor) -> tf.Tensor:
+        return tf.random.stateless_uniform(shape, self._key(use), 0, below, tf.int32)
+
+    def fractions(self, use: Use, shape: list[int]) -> tf.Tensor:
+        return tf.random.stateless_uniform(shape, self._key(use), dtype=tf.float64)
+
+    def _key(self, use: Use) -> tf.Tensor:
+        # Two 64-bit words: room for 2**59 seeds, 2**39 passes and 2**24 parts.
+        place = tf.cast(self.pass_number * 2**24 + self.part, tf.int64)
+        return tf.stack([tf.constant(int(self.seed) % 2**59 * 16 + use, tf.int64), place])
+
+
+def share_start(plan: Plan, draws: Draws) -> tf.Tensor:
+    """Where this host's share begins, with the examples of a pass joined into a circle.
+
+    Shares lie end to end and are followed by the examples left out, so moving the first share's
+    start changes which those are.
+    """
+    order, unit = plan.order, plan.round_size or 1
+    if order.num_hosts == 1:
+        return tf.constant(0, tf.int64)
+    if order.shuffle:
+        first = tf.cast(draws.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
+    else:
+        first = draws.pass_number * plan.left_out
+    return (first + order.host_index * plan.share) % plan.examples

@@ -1,0 +1,151 @@
+"""Turn a batch of serialized records into what a model takes, with one parse."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.options import Contents, Padding, as_list, check_choice, invalid
+from tfrecord_io.padding import Sequences, fill_value
+from tfrecord_io.schema import METADATA_ROLES, Feature
+
+_STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
+
+Parsed = dict[str, Any]  # a Sequences for each sequence, and a tensor for every other feature
+
+
+class Parser:
+    """Makes the elements that `contents` asks for, and refuses when made if the dataset can't."""
+
+    def __init__(self, manifest: Manifest, contents: Contents) -> None:
+        self.features, self.contents = manifest.features, contents
+        self.label = manifest.label.feature if manifest.label else None
+        self.classes = len(manifest.label.classes) if manifest.label else 0
+        self.sequences = [n for n, f in self.features.items() if f.is_sequence and n != self.label]
+        #: Each name that can be asked for, with its feature and what is wanted of it.
+        self.views = {name: (name, "values") for name in self.features}
+        for name in self.sequences:
+            for view in ("length", "mask"):
+                self.views.setdefault(f"{name}_{view}", (name, view))
+        self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
+        self.x = self._default_x() if contents.features is None else as_list(contents.features)
+        self._check()
+        needed = [self.views[name][0] for name in self.x] + ([self.y] if self.y else [])
+        self.needed = list(dict.fromkeys(needed))
+        self.padded = [name for name in self.needed if name in self.sequences]
+        for name in self.padded:
+            fill_value(contents.padding_of(name), tf.as_dtype(self.features[name].dtype))
+
+    def elements(self, records: tf.Tensor) -> Any:
+        contents = self.contents
+        parsed = self._parse(records, self.needed)
+        x: Any = {name: self._view(parsed, name) for name in self.x}
+        unnamed = contents.features is None and contents.supervised and len(x) == 1
+        if unnamed or isinstance(contents.features, str):
+            x = x[self.x[0]]
+        if self.y is None:
+            return x
+        if contents.teacher_forcing:
+            x = (x, parsed[self.y].without_last().padded())
+            parsed[self.y] = parsed[self.y].without_first()
+        if contents.sample_weight:
+            return x, self._view(parsed, self.y), tf.cast(parsed[self.y].mask(), tf.float32)
+        return x, self._view(parsed, self.y)
+
+    def read_labels(self, records: tf.Tensor) -> tf.Tensor:
+        return self._parse(records, [str(self.label)])[str(self.label)]
+
+    def read_lengths(self, records: tf.Tensor) -> tf.Tensor:
+        """Numbers to sort records by, so that neighbours need little padding."""
+        others = [f for name, f in self.features.items() if name not in [*self.padded, self.label]]
+        if not any(f.is_sequence or _is_free_text(f) for f in others):
+            # Nothing else makes one record much longer than another, so there is no need to parse.
+            return tf.strings.length(records)
+        return tf.add_n([found.lengths for found in self._parse(records, self.padded).values()])
+
+    def _with_role(self, *roles: str) -> list[str]:
+        return [name for name, feature in self.features.items() if feature.role in roles]
+
+    def _default_x(self) -> list[str]:
+        if not self.contents.supervised:
+            return list(self.features)
+        inputs = [name for name in self._with_role("feature") if name != self.label]
+        if names := self._with_role("source") or inputs:
+            return names
+        advice = f"No feature is an input by default. Choose from {list(self.features)}."
+        raise invalid("features", None, advice)
+
+    def _check(self) -> None:
+        contents = self.contents
+        for name in self.x:
+            check_choice("features", name, self.views)
+        for option in ("max_length", "pad_value"):
+            if isinstance(by_feature := getattr(contents, option), Mapping):
+                for name in by_feature:
+                    check_choice(f"{option} key", name, self.sequences)
+        for option in ("teacher_forcing", "sample_weight"):
+            if getattr(contents, option) and self.y not in self.sequences:
+                raise invalid(option, True, "It needs a dataset whose target is a sequence.")
+        if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
+            raise invalid("one_hot", True, "It needs a label, and these elements have none.")
+
+    def _view(self, parsed: Parsed, name: str) -> Any:
+        feature, view = self.views[name]
+        found = parsed[feature]
+        if feature == self.label:
+            if isinstance(found, Sequences):
+                return _multi_hot(found, self.classes)
+            return tf.one_hot(found, self.classes) if self.contents.one_hot else found
+        if view == "length":
+            return tf.cast(found.kept_lengths(), tf.int64)
+        if view == "mask":
+            return found.mask()
+        return found.padded() if isinstance(found, Sequences) else found
+
+    def _parse(self, records: tf.Tensor, names: Iterable[str]) -> Parsed:
+        # The raw op, because tf.io.parse_example is slow to trace and makes op names from keys.
+        fixed = {name: self.features[name] for name in names if not self.features[name].is_sequence}
+        ragged = {name: self.features[name] for name in names if name not in fixed}
+        found = tf.raw_ops.ParseExampleV2(
+            serialized=records,
+            names=tf.constant([], tf.string),
+            sparse_keys=tf.constant([], tf.string),
+            num_sparse=0,
+            sparse_types=[],
+            dense_keys=tf.constant(list(fixed), tf.string),
+            dense_defaults=[tf.constant([], _STORED_AS[f.dtype]) for f in fixed.values()],
+            dense_shapes=[f.shape for f in fixed.values()],
+            ragged_keys=tf.constant(list(ragged), tf.string),
+            ragged_value_types=[_STORED_AS[f.dtype] for f in ragged.values()],
+            ragged_split_types=[tf.int32] * len(ragged),
+        )
+        parsed = {n: _typed(v, fixed[n]) for n, v in zip(fixed, found.dense_values, strict=True)}
+        for name, values, splits in zip(
+            ragged, found.ragged_values, found.ragged_row_splits, strict=True
+        ):
+            feature = ragged[name]
+            steps = tf.reshape(_typed(values, feature), [-1, *feature.shape[1:]])
+            splits //= feature.width  # [batch + 1]
+            starts, ends = (tf.ensure_shape(s, records.shape) for s in (splits[:-1], splits[1:]))
+            # Labels are never padded, and a max_length for each feature needn't name them.
+            options = self.contents.padding_of(name) if name != self.label else Padding()
+            parsed[name] = Sequences(steps, starts, ends - starts, options)
+        return parsed
+
+
+def _typed(values: tf.Tensor, feature: Feature) -> tf.Tensor:
+    return tf.bitcast(values, tf.float64) if feature.dtype == "float64" else values
+
+
+def _is_free_text(feature: Feature) -> bool:
+    return feature.dtype == "string" and feature.role not in METADATA_ROLES
+
+
+def _multi_hot(labels: Sequences, classes: int) -> tf.Tensor:
+    rows = tf.searchsorted(labels.starts, tf.range(tf.size(labels.steps)), side="right") - 1
+    places = tf.stack([rows, tf.cast(labels.steps, tf.int32)], axis=1)
+    counts = tf.scatter_nd(
+        places, tf.ones_like(rows, tf.float32), [tf.size(labels.starts), classes]
+    )
+    return tf.ensure_shape(tf.minimum(counts, 1), [labels.starts.shape[0], classes])

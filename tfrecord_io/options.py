@@ -1,0 +1,172 @@
+"""The loader's arguments, one frozen group for each concern. Each refuses bad values when made."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any, Literal
+
+Side = Literal["pre", "post"]
+PadTo = Literal["longest", "max_length"] | None
+PadValue = float | str | bytes
+ClassName = str | int
+LabelMix = Literal["equal"] | Mapping[Any, float] | None
+
+#: Weights that are no simple ratio are rounded to this many parts, which bounds a schedule's size.
+WEIGHT_PARTS = 100_000
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How the sequences of one feature become one tensor."""
+
+    padding: Side = "post"
+    truncating: Side = "post"
+    max_length: int | None = None
+    pad_value: PadValue = 0
+    pad_to: PadTo = "longest"
+
+    def __post_init__(self) -> None:
+        check_choice("padding", self.padding, ("pre", "post"))
+        check_choice("truncating", self.truncating, ("pre", "post"))
+        check_choice("pad_to", self.pad_to, ("longest", "max_length", None))
+        if self.max_length is not None:
+            check_integer("max_length", self.max_length, least=1)
+        elif self.pad_to == "max_length":
+            raise invalid("pad_to", self.pad_to, "Give max_length too, or use 'longest' or None.")
+        if not isinstance(self.pad_value, Real | str | bytes):
+            raise invalid("pad_value", self.pad_value, "Give a number or a string.")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What an element holds. `max_length` and `pad_value` may be dicts by feature."""
+
+    features: str | Sequence[str] | None = None
+    supervised: bool = True
+    one_hot: bool = False
+    teacher_forcing: bool = False
+    sample_weight: bool = False
+    padding: Side = "post"
+    truncating: Side = "post"
+    max_length: int | Mapping[str, int] | None = None
+    pad_value: PadValue | Mapping[str, PadValue] = 0
+    pad_to: PadTo = "longest"
+
+    def __post_init__(self) -> None:
+        _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight")
+        if self.features is not None and not as_list(self.features):
+            raise invalid("features", self.features, "Give a name or a list of names.")
+        for option in ("teacher_forcing", "sample_weight"):
+            if getattr(self, option) and not self.supervised:
+                raise invalid(option, True, "It needs supervised=True.")
+        # The padding arguments are checked even where there turns out to be no sequence.
+        for name in self.max_length if isinstance(self.max_length, Mapping) else [""]:
+            self.padding_of(name)
+
+    def padding_of(self, name: str) -> Padding:
+        length, value = self.max_length, self.pad_value
+        return Padding(
+            padding=self.padding,
+            truncating=self.truncating,
+            max_length=length.get(name) if isinstance(length, Mapping) else length,
+            pad_value=value.get(name, 0) if isinstance(value, Mapping) else value,
+            pad_to=self.pad_to,
+        )
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which examples come in which batch."""
+
+    batch_size: int = 32
+    drop_remainder: bool = False
+    repeat: bool = False
+    shuffle: bool | None = None
+    seed: int = 0
+    labels: ClassName | Sequence[ClassName] | None = None
+    label_mix: LabelMix = None
+    bucket_by_length: bool = False
+    num_hosts: int = 1
+    host_index: int = 0
+    start_step: int = 0
+
+    def __post_init__(self) -> None:
+        _check_flags(self, "drop_remainder", "repeat", "bucket_by_length")
+        check_choice("shuffle", self.shuffle, (None, True, False))
+        for option in ("batch_size", "num_hosts"):
+            check_integer(option, getattr(self, option), least=1)
+        for option in ("seed", "host_index", "start_step"):
+            check_integer(option, getattr(self, option), least=0)
+        if self.host_index >= self.num_hosts:
+            advice = f"With num_hosts={self.num_hosts}, give 0 to {self.num_hosts - 1}."
+            raise invalid("host_index", self.host_index, advice)
+        if self.start_step and not self.repeat:
+            raise invalid("start_step", self.start_step, "It needs repeat=True.")
+        if self.labels is not None and not as_list(self.labels):
+            raise invalid("labels", self.labels, "Give a class name or a list of them.")
+        if isinstance(self.label_mix, Mapping):
+            check_weights("label_mix", self.label_mix)
+        elif self.label_mix not in (None, "equal"):
+            raise invalid("label_mix", self.label_mix, "Give 'equal', or weights by class name.")
+
+
+def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
+    """Sort keyword arguments of `load` into their groups. `device` belongs to neither."""
+    contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
+    for name in arguments:
+        check_choice("argument", name, [*contents, *order, "device"])
+    return (
+        Contents(**{name: arguments[name] for name in contents if name in arguments}),
+        Order(**{name: arguments[name] for name in order if name in arguments}),
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    """One name or several, as a list."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def whole_weights(weights: Sequence[float]) -> list[int]:
+    """The smallest whole numbers in the ratio of these positive weights: 0.75, 0.25 gives 3, 1."""
+    ratios = [Fraction(float(w) / float(min(weights))).limit_denominator(1000) for w in weights]
+    scale = math.lcm(*(ratio.denominator for ratio in ratios))
+    total = sum(ratios)
+    if total * scale > WEIGHT_PARTS:
+        return [max(1, round(ratio / total * WEIGHT_PARTS)) for ratio in ratios]
+    return [int(ratio * scale) for ratio in ratios]
+
+
+def invalid(option: str, value: Any, advice: str) -> ValueError:
+    return ValueError(f"{option}={value!r} is not valid. {advice}")
+
+
+def check_choice(option: str, value: Any, choices: Collection[Any]) -> None:
+    choices = list(choices)
+    if value in choices:
+        return
+    shown = ", ".join(map(repr, choices[:30]))
+    more = f" and {len(choices) - 30} more" if len(choices) > 30 else ""
+    nearest = difflib.get_close_matches(str(value), list(map(str, choices)), n=1)
+    hint = f" The nearest is {nearest[0]!r}." if nearest and more else ""
+    raise invalid(option, value, f"Choose from {shown or 'nothing'}{more}.{hint}")
+
+
+def check_integer(option: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise invalid(option, value, f"Give a whole number, {least} or more.")
+
+
+def check_weights(option: str, given: Mapping[Any, Any] | Sequence[Any]) -> None:
+    weights = list(given.values() if isinstance(given, Mapping) else given)
+    if not (
+        all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights) and any(weights)
+    ):
+        raise invalid(option, given, "Weights are numbers, none negative and not all zero.")
+
+
+def _check_flags(group: Any, *options: str) -> None:
+    for option in options:
+        check_choice(option, getattr(group, option), (True, False))

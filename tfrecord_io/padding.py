@@ -1,0 +1,167 @@
+"""Pad and truncate sequences on either side, a whole batch at a time."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrecord_io.options import Padding, PadTo, Side, check_integer, invalid
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """A batch in which sequence i is `steps[starts[i] : starts[i] + lengths[i]]`."""
+
+    steps: tf.Tensor  # [all steps, ...]
+    starts: tf.Tensor  # [batch], int32
+    lengths: tf.Tensor  # [batch], int32
+    options: Padding
+
+    def without_first(self) -> "Sequences":
+        return replace(self.without_last(), starts=self.starts + 1)
+
+    def without_last(self) -> "Sequences":
+        return replace(self, lengths=tf.nn.relu(self.lengths - 1))
+
+    def kept_lengths(self) -> tf.Tensor:
+        limit = self.options.max_length
+        return self.lengths if limit is None else tf.minimum(self.lengths, int(limit))
+
+    def mask(self) -> tf.Tensor | tf.RaggedTensor:
+        """[batch, time]: true at real steps."""
+        kept = self.kept_lengths()
+        if self.options.pad_to is None:
+            return _ragged(tf.fill([tf.reduce_sum(kept)], True), kept)
+        return self._real(kept)
+
+    def padded(self) -> tf.Tensor | tf.RaggedTensor:
+        """[batch, time, ...]"""
+        kept, starts = self.kept_lengths(), self.starts
+        if self.options.truncating == "pre":
+            starts += self.lengths - kept
+        if self.options.pad_to is None:
+            picks = tf.ragged.range(starts, starts + kept).values
+            return _ragged(tf.gather(self.steps, picks), kept)
+        width = self._width(kept)
+        if self.options.padding == "pre":
+            starts -= width - kept
+        # One gather does it all: padding is a copy of an extra step, put after the real ones.
+        shape = tf.shape(self.steps)
+        fill = fill_value(self.options, self.steps.dtype)
+        steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), fill)], 0)
+        picks = tf.where(self._real(kept), starts[:, None] + tf.range(width), shape[0])
+        return tf.gather(steps, picks)
+
+    def _width(self, kept: tf.Tensor) -> Any:
+        fixed = self.options.pad_to == "max_length"
+        return self.options.max_length if fixed else tf.reduce_max(kept)
+
+    def _real(self, kept: tf.Tensor) -> tf.Tensor:
+        width = self._width(kept)
+        if self.options.padding == "pre":
+            return tf.range(width) >= (width - kept)[:, None]
+        return tf.range(width) < kept[:, None]
+
+
+def fill_value(options: Padding, dtype: tf.DType) -> tf.Tensor:
+    """`pad_value` as a tensor of `dtype`. Strings take any number to mean the empty string."""
+    value = options.pad_value
+    if isinstance(value, str | bytes):
+        if dtype == tf.string:
+            return tf.constant(value)
+    elif dtype == tf.string:
+        return tf.constant("")
+    elif not dtype.is_integer or (
+        math.isfinite(value) and value == int(value) and dtype.min <= value <= dtype.max
+    ):
+        return tf.constant(np.array(value, dtype.as_numpy_dtype))
+    advice = (
+        f"A sequence of {dtype.name} can't hold it. Give one that can, or one for each feature."
+    )
+    raise invalid("pad_value", value, advice)
+
+
+def _ragged(steps: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
+    return tf.RaggedTensor.from_row_lengths(steps, tf.cast(lengths, tf.int64), validate=False)
+
+
+@tf.autograph.experimental.do_not_convert
+def padded_batch(
+    dataset: tf.data.Dataset,
+    batch_size: int,
+    *,
+    padding: Side = "post",
+    truncating: Side = "post",
+    max_length: Any = None,
+    pad_value: Any = 0,
+    pad_to: PadTo = "longest",
+    drop_remainder: bool = False,
+) -> tf.data.Dataset:
+    """Batch any dataset, padding each tensor whose first dimension is unknown as `load` would.
+
+    `max_length` and `pad_value` are each one value, or a nest shaped like an element.
+    """
+    check_integer("batch_size", batch_size, least=1)
+    layout = dataset.element_spec
+    options = [
+        Padding(padding, truncating, length, value, pad_to) if _is_sequence(spec) else None
+        for spec, length, value in zip(
+            tf.nest.flatten(layout),
+            _for_each_tensor("max_length", max_length, layout),
+            _for_each_tensor("pad_value", pad_value, layout),
+            strict=True,
+        )
+    ]
+
+    def measure(*element: Any) -> tuple[tuple[tf.Tensor, ...], tf.Tensor]:
+        tensors = tuple(tf.nest.flatten(element))
+        lengths = [tf.shape(t)[0] if own else 0 for t, own in zip(tensors, options, strict=True)]
+        return tensors, tf.stack(lengths)
+
+    def repad(tensors: tuple[tf.Tensor, ...], lengths: tf.Tensor) -> Any:
+        padded = [
+            _unpadded(tensor, lengths[:, i], own).padded() if own else tensor
+            for i, (tensor, own) in enumerate(zip(tensors, options, strict=True))
+        ]
+        return tf.nest.pack_sequence_as(layout, padded)
+
+    fills = tuple(
+        fill_value(own or Padding(), spec.dtype)
+        for spec, own in zip(tf.nest.flatten(layout), options, strict=True)
+    )
+    batches = dataset.map(measure).padded_batch(
+        batch_size, padding_values=(fills, 0), drop_remainder=drop_remainder
+    )
+    return batches.map(repad)
+
+
+def _is_sequence(spec: tf.TypeSpec) -> bool:
+    # A row of a RaggedTensor keeps a ragged spec, of rank 0, though it is an ordinary tensor.
+    dense = isinstance(spec, tf.TensorSpec) or getattr(spec, "ragged_rank", None) == 0
+    if not dense or spec.shape.rank is None:
+        raise ValueError(
+            f"padded_batch needs dense tensors of known rank, and the dataset has a {spec}. "
+            "Convert it in a map, or state its shape there with tf.ensure_shape."
+        )
+    return spec.shape.as_list()[:1] == [None]
+
+
+def _for_each_tensor(option: str, value: Any, layout: Any) -> list[Any]:
+    if not tf.nest.is_nested(value):
+        return [value] * len(tf.nest.flatten(layout))
+    try:
+        tf.nest.assert_same_structure(layout, value, check_types=False)
+    except ValueError:
+        raise invalid(option, value, f"Give one value, or a nest shaped like {layout}.") from None
+    return tf.nest.flatten(value)
+
+
+def _unpadded(batch: tf.Tensor, lengths: tf.Tensor, options: Padding) -> Sequences:
+    """The sequences in a batch that is padded at the end."""
+    shape = tf.shape(batch)  # [batch, time, ...]
+    steps = tf.reshape(batch, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
+    steps = tf.ensure_shape(steps, [None, *batch.shape[2:]])
+    starts = tf.ensure_shape(tf.range(shape[0]) * shape[1], batch.shape[:1])
+    return Sequences(steps, starts, lengths, options)

@@ -1,0 +1,176 @@
+"""The arithmetic of one pass over a split: which shards, how many steps, how large a pool."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfrecord_io.files import PathLike, join, read_manifest
+from tfrecord_io.manifest import Manifest, Shard
+from tfrecord_io.options import (
+    Order,
+    as_list,
+    check_choice,
+    group_arguments,
+    invalid,
+    whole_weights,
+)
+
+#: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
+#: larger one would cost memory and gain little.
+POOL_BYTES = 32 * 2**20
+POOL_RECORDS = 16_384
+
+
+@dataclass(frozen=True)
+class Source:
+    """Shards that are read as one stream: a mixed split, or one label of a by-label split."""
+
+    shards: tuple[Shard, ...]
+    weight: int = 1  # its share of a pass, relative to the other sources
+
+    @property
+    def examples(self) -> int:
+        return sum(shard.examples for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one host reads in a pass. Every host works out the same numbers."""
+
+    sources: tuple[Source, ...]  # their shards' paths are whole, not relative
+    order: Order
+    compressed: bool
+    round_size: int | None = None  # set only where batches are to be made of whole rounds
+    record_bytes: int = 1  # an estimate, uncompressed
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for source in self.sources for shard in source.shards]
+
+    @property
+    def examples(self) -> int:
+        return sum(source.examples for source in self.sources)
+
+    @property
+    def full_batches_only(self) -> bool:
+        return self.order.drop_remainder or self.order.num_hosts > 1
+
+    @property
+    def steps(self) -> int:
+        full, rest = divmod(self.examples, self.order.num_hosts * self.order.batch_size)
+        return full + (rest > 0 and not self.full_batches_only)
+
+    @property
+    def left_out(self) -> int:
+        """The examples that no host gets in a pass."""
+        return max(0, self.examples - self.steps * self.order.num_hosts * self.order.batch_size)
+
+    @property
+    def share(self) -> int:
+        """The records that this host reads in a pass.
+
+        A lone host with no `label_mix` reads them all, even if it then drops a remainder: that is
+        cheaper than skipping into a shard so as to leave out different ones each time.
+        """
+        if self.order.num_hosts == 1 and not (self.order.label_mix and self.full_batches_only):
+            return self.examples
+        return self.steps * self.order.batch_size
+
+    @property
+    def pool_size(self) -> int:
+        """A whole number of batches; at least two, or a shuffle could not change their members."""
+        records = min(POOL_RECORDS, POOL_BYTES // self.record_bytes)
+        return max(2, records // self.order.batch_size) * self.order.batch_size
+
+    @property
+    def pool_sizes(self) -> list[int]:
+        """Sizes that sum to `share`. The short batch is drawn from the last, so that one is full."""
+        rest = self.share % self.order.batch_size
+        full, short = divmod(self.share - rest, self.pool_size)
+        sizes = [short] * (short > 0 or not full) + [self.pool_size] * full
+        sizes[-1] += rest
+        return sizes
+
+    def locate(self, step: int) -> tuple[int, int, int]:
+        """The pass that `step` falls in, the pool within that pass, and the batch within that."""
+        pass_number, batch = divmod(step, self.steps)
+        for pool, size in enumerate(self.pool_sizes):
+            batches = math.ceil(size / self.order.batch_size)
+            if batch < batches:
+                return pass_number, pool, batch
+            batch -= batches
+        raise AssertionError("the pools hold every step of a pass")
+
+
+def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
+    """The number of batches in one pass of `load(path, split, **arguments)`."""
+    _, order = group_arguments(arguments)
+    return plan_pass(path, read_manifest(path), split, order).steps
+
+
+def plan_pass(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> Plan:
+    name = manifest.training_split if name is None else name
+    check_choice("split", name, manifest.splits)
+    split = manifest.splits[name]
+    if not split.examples:
+        filled = [other for other, entry in manifest.splits.items() if entry.examples]
+        raise invalid("split", name, f"It has no examples. These do: {filled}.")
+    if order.shuffle is None:
+        order = replace(order, shuffle=name == manifest.training_split)
+    shards = tuple(replace(shard, path=join(path, shard.path)) for shard in split.shards)
+    plan = Plan(
+        sources=_sources(manifest, shards, order),
+        order=order,
+        compressed=manifest.compression == "gzip",
+        round_size=_usable_round_size(manifest, split.round_size, order),
+    )
+    if not plan.steps:
+        advice = (
+            f"Only full batches are used, and the {plan.examples} examples of {name!r} don't fill "
+            f"one on each of {order.num_hosts} host(s). Give a smaller one."
+        )
+        raise invalid("batch_size", order.batch_size, advice)
+    return plan
+
+
+def _usable_round_size(manifest: Manifest, size: int | None, order: Order) -> int | None:
+    if not (size and manifest.label and order.shuffle) or order.bucket_by_length:
+        return None
+    single_label = not manifest.features[manifest.label.feature].is_sequence
+    return size if single_label and order.batch_size % size == 0 else None
+
+
+def _sources(manifest: Manifest, shards: tuple[Shard, ...], order: Order) -> tuple[Source, ...]:
+    if manifest.shard_layout == "mixed":
+        for option in ("labels", "label_mix"):
+            if getattr(order, option) is not None:
+                advice = "It needs a dataset built with --shard-layout by-label; this one is mixed."
+                raise invalid(option, getattr(order, option), advice)
+        return (Source(shards),)
+    by_label: dict[str, list[Shard]] = {}
+    for shard in shards:
+        by_label.setdefault(str(shard.label), []).append(shard)
+    counts = {label: sum(shard.examples for shard in own) for label, own in by_label.items()}
+    weights = _label_weights(counts, order)
+    return tuple(Source(tuple(by_label[label]), weight) for label, weight in weights.items())
+
+
+def _label_weights(counts: dict[str, int], order: Order) -> dict[str, int]:
+    """The labels to read, in stored order, with whole weights that have no common factor."""
+    chosen = set(counts if order.labels is None else map(str, as_list(order.labels)))
+    for label in sorted(chosen - counts.keys()):
+        check_choice("labels", label, counts)
+    counts = {label: count for label, count in counts.items() if label in chosen}
+    if order.label_mix is None:
+        factor = math.gcd(*counts.values())
+        return {label: count // factor for label, count in counts.items()}
+    if not isinstance(order.label_mix, Mapping):
+        return dict.fromkeys(counts, 1)
+    given = {str(label): weight for label, weight in order.label_mix.items()}
+    for label in sorted(given.keys() - counts.keys()):
+        check_choice("label_mix key", label, counts)
+    if order.labels is not None and (unweighted := sorted(chosen - given.keys())):
+        raise invalid("label_mix", order.label_mix, f"It has no weight for {unweighted}.")
+    used = [label for label in counts if given.get(label)]
+    return dict(zip(used, whole_weights([given[label] for label in used]), strict=True))

@@ -2,9 +2,21 @@
 
 from dataclasses import dataclass, field
 
+from readers.errors import UsageError
 from tfrecord_io.schema import Shape
 
 FORMATS = ("csv", "lines", "jsonl", "parquet", "npy", "ts", "tfrecord", "bytes")
+_DTYPES = ("int64", "float32", "float64", "string")
+_PACKED = (
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "bool"),
+)
+TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in _PACKED))
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+# Far above what real tables have, so that a wrong file is refused before it fills the memory.
+MAX_COLUMNS = 100_000
+MAX_ROW_BYTES = 128 << 20
 
 #: A comma list as the user wrote it, split at the commas. An entry may be a range, `a..b`.
 Columns = tuple[str, ...]
@@ -17,6 +29,10 @@ class Input:
     pattern: str
     split: str | None = None  # the split that its files go into whole
     aligned: str | None = None  # a pattern for the files that hold its lines' targets
+
+    def __post_init__(self) -> None:
+        if not self.pattern or self.aligned == "":
+            raise UsageError("An input is empty. Give a file, a folder or a pattern.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,30 @@ class Dialect:
     quoting: bool = True
     header: bool | None = None
     column_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        given = self.separator
+        if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
+            raise _refusal("--delimiter", given, "one ASCII character but a quote, tab or space")
+        if self.decimal not in (".", ","):
+            raise _refusal("--decimal", self.decimal, '"." or ","')
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            choices = "a name that Python knows, such as utf-8, utf-16, latin-1 or cp1252"
+            raise _refusal("--encoding", self.encoding, choices) from None
+        if self.comment is not None and self.comment[:1] in ("", " ", "\t", "\r", "\n", given):
+            raise _refusal("--comment", self.comment, "the text that starts a comment, such as #")
+        if self.skip_rows < 0:
+            raise _refusal("--skip-rows", self.skip_rows, "a number of lines, 0 or more")
+        if "" in self.column_names or len(set(self.column_names)) < len(self.column_names):
+            names = ",".join(self.column_names)
+            raise _refusal("--column-names", names, "a different name for each column")
+
+    @property
+    def separator(self) -> str | None:
+        """The delimiter as a character."""
+        return self.delimiter and _DELIMITERS.get(self.delimiter, self.delimiter)
 
 
 @dataclass(frozen=True)
@@ -50,6 +90,26 @@ class Wanted:
     required: dict[str, str] = field(default_factory=dict)
     #: Delivered with a second column, `sort_key(name)`, of int64s that order as its values do.
     ordered: Columns = ()
+    #: Names that match no column are passed over, except in `select` and `drop`.
+    lenient: bool = False
+
+    def __post_init__(self) -> None:
+        for name, kind in self.types.items():
+            if kind not in TYPES:
+                raise _refusal("--type", f"{name}={kind}", f"one of {', '.join(TYPES)}")
+        for name, shape in self.shapes.items():
+            if not shape or None in shape[1:] or any(n is not None and n < 1 for n in shape):
+                sizes = ",".join(str(-1 if size is None else size) for size in shape)
+                choices = "sizes above 0, of which the first may be -1, as in -1,6"
+                raise _refusal("--shape", f"{name}={sizes}", choices)
+
+    @property
+    def names(self) -> Columns:
+        """Every name that some flag mentions."""
+        return (
+            *(*self.select, *self.drop, *self.types, *self.shapes),
+            *(*self.needed, *self.categorical, *self.required, *self.ordered),
+        )
 
 
 @dataclass(frozen=True)
@@ -64,3 +124,17 @@ class ReadOptions:
     pair_array: bool = False
     skip_errors: bool = False
     chunk_size: int = 16 << 20  # bytes of input that one worker holds at a time
+
+    def __post_init__(self) -> None:
+        if not self.inputs:
+            raise UsageError("There is nothing to read. Give a file or a folder with --input.")
+        if self.format not in (None, *FORMATS):
+            raise _refusal("--format", self.format, f"one of {', '.join(FORMATS)}")
+        if self.format not in (None, "lines") and any(source.aligned for source in self.inputs):
+            raise _refusal("--format", self.format, "lines with --target-input")
+        if self.chunk_size < 1:
+            raise _refusal("--chunk-size", self.chunk_size, "a number of bytes, 1 or more")
+
+
+def _refusal(flag: str, value: object, choices: str) -> UsageError:
+    return UsageError(f"{flag} {value!r} is not valid. Use {choices}.")

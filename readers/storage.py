@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from stat import S_ISREG
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -29,10 +30,11 @@ class Storage:
 
     def status(self, path: str) -> FileStatus | None:
         """The file at `path`, or None where there is a folder or nothing."""
-        if not os.path.isfile(path):
+        try:
+            found = os.stat(path)
+        except OSError:
             return None
-        found = os.stat(path)
-        return FileStatus(path, found.st_size, found.st_mtime)
+        return FileStatus(path, found.st_size, found.st_mtime) if S_ISREG(found.st_mode) else None
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
         """The files at most `depth` levels below `folder`, in any order. "" is the current one."""

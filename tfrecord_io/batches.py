@@ -40,9 +40,11 @@ def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
             full = _by_length(full, parser.read_lengths(records), size, draws)
         if reading is not plan:
             full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
-        picks = tf.reshape(full, [-1]) if plan.full_batches_only else tf.concat([full, rest], 0)
+        batches = Dataset.from_tensor_slices(tf.reshape(full, [-1, order.batch_size // replicas]))
+        if not plan.full_batches_only:
+            short = Dataset.from_tensors(rest).take(tf.minimum(tf.size(rest, tf.int64), 1))
+            batches = batches.concatenate(short)
         # Pairing by reference leaves the copying of records to the parallel stage that follows.
-        batches = Dataset.from_tensors(picks).rebatch(order.batch_size // replicas)
         return Dataset.zip(Dataset.from_tensors(records).repeat(), batches)
 
     passes = Dataset.range(first_pass, 2**39) if order.repeat else _next_pass()

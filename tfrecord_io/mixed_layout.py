@@ -100,7 +100,8 @@ def _with_partial_rounds_last(blocks: Dataset, round_size: int, read_labels: Rea
         loose = tf.concat([loose, block[cut:]], 0)
         return tf.cond(
             tf.size(block) > 0,
-            lambda: ((pattern, loose), block[:cut]),
+            # A copy: `rebatch` logs an error if it is given a slice.
+            lambda: ((pattern, loose), tf.gather(block, tf.range(cut))),
             lambda: (state, _in_rounds(loose, read_labels(pattern), read_labels(loose))),
         )
 

@@ -126,6 +126,9 @@ class Format:
     #: A column that a part lacks is missing there, rather than a sign of the wrong file.
     sparse: bool = False
     unit: str = "line"  # what messages call a record's place: "line", "row" or "record"
+    #: For text whose records may span lines: given what follows a line break, a guess at how far
+    #: on the next record starts. `Batch.unread` shows a wrong guess.
+    next_record: Callable[[bytes, ReadOptions], int] | None = None
 
 
 def format_named(name: str) -> Format:

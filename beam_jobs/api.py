@@ -1,0 +1,39 @@
+"""The build as a function."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from beam_jobs.options.settings import check
+from tfrecord_io.manifest import Manifest
+
+
+def build_dataset(**options: Any) -> Manifest:
+    """Builds a dataset, and returns what its manifest says.
+
+    Keywords are the flags of `python -m beam_jobs.build` with underscores, Beam's own among them.
+    A value is the flag's text, or a number, bool, list or dict where that is more natural:
+
+        build_dataset(input="data.csv", output="out", label="y", splits={"train": 0.9, "test": 0.1})
+
+    Raises UsageError for bad options, and BuildError for bad data or a failed job.
+    """
+    return run(options, ())
+
+
+def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest:
+    # Imports are late, so that --help and mistakes in the flags are answered without Beam.
+    from beam_jobs import example, terminal
+    from beam_jobs.options.resolve import resolve
+
+    settings, configured = check(options)
+    if not settings.keys() & {"input", "split_input", "output"}:
+        settings = example.settings() | settings
+    spec = resolve(settings)
+
+    from beam_jobs.pipeline.launch import launch
+
+    is_quiet = "quiet" in settings
+    with terminal.progress(is_quiet) as listener:
+        manifest = launch(spec, [*configured, *beam_arguments], listener)
+    terminal.report(manifest, spec.destination, is_quiet)
+    return manifest

@@ -1,0 +1,85 @@
+"""Moving between Arrow columns and NumPy arrays without copies. Offsets are always 64-bit."""
+
+import numpy as np
+import pyarrow as pa
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The column as one array."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Numbers or booleans as NumPy holds them; a missing number becomes NaN."""
+    return whole(column).to_numpy(zero_copy_only=False)
+
+
+def is_list(column: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_large_list(column.type))
+
+
+def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The values of a column of lists, or the column itself."""
+    return whole(column).flatten() if is_list(column) else whole(column)
+
+
+def bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Where each list or string starts among its column's values, then where the last ends."""
+    array = whole(column)
+    if not len(array):
+        return np.zeros(1, np.int64)
+    offsets = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+    return offsets - offsets[0]
+
+
+def bounds_of(sizes: np.ndarray) -> np.ndarray:
+    """The bounds of runs of these sizes, laid end to end."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """range(start, start + size) for each pair, end to end."""
+    offsets = bounds_of(sizes)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """For each value, the index of the run that holds it."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def run_bounds(values: np.ndarray) -> np.ndarray:
+    """The bounds of the runs of equal values."""
+    if not len(values):
+        return np.zeros(1, np.int64)
+    return np.concatenate(([0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]))
+
+
+def lists(offsets: np.ndarray, values: pa.Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(offsets, values)
+
+
+def binary(offsets: np.ndarray, data: np.ndarray | pa.Buffer) -> pa.Array:
+    """The byte strings that lie between `offsets` in `data`."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def content(strings: pa.Array) -> pa.Buffer:
+    """The bytes of a column of strings, end to end."""
+    if not len(strings):
+        return pa.py_buffer(b"")
+    _, offsets, data = strings.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
+    return data.slice(ends[0], ends[-1] - ends[0])
+
+
+def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
+    """The table with this column, in place of any that has its name."""
+    column = pa.array(column) if isinstance(column, np.ndarray) else column
+    index = table.schema.get_field_index(name)
+    return table.append_column(name, column) if index < 0 else table.set_column(index, name, column)

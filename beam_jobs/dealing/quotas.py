@@ -1,0 +1,57 @@
+"""How many examples of each label go to each split, and how many the training split stores."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from beam_jobs.options.spec import Balancing
+from readers.errors import BuildError
+
+#: Oversampling that grows a split more than this is likelier a wrong label column than a wish.
+GROWTH_LIMIT = 100
+
+
+def divide(
+    counts: np.ndarray, shares: Sequence[Fraction], training: int, in_training: np.ndarray
+) -> np.ndarray:
+    """[splits, labels] quotas, each within one of its exact share, that sum to `counts`.
+
+    A label's odd examples go to the splits that rounding has so far left furthest behind, but
+    first to the training split if it would lack the label, which `in_training` says it has.
+    """
+    whole = math.lcm(*(share.denominator for share in shares))
+    parts = [int(share * whole) for share in shares]
+    owed = [0] * len(shares)  # in units of 1 / whole
+    quotas = np.zeros((len(shares), len(counts)), np.int64)
+    for label in np.flatnonzero(counts):
+        count = int(counts[label])
+        quota, rest = map(list, zip(*(divmod(count * part, whole) for part in parts), strict=True))
+        owed = [debt + more for debt, more in zip(owed, rest, strict=True)]
+        takers = sorted((s for s, more in enumerate(rest) if more), key=lambda s: -owed[s])
+        if training in takers and not quota[training] and not in_training[label]:
+            takers.sort(key=lambda split: split != training)
+        for split in takers[: count - sum(quota)]:
+            quota[split] += 1
+            owed[split] -= whole
+        quotas[:, label] = quota
+    return quotas
+
+
+def balance(counts: np.ndarray, balancing: Balancing) -> np.ndarray:
+    """How many of each label to store, of `counts` in the training split. None stay none."""
+    present = counts > 0
+    if not present.any():
+        return counts
+    if balancing.balance == "oversample":
+        stored = present * (balancing.per_label or counts.max())
+        if not balancing.per_label and stored.sum() > GROWTH_LIMIT * counts.sum():
+            raise BuildError(
+                f"--balance oversample would grow the training split from {counts.sum():,} to "
+                f"{stored.sum():,} examples, more than {GROWTH_LIMIT} times. Say how many of each "
+                "label you want with --per-label N."
+            )
+        return stored
+    most = counts[present].min() if balancing.balance == "undersample" else counts.max()
+    return np.minimum(counts, min(most, balancing.per_label or most))

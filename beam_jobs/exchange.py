@@ -1,0 +1,98 @@
+"""Moving rows between workers by an integer key, in blocks.
+
+This is the one place where local and cluster builds differ. The DirectRunner keeps all that it
+shuffles in memory, so locally a block waits in scratch and Beam shuffles a pointer. On a cluster
+the block itself goes through the shuffle, since so many small reads would swamp an object store.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs import arrays
+from beam_jobs.dealing.tally import stable_order
+from readers.storage import Storage
+
+#: With more destinations than this, a chunk's blocks would hold a few rows each. They then go to
+#: a relay, which pools the rows of many chunks for a few destinations.
+FAN_OUT = 256
+_RELAY_POOL = 64 << 20
+_DESTINATION = "__destination"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows for one destination or one relay: an Arrow stream, or where in scratch it lies."""
+
+    key: int
+    is_for_relay: bool
+    content: bytes | tuple[str, int, int]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    storage: Storage
+    is_inline: bool
+
+    def send(self, table: pa.Table, destinations: np.ndarray, of: int) -> list[Block]:
+        """Blocks that take each row to its destination, one of `range(of)`."""
+        if of <= FAN_OUT:
+            return self._blocks(table, destinations, is_for_relay=False)
+        addressed = arrays.put(table, _DESTINATION, destinations)
+        return self._blocks(addressed, destinations % math.isqrt(of), is_for_relay=True)
+
+    def relay(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for table in self._pools(blocks):
+            destinations = arrays.numbers(table[_DESTINATION])
+            yield from self._blocks(table.drop_columns(_DESTINATION), destinations, False)
+
+    def receive(self, blocks: Iterable[Block]) -> pa.Table:
+        """All the rows, in no particular order."""
+        return pa.concat_tables(map(self._open, blocks)).combine_chunks()
+
+    def _blocks(self, table: pa.Table, keys: np.ndarray, is_for_relay: bool) -> list[Block]:
+        order = stable_order(keys)
+        table, keys = table.take(order), keys[order]
+        runs = arrays.run_bounds(keys).tolist()
+        streams = {
+            int(keys[start]): _stream(table.slice(start, end - start))
+            for start, end in zip(runs, runs[1:], strict=False)
+        }
+        if self.is_inline:
+            return [Block(key, is_for_relay, data.to_pybytes()) for key, data in streams.items()]
+        path, blocks, start = self.storage.scratch_path(), [], 0
+        with self.storage.create(path) as file:
+            for key, data in streams.items():
+                file.write(data)
+                blocks.append(Block(key, is_for_relay, (path, start, data.size)))
+                start += data.size
+        return blocks
+
+    def _open(self, block: Block) -> pa.Table:
+        if isinstance(block.content, bytes):
+            return pa.ipc.open_stream(block.content).read_all()
+        path, start, size = block.content
+        with self.storage.open(path) as file:
+            file.seek(start)
+            return pa.ipc.open_stream(file.read(size)).read_all()
+
+    def _pools(self, blocks: Iterable[Block]) -> Iterator[pa.Table]:
+        pool, size = [], 0
+        for table in map(self._open, blocks):
+            pool.append(table)
+            size += table.get_total_buffer_size()
+            if size >= _RELAY_POOL:
+                yield pa.concat_tables(pool)
+                pool, size = [], 0
+        if pool:
+            yield pa.concat_tables(pool)
+
+
+def _stream(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.getvalue()

@@ -1,0 +1,1 @@
+"""From flags, keywords or a config file to one frozen spec. Nothing here imports Beam."""

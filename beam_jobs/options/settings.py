@@ -1,0 +1,141 @@
+"""Checked settings by key, from the command line, keywords or a config file."""
+
+import argparse
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from beam_jobs.options import values
+from beam_jobs.options.flags import EXCLUSIVE, FLAGS, GROUPS, NEEDS, Flag
+from readers.errors import UsageError
+
+Settings = dict[str, Any]
+
+_SINGLE = (values.text, values.whole, values.count, values.size, values.shares)
+
+_DESCRIPTION = """\
+Turn CSVs and per-sample files into label-balanced TFRecord shards.
+COLS is a comma list of columns, in which a..b is a range. Beam's own options, such as
+--runner and --direct_num_workers, pass through. With no input and no output, it builds
+a small example. Exit status: 0 done, 1 bad data or a failed job, 2 bad usage."""
+
+_EXAMPLES = """\
+examples:
+  a table, with its labels balanced:
+    %(prog)s --input data.csv --label y --balance oversample --output out/
+  a file for each sample, the label in the folder's name:
+    %(prog)s --input 'raw/{label}/{id}.csv' --per-file --output out/
+  a row for each time step, in windows, with no subject in two splits:
+    %(prog)s --input log.csv --sequence-id run --order-by time \\
+        --label activity --window 128 --group-by subject --output out/
+  pairs of sentences, as token ids:
+    %(prog)s --input en.txt --target-input de.txt \\
+        --tokenize source=whitespace --tokenize target=whitespace --output out/"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See --help.")
+
+
+def parse_command_line(argv: Sequence[str]) -> tuple[Settings, list[str]]:
+    """Our flags as they were typed, and the arguments that are left for Beam."""
+    parser = _Parser(
+        prog="python -m beam_jobs.build",
+        usage="%(prog)s --input PATTERN --output FOLDER [options]",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    for title, flags in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for flag in flags:
+            group.add_argument(flag.name, help=flag.help, **_argparse_options(flag))
+    ours, rest = parser.parse_known_args(argv)
+    return {key: _once_or_repeated(FLAGS[key], given) for key, given in vars(ours).items()}, rest
+
+
+def _argparse_options(flag: Flag) -> dict[str, Any]:
+    if not flag.takes:
+        return {"action": "store_true"}
+    words = tuple(flag.takes.split())
+    if len(words) > 1:
+        return {"action": "append", "nargs": len(words), "metavar": words}
+    return {"action": "append", "metavar": flag.takes}
+
+
+def _once_or_repeated(flag: Flag, given: Any) -> Any:
+    if not flag.takes:
+        return given
+    if flag.convert not in _SINGLE:
+        return values.Repeated(given)
+    if len(set(given)) > 1:
+        raise UsageError(f"{flag.name} takes one value, and got {given[0]!r} and {given[-1]!r}.")
+    return given[0]
+
+
+def check(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """Our settings, converted and checked against each other; and the other keys as Beam flags."""
+    merged = _with_config({key: value for key, value in given.items() if value is not None})
+    converted = {key: _convert(FLAGS[key], value) for key, value in merged.items() if key in FLAGS}
+    settings = {
+        key: value
+        for key, value in converted.items()
+        if value is not False and value not in ((), {})
+    }
+    for keys in EXCLUSIVE:
+        if len(clash := [FLAGS[key].name for key in keys if key in settings]) > 1:
+            raise UsageError(f"{clash[0]} and {clash[1]} can't be combined.")
+    for key, needed in NEEDS.items():
+        if key in settings and not any(other in settings for other in needed):
+            options = " or ".join(FLAGS[other].name for other in needed)
+            raise UsageError(f"{FLAGS[key].name} needs {options}.")
+    others = {key: value for key, value in merged.items() if key not in FLAGS}
+    return settings, [argument for key in others for argument in _beam_flags(key, others[key])]
+
+
+def unknown_flag(argument: str, others: Iterable[str]) -> UsageError:
+    """The error for an argument that neither we nor Beam, whose flags are `others`, know."""
+    if not argument.startswith("-"):
+        return UsageError(
+            f"{argument!r} belongs to no flag. Put quotes around a pattern, so that the shell "
+            "leaves it whole, and write a list with commas."
+        )
+    name = argument.split("=")[0]
+    known = [*(flag.name for flag in FLAGS.values()), *others]
+    nearest = difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "See --help."
+    return UsageError(f"there is no flag {name}. {hint}")
+
+
+def _with_config(given: Settings) -> Settings:
+    if "config" not in given:
+        return given
+    try:
+        with open(given["config"], encoding="utf-8-sig") as file:
+            config = tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"--config {given['config']} can't be read: {error}") from None
+    return {key.replace("-", "_"): value for key, value in config.items()} | given
+
+
+def _convert(flag: Flag, given: Any) -> Any:
+    try:
+        value = flag.convert(given)
+    except ValueError as error:
+        shown = given[-1] if isinstance(given, values.Repeated) and len(given) == 1 else given
+        raise UsageError(f"{flag.name} {shown!r} {error}.") from None
+    if flag.choices and value not in flag.choices:
+        raise UsageError(f"{flag.name} {value!r} should be one of {', '.join(flag.choices)}.")
+    if value == "":
+        raise UsageError(f"{flag.name} is empty.")
+    return value
+
+
+def _beam_flags(key: str, value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return [f"--{key}"] if value else []
+    return [f"--{key}={entry}" for entry in (value if isinstance(value, list | tuple) else [value])]

@@ -1,0 +1,146 @@
+"""The build's options: a small frozen class for each concern, which refuses bad values."""
+
+import re
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from readers.errors import UsageError
+from readers.options import Columns, ReadOptions
+
+#: A split's name is part of its shards' file names.
+SPLIT_NAME = re.compile(r"\w[\w. -]{0,63}")
+SPLIT_NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscores"
+
+
+@dataclass(frozen=True)
+class Join:
+    """A second table, and the key's column in the input (left) and in that table (right)."""
+
+    table: ReadOptions
+    left: str
+    right: str
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """What one example is."""
+
+    per_file: bool = False
+    sequence_id: Columns = ()
+    order_by: str | None = None
+    context: Columns = ()
+    window: int | None = None
+    stride: int | None = None
+    stack: dict[str, Columns] = field(default_factory=dict)
+    trim_padding: bool = False
+    source: str | None = None
+    target: str | None = None
+    label: str | None = None
+    multi_label: str | None = None
+    label_map: dict[str, str] = field(default_factory=dict)
+    sequence_label: str = "constant"
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which examples are kept."""
+
+    where: str | None = None
+    keep_labels: tuple[str, ...] = ()
+    min_length: int | None = None
+    max_length: int | None = None
+    dedupe: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_length and (self.min_length or 0) > self.max_length:
+            raise UsageError(
+                f"--min-length {self.min_length} is above --max-length {self.max_length}."
+            )
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How examples are divided. `shares` divides those whose split is not named for them."""
+
+    shares: dict[str, Fraction] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()  # the splits that --split-input names
+    group_by: Columns = ()
+    split_by_time: str | None = None
+    split_by_hash: Columns = ()
+    split_column: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in (*self.shares, *self.whole):
+            if not SPLIT_NAME.fullmatch(name):
+                raise UsageError(f"{name!r} can't name a split. Use {SPLIT_NAME_RULE}.")
+
+
+@dataclass(frozen=True)
+class Balancing:
+    """How many of each label the training split keeps."""
+
+    balance: str = "none"
+    per_label: int | None = None
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """How a split is cut into files."""
+
+    num_shards: int | None = None
+    shard_size: int = 128_000_000
+    shard_layout: str = "mixed"
+    compression: str = "none"
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What is fitted on the training split, and applied to every split."""
+
+    normalize: Columns = ()
+    fill_missing: dict[str, str] = field(default_factory=dict)
+    vocabulary: Columns = ()
+    vocabulary_size: int | None = None
+    tokenize: dict[str, str] = field(default_factory=dict)
+    bos_eos: bool = False
+    preprocessing_fn: str | None = None
+
+    def __post_init__(self) -> None:
+        for column, unit in self.tokenize.items():
+            if unit not in ("whitespace", "chars"):
+                raise UsageError(f"--tokenize {column}={unit} should be whitespace or chars.")
+
+    def __bool__(self) -> bool:
+        return self != Fitting()
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where the dataset and the working files go."""
+
+    output: str | None = None
+    scratch: str | None = None
+    overwrite: bool = False
+    plan_only: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.output and not self.plan_only:
+            raise UsageError("say where the dataset goes with --output FOLDER.")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One build. It goes to every worker, so it holds no credential."""
+
+    reading: ReadOptions
+    join: Join | None
+    shaping: Shaping
+    filters: Filters
+    splitting: Splitting
+    balancing: Balancing
+    sharding: Sharding
+    fitting: Fitting
+    destination: Destination
+    seed: int
+    recorded: dict[str, Any]  # the settings, as the manifest shows them

@@ -1,0 +1,111 @@
+"""A flag's value, from the command line's text or from its natural form in Python or TOML.
+
+Each function raises ValueError with the end of a sentence that starts with the flag and value.
+"""
+
+import csv
+import os
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+Pairs = tuple[tuple[str, Any], ...]
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+class Repeated(list[Any]):
+    """The values of a flag that may stand several times on the command line."""
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
+        raise ValueError("should be one piece of text")
+    return str(value)
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("should be true or false")
+    return value
+
+
+def whole(value: Any) -> int:
+    if not re.fullmatch(r"\d[\d_]*", str(value)):
+        raise ValueError("should be a whole number, 0 or more")
+    return int(value)
+
+
+def count(value: Any) -> int:
+    if not re.fullmatch(r"0*[1-9][\d_]*", str(value)):
+        raise ValueError("should be a whole number, 1 or more")
+    return int(value)
+
+
+def size(value: Any) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg]i?)?b?", text(value).lower())
+    if not found or float(found[1]) * _UNITS[found[2] or ""] < 1:
+        raise ValueError("should be a size such as 128MB")
+    return int(Fraction(found[1]) * _UNITS[found[2] or ""])
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """A comma list, in which quotes protect a comma; or a list, taken as it is."""
+    if isinstance(value, Repeated):
+        return tuple(name for entry in value for name in names(entry))
+    if isinstance(value, str):
+        return tuple(next(csv.reader([value], skipinitialspace=True)))
+    return texts(value)
+
+
+def pairs(value: Any) -> Pairs:
+    """NAME=VALUE, a list of those or of two-item lists, or a mapping."""
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    entries = value if isinstance(value, list | tuple) else [value]
+    split = [entry.split("=", 1) if isinstance(entry, str) else entry for entry in entries]
+    if not all(isinstance(entry, list | tuple) and len(entry) == 2 for entry in split):
+        raise ValueError("should have the form NAME=VALUE")
+    return tuple((text(name), given) for name, given in split)
+
+
+def text_by_name(value: Any) -> dict[str, str]:
+    return {name: text(given) for name, given in pairs(value)}
+
+
+def names_by_name(value: Any) -> dict[str, tuple[str, ...]]:
+    return {name: names(given) for name, given in pairs(value)}
+
+
+def patterns_by_name(value: Any) -> Pairs:
+    return tuple((name, pattern) for name, given in pairs(value) for pattern in texts(given))
+
+
+def shapes(value: Any) -> dict[str, tuple[int | None, ...]]:
+    def shape(given: Any) -> tuple[int | None, ...]:
+        sizes = names(given)
+        if not re.fullmatch(r"(-1|[1-9]\d*)(,[1-9]\d*)*", ",".join(sizes)):
+            raise ValueError("should have sizes such as -1,6, of which only the first may be -1")
+        return tuple(None if size == "-1" else int(size) for size in sizes)
+
+    return {name: shape(given) for name, given in pairs(value)}
+
+
+def shares(value: Any) -> dict[str, Fraction]:
+    """Shares that sum to exactly 1, from fractions or percentages."""
+    entries = pairs(names(value) if isinstance(value, str) else value)
+    try:
+        given = {name.strip(): Fraction(text(share).rstrip("%")) for name, share in entries}
+    except (ValueError, ZeroDivisionError):
+        raise ValueError("should have a number for each split") from None
+    if len(given) < len(entries) or min(given.values(), default=0) <= 0:
+        raise ValueError("should name each split once, with a share above 0")
+    total = sum(given.values())
+    if min(abs(total - 1), abs(total - 100)) > 1e-6:
+        raise ValueError(f"should sum to 1 or to 100, and sums to {float(total):g}")
+    return {name: share / total for name, share in given.items()}

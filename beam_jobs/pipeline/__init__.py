@@ -1,0 +1,1 @@
+"""The Beam side of the build: thin transforms over plain functions, and how they are run."""

@@ -1,0 +1,1 @@
+"""From rows to examples: joins, sequences, labels and filters, as plain functions."""

@@ -1,0 +1,107 @@
+"""What became of every row and example, counted where it happens and added up at the end."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs import arrays
+from readers.errors import BuildError
+from readers.rows import FILE, LINE, PATH, REJECTS
+
+LABEL_LIMIT = 1_000_000
+SPLIT_LIMIT = 100
+
+
+@dataclass
+class Census:
+    """Every field adds up with `+=`, so the total does not depend on how the input was cut."""
+
+    read: int = 0
+    kept: int = 0
+    size: int = 0  # of the kept examples, in stored bytes
+    steps: int = 0  # from one row of a sequence to the next
+    counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
+    labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
+    seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels
+    mapped: Counter[str] = field(default_factory=Counter)  # the used entries of --label-map
+    splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
+    missing: Counter[str] = field(default_factory=Counter)
+    filtered: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    first_rejects: list[tuple[int, int, str]] = field(default_factory=list)  # file, line, message
+    reject_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
+
+
+def add_up(censuses: Iterable[Census]) -> Census:
+    total = Census()
+    for census in censuses:
+        for name in (each.name for each in fields(Census)):
+            if isinstance(mine := getattr(total, name), Counter):
+                mine.update(getattr(census, name))
+            else:
+                setattr(total, name, mine + getattr(census, name))
+        total.first_rejects = sorted(total.first_rejects)[:1]
+        if max(len(total.labels), len(total.seen)) > LABEL_LIMIT:
+            raise BuildError(
+                f"the label has more than the limit of {LABEL_LIMIT:,} different values. For a "
+                "number to predict, use --target in place of --label."
+            )
+        if len(total.splits) > SPLIT_LIMIT:
+            raise BuildError(
+                f"the data names more than the limit of {SPLIT_LIMIT} splits. To keep a column's "
+                "values together, use --group-by in place of --split-column."
+            )
+    return total
+
+
+def count_values(values: pa.Array) -> Counter[str]:
+    found = values.drop_null().value_counts()
+    names, counts = found.field("values").to_pylist(), found.field("counts").to_pylist()
+    return Counter(dict(zip(names, counts, strict=True)))
+
+
+class Ledger:
+    """The only way for a row or example to leave a table: with a counted reason."""
+
+    def __init__(self) -> None:
+        self.census = Census()
+        self.rejects: list[pa.Table] = []
+
+    def filter(self, table: pa.Table, keep: np.ndarray, flag: str) -> pa.Table:
+        if keep.all():
+            return table
+        self.census.filtered[flag] += len(table) - int(keep.sum())
+        return table.filter(keep)
+
+    def reject(self, table: pa.Table, bad: np.ndarray, reason: str, message: str) -> pa.Table:
+        """`message` follows the place of each bad row, and says what is wrong and what to do."""
+        if not bad.any():
+            return table
+        rows = table.select([FILE, PATH, LINE]).filter(bad)
+        paths, lines = rows[PATH].to_pylist(), rows[LINE].to_pylist()
+        places = zip(paths, lines, strict=True)
+        columns = {
+            "file": rows[FILE],
+            "path": paths,
+            "line": lines,
+            "reason": [reason] * len(rows),
+            "message": [f"{path} line {line}: {message}" for path, line in places],
+            "text": [None] * len(rows),
+        }
+        self.record(pa.table(columns, REJECTS))
+        return table.filter(~bad)
+
+    def record(self, rejects: pa.Table) -> None:
+        if len(rejects):
+            rejects = rejects.sort_by([("file", "ascending"), ("line", "ascending")])
+            first = rejects.slice(0, 1).to_pylist()[0]
+            self.census.first_rejects.append((first["file"], first["line"] or 0, first["message"]))
+            self.census.rejected.update(count_values(arrays.whole(rejects["reason"])))
+            self.rejects.append(rejects)
+
+    def regrouped(self, before: int, after: int) -> None:
+        """Notes that `before` rows or sequences have become `after` examples."""
+        self.census.read += after - before

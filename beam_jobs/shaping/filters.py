@@ -1,0 +1,115 @@
+"""Which examples are kept: by length, by --where, by label, and one of each set of duplicates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs import arrays
+from beam_jobs.options.spec import Filters
+from beam_jobs.shaping import labels, where
+from beam_jobs.shaping.blueprint import Blueprint
+from beam_jobs.shaping.census import Ledger, count_values
+from beam_jobs.shaping.labels import LABEL
+from beam_jobs.shaping.sequences import WINDOW
+from beam_jobs.writing.encode import encode
+from readers.rows import FILE, LINE, SPLIT
+from tfrecord_io.schema import Feature
+
+EXAMPLE_LIMIT = 256 << 20  # bytes; far below the 2 GiB of protobuf, since a batch holds many
+
+
+def by_length(table: pa.Table, blueprint: Blueprint, filters: Filters, ledger: Ledger) -> pa.Table:
+    """Keeps the examples whose sequences, and texts to be tokenised, are all within the bounds."""
+    for flag, bound, within in (
+        ("--min-length", filters.min_length, np.greater_equal),
+        ("--max-length", filters.max_length, np.less_equal),
+    ):
+        if bound is not None:
+            lengths = [
+                np.diff(arrays.bounds(table[n])) // w for n, w in blueprint.sequences.items()
+            ]
+            lengths += [_tokens(table[name], unit) for name, unit in blueprint.tokenized.items()]
+            table = ledger.filter(table, within(lengths, bound).all(axis=0), flag)
+    return table
+
+
+def by_where(
+    table: pa.Table, expression: str, names: Mapping[str, str], ledger: Ledger
+) -> pa.Table:
+    values = {name: arrays.whole(table[column]) for name, column in names.items()}
+    return ledger.filter(table, arrays.numbers(where.holds(expression, values)), "--where")
+
+
+def by_label(table: pa.Table, keep: tuple[str, ...], ledger: Ledger) -> pa.Table:
+    """Keeps the examples with any of these labels, and of their labels only these."""
+    column = arrays.whole(table[LABEL])
+    ledger.census.seen.update(count_values(arrays.flat(column)))
+    matches = arrays.numbers(pc.is_in(arrays.flat(column), labels.given(keep)))
+    if arrays.is_list(column):
+        table = arrays.put(table, LABEL, labels.kept(column, matches))
+        matches = np.diff(arrays.bounds(table[LABEL])) > 0
+    return ledger.filter(table, matches, "--keep-labels")
+
+
+def by_size(table: pa.Table, blueprint: Blueprint, ledger: Ledger) -> pa.Table:
+    if table.nbytes <= EXAMPLE_LIMIT:
+        return table
+    sizes = sum(_bytes(arrays.whole(table[column])) for column in blueprint.origins.values())
+    message = (
+        f"the example that starts here is above the limit of {EXAMPLE_LIMIT >> 20} MiB. Cut it "
+        "with --window, or leave it out with --max-length or --on-error skip."
+    )
+    return ledger.reject(table, np.asarray(sizes) > EXAMPLE_LIMIT, "example too large", message)
+
+
+def content(table: pa.Table, blueprint: Blueprint) -> pa.Array:
+    """Bytes that are equal exactly where examples are, whatever their path, id or named split."""
+    named = blueprint.named
+    features = {
+        column: feature
+        for column, feature in zip(
+            blueprint.origins.values(), blueprint.features.values(), strict=True
+        )
+        if not (blueprint.columns[column].from_path or column in (*named.ids, named.split))
+    }
+    if named.label:
+        features[LABEL] = Feature("string", (None,) if arrays.is_list(table[LABEL]) else ())
+    for name, feature in features.items():
+        if feature.dtype == "int64":  # as text, in which a gap differs from every number
+            text = pa.large_list(pa.large_string()) if feature.shape else pa.large_string()
+            table = arrays.put(table, name, table[name].cast(text))
+            features[name] = replace(feature, dtype="string")
+    return encode(table, features)
+
+
+def distinct(table: pa.Table, contents: pa.Array, ledger: Ledger) -> pa.Table:
+    """The first of each set of equal examples, in file order.
+
+    One whose split is already named comes before the rest, so that an official test set keeps an
+    example that the training data repeats.
+    """
+    places = [arrays.numbers(table[n]) for n in (WINDOW, LINE, FILE) if n in table.column_names]
+    order = np.lexsort((*places, arrays.numbers(table[SPLIT].is_null())))
+    codes = arrays.numbers(contents.dictionary_encode().indices)[order]
+    keep = np.zeros(len(table), bool)
+    keep[np.unique(codes, return_index=True)[1]] = True
+    return ledger.filter(table.take(order), keep, "--dedupe")
+
+
+def _tokens(texts: pa.ChunkedArray, unit: str) -> np.ndarray:
+    texts = texts.cast(pa.large_string()).fill_null("")
+    if unit == "chars":
+        return arrays.numbers(pc.utf8_length(texts))
+    return arrays.numbers(pc.count_substring_regex(texts, r"[^ \t\n\v\f\r]+"))
+
+
+def _bytes(column: pa.Array) -> np.ndarray:
+    values = arrays.flat(column)
+    if pa.types.is_primitive(values.type):
+        ends = np.arange(len(values) + 1) * values.type.byte_width
+    else:
+        ends = arrays.bounds(values)
+    return np.diff(ends[arrays.bounds(column)] if arrays.is_list(column) else ends)

@@ -1,0 +1,171 @@
+"""--where: Python's syntax, parsed into Arrow operations on whole columns and never executed.
+
+As with None in Python, a missing value equals nothing and is unequal to everything; it is also
+neither less nor greater than anything.
+"""
+
+import ast
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs import arrays
+from readers.errors import UsageError
+
+NESTING_LIMIT = 64
+
+_ORDERINGS = {
+    ast.Lt: pc.less,
+    ast.LtE: pc.less_equal,
+    ast.Gt: pc.greater,
+    ast.GtE: pc.greater_equal,
+}
+_ALLOWED = "columns, col('odd name'), constants, comparisons, in, and, or, not and is None"
+
+
+def columns(expression: str) -> tuple[str, ...]:
+    """The columns that the expression names. Raises UsageError if it is not of the allowed form."""
+    return tuple(dict.fromkeys(_names(_parse(expression), 0)))
+
+
+def holds(expression: str, values: Mapping[str, pa.Array]) -> pa.Array:
+    """For each row, whether the expression holds. `values` has the columns by their names there."""
+    return _condition(_parse(expression), values)
+
+
+def _parse(expression: str) -> ast.expr:
+    try:
+        return ast.parse(expression.strip(), mode="eval").body
+    except (RecursionError, MemoryError):
+        raise _too_deep() from None
+    except (SyntaxError, ValueError) as error:
+        if "too many nested" in str(error):
+            raise _too_deep() from None
+        raise UsageError(
+            f"--where {expression!r} is not a Python expression. It may hold {_ALLOWED}; "
+            "equality is ==."
+        ) from None
+
+
+def _too_deep() -> UsageError:
+    return UsageError(f"--where is nested deeper than the limit of {NESTING_LIMIT} levels.")
+
+
+def _names(node: ast.expr, depth: int) -> list[str]:
+    if depth > NESTING_LIMIT:
+        raise _too_deep()
+    match node:
+        case ast.BoolOp(values=parts):
+            return [name for part in parts for name in _names(part, depth + 1)]
+        case ast.UnaryOp(op=ast.Not(), operand=part):
+            return _names(part, depth + 1)
+        case ast.Compare(left=left, comparators=rest):
+            operands = [left, *rest]
+        case _:
+            operands = [node]
+    for operand in operands:
+        if _column(operand) is None:
+            _constant(operand)
+    if not (names := [name for name in map(_column, operands) if name is not None]):
+        raise UsageError(f"--where: `{ast.unparse(node)}` names no column. Try col('name').")
+    return names
+
+
+def _column(node: ast.expr) -> str | None:
+    match node:
+        case (
+            ast.Name(id=name)
+            | ast.Call(
+                func=ast.Name(id="col"), args=[ast.Constant(value=str() as name)], keywords=[]
+            )
+        ):
+            return name
+    return None
+
+
+def _constant(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=str() | int() | float() | None as value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
+            return -number
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return [_constant(item) for item in items]
+    raise UsageError(f"--where can't use `{ast.unparse(node)}`. It may hold {_ALLOWED}.")
+
+
+def _condition(node: ast.expr, values: Mapping[str, pa.Array]) -> pa.Array:
+    def value(operand: ast.expr) -> Any:
+        name = _column(operand)
+        return _constant(operand) if name is None else values[name]
+
+    match node:
+        case ast.BoolOp(op=op, values=parts):
+            combine = pc.and_ if isinstance(op, ast.And) else pc.or_
+            return reduce(combine, (_condition(part, values) for part in parts))
+        case ast.UnaryOp(op=ast.Not(), operand=part):
+            return pc.invert(_condition(part, values))
+    try:
+        if isinstance(node, ast.Compare):
+            sides = [value(operand) for operand in (node.left, *node.comparators)]
+            return reduce(pc.and_, map(_compare, sides, node.ops, sides[1:]))
+        return pc.not_equal(value(node), 0).fill_null(False)
+    except (pa.ArrowException, TypeError, OverflowError):
+        types = ", ".join(f"{name} holds {_kind(values[name])}" for name in _names(node, 0))
+        raise UsageError(
+            f"--where can't work out `{ast.unparse(node)}`: {types}. Compare numbers with numbers "
+            "and text with 'quoted text', or change a column with --type."
+        ) from None
+
+
+def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:
+    match op:
+        case ast.NotEq() | ast.IsNot() | ast.NotIn():
+            opposite = ast.In() if isinstance(op, ast.NotIn) else ast.Eq()
+            return pc.invert(_compare(left, opposite, right))
+        case ast.Eq() | ast.Is() if left is None or right is None:
+            return pc.is_null(right if left is None else left)
+        case ast.Eq() | ast.Is():
+            return pc.equal(*_alike(left, right)).fill_null(False)
+        case ast.In() if isinstance(right, list):
+            nothing = pa.repeat(False, len(left))
+            return reduce(pc.or_, (_compare(left, ast.Eq(), item) for item in right), nothing)
+        case ast.In() if isinstance(left, str):
+            return pc.match_substring(right, left).fill_null(False)
+        case _ if type(op) in _ORDERINGS:
+            return _ORDERINGS[type(op)](*_alike(left, right)).fill_null(False)
+    raise TypeError
+
+
+def _alike(left: Any, right: Any) -> tuple[Any, Any]:
+    """Both sides in one type, in which a constant means what the same text in a cell would."""
+    if not isinstance(left, pa.Array):
+        if not isinstance(right, pa.Array):
+            raise TypeError
+        return _alike(right, left)[::-1]
+    if isinstance(right, bool):
+        is_text = _kind(left) == "text"
+        return (pc.utf8_lower(left), str(right).lower()) if is_text else (left, int(right))
+    if pa.types.is_floating(left.type) and isinstance(right, int | float):
+        return left, pa.scalar(float(right), left.type)
+    other = right if isinstance(right, pa.Array) else pa.scalar(right)
+    if _kind(left) == _kind(other) == "numbers" and left.type != other.type:
+        return _as_written(left), _as_written(other)
+    return left, other
+
+
+def _as_written(numbers: Any) -> Any:
+    """As float64. Through its digits, a float32 0.1 becomes 0.1 and not 0.10000000149."""
+    if pa.types.is_float32(numbers.type):
+        numbers = numbers.cast(pa.string())
+    return numbers.cast(pa.float64(), safe=False)
+
+
+def _kind(values: Any) -> str:
+    if arrays.is_list(values):
+        return "lists"
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    return "numbers" if is_number else "text"

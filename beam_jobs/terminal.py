@@ -1,0 +1,58 @@
+"""What a build shows: progress, warnings, and at the end what it made and how to load it."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from beam_jobs.options.spec import Destination
+from tfrecord_io.manifest import Manifest
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def tell(kind: str, message: str) -> None:
+    """Messages quote users' data, which must not steer the terminal."""
+    print(f"{kind}: {_CONTROL.sub(lambda found: repr(found[0])[1:-1], message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]:
+    """On a terminal, a bar for each stage that reports to the yielded function."""
+    if is_quiet or not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        tasks = {"Building": bars.add_task("Building", total=None)}
+
+        def update(stage: str, done: int, expected: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=expected)
+
+        yield update
+
+
+def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None:
+    if not is_quiet:
+        from rich.console import Console
+
+        from tfrecord_io.summary import print_summary
+
+        print_summary(manifest, Console())
+    for warning in manifest.warnings:
+        tell("warning", warning)
+    if manifest.rejects:
+        place = f"{str(destination.output).rstrip('/')}/{manifest.rejects}"
+        tell("warning", f"{manifest.accounting.rejected:,} rejected; each is listed in {place}")
+    if is_quiet:
+        return
+    if destination.plan_only:
+        print("This is a plan. Nothing was written.")
+    else:
+        print(f"The dataset is in {destination.output}. Load it with")
+        print(f"  tfrecord_io.load({destination.output!r}, {manifest.training_split!r})")

@@ -1,0 +1,1 @@
+"""From placed examples to shards, a manifest and a published folder."""

@@ -1,0 +1,142 @@
+"""Whole columns to serialised `tf.train.Example`s.
+
+An Example is a length-prefixed run of entries, one for each feature. All of an entry but its
+values depends only on the feature and on how many bytes the values take. So a record is a row of
+pieces, heads looked up by size and values encoded in bulk, and Arrow joins them in one pass.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs import arrays
+from tfrecord_io.framing import FRAME_OVERHEAD, by_size, fixed_width, join
+from tfrecord_io.schema import Feature
+
+# Field numbers in tensorflow/core/example/feature.proto.
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
+
+
+def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
+    """A record for each row. A missing number becomes NaN, and a missing string empty."""
+    floats = {
+        name: feature
+        for name, feature in features.items()
+        if feature.dtype == "float32" and not feature.is_sequence
+    }
+    pieces = [_float_entries(table, floats)] if floats else []
+    for name, feature in features.items():
+        if name not in floats:
+            pieces += _entry(name, arrays.whole(table[name]), feature)
+    sizes = sum(np.diff(arrays.bounds(piece)) for piece in pieces)
+    return join(by_size(_first_field, np.asarray(sizes)), *pieces)
+
+
+def stored_size(table: pa.Table, features: Mapping[str, Feature]) -> int:
+    """About how many bytes the rows take in a shard. It adds up over any cut of the table."""
+    total = len(table) * (FRAME_OVERHEAD + 3)
+    for name, feature in features.items():
+        values = arrays.flat(table[name])
+        total += len(table) * len(_head(name, _FLOAT_LIST, True, 1))
+        if feature.dtype == "string":
+            total += pc.sum(pc.binary_length(values), min_count=0).as_py()
+        elif feature.dtype == "int64":
+            total += int(_varint_sizes(arrays.numbers(values.drop_null()).view(np.uint64)).sum())
+        else:
+            total += len(values) * (4 if feature.dtype == "float32" else 9)
+    return total
+
+
+def _float_entries(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
+    """The entries of all float32 features of fixed shape. They have one layout in every row."""
+    heads = [_head(name, _FLOAT_LIST, True, 4 * features[name].width) for name in features]
+    blank = [head + bytes(4 * f.width) for head, f in zip(heads, features.values(), strict=True)]
+    rows = np.tile(np.frombuffer(b"".join(blank), np.uint8), (len(table), 1))  # [rows, bytes]
+    end = 0
+    for (name, feature), entry in zip(features.items(), blank, strict=True):
+        end += len(entry)
+        slots = rows[:, end - 4 * feature.width : end].view("<f4")  # [rows, width]
+        slots[:] = _floats(arrays.flat(table[name]), np.float32).reshape(slots.shape)
+    return fixed_width(rows)
+
+
+def _entry(name: str, column: pa.Array, feature: Feature) -> list[pa.Array]:
+    """The heads and the values of one feature's entries."""
+    values = arrays.flat(column)
+    ends = arrays.bounds(column) if feature.shape else None
+    if feature.dtype == "string":
+        kind, payload = _BYTES_LIST, _strings(values, ends)
+    elif feature.dtype == "float32":
+        assert ends is not None
+        kind, payload = _FLOAT_LIST, arrays.binary(ends * 4, _floats(values, np.float32))
+    else:
+        bits = _floats(values, np.float64) if feature.dtype == "float64" else arrays.numbers(values)
+        kind, payload = _INT64_LIST, _varints(bits.view(np.uint64), ends)
+    # Packed numbers, like a single string, are one field; several strings bring their own heads.
+    is_one_field = kind != _BYTES_LIST or ends is None
+    sizes = np.diff(arrays.bounds(payload))
+    return [by_size(partial(_head, name, kind, is_one_field), sizes), payload]
+
+
+def _floats(values: pa.Array, dtype: type[np.floating]) -> np.ndarray:
+    return arrays.numbers(values).astype(dtype, copy=False)
+
+
+def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
+    strings = values.cast(pa.large_binary())
+    if strings.null_count:
+        strings = strings.fill_null(b"")
+    if ends is None:
+        return strings
+    fields = join(by_size(_first_field, np.diff(arrays.bounds(strings))), strings)
+    return arrays.binary(arrays.bounds(fields)[ends], arrays.content(fields))
+
+
+def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
+    """Each uint64 in base 128, low digits first; joined into the lists that `ends` bounds."""
+    values = values.astype(np.min_scalar_type(values.max(initial=0)))
+    sizes = _varint_sizes(values)
+    digits = np.empty((len(values), sizes.max(initial=1)), np.uint8)  # [values, digits]
+    used = np.ones(digits.shape, bool)
+    for place in range(digits.shape[1]):
+        goes_on = sizes > place + 1
+        digit = (values >> 7 * place).astype(np.uint8)
+        digits[:, place] = digit | goes_on.view(np.uint8) * np.uint8(0x80)
+        if place + 1 < digits.shape[1]:
+            used[:, place + 1] = goes_on
+    offsets = arrays.bounds_of(sizes)
+    data = arrays.numbers(pa.array(digits.ravel()).filter(pa.array(used.ravel())))
+    return arrays.binary(offsets if ends is None else offsets[ends], data)
+
+
+def _varint_sizes(values: np.ndarray) -> np.ndarray:
+    sizes = np.ones(len(values), np.uint8)
+    for bits in range(7, int(values.max(initial=0)).bit_length(), 7):
+        sizes += values >= 1 << bits
+    return sizes
+
+
+@lru_cache(maxsize=1 << 16)
+def _head(name: str, kind: int, is_one_field: bool, size: int) -> bytes:
+    """All of an entry that comes before `size` bytes of values."""
+    has_field = is_one_field and (size or kind == _BYTES_LIST)  # no numbers are no field
+    head = _field(1, size) if has_field else b""
+    head = _field(kind, len(head) + size) + head
+    key = name.encode()
+    head = _field(1, len(key)) + key + _field(2, len(head) + size) + head
+    return _field(1, len(head) + size) + head
+
+
+def _field(number: int, size: int) -> bytes:
+    """The tag and length that open a length-delimited field."""
+    head = [number << 3 | 2]
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
+
+
+_first_field = lru_cache(maxsize=1 << 14)(partial(_field, 1))

@@ -1,0 +1,91 @@
+"""One shard: its rows put in order, encoded, framed and written."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+from isal import igzip
+
+from beam_jobs import arrays
+from beam_jobs.dealing.plan import ShardPlan
+from beam_jobs.dealing.tally import Tally
+from beam_jobs.writing.encode import encode
+from tfrecord_io.framing import frame
+from tfrecord_io.schema import Feature
+
+#: The key that orders the rows of a shard.
+ORDER = "__order"
+
+#: Bytes encoded at a time: small enough for the processor's cache. A slice is also a gzip member.
+_SLICE = 4 << 20
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a shard's writer really wrote."""
+
+    index: int
+    examples: int
+    bytes: int
+    crc32c: int
+    lengths: dict[str, Tally]
+
+
+@dataclass(frozen=True)
+class ShardWriter:
+    features: Mapping[str, Feature]
+    compression: str
+    example_size: int
+    threads: int = 1
+
+    def write(self, index: int, rows: pa.Table, file: BinaryIO) -> Written:
+        order = np.argsort(arrays.numbers(rows[ORDER]))
+        rows = rows.select(list(self.features))
+        step = max(_SLICE // self.example_size, 1)
+        slices = (order[start : start + step] for start in range(0, len(order), step))
+        examples = size = crc = 0
+        for count, data in _map_ahead(lambda s: self._bytes(rows.take(s)), slices, self.threads):
+            file.write(data)
+            examples, size, crc = (
+                examples + count,
+                size + len(data),
+                google_crc32c.extend(crc, data),
+            )
+        lengths = {
+            name: Tally.of(np.diff(arrays.bounds(rows[name])) // feature.width)
+            for name, feature in self.features.items()
+            if feature.is_sequence and feature.role != "label"
+        }
+        return Written(index, examples, size, crc, lengths)
+
+    def _bytes(self, rows: pa.Table) -> tuple[int, np.ndarray]:
+        frames = frame(encode(rows, self.features))
+        data = arrays.content(frames)
+        if self.compression == "gzip":
+            data = igzip.compress(data, compresslevel=1, mtime=0)
+        view = np.frombuffer(data, np.uint8)
+        view.flags.writeable = False  # google_crc32c takes no other buffer without a copy
+        return len(frames), view
+
+
+def shard_name(split: str, shard: ShardPlan, compression: str) -> str:
+    suffix = ".gz" if compression == "gzip" else ""
+    return f"{split}-{shard.number:05}-of-{shard.of:05}.tfrecord{suffix}"
+
+
+def _map_ahead(
+    work: Callable[[np.ndarray], tuple[int, np.ndarray]], items: Iterable[np.ndarray], threads: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """`map` on threads. Unlike an executor's own, it holds only a few results at a time."""
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[tuple[int, np.ndarray]]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

@@ -1,0 +1,140 @@
+"""Cuts runs into chunks, each about as much as one worker should hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from readers.errors import BuildError
+from readers.formats import Part, format_named
+from readers.listing import InputFile, Run
+from readers.options import ReadOptions
+from readers.storage import FileStatus, Storage
+from readers.text import line_offsets
+from readers.unpacking import spool
+
+_SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are counted
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A whole file, or a stretch of one.
+
+    In text, `start` and `stop` are rough: whoever reads it moves each to the next record. Its
+    neighbour does the same, so that cutting a terabyte takes no reading at all.
+    """
+
+    file: InputFile
+    source: FileStatus | None = None  # for a stretch: the file, or its unpacked copy in scratch
+    start: int = 0
+    stop: int = 0
+    exact: bool = False  # `start` is known to be where a record starts
+    aligned: "Span | None" = None  # the same lines of the target file; both then have exact ends
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole files, or one stretch of a large file."""
+
+    spans: tuple[Span, ...]
+    size: int  # roughly, in bytes
+    number: int = 0  # its place among the chunks of a large file
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Orders chunks as the input is ordered."""
+        return self.spans[0].file.index, self.number
+
+
+def cut(run: Run, options: ReadOptions, storage: Storage) -> Iterator[Chunk]:
+    """Chunks that cover the run once, in order."""
+    file, weight = run.files[0], sum(file.weight for file in run.files)
+    form = format_named(file.format)
+    if weight <= options.chunk_size or options.per_file or not (form.text or form.divide):
+        yield Chunk(tuple(map(Span, run.files)), weight)
+        return
+    source = spool(file.status, options.dialect.encoding if form.text else None, storage)
+    if file.aligned:
+        target = spool(file.aligned, options.dialect.encoding, storage)
+        spans = _aligned_spans(file, source, target, options.chunk_size, storage)
+    elif form.divide:
+        whole = Part(file.path, partial(storage.open, source.path))
+        stretches = form.divide(whole, options)
+        spans = ((Span(file, source, part.start, part.stop), part.size) for part in stretches)
+    else:
+        spans = _even_spans(file, source, options.chunk_size)
+    number = -1
+    for number, (span, size) in enumerate(spans):
+        yield Chunk((span,), size, number)
+    if number < 0:  # it holds nothing, which is for the survey to say
+        yield Chunk((Span(file),), weight)
+
+
+def unequal_lines(source: str, source_lines: int, target: str, target_lines: int) -> BuildError:
+    return BuildError(
+        f"{source} has {source_lines} lines, but {target} has {target_lines}.\n"
+        "Aligned files need one target line for each source line."
+    )
+
+
+def _even_spans(file: InputFile, source: FileStatus, size: int) -> Iterator[tuple[Span, int]]:
+    pieces = -(-source.size // size)
+    for piece in range(pieces):
+        start, stop = source.size * piece // pieces, source.size * (piece + 1) // pieces
+        yield Span(file, source, start, stop), stop - start
+
+
+def _aligned_spans(
+    file: InputFile, source: FileStatus, target: FileStatus, size: int, storage: Storage
+) -> Iterator[tuple[Span, int]]:
+    """Stretches of both files that hold the same lines."""
+    start = (0, 0)
+    for ends in _paired_line_ends(file, source, target, storage):  # [2, lines]
+        totals = ends.sum(axis=0)
+        while (line := np.searchsorted(totals, sum(start) + size)) < len(totals):
+            stop = (int(ends[0, line]), int(ends[1, line]))
+            yield _pair(file, source, target, start, stop)
+            start = stop
+    if start != (source.size, target.size):
+        yield _pair(file, source, target, start, (source.size, target.size))
+
+
+def _pair(
+    file: InputFile,
+    source: FileStatus,
+    target: FileStatus,
+    start: tuple[int, int],
+    stop: tuple[int, int],
+) -> tuple[Span, int]:
+    targets = Span(file, target, start[1], stop[1], exact=True)
+    return Span(file, source, start[0], stop[0], True, targets), sum(stop) - sum(start)
+
+
+def _paired_line_ends(
+    file: InputFile, source: FileStatus, target: FileStatus, storage: Storage
+) -> Iterator[np.ndarray]:
+    assert file.aligned
+    scans = [_line_ends(source, storage), _line_ends(target, storage)]
+    nothing = np.empty(0, np.int64)
+    waiting, paired = [nothing, nothing], 0
+    while True:
+        waiting = [e if len(e) else next(s, nothing) for e, s in zip(waiting, scans, strict=True)]
+        lines = min(map(len, waiting))
+        if lines == 0:
+            break
+        yield np.stack([ends[:lines] for ends in waiting])
+        waiting, paired = [ends[lines:] for ends in waiting], paired + lines
+    counts = [paired + len(e) + sum(map(len, s)) for e, s in zip(waiting, scans, strict=True)]
+    if counts[0] != counts[1]:
+        raise unequal_lines(file.path, counts[0], file.aligned.path, counts[1])
+
+
+def _line_ends(source: FileStatus, storage: Storage) -> Iterator[np.ndarray]:
+    """Where the file's lines end, some at a time, and never none."""
+    with storage.open(source.path) as file:
+        for start in range(0, source.size, _SCAN):
+            file.seek(start)
+            ends = line_offsets(file.read(_SCAN + 1))[1:]  # one more byte tells CRLF from CR
+            if len(ends := ends[ends <= _SCAN]):
+                yield ends + start

@@ -1,0 +1,98 @@
+"""Finds the records of delimited text that are not rows of its table."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow.compute as pc
+
+from readers.delimited.records import Records
+from readers.formats import Fault
+from readers.options import Dialect
+
+_LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
+_TOTALS = (
+    r'^[\s",;|]*(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Sum|SUM):?"?[\s,;|]'
+    r'[-+\s",;|.]*\d[-+\d\s",;|.eE%]*$'
+)
+
+Finding = tuple[int, Callable[[int], Fault]]  # a record, and its fault once its line is known
+
+
+class Findings:
+    """Which records to keep, and why not the others."""
+
+    def __init__(self, records: Records, width: int, dialect: Dialect) -> None:
+        self._records, self._width, self._dialect = records, width, dialect
+        self._blank = records.blank()
+        self.keep = ~(self._blank | records.comments)
+        self.faults: list[Finding] = []
+        self.notes: list[Finding] = []
+
+    def look(self, file_ends: np.ndarray, unclosed: bool) -> None:
+        """The cheap checks. `file_ends` bounds the records of each file that ends in this text."""
+        self._stray_quotes()
+        self._rows_in_quotes()
+        self._totals(file_ends)
+        if unclosed:
+            problem = f"a quote opens a cell here and is never closed.\n{_LITERAL}"
+            fault = partial(Fault, reason="stray quote", problem=problem, fatal=True)
+            self.faults.append((len(self._records), fault))
+
+    def count_cells(self) -> None:
+        widths = self._records.widths()
+        for width in np.unique(widths[self.keep & (widths != self._width)]):
+            cause = "Put quotes around a cell that holds the delimiter, or check --delimiter."
+            if width < self._width:
+                cause = "If such lines are not data, use --comment or --skip-rows."
+            cells = "1 cell" if width == 1 else f"{width} cells"
+            problem = f"the row has {cells}, but the file has {self._width} columns.\n{cause}"
+            self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
+
+    def _stray_quotes(self) -> None:
+        records = self._records
+        strays = np.unique(records.holding(records.quotes.strays))
+        strays = strays[strays < len(records)]
+        long = records.lines[strays + 1] - records.lines[strays] > 1
+        problem = f"a cell starts with a quote but does not end with one.\n{_LITERAL}"
+        self._reject(strays[~long], "stray quote", problem)
+        # It has swallowed other rows, and nobody can say which.
+        self._reject(strays[long], "stray quote", problem, fatal=True)
+
+    def _rows_in_quotes(self) -> None:
+        """Two stray quotes can pair up. Every line between then still has a row's tabs."""
+        records = self._records
+        if records.delimiter != b"\t" or self._width < 2 or len(records) == records.lines[-1]:
+            return
+        tabs = np.diff(np.searchsorted(np.flatnonzero(records.data == 9), records.line_offsets))
+        whole_rows = np.append(0, np.cumsum(tabs == self._width - 1))[records.lines]
+        spans = np.diff(records.lines)
+        merged = np.flatnonzero((spans > 1) & (np.diff(whole_rows) == spans) & self.keep)
+        problem = f"a quoted cell runs over lines that each look like a row.\n{_LITERAL}"
+        if self._dialect.delimiter is None:
+            problem += " If it is one cell, confirm that with --delimiter tab."
+            self._reject(merged, "stray quote", problem, fatal=True)
+        elif len(merged):
+            self.notes.append((merged[0], partial(Fault, reason="quoted rows", problem=problem)))
+
+    def _totals(self, file_ends: np.ndarray) -> None:
+        filled = np.flatnonzero(~self._blank)
+        counts = np.searchsorted(filled, file_ends)
+        last = filled[counts[1:][np.diff(counts) > 0] - 1]
+        if len(last):
+            totals = np.asarray(pc.match_substring_regex(self._records.written.take(last), _TOTALS))
+            problem = (
+                "the last row looks like totals, not data.\n"
+                "Pass over it with --comment and its first word, as in --comment Total."
+            )
+            self._reject(last[totals], "totals row", problem)
+
+    def _reject(self, which: np.ndarray, reason: str, problem: str, fatal: bool = False) -> None:
+        which = which[self.keep[which]]
+        if len(which) == 0:
+            return
+        self.keep[which] = False
+        for record, text in zip(which, self._records.written.take(which).to_pylist(), strict=True):
+            written = text.rstrip("\r\n")
+            fault = partial(Fault, reason=reason, problem=problem, text=written, fatal=fatal)
+            self.faults.append((record, fault))

@@ -1,0 +1,80 @@
+"""Hands tidy records to Arrow: decimals straight to floats, and all else as text."""
+
+from codecs import BOM_UTF8
+from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from readers.delimited.head import Head
+from readers.numbers import EXACT_INTEGERS, MISSING_WORDS, look_like_decimals
+from readers.options import Dialect
+
+_BLOCK = 1 << 20  # Arrow's passes over this much text stay in the processor's cache
+_BLOCK_PER_COLUMN = 4 << 10  # but each column of each block has a fixed cost
+_SAMPLE_ROWS = 16
+
+
+class Ragged(Exception):
+    """Some record has the wrong number of cells."""
+
+
+def read_columns(
+    data: np.ndarray, offsets: np.ndarray, head: Head, as_text: frozenset[str], dialect: Dialect
+) -> pa.Table:
+    """A column comes as float64 only if it has a decimal, and its text would tell no more.
+
+    Integers come as text, because Arrow reads `007` as 7 and `0x10` as 16.
+    """
+    sample = _read(data, offsets[: _SAMPLE_ROWS + 1], head, set(), dialect)
+    floats = {
+        name
+        for name, cells in zip(head.names, sample.columns, strict=True)
+        if name not in as_text and look_like_decimals(cells.to_pylist(), dialect)
+    }
+    if floats:
+        with suppress(pa.ArrowInvalid):
+            table = _read(data, offsets, head, floats, dialect)
+            if all(_is_ordinary(table[name]) for name in floats):
+                return table
+    return _read(data, offsets, head, set(), dialect)
+
+
+def _is_ordinary(values: pa.ChunkedArray) -> bool:
+    """Not NaN, infinite or huge: then `nan(1)`, `1e999` and long integers need a closer look."""
+    for block in values.chunks:
+        numbers = (pc.drop_null(block) if block.null_count else block).to_numpy()
+        if not np.abs(numbers).max(initial=0) < EXACT_INTEGERS:
+            return False
+    return True
+
+
+def _read(
+    data: np.ndarray, offsets: np.ndarray, head: Head, floats: set[str], dialect: Dialect
+) -> pa.Table:
+    parsing = csv.ParseOptions(head.delimiter.decode(), '"' if dialect.quoting else False)
+    converting = csv.ConvertOptions(
+        column_types={n: pa.float64() if n in floats else pa.large_string() for n in head.names},
+        null_values=["", *MISSING_WORDS, *dialect.na_values],
+        decimal_point=dialect.decimal,
+        check_utf8=False,  # done already, for the whole text
+    )
+    # Each call is one block of whole records. Arrow's own blocks can split a quoted CRLF.
+    size = max(_BLOCK, _BLOCK_PER_COLUMN * len(head.names))
+    cuts = np.unique(offsets[np.searchsorted(offsets, [*range(0, offsets[-1], size), offsets[-1]])])
+    tables = []
+    for start, stop in pairwise(cuts.tolist()):
+        block = data[start:stop]
+        if block[:3].tobytes() == BOM_UTF8:  # part of a cell here, but Arrow would drop it
+            block = np.append(np.uint8(10), block)
+        reading = csv.ReadOptions(False, len(block) + 1, column_names=head.names)
+        try:
+            tables.append(csv.read_csv(pa.py_buffer(block), reading, parsing, converting))
+        except pa.ArrowInvalid as error:
+            if str(error).startswith("CSV parse error"):
+                raise Ragged from error
+            raise
+    return pa.concat_tables(tables)

@@ -1,0 +1,172 @@
+"""Arrow's many types as the few that a format may deliver.
+
+A struct's fields become columns `a.b`, also inside lists. Lists of lists become flat lists with a
+shape. Dates and times become ISO text.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.errors import BuildError
+from readers.formats import Fault, Parsed, Part
+from readers.names import Names
+from readers.options import ReadOptions, Wanted
+from tfrecord_io.schema import Shape
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
+
+
+@dataclass(frozen=True)
+class _Leaf:
+    """A column's innermost values, and the length of every list around them."""
+
+    name: str
+    values: pa.Array
+    lengths: tuple[np.ndarray, ...] = ()  # outermost first; that one has an entry for each row
+    fixed: Shape = ()  # what the type itself says of the leading axes
+
+
+def flatten(
+    table: pa.Table, part: Part, options: ReadOptions, lines: np.ndarray | None = None
+) -> Parsed:
+    """A row whose inner lists differ in length has no shape, and is a fault."""
+    lines = np.arange(1, len(table) + 1) if lines is None else lines
+    leaves = [
+        leaf
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        for leaf in _leaves(name, column.combine_chunks())
+    ]
+    shapeless = _shapeless([leaf.name for leaf in leaves], options.wanted)
+    leaves = [_as_one_list(leaf) if leaf.name in shapeless else leaf for leaf in leaves]
+    faults, good = [], np.ones(len(table), bool)
+    for leaf in leaves:
+        ragged = np.flatnonzero(_ragged(leaf) & good)
+        problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
+        faults += [
+            Fault(int(lines[row]), "uneven lists", problem, None, leaf.name) for row in ragged
+        ]
+        good[ragged] = False
+    flat = table.select([])
+    shapes: dict[str, Shape] = {}
+    for leaf in leaves:
+        if leaf.name in flat.column_names:
+            raise BuildError(f'{part.path} has two columns called "{leaf.name}". Rename one.')
+        column, shape = _column(leaf, good, part.path)
+        flat = flat.append_column(leaf.name, column)
+        shapes |= {leaf.name: shape} if shape else {}
+    return Parsed(
+        flat if good.all() else flat.take(np.flatnonzero(good)),
+        lines=lines[good],
+        count=len(table),
+        faults=sorted(faults, key=lambda fault: fault.line or 0),
+        shapes=shapes,
+    )
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """Values that are not nested, in a type that a format may deliver."""
+    kind = values.type
+    if pa.types.is_timestamp(kind) and kind.tz:  # UTC needs no database of zones
+        naive = values.cast(pa.timestamp(kind.unit)).cast(pa.string())
+        return pc.binary_join_element_wise(naive, "Z", "").cast(pa.large_string())
+    if pa.types.is_duration(kind):
+        return pc.divide(values.cast(pa.int64()).cast(pa.float64(), False), _PER_SECOND[kind.unit])
+    if pa.types.is_decimal(kind) and kind.scale == 0 and kind.precision <= 18:
+        return values.cast(pa.int64())
+    if pa.types.is_decimal(kind):  # through text, which rounds correctly; whole ones may be ids
+        return values.cast(pa.large_string()).cast(pa.float64() if kind.scale else pa.string())
+    if pa.types.is_temporal(kind) or pa.types.is_string_view(kind):
+        return values.cast(pa.large_string())
+    if pa.types.is_fixed_size_binary(kind) or pa.types.is_binary_view(kind):
+        return values.cast(pa.large_binary())
+    return values.cast(pa.float32()) if pa.types.is_float16(kind) else values
+
+
+def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
+    kind = array.type
+    if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
+        yield replace(next(_leaves(name, array.storage)), fixed=tuple(kind.shape))
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from _leaves(name, array.storage)
+    elif pa.types.is_dictionary(kind):
+        yield from _leaves(name, array.dictionary_decode())
+    elif pa.types.is_struct(kind):
+        for field, child in zip(kind, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", child)
+    elif pa.types.is_map(kind):
+        yield from _leaves(name, array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    elif isinstance(kind, _LISTS):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
+        fixed = (kind.list_size,) if pa.types.is_fixed_size_list(kind) else (None,)
+        for leaf in _leaves(name, array.flatten()):
+            yield replace(leaf, lengths=(lengths, *leaf.lengths), fixed=fixed + leaf.fixed)
+    else:
+        yield _Leaf(name, plain(array))
+
+
+def _shapeless(columns: list[str], wanted: Wanted) -> set[str]:
+    """Inner lists don't matter in a column that has a --shape, or that is not delivered."""
+
+    def named(entries: Iterable[str]) -> set[str]:
+        return set(Names(columns).resolve(entries, lenient=True))
+
+    left_out = named(wanted.drop) | (set(columns) - named(wanted.select or columns))
+    return named(wanted.shapes) | (left_out - named(wanted.needed))
+
+
+def _as_one_list(leaf: _Leaf) -> _Leaf:
+    if len(leaf.lengths) < 2:
+        return leaf
+    return _Leaf(leaf.name, leaf.values, (np.diff(_offsets(leaf)),), (None,))
+
+
+def _inner_levels(leaf: _Leaf) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each inner axis: the length of each list on it, and the row that holds that list."""
+    rows = np.arange(len(leaf.lengths[0])) if leaf.lengths else np.arange(0)
+    for outer, inner in zip(leaf.lengths[:-1], leaf.lengths[1:], strict=True):
+        rows = np.repeat(rows, outer)
+        yield inner, rows
+
+
+def _ragged(leaf: _Leaf) -> np.ndarray:
+    ragged = np.zeros(len(leaf.lengths[0] if leaf.lengths else leaf.values), bool)
+    for lengths, rows in _inner_levels(leaf):
+        ragged[rows[lengths == 0]] = True
+        ragged[rows[1:][(lengths[1:] != lengths[:-1]) & (rows[1:] == rows[:-1])]] = True
+    return ragged
+
+
+def _offsets(leaf: _Leaf) -> np.ndarray:
+    """Where each row starts among the innermost values."""
+    offsets = np.arange(len(leaf.lengths[0]) + 1)
+    for lengths in leaf.lengths:
+        offsets = np.concatenate([[0], np.cumsum(lengths)])[offsets]
+    return offsets
+
+
+def _column(leaf: _Leaf, good: np.ndarray, path: str) -> tuple[pa.Array, Shape]:
+    if not leaf.lengths:
+        return leaf.values, ()
+    shape = list(leaf.fixed)
+    for axis, (lengths, rows) in enumerate(_inner_levels(leaf), 1):
+        widths = pc.unique(lengths[good[rows]]).to_pylist()
+        if len(widths) > 1:
+            raise BuildError(
+                f'{path}, column "{leaf.name}": some rows have inner lists of {widths[0]} values '
+                f"and others of {widths[1]}.\n{_remedy(leaf.name)}"
+            )
+        if not widths:  # these rows say nothing of the shape, so they must not claim one
+            return pa.nulls(len(good)), ()
+        shape[axis] = widths[0]
+    offsets = _offsets(leaf)
+    absent = pa.array(np.diff(offsets) == 0) if shape[0] else None
+    return pa.LargeListArray.from_arrays(offsets, leaf.values, mask=absent), tuple(shape)
+
+
+def _remedy(name: str) -> str:
+    return f"Store the values flat with --shape {name}=-1, or leave them out with --drop {name}."

@@ -1,0 +1,161 @@
+"""NumPy's .npy files. Only the header's literal and raw values are read, so nothing unpickles."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from readers.errors import BuildError
+from readers.formats import Format, Parsed, Part, Stretch
+from readers.formats.nested import plain
+from readers.options import ReadOptions
+from tfrecord_io.schema import Shape
+
+_ZIP = b"PK\x03\x04"
+
+
+@dataclass(frozen=True)
+class _Header:
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype
+    size: int  # the values start here
+
+    @property
+    def row_values(self) -> int:
+        return math.prod(self.shape[1:])
+
+
+def divide(part: Part, options: ReadOptions) -> Iterator[Stretch]:
+    """Stretches of rows."""
+    with part.open() as file:
+        header = _read_header(file, part.path)
+    rows, row_size = header.shape[0], header.row_values * header.dtype.itemsize
+    step = max(options.chunk_size // row_size, 1)
+    for start in range(0, rows, step):
+        stop = min(start + step, rows)
+        yield Stretch(start, stop, (stop - start) * row_size)
+
+
+def parse(part: Part, options: ReadOptions) -> Parsed:
+    with part.open() as file:
+        header = _read_header(file, part.path)
+        array = _read_rows(file, header, part.start, part.stop or header.shape[0])
+    if options.pair_array:
+        return _pairs(array[None] if options.per_file else array, header, part.path)
+    if array.dtype.names:
+        return _columns({name: array[name] for name in array.dtype.names})
+    if options.per_file:
+        steps = array.reshape(-1, 1) if array.ndim == 1 else array  # [time, channels, ...]
+        channels = _names(options, steps.shape[1], part.path) if steps.ndim == 2 else ()
+        return _columns({"sequence": steps[None]}, varying=True, channels=channels)
+    if array.ndim > 2:
+        return _columns({"tensor": array})
+    table = array.reshape(len(array), -1)
+    return _columns(dict(zip(_names(options, table.shape[1], part.path), table.T, strict=True)))
+
+
+def _pairs(array: np.ndarray, header: _Header, path: str) -> Parsed:
+    if array.ndim < 3 or array.shape[1] != 2 or array.dtype.names:
+        raise BuildError(
+            f"{path} has shape {header.shape}, and --pair-array needs (n, 2, length), or with "
+            "--per-file (2, length). Save it in that shape, or leave the flag out."
+        )
+    return _columns({"source": array[:, 0], "target": array[:, 1]}, varying=True)
+
+
+def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
+    names = options.dialect.column_names
+    if names and len(names) != count:
+        raise BuildError(f"{path} has {count} columns, and --column-names gives {len(names)}.")
+    return names or tuple(f"c{index}" for index in range(count))
+
+
+def _columns(
+    arrays: dict[str, np.ndarray], varying: bool = False, channels: tuple[str, ...] = ()
+) -> Parsed:
+    """Each array's first axis is the row. With `varying`, other files may differ in the second."""
+    columns = {}
+    shapes: dict[str, Shape] = {}
+    for name, array in arrays.items():
+        columns[name] = _arrow(array.ravel())
+        if array.ndim > 1:
+            offsets = np.arange(len(array) + 1) * array[0].size
+            columns[name] = pa.LargeListArray.from_arrays(offsets, columns[name])
+            shapes[name] = (None if varying else array.shape[1], *array.shape[2:])
+    named = {"sequence": channels} if channels else {}
+    return Parsed(pa.table(columns), shapes=shapes, channels=named)
+
+
+def _arrow(values: np.ndarray) -> pa.Array:
+    if values.dtype.kind in "SU":
+        return pa.array(values.astype(object))  # Arrow would cut each at its first zero byte
+    if values.dtype.kind == "M":
+        texts = np.datetime_as_string(values)
+        return pa.array(texts, mask=np.isnat(values))
+    if values.dtype.kind == "m":
+        return pa.array(values / np.timedelta64(1, "s"))
+    return plain(pa.array(values.astype(values.dtype.newbyteorder("="), copy=False)))
+
+
+def _read_header(file: BinaryIO, path: str) -> _Header:
+    if file.read(len(_ZIP)) == _ZIP:
+        raise BuildError(f"{path} is an .npz archive. Unzip it, and give the .npy files inside.")
+    file.seek(0)
+    formats = np.lib.format
+    try:
+        major, _ = formats.read_magic(file)
+        read = formats.read_array_header_1_0 if major == 1 else formats.read_array_header_2_0
+        shape, fortran_order, dtype = read(file)
+    except (ValueError, TokenError) as error:
+        raise BuildError(
+            f"{path} is not a .npy file ({error}). Save it with numpy.save, or give its --format."
+        ) from None
+    if major == 3 and dtype.names:  # the same layout as version 2, but its names are UTF-8
+        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+    header = _Header(shape, fortran_order, dtype, file.tell())
+    _check(header, file.seek(0, io.SEEK_END), path)
+    return header
+
+
+def _check(header: _Header, file_size: int, path: str) -> None:
+    dtype = header.dtype
+    if dtype.hasobject:
+        raise BuildError(
+            f"{path} holds pickled Python objects, which are never loaded. Save an array of "
+            "numbers; for sequences of different lengths, a file each, read with --per-file."
+        )
+    for kind in [dtype[name].base for name in dtype.names] if dtype.names else [dtype]:
+        if kind.kind not in "biufSUMm" or (kind.kind == "f" and kind.itemsize > 8):
+            raise BuildError(f"{path} holds {kind}, which can't be stored. Save it as floats.")
+    if min(header.shape, default=0) <= 0 or not dtype.itemsize:
+        raise BuildError(f"{path} has no rows: its shape is {header.shape}. Remove it.")
+    expected = header.size + math.prod(header.shape) * dtype.itemsize
+    if file_size != expected:
+        fault = "is cut short" if file_size < expected else "holds more than one array"
+        raise BuildError(
+            f"{path} {fault}: it has {file_size:,} bytes, and its shape {header.shape} takes "
+            f"{expected:,}. Save it again, with one numpy.save to a file."
+        )
+
+
+def _read_rows(file: BinaryIO, header: _Header, start: int, stop: int) -> np.ndarray:
+    def read(first: int, count: int) -> bytes:
+        file.seek(header.size + first * header.dtype.itemsize)
+        return file.read(count * header.dtype.itemsize)
+
+    rows, count, width = header.shape[0], stop - start, header.row_values
+    if header.fortran_order and count < rows:  # each column lies apart
+        data = b"".join(read(column * rows + start, count) for column in range(width))
+    else:
+        data = read(start * width, count * width)
+    values = np.frombuffer(data, header.dtype)
+    return values.reshape((count, *header.shape[1:]), order="F" if header.fortran_order else "C")
+
+
+FORMAT = Format(parse, divide=divide, samples=lambda options: options.per_file, unit="row")

@@ -1,0 +1,113 @@
+"""The .ts format of the UEA and UCR archives: `@` headers, then a sample on each line.
+
+A line such as `1,2,3:4,5,6:walk` has two channels of three steps, and then its label.
+"""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.cells import parse_lists
+from readers.errors import BuildError
+from readers.formats import Fault, Format, Parsed, Part
+from readers.options import ReadOptions
+from readers.text import split_lines
+
+_NO_SAMPLE = r"^([#%@]|$)"
+
+
+@dataclass(frozen=True)
+class _Header:
+    channels: int
+    last_column: str | None  # "label", "target", or None where lines hold only channels
+
+
+def parse(part: Part, options: ReadOptions) -> Parsed:
+    header = _read_header(part)
+    lines = pc.ascii_trim_whitespace(split_lines(part.text))
+    rows = np.flatnonzero(pc.invert(pc.match_substring_regex(lines, _NO_SAMPLE)))
+    fields = pc.split_pattern(lines.take(rows), ":")
+    faults: list[Fault] = []
+
+    def reject(bad: np.ndarray, reason: str, problem: str) -> None:
+        faults.extend(Fault(row + 1, reason, problem, lines[row].as_py()) for row in rows[bad])
+
+    width = header.channels + bool(header.last_column)
+    fits = pc.list_value_length(fields).to_numpy() == width
+    wanted = f"{header.channels} channels" + f" and a {header.last_column}" * (
+        width > header.channels
+    )
+    reject(~fits, "wrong number of channels", f"It should have {wanted}, parted by colons.")
+    rows, fields = rows[fits], fields.filter(fits)
+
+    series, bad_cells = _series(pc.list_slice(fields, 0, header.channels).flatten())
+    unreadable = np.isin(np.arange(len(rows)), bad_cells // header.channels)
+    lengths = pc.list_value_length(series).to_numpy().reshape(-1, header.channels)
+    uneven = ~unreadable & ((lengths != lengths[:, :1]).any(axis=1) | (lengths[:, 0] == 0))
+    reject(unreadable, "not a number", "One of its values is not a number. Write a gap as ?.")
+    reject(uneven, "uneven channels", "Its channels are empty or differ in length. Pad with ?.")
+    good = ~unreadable & ~uneven
+
+    series = series.filter(np.repeat(good, header.channels))
+    columns = {"sequence": _time_major(series, lengths[good, 0], header.channels)}
+    if header.last_column:
+        last = pc.ascii_trim_whitespace(pc.list_element(fields.filter(good), header.channels))
+        columns[header.last_column] = pc.if_else(pc.equal(last, "?"), None, last)
+    return Parsed(
+        pa.table(columns),
+        lines=rows[good] + 1,
+        count=len(lines),
+        faults=sorted(faults, key=lambda fault: fault.line or 0),
+        shapes={"sequence": (None, header.channels)},
+        channels={"sequence": tuple(f"c{index}" for index in range(header.channels))},
+        cells=frozenset(columns) - {"sequence"},
+    )
+
+
+def _series(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Each cell's numbers, and which cells have something else."""
+    decimal = pc.any(pc.match_substring_regex(cells, r"[^-+\d,?\s]|\d{19}")).as_py()
+    cells = pc.replace_substring(cells, "?", "nan")
+    return parse_lists(cells, "float64" if decimal else "int64")
+
+
+def _time_major(series: pa.Array, steps: np.ndarray, channels: int) -> pa.Array:
+    """Turns each sample from [channels, time] to [time, channels]."""
+    firsts = np.concatenate([[0], np.cumsum(steps)])  # in steps
+    sample_start, length = np.repeat(firsts[:-1], steps), np.repeat(steps, steps)
+    in_channel_0 = np.arange(firsts[-1]) + sample_start * (channels - 1)
+    places = in_channel_0[:, None] + length[:, None] * np.arange(channels)  # [step, channel]
+    return pa.LargeListArray.from_arrays(firsts * channels, series.flatten().take(places.ravel()))
+
+
+def _read_header(part: Part) -> _Header:
+    tags, first_sample = {}, ""
+    with io.TextIOWrapper(part.open(), "utf-8-sig", errors="replace") as file:
+        for line in map(str.strip, file):
+            if line.startswith("@"):
+                name, value, *_ = *line.lower().split(), ""
+                tags[name] = value
+            elif line and line[0] not in "#%":
+                first_sample = line
+                break
+    if "@data" not in tags:
+        raise BuildError(
+            f"{part.path} has no @data line above its samples, so it is not a .ts file of time "
+            "series. Give its --format."
+        )
+    if tags.get("@timestamps") == "true":
+        raise BuildError(
+            f"{part.path} has @timeStamps true, which is not supported. Save it as a table with "
+            "a row for each step, and read that with --sequence-id and --order-by."
+        )
+    last = "label" if tags.get("@classlabel") == "true" else None
+    last = "target" if tags.get("@targetlabel") == "true" else last
+    declared = tags.get("@dimensions") or tags.get("@dimension", "")
+    channels = int(declared) if declared.isdecimal() else first_sample.count(":") + (not last)
+    return _Header(max(channels, 1), last)
+
+
+FORMAT = Format(parse, text=True, samples=lambda options: True)

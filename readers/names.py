@@ -1,0 +1,77 @@
+"""Finds the columns that a user's names and `a..b` ranges mean."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from readers.errors import BuildError
+
+T = TypeVar("T")
+
+_LISTED = 30  # columns that a message names
+
+
+class Names:
+    """A table's column names, in order."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = tuple(names)
+        self._places = {name: place for place, name in enumerate(names)}
+        self._folded: dict[str, list[str]] = {}
+        for name in names:
+            self._folded.setdefault(_fold(name), []).append(name)
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or else the only one that differs by case and outer spaces."""
+        if name in self._places:
+            return name
+        alike = self._folded.get(_fold(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def resolve(self, entries: Iterable[str], lenient: bool = False) -> tuple[str, ...]:
+        """Each column once, in the order asked for. `lenient` passes over what matches none."""
+        found: list[str] = []
+        for entry in entries:
+            try:
+                found += self._expand(entry)
+            except BuildError:
+                if not lenient:
+                    raise
+        return tuple(dict.fromkeys(found))
+
+    def spread(self, values: Mapping[str, T], lenient: bool = False) -> dict[str, T]:
+        """The same values by real column name. A later entry overrides an earlier one."""
+        pairs = values.items()
+        return {name: value for key, value in pairs for name in self.resolve([key], lenient)}
+
+    def _expand(self, entry: str) -> Sequence[str]:
+        if self.find(entry) is not None or ".." not in entry:
+            return [self._one(entry)]
+        first, _, last = entry.partition("..")
+        start, stop = self._places[self._one(first)], self._places[self._one(last)]
+        if start > stop:
+            raise BuildError(f'The range {entry} is empty: "{last}" comes before "{first}".')
+        return self._names[start : stop + 1]
+
+    def _one(self, name: str) -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        close = difflib.get_close_matches(_fold(name), self._folded, n=1)
+        nearest = " or ".join(f'"{one}"' for one in self._folded[close[0]]) if close else ""
+        hint = f" Did you mean {nearest}?" if nearest else ""
+        raise BuildError(
+            f'There is no column "{name}".{hint}\nThe columns are {listed(self._names)}.'
+            + (_UNNAMED if self._names[:2] in (("c0",), ("c0", "c1")) else "")
+        )
+
+
+_UNNAMED = " If the first row holds their names, use --header."
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(f'"{name}"' for name in names[:_LISTED]) + more
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()

@@ -1,0 +1,94 @@
+"""The files that a path, a folder or a glob with `{fields}` stands for."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from readers.errors import BuildError, UsageError
+from readers.storage import FileStatus, Storage
+
+Fields = tuple[tuple[str, str], ...]  # (name, text) for each field of a pattern
+
+_WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{}/]*,[^{}/]*\})")
+# What systems leave beside people's files.
+_LITTER = re.compile(r"/(__MACOSX/|(Thumbs\.db|desktop\.ini|_SUCCESS)$)")
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Files in order of their paths, with the text that each field matched."""
+
+    files: list[tuple[FileStatus, Fields]]
+    folder: str | None = None  # set where the pattern is just a folder; ends in a slash
+
+
+def expand(pattern: str, storage: Storage) -> Matches:
+    """At least one file. A path that exists is taken as it is, whatever characters it has."""
+    pattern = os.path.expanduser(pattern)
+    if found := storage.status(pattern):
+        return Matches([(found, ())])
+    try:
+        root, glob = _split(pattern, storage)
+        if not glob:
+            matches = Matches(_matching(root, "**", storage), root)
+        else:  # a glob that matches only folders stands for the files in them
+            files = _matching(root, glob, storage) or _matching(root, f"{glob}/**", storage)
+            matches = Matches(files)
+    except OSError as error:
+        raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
+    if not matches.files:
+        problem = "matches no file" if glob else "is neither a file nor a folder with files in it"
+        raise BuildError(f"{pattern} {problem}.\nCheck the path. Hidden files are passed over.")
+    return matches
+
+
+def _split(pattern: str, storage: Storage) -> tuple[str, str]:
+    """The folder that the pattern starts in, with its slash, and the rest."""
+    root, segments = "", pattern.rstrip("/").split("/")
+    for index, segment in enumerate(segments):
+        # `run [2]` is a common name for a folder. One with a star in it is not worth a look.
+        if _WILDCARD.search(segment) and ("*" in segment or not any(storage.walk(root + segment))):
+            return root, "/".join(segments[index:])
+        root += f"{segment}/"
+    return root, ""
+
+
+def _matching(root: str, glob: str, storage: Storage) -> list[tuple[FileStatus, Fields]]:
+    expression = _compile(glob)
+    depth = None if "**" in glob else glob.count("/") + 1
+    wants_hidden = "/." in f"/{glob}"
+    files = []
+    for status in storage.walk(root.rstrip("/") or root, depth):
+        below = f"/{status.path[len(root) :].lstrip('/')}"
+        match = expression.fullmatch(below, 1)
+        if match and (wants_hidden or "/." not in below) and not _LITTER.search(below):
+            files.append((status, tuple(match.groupdict().items())))
+    return sorted(files, key=lambda file: file[0].path)
+
+
+def _compile(glob: str) -> re.Pattern[str]:
+    seen: set[str] = set()
+    pieces = _WILDCARD.split(glob)  # literal text and wildcards, in turn
+    translated = [
+        _translate(piece, seen) if index % 2 else re.escape(piece)
+        for index, piece in enumerate(pieces)
+    ]
+    try:
+        return re.compile("".join(translated), re.DOTALL)
+    except re.error as error:
+        raise UsageError(f"{glob} is not a valid pattern: {error.msg}.") from None
+
+
+def _translate(wildcard: str, seen: set[str]) -> str:
+    inner = wildcard[1:-1]
+    if wildcard[0] == "[":
+        negation = "^/" if inner[0] == "!" else ""
+        return f"[{negation}{'-'.join(map(re.escape, inner.removeprefix('!').split('-')))}]"
+    if wildcard[0] != "{":
+        return {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}[wildcard]
+    if "," in inner:
+        return f"(?:{'|'.join(map(re.escape, inner.split(',')))})"
+    if inner in seen:
+        return f"(?P={inner})"
+    seen.add(inner)
+    return f"(?P<{inner}>[^/]*?)"

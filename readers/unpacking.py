@@ -1,0 +1,101 @@
+"""A file's bytes, unpacked and in UTF-8. Whatever goes wrong is a BuildError that names it."""
+
+import codecs
+import io
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import BinaryIO
+
+import pyarrow as pa
+from isal import igzip, isal_zlib
+
+from readers.errors import BuildError
+from readers.storage import FileStatus, Storage
+
+_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
+_BLOCK = 4 << 20  # large enough that Python's share of a copy is nothing
+_DAMAGE = (OSError, EOFError, UnicodeError, isal_zlib.error, pa.ArrowException)
+
+
+def compression_of(path: str) -> str | None:
+    return _COMPRESSIONS.get(path.rpartition(".")[2].lower())
+
+
+def is_plain(path: str, encoding: str | None) -> bool:
+    """Whether the file can be read where it lies. Binary files have no encoding."""
+    return compression_of(path) is None and not _needs_decoding(encoding)
+
+
+def read_whole(status: FileStatus, encoding: str | None, storage: Storage) -> bytes:
+    if not is_plain(status.path, encoding):
+        return b"".join(blocks(status, encoding, storage))
+    with reading(status, storage) as file:
+        return file.read()
+
+
+def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Generator[bytes]:
+    """The file from start to end, a few megabytes at a time."""
+    with reading(status, storage) as file:
+        try:
+            stream = _unpacked(file, compression_of(status.path))
+            if _needs_decoding(encoding):
+                text = io.TextIOWrapper(stream, encoding, newline="")
+                yield from map(str.encode, iter(lambda: text.read(_BLOCK), ""))
+            else:
+                yield from iter(lambda: stream.read(_BLOCK), b"")
+        except _DAMAGE as error:
+            check_unchanged(status, storage)
+            raise _damaged(status.path, encoding, error) from None
+
+
+def spool(status: FileStatus, encoding: str | None, storage: Storage) -> FileStatus:
+    """A file with the same content that can be read at any offset: itself, or one in scratch."""
+    if is_plain(status.path, encoding):
+        return status
+    path, size = storage.scratch_path(), 0
+    with storage.create(path) as copy:
+        for block in blocks(status, encoding, storage):
+            copy.write(block)
+            size += len(block)
+    return FileStatus(path, size, status.modified)
+
+
+class InputChanged(BuildError):
+    """Never a reason to skip a file: what was read of the others may be stale too."""
+
+
+@contextmanager
+def reading(status: FileStatus, storage: Storage) -> Iterator[BinaryIO]:
+    """Opens an input, and checks afterwards that it is still the file that was listed."""
+    try:
+        with storage.open(status.path) as file:
+            yield file
+    except OSError as error:
+        check_unchanged(status, storage)
+        raise BuildError(f"{status.path} can't be read: {error.strerror or error}.") from None
+    check_unchanged(status, storage)
+
+
+def check_unchanged(status: FileStatus, storage: Storage) -> None:
+    if storage.status(status.path) != status:
+        raise InputChanged(
+            f"{status.path} changed during the build.\nBuild again once nothing writes to it."
+        )
+
+
+@cache
+def _needs_decoding(encoding: str | None) -> bool:
+    return encoding is not None and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
+
+
+def _unpacked(file: BinaryIO, compression: str | None) -> BinaryIO:
+    if compression == "gzip":  # ISA-L is about three times as fast as Arrow's zlib
+        return igzip.open(file, "rb")
+    return pa.CompressedInputStream(file, compression) if compression else file
+
+
+def _damaged(path: str, encoding: str | None, error: Exception) -> BuildError:
+    if isinstance(error, UnicodeError):
+        return BuildError(f"{path} is not {encoding} text.\nName its encoding with --encoding.")
+    return BuildError(f"{path} is damaged or cut short: {error}.\nCopy or download it again.")

@@ -1,0 +1,72 @@
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from readers.errors import BuildError
+from readers.formats import Part, parquet
+from readers.options import Input, ReadOptions
+from tests.readers.formats.reading import read
+
+NOON = datetime(2020, 3, 4, 12, 0, 0, 5, UTC)
+CASES = {
+    "small": (pa.array([200, None], pa.uint8()), [200, None]),
+    "half": (pa.array(np.array([1.5, np.nan], np.float16)), [1.5, None]),
+    "double": (pa.array([1700000001.5, np.nan]), [1700000001.5, None]),
+    "flag": (pa.array([True, False]), [1, 0]),
+    "category": (pa.array(["007", "b"]).dictionary_encode(), ["007", "b"]),
+    "blob": (pa.array([b"\xff\0", b"ab"], pa.binary(2)), [b"\xff\0", b"ab"]),
+    "money": (pa.array([Decimal("1.25"), None]), [1.25, None]),
+    "day": (pa.array([date(2020, 3, 4), None]), ["2020-03-04", None]),
+    "clock": (pa.array([time(7, 24), None], pa.time32("ms")), ["07:24:00.000", None]),
+    "at": (
+        pa.array([NOON, None], pa.timestamp("us", "Asia/Tokyo")),
+        ["2020-03-04 12:00:00.000005Z", None],
+    ),
+    "took": (pa.array([timedelta(seconds=1.5), None]), [1.5, None]),
+    "tokens": (pa.array([[1, 2], None]), [[1, 2], []]),
+    "vector": (pa.array([[1, 2], [3, 4]], pa.list_(pa.int8(), 2)), [[1, 2], [3, 4]]),
+    "steps": (pa.array([[], [[1, 2], [3, 4]]]), [[], [1, 2, 3, 4]]),
+    "image": (
+        pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(8).reshape(2, 2, 2)),
+        [[0, 1, 2, 3], [4, 5, 6, 7]],
+    ),
+}
+
+
+def test_reads_all_ordinary_types(tmp_path):
+    columns = {name: array for name, (array, _) in CASES.items()} | {
+        "place": pa.array([{"x": 1}, None]),
+        "counts": pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int64())),
+        "__index_level_0__": pa.array([5, 9]),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet", row_group_size=1)
+    found = read(tmp_path / "a.parquet")
+    assert found.values == {name: values for name, (_, values) in CASES.items()} | {
+        "place.x": [1, None],
+        "counts.key": [["a"], []],
+        "counts.value": [[1], []],
+    }
+    shapes = [found.columns[name].shape for name in ("tokens", "vector", "steps", "image")]
+    assert shapes == [(None,), (2,), (None, 2), (2, 2)]
+
+
+@pytest.mark.parametrize("row_group_size", [7, 1000])
+def test_a_large_file_is_read_in_bounded_parts_that_hold_every_row(tmp_path, row_group_size):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"n": range(1000)}), path, row_group_size=row_group_size)
+    options = ReadOptions((Input(str(path)),), chunk_size=100)
+    stretches = parquet.divide(Part(str(path), lambda: path.open("rb")), options)
+    assert max(stretch.stop - stretch.start for stretch in stretches) <= 100
+    found = read(path, chunk_sizes=[100, 1 << 20])
+    assert (found.values["n"], found.lines) == (list(range(1000)), list(range(1, 1001)))
+
+
+def test_a_file_cut_short_is_named(tmp_path):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "a.parquet")
+    (tmp_path / "a.parquet").write_bytes((tmp_path / "a.parquet").read_bytes()[:-5])
+    with pytest.raises(BuildError, match=r"a\.parquet can't be read as Parquet"):
+        read(tmp_path / "a.parquet")

@@ -1,0 +1,58 @@
+"""TFRecord framing, for a column of records at a time. The loader does not import this.
+
+A frame is the record's length (8 bytes), a checksum of the length (4), the record, and a checksum
+of the record (4), all little-endian.
+"""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+FRAME_OVERHEAD = 16
+
+
+def frame(records: pa.Array) -> pa.Array:
+    """Each record of a large_binary column in its frame."""
+    heads = by_size(_head, pc.binary_length(records).to_numpy())
+    return join(heads, records, fixed_width(_masked(checksums(records))))
+
+
+def checksums(records: pa.Array) -> np.ndarray:
+    """The CRC-32C of each record. `map` keeps the loop out of the interpreter."""
+    objects = records.to_numpy(zero_copy_only=False)
+    return np.fromiter(map(google_crc32c.value, objects), np.uint32, len(records))
+
+
+def join(*pieces: pa.Array) -> pa.Array:
+    """Each row's pieces, end to end."""
+    return pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
+
+
+def by_size(make: Callable[[int], bytes], sizes: np.ndarray) -> pa.Array:
+    """`make(size)` for each size, with one call for each distinct size."""
+    coded = pa.array(sizes).dictionary_encode()
+    made = pa.array(map(make, coded.dictionary.to_pylist()), pa.large_binary())
+    return made.take(coded.indices)
+
+
+def fixed_width(rows: np.ndarray) -> pa.Array:
+    """The bytes of each row of a contiguous array."""
+    width = rows.nbytes // max(len(rows), 1)
+    offsets = np.arange(len(rows) + 1, dtype=np.int64) * width
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows)]
+    return pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+
+
+def _masked(crcs: np.ndarray) -> np.ndarray:
+    return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
+
+
+@lru_cache(maxsize=1 << 14)
+def _head(size: int) -> bytes:
+    length = struct.pack("<Q", size)
+    return length + _masked(np.array([google_crc32c.value(length)], np.uint32)).tobytes()

@@ -1,0 +1,48 @@
+"""A digest of the examples in a folder of TFRecords, whatever their order. Stock TensorFlow only."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.baselines.columns import DECIMALS, INTEGERS, LABEL, TEXTS
+
+TABLE = (
+    dict.fromkeys(DECIMALS, "float32")
+    | dict.fromkeys((*INTEGERS, LABEL), "int64")
+    | dict.fromkeys(TEXTS, "string")
+)
+
+
+def digest(folder: Path, dtypes: Mapping[str, str]) -> tuple[int, int]:
+    """The number of examples, and the sum of a hash of each one's values and their places."""
+    paths = [str(path) for path in folder.rglob("*.tfrecord*")]
+    spec = {
+        name: tf.io.RaggedFeature(tf.as_dtype(dtype), row_splits_dtype=tf.int64)
+        for name, dtype in dtypes.items()
+    }
+    records = tf.data.TFRecordDataset(paths, "GZIP" if paths[0].endswith(".gz") else "")
+    count = total = 0
+    for batch in records.batch(8192).map(lambda r: tf.io.parse_example(r, spec)).prefetch(2):
+        hashes = np.zeros(1, np.uint64)
+        for name in sorted(batch):
+            hashes = _scrambled(hashes + _row_hashes(batch[name]))
+        count, total = count + len(hashes), (total + int(hashes.sum())) % 2**64
+    return count, total
+
+
+def _row_hashes(rows: tf.RaggedTensor) -> np.ndarray:
+    values, ends = rows.values, rows.row_splits.numpy()
+    if values.dtype == tf.string:
+        values = tf.strings.to_hash_bucket_fast(values, 2**62)
+    bits = values.numpy()
+    bits = (bits + 0).view(np.int32) if bits.dtype == np.float32 else bits  # -0.0 + 0 is 0.0
+    places = np.arange(len(bits)) - np.repeat(ends[:-1], np.diff(ends))
+    hashes = _scrambled((bits + (places << 40)).astype(np.uint64))
+    return np.diff(np.append(np.uint64(0), hashes.cumsum())[ends])
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    numbers = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return numbers ^ (numbers >> np.uint64(29))

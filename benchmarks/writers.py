@@ -1,0 +1,53 @@
+"""Contenders that write TFRecords as a process of their own."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from benchmarks.digest import digest
+from benchmarks.harness import Bench, Process, Trial, python
+
+Contender = Callable[[], Trial]
+
+_WITHOUT_IMPORTS = """
+import sys, time
+import beam_jobs.build, beam_jobs.pipeline.launch
+start = time.perf_counter()
+assert beam_jobs.build.main(sys.argv[1:]) == 0
+print(time.perf_counter() - start)
+"""
+
+
+def build(
+    bench: Bench, dtypes: Mapping[str, str], *flags: object, imports: bool = True
+) -> Contender:
+    """evenshard with these flags, and otherwise its defaults."""
+    start = ("-m", "beam_jobs.build") if imports else ("-c", _WITHOUT_IMPORTS, "--quiet")
+
+    def run() -> Trial:
+        output = bench.output()
+        return _trial(python(*start, *flags, "--output", output), output, dtypes, imports)
+
+    return run
+
+
+def baseline(
+    bench: Bench,
+    dtypes: Mapping[str, str],
+    script: str,
+    source: Path,
+    *more: str,
+    imports: bool = True,
+) -> Contender:
+    """A script of `benchmarks/baselines`. Unless `imports`, its last line gives its seconds."""
+
+    def run() -> Trial:
+        output = bench.output()
+        process = python("-m", f"benchmarks.baselines.{script}", source, output, *more)
+        return _trial(process, output, dtypes, imports)
+
+    return run
+
+
+def _trial(process: Process, output: Path, dtypes: Mapping[str, str], imports: bool) -> Trial:
+    seconds = process.seconds if imports else float(process.output.splitlines()[-1])
+    return Trial(seconds, *digest(output, dtypes), process.peak)

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -18,6 +19,7 @@ _MOST_BARS = 30  # past this, labels are drawn as a curve by rank
 _MOST_HISTOGRAMS = 6
 _BLUE, _GREY = "#2563a8", "#b9c0ca"
 _COLOURS = (_BLUE, "#e8912d", "#2f9e77", "#9467bd", "#c44e52", "#8c6d4f")
+_OUTLINED: dict[str, Any] = {"fill": True, "linewidth": 0.8}  # so that a tiny bar still shows
 _STYLE = {
     "text.parse_math": False,  # a label such as $x$ is not a formula
     "text.usetex": False,
@@ -68,7 +70,7 @@ def _labels(manifest: Manifest) -> Axes:
 
 def _label_curves(manifest: Manifest) -> Axes:
     classes = tables.commonest_first(manifest)
-    axes = _axes("Examples of each label", "labels, commonest first", height=3.2)
+    axes = _axes("Examples of each label, on a log scale", "labels, commonest first", height=3.2)
     for title, counts, colour in _label_series(manifest, classes):
         axes.plot(range(1, len(classes) + 1), counts, color=colour, label=title, linewidth=1.4)
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)  # shows a long tail, and zero too
@@ -88,7 +90,7 @@ def _label_series(manifest: Manifest, classes: list[str]) -> Iterator[tuple[str,
 def _lengths(name: str, lengths: Lengths) -> Axes:
     axes = _axes(f"Examples by length of {printable(name, 40)}", "length")
     # Lengths are whole numbers, so each bar is centred on those that it counts.
-    axes.stairs(lengths.counts, np.array(lengths.edges) - 0.5, fill=True, color=_BLUE)
+    axes.stairs(lengths.counts, np.array(lengths.edges) - 0.5, color=_BLUE, **_OUTLINED)
     marks = [
         axes.axvline(lengths.median, color=_COLOURS[1], label="median"),
         axes.axvline(lengths.p95, color=_COLOURS[1], label="95th percentile", linestyle=":"),
@@ -104,7 +106,7 @@ def _shards(manifest: Manifest) -> Axes:
             # One outline with a gap after each bar, as thousands of rectangles are slow to draw.
             edges = (first + np.arange(len(counts)))[:, None] + [-0.42, 0.42]
             heights = np.column_stack([counts, np.zeros(len(counts))]).ravel()[:-1]
-            axes.stairs(heights, edges.ravel(), fill=True, color=colour, label=name)
+            axes.stairs(heights, edges.ravel(), color=colour, label=name, **_OUTLINED)
             first += len(counts)
     _legend(axes, list(axes.patches))
     return axes
@@ -113,8 +115,9 @@ def _shards(manifest: Manifest) -> Axes:
 def _rejects(counts: dict[str, int]) -> Axes:
     reasons = sorted(counts, key=counts.__getitem__)
     axes = _axes("Rejects by reason", "rows or files", height=1.0 + 0.28 * len(reasons))
-    axes.barh(range(len(reasons)), [counts[reason] for reason in reasons], color=_COLOURS[4])
+    axes.barh(range(len(reasons)), [counts[reason] for reason in reasons], 0.6, color=_COLOURS[4])
     axes.set_yticks(range(len(reasons)), [printable(reason, 36) for reason in reasons])
+    axes.set_ylim(-0.5, len(reasons) - 0.5)
     return axes
 
 

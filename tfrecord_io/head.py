@@ -13,11 +13,11 @@ _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 
 
 def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
-    """A table for each example, with class names in place of their indices."""
+    """A table for each example, with class names and tokens beside their indices."""
     batches = tfrecord_io.load(
         path, split, supervised=False, shuffle=False, pad_to=None, batch_size=1
     )
-    label = manifest.label
+    label, vocabularies = manifest.label, tfrecord_io.info(path).vocabularies
     for number, batch in enumerate(batches.take(count), 1):
         rows = []
         for name, feature in manifest.features.items():
@@ -27,6 +27,9 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
             else:
                 shown = _show(values)
             rows.append([name, str(list(values.shape)) if feature.shape else "", shown])
+            if name in vocabularies:
+                tokens = [vocabularies[name][index].encode() for index in values.flat]
+                rows.append(["", "", _show(np.array(tokens, object).reshape(values.shape))])
         yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
 
 

@@ -24,11 +24,12 @@ section { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%
           gap: 12px 32px; background: white; border: 1px solid #dfe3e9; border-radius: 8px;
           margin-top: 12px; padding: 14px 18px; }
 svg { display: block; width: 100%; height: auto; }
-.rows { max-height: 440px; overflow: auto; }
+.rows { max-height: 426px; overflow: auto; } /* ends mid-row, to show that it scrolls */
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th { position: sticky; top: 0; background: white; color: #566170; font-weight: 600; }
 th, td { text-align: left; padding: 3px 8px; border-bottom: 1px solid #edf0f4; }
 td { white-space: pre-wrap; overflow-wrap: anywhere; }
+td:not(.number) { min-width: 5em; }
 .number { text-align: right; }
 td.number { white-space: nowrap; }
 </style>

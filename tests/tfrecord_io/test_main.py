@@ -106,6 +106,30 @@ def test_head_decodes_examples_and_names_their_classes(tmp_path, run):
     )
 
 
+def test_head_spells_out_the_ids_of_a_vocabulary(tmp_path, run):
+    transform = {"path": "transform", "vocabularies": {"text": "text.json"}}
+    features, rows = {"text": feature("int64", [None])}, [{"text": [5, 1, 4]}]
+    write_dataset(tmp_path, features, {"train": rows}, transform=transform)
+    (tmp_path / "text.json").write_text(json.dumps(["", "?", "<", ">", "cat", "the"]))
+    assert run("head", tmp_path)[1] == "train, example 1 text [3] [5, 1, 4] ['the', '?', 'cat']"
+
+
+@pytest.mark.parametrize("command", ["inspect", "head", "verify"])
+def test_a_manifest_cannot_point_outside_its_folder(tmp_path, run, command):
+    file = dataset(tmp_path / "out") / "manifest.json"
+    sound = file.read_text()
+    (tmp_path / "out/shards-0").rename(tmp_path / "moved")
+    for place in (
+        "../moved",
+        "shards-0/../../moved",
+        tmp_path / "moved",
+        f"file://{tmp_path}/moved",
+    ):
+        file.write_text(sound.replace("shards-0", str(place)))
+        status, out, err = run(command, file.parent)
+        assert (status, out, "points outside its folder" in err) == (1, "", True)
+
+
 def test_mistakes_get_a_message_and_a_status(tmp_path, run):
     status, _, err = run("inspect", tmp_path)
     assert (status, "manifest.json is missing" in err) == (1, True)

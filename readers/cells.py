@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers.text import buffers
+
 #: What `raw:T` may name, and the type that holds it once unpacked.
 RAW_TYPES = {
     **dict.fromkeys(("int8", "int16", "int32", "int64"), "int64"),
@@ -40,7 +42,7 @@ def parse_lists(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
     cells = _filled(cells, pa.large_string())
     if dtype == "string":
         return _parse_strings(cells)
-    offsets = _buffers(cells)[0]
+    offsets = buffers(cells)[0]
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)[1:])
     bounds = [0, *np.unique(cuts).tolist(), len(cells)]
     blocks = [_parse_numbers(cells[start:stop], dtype) for start, stop in pairwise(bounds)]
@@ -51,10 +53,10 @@ def parse_lists(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
 def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
     """Little-endian values of a type in RAW_TYPES. A cell that ends inside a value is bad."""
     cells, packed = _filled(cells, pa.large_binary()), np.dtype(dtype).newbyteorder("<")
-    lengths, extra = np.divmod(np.diff(_buffers(cells)[0]), packed.itemsize)
+    lengths, extra = np.divmod(np.diff(buffers(cells)[0]), packed.itemsize)
     bad = extra != 0
     lengths[bad] = 0
-    numbers = _buffers(cells.filter(~bad) if bad.any() else cells)[1].view(packed)
+    numbers = buffers(cells.filter(~bad) if bad.any() else cells)[1].view(packed)
     numbers = numbers.astype(RAW_TYPES[dtype])
     if dtype == "uint64":
         bad |= _rows_with(numbers < 0, lengths)
@@ -64,15 +66,6 @@ def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> Parsed:
 def _filled(cells: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     cells = cells.cast(kind).fill_null(pa.scalar("", kind))
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-
-
-def _buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets from zero, and the bytes that they index."""
-    if len(cells) == 0:
-        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
-    _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, cells.offset * 8)
-    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
 def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> Parsed:
@@ -92,7 +85,7 @@ def _rows_with(flagged: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _parse_numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """A block's values, how many each row has, and which rows are bad."""
     # Spaces around each cell keep its last token from running into the next cell's first.
-    bounds, text = _buffers(pc.binary_join_element_wise(_NOTHING, cells, _NOTHING, _SPACE))
+    bounds, text = buffers(pc.binary_join_element_wise(_NOTHING, cells, _NOTHING, _SPACE))
     inside = text > ord(" ")
     digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
     bad, commas = np.zeros(len(cells), bool), np.zeros(0, np.int64)
@@ -146,7 +139,7 @@ def _short_integers(text: np.ndarray, before: np.ndarray, sizes: np.ndarray) -> 
 def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
     """The numbers, with missing ones null, and which tokens are not numbers of that type."""
     # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
-    if not np.any(_buffers(tokens)[1] | 0x20 > ord("e")):
+    if not np.any(buffers(tokens)[1] | 0x20 > ord("e")):
         with suppress(pa.ArrowInvalid):
             values = tokens.cast(dtype)
             if np.isfinite(values.to_numpy()).all():

@@ -17,7 +17,7 @@ from readers.unpacking import spool
 _SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are counted
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Span:
     """A whole file, or a stretch of one.
 

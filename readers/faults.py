@@ -8,6 +8,7 @@ import pyarrow as pa
 from readers.errors import BuildError
 from readers.formats import Fault, format_named
 from readers.listing import InputFile
+from readers.options import MAX_COLUMNS
 from readers.rows import REJECTS
 
 _UNREADABLE = "unreadable file"
@@ -20,6 +21,13 @@ EMPTY = Fault(None, "empty file", "the file has no rows of data.\nRemove it from
 def unreadable(error: BuildError) -> Fault:
     """A fault for an error whose message is already whole."""
     return Fault(None, _UNREADABLE, str(error), fatal=True)
+
+
+def too_many_columns(path: str) -> BuildError:
+    return BuildError(
+        f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.\n"
+        "Store long rows as a list, such as one cell read with --type COL=list:float32."
+    )
 
 
 def shown(cell: object) -> str:

@@ -15,7 +15,7 @@ _RUN_FILES = 2048  # tiny files cost by their number, so their bytes alone would
 _EXPANSION = 8  # about how much a compressed table grows when unpacked
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class InputFile:
     """One file, and what its place in the input says about it."""
 

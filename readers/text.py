@@ -8,6 +8,22 @@ LF, CR = 10, 13
 _BLOCK = 1 << 18  # a comparison's mask of this size stays in the processor's cache
 
 
+def byte_set(members: bytes) -> np.ndarray:
+    """A table to look bytes up in."""
+    table = np.zeros(256, bool)
+    table[list(members)] = True
+    return table
+
+
+def buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of large strings, from zero, and the bytes that they index."""
+    if len(cells) == 0:
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, cells.offset * 8)
+    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
 def positions(data: np.ndarray, byte: int) -> np.ndarray:
     """Where `byte` occurs in `data`."""
     found = [

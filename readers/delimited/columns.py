@@ -55,7 +55,11 @@ def _is_ordinary(values: pa.ChunkedArray) -> bool:
 def _read(
     data: np.ndarray, offsets: np.ndarray, head: Head, floats: set[str], dialect: Dialect
 ) -> pa.Table:
-    parsing = csv.ParseOptions(head.delimiter.decode(), '"' if dialect.quoting else False)
+    parsing = csv.ParseOptions(
+        delimiter=head.delimiter.decode(),
+        quote_char='"' if dialect.quoting else False,
+        newlines_in_values=dialect.quoting,
+    )
     converting = csv.ConvertOptions(
         column_types={n: pa.float64() if n in floats else pa.large_string() for n in head.names},
         null_values=["", *MISSING_WORDS, *dialect.na_values],
@@ -70,7 +74,9 @@ def _read(
         block = data[start:stop]
         if block[:3].tobytes() == BOM_UTF8:  # part of a cell here, but Arrow would drop it
             block = np.append(np.uint8(10), block)
-        reading = csv.ReadOptions(False, len(block) + 1, column_names=head.names)
+        reading = csv.ReadOptions(
+            use_threads=False, block_size=len(block) + 1, column_names=head.names
+        )
         try:
             tables.append(csv.read_csv(pa.py_buffer(block), reading, parsing, converting))
         except pa.ArrowInvalid as error:

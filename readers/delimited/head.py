@@ -15,7 +15,7 @@ from readers.delimited.sample import (
     usual_width,
 )
 from readers.errors import BuildError
-from readers.faults import shown
+from readers.faults import shown, too_many_columns
 from readers.numbers import MISSING_WORDS
 from readers.options import MAX_COLUMNS, Dialect, ReadOptions
 from readers.text import count_breaks
@@ -100,10 +100,7 @@ class _Top:
         self._width = usual_width(rows[1:] if _differ_by_separators(rows) else rows)
         self._first = rows[0]
         if max(self._width, len(self._first.cells)) > MAX_COLUMNS:
-            raise BuildError(
-                f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.\n"
-                "Store long rows as .npy, or as one cell read with --type COL=list:float32."
-            )
+            raise too_many_columns(path)
         usual = [row for row in rows if len(row.cells) == self._width]
         self.row = rows[0] if _differ_by_separators(rows) else usual[0]
         self._cells = (*self.row.cells, *[""] * self._width)[: self._width]

@@ -44,7 +44,9 @@ def _bodies(parts: Numbered, options: ReadOptions, outcome: Outcome) -> Iterator
     model = _first_head(parts[0][1], hints) if parts else None
     for place, part in parts:
         whole = part.start == 0 and part.stop is None
-        start = model and model.body_of(part.text if whole else opening(part.open, dialect), dialect)
+        start = model and model.body_of(
+            part.text if whole else opening(part.open, dialect), dialect
+        )
         try:
             if model and start is not None:
                 head = model

@@ -10,16 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from readers.options import ReadOptions
-from readers.text import line_offsets, positions
+from readers.text import byte_set, line_offsets, positions
 
 QUOTE = ord('"')
-
-
-def byte_set(members: bytes) -> np.ndarray:
-    """A table to look bytes up in."""
-    table = np.zeros(256, bool)
-    table[list(members)] = True
-    return table
 
 
 @dataclass(frozen=True)

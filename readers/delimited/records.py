@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.delimited.quotes import NO_QUOTES, QUOTE, Quotes, Syntax, byte_set, find_quotes, skip
+from readers.delimited.quotes import NO_QUOTES, QUOTE, Quotes, Syntax, find_quotes, skip
 from readers.options import Dialect
-from readers.text import line_offsets, positions, slices
+from readers.text import byte_set, line_offsets, positions, slices
 
 _SPACE, _TAB = b" \t"
 _BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")

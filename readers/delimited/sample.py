@@ -49,7 +49,9 @@ def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> 
     while len(rows) < _ROWS and start < len(text):
         cells = []
         for found in cell.finditer(text, start):
-            value = found["bare"] if found["quoted"] is None else found["quoted"].replace(b'""', b'"')
+            value = (
+                found["bare"] if found["quoted"] is None else found["quoted"].replace(b'""', b'"')
+            )
             cells.append(value.strip().decode(errors="replace"))
             if found["end"] is not None:
                 break

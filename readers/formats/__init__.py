@@ -115,7 +115,8 @@ class Stretch:
 class Format:
     """How to read one kind of file."""
 
-    parse: Callable[[Part, ReadOptions], Parsed]
+    #: None for delimited text, whose parts are parsed together.
+    parse: Callable[[Part, ReadOptions], Parsed] | None
     #: One record to a line. The core decodes the file and cuts it at line breaks.
     text: bool = False
     #: Cuts a large binary file, given whole, into stretches of about `options.chunk_size` bytes.

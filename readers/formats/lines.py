@@ -1,0 +1,29 @@
+"""Plain text, an example to a line: `text`, or with an aligned file `source` and `target`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.chunks import unequal_lines
+from readers.formats import Format, Parsed, Part
+from readers.options import ReadOptions
+from readers.text import split_lines
+
+
+def parse(part: Part, options: ReadOptions) -> Parsed:
+    """Lines are kept as they are written. One that is blank, on both sides, is passed over."""
+    lines = split_lines(part.text)
+    columns = {"text": lines}
+    if part.aligned:
+        targets = split_lines(part.aligned.text)
+        if len(targets) != len(lines):
+            raise unequal_lines(part.path, len(lines), part.aligned.path, len(targets))
+        columns = {"source": lines, "target": targets}
+    filled = [pc.binary_length(side).to_numpy() > 0 for side in columns.values()]
+    spaces = [np.asarray(pc.ascii_is_space(side)) for side in columns.values()]
+    keep = (np.array(filled) & ~np.array(spaces)).any(axis=0)
+    table = pa.table(columns)
+    return Parsed(table if keep.all() else table.filter(keep), np.flatnonzero(keep) + 1, len(lines))
+
+
+FORMAT = Format(parse, text=True)

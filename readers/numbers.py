@@ -1,0 +1,150 @@
+"""Which cells of a column of text are numbers, and their values."""
+
+import re
+from contextlib import suppress
+from enum import IntEnum
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.options import Dialect
+from readers.text import buffers, byte_set
+
+#: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
+MISSING_WORDS = (
+    *("NA", "N/A", "na", "n/a", "#N/A", "<NA>", "NULL", "null", "Null", "None", "\\N"),
+    *("NaN", "nan", "NAN", "-nan"),
+)
+EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
+
+_MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
+_MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
+_GROUPED = r"\d{1,3}(?:[.,' \x{a0}\x{202f}]\d{3})+"
+_DRESSED = (
+    rf"^[-+(\x{{2212}}]?[$£€¥]? ?-?(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+    r"[ \x{a0}]?[%$£€]?\)?$"
+)
+_ZERO, _MINUS = b"0-"
+
+
+class Kind(IntEnum):
+    """What a cell holds."""
+
+    EMPTY = 0  # nothing, or one of --na-values
+    WORD = 1  # one of MISSING_WORDS
+    INTEGER = 2
+    CODE = 3  # digits that int64 would not give back: 007, or too many
+    DECIMAL = 4
+    DRESSED = 5  # a number to people only: 1,234.5 or $12 or 45%
+    TEXT = 6
+
+
+def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
+    """Whether these few cells are all numbers or missing, and one is surely no integer."""
+    present = set(cells) - {"", *MISSING_WORDS, *dialect.na_values}
+    number = re.compile(_number(dialect.decimal), re.ASCII)
+    return all(map(number.match, present)) and not all(c.lstrip("+-").isdigit() for c in present)
+
+
+def without_gaps(cells: pa.Array, dialect: Dialect) -> pa.Array:
+    """The cells, with null for those that are empty or among --na-values."""
+    gaps = np.diff(buffers(cells)[0]) == 0
+    if dialect.na_values:
+        gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.na_values, cells.type)))
+    return pc.if_else(gaps, None, cells) if gaps.any() else cells
+
+
+def plain_integers(cells: pa.Array) -> pa.Array | None:
+    """The int64s, if every cell is null or an integer as a program would write it."""
+    offsets, data = buffers(cells)
+    if len(data) == 0 or not (data[0] == _MINUS or _ZERO <= data[0] < _ZERO + 10):
+        return None
+    starts, sizes = offsets[:-1], np.diff(offsets)
+    negative = (data.take(starts, mode="clip") == _MINUS) & (sizes > 0)
+    if np.count_nonzero(data - _ZERO > 9) != np.count_nonzero(negative):
+        return None
+    if ((data.take(starts + negative, mode="clip") == _ZERO) & (sizes > 1)).any():
+        return None
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    return None
+
+
+def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's Kind, and the numbers among them as Arrow can cast them, null elsewhere.
+
+    `cells` are `without_gaps`.
+    """
+    offsets, data = buffers(cells)
+    kinds = np.full(len(cells), Kind.TEXT, np.uint8)
+    first = data.take(offsets[:-1], mode="clip") if len(data) else np.zeros(len(cells), np.uint8)
+    rows = np.flatnonzero((_MAY_START_NUMBER | _MAY_START_WORD).take(first))
+    numbers = pa.nulls(len(cells), pa.large_string())
+    if len(rows):  # most text is ruled out by its first byte
+        suspects = (cells if len(rows) == len(cells) else cells.take(rows)).fill_null("")
+        kinds[rows], spelled = _classify(suspects, dialect.decimal)
+        places = np.zeros(len(cells), np.int64)
+        places[rows] = np.arange(len(rows))
+        if (found := is_number(kinds)).any():
+            numbers = spelled.take(pa.array(places, mask=~found))
+    if cells.null_count:
+        kinds[np.asarray(cells.is_null())] = Kind.EMPTY
+    return kinds, numbers
+
+
+def is_number(kinds: np.ndarray) -> np.ndarray:
+    return (kinds >= Kind.INTEGER) & (kinds <= Kind.DECIMAL)
+
+
+def whole_numbers(numbers: pa.Array) -> pa.Array:
+    """The second result of `classify` as int64: `7`, `007` and `7.0`. Null for any other."""
+    digits = pc.replace_substring_regex(numbers, r"\.0*$", "")
+    exact = _fit_int64(digits)
+    floats = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    rounded = (np.abs(floats) < EXACT_INTEGERS) & (floats == np.floor(floats))  # as in 1.5e+03
+    others = pa.array(np.where(rounded, floats, 0).astype(np.int64), mask=~rounded)
+    return pc.coalesce(pc.if_else(exact, digits, None).cast(pa.int64()), others)
+
+
+def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
+    def matching(pattern: str, among: np.ndarray) -> np.ndarray:
+        found = among.copy()
+        if among.any():
+            some = cells if among.all() else cells.filter(among)
+            found[among] = np.asarray(pc.match_substring_regex(some, pattern))
+        return found
+
+    cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
+    word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
+    number = matching(_number(decimal), ~word)
+    kinds = np.where(word, Kind.WORD, np.where(number, Kind.DECIMAL, Kind.TEXT)).astype(np.uint8)
+    kinds[matching(_DRESSED, ~word & ~number)] = Kind.DRESSED
+    if not number.any():
+        return kinds, cells
+    spelled = pc.ascii_ltrim(cells, "+")
+    spelled = spelled if decimal == "." else pc.replace_substring(spelled, decimal, ".")
+    digits = matching(r"^[-+]?\d+$", number)
+    kinds[digits] = Kind.INTEGER
+    kinds[matching(r"^[-+]?0\d", digits)] = Kind.CODE
+    kinds[matching(r"^-0$", digits)] = Kind.DECIMAL  # only a float has this value
+    sizes = np.diff(buffers(cells)[0])
+    if len(long := np.flatnonzero(digits & (sizes > 18))):
+        kinds[long[~_fit_int64(spelled.take(long))]] = Kind.CODE
+    if len(vast := np.flatnonzero(matching(r"[eE]\+?\d{3}", number & ~digits))):  # a hash: 52e8412
+        kinds[vast[np.isinf(spelled.take(vast).cast(pa.float64()))]] = Kind.TEXT
+    return kinds, spelled
+
+
+def _fit_int64(texts: pa.Array) -> np.ndarray:
+    short = pc.match_substring_regex(texts, r"^-?\d{1,38}$")
+    wide = pc.if_else(short, texts, None).cast(pa.decimal128(38))
+    fits = pc.and_(pc.greater_equal(wide, -(2**63)), pc.less_equal(wide, 2**63 - 1))
+    return np.asarray(fits.fill_null(False))
+
+
+@cache
+def _number(decimal: str) -> str:
+    point = re.escape(decimal)
+    return rf"^[-+]?(?:(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"

@@ -1,0 +1,102 @@
+"""Parses a chunk into batches, by its format."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from readers.batches import Batch, Numbered, Outcome
+from readers.chunks import Chunk
+from readers.delimited.parse import parse_together
+from readers.errors import BuildError
+from readers.faults import order, too_many_columns, unreadable
+from readers.formats import Format, Parsed, Part, format_named
+from readers.options import MAX_COLUMNS, ReadOptions
+from readers.parts import Fetched, fetch
+from readers.storage import Storage
+from readers.unpacking import InputChanged, check_unchanged
+
+
+def parse_chunk(
+    chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
+) -> Outcome:
+    outcome, fetched = Outcome(), {}
+    for place, span in enumerate(chunk.spans):
+        try:
+            fetched[place] = fetch(span, as_text, options, storage)
+        except InputChanged:
+            raise
+        except BuildError as error:
+            outcome.faults.append((place, unreadable(error)))
+    parts = list(_readable(fetched, outcome))
+    name = chunk.spans[0].file.format
+    if name == "csv":
+        parse_together(parts, options, outcome)
+    else:
+        _parse_each(parts, format_named(name), options, outcome)
+    if chunk.spans[0].source:  # a format may have read it only now
+        check_unchanged(chunk.spans[0].file.status, storage)
+    outcome.faults.sort(key=order)
+    if options.per_file and outcome.faults:
+        _drop_spoiled_files(outcome)
+    return outcome
+
+
+def _drop_spoiled_files(outcome: Outcome) -> None:
+    """Leaves one fault for each file that has any, and none of its rows."""
+    outcome.faults = [next(some) for _, some in groupby(outcome.faults, lambda entry: entry[0])]
+    spoiled = [place for place, _ in outcome.faults]
+    batches = []
+    for batch in outcome.batches:
+        if (keep := ~np.isin(batch.parts, spoiled)).any():
+            table, parts, lines = batch.table.filter(keep), batch.parts[keep], batch.lines[keep]
+            batches.append(replace(batch, table=table, parts=parts, lines=lines))
+    outcome.batches = batches
+
+
+def _readable(fetched: dict[int, Fetched], outcome: Outcome) -> Iterator[tuple[int, Part]]:
+    for place, one in fetched.items():
+        outcome.start = one.start
+        outcome.size += one.stop - one.start
+        if one.fault:
+            outcome.faults.append((place, one.fault))
+        if one.part.text or not one.fault:
+            yield place, one.part
+
+
+def _parse_each(parts: Numbered, form: Format, options: ReadOptions, outcome: Outcome) -> None:
+    assert form.parse
+    results = []
+    for place, part in parts:
+        try:
+            parsed = form.parse(part, options)
+        except BuildError as error:
+            outcome.faults.append((place, unreadable(error)))
+            continue
+        outcome.faults += [(place, fault) for fault in parsed.faults]
+        outcome.lines = parsed.table.num_rows if parsed.count is None else parsed.count
+        if parsed.table.num_columns > MAX_COLUMNS:
+            outcome.faults.append((place, unreadable(too_many_columns(part.path))))
+        elif parsed.table.num_rows:
+            results.append((place, parsed))
+    for _, alike in groupby(results, lambda result: _kind(result[1])):
+        outcome.batches.append(_joined(list(alike)))
+
+
+def _kind(parsed: Parsed) -> tuple[object, ...]:
+    return parsed.table.schema, parsed.shapes, parsed.channels, parsed.cells
+
+
+def _joined(results: list[tuple[int, Parsed]]) -> Batch:
+    places, parsed = zip(*results, strict=True)
+    lines = [np.arange(1, len(one.table) + 1) if one.lines is None else one.lines for one in parsed]
+    return Batch(
+        pa.concat_tables(one.table for one in parsed),
+        np.repeat(places, [len(some) for some in lines]),
+        np.concatenate(lines).astype(np.int64),
+        parsed[0].cells,
+        parsed[0].shapes,
+        parsed[0].channels,
+    )

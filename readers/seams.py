@@ -1,0 +1,58 @@
+"""Puts surveys in order, and mends the seams where a cut fell inside a record."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from readers import faults
+from readers.errors import BuildError
+from readers.formats import Fault, format_named
+from readers.listing import InputFile
+from readers.options import ReadOptions
+from readers.storage import Storage
+from readers.surveys import Survey, survey
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A survey that is known to start where a record does."""
+
+    survey: Survey
+    above: int  # lines of its file before it
+    size: int  # bytes of the input that no other survey counts
+    empty: tuple[int, ...]  # the places of files that have no rows at all
+
+    def file(self, place: int) -> InputFile:
+        return self.survey.chunk.spans[place].file
+
+    def located(self, entry: tuple[int, Fault]) -> tuple[InputFile, Fault]:
+        return self.file(entry[0]), faults.moved(entry[1], self.above)
+
+
+def mend(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -> list[Placed]:
+    """Raises at the first fault that --on-error skip could not get past."""
+    in_order = sorted(surveys, key=lambda one: one.chunk.place)
+    placed: list[Placed] = []
+    for _, together in groupby(in_order, lambda one: one.chunk.place[0]):
+        run = list(_follow(together, options, storage))
+        if all(one.survey.silent for one in run):
+            run[0] = replace(run[0], empty=run[0].survey.silent)
+        placed += run
+    return placed
+
+
+def _follow(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -> Iterator[Placed]:
+    """The chunks of one file, or one chunk of whole files."""
+    end = above = 0
+    for found in surveys:
+        span = found.chunk.spans[0]
+        is_text = format_named(span.file.format).text
+        if is_text and span.source and not span.aligned and found.start != end:
+            spans = (replace(span, start=end, exact=True),)
+            found = survey(replace(found.chunk, spans=spans), options, storage)
+        size = found.size - found.unread if is_text or found.chunk.number == 0 else 0
+        placed = Placed(found, above, size, ())
+        if found.first_fatal and not options.per_file:
+            raise BuildError(faults.message(*placed.located(found.first_fatal), per_file=False))
+        yield placed
+        end, above = end + size, above + found.lines

@@ -1,0 +1,150 @@
+"""The first pass: parse a chunk, park its rows, and say in a few numbers what they hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from readers import faults, times
+from readers.batches import Batch
+from readers.chunks import Chunk
+from readers.evidence import Evidence, examine, normalized
+from readers.formats import Fault, format_named
+from readers.listing import InputFile
+from readers.names import Names
+from readers.numbers import plain_integers
+from readers.options import Dialect, ReadOptions, Wanted
+from readers.parsing import parse_chunk
+from readers.rows import FILE, LINE
+from readers.storage import Storage
+from tfrecord_io.schema import Shape
+
+_FORMS = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
+
+
+@dataclass(frozen=True)
+class Parked:
+    """A batch that waits in scratch. Its FILE column holds places in the chunk."""
+
+    path: str
+    places: tuple[int, ...]  # of the spans that it has rows of
+    evidence: dict[str, Evidence]  # for every column, in order
+    #: Columns that wait as this type of number, and so have lost their spelling or some digits.
+    forms: dict[str, str]
+    shapes: Mapping[str, Shape]
+    channels: Mapping[str, tuple[str, ...]]
+    positional: bool
+    spare: frozenset[str]
+    fields: dict[str, Evidence]  # of its files' paths
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one chunk holds. Lines are counted from the chunk's start."""
+
+    chunk: Chunk
+    batches: tuple[Parked, ...]
+    faults: str | None  # where they are parked
+    first_fault: tuple[int, Fault] | None
+    first_fatal: tuple[int, Fault] | None
+    notes: tuple[tuple[int, Fault], ...]
+    silent: tuple[int, ...]  # spans with neither a row nor a fault
+    start: int  # as in `Outcome`
+    size: int
+    unread: int
+    lines: int
+
+
+def survey(chunk: Chunk, options: ReadOptions, storage: Storage) -> Survey:
+    """Bad data raises nothing here, because the chunk may have started inside a quoted cell."""
+    outcome = parse_chunk(chunk, _surely_text(options.wanted), options, storage)
+    batches = tuple(_park(batch, chunk, options, storage) for batch in outcome.batches)
+    found = outcome.faults
+    heard = {place for place, _ in found}.union(*(batch.places for batch in batches))
+    notes = {note.reason: (place, note) for place, note in reversed(outcome.notes)}
+    return Survey(
+        chunk=chunk,
+        batches=batches,
+        faults=storage.park(faults.to_table(found)) if found else None,
+        first_fault=next(iter(found), None),
+        first_fatal=next((entry for entry in found if entry[1].fatal), None),
+        notes=tuple(notes.values()),
+        silent=tuple(place for place in range(len(chunk.spans)) if place not in heard),
+        start=outcome.start,
+        size=outcome.size,
+        unread=outcome.unread,
+        lines=outcome.lines,
+    )
+
+
+def field_values(files: list[InputFile], name: str) -> pa.Array:
+    """Each file's text for a field of its pattern."""
+    return pa.array([dict(file.fields).get(name) or None for file in files], pa.large_string())
+
+
+def _surely_text(wanted: Wanted) -> frozenset[str]:
+    """A hint, by exact name. Any other column that needs its text is parsed again."""
+    return frozenset(name for name, kind in wanted.types.items() if not kind.startswith("float"))
+
+
+def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) -> Parked:
+    def locate(row: int) -> tuple[InputFile, int]:
+        return chunk.spans[batch.parts[row]].file, int(batch.lines[row])
+
+    wanted, names = options.wanted, Names(batch.table.column_names)
+    is_spelled = format_named(chunk.spans[0].file.format).text
+    declared = names.spread(wanted.types, lenient=True)
+    ordered = names.resolve(wanted.ordered, lenient=True)
+    exact = {*ordered, *names.resolve(wanted.categorical, lenient=True)}
+    exact |= {name for name, kind in declared.items() if kind != "float32"}
+    unused = set(names.resolve(wanted.drop, lenient=True))
+    unused -= set(names.resolve((*wanted.needed, *wanted.required, *exact), lenient=True))
+    columns, evidence, forms = {FILE: batch.parts, LINE: batch.lines}, {}, {}
+    for name, column in zip(batch.table.column_names, batch.table.columns, strict=True):
+        if name in unused and name not in batch.spare:
+            evidence[name], forms[name] = Evidence(), "nothing"
+            continue
+        values = normalized(column, name)
+        is_text = pa.types.is_large_string(values.type)
+        if is_text and declared.get(name, "").startswith(("list:", "raw:")):
+            columns[name], evidence[name] = values, Evidence(texts=len(values))
+            continue
+        parked, found = examine(values, name in batch.cells, options.dialect, locate)
+        if is_text and name in declared and not declared[name].startswith("float"):
+            parked = parked if _FORMS.get(parked.type) == declared[name] else values
+        if name in ordered and pa.types.is_large_string(parked.type):
+            found = replace(found, times=times.evidence(parked))
+        if parked.type == pa.float64() and not found.wide and name not in exact:
+            parked = parked.cast(pa.float32())  # half the scratch
+        if parked.type != values.type or (found.numbers and not is_text and is_spelled):
+            forms[name] = _FORMS.get(parked.type, "list")
+        columns[name], evidence[name] = parked, found
+    places = tuple(np.unique(batch.parts).tolist())
+    return Parked(
+        path=storage.park(pa.table(columns)),
+        places=places,
+        evidence=evidence,
+        forms=forms,
+        shapes=batch.shapes,
+        channels=batch.channels,
+        positional=batch.positional,
+        spare=batch.spare,
+        fields=_examine_fields([chunk.spans[place].file for place in places], wanted),
+    )
+
+
+def _examine_fields(files: list[InputFile], wanted: Wanted) -> dict[str, Evidence]:
+    """A field is an integer or text, never a decimal: files 1.1 and 1.10 are two."""
+    names = [name for name, _ in files[0].fields]
+    ordered, evidence = Names(names).resolve(wanted.ordered, lenient=True), {}
+    for name in names:
+        cells = field_values(files, name)
+        _, found = examine(cells, True, Dialect(), lambda row: (files[row], None))
+        if plain_integers(cells) is None:
+            codes = found.numbers
+            found = replace(
+                found, integers=0, decimals=0, codes=codes, texts=found.texts + found.words
+            )
+        evidence[name] = replace(found, times=times.evidence(cells)) if name in ordered else found
+    return evidence

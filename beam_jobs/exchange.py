@@ -8,6 +8,7 @@ the block itself goes through the shuffle, since so many small reads would swamp
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -59,7 +60,7 @@ class Exchange:
         runs = arrays.run_bounds(keys).tolist()
         streams = {
             int(keys[start]): _stream(table.slice(start, end - start))
-            for start, end in zip(runs, runs[1:], strict=False)
+            for start, end in pairwise(runs)
         }
         if self.is_inline:
             return [Block(key, is_for_relay, data.to_pybytes()) for key, data in streams.items()]

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
-from apache_beam.portability.api.beam_provision_api_pb2 import ProvisionInfo
+from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
@@ -39,7 +39,7 @@ class Runner:
             return None
         # Beam's own DirectRunner would first download and start Prism. This is its fallback.
         encoded = JobServiceHandle.encode_pipeline_options(self.options.get_all_options())
-        info = fn_runner.ExtendedProvisionInfo(ProvisionInfo(pipeline_options=encoded))
+        info = fn_runner.ExtendedProvisionInfo(beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded))
         return fn_runner.FnApiRunner(provision_info=info)
 
 

@@ -1,4 +1,4 @@
-"""What the whole input holds once it is shaped and filtered: the last word on schema and classes."""
+"""What the whole input holds once it is shaped and filtered: the final schema and classes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A digest of the examples in a folder of TFRecords, whatever their order. Stock TensorFlow only."""
+"""A digest of the examples in a folder of TFRecords, in any order, by stock TensorFlow."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -19,11 +19,12 @@ ROOT = Path(__file__).parent.parent
 _MEASURE = """
 import json, os, sys, time
 start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
 peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print("\\n" + json.dumps([time.perf_counter() - start, peak]))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+_OFFLINE = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
 @dataclass(frozen=True)
@@ -127,13 +128,14 @@ class Bench:
         self.figures.append(Figure(work, against, value, target, at_most))
 
 
-def python(*arguments: object, interpreter: str = sys.executable) -> Process:
-    """Runs Python as a whole process, from the project's root."""
-    command = [sys.executable, "-S", "-c", _MEASURE, interpreter, *map(str, arguments)]
+def python(*arguments: object, offline: bool = False) -> Process:
+    """Runs Python as a whole process, from the project's root; if `offline`, on loopback alone."""
+    command = [*(_OFFLINE if offline else ()), sys.executable, *map(str, arguments)]
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"}
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment)
+    measured = [sys.executable, "-S", "-c", _MEASURE, *command]
+    done = subprocess.run(measured, capture_output=True, text=True, cwd=ROOT, env=environment)
     if done.returncode:
-        raise RuntimeError(f"python {' '.join(command[5:])} failed:\n{done.stderr[-4000:]}")
-    output, _, measured = done.stdout.rstrip().rpartition("\n")
-    seconds, peak = json.loads(measured)
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-4000:]}")
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    seconds, peak = json.loads(figures)
     return Process(seconds, peak, output.strip())

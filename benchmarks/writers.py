@@ -37,12 +37,15 @@ def baseline(
     source: Path,
     *more: str,
     imports: bool = True,
+    offline: bool = False,
 ) -> Contender:
     """A script of `benchmarks/baselines`. Unless `imports`, its last line gives its seconds."""
 
     def run() -> Trial:
         output = bench.output()
-        process = python("-m", f"benchmarks.baselines.{script}", source, output, *more)
+        process = python(
+            "-m", f"benchmarks.baselines.{script}", source, output, *more, offline=offline
+        )
         return _trial(process, output, dtypes, imports)
 
     return run

@@ -26,3 +26,11 @@ def public_data():
     if not folder:
         pytest.skip("EVENSHARD_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """A place to write inputs and build them."""
+    from tests.building import Workshop
+
+    return Workshop(tmp_path)

@@ -4,24 +4,21 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from readers.errors import BuildError
 from readers.formats import Fault, Parsed, Part
-from readers.formats.nested import flatten
+from readers.formats.nested import flatten, in_order, table_of
 from readers.options import ReadOptions
 
 
-class _Decimal(float):
-    """A number with a point or an exponent, which remembers how it was written."""
-
-    def __init__(self, spelling: str) -> None:
-        if math.isinf(self):
-            raise ValueError(f"{spelling} is too large")
-        self.spelling = spelling
+class _Decimal(str):
+    """A number with a point or an exponent, as it was written."""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -34,9 +31,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=_Decimal, object_pairs_hook=_object)
 
 
-def parse(lines: list[str], numbers: np.ndarray, part: Part, options: ReadOptions) -> Parsed:
+def parse(lines: pa.Array, rows: np.ndarray, part: Part, options: ReadOptions) -> Parsed:
+    """Reads the `lines` that `rows` index."""
     records, kept, faults = [], [], []
-    for number, line in zip(numbers.tolist(), lines, strict=True):
+    for number, line in zip((rows + 1).tolist(), lines.take(rows).to_pylist(), strict=True):
         try:
             records.append(_record(line))
             kept.append(number)
@@ -44,22 +42,22 @@ def parse(lines: list[str], numbers: np.ndarray, part: Part, options: ReadOption
             why = error if not isinstance(error, json.JSONDecodeError) else _explain(error)
             problem = f"It can't be read as JSON: {why}. Each line must be one whole object."
             faults.append(Fault(number, "not JSON", problem, line))
-    table, cells = pa.table({"": pa.nulls(len(records))}).select([]), set()
-    for name in dict.fromkeys(name for record in records for name in record):
+    arrays, cells = {}, set()
+    for name in dict.fromkeys(chain.from_iterable(records)):
         values = [record.get(name) for record in records]
-        column, mixed = _column(values, name, part)
-        table = table.append_column(name, column)
+        arrays[name], mixed = _column(values, name, part)
         cells |= {name} if mixed else set()
-    parsed = flatten(table, part, options, np.array(kept, np.int64))
-    faults = sorted([*faults, *parsed.faults], key=lambda fault: fault.line or 0)
-    return replace(parsed, faults=faults, cells=frozenset(cells))
+    parsed = flatten(table_of(arrays, len(records)), part, options, np.array(kept, np.int64))
+    return replace(parsed, faults=in_order(faults, parsed.faults), cells=frozenset(cells))
 
 
 def columns(value: Any, name: str | None = None) -> dict[str, Any]:
     """Values by column name. A list of objects gives a list for each of their keys."""
     if isinstance(value, dict):
         prefix = "" if name is None else f"{name}."
-        return {n: v for key in value for n, v in columns(value[key], prefix + key).items()}
+        return _object(
+            [pair for key in value for pair in columns(value[key], prefix + key).items()]
+        )
     if isinstance(value, list) and any(isinstance(item, dict) for item in _innermost(value)):
         items = [columns(item, name) for item in value]
         names = dict.fromkeys(name for item in items for name in item)
@@ -76,7 +74,7 @@ def _record(line: str) -> dict[str, Any]:
             json.dumps(record, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise ValueError("a \\u escape is only half of a character") from None
-    return columns(record)
+    return columns(record) if line.count("{") > 1 else record
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -98,22 +96,30 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _spelling(value: Any) -> str:
-    if isinstance(value, _Decimal):
-        return value.spelling
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def _is_huge(value: Any) -> bool:
+    if type(value) is _Decimal:
+        return math.isinf(float(value))
+    return type(value) is int and not -(2**63) <= value < 2**63
 
 
 def _column(values: list[Any], name: str, part: Part) -> tuple[pa.Array, bool]:
     """The values in Arrow, and whether they are text that may yet turn out to be numbers."""
-    innermost = list(_innermost(values))
-    kinds = set(map(type, innermost))
-    huge = any(type(value) is int and not -(2**63) <= value < 2**63 for value in innermost)
-    as_text = huge or str in kinds or name in part.as_text
+    is_list = list in set(map(type, values))
+    innermost = list(_innermost(values)) if is_list else values
+    kinds = set(map(type, innermost)) - {type(None)}
+    if kinds == {_Decimal} and not is_list and name not in part.as_text:  # the commonest, quickly
+        numbers = pa.array(values, pa.string()).cast(pa.float64())
+        if not pc.any(pc.is_inf(numbers)).as_py():
+            return numbers, False
+    as_text = str in kinds or name in part.as_text or any(map(_is_huge, innermost))
     if as_text:
         values = _mapped(values, _spelling)
-    elif len(kinds) > 1:
+    elif len(kinds) > 1 or _Decimal in kinds:
         values = _mapped(values, int if kinds == {int, bool} else float)
-    if is_list := any(isinstance(value, list) for value in values):
+    if is_list:
         values = [v if v is None or isinstance(v, list) else [v] for v in values]
     try:
         return pa.array(values), as_text and kinds != {str} and not is_list

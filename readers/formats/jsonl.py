@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from readers.errors import BuildError
-from readers.formats import Format, Parsed, Part, json_by_line
-from readers.formats.nested import flatten
+from readers.formats import Fault, Format, Parsed, Part, json_by_line
+from readers.formats.nested import flatten, in_order
 from readers.options import ReadOptions
 from readers.text import split_lines
 
@@ -23,16 +23,22 @@ _TOO_DEEP = b"[" * 32  # Arrow recurses without a limit
 
 
 def parse(part: Part, options: ReadOptions) -> Parsed:
-    every_line = pc.ascii_trim(split_lines(part.text), " \t")
-    rows = np.flatnonzero(pc.binary_length(every_line))
-    lines = every_line if len(rows) == len(every_line) else every_line.take(rows)
-    if part.start == 0 and len(lines):
-        _refuse_plain_json(lines[0].as_py(), part.path)
-    table = _read_quickly(part.text, lines)
+    lines = pc.ascii_trim(split_lines(part.text), " \t")
+    # Arrow takes no notice of line breaks, and crashes on a line that is only `null`.
+    braced = np.asarray(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")))
+    strays = np.flatnonzero(~braced & (pc.binary_length(lines).to_numpy() > 0))
+    rows, text, faults = np.flatnonzero(braced), part.text, list[Fault]()
+    if len(strays):
+        if part.start == 0 and not braced[: strays[0]].any():
+            _refuse_plain_json(lines[strays[0]].as_py(), part.path)
+        faults += json_by_line.parse(lines, strays, part, options).faults
+        text = "\n".join(lines.take(rows).to_pylist()).encode()
+    table = _read_quickly(text, len(rows))
     parsed = None if table is None else flatten(table, part, options, rows + 1)
     if parsed is None or not _is_exact(parsed.table, part.as_text):
-        parsed = json_by_line.parse(lines.to_pylist(), rows + 1, part, options)
-    return replace(parsed, table=_in_order(parsed, every_line), count=len(every_line))
+        parsed = json_by_line.parse(lines, rows, part, options)
+    faults = in_order(faults, parsed.faults)
+    return replace(parsed, table=_ordered_columns(parsed, lines), count=len(lines), faults=faults)
 
 
 def _refuse_plain_json(first_line: str, path: str) -> None:
@@ -44,10 +50,8 @@ def _refuse_plain_json(first_line: str, path: str) -> None:
         )
 
 
-def _read_quickly(text: bytes, lines: pa.Array) -> pa.Table | None:
-    # Arrow takes no notice of line breaks, and crashes on a line that is only `null`.
-    objects = pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))
-    if not pc.all(objects).as_py() or _TOO_DEEP in text:
+def _read_quickly(text: bytes, rows: int) -> pa.Table | None:
+    if not rows or _TOO_DEEP in text:
         return None
 
     def read(schema: pa.Schema | None) -> pa.Table:
@@ -59,9 +63,9 @@ def _read_quickly(text: bytes, lines: pa.Array) -> pa.Table | None:
         schema = pa.schema(_without_times(pa.struct(table.schema)))
         if schema != table.schema or not _is_valid(table):
             table = read(schema)
-    except pa.ArrowException:
+    except (pa.ArrowException, RecursionError):
         return None
-    return table if len(table) == len(lines) and _is_valid(table) else None
+    return table if len(table) == rows and _is_valid(table) else None
 
 
 def _without_times(kind: pa.DataType) -> pa.DataType:
@@ -92,7 +96,7 @@ def _is_exact(table: pa.Table, as_text: frozenset[str]) -> bool:
     return True
 
 
-def _in_order(parsed: Parsed, every_line: pa.Array) -> pa.Table:
+def _ordered_columns(parsed: Parsed, lines: pa.Array) -> pa.Table:
     """The columns in the order of their first values, which no cut of the file can change.
 
     One with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
@@ -106,7 +110,7 @@ def _in_order(parsed: Parsed, every_line: pa.Array) -> pa.Table:
             firsts.setdefault(row, set()).add(name)
     names = []
     for row in sorted(firsts):
-        record = json.loads(every_line[parsed.lines[row] - 1].as_py())
+        record = json.loads(lines[parsed.lines[row] - 1].as_py())
         places = {name: place for place, name in enumerate(json_by_line.columns(record))}
         names += sorted(firsts[row], key=lambda name: (places.get(name, len(places)), name))
     return parsed.table.select(names)

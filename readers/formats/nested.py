@@ -6,6 +6,7 @@ shape. Dates and times become ISO text.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -44,28 +45,37 @@ def flatten(
     shapeless = _shapeless([leaf.name for leaf in leaves], options.wanted)
     leaves = [_as_one_list(leaf) if leaf.name in shapeless else leaf for leaf in leaves]
     faults, good = [], np.ones(len(table), bool)
-    for leaf in leaves:
+    for leaf in (leaf for leaf in leaves if len(leaf.lengths) > 1):
         ragged = np.flatnonzero(_ragged(leaf) & good)
         problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
         faults += [
             Fault(int(lines[row]), "uneven lists", problem, None, leaf.name) for row in ragged
         ]
         good[ragged] = False
-    flat = table.select([])
+    columns: dict[str, pa.Array] = {}
     shapes: dict[str, Shape] = {}
     for leaf in leaves:
-        if leaf.name in flat.column_names:
+        if leaf.name in columns:
             raise BuildError(f'{part.path} has two columns called "{leaf.name}". Rename one.')
-        column, shape = _column(leaf, good, part.path)
-        flat = flat.append_column(leaf.name, column)
+        columns[leaf.name], shape = _column(leaf, good, part.path)
         shapes |= {leaf.name: shape} if shape else {}
+    flat = table_of(columns, len(table))
     return Parsed(
         flat if good.all() else flat.take(np.flatnonzero(good)),
         lines=lines[good],
         count=len(table),
-        faults=sorted(faults, key=lambda fault: fault.line or 0),
+        faults=in_order(faults),
         shapes=shapes,
     )
+
+
+def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
+    """Unlike `pa.table`, it keeps its rows when there are no columns."""
+    return pa.table([pa.nulls(rows), *columns.values()], ["", *columns]).remove_column(0)
+
+
+def in_order(*faults: Iterable[Fault]) -> list[Fault]:
+    return sorted(chain(*faults), key=lambda fault: fault.line or 0)
 
 
 def plain(values: pa.Array) -> pa.Array:
@@ -89,8 +99,12 @@ def plain(values: pa.Array) -> pa.Array:
 
 def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
     kind = array.type
-    if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
-        yield replace(next(_leaves(name, array.storage)), fixed=tuple(kind.shape))
+    if isinstance(kind, pa.FixedShapeTensorType):
+        leaf = next(_leaves(name, array.storage))
+        places = np.arange(len(leaf.values)).reshape(-1, *kind.shape)
+        if kind.permutation:  # the axes are stored in another order
+            places = places.transpose(0, *(axis + 1 for axis in kind.permutation))
+        yield replace(leaf, values=leaf.values.take(places.ravel()), fixed=places.shape[1:])
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _leaves(name, array.storage)
     elif pa.types.is_dictionary(kind):
@@ -127,14 +141,14 @@ def _as_one_list(leaf: _Leaf) -> _Leaf:
 
 def _inner_levels(leaf: _Leaf) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each inner axis: the length of each list on it, and the row that holds that list."""
-    rows = np.arange(len(leaf.lengths[0])) if leaf.lengths else np.arange(0)
+    rows = np.arange(len(leaf.lengths[0]))
     for outer, inner in zip(leaf.lengths[:-1], leaf.lengths[1:], strict=True):
         rows = np.repeat(rows, outer)
         yield inner, rows
 
 
 def _ragged(leaf: _Leaf) -> np.ndarray:
-    ragged = np.zeros(len(leaf.lengths[0] if leaf.lengths else leaf.values), bool)
+    ragged = np.zeros(len(leaf.lengths[0]), bool)
     for lengths, rows in _inner_levels(leaf):
         ragged[rows[lengths == 0]] = True
         ragged[rows[1:][(lengths[1:] != lengths[:-1]) & (rows[1:] == rows[:-1])]] = True

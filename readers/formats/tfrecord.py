@@ -8,15 +8,18 @@ Feature          1: BytesList, 2: FloatList or 3: Int64List, each {1: repeated v
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip, isal_zlib
 
 from readers.errors import BuildError
 from readers.formats import Fault, Format, Parsed, Part, Stretch
-from readers.formats.nested import flatten
+from readers.formats.nested import flatten, in_order, table_of
 from readers.formats.wire import FIXED32, VARINT, Spans, Wire, tag
 from readers.options import ReadOptions
 from tfrecord_io.framing import FRAME_OVERHEAD
@@ -45,26 +48,39 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
         table = _table(Wire([records[line - 1] for line in lines]), part.path)
     parsed = flatten(table, part, options, lines)
     problem = "It is neither a tf.train.Example nor a SequenceExample."
-    faults = [*(Fault(line, "not an Example", problem) for line in bad.tolist()), *parsed.faults]
-    return replace(parsed, count=len(records), faults=sorted(faults, key=lambda f: f.line or 0))
+    faults = (Fault(line, "not an Example", problem) for line in bad.tolist())
+    return replace(parsed, count=len(records), faults=in_order(faults, parsed.faults))
 
 
 def _blocks(part: Part, block_size: int) -> Iterator[list[bytes]]:
-    with part.open() as file:
+    with part.open() as stored:
+        file = igzip.open(stored) if _is_gzip(stored) else stored
 
         def read(size: int) -> bytes:
             return file.read(size if part.stop is None else min(size, part.stop - file.tell()))
 
-        file.seek(part.start)
         try:
+            file.seek(part.start)
             yield from read_records(read, block_size)
-        except DamagedRecords as damage:
-            file.seek(0)
-            if file.read(len(_GZIP)) == _GZIP:
-                raise BuildError(f"{part.path} is gzip. Rename it to end in .gz.") from None
+        except (DamagedRecords, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+            damage = error if isinstance(error, DamagedRecords) else f"can't be unpacked: {error}"
             raise BuildError(
                 f"{part.path} {damage}.\nCopy it again if it is damaged, or give its --format."
             ) from None
+
+
+def _is_gzip(file: BinaryIO) -> bool:
+    """TensorFlow's writer compresses without adding .gz to the name.
+
+    A plain file starts as gzip does if its first record has 559,903 bytes.
+    """
+    is_gzip = file.read(len(_GZIP)) == _GZIP
+    file.seek(0)
+    if is_gzip:
+        with suppress(DamagedRecords):
+            is_gzip = not next(read_records(file.read))
+        file.seek(0)
+    return is_gzip
 
 
 def _table(wire: Wire, path: str) -> pa.Table:
@@ -81,8 +97,7 @@ def _table(wire: Wire, path: str) -> pa.Table:
             column = read(wire, values[last], f'{path}, column "{name}"')
             found[name] = rows[0], column.take(pa.array(places, mask=places < 0))
     names = sorted(found, key=lambda name: (found[name][0], name))
-    columns = [pa.nulls(len(wire.records)), *(found[name][1] for name in names)]
-    return pa.table(columns, ["", *names]).remove_column(0)  # keeps the rows, even of no columns
+    return table_of({name: found[name][1] for name in names}, len(wire.records))
 
 
 def _entries(wire: Wire, maps: Spans) -> Iterator[tuple[str, np.ndarray, Spans]]:

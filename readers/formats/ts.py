@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 from readers.cells import parse_lists
 from readers.errors import BuildError
 from readers.formats import Fault, Format, Parsed, Part
+from readers.formats.nested import in_order
 from readers.options import ReadOptions
 from readers.text import split_lines
 
 _NO_SAMPLE = r"^([#%@]|$)"
+_NOT_WHOLE = r"[^-+\d,?\s]|\d{19}"
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,17 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     faults: list[Fault] = []
 
     def reject(bad: np.ndarray, reason: str, problem: str) -> None:
-        faults.extend(Fault(row + 1, reason, problem, lines[row].as_py()) for row in rows[bad])
+        faults.extend(Fault(n + 1, reason, problem, lines[n].as_py()) for n in rows[bad].tolist())
 
     width = header.channels + bool(header.last_column)
     fits = pc.list_value_length(fields).to_numpy() == width
-    wanted = f"{header.channels} channels" + f" and a {header.last_column}" * (
-        width > header.channels
-    )
+    wanted = f"{header.channels} channel{'s' * (header.channels > 1)}"
+    wanted += f" and a {header.last_column}" if header.last_column else ""
     reject(~fits, "wrong number of channels", f"It should have {wanted}, parted by colons.")
     rows, fields = rows[fits], fields.filter(fits)
 
-    series, bad_cells = _series(pc.list_slice(fields, 0, header.channels).flatten())
+    cells = pc.list_slice(fields, 0, header.channels).flatten()
+    series, bad_cells = _numbers(cells, "float64")
     unreadable = np.isin(np.arange(len(rows)), bad_cells // header.channels)
     lengths = pc.list_value_length(series).to_numpy().reshape(-1, header.channels)
     uneven = ~unreadable & ((lengths != lengths[:, :1]).any(axis=1) | (lengths[:, 0] == 0))
@@ -51,7 +53,10 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     reject(uneven, "uneven channels", "Its channels are empty or differ in length. Pad with ?.")
     good = ~unreadable & ~uneven
 
-    series = series.filter(np.repeat(good, header.channels))
+    kept = np.repeat(good, header.channels)
+    cells, series = cells.filter(kept), series.filter(kept)
+    if not pc.any(pc.match_substring_regex(cells, _NOT_WHOLE)).as_py():
+        series, _ = _numbers(cells, "int64")
     columns = {"sequence": _time_major(series, lengths[good, 0], header.channels)}
     if header.last_column:
         last = pc.ascii_trim_whitespace(pc.list_element(fields.filter(good), header.channels))
@@ -60,18 +65,16 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
         pa.table(columns),
         lines=rows[good] + 1,
         count=len(lines),
-        faults=sorted(faults, key=lambda fault: fault.line or 0),
+        faults=in_order(faults),
         shapes={"sequence": (None, header.channels)},
         channels={"sequence": tuple(f"c{index}" for index in range(header.channels))},
         cells=frozenset(columns) - {"sequence"},
     )
 
 
-def _series(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+def _numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
     """Each cell's numbers, and which cells have something else."""
-    decimal = pc.any(pc.match_substring_regex(cells, r"[^-+\d,?\s]|\d{19}")).as_py()
-    cells = pc.replace_substring(cells, "?", "nan")
-    return parse_lists(cells, "float64" if decimal else "int64")
+    return parse_lists(pc.replace_substring(cells, "?", "nan"), dtype)
 
 
 def _time_major(series: pa.Array, steps: np.ndarray, channels: int) -> pa.Array:

@@ -32,6 +32,11 @@ def test_strings_keep_their_spelling_and_integers_their_digits(jsonl):
     }
 
 
+def test_a_string_is_never_taken_for_a_number_or_a_gap(jsonl):
+    texts = ["12", "1.50", "NA", "null", " 7 "]
+    assert jsonl(*(json.dumps({"t": text}) for text in texts)).values == {"t": texts}
+
+
 def test_objects_are_flattened_also_in_lists(jsonl):
     found = jsonl('{"a": null, "k": 0}', '{"a": {"b": 1}, "p": [{"x": 1}, {"x": 2, "y": 3}]}')
     assert found.values == {
@@ -61,7 +66,16 @@ def test_uneven_lists_are_refused_unless_stored_flat_or_dropped(jsonl):
 
 @pytest.mark.parametrize(
     "bad",
-    ['{"x": 2', "null", '{"x": 2}{"x": 2}', '{"x": 2, "x": 2}', "{'x': 2}", r'{"x": "\ud800"}'],
+    [
+        '{"x": 2',
+        "null",
+        '{"x": 2}{"x": 2}',
+        '{"x": 2, "x": 2}',
+        "{'x': 2}",
+        r'{"x": "\ud800"}',
+        '{"x":' * 600 + "1" + "}" * 600,
+    ],
+    ids=lambda line: line[:20],
 )
 def test_a_bad_line_is_named_and_can_be_skipped(jsonl, bad):
     lines = '{"x": 1}', "", bad, '{"x": 3}'

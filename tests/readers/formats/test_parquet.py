@@ -54,6 +54,14 @@ def test_reads_all_ordinary_types(tmp_path):
     assert shapes == [(None,), (2,), (None, 2), (2, 2)]
 
 
+def test_a_tensor_that_is_stored_transposed_is_turned_back(tmp_path):
+    kind = pa.fixed_shape_tensor(pa.int64(), [2, 3], permutation=[1, 0])
+    tensors = pa.ExtensionArray.from_storage(kind, pa.array([range(6)], kind.storage_type))
+    pq.write_table(pa.table({"t": tensors}), tmp_path / "a.parquet")
+    found = read(tmp_path / "a.parquet")
+    assert (found.columns["t"].shape, found.values["t"]) == ((3, 2), [[0, 3, 1, 4, 2, 5]])
+
+
 @pytest.mark.parametrize("row_group_size", [7, 1000])
 def test_a_large_file_is_read_in_bounded_parts_that_hold_every_row(tmp_path, row_group_size):
     path = tmp_path / "a.parquet"

@@ -113,7 +113,7 @@ def test_a_record_that_is_no_example_is_named_and_can_be_skipped(tfrecord):
     [
         (lambda data: data[:-1], "is cut short in record 3"),
         (lambda data: data[:-5] + b"\x07" + data[-4:], "has a wrong checksum in record 3"),
-        (gzip.compress, "is gzip"),
+        (lambda data: gzip.compress(data)[:-9], "can't be unpacked"),
     ],
 )
 @pytest.mark.parametrize("chunk_size", [1, 1000])
@@ -122,6 +122,14 @@ def test_damage_is_an_error_even_when_skipping(tmp_path, damage, message, chunk_
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(BuildError, match=f"a.tfrecord {message}"):
         read(path, skip_errors=True, chunk_sizes=[chunk_size])
+
+
+def test_gzip_needs_no_gz_in_the_name_and_a_plain_file_is_never_taken_for_it(tmp_path, tfrecord):
+    packed = write(tmp_path / "b.gz", [example(x=[n]) for n in range(3)])
+    assert read(packed.rename(tmp_path / "b.tfrecord")).values == {"x": [0, 1, 2]}
+    text = "a" * 559_880
+    assert tfrecord(example(t=[text.encode()])).values == {"t": [text]}
+    assert (tmp_path / "a.tfrecord").read_bytes().startswith(b"\x1f\x8b\x08")
 
 
 def test_gzip_shards_of_a_dataset_read_back(tmp_path):

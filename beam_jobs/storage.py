@@ -1,24 +1,41 @@
-"""Files for the build: the local disk, and through Beam's file systems any URL."""
+"""Files for the build: the local disk, and object stores."""
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar
 
 import pyarrow as pa
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
 
+from beam_jobs.options.spec import Spec
+from beam_jobs.stores import store_for
 from readers.storage import FileStatus, Storage
 
-# Beam would unpack by file name, and takes a gzip file that is cut short for a whole one.
-_AS_STORED = CompressionTypes.UNCOMPRESSED
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
+_REQUESTS = 10
 
 
 def is_url(path: str) -> bool:
     return "://" in path
+
+
+def paths_of(spec: Spec) -> list[tuple[str, str]]:
+    """Every path or pattern that the user gave, with its flag."""
+    inputs = spec.reading.inputs
+    named = [
+        *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
+        *(("--target-input", each.aligned) for each in inputs),
+        ("--join", spec.join.table.inputs[0].pattern if spec.join else None),
+        ("--output", spec.destination.output),
+        ("--scratch", spec.destination.scratch),
+    ]
+    return [(flag, path) for flag, path in named if path]
 
 
 @dataclass(frozen=True)
@@ -26,39 +43,30 @@ class BeamStorage(Storage):
     """Adds URLs, and what only the writing side needs."""
 
     def status(self, path: str) -> FileStatus | None:
-        if not is_url(path):
-            return super().status(path)
-        system = FileSystems.get_filesystem(path)
-        if path.endswith("/") or not system.exists(path):
-            return None
-        found = system.metadata(path)
-        return FileStatus(path, found.size_in_bytes, found.last_updated_in_seconds)
+        return store_for(path).status(path) if is_url(path) else super().status(path)
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
-        if not is_url(folder):
-            yield from super().walk(folder, depth)
-            return
-        prefix = folder.rstrip("/") + "/"
-        # The public `match` would read brackets in the name as a pattern.
-        for found in FileSystems.get_filesystem(prefix)._list(prefix):
-            levels = found.path.removeprefix(prefix).count("/") + 1
-            if not found.path.endswith("/") and (depth is None or levels <= depth):
-                yield FileStatus(found.path, found.size_in_bytes, found.last_updated_in_seconds)
+        if is_url(folder):
+            return store_for(folder).walk(folder, depth)
+        return super().walk(folder, depth)
 
     def open(self, path: str) -> BinaryIO:
-        if not is_url(path):
-            return super().open(path)
-        return cast(BinaryIO, FileSystems.open(path, compression_type=_AS_STORED))
+        return store_for(path).open(path) if is_url(path) else super().open(path)
 
     def create(self, path: str) -> BinaryIO:
-        if not is_url(path):
-            return super().create(path)
-        return cast(BinaryIO, FileSystems.create(path, compression_type=_AS_STORED))
+        """Use in a `with`. In a store the file appears when that ends well, whole or not at all."""
+        return store_for(path).create(path) if is_url(path) else super().create(path)
 
     def fetch(self, path: str) -> pa.Table:
-        if not is_url(path):
-            return super().fetch(path)
-        return pa.ipc.open_stream(self.read_bytes(path)).read_all()
+        if is_url(path):
+            return pa.ipc.open_stream(self.read_bytes(path)).read_all()
+        return super().fetch(path)
+
+    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
+        if not is_url(beside):
+            return map(read, items)
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            return list(pool.map(read, items))
 
     def read_bytes(self, path: str) -> bytes:
         with self.open(path) as file:
@@ -68,22 +76,17 @@ class BeamStorage(Storage):
         with self.create(path) as file:
             file.write(data)
 
-    def replace(self, source: str, destination: str) -> None:
-        """Moves a whole file. Readers of `destination` see the old one or the new, never a part."""
-        if is_url(source):
-            FileSystems.rename([source], [destination])
-        else:
-            os.replace(source, destination)
-
-    def remove(self, path: str) -> None:
-        if is_url(path):
-            FileSystems.delete([path])
-        else:
+    def remove(self, *paths: str) -> None:
+        """Removes files of one folder, where they still exist."""
+        if paths and is_url(paths[0]):
+            store_for(paths[0]).remove(paths)
+            return
+        for path in paths:
             with suppress(FileNotFoundError):
                 os.remove(path)
 
     def remove_tree(self, folder: str) -> None:
-        if not is_url(folder):
+        if is_url(folder):
+            self.remove(*(found.path for found in self.walk(folder)))
+        else:
             shutil.rmtree(folder, ignore_errors=True)
-        elif paths := [found.path for found in self.walk(folder)]:
-            FileSystems.delete(paths)

@@ -2,14 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
+import shlex
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+#: Seconds that a store has for its first answer. Beam may look for credentials for thirty.
+PATIENCE = 40
 
 
 def is_url(path: PathLike) -> bool:
@@ -28,7 +35,7 @@ def read_manifest(path: PathLike) -> Manifest:
     """The manifest of the dataset in the folder `path`. Raises DatasetError if there is none."""
     _refuse_s3(path)
     file = join(path, MANIFEST_NAME)
-    if not is_url(file) and not os.path.exists(file):
+    if not _exists(file):
         raise DatasetError(
             f"There is no dataset in {os.fspath(path)}: {file} is missing. "
             "Give the folder that was the build's --output."
@@ -63,6 +70,36 @@ def file_size(path: PathLike) -> int:
         return os.stat(name).st_size
 
 
+def answered(ask: Callable[[], T]) -> T:
+    """What `ask` returns or raises, or TimeoutError. Stores' clients try again for minutes."""
+    answer: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(ask())
+        except Exception as error:
+            answer.set_exception(error)
+
+    # Not an executor's thread, which the process would wait for as it exits.
+    threading.Thread(target=work, daemon=True).start()
+    return answer.result(PATIENCE)
+
+
+def _exists(name: str) -> bool:
+    if not is_url(name):
+        return os.path.exists(name)
+    import tensorflow as tf
+
+    with _naming(name):
+        try:
+            return bool(answered(lambda: tf.io.gfile.exists(name)))
+        except TimeoutError:
+            raise DatasetError(
+                f"{name} can't be reached: no answer in {PATIENCE} seconds. "
+                "Check the network and the credentials."
+            ) from None
+
+
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
     _refuse_s3(name)
@@ -86,5 +123,5 @@ def _refuse_s3(path: PathLike) -> None:
     if name.startswith("s3://"):
         raise DatasetError(
             f"TensorFlow can't read {name}. Copy the dataset first, with "
-            f"`aws s3 sync {name} dataset/`, and give the path of the copy."
+            f"`aws s3 sync {shlex.quote(name)} dataset/`, and give the path of the copy."
         )

@@ -1,63 +1,44 @@
-"""Beam's options: checked, and given the defaults that each runner needs for this job."""
+"""Beam's flags, checked, and the runner that they choose."""
 
 import argparse
-import logging
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
-from apache_beam.portability.api import beam_provision_api_pb2
-from apache_beam.runners.portability.fn_api_runner import fn_runner
-from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from beam_jobs.options.settings import unknown_flag
+from beam_jobs.options.spec import Spec
+from beam_jobs.pipeline.cluster import Cluster
+from beam_jobs.pipeline.direct import Direct
 from readers.errors import UsageError
 
-_DIRECT = ("direct", "fnapi", "switchingdirect")
+#: Where a build runs. Its `options` may hold credentials, and are never stored or shown.
+Runner = Direct | Cluster
+
+_DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+_NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
+_REFUSED = {
+    "streaming": "is for input that never ends, and a build needs all of its input",
+    "template_location": _NOT_ONCE,
+    "output_executable_path": _NOT_ONCE,
+}
 
 
-@dataclass(frozen=True)
-class Runner:
-    """Where a build runs. `options` may hold credentials, and are never stored or shown."""
-
-    options: PipelineOptions
-    runs_here: bool
-    threads: int
-
-    @contextmanager
-    def pipeline(self) -> Iterator[Any]:
-        """A pipeline, which runs to its end when the block does."""
-        with _without_beam_logs(), beam.Pipeline(self._runner(), self.options) as pipeline:
-            yield pipeline
-
-    def _runner(self) -> Any:
-        if not self.runs_here:
-            return None
-        # Beam's own DirectRunner would first download and start Prism. This is its fallback.
-        encoded = JobServiceHandle.encode_pipeline_options(self.options.get_all_options())
-        info = fn_runner.ExtendedProvisionInfo(beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded))
-        return fn_runner.FnApiRunner(provision_info=info)
-
-
-def choose_runner(arguments: Sequence[str]) -> Runner:
-    _check_flags(arguments)
+def choose_runner(arguments: Sequence[str], spec: Spec) -> Runner:
+    given = _check_flags(arguments)
     options = PipelineOptions(list(arguments))
     name = options.view_as(StandardOptions).runner or "DirectRunner"
     kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
     if kind == "dask":
         raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
+    for flag, reason in _REFUSED.items():
+        if given.get(flag):
+            raise UsageError(f"--{flag} {reason}.")
+    if given.get("dry_run") and kind != "dataflow":
+        raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
     if kind not in _DIRECT:
-        return Runner(options, runs_here=False, threads=1)
-    direct = options.view_as(DirectOptions)
-    is_given = any(argument.startswith("--direct_num_workers") for argument in arguments)
-    if not (is_given and direct.direct_num_workers):
-        direct.direct_num_workers = _usable_cores()
-    has_threads = direct.direct_running_mode != "multi_processing"
-    return Runner(options, runs_here=True, threads=direct.direct_num_workers if has_threads else 1)
+        return Cluster(options, kind, spec)
+    return Direct(options, any(flag.startswith("--direct_num_workers") for flag in arguments))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,27 +49,12 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}.")
 
 
-def _check_flags(arguments: Sequence[str]) -> None:
+def _check_flags(arguments: Sequence[str]) -> dict[str, Any]:
     """Beam passes over a flag that it doesn't know, and takes any prefix for one that it does."""
     parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
     for kind in PipelineOptions.__subclasses__() if arguments else ():
         kind._add_argparse_args(parser)
-    if unknown := parser.parse_known_args(arguments)[1]:
+    known, unknown = parser.parse_known_args(arguments)
+    if unknown:
         raise unknown_flag(unknown[0], parser._option_string_actions)
-
-
-def _usable_cores() -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")  # macOS has not
-    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-
-
-@contextmanager
-def _without_beam_logs() -> Iterator[None]:
-    """Beam logs a traceback for each failure, which the build reports itself."""
-    logger = logging.getLogger("apache_beam")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+    return vars(known)

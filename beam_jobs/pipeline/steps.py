@@ -12,6 +12,7 @@ from beam_jobs.exchange import Block, Exchange
 from beam_jobs.options.spec import Spec
 from beam_jobs.pipeline import watch
 from beam_jobs.storage import BeamStorage
+from beam_jobs.stores import StoreError
 from beam_jobs.writing.folder import BuildFolder
 from readers.errors import BuildError, UsageError
 
@@ -72,7 +73,7 @@ class _Step(beam.DoFn):
     def _results(self, element: Any, sides: tuple[Any, ...]) -> Iterator[Any]:
         try:
             yield from self._work(self._job, element, *sides)
-        except (BuildError, OSError) as error:
+        except (BuildError, OSError, StoreError) as error:
             kind = "usage" if isinstance(error, UsageError) else "build"
             packed = base64.urlsafe_b64encode(explain(error).encode(errors="replace")).decode()
             raise RuntimeError(f"{error} [evenshard {kind} {packed}]") from None
@@ -100,7 +101,7 @@ def _relay(job: Job, pool: tuple[int, Iterable[Block]]) -> Iterator[tuple[int, B
     return ((block.key, block) for block in job.exchange.relay(pool[1]))
 
 
-def explain(error: BuildError | OSError) -> str:
+def explain(error: BuildError | OSError | StoreError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'a file could not be read or written'}: {error.strerror}."
     return str(error)

@@ -62,17 +62,19 @@ class BuildFolder:
 
     @contextmanager
     def placing(self, destination: str) -> Iterator[str]:
-        """A path of this try's own, whose file moves to `destination` once it is whole."""
+        """The path to create a file at, so that `destination` never holds a part of one."""
+        if is_url(destination):  # an object appears whole, and to move one is to copy it
+            yield destination
+            return
         attempt = self.path(f".work/{uuid.uuid4().hex}")
         yield attempt
-        self.storage.replace(attempt, destination)
+        os.replace(attempt, destination)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Marks the folder as that of a live build."""
-        marker = json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked})
         if not self.is_locked:
-            self.storage.write_bytes(self.path(".build"), marker.encode())
+            self.storage.write_bytes(self.path(".build"), self._marker())
             yield
             return
         while True:  # another build may clear the folder before the lock is ours
@@ -84,7 +86,7 @@ class BuildFolder:
                     continue
                 fcntl.flock(file, fcntl.LOCK_EX)
                 if os.path.exists(file.name):
-                    file.write(marker.encode())
+                    file.write(self._marker())
                     yield
                     return
 
@@ -103,7 +105,9 @@ class BuildFolder:
             self.storage.write_bytes(self.path(".finished"), b"")
 
     def is_finished(self) -> bool:
-        return self.storage.status(self.path(".finished")) is not None
+        """True also once the folder has been cleared, so that a late retry publishes nothing."""
+        status = self.storage.status
+        return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
     def sweep(self) -> None:
         """Clears what every build that is over left in the output, but for the dataset itself."""
@@ -111,6 +115,9 @@ class BuildFolder:
             with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
                 if over := BuildFolder(self.output, build)._if_over(stack):
                     over._clear()
+
+    def _marker(self) -> bytes:
+        return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
 
     def _write(self, path: str, manifest: Manifest) -> None:
         with self.placing(path) as attempt:
@@ -140,7 +147,8 @@ class BuildFolder:
         if folder.is_locked or folder.is_finished():
             return folder
         files = (*self.storage.walk(self.path()), *self.storage.walk(folder.storage.scratch))
-        return folder if time.time() - max(f.modified for f in files) > _ABANDONED_AFTER else None
+        last = max((file.modified for file in files), default=0)
+        return folder if time.time() - last > _ABANDONED_AFTER else None
 
     def _clear(self) -> None:
         storage = self.storage
@@ -149,11 +157,12 @@ class BuildFolder:
         # Read only now: a build that is over can't become the dataset afterwards.
         current = _read_manifest(storage, f"{self.output}/{MANIFEST_NAME}")
         if current and any(path.startswith(self.relative("")) for path in current.paths()):
+            if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
+                storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return
         storage.remove_tree(self.path(TRANSFORM_NAME))
-        for found in list(storage.walk(self.path(), 1)):
-            if _OWN_FILE.fullmatch(os.path.basename(found.path)):
-                storage.remove(found.path)
+        paths = (found.path for found in storage.walk(self.path(), 1))
+        storage.remove(*(path for path in paths if _OWN_FILE.fullmatch(os.path.basename(path))))
         storage.remove(self.path(".build"))
         _remove_if_empty(self.path())
 

@@ -1,0 +1,45 @@
+"""The default runner: workers are threads or processes on this machine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, WorkerOptions
+from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.portability.portable_runner import JobServiceHandle
+
+from beam_jobs.pipeline.logs import without_beam_logs
+
+
+class Direct:
+    runs_here = True
+    is_dry_run = False
+    may_be_running = False
+
+    def __init__(self, options: PipelineOptions, has_worker_count: bool) -> None:
+        self.options = options
+        direct = options.view_as(DirectOptions)
+        if not (has_worker_count and direct.direct_num_workers):
+            direct.direct_num_workers = _usable_cores()
+        has_threads = direct.direct_running_mode != "multi_processing"
+        self.threads: int = direct.direct_num_workers if has_threads else 1
+        # Below this level, a worker process begins by logging every option, keys and all.
+        options.view_as(WorkerOptions).default_sdk_harness_log_level = "WARNING"
+
+    @contextmanager
+    def pipeline(self) -> Iterator[Any]:
+        """A pipeline, which runs to its end when the block does."""
+        # Beam's own DirectRunner would first download and start Prism. This is its fallback.
+        encoded = JobServiceHandle.encode_pipeline_options(self.options.get_all_options())
+        info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
+        runner = fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
+        with without_beam_logs(), beam.Pipeline(runner, self.options) as pipeline:
+            yield pipeline
+
+
+def _usable_cores() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")  # macOS has not
+    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

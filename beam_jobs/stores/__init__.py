@@ -1,0 +1,75 @@
+"""Object stores, set up by Beam's options but used through their makers' own clients.
+
+Beam's file systems make a new client for every call, which takes longer than reading a small
+file. They also publish an S3 upload that an exception cut short.
+"""
+
+import logging
+import threading
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from importlib import import_module, metadata
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_jobs.stores.store import ADVICE, Store, StoreError, locate
+from readers.errors import UsageError
+from tfrecord_io.files import PATIENCE, answered
+
+__all__ = ["StoreError", "check_reachable", "require", "store_for"]
+
+#: For each scheme, its module here, which is also the name of its extra; and what that imports.
+_STORES = {"gs": ("gcs", "google-cloud-storage"), "s3": ("s3", "boto3")}
+_CONNECTING = threading.Lock()
+
+
+def store_for(url: str) -> Store:
+    """This process's one connection. Beam gives its options to `FileSystems` in every worker."""
+    with _CONNECTING:
+        return _connect(_scheme(url), FileSystems._pipeline_options)
+
+
+def require(url: str) -> str:
+    """The library that it takes to reach `url`. Raises UsageError unless that is installed."""
+    scheme = _scheme(url)
+    extra, library = _STORES[scheme]
+    try:
+        metadata.distribution(library)
+    except metadata.PackageNotFoundError:
+        raise UsageError(
+            f"{scheme}:// needs {library}, which comes with the {extra} extra.\n"
+            f"In evenshard's folder, run pip install '.[{extra}]'."
+        ) from None
+    return library
+
+
+def check_reachable(urls: Iterable[str]) -> None:
+    """Raises StoreError within a minute, where the clients would go on trying for several."""
+    for url in {(_scheme(url), locate(url)[0]): url for url in urls}.values():
+        try:
+            answered(partial(_knock, url))
+        except TimeoutError:
+            raise StoreError(f"{url} gave no answer in {PATIENCE} seconds.\n{ADVICE}") from None
+
+
+def _knock(url: str) -> None:
+    store_for(url).knock(url)
+
+
+def _scheme(url: str) -> str:
+    scheme = url.partition("://")[0]
+    if scheme not in _STORES:
+        raise UsageError(f"{url} is in no store that a build can use. Give gs://, s3:// or a path.")
+    return scheme
+
+
+@lru_cache(len(_STORES))
+def _connect(scheme: str, options: PipelineOptions | None) -> Store:
+    require(f"{scheme}://")
+    # It warns whenever more than ten threads have had a connection open, which does no harm.
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+    store: Store = import_module(f"{__name__}.{_STORES[scheme][0]}").connect(
+        options or PipelineOptions([])
+    )
+    return store

@@ -1,0 +1,159 @@
+"""Files and folders out of the five requests that every object store has."""
+
+import errno
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, BinaryIO, cast
+
+from readers.storage import FileStatus
+
+#: The least that one request reads: about what a store sends in the time it takes to answer.
+_READ_AHEAD = 4 << 20
+#: A file that is being written waits in memory up to this size, and then on the local disk.
+_IN_MEMORY = 32 << 20
+
+ADVICE = "Check the bucket's name, the credentials, the endpoint and the network."
+
+Entry = tuple[str, int, float]  # key, size, time of the last change
+
+
+class StoreError(Exception):
+    """A request failed. It is no OSError, which readers would take for the fault of one file."""
+
+
+class Store(ABC):
+    """Takes URLs, never patterns. Raises FileNotFoundError and StoreError, which name the URL."""
+
+    @abstractmethod
+    def _head(self, bucket: str, key: str) -> Entry | None: ...
+
+    @abstractmethod
+    def _list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]: ...
+
+    @abstractmethod
+    def _get(self, bucket: str, key: str, start: int, last: int | None) -> bytes:
+        """Bytes `start` to `last` inclusive, or as many of them as there are."""
+
+    @abstractmethod
+    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None: ...
+
+    @abstractmethod
+    def _delete(self, bucket: str, keys: Sequence[str]) -> None: ...
+
+    def knock(self, url: str) -> None:
+        """Fails unless the bucket is there, and lets us read `url` or list what starts like it."""
+        if not self.status(url):
+            with _naming(url):
+                next(self._list(*locate(url), is_shallow=True), None)
+
+    def status(self, url: str) -> FileStatus | None:
+        bucket, key = locate(url)
+        if not key or key.endswith("/"):
+            return None
+        with _naming(url):
+            found = self._head(bucket, key)
+        return found and FileStatus(url, *found[1:])
+
+    def walk(self, folder: str, depth: int | None) -> Iterator[FileStatus]:
+        folder = folder.rstrip("/") + "/"
+        bucket, prefix = locate(folder)
+        with _naming(folder):
+            for key, size, modified in self._list(bucket, prefix, is_shallow=depth == 1):
+                below = key.removeprefix(prefix)
+                # Consoles stand for a folder with an empty object whose name ends in a slash.
+                if not key.endswith("/") and (depth is None or below.count("/") < depth):
+                    yield FileStatus(folder + below, size, modified)
+
+    def read(self, url: str, start: int = 0, size: int | None = None) -> bytes:
+        with _naming(url):
+            return self._get(*locate(url), start, size and start + size - 1)
+
+    def write(self, url: str, file: IO[bytes]) -> None:
+        with _naming(url):
+            self._put(*locate(url), file)
+
+    def remove(self, urls: Sequence[str]) -> None:
+        """Removes objects of one bucket. One that is already gone is no error."""
+        with _naming(urls[0]):
+            self._delete(locate(urls[0])[0], [locate(url)[1] for url in urls])
+
+    def open(self, url: str) -> BinaryIO:
+        return io.BufferedReader(_Download(self, url), _READ_AHEAD)
+
+    def create(self, url: str) -> BinaryIO:
+        return cast(BinaryIO, _Upload(self, url))
+
+
+def locate(url: str) -> tuple[str, str]:
+    """The bucket and the key."""
+    bucket, _, key = url.partition("://")[2].partition("/")
+    return bucket, key
+
+
+@contextmanager
+def _naming(url: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
+    except Exception as error:  # the clients, and what they are built on, share no base class
+        raise StoreError(
+            f"the request for {url} failed: {str(error).rstrip('.')}.\n{ADVICE}"
+        ) from None
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, store: Store, url: str) -> None:
+        self._store, self._url = store, url
+        self._position = 0
+        self._end: int | None = None  # nothing lies at or past it; saves a request that finds so
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            if not (found := self._store.status(self._url)):
+                raise FileNotFoundError(errno.ENOENT, "No such object", self._url)
+            offset += found.size
+        self._position = offset + self._position * (whence == io.SEEK_CUR)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._read(None)
+
+    def _read(self, size: int | None) -> bytes:
+        if size == 0 or (self._end is not None and self._position >= self._end):
+            return b""
+        data = self._store.read(self._url, self._position, size)
+        self._position += len(data)
+        if len(data) != size:
+            self._end = self._position
+        return data
+
+
+class _Upload(SpooledTemporaryFile[bytes]):
+    """Becomes an object, all at once, when its `with` block ends without an exception."""
+
+    def __init__(self, store: Store, url: str) -> None:
+        super().__init__(_IN_MEMORY)
+        self._store, self._url = store, url
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self.seek(0)
+                self._store.write(self._url, self)
+        finally:
+            self.close()

@@ -85,7 +85,7 @@ def _ranked(members: list[Member], key: Callable[[Member], Hashable]) -> list[li
         groups[key(member)].append(member)
 
     def files(group: list[Member]) -> int:
-        return len({one.chunk.file(place).index for one in group for place in one.batch.places})
+        return len({one.chunk.run.index + place for one in group for place in one.batch.places})
 
     found = list(groups.values())
     return sorted(found, key=files, reverse=True) if len(found) > 1 else found

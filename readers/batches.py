@@ -17,8 +17,8 @@ class Batch:
     """Rows with the same columns, and where each came from."""
 
     table: pa.Table
-    parts: np.ndarray  # [rows] the place of each row's span in the chunk
-    lines: np.ndarray  # [rows] from 1 within that span
+    parts: np.ndarray  # [rows] the place of each row's file in the chunk
+    lines: np.ndarray  # [rows] from 1 within the chunk's part of that file
     cells: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     channels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Batch:
 
 @dataclass
 class Outcome:
-    """All that parsing a chunk gave. Faults and notes are paired with their span's place."""
+    """All that parsing a chunk gave. Faults and notes are paired with their file's place."""
 
     batches: list[Batch] = field(default_factory=list)
     faults: list[tuple[int, Fault]] = field(default_factory=list)

@@ -8,7 +8,7 @@ import numpy as np
 
 from readers.errors import BuildError
 from readers.formats import Part, format_named
-from readers.listing import InputFile, Run
+from readers.listing import Run
 from readers.options import ReadOptions
 from readers.storage import FileStatus, Storage
 from readers.text import line_offsets
@@ -19,56 +19,49 @@ _SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are co
 
 @dataclass(frozen=True)
 class Span:
-    """A whole file, or a stretch of one.
+    """A stretch of a large file.
 
     In text, `start` and `stop` are rough: whoever reads it moves each to the next record. Its
     neighbour does the same, so that cutting a terabyte takes no reading at all.
     """
 
-    file: InputFile
-    source: FileStatus | None = None  # for a stretch: the file, or its unpacked copy in scratch
-    start: int = 0
-    stop: int = 0
+    source: FileStatus  # the file, or its unpacked copy in scratch
+    start: int
+    stop: int
     exact: bool = False  # `start` is known to be where a record starts
     aligned: "Span | None" = None  # the same lines of the target file; both then have exact ends
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Whole files, or one stretch of a large file."""
+    """A run of whole files, or one span of a large file."""
 
-    spans: tuple[Span, ...]
+    run: Run
     size: int  # roughly, in bytes
+    span: Span | None = None
     number: int = 0  # its place among the chunks of a large file
-
-    @property
-    def place(self) -> tuple[int, int]:
-        """Orders chunks as the input is ordered."""
-        return self.spans[0].file.index, self.number
 
 
 def cut(run: Run, options: ReadOptions, storage: Storage) -> Iterator[Chunk]:
     """Chunks that cover the run once, in order."""
-    file, weight = run.files[0], sum(file.weight for file in run.files)
-    form = format_named(file.format)
-    if weight <= options.chunk_size or options.per_file or not (form.text or form.divide):
-        yield Chunk(tuple(map(Span, run.files)), weight)
+    form = format_named(run.format)
+    if run.weight <= options.chunk_size or options.per_file or not (form.text or form.divide):
+        yield Chunk(run, run.weight)
         return
-    source = spool(file.status, options.dialect.encoding if form.text else None, storage)
-    if file.aligned:
-        target = spool(file.aligned, options.dialect.encoding, storage)
-        spans = _aligned_spans(file, source, target, options.chunk_size, storage)
+    source = spool(run.status(0), options.dialect.encoding if form.text else None, storage)
+    if run.targets:
+        target = spool(run.targets[0], options.dialect.encoding, storage)
+        spans = _aligned_spans(run, source, target, options.chunk_size, storage)
     elif form.divide:
-        whole = Part(file.path, partial(storage.open, source.path))
-        stretches = form.divide(whole, options)
-        spans = ((Span(file, source, part.start, part.stop), part.size) for part in stretches)
+        stretches = form.divide(Part(run.paths[0], partial(storage.open, source.path)), options)
+        spans = ((Span(source, part.start, part.stop), part.size) for part in stretches)
     else:
-        spans = _even_spans(file, source, options.chunk_size)
+        spans = _even_spans(source, options.chunk_size)
     number = -1
     for number, (span, size) in enumerate(spans):
-        yield Chunk((span,), size, number)
+        yield Chunk(run, size, span, number)
     if number < 0:  # it holds nothing, which is for the survey to say
-        yield Chunk((Span(file),), weight)
+        yield Chunk(run, run.weight)
 
 
 def unequal_lines(source: str, source_lines: int, target: str, target_lines: int) -> BuildError:
@@ -78,43 +71,41 @@ def unequal_lines(source: str, source_lines: int, target: str, target_lines: int
     )
 
 
-def _even_spans(file: InputFile, source: FileStatus, size: int) -> Iterator[tuple[Span, int]]:
+def _even_spans(source: FileStatus, size: int) -> Iterator[tuple[Span, int]]:
     pieces = -(-source.size // size)
     for piece in range(pieces):
         start, stop = source.size * piece // pieces, source.size * (piece + 1) // pieces
-        yield Span(file, source, start, stop), stop - start
+        yield Span(source, start, stop), stop - start
 
 
 def _aligned_spans(
-    file: InputFile, source: FileStatus, target: FileStatus, size: int, storage: Storage
+    run: Run, source: FileStatus, target: FileStatus, size: int, storage: Storage
 ) -> Iterator[tuple[Span, int]]:
     """Stretches of both files that hold the same lines."""
     start = (0, 0)
-    for ends in _paired_line_ends(file, source, target, storage):  # [2, lines]
+    for ends in _paired_line_ends(run, source, target, storage):  # [2, lines]
         totals = ends.sum(axis=0)
         while (line := np.searchsorted(totals, sum(start) + size)) < len(totals):
             stop = (int(ends[0, line]), int(ends[1, line]))
-            yield _pair(file, source, target, start, stop)
+            yield _pair(source, target, start, stop)
             start = stop
     if start != (source.size, target.size):
-        yield _pair(file, source, target, start, (source.size, target.size))
+        yield _pair(source, target, start, (source.size, target.size))
 
 
 def _pair(
-    file: InputFile,
     source: FileStatus,
     target: FileStatus,
     start: tuple[int, int],
     stop: tuple[int, int],
 ) -> tuple[Span, int]:
-    targets = Span(file, target, start[1], stop[1], exact=True)
-    return Span(file, source, start[0], stop[0], True, targets), sum(stop) - sum(start)
+    targets = Span(target, start[1], stop[1], exact=True)
+    return Span(source, start[0], stop[0], True, targets), sum(stop) - sum(start)
 
 
 def _paired_line_ends(
-    file: InputFile, source: FileStatus, target: FileStatus, storage: Storage
+    run: Run, source: FileStatus, target: FileStatus, storage: Storage
 ) -> Iterator[np.ndarray]:
-    assert file.aligned
     scans = [_line_ends(source, storage), _line_ends(target, storage)]
     nothing = np.empty(0, np.int64)
     waiting, paired = [nothing, nothing], 0
@@ -127,7 +118,7 @@ def _paired_line_ends(
         waiting, paired = [ends[lines:] for ends in waiting], paired + lines
     counts = [paired + len(e) + sum(map(len, s)) for e, s in zip(waiting, scans, strict=True)]
     if counts[0] != counts[1]:
-        raise unequal_lines(file.path, counts[0], file.aligned.path, counts[1])
+        raise unequal_lines(run.paths[0], counts[0], run.targets[0].path, counts[1])
 
 
 def _line_ends(source: FileStatus, storage: Storage) -> Iterator[np.ndarray]:

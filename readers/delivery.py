@@ -16,13 +16,13 @@ from readers.layout import Layout, Piece, settle
 from readers.listing import list_inputs
 from readers.options import Dialect, ReadOptions
 from readers.parsing import parse_chunk
-from readers.parts import fetch
+from readers.parts import Fetcher
 from readers.rows import FILE, LINE, PATH, SPLIT, Rows, sort_key
 from readers.storage import Storage
 from readers.surveys import field_values, survey
 from readers.text import split_lines
 
-Entries = list[tuple[int, Fault]]  # each with its span's place in the chunk
+Entries = list[tuple[int, Fault]]  # each with its file's place in the chunk
 
 _CODED = pa.dictionary(pa.int32(), pa.large_string())
 
@@ -39,9 +39,8 @@ def read(piece: Piece, layout: Layout, options: ReadOptions, storage: Storage) -
         found = list(_with_text(found, piece, options, storage))
     found += piece.left_out
     found += faults.from_table(storage.fetch(piece.faults)) if piece.faults else []
-    spans = piece.chunk.spans
     located = (
-        (spans[place].file, faults.moved(fault, piece.above))
+        (piece.chunk.run.file(place), faults.moved(fault, piece.above))
         for place, fault in sorted(found, key=faults.order)
     )
     table = pa.concat_tables(tables) if tables else _schema(layout).empty_table()
@@ -86,15 +85,15 @@ def _typed(
     batch: pa.Table, piece: Piece, layout: Layout, options: ReadOptions, found: Entries
 ) -> pa.Table:
     """The good rows. Adds a fault to `found` for each of the others."""
-    files = [span.file for span in piece.chunk.spans]
+    run = piece.chunk.run
     places, lines = batch[FILE].to_numpy(), batch[LINE].to_numpy()
     present = set(batch.column_names)
     columns, keys, bad = [], [], np.zeros(len(batch), bool)
     for name, recipe in layout.recipes.items():
         if from_path := layout.columns[name].from_path:
-            converted = Converter(name, field_values(files, name), recipe, Dialect())
+            converted = Converter(name, field_values(run, name), recipe, Dialect())
         else:
-            given = normalized(batch[name], name) if name in present else pa.nulls(len(batch))
+            given = normalized(batch[name]) if name in present else pa.nulls(len(batch))
             converted = Converter(name, given, recipe, options.dialect)
         columns.append(converted.values.take(places) if from_path else converted.values)
         if converted.key is not None:
@@ -108,11 +107,11 @@ def _typed(
                 problem = flaw.problem(place if from_path else row)
                 found.append((place, Fault(int(lines[row]), flaw.reason, problem, column=name)))
     codes = pa.array(places.astype(np.int32))
-    paths = pa.array([file.path for file in files], pa.large_string())
-    split = pa.array([files[0].split or ""], pa.large_string())
-    splits = pa.repeat(pa.scalar(0 if files[0].split else None, pa.int32()), len(batch))
+    paths = pa.array(run.paths, pa.large_string())
+    split = pa.array([run.split or ""], pa.large_string())
+    splits = pa.repeat(pa.scalar(0 if run.split else None, pa.int32()), len(batch))
     origin = (
-        places + files[0].index,
+        places + run.index,
         lines + piece.above,
         pa.DictionaryArray.from_arrays(codes, paths, safe=False),
         pa.DictionaryArray.from_arrays(splits, split, safe=False),
@@ -127,12 +126,12 @@ def _with_text(
     found: Entries, piece: Piece, options: ReadOptions, storage: Storage
 ) -> Iterator[tuple[int, Fault]]:
     """Adds the line on which each row starts, as it was written."""
+    if not format_named(piece.chunk.run.format).text:
+        yield from found
+        return
+    fetcher = Fetcher(piece.chunk, frozenset(), options, storage)
     for place, entries in groupby(found, lambda entry: entry[0]):
-        span = piece.chunk.spans[place]
-        if not format_named(span.file.format).text:
-            yield from entries
-            continue
-        lines = split_lines(fetch(span, frozenset(), options, storage).part.text)
+        lines = split_lines(fetcher.fetch(place).part.text)
         for _, fault in entries:
             assert fault.line
             yield place, replace(fault, text=lines[fault.line - 1].as_py())

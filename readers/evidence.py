@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.errors import BuildError
 from readers.listing import InputFile
 from readers.numbers import EXACT_INTEGERS, Kind, classify, plain_integers, without_gaps
 from readers.options import Dialect
@@ -63,21 +62,19 @@ class Evidence:
 
 
 def total(parts: list[Evidence]) -> Evidence:
-    counts = ("integers", "codes", "decimals", "dressed", "texts", "words")
+    sums = ("integers", "codes", "decimals", "dressed", "texts", "words")
     maxima = ("largest", "wide", "inferred", "binary", "listed")
+    values = {name: max(getattr(part, name) for part in parts) for name in maxima}
+    values |= {name: sum(getattr(part, name) for part in parts) for name in sums}
     cells = [part.first_text for part in parts if part.first_text]
-    return Evidence(
-        **{name: sum(getattr(part, name) for part in parts) for name in counts},
-        **{name: max(getattr(part, name) for part in parts) for name in maxima},
-        first_text=min(cells, key=lambda cell: (cell.file.index, cell.line or 0), default=None),
-        times=merge(part.times for part in parts),
-    )
+    first = min(cells, key=lambda cell: (cell.file.index, cell.line or 0), default=None)
+    return Evidence(**values, first_text=first, times=merge(part.times for part in parts))
 
 
 Locate = Callable[[int], tuple[InputFile, int | None]]  # a row's file and line
 
 
-def normalized(column: pa.ChunkedArray | pa.Array, name: str) -> pa.Array:
+def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """One array of int64, float32, float64, large_string, large_binary, or large_list of those."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -85,15 +82,12 @@ def normalized(column: pa.ChunkedArray | pa.Array, name: str) -> pa.Array:
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
-        return pa.LargeListArray.from_arrays(offsets, normalized(column.flatten(), name))
+        return pa.LargeListArray.from_arrays(offsets, normalized(column.flatten()))
     if pa.types.is_floating(kind):
         gaps = np.isnan(column.to_numpy(zero_copy_only=False))
         return pc.if_else(gaps, None, column) if gaps.sum() > column.null_count else column
     if kind == pa.uint64() and (pc.max(column).as_py() or 0) >= 2**63:
-        raise BuildError(
-            f'column "{name}" has integers past 2^63, which is the limit.\n'
-            f"Save it as text, or leave it out with --drop {name}."
-        )
+        return column.cast(pa.large_string())  # ids or hashes, as in a CSV
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return column.cast(pa.int64())
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):

@@ -37,7 +37,7 @@ def shown(cell: object) -> str:
 
 
 def order(entry: tuple[int, Fault]) -> tuple[int, int]:
-    """Sorts (span, fault) pairs into file order."""
+    """Sorts (place, fault) pairs into file order."""
     return entry[0], entry[1].line or 0
 
 
@@ -78,8 +78,8 @@ def rejects_table(entries: Iterable[tuple[InputFile, Fault]], per_file: bool) ->
 def to_table(entries: list[tuple[int, Fault]]) -> pa.Table:
     """For parking: a chunk may have a fault on every line, and a survey must stay small."""
     columns = {name: [getattr(fault, name) for _, fault in entries] for name in _PARKED}
-    return pa.table({"span": [place for place, _ in entries], **columns})
+    return pa.table({"place": [place for place, _ in entries], **columns})
 
 
 def from_table(table: pa.Table) -> list[tuple[int, Fault]]:
-    return [(row.pop("span"), Fault(**row)) for row in table.to_pylist()]
+    return [(row.pop("place"), Fault(**row)) for row in table.to_pylist()]

@@ -105,7 +105,7 @@ def settle(
             channels=() if name in declared else channels,
         )
         warnings += [warning] if warning else []
-    files = chunks[-1].file(-1).index + 1
+    files = chunks[-1].run.index + len(chunks[-1].run.paths)
     size = sum(chunk.size for chunk in chunks)
     layout = Layout(columns, recipes, samples, files, size, tuple(warnings))
     return layout, _pieces(chunks, members, recipes)
@@ -120,7 +120,7 @@ def _first_fault(chunks: list[Placed]) -> tuple[InputFile, Fault]:
 
 def _names(members: list[Member]) -> tuple[list[str], set[str]]:
     """Every column and then every path field, and which are the fields."""
-    names, fields = agreement.every_name(members), {}
+    names, fields = agreement.every_name(members), dict[str, None]()
     taken = set(names)
     if reserved := sorted(taken & {FILE, LINE, PATH, SPLIT}):
         raise BuildError(f'The column name "{reserved[0]}" is reserved. Rename that column.')
@@ -128,7 +128,7 @@ def _names(members: list[Member]) -> tuple[list[str], set[str]]:
         for name in member.batch.fields:
             if name not in taken:
                 fields[name] = None
-            elif not member.file.folder_label:
+            elif not member.chunk.run.folder_label:
                 raise BuildError(
                     f'"{name}" is both a column of {member.file.path} and a field of its '
                     "pattern.\nGive the field another name."

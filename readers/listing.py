@@ -1,8 +1,8 @@
 """The input's files, numbered and grouped into runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import zip_longest
 
 from readers.errors import BuildError
 from readers.formats import format_of
@@ -17,71 +17,98 @@ _EXPANSION = 8  # about how much a compressed table grows when unpacked
 
 @dataclass(frozen=True)
 class InputFile:
-    """One file, and what its place in the input says about it."""
+    """One file, as messages and rejects know it."""
 
-    status: FileStatus
-    index: int
+    path: str
+    index: int  # its place among all inputs
     format: str
-    first: FileStatus  # of the same input
-    split: str | None = None
-    fields: Fields = ()
-    folder_label: bool = False  # its one field is the name of its folder, which no flag asked for
-    aligned: FileStatus | None = None
-
-    @property
-    def path(self) -> str:
-        return self.status.path
-
-    @property
-    def weight(self) -> int:
-        """Roughly the bytes that reading it takes."""
-        return _weight(self.status) + (_weight(self.aligned) if self.aligned else 0)
 
 
 @dataclass(frozen=True)
 class Run:
-    """One large file, or small ones that follow each other in one input and format."""
+    """One large file, or small ones that follow each other in one input and format.
 
-    files: tuple[InputFile, ...]
+    It is a few flat tuples, because a runner pickles it at every step.
+    """
+
+    index: int  # of its first file among all inputs
+    format: str
+    weight: int  # roughly the bytes that reading it takes
+    paths: tuple[str, ...]
+    sizes: tuple[int, ...]
+    modified: tuple[float, ...]
+    targets: tuple[FileStatus, ...]  # the aligned file of each, if any
+    fields: dict[str, tuple[str, ...]]  # each file's text for the pattern's fields
+    folder_label: bool  # the one field is the name of a folder, which no flag asked for
+    first: FileStatus  # of the whole input
+    split: str | None
+
+    def file(self, place: int) -> InputFile:
+        return InputFile(self.paths[place], self.index + place, self.format)
+
+    def status(self, place: int) -> FileStatus:
+        return FileStatus(self.paths[place], self.sizes[place], self.modified[place])
 
 
 def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
     """Every file once: inputs in the order given, and the files of each in order of their paths."""
-    files: list[InputFile] = []
-    weight = 0
-    for file in _files(options, storage):
-        weight += file.weight
-        if files and (
-            weight > options.chunk_size
-            or len(files) == _RUN_FILES
-            or file.first is not files[0].first
-            or file.format != files[0].format
-        ):
-            yield Run(tuple(files))
-            files, weight = [], file.weight
-        files.append(file)
-    yield Run(tuple(files))
-
-
-def _files(options: ReadOptions, storage: Storage) -> Iterator[InputFile]:
-    numbers = count()
-    seen: dict[tuple[str, FileStatus | None], Input] = {}
+    index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
         matches = expand(source.pattern, storage)
         labelled = _labelled_by_folder(matches, options)
-        first = matches.files[0][0]
+        statuses, fields = zip(*(labelled or matches.files), strict=True)
         targets = _targets(source, matches, storage)
-        for (status, fields), target in zip(labelled or matches.files, targets, strict=True):
-            if earlier := seen.get((status.path, target)):
-                raise BuildError(
-                    f"{status.path} would be read twice: both {earlier.pattern} and "
-                    f"{source.pattern} match it.\nNarrow one of them."
-                )
-            seen[status.path, target] = source
-            name = "lines" if target else options.format or format_of(status.path)
-            yield InputFile(
-                status, next(numbers), name, first, source.split, fields, bool(labelled), target
+        _refuse_repeats(source, statuses, targets, seen)
+        given = "lines" if targets else options.format
+        formats = [given or format_of(status.path) for status in statuses]
+        weights = list(map(_weight, statuses, formats))
+        for place, target in enumerate(targets):
+            weights[place] += _weight(target, "lines")
+        for some in _runs(formats, weights, options.chunk_size):
+            paths, sizes, modified = zip(*statuses[some], strict=True)
+            texts = zip(*([text for _, text in one] for one in fields[some]), strict=True)
+            yield Run(
+                index=index + some.start,
+                format=formats[some.start],
+                weight=sum(weights[some]),
+                paths=paths,
+                sizes=sizes,
+                modified=modified,
+                targets=tuple(targets[some]),
+                fields=dict(zip((name for name, _ in fields[0]), texts, strict=True)),
+                folder_label=bool(labelled),
+                first=statuses[0],
+                split=source.split,
             )
+        index += len(statuses)
+
+
+def _runs(formats: list[str], weights: list[int], most: int) -> Iterator[slice]:
+    start = total = 0
+    for place, weight in enumerate(weights):
+        is_full = total + weight > most or place - start == _RUN_FILES
+        if place > start and (is_full or formats[place] != formats[start]):
+            yield slice(start, place)
+            start, total = place, 0
+        total += weight
+    yield slice(start, len(weights))
+
+
+def _refuse_repeats(
+    source: Input,
+    statuses: Sequence[FileStatus],
+    targets: list[FileStatus],
+    seen: dict[tuple[str, str], Input],
+) -> None:
+    """One source file may serve again with other targets."""
+    for status, target in zip_longest(statuses, targets):
+        key = status.path.removeprefix("./"), target.path if target else ""
+        if key in seen:
+            raise BuildError(
+                f"{status.path} would be read twice: both {seen[key].pattern} and "
+                f"{source.pattern} match it.\nNarrow one of them."
+            )
+        seen[key] = source
 
 
 def _labelled_by_folder(matches: Matches, options: ReadOptions) -> list[tuple[FileStatus, Fields]]:
@@ -105,9 +132,9 @@ def _labelled_by_folder(matches: Matches, options: ReadOptions) -> list[tuple[Fi
     return [(status, (("label", folder),)) for (status, _), folder in pairs]
 
 
-def _targets(source: Input, matches: Matches, storage: Storage) -> list[FileStatus | None]:
+def _targets(source: Input, matches: Matches, storage: Storage) -> list[FileStatus]:
     if source.aligned is None:
-        return [None] * len(matches.files)
+        return []
     targets = expand(source.aligned, storage).files
     if len(targets) != len(matches.files):
         raise BuildError(
@@ -123,5 +150,6 @@ def _targets(source: Input, matches: Matches, storage: Storage) -> list[FileStat
     return [status for status, _ in targets]
 
 
-def _weight(status: FileStatus) -> int:
-    return status.size * (_EXPANSION if compression_of(status.path) else 1)
+def _weight(status: FileStatus, format_name: str) -> int:
+    is_packed = format_name == "parquet" or compression_of(status.path)
+    return status.size * (_EXPANSION if is_packed else 1)

@@ -14,7 +14,7 @@ from readers.errors import BuildError
 from readers.faults import order, too_many_columns, unreadable
 from readers.formats import Format, Parsed, Part, format_named
 from readers.options import MAX_COLUMNS, ReadOptions
-from readers.parts import Fetched, fetch
+from readers.parts import Fetched, Fetcher
 from readers.storage import Storage
 from readers.unpacking import InputChanged, check_unchanged
 
@@ -23,21 +23,22 @@ def parse_chunk(
     chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
 ) -> Outcome:
     outcome, fetched = Outcome(), {}
-    for place, span in enumerate(chunk.spans):
+    fetcher = Fetcher(chunk, as_text, options, storage)
+    for place in range(len(chunk.run.paths)):
         try:
-            fetched[place] = fetch(span, as_text, options, storage)
+            fetched[place] = fetcher.fetch(place)
         except InputChanged:
             raise
         except BuildError as error:
             outcome.faults.append((place, unreadable(error)))
     parts = list(_readable(fetched, outcome))
-    name = chunk.spans[0].file.format
+    name = chunk.run.format
     if name == "csv":
         parse_together(parts, options, outcome)
     else:
         _parse_each(parts, format_named(name), options, outcome)
-    if chunk.spans[0].source:  # a format may have read it only now
-        check_unchanged(chunk.spans[0].file.status, storage)
+    if chunk.span:  # a format may have read it only now
+        check_unchanged(chunk.run.status(0), storage)
     outcome.faults.sort(key=order)
     if options.per_file and outcome.faults:
         _drop_spoiled_files(outcome)

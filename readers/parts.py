@@ -1,4 +1,4 @@
-"""Fetches the bytes of a chunk's spans, as parts for a format to parse."""
+"""Fetches the bytes of a chunk's files, as parts for a format to parse."""
 
 import io
 import re
@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from readers.chunks import Span
+from readers.chunks import Chunk, Span
 from readers.errors import BuildError
-from readers.formats import Fault, Format, Part, format_named
+from readers.formats import Fault, Part, format_named
 from readers.options import MAX_ROW_BYTES, ReadOptions
 from readers.storage import FileStatus, Storage
 from readers.text import first_invalid_byte, line_offsets
@@ -34,18 +34,68 @@ class Fetched:
     fault: Fault | None = None  # the part's text ends before this
 
 
-def fetch(span: Span, as_text: frozenset[str], options: ReadOptions, storage: Storage) -> Fetched:
-    form, file = format_named(span.file.format), span.file
-    fetched = _fetch_side(span, file.status, form, as_text, options, storage)
-    if file.aligned:
-        target = _fetch_side(span.aligned or span, file.aligned, form, as_text, options, storage)
-        if target.fault:
-            raise BuildError(f"{file.aligned.path}: {target.fault.problem}")
-        if fetched.fault:
-            raise BuildError(f"{file.path}: {fetched.fault.problem}")
+class Fetcher:
+    """Fetches the files of one chunk."""
+
+    def __init__(
+        self, chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
+    ) -> None:
+        self._run, self._span, self._as_text = chunk.run, chunk.span, as_text
+        self._options, self._storage = options, storage
+        self._form = format_named(chunk.run.format)
+        self._encoding = options.dialect.encoding if self._form.text else None
+        self._open_first = partial(_open_start, chunk.run.first, self._encoding, storage)
+
+    def fetch(self, place: int) -> Fetched:
+        span, status = self._span, self._run.status(place)
+        fetched = self._stretch(span, status) if span else self._whole(status)
+        if not self._run.targets:
+            return fetched
+        status = self._run.targets[place]
+        target = (
+            self._stretch(span.aligned, status) if span and span.aligned else self._whole(status)
+        )
+        for side in (fetched, target):
+            if side.fault:
+                raise BuildError(f"{side.part.path}: {side.fault.problem}")
         part = replace(fetched.part, aligned=target.part)
         return Fetched(part, fetched.start + target.start, fetched.stop + target.stop)
-    return fetched
+
+    def _whole(self, status: FileStatus) -> Fetched:
+        data = read_whole(status, self._encoding, self._storage)
+        text = data.removeprefix(BOM_UTF8) if self._form.text else b""
+        opener = partial(io.BytesIO, data)
+        part = Part(status.path, opener, text, 0, None, self._as_text, None, self._open_first)
+        return _checked(part, 0, len(data))
+
+    def _stretch(self, span: Span, status: FileStatus) -> Fetched:
+        path, source = status.path, span.source
+        opener = partial(self._storage.open, source.path)
+        check_unchanged(status, self._storage)
+        if not self._form.text:
+            part = Part(path, opener, b"", span.start, span.stop, self._as_text)
+            return Fetched(part, 0, source.size)
+        with reading(source, self._storage) if source.path == path else opener() as file:
+            mark = len(BOM_UTF8) * (file.read(3) == BOM_UTF8)
+            start, stop = span.start, span.stop
+            if not self._run.targets:
+                start = self._record_start(file, start) if start and not span.exact else start
+                stop = max(start, self._record_start(file, stop))
+            file.seek(begin := max(start, mark))
+            text = file.read(max(stop - begin, 0))
+        end = None if stop == source.size else stop - mark
+        part = Part(path, opener, text, begin - mark, end, self._as_text, None, self._open_first)
+        return _checked(part, start, stop)
+
+    def _record_start(self, file: BinaryIO, near: int) -> int:
+        """Where the first record at or after `near` seems to start."""
+        path = self._run.paths[0]
+        start = _line_start(file, near, path)
+        if self._form.next_record:
+            file.seek(start)
+            if further := self._form.next_record(file.read(_WINDOW), self._options):
+                return _line_start(file, start + further, path)
+        return start
 
 
 def row_too_long(path: str) -> BuildError:
@@ -55,60 +105,11 @@ def row_too_long(path: str) -> BuildError:
     )
 
 
-def _fetch_side(
-    span: Span,
-    status: FileStatus,
-    form: Format,
-    as_text: frozenset[str],
-    options: ReadOptions,
-    storage: Storage,
-) -> Fetched:
-    encoding = options.dialect.encoding if form.text else None
-    path, source = status.path, span.source
-    open_first = partial(_open_start, span.file.first, encoding, storage)
-    if source is None:
-        data = read_whole(status, encoding, storage)
-        text = data.removeprefix(BOM_UTF8) if form.text else b""
-        part = Part(path, partial(io.BytesIO, data), text, 0, None, as_text, None, open_first)
-        return _checked(part, 0, len(data))
-    opener = partial(storage.open, source.path)
-    if not form.text:
-        check_unchanged(status, storage)
-        return Fetched(Part(path, opener, b"", span.start, span.stop, as_text), 0, source.size)
-    with reading(source, storage) if source.path == path else opener() as file:
-        mark = len(BOM_UTF8) * (file.read(3) == BOM_UTF8)
-        start, stop = _bounds(file, span, form, options)
-        file.seek(begin := max(start, mark))
-        text = file.read(max(stop - begin, 0))
-    end = None if stop == source.size else stop - mark
-    part = Part(path, opener, text, begin - mark, end, as_text, None, open_first)
-    return _checked(part, start, stop)
-
-
 def _open_start(status: FileStatus, encoding: str | None, storage: Storage) -> BinaryIO:
     if is_plain(status.path, encoding):
         return storage.open(status.path)
     with closing(blocks(status, encoding, storage)) as unpacked:
         return io.BytesIO(next(unpacked, b""))
-
-
-def _bounds(file: BinaryIO, span: Span, form: Format, options: ReadOptions) -> tuple[int, int]:
-    if span.file.aligned:
-        return span.start, span.stop
-    start = span.start
-    if start and not span.exact:
-        start = _record_start(file, start, span, form, options)
-    return start, max(start, _record_start(file, span.stop, span, form, options))
-
-
-def _record_start(file: BinaryIO, near: int, span: Span, form: Format, options: ReadOptions) -> int:
-    """Where the first record at or after `near` seems to start."""
-    start = _line_start(file, near, span.file.path)
-    if form.next_record:
-        file.seek(start)
-        if further := form.next_record(file.read(_WINDOW), options):
-            return _line_start(file, start + further, span.file.path)
-    return start
 
 
 def _line_start(file: BinaryIO, near: int, path: str) -> int:
@@ -130,7 +131,7 @@ def _checked(part: Part, start: int, stop: int) -> Fetched:
     if len(text) > MAX_ROW_BYTES and np.diff(line_offsets(text)).max() > MAX_ROW_BYTES:
         raise row_too_long(part.path)
     invalid = None if text.isascii() else first_invalid_byte(text)
-    if part.start == 0 and _NUL_IN_FIRST_LINE.match(text):  # as in UTF-16
+    if part.start == 0 and b"\0" in text[:256] and _NUL_IN_FIRST_LINE.match(text):  # as in UTF-16
         invalid = 0
     if invalid is None:
         return Fetched(part, start, stop)

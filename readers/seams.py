@@ -7,7 +7,7 @@ from itertools import groupby
 from readers import faults
 from readers.errors import BuildError
 from readers.formats import Fault, format_named
-from readers.listing import InputFile
+from readers.listing import InputFile, Run
 from readers.options import ReadOptions
 from readers.storage import Storage
 from readers.surveys import Survey, survey
@@ -22,8 +22,12 @@ class Placed:
     size: int  # bytes of the input that no other survey counts
     empty: tuple[int, ...]  # the places of files that have no rows at all
 
+    @property
+    def run(self) -> Run:
+        return self.survey.chunk.run
+
     def file(self, place: int) -> InputFile:
-        return self.survey.chunk.spans[place].file
+        return self.run.file(place)
 
     def located(self, entry: tuple[int, Fault]) -> tuple[InputFile, Fault]:
         return self.file(entry[0]), faults.moved(entry[1], self.above)
@@ -31,9 +35,9 @@ class Placed:
 
 def mend(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -> list[Placed]:
     """Raises at the first fault that --on-error skip could not get past."""
-    in_order = sorted(surveys, key=lambda one: one.chunk.place)
+    in_order = sorted(surveys, key=lambda one: (one.chunk.run.index, one.chunk.number))
     placed: list[Placed] = []
-    for _, together in groupby(in_order, lambda one: one.chunk.place[0]):
+    for _, together in groupby(in_order, lambda one: one.chunk.run.index):
         run = list(_follow(together, options, storage))
         if all(one.survey.silent for one in run):
             run[0] = replace(run[0], empty=run[0].survey.silent)
@@ -45,11 +49,11 @@ def _follow(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -
     """The chunks of one file, or one chunk of whole files."""
     end = above = 0
     for found in surveys:
-        span = found.chunk.spans[0]
-        is_text = format_named(span.file.format).text
-        if is_text and span.source and not span.aligned and found.start != end:
-            spans = (replace(span, start=end, exact=True),)
-            found = survey(replace(found.chunk, spans=spans), options, storage)
+        chunk = found.chunk
+        is_text = format_named(chunk.run.format).text
+        if is_text and chunk.span and not chunk.span.aligned and found.start != end:
+            span = replace(chunk.span, start=end, exact=True)
+            found = survey(replace(chunk, span=span), options, storage)
         size = found.size - found.unread if is_text or found.chunk.number == 0 else 0
         placed = Placed(found, above, size, ())
         if found.first_fatal and not options.per_file:

@@ -5,13 +5,12 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from stat import S_ISREG
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
 
-@dataclass(frozen=True)
-class FileStatus:
+class FileStatus(NamedTuple):
     """A file as it was at one moment. Two differ if the file changed in between."""
 
     path: str
@@ -40,14 +39,14 @@ class Storage:
         """The files at most `depth` levels below `folder`, in any order. "" is the current one."""
         if depth == 0 or not os.path.isdir(folder or "."):
             return
+        prefix = os.path.join(folder, "")
         with os.scandir(folder or ".") as entries:
             for entry in entries:
-                path = os.path.join(folder, entry.name)
                 if entry.is_dir():
-                    yield from self.walk(path, depth and depth - 1)
-                else:
+                    yield from self.walk(prefix + entry.name, depth and depth - 1)
+                elif entry.is_file() or entry.name[0] != ".":  # editors leave broken links
                     found = entry.stat()
-                    yield FileStatus(path, found.st_size, found.st_mtime)
+                    yield FileStatus(prefix + entry.name, found.st_size, found.st_mtime)
 
     def open(self, path: str) -> BinaryIO:
         """A seekable stream."""

@@ -11,7 +11,7 @@ from readers.batches import Batch
 from readers.chunks import Chunk
 from readers.evidence import Evidence, examine, normalized
 from readers.formats import Fault, format_named
-from readers.listing import InputFile
+from readers.listing import InputFile, Run
 from readers.names import Names
 from readers.numbers import plain_integers
 from readers.options import Dialect, ReadOptions, Wanted
@@ -28,7 +28,7 @@ class Parked:
     """A batch that waits in scratch. Its FILE column holds places in the chunk."""
 
     path: str
-    places: tuple[int, ...]  # of the spans that it has rows of
+    places: tuple[int, ...]  # of the files that it has rows of
     evidence: dict[str, Evidence]  # for every column, in order
     #: Columns that wait as this type of number, and so have lost their spelling or some digits.
     forms: dict[str, str]
@@ -49,7 +49,7 @@ class Survey:
     first_fault: tuple[int, Fault] | None
     first_fatal: tuple[int, Fault] | None
     notes: tuple[tuple[int, Fault], ...]
-    silent: tuple[int, ...]  # spans with neither a row nor a fault
+    silent: tuple[int, ...]  # files with neither a row nor a fault
     start: int  # as in `Outcome`
     size: int
     unread: int
@@ -70,7 +70,7 @@ def survey(chunk: Chunk, options: ReadOptions, storage: Storage) -> Survey:
         first_fault=next(iter(found), None),
         first_fatal=next((entry for entry in found if entry[1].fatal), None),
         notes=tuple(notes.values()),
-        silent=tuple(place for place in range(len(chunk.spans)) if place not in heard),
+        silent=tuple(place for place in range(len(chunk.run.paths)) if place not in heard),
         start=outcome.start,
         size=outcome.size,
         unread=outcome.unread,
@@ -78,9 +78,10 @@ def survey(chunk: Chunk, options: ReadOptions, storage: Storage) -> Survey:
     )
 
 
-def field_values(files: list[InputFile], name: str) -> pa.Array:
-    """Each file's text for a field of its pattern."""
-    return pa.array([dict(file.fields).get(name) or None for file in files], pa.large_string())
+def field_values(run: Run, name: str) -> pa.Array:
+    """Each file's text for a field of its pattern, or null."""
+    texts = run.fields.get(name, [None] * len(run.paths))
+    return pa.array([text or None for text in texts], pa.large_string())
 
 
 def _surely_text(wanted: Wanted) -> frozenset[str]:
@@ -90,10 +91,10 @@ def _surely_text(wanted: Wanted) -> frozenset[str]:
 
 def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) -> Parked:
     def locate(row: int) -> tuple[InputFile, int]:
-        return chunk.spans[batch.parts[row]].file, int(batch.lines[row])
+        return chunk.run.file(int(batch.parts[row])), int(batch.lines[row])
 
     wanted, names = options.wanted, Names(batch.table.column_names)
-    is_spelled = format_named(chunk.spans[0].file.format).text
+    is_spelled = format_named(chunk.run.format).text
     declared = names.spread(wanted.types, lenient=True)
     ordered = names.resolve(wanted.ordered, lenient=True)
     exact = {*ordered, *names.resolve(wanted.categorical, lenient=True)}
@@ -105,12 +106,13 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         if name in unused and name not in batch.spare:
             evidence[name], forms[name] = Evidence(), "nothing"
             continue
-        values = normalized(column, name)
+        values = normalized(column)
         is_text = pa.types.is_large_string(values.type)
         if is_text and declared.get(name, "").startswith(("list:", "raw:")):
             columns[name], evidence[name] = values, Evidence(texts=len(values))
             continue
-        parked, found = examine(values, name in batch.cells, options.dialect, locate)
+        is_cells = name in batch.cells or column.type == pa.uint64()
+        parked, found = examine(values, is_cells, options.dialect, locate)
         if is_text and name in declared and not declared[name].startswith("float"):
             parked = parked if _FORMS.get(parked.type) == declared[name] else values
         if name in ordered and pa.types.is_large_string(parked.type):
@@ -120,7 +122,7 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         if parked.type != values.type or (found.numbers and not is_text and is_spelled):
             forms[name] = _FORMS.get(parked.type, "list")
         columns[name], evidence[name] = parked, found
-    places = tuple(np.unique(batch.parts).tolist())
+    places = tuple(np.flatnonzero(np.bincount(batch.parts)).tolist())
     return Parked(
         path=storage.park(pa.table(columns)),
         places=places,
@@ -130,17 +132,17 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         channels=batch.channels,
         positional=batch.positional,
         spare=batch.spare,
-        fields=_examine_fields([chunk.spans[place].file for place in places], wanted),
+        fields=_examine_fields(chunk.run, places, wanted),
     )
 
 
-def _examine_fields(files: list[InputFile], wanted: Wanted) -> dict[str, Evidence]:
+def _examine_fields(run: Run, places: tuple[int, ...], wanted: Wanted) -> dict[str, Evidence]:
     """A field is an integer or text, never a decimal: files 1.1 and 1.10 are two."""
-    names = [name for name, _ in files[0].fields]
+    names = list(run.fields)
     ordered, evidence = Names(names).resolve(wanted.ordered, lenient=True), {}
     for name in names:
-        cells = field_values(files, name)
-        _, found = examine(cells, True, Dialect(), lambda row: (files[row], None))
+        cells = field_values(run, name).take(np.array(places))
+        _, found = examine(cells, True, Dialect(), lambda row: (run.file(places[row]), None))
         if plain_integers(cells) is None:
             codes = found.numbers
             found = replace(

@@ -30,8 +30,13 @@ def is_plain(path: str, encoding: str | None) -> bool:
 def read_whole(status: FileStatus, encoding: str | None, storage: Storage) -> bytes:
     if not is_plain(status.path, encoding):
         return b"".join(blocks(status, encoding, storage))
-    with reading(status, storage) as file:
-        return file.read()
+    try:  # as `reading` does, in half the time, which thousands of small files notice
+        with storage.open(status.path) as file:
+            return file.read(status.size)
+    except OSError as error:
+        raise _unreadable(status.path, error) from None
+    finally:
+        check_unchanged(status, storage)
 
 
 def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Generator[bytes]:
@@ -73,7 +78,7 @@ def reading(status: FileStatus, storage: Storage) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         check_unchanged(status, storage)
-        raise BuildError(f"{status.path} can't be read: {error.strerror or error}.") from None
+        raise _unreadable(status.path, error) from None
     check_unchanged(status, storage)
 
 
@@ -93,6 +98,10 @@ def _unpacked(file: BinaryIO, compression: str | None) -> BinaryIO:
     if compression == "gzip":  # ISA-L is about three times as fast as Arrow's zlib
         return igzip.open(file, "rb")
     return pa.CompressedInputStream(file, compression) if compression else file
+
+
+def _unreadable(path: str, error: OSError) -> BuildError:
+    return BuildError(f"{path} can't be read: {error.strerror or error}.")
 
 
 def _damaged(path: str, encoding: str | None, error: Exception) -> BuildError:

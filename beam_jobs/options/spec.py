@@ -12,6 +12,9 @@ from readers.options import Columns, ReadOptions
 SPLIT_NAME = re.compile(r"\w[\w. -]{0,63}")
 SPLIT_NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscores"
 
+#: What ids 0 to 3 of every vocabulary stand for: padding, unknown, start and end.
+RESERVED_TOKENS = (b"<pad>", b"<unk>", b"<s>", b"</s>")
+
 
 @dataclass(frozen=True)
 class Join:
@@ -110,6 +113,15 @@ class Fitting:
         for column, unit in self.tokenize.items():
             if unit not in ("whitespace", "chars"):
                 raise UsageError(f"--tokenize {column}={unit} should be whitespace or chars.")
+        if self.vocabulary_size and self.vocabulary_size <= len(RESERVED_TOKENS):
+            raise UsageError(
+                f"--vocabulary-size {self.vocabulary_size} leaves no room for a token: ids 0 to 3 "
+                "are padding, unknown, start and end."
+            )
+        if self.preprocessing_fn and not re.fullmatch(r".+:\w+", self.preprocessing_fn):
+            raise UsageError(
+                f"--preprocessing-fn {self.preprocessing_fn} should be MODULE:NAME or FILE.py:NAME."
+            )
 
     def __bool__(self) -> bool:
         return self != Fitting()

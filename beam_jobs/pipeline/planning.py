@@ -15,6 +15,7 @@ from beam_jobs.dealing import cells, groups, place, times
 from beam_jobs.dealing.cells import Rule
 from beam_jobs.dealing.plan import Plan, make_plan
 from beam_jobs.dealing.tally import Tally, ranks, starting_ranks, total
+from beam_jobs.options.spec import Spec
 from beam_jobs.pipeline.steps import Job
 from beam_jobs.shaping.examples import KEY, Part
 from beam_jobs.shaping.inventory import Inventory
@@ -47,6 +48,12 @@ class Decided:
         indices = cells.label_indices(keys, self.inventory)
         found = cells.cells(keys, indices, self.inventory, self.rule)
         return indices, place.split(found, ranks(found, ranked.starts), self.plan, job.spec.seed)
+
+    def resized(self, inventory: Inventory, spec: Spec) -> "Decided":
+        """The same splits of the same examples, in the shards that suit their new size."""
+        divided = self.plan.divided
+        found = np.vstack([divided.sum(axis=0), self.plan.held - divided])
+        return Decided(inventory, self.rule, _plan_for(found, inventory, spec))
 
 
 def decide(start: Any, parts: Any, inventories: Any, job: Job) -> tuple[Any, Any]:
@@ -118,18 +125,22 @@ def _add_up(job: Job, section: Section) -> Iterator[tuple[int, Tally]]:
 def _plan(
     job: Job, _: object, inventory: Inventory, rule: Rule, totals: Iterable[tuple[int, Tally]]
 ) -> Iterator[Decided]:
-    spec = job.spec
-    plan = make_plan(
-        _dense((tally for _, tally in totals), inventory).reshape(-1, inventory.strata),
+    found = _dense((tally for _, tally in totals), inventory).reshape(-1, inventory.strata)
+    plan = _plan_for(found, inventory, job.spec)
+    job.watch.expect("Placing", inventory.examples)
+    job.watch.expect("Writing", int(plan.stored.sum()))
+    yield Decided(inventory, rule, plan)
+
+
+def _plan_for(found: np.ndarray, inventory: Inventory, spec: Spec) -> Plan:
+    return make_plan(
+        found,
         shares=[spec.splitting.shares.get(name, Fraction()) for name in inventory.splits],
         training=inventory.training,
         balancing=spec.balancing,
         sharding=spec.sharding,
         example_size=inventory.example_size,
     )
-    job.watch.expect("Placing", inventory.examples)
-    job.watch.expect("Writing", int(plan.stored.sum()))
-    yield Decided(inventory, rule, plan)
 
 
 def _rank(

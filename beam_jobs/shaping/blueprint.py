@@ -1,9 +1,10 @@
 """The options, bound to the columns that the input turned out to have."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import readers
+from beam_jobs.fitting.recipe import Recipe, bind
 from beam_jobs.options.spec import Spec
 from beam_jobs.shaping import where
 from beam_jobs.shaping.catalog import Catalog, Lookup, shown
@@ -70,8 +71,13 @@ class Blueprint:
     features: dict[str, Feature]  # all but the label
     origins: dict[str, str]  # the column of each feature
     buckets: int
+    recipe: Recipe
     warnings: tuple[str, ...] = ()
-    tokenized: dict[str, str] = field(default_factory=dict)  # the unit, by column
+
+    @property
+    def tokenized(self) -> dict[str, str]:
+        """The columns of the texts that will be cut into tokens, and the unit of each."""
+        return {self.origins[name]: t.unit for name, t in self.recipe.treatments.items() if t.unit}
 
     @property
     def sequences(self) -> dict[str, int]:
@@ -105,8 +111,8 @@ def draw(spec: Spec, layout: readers.Layout, storage: Storage) -> Blueprint:
         features=features,
         origins=origins,
         buckets=2 ** math.ceil(math.log2(max(layout.size * max(overlap, 1) / _BUCKET_SIZE, 1))),
+        recipe=bind(spec.fitting, catalog, features, origins, named.label),
         warnings=warnings,
-        tokenized=_tokenized(spec, features, origins),
     )
     _check(blueprint, spec)
     return blueprint
@@ -220,16 +226,6 @@ def _features(
         # Texts that are split by their own hash are still the model's input.
         features |= {n: replace(features[n], role="feature") for n in named.hashed if n in features}
     return features, origins, unstored
-
-
-def _tokenized(spec: Spec, features: dict[str, Feature], origins: dict[str, str]) -> dict[str, str]:
-    units = spec.fitting.tokenize
-    return {
-        origin: units[name]
-        for stored, origin in origins.items()
-        for name in (stored, origin)
-        if name in units and features[stored].dtype == "string" and not features[stored].shape
-    }
 
 
 def _check(blueprint: Blueprint, spec: Spec) -> None:

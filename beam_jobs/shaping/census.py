@@ -1,15 +1,17 @@
 """What became of every row and example, counted where it happens and added up at the end."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
 import numpy as np
 import pyarrow as pa
 
 from beam_jobs import arrays
+from beam_jobs.writing.encode import stored_size
 from readers.errors import BuildError
 from readers.rows import FILE, LINE, PATH, REJECTS
+from tfrecord_io.schema import Feature
 
 LABEL_LIMIT = 1_000_000
 SPLIT_LIMIT = 100
@@ -29,10 +31,21 @@ class Census:
     mapped: Counter[str] = field(default_factory=Counter)  # the used entries of --label-map
     splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
     missing: Counter[str] = field(default_factory=Counter)
+    zeros: Counter[str] = field(default_factory=Counter)  # in sequences of single integers
     filtered: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
     first_rejects: list[tuple[int, int, str]] = field(default_factory=list)  # file, line, message
     reject_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
+
+    def keep(self, examples: pa.Table, features: Mapping[str, Feature]) -> None:
+        """Counts finished examples."""
+        self.kept += len(examples)
+        self.size += stored_size(examples, features)
+        for name, feature in features.items():
+            values = arrays.flat(examples[name])
+            self.missing[name] += values.null_count
+            if feature.dtype == "int64" and feature.shape == (None,):
+                self.zeros[name] += len(values) - int(np.count_nonzero(arrays.numbers(values)))
 
 
 def add_up(censuses: Iterable[Census]) -> Census:

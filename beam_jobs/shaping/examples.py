@@ -14,7 +14,6 @@ from beam_jobs.shaping import catalog, filters, keys, labels, sequences, vectors
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.census import Ledger, count_values
 from beam_jobs.shaping.labels import LABEL
-from beam_jobs.writing.encode import stored_size
 from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.storage import Storage
 
@@ -72,9 +71,7 @@ class Shaper:
     def park(self, examples: pa.Table, index: tuple[int, int]) -> Part:
         census, origins = self.ledger.census, self.blueprint.origins
         features = pa.table({name: examples[column] for name, column in origins.items()})
-        census.kept += len(examples)
-        census.size += stored_size(features, self.blueprint.features)
-        census.missing.update({name: arrays.flat(features[name]).null_count for name in origins})
+        census.keep(features, self.blueprint.features)
         if examples[SPLIT].null_count < len(examples):
             census.splits.update(count_values(keys.as_text(examples[SPLIT])))
         if self.named.label:

@@ -1,16 +1,18 @@
 """What the whole input holds once it is shaped and filtered: the final schema and classes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from beam_jobs.fitting.recipe import Recipe
 from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.shaping import labels
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.catalog import float_for, shown
 from beam_jobs.shaping.census import Census
 from readers.errors import BuildError
+from tfrecord_io.manifest import Transform
 from tfrecord_io.schema import Feature
 
 _SHOWN = 20  # names in one message
@@ -28,14 +30,17 @@ class Inventory:
     training: int
     examples: int
     free: int  # examples that did not come with their split
-    example_size: int
     read: int
     filtered: dict[str, int]
     rejected: dict[str, int]
     reject_files: tuple[str, ...]
-    missing: dict[str, int]
     inputs: dict[str, int]
     warnings: tuple[str, ...]
+    recipe: Recipe
+    transform: Transform | None = None  # once it is fitted; `features` are then its results
+    example_size: int = 0
+    missing: dict[str, int] = field(default_factory=dict)
+    zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
 
     @property
     def strata(self) -> int:
@@ -65,7 +70,7 @@ def take_inventory(census: Census, blueprint: Blueprint, spec: Spec) -> Inventor
         [*by_size, *spec.splitting.whole] if spec.splitting.split_column else spec.splitting.whole
     )
     splits = tuple(dict.fromkeys([*spec.splitting.shares, *named]))
-    return Inventory(
+    inventory = Inventory(
         features=features,
         label=label and shown(label),
         classes=classes,
@@ -74,14 +79,26 @@ def take_inventory(census: Census, blueprint: Blueprint, spec: Spec) -> Inventor
         training=splits.index("train") if "train" in splits else 0,
         examples=census.kept,
         free=census.kept - census.splits.total(),
-        example_size=census.size // census.kept + (len(label) + 12 if label else 0),
         read=census.read,
         filtered=dict(sorted(census.filtered.items())),
         rejected=dict(sorted(census.rejected.items())),
         reject_files=tuple(path for _, path in sorted(census.reject_files)),
-        missing={name: census.missing[name] for name in features if census.missing[name]},
         inputs={"files": blueprint.layout.files, "bytes": blueprint.layout.size},
         warnings=(*blueprint.warnings, *_warnings(census, classes, spec)),
+        recipe=blueprint.recipe,
+    )
+    return measured(inventory, census)
+
+
+def measured(inventory: Inventory, census: Census) -> Inventory:
+    """With what the census says of the values, which a transform changes."""
+    features, label = inventory.features, inventory.label
+    integers = [name for name, feature in features.items() if feature.dtype == "int64"]
+    return replace(
+        inventory,
+        example_size=census.size // census.kept + (len(label) + 12 if label else 0),
+        missing={name: census.missing[name] for name in features if census.missing[name]},
+        zeros={name: census.zeros[name] for name in integers if census.zeros[name]},
     )
 
 

@@ -54,8 +54,10 @@ def describe(outcome: Outcome, spec: Spec, folder: BuildFolder) -> Manifest:
         filtered_by=inventory.filtered,
         rejected_by=inventory.rejected,
         rejects=folder.relative(REJECTS_NAME) if has_rejects else None,
+        transform=None if spec.destination.plan_only else inventory.transform,
         warnings=(
             *inventory.warnings,
+            *_padding_warnings(inventory),
             *_split_warnings(outcome),
             *_balance_warnings(outcome, spec),
         ),
@@ -121,6 +123,15 @@ def _accounting(outcome: Outcome) -> Accounting:
     ):
         raise BuildError(f"the examples don't add up: {found}. Nothing was published.")
     return found
+
+
+def _padding_warnings(inventory: Inventory) -> Iterator[str]:
+    if inventory.zeros:
+        yield (
+            f"0 is among the tokens of {listed(list(inventory.zeros))}, and is also the default "
+            "pad value, so a model that masks zeros would skip them. Load with another pad_value "
+            "or use the loader's masks; or build with --vocabulary, which keeps 0 for padding."
+        )
 
 
 def _split_warnings(outcome: Outcome) -> Iterator[str]:

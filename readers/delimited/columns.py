@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from readers.delimited.head import Head
@@ -38,18 +37,15 @@ def read_columns(
     if floats:
         with suppress(pa.ArrowInvalid):
             table = _read(data, offsets, head, floats, dialect)
-            if all(_is_ordinary(table[name]) for name in floats):
+            if all(_is_ordinary(table[name].chunk(0)) for name in floats):
                 return table
     return _read(data, offsets, head, set(), dialect)
 
 
-def _is_ordinary(values: pa.ChunkedArray) -> bool:
+def _is_ordinary(values: pa.Array) -> bool:
     """Not NaN, infinite or huge: then `nan(1)`, `1e999` and long integers need a closer look."""
-    for block in values.chunks:
-        numbers = (pc.drop_null(block) if block.null_count else block).to_numpy()
-        if not np.abs(numbers).max(initial=0) < EXACT_INTEGERS:
-            return False
-    return True
+    numbers = (values.drop_null() if values.null_count else values).to_numpy()
+    return bool(numbers.min() > -EXACT_INTEGERS and numbers.max() < EXACT_INTEGERS)
 
 
 def _read(
@@ -83,4 +79,4 @@ def _read(
             if str(error).startswith("CSV parse error"):
                 raise Ragged from error
             raise
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables).combine_chunks()

@@ -43,12 +43,9 @@ def _bodies(parts: Numbered, options: ReadOptions, outcome: Outcome) -> Iterator
     hints, dialect = Hints.of(options), options.dialect
     model = _first_head(parts[0][1], hints) if parts else None
     for place, part in parts:
-        whole = part.start == 0 and part.stop is None
-        start = model and model.body_of(
-            part.text if whole else opening(part.open, dialect), dialect
-        )
+        text = part.text if part.start == 0 and part.stop is None else opening(part.open, dialect)
         try:
-            if model and start is not None:
+            if model and (start := model.body_of(text, dialect)) is not None:
                 head = model
             elif found := read_head(part.path, opening(part.open, dialect), hints):
                 head, start = found
@@ -60,7 +57,7 @@ def _bodies(parts: Numbered, options: ReadOptions, outcome: Outcome) -> Iterator
         if head.doubt:
             outcome.notes.append((place, Fault(None, "header", head.doubt)))
         above = max(start - part.start, 0)
-        yield _Body(place, part, head, part.text[above:], count_breaks(part.text[:above]))
+        yield _Body(place, part, head, part.text[above:], above and count_breaks(part.text[:above]))
 
 
 def _first_head(part: Part, hints: Hints) -> Head | None:

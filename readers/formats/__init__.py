@@ -38,7 +38,8 @@ _MODULES = {
     "bytes": "readers.formats.opaque",
 }
 _EXTENSIONS = {
-    "jsonl": "jsonl ndjson",
+    "csv": "csv tsv txt",
+    "jsonl": "jsonl ndjson json",
     "parquet": "parquet pq",
     "npy": "npy",
     "ts": "ts",
@@ -48,7 +49,7 @@ _EXTENSIONS = {
 _BY_EXTENSION = {ending: name for name, all_ in _EXTENSIONS.items() for ending in all_.split()}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Part:
     """A file, or a stretch of a large one."""
 
@@ -139,8 +140,10 @@ def format_named(name: str) -> Format:
 
 
 def format_of(path: str) -> str:
-    """The format that a file's name suggests: `a.jsonl.gz`, `a.tfrecord-00000-of-00002`."""
-    endings = path.rpartition("/")[2].lower().split(".")[1:]
-    if endings and endings[-1] in ("gz", "bz2", "zst"):
-        endings.pop()
-    return _BY_EXTENSION.get(endings[-1].partition("-")[0], "csv") if endings else "csv"
+    """The format that a file's name suggests: `a.jsonl.gz`, `data_tfrecord-00000-of-00002`."""
+    name = path.rpartition("/")[2].lower()
+    stem, _, ending = name.rpartition(".")
+    if ending in ("gz", "bz2", "zst"):
+        stem, _, ending = stem.rpartition(".")
+    known = _BY_EXTENSION.get(ending.partition("-")[0]) if stem else None
+    return known or ("tfrecord" if "tfrecord" in name else "csv")

@@ -66,16 +66,7 @@ def test_uneven_lists_are_refused_unless_stored_flat_or_dropped(jsonl):
 
 @pytest.mark.parametrize(
     "bad",
-    [
-        '{"x": 2',
-        "null",
-        '{"x": 2}{"x": 2}',
-        '{"x": 2, "x": 2}',
-        "{'x': 2}",
-        r'{"x": "\ud800"}',
-        '{"x":' * 600 + "1" + "}" * 600,
-    ],
-    ids=lambda line: line[:20],
+    ['{"x": 2', "null", '{"x": 2}{"x": 2}', '{"x": 2, "x": 2}', "{'x': 2}", r'{"x": "\ud800"}'],
 )
 def test_a_bad_line_is_named_and_can_be_skipped(jsonl, bad):
     lines = '{"x": 1}', "", bad, '{"x": 3}'
@@ -83,6 +74,14 @@ def test_a_bad_line_is_named_and_can_be_skipped(jsonl, bad):
         jsonl(*lines)
     found = jsonl(*lines, skip_errors=True)
     assert (found.values, found.rejects) == ({"x": [1, 3]}, [(3, "not JSON")])
+
+
+@pytest.mark.parametrize(
+    "value", ['{"x":' * 2000 + "1" + "}" * 2000, "[" * 10**6 + "]" * 10**6], ids=len
+)
+def test_endless_nesting_is_a_bad_line(jsonl, value):
+    found = jsonl('{"y": 1}', f'{{"x": {value}}}', skip_errors=True, chunk_sizes=[1 << 22])
+    assert found.rejects == [(2, "not JSON")]
 
 
 def test_a_word_among_numbers_is_never_silently_text(jsonl):

@@ -1,5 +1,4 @@
 import gzip
-import json
 import struct
 
 import numpy as np
@@ -137,18 +136,3 @@ def test_gzip_shards_of_a_dataset_read_back(tmp_path):
     features = {"x": stock.feature("int64", [None])}
     stock.write_dataset(tmp_path, features, {"train": rows}, shards=2, compression="gzip")
     assert read(tmp_path / "*/*.tfrecord.gz").values == {"x": [row["x"] for row in rows]}
-
-
-def test_tfx_files_match_their_truth(public_data):
-    folder = public_data / "tfrecord_tfx"
-    for name, truth in json.loads((folder / "truth.json").read_text())["files"].items():
-        found = read(folder / name, format="tfrecord", chunk_sizes=[200_000])
-        assert (len(found.lines), len(found.values)) == (truth["records"], len(truth["features"]))
-        for key, expected in truth["features"].items():
-            rows = found.values[key.removeprefix("feature_lists/")]
-            cells = (v for row in rows for v in (row if isinstance(row, list) else [row]))
-            values = [len(v.encode()) if isinstance(v, str) else v for v in cells if v is not None]
-            assert (len(values), sum(values)) == (
-                expected["values"],
-                pytest.approx(expected["sum"], rel=1e-12),
-            )

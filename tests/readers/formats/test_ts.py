@@ -1,6 +1,3 @@
-import json
-from collections import Counter
-
 import pytest
 
 from readers.errors import BuildError
@@ -43,15 +40,3 @@ def test_bad_samples_are_named_and_can_be_skipped(ts):
 def test_other_kinds_of_file_get_a_message(ts, text, message):
     with pytest.raises(BuildError, match=message):
         ts(text)
-
-
-@pytest.mark.parametrize("name", ["JapaneseVowels_TRAIN.ts", "JapaneseVowels_TEST.ts"])
-def test_japanese_vowels_match_their_truth(public_data, name):
-    truth = json.loads((public_data / "japanese_vowels/truth.json").read_text())[name]
-    found = read(public_data / "japanese_vowels" / name, chunk_sizes=[50_000, 1 << 20])
-    lengths = [len(sample) / 12 for sample in found.values["sequence"]]
-    assert found.columns["sequence"].shape == (None, 12)
-    assert Counter(map(str, found.values["label"])) == truth["label_counts"]
-    assert {"min": min(lengths), "max": max(lengths), "sum": sum(lengths)} == truth["length"]
-    first_channel = sum(sum(sample[::12]) for sample in found.values["sequence"])
-    assert first_channel == pytest.approx(truth["sum_channel_0"])

@@ -1,0 +1,185 @@
+import gzip
+import io
+import json
+import os
+import socket
+import sys
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from beam_jobs import build_dataset
+from beam_jobs.build import main
+from beam_jobs.storage import BeamStorage
+from readers.errors import BuildError, UsageError
+from tests.cluster import buckets
+from tests.cluster.cases import CASES, Case, build, run, shards, verify
+
+pytestmark = pytest.mark.cluster
+
+TABLE = CASES["table"]
+STORAGE = BeamStorage("unused")
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_build_within_a_store_gives_the_same_bytes(case, bucket, inputs, expected, tmp_path):
+    arguments = case.arguments(bucket.upload(inputs, "raw"), f"{bucket.url}/out")
+    assert main([*arguments, "--scratch", f"{bucket.url}/scratch"]) == 0
+    copy = bucket.download("out", tmp_path)
+    assert shards(copy) == expected(case)
+    verify(copy)
+    assert not bucket.strays("out") and not bucket.keys("scratch/")
+
+
+def test_one_build_can_span_both_stores(s3, gcs, inputs, expected, tmp_path):
+    assert main(TABLE.arguments(s3.upload(inputs, "raw"), f"{gcs.url}/out/")) == 0
+    assert shards(gcs.download("out", tmp_path)) == expected(TABLE)
+
+
+def test_files_that_are_unpacked_or_read_from_their_end(bucket, inputs, tmp_path):
+    """Both are larger than a chunk, so that one is spooled to scratch and the other is divided."""
+    raw = tmp_path / "raw"
+    raw.mkdir()
+    (raw / "a.csv.gz").write_bytes(gzip.compress((inputs / "table.csv").read_bytes()))
+    table = pa.table({"x": np.random.default_rng(0).random(5000), "y": np.arange(5000) % 3})
+    pq.write_table(table, raw / "a.parquet", row_group_size=500)
+    url = bucket.upload(raw, "raw [1] é+%20")
+    for name in ("a.csv.gz", "a.parquet"):
+        case = Case(name, "--label y --chunk-size 8KB --quiet")
+        assert main(case.arguments(raw, tmp_path / name / "local")) == 0
+        scratch = ["--scratch", f"{bucket.url}/scratch"]
+        assert main([*case.arguments(url, tmp_path / name / "remote"), *scratch]) == 0
+        assert shards(tmp_path / name / "remote") == shards(tmp_path / name / "local")
+
+
+def test_a_file_larger_than_a_part_goes_up_and_comes_down_whole(bucket):
+    data, url = np.random.default_rng(0).bytes(40 << 20), f"{bucket.url}/large"
+    STORAGE.write_bytes(url, data)
+    assert bucket.get("large") == data
+    with STORAGE.open(url) as file:
+        for start, size in ((0, 3), (30 << 20, 9 << 20), (len(data) - 5, 99), (len(data) + 1, 9)):
+            file.seek(start)
+            assert file.read(size) == data[start : start + size]
+        file.seek(-7, io.SEEK_END)
+        assert file.read() == data[-7:]
+
+
+def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket):
+    bucket.put("file", b"earlier")
+    with pytest.raises(ZeroDivisionError), STORAGE.create(f"{bucket.url}/file") as file:
+        file.write(b"half")
+        raise ZeroDivisionError
+    assert bucket.get("file") == b"earlier"
+
+
+def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(bucket):
+    keys = [f"many/{number:04}" for number in range(1010)]
+    STORAGE.read_each(lambda key: STORAGE.write_bytes(f"{bucket.url}/{key}", b""), keys, bucket.url)
+    bucket.put("many more/kept", b"")
+    found = sorted(file.path for file in STORAGE.walk(f"{bucket.url}/many"))
+    assert found == [f"{bucket.url}/{key}" for key in keys]
+    STORAGE.remove_tree(f"{bucket.url}/many")
+    assert bucket.keys() == ["many more/kept"]
+
+
+def test_a_dataset_is_replaced_only_on_request_and_only_by_a_whole_one(bucket, shop):
+    output = f"{bucket.url}/out"
+    scratch = type(bucket)()
+    build_dataset(input=shop.file("x\n1\n2\n"), output=output, scratch=scratch.url)
+    scratch.delete()
+    bucket.put("out/notes.txt", b"the user's own")
+    first = {key: bucket.get(key) for key in bucket.keys()}
+
+    second = shop.file("x\n3\n4\n5\n")
+    with pytest.raises(UsageError, match="--overwrite"):
+        build_dataset(input=second, output=output)
+    with pytest.raises(BuildError, match="line 3"):
+        build_dataset(input=shop.file("x,y\n1,2\n3\n"), output=output, overwrite=True)
+    assert {key: bucket.get(key) for key in bucket.keys()} == first
+
+    build_dataset(input=second, output=output, overwrite=True)
+    assert json.loads(bucket.get("out/manifest.json"))["accounting"]["written"] == 3
+    assert bucket.strays("out") == {"notes.txt"}
+
+
+def test_a_failed_request_is_never_a_file_to_skip(s3, inputs, tmp_path, monkeypatch):
+    from botocore.client import BaseClient
+
+    request = BaseClient._make_api_call
+
+    def flaky(client, operation, arguments):
+        if operation == "GetObject" and arguments["Key"].endswith("/7.csv"):
+            raise ConnectionResetError("connection reset")
+        return request(client, operation, arguments)
+
+    pattern = s3.upload(inputs, "raw") + "/samples"
+    monkeypatch.setattr(BaseClient, "_make_api_call", flaky)
+    with pytest.raises(BuildError, match=r"/7\.csv failed: connection reset"):
+        build_dataset(input=pattern, per_file=True, on_error="skip", output=tmp_path)
+
+
+def test_worker_processes_get_keys_from_flags_and_no_log_or_file_does(
+    s3, inputs, expected, tmp_path
+):
+    talkative = (
+        "import logging, sys; logging.basicConfig(level='INFO'); "
+        "from beam_jobs.build import main; sys.exit(main(sys.argv[1:]))"
+    )
+    flags = (
+        f"--s3_endpoint_url={buckets.S3_ENDPOINT} --s3_access_key_id={buckets.ACCESS_KEY} "
+        f"--s3_secret_access_key={buckets.SECRET_KEY} --direct_running_mode=multi_processing"
+    )
+    arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
+    bare = {name: value for name, value in os.environ.items() if "AWS_" not in name}
+    log = run(
+        [sys.executable, "-c", talkative, *arguments, *flags.split()],
+        env=bare | {"AWS_EC2_METADATA_DISABLED": "true"},
+    )
+    assert shards(s3.download("out", tmp_path)) == expected(TABLE)
+    written = log.encode() + b"".join(map(s3.get, s3.keys("out/")))
+    assert buckets.SECRET_KEY.encode() not in written
+    assert buckets.ACCESS_KEY.encode() not in written
+
+
+def test_a_wrong_key_is_reported_and_not_shown(s3, tmp_path):
+    log = build(
+        *TABLE.arguments(s3.url, tmp_path),
+        f"--s3_access_key_id={buckets.ACCESS_KEY}",
+        "--s3_secret_access_key=mistyped-secret",
+        status=1,
+    )
+    assert f"{s3.url}/table.csv failed" in log and "credentials" in log
+    assert "Traceback" not in log and "mistyped" not in log and buckets.ACCESS_KEY not in log
+
+
+def test_a_missing_bucket_or_object_is_named(bucket, shop):
+    with pytest.raises(BuildError, match=f"(?s){bucket.url}-not/out failed.*bucket's name"):
+        shop.build("x\n1\n", output=f"{bucket.url}-not/out")
+    with pytest.raises(BuildError, match=f"{bucket.url}/absent.csv is neither a file"):
+        shop.build(input=f"{bucket.url}/absent.csv")
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+@pytest.mark.parametrize("is_silent", [True, False], ids=["silent", "refusing"])
+def test_an_unreachable_store_is_given_up_on(scheme, is_silent, environment, tmp_path):
+    """The process must end too, while a client is still trying."""
+    impatient = (
+        "import sys, tfrecord_io.files as files; assert files.PATIENCE < 50; files.PATIENCE = 3; "
+        "from beam_jobs.build import main; sys.exit(main(sys.argv[1:]))"
+    )
+    with closing(socket.socket()) as dead:
+        dead.bind(("127.0.0.1", 0))
+        if is_silent:
+            dead.listen()
+        endpoint = "http://{}:{}".format(*dead.getsockname())
+        log = run(
+            [sys.executable, "-c", impatient, *TABLE.arguments(f"{scheme}://b", tmp_path / "out")],
+            status=1,
+            timeout=60,
+            env=os.environ | {"AWS_ENDPOINT_URL": endpoint, "STORAGE_EMULATOR_HOST": endpoint},
+        )
+    assert f"{scheme}://b/table.csv" in log and "the endpoint" in log and "Traceback" not in log
+    assert not (tmp_path / "out").exists()

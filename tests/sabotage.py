@@ -1,0 +1,95 @@
+"""Builds in a process of their own, in which something goes wrong at a chosen step."""
+
+import multiprocessing
+import os
+import pkgutil
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+from beam_jobs.build import main
+
+# Each build is a fork of one process that has already imported Beam.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["beam_jobs.pipeline.launch"])
+
+#: A function of each stage, and which of its calls is the one to go wrong.
+STEPS = {
+    "list": ("readers:list_inputs", 1),
+    "survey": ("readers:survey", 2),
+    "shape": ("readers:read", 2),
+    "plan": ("beam_jobs.pipeline.planning:make_plan", 1),
+    "place": ("beam_jobs.dealing.place:place", 2),
+    "write": ("beam_jobs.writing.shards:ShardWriter.write", 2),
+    "publish": ("beam_jobs.writing.folder:BuildFolder.publish", 1),
+    "clear": ("beam_jobs.writing.folder:BuildFolder.finish", 1),
+}
+
+
+class Build:
+    """Starts at once. `fault` is one of this module's functions, called just before the step."""
+
+    def __init__(self, folder, arguments, step, fault, *given):
+        self._log = Path(folder) / f"log{time.monotonic_ns()}"
+        arguments = [*map(str, arguments), "--quiet", "--direct_num_workers=1"]
+        self._process = _CONTEXT.Process(
+            target=_run, args=(self._log, arguments, step, fault, given), daemon=True
+        )
+        self._process.start()
+
+    def end(self):
+        """The exit status, and what it printed."""
+        self._process.join(120)
+        return self._process.exitcode, self._log.read_text()
+
+
+def kill():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(0.2)
+
+
+def fill_the_disk():
+    """From here on the kernel refuses to let any file grow past a few hundred bytes."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400, 400))
+
+
+def append_to(path):
+    with open(path, "a") as file:
+        file.write("999,a\n")
+
+
+def pause(flag):
+    """Makes the file `flag`, and goes on when it has been removed."""
+    flag.touch()
+    wait_until(lambda: not flag.exists())
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 120
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def _run(log, arguments, step, fault, given):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.dup2(os.open(log, os.O_CREAT | os.O_WRONLY), 2)
+    place, fatal_call = STEPS[step]
+    owner, _, name = place.replace(":", ".").rpartition(".")
+    owner = pkgutil.resolve_name(owner)
+    work, calls = getattr(owner, name), []
+
+    def sabotaged(*arguments, **options):
+        calls.append(name)
+        if len(calls) == fatal_call:
+            fault(*given)
+        return work(*arguments, **options)
+
+    setattr(owner, name, sabotaged)
+    sys.exit(main(arguments))

@@ -1,0 +1,147 @@
+"""Apply the transform that a build fitted to raw values, with TensorFlow alone."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.files import PathLike, join, open_binary, read_manifest
+from tfrecord_io.options import Contents, PadTo, PadValue, Side, check_choice
+from tfrecord_io.padding import Sequences
+from tfrecord_io.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
+from tfrecord_io.schema import Feature
+
+GRAPH_NAME = "transform_fn"
+SIGNATURE_NAME = "signature.json"
+
+Tensors = dict[str, Any]
+
+
+def load_transform(
+    path: PathLike,
+    *,
+    padding: Side = "post",
+    truncating: Side = "post",
+    max_length: int | Mapping[str, int] | None = None,
+    pad_value: PadValue | Mapping[str, PadValue] = 0,
+    pad_to: PadTo = "longest",
+) -> Callable[[Mapping[str, Any]], Tensors]:
+    """The function that made the stored features of the dataset in `path` from raw values.
+
+    It takes a batch of values for each name: lists, arrays, tensors or a DataFrame's columns. It
+    returns every stored feature that follows from those, padded as `load` would pad it.
+
+        transform = load_transform("out/")
+        model.predict(transform({"text": ["see you at six"]})["text"])
+    """
+    contents = Contents(
+        padding=padding,
+        truncating=truncating,
+        max_length=max_length,
+        pad_value=pad_value,
+        pad_to=pad_to,
+    )
+    return _Transform(path, contents)
+
+
+class SavedGraph:
+    """A SavedModel from tensorflow-transform. Its outputs hold a float64 as an int64's bits."""
+
+    def __init__(self, folder: str) -> None:
+        self._model = tf.saved_model.load(folder)  # owns the tables
+        self.inputs: Tensors = self._model.transform_fn.structured_input_signature[0][0]
+        self.outputs: Tensors = self._model.transform_fn.structured_outputs
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        return self._model.transform_fn(*tf.nest.flatten(inputs, expand_composites=True))
+
+
+class _Transform:
+    def __init__(self, path: PathLike, contents: Contents) -> None:
+        manifest = read_manifest(path)
+        if not manifest.transform:
+            raise DatasetError(
+                f"The dataset in {path} has no transform: it was built without --normalize, "
+                "--fill-missing, --vocabulary, --tokenize and --preprocessing-fn."
+            )
+        folder = join(path, manifest.transform.path)
+        try:
+            with open_binary(join(folder, SIGNATURE_NAME)) as file:
+                signature = json.loads(file.read())
+            self._graph = SavedGraph(join(folder, GRAPH_NAME))
+        except (OSError, ValueError, tf.errors.OpError) as error:
+            raise DatasetError(f"The transform in {folder} can't be loaded: {error}") from None
+        self._raw = {
+            name: Feature(each["dtype"], tuple(each["shape"]), channels=tuple(each["channels"]))
+            for name, each in signature["inputs"].items()
+        }
+        self._columns: dict[str, str] = signature["columns"]
+        self._needs: dict[str, list[str]] = signature["needs"]
+        self._stored, self._contents = manifest.features, contents
+        self._traced: dict[tuple[str, ...], Callable[[list[Any]], Tensors]] = {}
+        for option in ("max_length", "pad_value"):
+            if isinstance(by_feature := getattr(contents, option), Mapping):
+                for name in by_feature:
+                    sequences = [n for n in self._needs if self._stored[n].is_sequence]
+                    check_choice(f"{option} key", name, sequences)
+
+    def __call__(self, raw: Mapping[str, Any]) -> Tensors:
+        keys = {name: found for name in self._raw if (found := self._keys(name, raw))}
+        outputs = tuple(name for name, needs in self._needs.items() if keys.keys() >= set(needs))
+        names = list(dict.fromkeys(name for output in outputs for name in self._needs[output]))
+        if not names:
+            raise ValueError(
+                f"No stored feature follows from {list(raw)}. The transform takes "
+                f"{list(dict.fromkeys(n for needs in self._needs.values() for n in needs))}."
+            )
+        inputs = [self._batch(name, keys[name], raw) for name in names]
+        counts = {name: each.shape[0] for name, each in zip(names, inputs, strict=True)}
+        if len(set(counts.values()) - {None}) > 1:
+            raise ValueError(f"Each name needs a value for each example, and they have {counts}.")
+        if outputs not in self._traced:
+            self._traced[outputs] = tf.function(
+                lambda given: self._apply(dict(zip(names, given, strict=True)), outputs),
+                input_signature=[[batch_spec(self._raw[name]) for name in names]],
+                autograph=False,
+            )
+        return self._traced[outputs](inputs)
+
+    def _keys(self, name: str, raw: Mapping[str, Any]) -> tuple[str, ...]:
+        """Where a feature is in `raw`: under its column's name, its own, or those of its channels."""
+        choices = ((name,), (self._columns.get(name, name),), self._raw[name].channels)
+        return next((keys for keys in choices if all(key in raw for key in keys)), ())
+
+    def _batch(self, name: str, keys: tuple[str, ...], raw: Mapping[str, Any]) -> Any:
+        feature = self._raw[name]
+        try:
+            if keys == feature.channels and keys != (name,):
+                return stacked([raw[key] for key in keys], feature)
+            return as_batch(raw[keys[0]], feature)
+        except (TypeError, ValueError) as error:
+            shape = ", ".join(str(size or "time") for size in ("batch", *feature.shape))
+            raise ValueError(
+                f'"{name}" should be a batch of {feature.dtype}, shaped [{shape}]: {error}'
+            ) from None
+
+    def _apply(self, given: Tensors, outputs: tuple[str, ...]) -> Tensors:
+        # The graph takes every input. What follows from the blank ones is pruned, and never runs.
+        rows = row_count(next(iter(given.values())))
+        fed = {
+            name: given[name] if name in given else blank_batch(self._raw[name], rows)
+            for name in self._graph.inputs
+        }
+        found = given | self._graph(fed)
+        return {name: self._as_loaded(name, found[name]) for name in outputs}
+
+    def _as_loaded(self, name: str, tensor: Any) -> Any:
+        feature = self._stored[name]
+        values = tensor.flat_values if feature.is_sequence else tensor
+        if values.dtype != feature.dtype:
+            values = tf.bitcast(values, feature.dtype)
+        if not feature.is_sequence:
+            return values
+        steps, ends = tf.reshape(values, [-1, *feature.shape[1:]]), tf.cast(tensor.row_splits, "int32")
+        options = self._contents.padding_of(name)
+        return Sequences(steps, ends[:-1], ends[1:] - ends[:-1], options).padded()

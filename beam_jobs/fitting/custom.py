@@ -95,7 +95,6 @@ class UsersFunction:
             yield
         except Exception as failure:
             text = str(failure)
-            open("/tmp/fit_failure.txt","w").write(text)
             operation, reason = _FAILED_OPERATION.search(text), _REASON.search(text)
             if not (operation and reason):
                 raise

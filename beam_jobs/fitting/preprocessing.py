@@ -30,7 +30,9 @@ def preprocess(inputs: Tensors, treatments: Mapping[str, Treatment], findings: F
             outputs[name] = tf.ragged.map_flat_values(work, inputs[name])
         else:
             matrix = tf.stack([inputs[name] for name in block], axis=1)  # [batch, features]
-            outputs |= zip(block, tf.unstack(_numbers(matrix, block, findings), axis=1), strict=True)
+            outputs |= zip(
+                block, tf.unstack(_numbers(matrix, block, findings), axis=1), strict=True
+            )
     return outputs
 
 

@@ -51,7 +51,9 @@ def blocks(treatments: Mapping[str, Treatment]) -> list[dict[str, Treatment]]:
     found: dict[object, dict[str, Treatment]] = {}
     for name, each in treatments.items():
         is_scalar = each.is_numeric and not each.raw.shape
-        found.setdefault((each.raw.dtype, each.result.dtype) if is_scalar else name, {})[name] = each
+        found.setdefault((each.raw.dtype, each.result.dtype) if is_scalar else name, {})[name] = (
+            each
+        )
     return list(found.values())
 
 

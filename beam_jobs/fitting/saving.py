@@ -28,7 +28,9 @@ def save_graph(graph: str, assets: Mapping[str, str], folder: BuildFolder) -> No
     for file in storage.walk(graph):
         name = file.path.removeprefix(f"{graph}/")
         first, _, rest = name.partition("/")
-        place = f"{_METADATA}/{rest}" if first == impl_helper.METADATA_DIR_NAME else f"{_GRAPH}/{name}"
+        place = (
+            f"{_METADATA}/{rest}" if first == impl_helper.METADATA_DIR_NAME else f"{_GRAPH}/{name}"
+        )
         storage.write_bytes(folder.path(place), storage.read_bytes(file.path))
     storage.write_bytes(folder.path(_ASSETS), _json(assets))
 

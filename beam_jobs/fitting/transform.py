@@ -65,7 +65,9 @@ class Transformer:
             found[name] = tensors.described(graph.outputs[name], like) if is_made else like
         return found
 
-    def apply(self, table: pa.Table, graph: SavedGraph, features: Mapping[str, Feature]) -> pa.Table:
+    def apply(
+        self, table: pa.Table, graph: SavedGraph, features: Mapping[str, Feature]
+    ) -> pa.Table:
         made: dict[str, list[pa.Array]] = {name: [] for name in graph.outputs}
         for batch in self.feed.batches(table):
             with tf.device("CPU"):

@@ -35,7 +35,7 @@ class NotAwaited(Exception):
 
 class Cluster:
     runs_here = False
-    threads = 1
+    threads = 0
 
     def __init__(self, options: beams.PipelineOptions, kind: str, spec: Spec) -> None:
         self.options = options

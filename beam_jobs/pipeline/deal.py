@@ -24,13 +24,13 @@ _BEFORE, _AFTER = 0, 1  # balancing
 
 def deal(start: Any, ranked: Any, decisions: Any, job: Job) -> None:
     decided = AsSingleton(decisions)
-    placed = ranked | "Place" >> job.step(_place, decided, apart=(Tally,))  # Block
-    counts = placed.Tally | "AddUpLabels" >> beam.CombineGlobally(total)
+    placed = ranked | "Place" >> job.parallel(_place, decided, apart=(Tally,))  # Block
+    counts = placed.Tally | "AddUpLabels" >> beam.CombineGlobally(total).without_defaults()
     if job.spec.destination.plan_only:
         written = start | "WriteNothing" >> job.step(_as_planned, decided)
     else:
         shards = placed.main | "GatherShards" >> Deliver(job)  # (shard, Blocks)
-        written = shards | "Write" >> job.step(_write, decided)  # Written
+        written = shards | "Write" >> job.parallel(_write, decided)  # Written
     _ = start | "Publish" >> job.step(_publish, decided, AsSingleton(counts), AsIter(written))
 
 
@@ -68,7 +68,7 @@ def _write(job: Job, shard: tuple[int, Iterable[Block]], decided: Decided) -> It
     index, planned = shard[0], plan.shard(shard[0])
     name = shard_name(inventory.splits[planned.split], planned, compression)
     # A shard gets threads by its share of the work, so that a few large ones use every core too.
-    threads = -(-job.threads * planned.examples // int(plan.stored.sum()))
+    threads = -(-max(job.threads, 1) * planned.examples // int(plan.stored.sum()))
     writer = ShardWriter(inventory.features, compression, plan.example_size, threads)
     with job.folder.placing(job.folder.path(name)) as path, job.storage.create(path) as file:
         written = writer.write(index, job.exchange.receive(shard[1]), file)

@@ -1,8 +1,9 @@
-"""The default runner: workers are threads or processes on this machine."""
+"""The default runner: the job runs on this machine."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import apache_beam as beam
@@ -14,18 +15,29 @@ from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from beam_jobs.pipeline.logs import without_beam_logs
 
 
+class DirectRunOptions(PipelineOptions):
+    """Beam asks for hundreds of views as it builds a job, and would make a new parser for each."""
+
+    view_as = lru_cache(64)(PipelineOptions.view_as)
+
+
 class Direct:
+    """In the default mode Beam has one worker, and steps share their elements out on a pool.
+
+    Each of Beam's own workers would set up every stage again, which takes seconds on 16 cores,
+    and would be dealt a fixed share of the elements however long those took.
+    """
+
     runs_here = True
     is_dry_run = False
     may_be_running = False
 
-    def __init__(self, options: PipelineOptions, has_worker_count: bool) -> None:
+    def __init__(self, options: DirectRunOptions, has_worker_count: bool) -> None:
         self.options = options
         direct = options.view_as(DirectOptions)
-        if not (has_worker_count and direct.direct_num_workers):
-            direct.direct_num_workers = _usable_cores()
-        has_threads = direct.direct_running_mode != "multi_processing"
-        self.threads: int = direct.direct_num_workers if has_threads else 1
+        workers = (has_worker_count and direct.direct_num_workers) or _usable_cores()
+        self.threads: int = workers if direct.direct_running_mode == "in_memory" else 0
+        direct.direct_num_workers = 1 if self.threads else workers
         # Below this level, a worker process begins by logging every option, keys and all.
         options.view_as(WorkerOptions).default_sdk_harness_log_level = "WARNING"
 

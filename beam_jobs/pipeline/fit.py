@@ -10,7 +10,6 @@ from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.pvalue import AsIter, AsSingleton
 from apache_beam.utils.shared import Shared
 
@@ -20,7 +19,7 @@ from beam_jobs.fitting.custom import UsersFunction
 from beam_jobs.fitting.library import tft_beam
 from beam_jobs.fitting.transform import Transformer
 from beam_jobs.pipeline.deal import deal
-from beam_jobs.pipeline.direct import Direct
+from beam_jobs.pipeline.direct import Direct, DirectRunOptions
 from beam_jobs.pipeline.handover import handed_inventory, take_over
 from beam_jobs.pipeline.planning import Decided, Ranked, decide
 from beam_jobs.pipeline.runners import Runner
@@ -50,9 +49,13 @@ def fit(ranked: Any, decisions: Any, transformer: Transformer, job: Job) -> tupl
     else:
         saved = decisions | "AnalyzeAlone" >> job.step(_analyze_alone, AsIter(ranked), transformer)
     graph = Shared()  # loaded once in each process
-    described = saved | "Describe" >> job.step(_describe, AsSingleton(decisions), transformer, graph)
+    described = saved | "Describe" >> job.step(
+        _describe, AsSingleton(decisions), transformer, graph
+    )
     fitted = AsSingleton(described)  # Inventory
-    applied = ranked | "Transform" >> job.step(_apply, fitted, transformer, graph, apart=(Census,))
+    applied = ranked | "Transform" >> job.parallel(
+        _apply, fitted, transformer, graph, apart=(Census,)
+    )
     return applied.main, decisions | "Replan" >> job.step(_replan, fitted, AsIter(applied.Census))
 
 
@@ -76,10 +79,10 @@ def _analyze(ranked: Any, decisions: Any, transformer: Transformer, job: Job, fo
 def _analyze_alone(
     job: Job, decided: Decided, ranked: Iterable[Ranked], transformer: Transformer
 ) -> Iterator[bool]:
-    """Where workers have no folder in common, one of them analyses on all of its cores."""
+    """Where workers have no folder in common, one of them does the whole analysis."""
 
     def run(parts: list[Ranked]) -> None:
-        runner = Direct(FileSystems._pipeline_options, has_worker_count=False)
+        runner = Direct(DirectRunOptions([]), has_worker_count=False)
         with tempfile.TemporaryDirectory() as folder, runner.pipeline() as pipeline:
             given = pipeline | "Parts" >> beam.Create(parts), pipeline | beam.Create([decided])
             _analyze(*given, transformer, replace(job, runs_here=True), folder)

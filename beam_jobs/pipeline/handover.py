@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
 from beam_jobs.fitting.recipe import Recipe, Treatment
-from beam_jobs.pipeline.steps import Job
+from beam_jobs.pipeline.steps import Job, Spread
 from beam_jobs.shaping.examples import Part
 from beam_jobs.shaping.inventory import Inventory
 from tfrecord_io.schema import Feature
@@ -25,7 +24,7 @@ def hand_over(parts: Any, inventories: Any, job: Job) -> None:
 def take_over(start: Any, job: Job) -> tuple[Any, Any]:
     """The same collections again. A step reads them, so the job's graph does not grow with them."""
     taken = start | "TakeOver" >> job.step(_read, apart=(Inventory,))
-    return taken.main | "SpreadTaken" >> beam.Reshuffle(), taken.Inventory
+    return taken.main | "SpreadTaken" >> Spread(job), taken.Inventory
 
 
 def handed_inventory(job: Job) -> Inventory:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -10,16 +9,16 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 
 from beam_jobs.options.spec import Spec
-from beam_jobs.pipeline import watch
+from beam_jobs.pipeline import failures, watch
 from beam_jobs.pipeline.cluster import NotAwaited
 from beam_jobs.pipeline.deal import deal
 from beam_jobs.pipeline.handover import hand_over
 from beam_jobs.pipeline.planning import decide
 from beam_jobs.pipeline.prepare import prepare
 from beam_jobs.pipeline.runners import Runner, choose_runner
-from beam_jobs.pipeline.steps import Job, explain, recover
+from beam_jobs.pipeline.steps import Job
 from beam_jobs.storage import is_url, paths_of
-from beam_jobs.stores import StoreError, check_reachable
+from beam_jobs.stores import check_reachable
 from beam_jobs.writing.folder import BuildFolder, check_destination
 from readers.errors import BuildError
 from tfrecord_io.manifest import Manifest
@@ -31,7 +30,7 @@ def launch(
     """The manifest, unless Beam's flags ask for a dry run or not to wait."""
     runner = choose_runner(beam_arguments, spec)
     FileSystems.set_options(runner.options)
-    with _users_errors(), ExitStack() as stack:
+    with failures.unpacked(), ExitStack() as stack:
         destination = spec.destination
         output = destination.output or destination.scratch
         output = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="evenshard-"))
@@ -42,7 +41,7 @@ def launch(
             stack.enter_context(_tidy(folder, runner))
             stack.enter_context(folder.claimed())
         try:
-            with watch.watching(folder.build, listener):
+            with watch.watching(folder.build, listener, runner.threads):
                 _run(Job(spec, folder, runner.runs_here, runner.threads), runner)
         except NotAwaited:
             return None
@@ -91,17 +90,3 @@ def _tidy(folder: BuildFolder, runner: Runner) -> Iterator[None]:
         if is_new:
             with suppress(OSError):
                 os.rmdir(folder.output)  # only if it is empty
-
-
-@contextmanager
-def _users_errors() -> Iterator[None]:
-    try:
-        yield
-    except BuildError:
-        raise
-    except Exception as error:
-        if known := recover(error):
-            raise known from None
-        if isinstance(error, OSError | StoreError):
-            raise BuildError(explain(error)) from None
-        raise BuildError(f"the job failed.\n{traceback.format_exc()}") from error

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs import arrays
 from beam_jobs.dealing import cells, groups, place, times
@@ -16,7 +16,7 @@ from beam_jobs.dealing.cells import Rule
 from beam_jobs.dealing.plan import Plan, make_plan
 from beam_jobs.dealing.tally import Tally, ranks, starting_ranks, total
 from beam_jobs.options.spec import Spec
-from beam_jobs.pipeline.steps import Job
+from beam_jobs.pipeline.steps import Job, Spread
 from beam_jobs.shaping.examples import KEY, Part
 from beam_jobs.shaping.inventory import Inventory
 
@@ -60,23 +60,23 @@ def decide(start: Any, parts: Any, inventories: Any, job: Job) -> tuple[Any, Any
     """The collections of Ranked parts and of the one Decided."""
     inventory = AsSingleton(inventories)
     rule = AsSingleton(_find_rule(start, parts, inventory, job))
-    tallied = parts | "Tally" >> job.step(_tally, inventory, rule)  # (section, (Part, Tally))
+    tallied = parts | "Tally" >> job.parallel(_tally, inventory, rule)  # (section, (Part, Tally))
     sections = tallied | "GroupSections" >> beam.GroupByKey()  # Section
-    totals = AsIter(sections | "AddUpSections" >> job.step(_add_up))  # (section, Tally)
+    totals = AsList(sections | "AddUpSections" >> job.parallel(_add_up))  # (section, Tally)
     decided = start | "Plan" >> job.step(_plan, inventory, rule, totals)
-    ranked = sections | "Rank" >> job.step(_rank, inventory, totals)
-    return ranked | "SpreadParts" >> beam.Reshuffle(), decided
+    ranked = sections | "Rank" >> job.parallel(_rank, inventory, totals)
+    return ranked | "SpreadParts" >> Spread(job), decided
 
 
 def _find_rule(start: Any, parts: Any, inventory: AsSingleton, job: Job) -> Any:
     method = cells.first_rule(job.spec).method
     rules = start | "FirstRule" >> job.step(_first_rule, inventory)
     if method == "group":
-        counts = parts | "CountGroups" >> job.step(_count_groups, inventory)
+        counts = parts | "CountGroups" >> job.parallel(_count_groups, inventory)
         found = AsSingleton(counts | "AddUpGroups" >> beam.CombineGlobally(total))
         rules = rules | "AssignGroups" >> job.step(_assign_groups, inventory, found)
     for done in range(times.PASSES if method == "time" else 0):
-        counts = parts | f"CountTimes{done}" >> job.step(_count_times, AsSingleton(rules), done)
+        counts = parts | f"CountTimes{done}" >> job.parallel(_count_times, AsSingleton(rules), done)
         found = AsSingleton(counts | f"AddUpTimes{done}" >> beam.CombineGlobally(total))
         rules = rules | f"NarrowTimes{done}" >> job.step(_narrow_times, found)
     return rules

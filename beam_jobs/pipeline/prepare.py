@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsSingleton
@@ -11,7 +10,7 @@ from apache_beam.pvalue import AsIter, AsSingleton
 import readers
 from beam_jobs.dealing.permute import mix
 from beam_jobs.exchange import Block
-from beam_jobs.pipeline.steps import Deliver, Job
+from beam_jobs.pipeline.steps import Deliver, Job, Spread
 from beam_jobs.shaping import filters, keys
 from beam_jobs.shaping.blueprint import Blueprint, draw
 from beam_jobs.shaping.census import Census, add_up
@@ -26,28 +25,28 @@ _SHAPED = (Part, Block, Census)
 
 def prepare(start: Any, job: Job) -> tuple[Any, Any]:
     """From a collection of one element, the collections of Parts and of the one Inventory."""
-    runs = start | "List" >> job.step(_list) | "SpreadRuns" >> beam.Reshuffle()  # Run
-    chunks = runs | "Cut" >> job.step(_cut) | "SpreadChunks" >> beam.Reshuffle()  # Chunk
-    surveys = chunks | "Survey" >> job.step(_survey)  # Survey
+    runs = start | "List" >> job.step(_list) | "SpreadRuns" >> Spread(job)  # Run
+    chunks = runs | "Cut" >> job.parallel(_cut) | "SpreadChunks" >> Spread(job)  # Chunk
+    surveys = chunks | "Survey" >> job.parallel(_survey)  # Survey
     settled = start | "Settle" >> job.step(_settle, AsIter(surveys), apart=(Blueprint,))
-    pieces = settled.main | "SpreadPieces" >> beam.Reshuffle()  # Piece
+    pieces = settled.main | "SpreadPieces" >> Spread(job)  # Piece
     blueprint = AsSingleton(settled.Blueprint)
 
-    stages = [pieces | "Shape" >> job.step(_shape, blueprint, apart=_SHAPED)]
+    stages = [pieces | "Shape" >> job.parallel(_shape, blueprint, apart=_SHAPED)]
     for name, is_needed, work in (
         ("Sequences", job.spec.shaping.sequence_id, _shape_sequences),
         ("Duplicates", job.spec.filters.dedupe, _drop_duplicates),
     ):
         if is_needed:
             buckets = stages[-1].Block | f"Gather{name}" >> Deliver(job)  # Bucket
-            stages.append(buckets | name >> job.step(work, blueprint, apart=_SHAPED))
+            stages.append(buckets | name >> job.parallel(work, blueprint, apart=_SHAPED))
 
     censuses = [AsIter(stage.Census) for stage in stages]
     return stages[-1].Part, start | "TakeInventory" >> job.step(_inventory, blueprint, *censuses)
 
 
 def _list(job: Job, _: object) -> Iterable[readers.Run]:
-    return readers.list_inputs(job.spec.reading, job.storage)
+    return readers.list_inputs(job.spec.reading, job.folder.outside)
 
 
 def _cut(job: Job, run: readers.Run) -> Iterator[readers.Chunk]:

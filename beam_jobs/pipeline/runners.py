@@ -9,7 +9,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from beam_jobs.options.settings import unknown_flag
 from beam_jobs.options.spec import Spec
 from beam_jobs.pipeline.cluster import Cluster
-from beam_jobs.pipeline.direct import Direct
+from beam_jobs.pipeline.direct import Direct, DirectRunOptions
 from readers.errors import UsageError
 
 #: Where a build runs. Its `options` may hold credentials, and are never stored or shown.
@@ -38,7 +38,8 @@ def choose_runner(arguments: Sequence[str], spec: Spec) -> Runner:
         raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
     if kind not in _DIRECT:
         return Cluster(options, kind, spec)
-    return Direct(options, any(flag.startswith("--direct_num_workers") for flag in arguments))
+    has_worker_count = any(flag.startswith("--direct_num_workers") for flag in arguments)
+    return Direct(DirectRunOptions(list(arguments)), has_worker_count)
 
 
 class _Parser(argparse.ArgumentParser):

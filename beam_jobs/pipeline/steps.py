@@ -1,23 +1,19 @@
-"""How a plain generator becomes a Beam step, and how its errors find their way back."""
+"""How a plain generator becomes a Beam step."""
 
-import base64
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.exchange import Block, Exchange
 from beam_jobs.options.spec import Spec
-from beam_jobs.pipeline import watch
+from beam_jobs.pipeline import failures, watch
 from beam_jobs.storage import BeamStorage
-from beam_jobs.stores import StoreError
 from beam_jobs.writing.folder import BuildFolder
-from readers.errors import BuildError, UsageError
 
-# Runners pass on only an exception's text, wrapped in their own. This token survives that.
-_TOKEN = re.compile(r"\[evenshard (usage|build) ([\w=-]*)\]")
+Work = Callable[..., Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class Job:
     spec: Spec
     folder: BuildFolder
     runs_here: bool = True
-    threads: int = 1  # that the build may keep busy in one worker process
+    threads: int = 0  # of the launcher's pool; none where the runner has workers of its own
 
     @property
     def storage(self) -> BeamStorage:
@@ -41,42 +37,68 @@ class Job:
     def watch(self) -> watch.Watch:
         return watch.of(self.folder.build)
 
-    def step(
-        self, work: Callable[..., Iterable[Any]], *sides: Any, apart: tuple[type, ...] = ()
-    ) -> Any:
+    def step(self, work: Work, *sides: Any, apart: tuple[type, ...] = ()) -> Any:
         """A ParDo of `work(job, element, *sides)`.
 
         Results of a type in `apart` go to the output of the type's name, and the rest to `main`.
         """
-        step = beam.ParDo(_Step(self, work, apart), *sides)
-        return step.with_outputs(*(kind.__name__ for kind in apart), main="main") if apart else step
+        return _Step(self, work, apart).applied(sides)
+
+    def parallel(self, work: Work, *sides: Any, apart: tuple[type, ...] = ()) -> Any:
+        """A `step` over many elements. Its results must be small, and no side may be an AsIter."""
+        return (_PooledStep if self.threads else _Step)(self, work, apart).applied(sides)
 
 
 class _Step(beam.DoFn):
-    def __init__(
-        self, job: Job, work: Callable[..., Iterable[Any]], apart: tuple[type, ...]
-    ) -> None:
+    def __init__(self, job: Job, work: Work, apart: tuple[type, ...]) -> None:
         self._job, self._work, self._apart = job, work, apart
 
-    def process(self, element: Any, *sides: Any) -> Iterator[Any]:
-        watched = self._job.watch
-        results = self._results(element, sides)
-        while True:
-            # Only our own code counts as work: Beam may drop this generator between two results.
-            with watched.working():
-                result = next(results, None)
-            if result is None:
-                return
-            is_apart = isinstance(result, self._apart)
-            yield beam.pvalue.TaggedOutput(type(result).__name__, result) if is_apart else result
+    def __dir__(self) -> list[str]:
+        """Beam reads the signature of each method listed, many times over, for state and timers."""
+        return ["process"]
+
+    def applied(self, sides: tuple[Any, ...]) -> Any:
+        step, names = beam.ParDo(self, *sides), [kind.__name__ for kind in self._apart]
+        return step.with_outputs(*names, main="main") if names else step
+
+    def process(self, element: Any, *sides: Any) -> Iterable[Any]:
+        results = self._job.watch.over(self._results(element, sides))
+        return (self._tagged(result, result) for result in results)
 
     def _results(self, element: Any, sides: tuple[Any, ...]) -> Iterator[Any]:
-        try:
+        with failures.packed():
             yield from self._work(self._job, element, *sides)
-        except (BuildError, OSError, StoreError) as error:
-            kind = "usage" if isinstance(error, UsageError) else "build"
-            packed = base64.urlsafe_b64encode(explain(error).encode(errors="replace")).decode()
-            raise RuntimeError(f"{error} [evenshard {kind} {packed}]") from None
+
+    def _tagged(self, result: Any, output: Any) -> Any:
+        is_apart = isinstance(result, self._apart)
+        return beam.pvalue.TaggedOutput(type(result).__name__, output) if is_apart else output
+
+
+class _PooledStep(_Step):
+    """Starts each element on the launcher's pool, and passes the results on in order."""
+
+    def start_bundle(self) -> None:
+        self._started: list[Iterator[Any]] = []
+
+    def process(self, element: Any, *sides: Any) -> Iterable[Any]:
+        self._started.append(self._job.watch.start(self._results(element, sides)))
+        return ()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for results in self._started:
+            for result in results:
+                yield self._tagged(result, GlobalWindows.windowed_value(result))
+
+
+class Spread(beam.PTransform):
+    """The same elements, shared out anew among the workers. A pool's threads need no such help."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, elements: Any) -> Any:
+        return elements if self._job.threads else elements | beam.Reshuffle()
 
 
 class Deliver(beam.PTransform):
@@ -88,7 +110,8 @@ class Deliver(beam.PTransform):
 
     def expand(self, blocks: Any) -> Any:
         sent = blocks | "Address" >> beam.FlatMap(_address).with_outputs("relay", main="main")
-        relayed = sent.relay | "ToRelay" >> beam.GroupByKey() | "Relay" >> self._job.step(_relay)
+        pools = sent.relay | "ToRelay" >> beam.GroupByKey()
+        relayed = pools | "Relay" >> self._job.parallel(_relay)
         return (sent.main, relayed) | beam.Flatten() | "ToDestination" >> beam.GroupByKey()
 
 
@@ -99,17 +122,3 @@ def _address(block: Block) -> Iterator[Any]:
 
 def _relay(job: Job, pool: tuple[int, Iterable[Block]]) -> Iterator[tuple[int, Block]]:
     return ((block.key, block) for block in job.exchange.relay(pool[1]))
-
-
-def explain(error: BuildError | OSError | StoreError) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'a file could not be read or written'}: {error.strerror}."
-    return str(error)
-
-
-def recover(failure: BaseException) -> BuildError | None:
-    """The error that a step raised for the user, from whatever the runner made of it."""
-    if not (found := _TOKEN.search(str(failure))):
-        return None
-    kind = UsageError if found[1] == "usage" else BuildError
-    return kind(base64.urlsafe_b64decode(found[2]).decode())

@@ -1,13 +1,16 @@
-"""The launcher's view of the workers that are threads of its own process.
+"""The work that is done on threads of the launcher's own process.
 
-It gives progress, and a way to stop them: when one fails, Beam leaves the others running.
-Workers elsewhere find no watch for their build, and get one that nobody looks at.
+A watch runs it on a pool, reports its progress, and stops it: when one thread fails, Beam leaves
+the others running. Workers elsewhere find no watch for their build, and get one that nobody sees.
 """
 
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
 
 Listener = Callable[[str, int, int], None]  # stage, done, expected
 
@@ -17,8 +20,9 @@ class Stopped(Exception):
 
 
 class Watch:
-    def __init__(self, listener: Listener | None = None) -> None:
+    def __init__(self, listener: Listener | None = None, threads: int = 0) -> None:
         self._listener = listener
+        self._pool = ThreadPoolExecutor(max(threads, 1))
         self._done: Counter[str] = Counter()
         self._expected: Counter[str] = Counter()
         self._changed = threading.Condition()
@@ -39,8 +43,41 @@ class Watch:
         if self._is_stopped:
             raise Stopped
 
+    def over(self, results: Iterator[Any]) -> Iterator[Any]:
+        """The same results. Only making one counts as work, since Beam may never ask for more."""
+        while True:
+            with self._at_work():
+                result = next(results, None)
+            if result is None:
+                return
+            yield result
+
+    def start(self, results: Iterator[Any]) -> Iterator[Any]:
+        """The same results, each as soon as a thread of the pool has made it."""
+        made: SimpleQueue[Any] = SimpleQueue()
+
+        def make() -> None:
+            for result in self.over(results):
+                made.put(result)
+
+        def take() -> Iterator[Any]:
+            yield from iter(made.get, None)
+            future.result()
+
+        future = self._pool.submit(make)
+        future.add_done_callback(lambda _: made.put(None))
+        return take()
+
+    def stop(self) -> None:
+        """Returns when no thread is at work, and none will start again."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        with self._changed:
+            self._is_stopped = True
+            self._listener = None
+            self._changed.wait_for(lambda: not self._working)
+
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def _at_work(self) -> Iterator[None]:
         with self._changed:
             self.check()
             self._working += 1
@@ -50,13 +87,6 @@ class Watch:
             with self._changed:
                 self._working -= 1
                 self._changed.notify_all()
-
-    def stop(self) -> None:
-        """Returns when no worker is at work, and none will start again."""
-        with self._changed:
-            self._is_stopped = True
-            self._listener = None
-            self._changed.wait_for(lambda: not self._working)
 
 
 # A stopped watch stays, for the threads that have yet to ask.
@@ -68,8 +98,8 @@ def of(build: str) -> Watch:
 
 
 @contextmanager
-def watching(build: str, listener: Listener | None) -> Iterator[None]:
-    _WATCHES[build] = Watch(listener)
+def watching(build: str, listener: Listener | None, threads: int) -> Iterator[None]:
+    _WATCHES[build] = Watch(listener, threads)
     try:
         yield
     finally:

@@ -22,6 +22,7 @@ from dataclasses import dataclass, replace
 from beam_jobs.options.spec import Destination
 from beam_jobs.storage import BeamStorage, is_url
 from readers.errors import UsageError
+from readers.storage import FileStatus
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
 
@@ -30,6 +31,7 @@ TRANSFORM_NAME = "transform"
 
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
 _OWN_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?|rejects\.jsonl|\.manifest|\.finished")
+_DATASET_FILE = re.compile(rf"manifest\.json$|{_FOLDER.pattern}/")
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
 
 
@@ -52,6 +54,11 @@ class BuildFolder:
     def storage(self) -> BeamStorage:
         root = self.scratch_root
         return BeamStorage(f"{root}/evenshard-{self.build}" if root else self.path(".work"))
+
+    @property
+    def outside(self) -> BeamStorage:
+        """Finds no dataset's files in the output, which may lie among the input."""
+        return _Outside(self.storage.scratch, self.output)
 
     def relative(self, name: str) -> str:
         """A file's path as the manifest gives it."""
@@ -165,6 +172,19 @@ class BuildFolder:
         storage.remove(*(path for path in paths if _OWN_FILE.fullmatch(os.path.basename(path))))
         storage.remove(self.path(".build"))
         _remove_if_empty(self.path())
+
+
+@dataclass(frozen=True)
+class _Outside(BeamStorage):
+    output: str
+
+    def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
+        everything = BeamStorage(self.scratch).walk(folder, depth)
+        return (found for found in everything if not self._is_ours(found.path))
+
+    def _is_ours(self, path: str) -> bool:
+        found = _DATASET_FILE.search(path)
+        return bool(found and _absolute(path[: found.start()]) == self.output)
 
 
 def check_destination(destination: Destination, storage: BeamStorage) -> None:

@@ -2,10 +2,8 @@
 
 import signal
 from dataclasses import replace
-from functools import partial
 
 import pytest
-from apache_beam.runners.portability.fn_api_runner import fn_runner
 
 from beam_jobs import BuildError, UsageError
 from beam_jobs.writing.shards import ShardWriter
@@ -102,11 +100,9 @@ def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):
     options = {"input": shop.file(table), "label": "y", "chunk_size": 400, "num_shards": 2}
     options |= {"dedupe": True, "on_error": "skip", "balance": "oversample"}
     once = shop.build(**options)
-    runner = fn_runner.FnApiRunner
-    monkeypatch.setattr(fn_runner, "FnApiRunner", partial(runner, bundle_repeat=1))
     writes, write = [], ShardWriter.write
     monkeypatch.setattr(ShardWriter, "write", lambda *given: writes.append(1) or write(*given))
-    twice = shop.build(**options)
+    twice = shop.build(**options, direct_runner_bundle_repeat=1)
     assert len(writes) == 2 * len(once.paths())
     assert (twice.content(), twice.accounting) == (once.content(), once.accounting)
     assert leftovers(twice.folder) == {twice.folder / twice.manifest["rejects"]}

@@ -12,7 +12,7 @@ from readers.listing import Run
 from readers.options import ReadOptions
 from readers.storage import FileStatus, Storage
 from readers.text import line_offsets
-from readers.unpacking import spool
+from readers.unpacking import compression_of, spool
 
 _SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are counted
 
@@ -45,7 +45,10 @@ class Chunk:
 def cut(run: Run, options: ReadOptions, storage: Storage) -> Iterator[Chunk]:
     """Chunks that cover the run once, in order."""
     form = format_named(run.format)
-    if run.weight <= options.chunk_size or options.per_file or not (form.text or form.divide):
+    # A packed file's weight is a guess. Unpacking tells, and is cheap for a single file.
+    is_guess = len(run.paths) == 1 and compression_of(run.paths[0]) is not None
+    is_small = run.weight <= options.chunk_size and not is_guess
+    if is_small or options.per_file or not (form.text or form.divide):
         yield Chunk(run, run.weight)
         return
     source = spool(run.status(0), options.dialect.encoding if form.text else None, storage)

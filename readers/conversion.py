@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from readers import times
 from readers.cells import parse_lists, unpack_raw
+from readers.evidence import normalized
 from readers.faults import shown
 from readers.inference import Recipe
 from readers.numbers import Kind, classify, plain_integers, whole_numbers, without_gaps
@@ -31,9 +32,12 @@ def arrow_type(recipe: Recipe) -> pa.DataType:
 class Converter:
     """Converts one column of one batch. Bad rows get some value, and are listed in `flaws`."""
 
-    def __init__(self, name: str, given: pa.Array, recipe: Recipe, dialect: Dialect) -> None:
+    def __init__(
+        self, name: str, column: pa.Array | pa.ChunkedArray, recipe: Recipe, dialect: Dialect
+    ) -> None:
         self._name, self._recipe, self._dialect = name, recipe, dialect
-        self._given = without_gaps(given, dialect) if _is_text(given) else given
+        given = normalized(_as_lists(column, recipe) if recipe.shape else column)
+        self._given = without_gaps(given, dialect) if _is_bytes(given) else given
         self.flaws: list[Flaw] = []
         self.values = self._shaped(self._lists()) if recipe.shape else self._scalars()
         self.key = self._sort_key() if recipe.order else None
@@ -71,15 +75,12 @@ class Converter:
             bad[rows] = True
             self._flag(bad, "not packed values", lambda _: problem)
             return lists
-        if _is_text(given) and recipe.parsed:
+        if _is_text(given):
             lists, rows = parse_lists(given, recipe.dtype)
             bad[rows] = True
         else:
-            if pa.types.is_large_list(given.type):
-                offsets, flat = _offsets(given), given.flatten()
-            else:  # a format that can't tell one value from a list of one
-                offsets, flat = np.append(0, np.cumsum(given.is_valid())), given.drop_null()
-            values, unfit = _cast(flat, _element_type(recipe), self._dialect)
+            offsets = _offsets(given)
+            values, unfit = _cast(given.flatten(), _element_type(recipe), self._dialect)
             lists, bad = pa.LargeListArray.from_arrays(offsets, values), _holding(unfit, offsets)
         remedy = f"Store the column as text with --type {self._name}=string."
         problem = f"is not a list of {recipe.dtype} values.\n{remedy}"
@@ -130,6 +131,17 @@ class Converter:
     def _flag(self, rows: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:
         if rows.any():
             self.flaws.append(Flaw(rows, reason, problem))
+
+
+def _as_lists(column: pa.Array | pa.ChunkedArray, recipe: Recipe) -> pa.Array | pa.ChunkedArray:
+    """Some formats can't tell one value from a list of one. Cells to be parsed stay as they are."""
+    if pa.types.is_nested(column.type):
+        return column
+    values = normalized(column)
+    if (recipe.raw and _is_bytes(values)) or (recipe.parsed and _is_text(values)):
+        return values
+    present = np.asarray(column.is_valid())
+    return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(present)), values.filter(present))
 
 
 def _cast(given: pa.Array, kind: pa.DataType, dialect: Dialect) -> tuple[pa.Array, np.ndarray]:

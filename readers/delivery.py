@@ -10,7 +10,6 @@ import pyarrow as pa
 from readers import faults
 from readers.chunks import cut
 from readers.conversion import Converter, arrow_type
-from readers.evidence import normalized
 from readers.formats import Fault, format_named
 from readers.layout import Layout, Piece, settle
 from readers.listing import list_inputs
@@ -93,7 +92,7 @@ def _typed(
         if from_path := layout.columns[name].from_path:
             converted = Converter(name, field_values(run, name), recipe, Dialect())
         else:
-            given = normalized(batch[name]) if name in present else pa.nulls(len(batch))
+            given = batch[name] if name in present else pa.nulls(len(batch))
             converted = Converter(name, given, recipe, options.dialect)
         columns.append(converted.values.take(places) if from_path else converted.values)
         if converted.key is not None:

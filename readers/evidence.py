@@ -40,6 +40,7 @@ class Evidence:
     largest: float = 0
     wide: bool = False  # float32 would visibly damage a value
     inferred: bool = False  # the format does not say that these are all strings
+    spelled: bool = False  # some came as text
     binary: bool = False
     listed: bool = False
     first_text: Cell | None = None  # dressed numbers too
@@ -63,7 +64,7 @@ class Evidence:
 
 def total(parts: list[Evidence]) -> Evidence:
     sums = ("integers", "codes", "decimals", "dressed", "texts", "words")
-    maxima = ("largest", "wide", "inferred", "binary", "listed")
+    maxima = ("largest", "wide", "inferred", "spelled", "binary", "listed")
     values = {name: max(getattr(part, name) for part in parts) for name in maxima}
     values |= {name: sum(getattr(part, name) for part in parts) for name in sums}
     cells = [part.first_text for part in parts if part.first_text]
@@ -101,11 +102,13 @@ def examine(
     """The evidence, and the `normalized` values: as numbers, if they are cells that all are."""
     if pa.types.is_large_list(values.type):
         return values, replace(_of_values(values.flatten()), listed=True)
+    if pa.types.is_large_binary(values.type):
+        return values, _of_values(without_gaps(values, dialect))
     if not pa.types.is_large_string(values.type):
         return values, _of_values(values)
     cells = without_gaps(values, dialect)
     if is_cells and (integers := plain_integers(cells)) is not None:
-        return integers, _of_values(integers)
+        return integers, replace(_of_values(integers), spelled=True)
     kinds, numbers = classify(cells, dialect)
     counts = np.bincount(kinds, minlength=len(Kind)).tolist()
     odd = counts[Kind.DRESSED] + counts[Kind.TEXT]
@@ -126,6 +129,7 @@ def examine(
         texts=counts[Kind.TEXT],
         words=counts[Kind.WORD],
         inferred=is_cells,
+        spelled=counts[Kind.EMPTY] < len(cells),
         first_text=Cell(*locate(row), cells[row].as_py()[:_KEPT]) if odd else None,
     )
 

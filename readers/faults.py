@@ -32,7 +32,7 @@ def too_many_columns(path: str) -> BuildError:
 
 def shown(cell: object) -> str:
     """A cell in quotes, short and on one line."""
-    text = str(cell).replace("\r", "\\r").replace("\n", "\\n")
+    text = str(cell).replace("\r", "\\r").replace("\n", "\\n").replace("\xa0", "\\xa0")
     return f'"{text[:_SHOWN]}..."' if len(text) > _SHOWN else f'"{text}"'
 
 

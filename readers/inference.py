@@ -15,6 +15,7 @@ from tfrecord_io.schema import DType, Shape
 _STRAYS = 0.05  # with --on-error skip, text up to this share of a column of numbers is rejected
 _NOTABLE = 0.1  # numbers past this share of a column of text get a warning
 _LIST = re.compile(r"[\[(\s]*[-+]?\.?\d[\d.eE+-]*([\])\[(,\s]+[-+]?\.?\d[\d.eE+-]*)+[\]),\s]*")
+_MARKER = re.compile(r"[-?.*/_]{1,3}|#[A-Z/0]+[!?]?")  # what people and Excel write for a gap
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 
@@ -65,7 +66,7 @@ def decide(
         dtype = RAW_TYPES[element] if container == "raw" else element  # type: ignore[assignment]
     else:
         dtype, warning = _infer(name, found, asked, options)
-    if dtype == "string" and shape and not (element or found.listed or found.is_empty):
+    if dtype == "string" and shape and not (element or found.listed):
         raise BuildError(
             f'--shape needs to know what the cells of column "{name}" hold.\n'
             f"Add --type {name}=list:float32, or --type {name}=raw:float32 for packed bytes."
@@ -86,15 +87,24 @@ def decide(
 def _infer(
     name: str, found: Evidence, asked: Asked, options: ReadOptions
 ) -> tuple[DType, str | None]:
-    odd = found.texts + found.dressed
-    if not odd or not (found.binary or found.listed or asked.categorical or not found.inferred):
-        if found.numbers and (not odd or _are_strays(found, options)):
+    if found.binary and found.inferred:
+        raise BuildError(
+            f'Column "{name}" holds bytes in some records and numbers in others.\n'
+            f"Give it one type everywhere, or leave it out with --drop {name}."
+        )
+    if found.binary or (found.spelled and (found.listed or not found.inferred)):
+        return "string", None
+    if not (found.texts or found.dressed):
+        if found.numbers:
             return _number_type(found, asked), None
-        if odd and found.numbers + found.dressed >= found.texts and not _are_times(found):
-            raise BuildError(_mixed(name, found, options))
-        if odd:
-            return "string", _doubt(name, found)
-    return "string", None
+        return "string" if asked.categorical else "float32", None  # nothing but gaps
+    if found.listed or asked.categorical:
+        return "string", None
+    if found.numbers and _are_strays(found, options):
+        return _number_type(found, asked), None
+    if found.numbers + found.dressed >= found.texts and not _are_times(found):
+        raise BuildError(_mixed(name, found, options))
+    return "string", _doubt(name, found)
 
 
 def _number_type(found: Evidence, asked: Asked) -> DType:
@@ -125,7 +135,7 @@ def _order(name: str, found: Evidence, dtype: DType) -> times.TimeFormat | DType
 def _mixed(name: str, found: Evidence, options: ReadOptions) -> str:
     cell = found.first_text
     assert cell
-    text, dtype = cell.text.strip(), "float32" if found.decimals or found.dressed else "int64"
+    text, dtype = cell.text.strip(" \t"), "float32" if found.decimals or found.dressed else "int64"
     remedy = (
         f"Store the column as text with --type {name}=string, read that cell as missing with "
         f"--na-values, or leave such rows out with --type {name}={dtype} --on-error skip."
@@ -138,11 +148,14 @@ def _mixed(name: str, found: Evidence, options: ReadOptions) -> str:
     elif _POINT.fullmatch(text):
         remedy = "If the point is a decimal mark, leave --decimal out."
     elif text == name:
-        remedy = f"The header seems to be repeated here. Pass over it with --comment. {remedy}"
+        remedy = f"If this row repeats the header, remove it. {remedy}"
     elif found.dressed > found.numbers:
         remedy = f"Save the column as plain numbers, or store it as text with --type {name}=string."
     elif cell.line == options.dialect.skip_rows + 2 and cell.file.format == "csv":
-        remedy += f" If this row holds units, use --skip-rows {cell.line} and --column-names."
+        remedy += (
+            f" If this row holds units, use --skip-rows {cell.line} and --column-names. If the "
+            "header is here or further down, pass over the lines above it with --skip-rows."
+        )
     problem = f"{shown(text)} is not a number, in a column that seems to hold numbers.\n{remedy}"
     return describe(cell.file, Fault(cell.line, "not a number", problem, column=name))
 
@@ -151,7 +164,8 @@ def _doubt(name: str, found: Evidence) -> str | None:
     cell = found.first_text
     if not cell or found.times.examples:
         return None
-    if found.numbers > _NOTABLE * (found.numbers + found.texts) and found.numbers > 1:
+    is_notable = found.numbers > max(_NOTABLE * (found.numbers + found.texts), 1)
+    if is_notable or (found.numbers and _MARKER.fullmatch(cell.text)):
         problem = (
             f"the column has {found.numbers:,} numbers, but is stored as text because of cells "
             f"such as {shown(cell.text)}. If those are gaps, name them in --na-values."

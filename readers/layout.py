@@ -99,7 +99,7 @@ def settle(
         columns[name] = Column(
             recipe.dtype,
             recipe.shape,
-            0 if recipe.dtype == "string" else found.largest,
+            _largest(found, recipe),
             from_path=name in fields,
             selected=name in selected,
             channels=() if name in declared else channels,
@@ -165,6 +165,12 @@ def _asked(names: list[str], wanted: Wanted) -> dict[str, Asked]:
 def _evidence(members: list[Member], name: str, is_field: bool) -> Evidence:
     sources = ((one, one.batch.fields if is_field else one.batch.evidence) for one in members)
     return total([found[name].moved(one.chunk.above) for one, found in sources if name in found])
+
+
+def _largest(found: Evidence, recipe: Recipe) -> float:
+    if recipe.dtype == "string":
+        return 0
+    return int(found.largest) if recipe.dtype == "int64" else float(found.largest)
 
 
 def _notes(chunks: list[Placed]) -> list[str]:

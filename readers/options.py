@@ -17,6 +17,7 @@ _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
 MAX_COLUMNS = 100_000
 MAX_ROW_BYTES = 128 << 20
+MAX_SAMPLE_BYTES = 1 << 30  # a file that is one example, and so is never divided
 
 #: A comma list as the user wrote it, split at the commas. An entry may be a range, `a..b`.
 Columns = tuple[str, ...]

@@ -32,29 +32,26 @@ def parse_chunk(
         except BuildError as error:
             outcome.faults.append((place, unreadable(error)))
     parts = list(_readable(fetched, outcome))
-    name = chunk.run.format
-    if name == "csv":
-        parse_together(parts, options, outcome)
-    else:
-        _parse_each(parts, format_named(name), options, outcome)
+    _parse(parts, chunk, options, outcome)
     if chunk.span:  # a format may have read it only now
         check_unchanged(chunk.run.status(0), storage)
     outcome.faults.sort(key=order)
-    if options.per_file and outcome.faults:
-        _drop_spoiled_files(outcome)
-    return outcome
+    if not (options.per_file and outcome.faults):
+        return outcome
+    # A spoiled file has one fault and no rows, and leaves no trace in its neighbours' types.
+    firsts = {place: next(some) for place, some in groupby(outcome.faults, lambda entry: entry[0])}
+    if any(np.isin(batch.parts, list(firsts)).any() for batch in outcome.batches):
+        outcome = Outcome(size=outcome.size)
+        _parse([entry for entry in parts if entry[0] not in firsts], chunk, options, outcome)
+    notes = [entry for entry in outcome.notes if entry[0] not in firsts]
+    return replace(outcome, faults=list(firsts.values()), notes=notes)
 
 
-def _drop_spoiled_files(outcome: Outcome) -> None:
-    """Leaves one fault for each file that has any, and none of its rows."""
-    outcome.faults = [next(some) for _, some in groupby(outcome.faults, lambda entry: entry[0])]
-    spoiled = [place for place, _ in outcome.faults]
-    batches = []
-    for batch in outcome.batches:
-        if (keep := ~np.isin(batch.parts, spoiled)).any():
-            table, parts, lines = batch.table.filter(keep), batch.parts[keep], batch.lines[keep]
-            batches.append(replace(batch, table=table, parts=parts, lines=lines))
-    outcome.batches = batches
+def _parse(parts: Numbered, chunk: Chunk, options: ReadOptions, outcome: Outcome) -> None:
+    if chunk.run.format == "csv":
+        parse_together(parts, options, outcome)
+    else:
+        _parse_each(parts, format_named(chunk.run.format), options, outcome)
 
 
 def _readable(fetched: dict[int, Fetched], outcome: Outcome) -> Iterator[tuple[int, Part]]:

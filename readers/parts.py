@@ -139,7 +139,8 @@ def _checked(part: Part, start: int, stop: int) -> Fetched:
     line = int(np.searchsorted(offsets, invalid, "right"))
     problem = (
         "this is not UTF-8 text.\nName the file's encoding with --encoding, such as utf-16, "
-        "cp1252 or latin-1. If it is not text, name its format with --format."
+        "cp1252 or latin-1. If it is a spreadsheet, save it as CSV; if it is in another format, "
+        "name that with --format."
     )
     valid = text[: offsets[line - 1]]
     part = replace(part, text=valid, stop=part.start + len(valid))

@@ -94,7 +94,7 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         return chunk.run.file(int(batch.parts[row])), int(batch.lines[row])
 
     wanted, names = options.wanted, Names(batch.table.column_names)
-    is_spelled = format_named(chunk.run.format).text
+    form = format_named(chunk.run.format)
     declared = names.spread(wanted.types, lenient=True)
     ordered = names.resolve(wanted.ordered, lenient=True)
     exact = {*ordered, *names.resolve(wanted.categorical, lenient=True)}
@@ -119,7 +119,11 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
             found = replace(found, times=times.evidence(parked))
         if parked.type == pa.float64() and not found.wide and name not in exact:
             parked = parked.cast(pa.float32())  # half the scratch
-        if parked.type != values.type or (found.numbers and not is_text and is_spelled):
+        if form.sparse and parked.null_count > column.null_count:
+            parked = column  # "" or NaN may yet turn out to be the one value of a list
+        if parked.type not in (values.type, column.type) or (
+            found.numbers and not is_text and form.text
+        ):
             forms[name] = _FORMS.get(parked.type, "list")
         columns[name], evidence[name] = parked, found
     places = tuple(np.flatnonzero(np.bincount(batch.parts)).tolist())

@@ -11,6 +11,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from readers.errors import BuildError
+from readers.options import MAX_SAMPLE_BYTES
 from readers.storage import FileStatus, Storage
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
@@ -28,8 +29,14 @@ def is_plain(path: str, encoding: str | None) -> bool:
 
 
 def read_whole(status: FileStatus, encoding: str | None, storage: Storage) -> bytes:
+    if status.size > MAX_SAMPLE_BYTES:
+        raise _too_large(status.path)
     if not is_plain(status.path, encoding):
-        return b"".join(blocks(status, encoding, storage))
+        whole = io.BytesIO()
+        for block in blocks(status, encoding, storage):
+            if whole.tell() + whole.write(block) > MAX_SAMPLE_BYTES:
+                raise _too_large(status.path)
+        return whole.getvalue()
     try:  # as `reading` does, in half the time, which thousands of small files notice
         with storage.open(status.path) as file:
             return file.read(status.size)
@@ -102,6 +109,13 @@ def _unpacked(file: BinaryIO, compression: str | None) -> BinaryIO:
 
 def _unreadable(path: str, error: OSError) -> BuildError:
     return BuildError(f"{path} can't be read: {error.strerror or error}.")
+
+
+def _too_large(path: str) -> BuildError:
+    return BuildError(
+        f"{path} holds more than {MAX_SAMPLE_BYTES >> 20:,} MB, which is the limit for a file "
+        "that is read whole.\nCut it into smaller files, or read its rows with --sequence-id."
+    )
 
 
 def _damaged(path: str, encoding: str | None, error: Exception) -> BuildError:

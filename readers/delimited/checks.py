@@ -1,19 +1,29 @@
 """Finds the records of delimited text that are not rows of its table."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers.delimited.head import Head
 from readers.delimited.records import Records
 from readers.formats import Fault
 from readers.options import Dialect
+from readers.text import CR, LF
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
+_FIGURES = r'[-+\d\s",;|.eE%]*'
 _TOTALS = (
     r'^[\s",;|]*(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Sum|SUM):?"?[\s,;|]'
-    r'[-+\s",;|.]*\d[-+\d\s",;|.eE%]*$'
+    rf'[-+\s",;|.]*\d{_FIGURES}$'
+)
+# These words may be a class or a category too, so they earn only a warning.
+_PERHAPS_TOTALS = (
+    rf'(?i)^({_FIGURES}[\s",;|])?((grand |sub)?totals?|sum|average|mean)( ?\([^)]*\))?:?'
+    rf'([\s",;|]{_FIGURES})?$'
 )
 
 Finding = tuple[int, Callable[[int], Fault]]  # a record, and its fault once its line is known
@@ -22,8 +32,9 @@ Finding = tuple[int, Callable[[int], Fault]]  # a record, and its fault once its
 class Findings:
     """Which records to keep, and why not the others."""
 
-    def __init__(self, records: Records, width: int, dialect: Dialect) -> None:
-        self._records, self._width, self._dialect = records, width, dialect
+    def __init__(self, records: Records, head: Head, dialect: Dialect) -> None:
+        self._records, self._dialect = records, dialect
+        self._width, self._header = len(head.names), head.header.rstrip(b"\r\n")
         self._blank = records.blank()
         self.keep = ~(self._blank | records.comments)
         self.faults: list[Finding] = []
@@ -31,6 +42,7 @@ class Findings:
 
     def look(self, file_ends: np.ndarray, unclosed: bool) -> None:
         """The cheap checks. `file_ends` bounds the records of each file that ends in this text."""
+        self._repeated_headers()
         self._stray_quotes()
         self._rows_in_quotes()
         self._totals(file_ends)
@@ -49,6 +61,19 @@ class Findings:
             problem = f"the row has {cells}, but the file has {self._width} columns.\n{cause}"
             self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
 
+    def _repeated_headers(self) -> None:
+        """Files joined with `cat` have them. With one column, a value may well equal its name."""
+        records, header = self._records, self._header
+        if self._width < 2 or not header:
+            return
+        extra = np.diff(records.offsets) - len(header)  # its line break, and any byte order mark
+        suspects = np.flatnonzero((extra > 0) & (extra <= 2 + len(BOM_UTF8)) & self.keep)
+        written = pc.ascii_rtrim(records.written.take(suspects), "\r\n").cast(pa.large_binary())
+        same = pc.is_in(written, pa.array([header, BOM_UTF8 + header], written.type))
+        repeats = suspects[np.asarray(same)]
+        self.keep[repeats] = False
+        self._note(repeats, "header again", "the header is repeated. Such rows are passed over.")
+
     def _stray_quotes(self) -> None:
         records = self._records
         strays = np.unique(records.holding(records.quotes.strays))
@@ -65,27 +90,37 @@ class Findings:
         if records.delimiter != b"\t" or self._width < 2 or len(records) == records.lines[-1]:
             return
         tabs = np.diff(np.searchsorted(np.flatnonzero(records.data == 9), records.line_offsets))
-        whole_rows = np.append(0, np.cumsum(tabs == self._width - 1))[records.lines]
+        empty = np.isin(records.data[records.line_offsets[:-1]], (CR, LF))
+        whole_rows = np.append(0, np.cumsum((tabs == self._width - 1) | empty))[records.lines]
         spans = np.diff(records.lines)
         merged = np.flatnonzero((spans > 1) & (np.diff(whole_rows) == spans) & self.keep)
         problem = f"a quoted cell runs over lines that each look like a row.\n{_LITERAL}"
         if self._dialect.delimiter is None:
             problem += " If it is one cell, confirm that with --delimiter tab."
             self._reject(merged, "stray quote", problem, fatal=True)
-        elif len(merged):
-            self.notes.append((merged[0], partial(Fault, reason="quoted rows", problem=problem)))
+        else:
+            self._note(merged, "quoted rows", problem)
 
     def _totals(self, file_ends: np.ndarray) -> None:
         filled = np.flatnonzero(~self._blank)
         counts = np.searchsorted(filled, file_ends)
         last = filled[counts[1:][np.diff(counts) > 0] - 1]
-        if len(last):
-            totals = np.asarray(pc.match_substring_regex(self._records.written.take(last), _TOTALS))
-            problem = (
-                "the last row looks like totals, not data.\n"
-                "Pass over it with --comment and its first word, as in --comment Total."
-            )
-            self._reject(last[totals], "totals row", problem)
+        if len(last) == 0 or self._width < 2:
+            return
+        written = self._records.written.take(last)
+        problem = (
+            "the last row looks like totals. If it is data, move it up.\n"
+            "Pass over it with --comment and its start, as in --comment 'Total,'."
+        )
+        totals = np.asarray(pc.match_substring_regex(written, _TOTALS))
+        self._reject(last[totals], "totals row", problem)
+        perhaps = np.asarray(pc.match_substring_regex(written, _PERHAPS_TOTALS)) & self.keep[last]
+        problem = "the last row was read as data. If it holds totals, delete it or use --comment."
+        self._note(last[perhaps], "totals row", problem)
+
+    def _note(self, which: np.ndarray, reason: str, problem: str) -> None:
+        if len(which):
+            self.notes.append((which[0], partial(Fault, reason=reason, problem=problem)))
 
     def _reject(self, which: np.ndarray, reason: str, problem: str, fatal: bool = False) -> None:
         which = which[self.keep[which]]

@@ -165,7 +165,7 @@ class _Top:
             return True
         if words and (not figures or _count_up(figures) or len(words) > len(figures)):
             return True
-        if words or self._may_be_numbered(figures):
+        if words or self._may_be_numbered(figures) or self._may_be_a_scale(figures):
             raise BuildError(f"{self._place(self.row)} may be a header or data.\n{_ASK}")
         return not figures and not any(tops) and self._text_is_header()
 
@@ -176,16 +176,29 @@ class _Top:
         from_zero = figures[0] == "0" and (len(figures) > 2 or len(figures) == self._width)
         return from_zero or 1800 < int(figures[0]) < 2200
 
+    def _may_be_a_scale(self, figures: list[str]) -> bool:
+        """Rising whole numbers above nothing but decimals, such as wavelengths above spectra."""
+        if not (figures and self._below and all(c.isdecimal() and len(c) < 9 for c in figures)):
+            return False
+        if len(figures) == 1 and "".join(self._cells) != "0":  # what pandas calls a lone column
+            return False
+        places = [place for place in self.numeric if self._cells[place] in figures]
+        below = (row.cells[place] for row in self._below for place in places)
+        rising = all(int(before) < int(after) for before, after in pairwise(figures))
+        return rising and all(self._dialect.decimal in cell for cell in below)
+
     def _text_is_header(self) -> bool:
-        """With no numbers to go by, a header is the rule, and anything against it is said."""
+        """With no numbers and no flag to go by, a header is the rule, and the choice is said."""
         if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(self._cells):
             return False
         others = [row.cells for row in self._below if row.cells != self._cells]
         recurs = any(a and a == b for row in others for a, b in zip(self._cells, row, strict=True))
         if recurs:
-            self.doubt = f"the first row was read as data, since its values recur below.\n{_ASK}"
+            self.doubt = f"the first row was read as data, since its values recur below. {_ASK}"
         elif any(_is_figure(cell) or _SENTENCE.match(cell) for cell in self._cells):
             raise BuildError(f"{self._place(self.row)} may be a header or data.\n{_ASK}")
+        else:
+            self.doubt = f"the first row was read as a header, though all rows are text. {_ASK}"
         return not recurs
 
     def _refuse_padded_title(self) -> None:
@@ -196,8 +209,13 @@ class _Top:
         for row in self._below[:10]:
             names = _trimmed(row.cells)
             if len(names) > len(filled):
-                if all(names) and not any(map(_is_figure, names)) and self.numeric:
-                    raise self._title(row, "looks like a title, above a table whose rows have")
+                if not all(names) or any(map(_is_figure, names)):
+                    return
+                problem = "looks like a title, above a table whose rows have"
+                if self.numeric:
+                    raise self._title(row, problem)
+                if self._dialect.header is None:  # in a table of text, any row looks like names
+                    raise BuildError(f"{self._title(row, problem)} If it is no title: {_ASK}")
                 return
 
     def _title(self, table: Row, problem: str) -> BuildError:
@@ -206,7 +224,7 @@ class _Top:
         mark = written[:1] if written[:1] in tuple("#%|;/!*@") else None
         comment = f", or --comment '{mark}' if such lines are comments" if mark else ""
         return BuildError(
-            f"{self._place(self._first)}: {shown(written)} {problem} {len(table.cells)} cells.\n"
+            f"{self._place(self._first)}: {shown(written)} {problem} {_cells(table)}.\n"
             f"If the table starts on line {lines + 1}, use --skip-rows {lines}{comment}. "
             "If the cells are parted wrongly, use --delimiter or --decimal."
         )

@@ -85,7 +85,7 @@ def _parse(bodies: list[_Body], dialect: Dialect, outcome: Outcome) -> None:
         return
 
     ends = firsts if last.part.stop is None else firsts[:1]
-    found = checks.Findings(records, len(head.names), dialect)
+    found = checks.Findings(records, head, dialect)
     found.look(file_ends=ends, unclosed=unread > 0 and last.part.stop is None)
     table = _read(records, found, head, last.part.as_text, dialect)
 

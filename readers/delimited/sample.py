@@ -14,6 +14,8 @@ from readers.text import count_breaks
 _ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
 _CANDIDATES = (b"\t", b",", b";", b"|")
 _LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
+_PARTING_COMMA = re.compile(rb",\D|[^\d\s;|+-],")  # one that can't be a decimal mark
+_PARTING_TAB = re.compile(rb"[^,;\t ] *+\t[\t ]*+[^,;]")  # one that does not pad another delimiter
 #: Numbers, dates, times and lists of numbers: what a column's name rarely looks like.
 FIGURES = re.compile(r"[\[( ]*[-+$€£]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
 
@@ -75,8 +77,7 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
     """
     scores = {}
     for delimiter in _CANDIDATES:
-        decimal_mark = delimiter.decode() == dialect.decimal and b'","' not in text
-        if delimiter in text and not decimal_mark:
+        if delimiter in text and _may_part_cells(delimiter, text, dialect):
             rows = sample_rows(text, start, delimiter, dialect)
             if (width := usual_width(rows)) > 1:
                 even = sum(len(row.cells) == width for row in rows) / len(rows)
@@ -89,6 +90,12 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
     if not lists and usual_width(rows) > 1 and _are_numbers(rows[1:] or rows):
         return b" "
     return b";" if dialect.decimal == "," else b","
+
+
+def _may_part_cells(delimiter: bytes, text: bytes, dialect: Dialect) -> bool:
+    if delimiter == b"\t":
+        return _PARTING_TAB.search(text) is not None
+    return delimiter.decode() != dialect.decimal or _PARTING_COMMA.search(text) is not None
 
 
 def _splits_first_row(text: bytes, start: int, candidates: dict, dialect: Dialect) -> bool:

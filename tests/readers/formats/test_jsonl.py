@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from readers.errors import BuildError
 from readers.options import Wanted
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 
 @pytest.fixture

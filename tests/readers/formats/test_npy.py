@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from readers.errors import BuildError
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 
 def saved(array, save=np.save):

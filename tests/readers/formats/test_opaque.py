@@ -1,4 +1,4 @@
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 
 def test_each_image_is_a_row_and_an_empty_one_a_reject(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from readers.errors import BuildError
 from readers.formats import Part, parquet
 from readers.options import Input, ReadOptions
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 NOON = datetime(2020, 3, 4, 12, 0, 0, 5, UTC)
 CASES = {

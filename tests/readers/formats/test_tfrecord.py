@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from readers.errors import BuildError
 from readers.options import Wanted
 from tests import stock
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 KINDS = {int: "int64_list", float: "float_list", bytes: "bytes_list"}
 

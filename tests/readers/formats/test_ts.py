@@ -1,7 +1,7 @@
 import pytest
 
 from readers.errors import BuildError
-from tests.readers.formats.reading import read
+from tests.readers.reading import read
 
 
 @pytest.fixture

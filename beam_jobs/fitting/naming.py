@@ -1,4 +1,4 @@
-"""From the names in a fitting flag to the stored features, and channels of those, that they mean."""
+"""From the names in a fitting flag to the stored features, or channels, that they mean."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass

@@ -62,7 +62,7 @@ def test_an_example_keeps_its_hashed_split_as_the_data_grows(shop):
 
 def test_hashed_splits_never_change_between_releases(shop):
     built = shop.build(labelled({"a": 40}), split_by_hash="id")
-    assert sorted(built.column("id", "test")) == PINNED
+    assert sorted(built.column("id", "test")) == [5, 14, 18, 28]
 
 
 def test_a_column_or_a_folder_names_the_split(shop):

@@ -51,15 +51,20 @@ def launch(
     return manifest
 
 
+def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
+    """The whole job, where nothing is fitted."""
+    start = pipeline | "Start" >> beam.Impulse()
+    parts, inventory = prepare(start, job)
+    ranked, decided = decide(start, parts, inventory, job)
+    deal(start, ranked, decided, job)
+
+
 def _run(job: Job, runner: Runner) -> None:
     if job.spec.fitting:
         _run_with_transform(job, runner)
         return
     with runner.pipeline() as pipeline:
-        start = pipeline | "Start" >> beam.Impulse()
-        parts, inventory = prepare(start, job)
-        ranked, decided = decide(start, parts, inventory, job)
-        deal(start, ranked, decided, job)
+        lay_out(pipeline, job)
 
 
 def _run_with_transform(job: Job, runner: Runner) -> None:

@@ -33,7 +33,9 @@ class Bucket:
         """What lies under `prefix` beside the dataset there and its build's markers."""
         splits = json.loads(self.get(f"{prefix}/manifest.json"))["splits"].values()
         shards = [shard["path"] for split in splits for shard in split["shards"]]
-        markers = [f"{Path(shards[0]).parent}/.{name}" for name in ("build", "manifest", "finished")]
+        markers = [
+            f"{Path(shards[0]).parent}/.{name}" for name in ("build", "manifest", "finished")
+        ]
         names = {key.removeprefix(f"{prefix}/") for key in self.keys(f"{prefix}/")}
         return names - {"manifest.json", *shards, *markers}
 

@@ -124,7 +124,8 @@ def test_a_fresh_process_turns_raw_rows_into_the_stored_values(table):
 import json, sys, keras, tfrecord_io
 served = tfrecord_io.load_transform(sys.argv[1], pad_to=None)(json.load(sys.stdin))
 assert keras.__version__ >= "3" and "tensorflow_transform" not in sys.modules
-print(json.dumps({n: t.to_list() if n == "text" else t.numpy().tolist() for n, t in served.items()}))
+lists = {n: t.to_list() if n == "text" else t.numpy().tolist() for n, t in served.items()}
+print(json.dumps(lists))
 """
     command = [sys.executable, "-c", serve, built.folder]
     served = json.loads(subprocess.check_output(command, input=json.dumps(given), text=True))

@@ -1,0 +1,127 @@
+"""Flink itself: inside the job server, and as a cluster of separate processes."""
+
+import json
+import sys
+from urllib.request import urlopen
+
+import pytest
+
+from beam_jobs.build import main
+from beam_jobs.writing.shards import ShardWriter
+from tests.building import Built
+from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
+from tests.cluster.servers import running, tool, wait_until
+
+pytestmark = pytest.mark.cluster
+
+TABLE = CASES["table"]
+REST_PORT, POOL_PORT = 8081, 50000
+
+
+def flink(master):
+    jar = f"--flink_job_server_jar={tool('flink/target/flink.jar')}"
+    flags = f"--runner=FlinkRunner --flink_version=1.20 --flink_master={master} --parallelism=2"
+    return [jar, *flags.split()]
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_flink_gives_the_same_bytes(case, inputs, expected, tmp_path):
+    build(*case.arguments(inputs, tmp_path), *flink("[local]"))
+    assert shards(tmp_path) == expected(case)
+    assert not list(tmp_path.rglob(".work"))
+
+
+def test_a_transform_is_fitted_there(inputs, tmp_path):
+    case = Case(TABLE.pattern, f"{TABLE.flags} --normalize x")
+    build(*case.arguments(inputs, tmp_path / "flink"), *flink("[local]"))
+    assert main(case.arguments(inputs, tmp_path / "direct")) == 0
+    there, here = Built(tmp_path / "flink"), Built(tmp_path / "direct")
+    assert there.column("run") == here.column("run")
+    assert there.column("x") == pytest.approx(here.column("x"), abs=1e-6)
+
+
+def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(
+    inputs, expected, tmp_path, monkeypatch
+):
+    write, calls = ShardWriter.write, []
+
+    def fail_once(writer, index, rows, file):
+        calls.append(index)
+        if len(calls) == 2:
+            write(writer, index, rows[: len(rows) // 2], file)
+            raise RuntimeError("the worker died")
+        return write(writer, index, rows, file)
+
+    wanted = expected(TABLE)
+    monkeypatch.setattr(ShardWriter, "write", fail_once)  # workers are threads of this process
+    assert main([*TABLE.arguments(inputs, tmp_path), *flink("[local]")]) == 0
+    assert calls.count(calls[1]) > 1 and shards(tmp_path) == wanted
+    assert len([path for path in tmp_path.rglob("*") if "tfrecord" in path.name]) == len(wanted)
+
+
+def test_bad_data_is_one_message(shop, tmp_path):
+    path = shop.file("x,y\n1,2\n3\n")
+    log = build("--input", path, "--output", tmp_path / "out", *flink("[local]"), status=1)
+    assert f"error: {path} line 3" in log and "Traceback" not in log
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def cluster(environment, tmp_path):
+    """A JobManager, a TaskManager with two slots, and a pool that starts Python workers."""
+    memory = {"network": "64m", "managed.size": "128m", "task.heap.size": "512m"}
+    settings = {
+        "jobmanager.rpc.address": "127.0.0.1",
+        "rest.address": "127.0.0.1",
+        "taskmanager.host": "127.0.0.1",
+        "taskmanager.numberOfTaskSlots": 2,
+        "taskmanager.cpu.cores": 2,
+        "taskmanager.memory.network.min": memory["network"],
+        "taskmanager.memory.network.max": memory["network"],
+        "taskmanager.memory.managed.size": memory["managed.size"],
+        "taskmanager.memory.task.heap.size": memory["task.heap.size"],
+        "taskmanager.memory.task.off-heap.size": "128m",
+        "taskmanager.memory.framework.heap.size": "128m",
+        "taskmanager.memory.framework.off-heap.size": "128m",
+        "taskmanager.memory.jvm-metaspace.size": "256m",
+        "taskmanager.memory.jvm-overhead.min": "192m",
+        "taskmanager.memory.jvm-overhead.max": "192m",
+    }
+    (tmp_path / "config.yaml").write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
+
+    def java(main_class):
+        opens = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")]
+        jar = tool("flink/target/flink.jar")
+        main_class = f"org.apache.flink.runtime.{main_class}"
+        return ["java", "-Xmx1g", *opens, "-cp", jar, main_class, "--configDir", tmp_path]
+
+    def has_slots():
+        with urlopen(f"http://127.0.0.1:{REST_PORT}/overview") as answer:
+            return json.load(answer)["slots-total"]
+
+    pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main"]
+    with (
+        running(java("entrypoint.StandaloneSessionClusterEntrypoint"), tmp_path / "jm", REST_PORT),
+        running(java("taskexecutor.TaskManagerRunner"), tmp_path / "tm"),
+        running(
+            [*pool, f"--service_port={POOL_PORT}"],
+            tmp_path / "pool",
+            POOL_PORT,
+            PYTHONPATH=str(ROOT),
+        ),
+    ):
+        wait_until(has_slots, "the TaskManager")
+        workers = f"--environment_type=EXTERNAL --environment_config=localhost:{POOL_PORT}"
+        yield [*flink(f"127.0.0.1:{REST_PORT}"), *workers.split()]
+
+
+def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
+    cluster, s3, inputs, expected, tmp_path
+):
+    arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
+    assert "submitted" in build(*arguments, *cluster, "--no_wait_until_finish")
+    assert "out/manifest.json" not in s3.keys()
+    wait_until(lambda: "out/manifest.json" in s3.keys() and not s3.strays("out"), "the dataset")
+    copy = s3.download("out", tmp_path / "copy")
+    assert shards(copy) == expected(TABLE)
+    verify(copy)

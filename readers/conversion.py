@@ -79,8 +79,10 @@ class Converter:
             lists, rows = parse_lists(given, recipe.dtype)
             bad[rows] = True
         else:
-            offsets = _offsets(given)
-            values, unfit = _cast(given.flatten(), _element_type(recipe), self._dialect)
+            offsets, flat = _offsets(given), given.flatten()
+            if _is_text(flat) and recipe.dtype != "string":
+                flat = without_gaps(flat, self._dialect)
+            values, unfit = _cast(flat, _element_type(recipe), self._dialect)
             lists, bad = pa.LargeListArray.from_arrays(offsets, values), _holding(unfit, offsets)
         remedy = f"Store the column as text with --type {self._name}=string."
         problem = f"is not a list of {recipe.dtype} values.\n{remedy}"

@@ -101,7 +101,12 @@ def examine(
 ) -> tuple[pa.Array, Evidence]:
     """The evidence, and the `normalized` values: as numbers, if they are cells that all are."""
     if pa.types.is_large_list(values.type):
-        return values, replace(_of_values(values.flatten()), listed=True)
+
+        def locate_item(item: int) -> tuple[InputFile, int | None]:
+            return locate(pc.list_parent_indices(values)[item].as_py())
+
+        _, found = examine(values.flatten(), is_cells, dialect, locate_item)
+        return values, replace(found, listed=True)
     if pa.types.is_large_binary(values.type):
         return values, _of_values(without_gaps(values, dialect))
     if not pa.types.is_large_string(values.type):
@@ -119,7 +124,7 @@ def examine(
         found = _of_values(numbers)
         if is_cells and not odd and not counts[Kind.CODE] and found.largest < EXACT_INTEGERS:
             cells = numbers
-    row = int(np.argmax(kinds >= Kind.DRESSED))
+    row = int(np.argmax(kinds >= Kind.DRESSED)) if odd else 0
     return cells, replace(
         found,
         integers=counts[Kind.INTEGER],

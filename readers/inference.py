@@ -92,13 +92,15 @@ def _infer(
             f'Column "{name}" holds bytes in some records and numbers in others.\n'
             f"Give it one type everywhere, or leave it out with --drop {name}."
         )
-    if found.binary or (found.spelled and (found.listed or not found.inferred)):
+    if found.binary:
         return "string", None
+    if found.spelled and not found.inferred:
+        return "string", None if asked.categorical else _quoted_numbers(name, found)
     if not (found.texts or found.dressed):
         if found.numbers:
             return _number_type(found, asked), None
         return "string" if asked.categorical else "float32", None  # nothing but gaps
-    if found.listed or asked.categorical:
+    if asked.categorical:
         return "string", None
     if found.numbers and _are_strays(found, options):
         return _number_type(found, asked), None
@@ -160,6 +162,16 @@ def _mixed(name: str, found: Evidence, options: ReadOptions) -> str:
     return describe(cell.file, Fault(cell.line, "not a number", problem, column=name))
 
 
+def _quoted_numbers(name: str, found: Evidence) -> str | None:
+    if not found.numbers or found.codes or found.texts or found.dressed:
+        return None
+    dtype = _number_type(found, Asked())
+    return (
+        f'column "{name}" has its numbers as strings, and is stored as text. For numbers, use '
+        f"--type {name}={dtype}."
+    )
+
+
 def _doubt(name: str, found: Evidence) -> str | None:
     cell = found.first_text
     if not cell or found.times.examples:
@@ -170,7 +182,7 @@ def _doubt(name: str, found: Evidence) -> str | None:
             f"the column has {found.numbers:,} numbers, but is stored as text because of cells "
             f"such as {shown(cell.text)}. If those are gaps, name them in --na-values."
         )
-    elif _LIST.fullmatch(cell.text):
+    elif _LIST.fullmatch(cell.text) and not found.listed:
         dtype = "float32" if re.search(r"[.eE]", cell.text) else "int64"
         problem = (
             f"{shown(cell.text)} is stored as text. For a list of numbers, use "

@@ -16,6 +16,7 @@ from readers.storage import FileStatus, Storage
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _BLOCK = 4 << 20  # large enough that Python's share of a copy is nothing
+_DAMAGE: tuple[type[Exception], ...]
 _DAMAGE = (OSError, EOFError, UnicodeError, isal_zlib.error, pa.ArrowException)
 
 

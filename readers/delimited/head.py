@@ -63,6 +63,8 @@ class Head:
         if not text.startswith(self.header, start):
             return None
         start += len(self.header)
+        if self.header and (text[start - 1] not in b"\r\n" or text.startswith(b"\r\n", start - 1)):
+            return None  # this header goes on where the other ends
         line = _REST_OF_LINE.match(text, start)
         cells = line[0].split(None if self.delimiter == b" " else self.delimiter) if line else []
         if len(cells) != len(self.names):
@@ -115,6 +117,7 @@ class _Top:
             header = False
         if header is not False:
             self._refuse_padded_title()
+            self._refuse_lower_header()
         if self.row is not self._first and not self._skips_strays(header):
             raise self._title(self.row, f"has {_cells(self._first)}, but the rows below have")
         return self._looks_like_header() if header is None else header
@@ -161,7 +164,7 @@ class _Top:
         tops = [self._cells[place] for place in self.numeric]
         figures = [cell for cell in tops if _is_figure(cell)]
         words = [cell for cell in tops if not _is_figure(cell) and cell not in self._missing]
-        if any(not _is_figure(c) and c.casefold() in self._hints.names for c in self._cells):
+        if self._is_mentioned(self._cells):
             return True
         if words and (not figures or _count_up(figures) or len(words) > len(figures)):
             return True
@@ -217,6 +220,18 @@ class _Top:
                 if self._dialect.header is None:  # in a table of text, any row looks like names
                     raise BuildError(f"{self._title(row, problem)} If it is no title: {_ASK}")
                 return
+
+    def _refuse_lower_header(self) -> None:
+        """The names that flags use stand further down, below a title or a row of headings."""
+        if not self.numeric or self._dialect.column_names or self._is_mentioned(self._cells):
+            return
+        for row in self._below[:10]:
+            tops = [row.cells[place] for place in self.numeric]
+            if self._is_mentioned(row.cells) and all(tops) and not any(map(_is_figure, tops)):
+                raise self._title(row, "seems to stand above the header, which has")
+
+    def _is_mentioned(self, cells: tuple[str, ...]) -> bool:
+        return any(not _is_figure(cell) and cell.casefold() in self._hints.names for cell in cells)
 
     def _title(self, table: Row, problem: str) -> BuildError:
         written = self._text[self._first.start : self._first.end].decode(errors="replace").strip()

@@ -28,7 +28,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_DECODER = json.JSONDecoder(parse_float=_Decimal, object_pairs_hook=_object)
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+_DECODER = json.JSONDecoder(
+    parse_float=_Decimal, parse_constant=_CONSTANTS.get, object_pairs_hook=_object
+)
 
 
 def parse(lines: pa.Array, rows: np.ndarray, part: Part, options: ReadOptions) -> Parsed:
@@ -96,7 +99,8 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _spelling(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    """Booleans are 1 and 0 here too, as they are in a part that has nothing else."""
+    return value if isinstance(value, str) else json.dumps(+value)
 
 
 def _is_huge(value: Any) -> bool:
@@ -107,7 +111,10 @@ def _is_huge(value: Any) -> bool:
 
 def _column(values: list[Any], name: str, part: Part) -> tuple[pa.Array, bool]:
     """The values in Arrow, and whether they are text that may yet turn out to be numbers."""
-    is_list = list in set(map(type, values))
+    if is_list := list in set(map(type, values)):
+        values = [None if value == [] else value for value in values]
+    if is_list := is_list and list in set(map(type, values)):  # [] alone is only a gap
+        values = [None if value == "" else value for value in values]
     innermost = list(_innermost(values)) if is_list else values
     kinds = set(map(type, innermost)) - {type(None)}
     if kinds == {_Decimal} and not is_list and name not in part.as_text:  # the commonest, quickly
@@ -122,7 +129,7 @@ def _column(values: list[Any], name: str, part: Part) -> tuple[pa.Array, bool]:
     if is_list:
         values = [v if v is None or isinstance(v, list) else [v] for v in values]
     try:
-        return pa.array(values), as_text and kinds != {str} and not is_list
+        return pa.array(values), as_text and kinds != {str}
     except pa.ArrowException:
         raise BuildError(
             f'{part.path}, column "{name}": its lists are nested to different depths. '

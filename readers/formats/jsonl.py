@@ -38,7 +38,22 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     if parsed is None or not _is_exact(parsed.table, part.as_text):
         parsed = json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
-    return replace(parsed, table=_ordered_columns(parsed, lines), count=len(lines), faults=faults)
+    table = _ordered_columns(replace(parsed, table=_with_gaps(parsed.table)), lines)
+    return replace(parsed, table=table, count=len(lines), faults=faults)
+
+
+def _with_gaps(table: pa.Table) -> pa.Table:
+    """`""` and NaN as null. Among lists they stand for no list, not for a list of one."""
+    for place, column in enumerate(table.columns):
+        if pa.types.is_string(column.type):
+            gaps = pc.equal(pc.binary_length(column), 0)
+        elif pa.types.is_floating(column.type):
+            gaps = pc.is_nan(column)
+        else:
+            continue
+        if pc.any(gaps).as_py():
+            table = table.set_column(place, table.field(place), pc.if_else(gaps, None, column))
+    return table
 
 
 def _refuse_plain_json(first_line: str, path: str) -> None:

@@ -52,6 +52,12 @@ def test_a_padded_title_above_rows_of_text_is_no_header(either):
     assert either(content, skip_rows=1).values == {"name": ["bo"], "y": ["a"]}
 
 
+@pytest.mark.parametrize("above", ["Details,,Values", "Device,A1,on"])
+def test_a_header_below_a_row_of_headings_is_found_by_the_names_in_flags(either, above):
+    with pytest.raises(BuildError, match=r"(?s)line 1: .* above the header.*--skip-rows 1"):
+        either(f"{above}\nx,v,y\n1,2,a\n3,4,b\n", needed=("y",))
+
+
 def test_column_names_stand_in_for_a_header_or_replace_it(either):
     assert either("p,q\nr,s\n", column_names=("a", "b")).values["a"] == ["p", "r"]
     assert either("p,q\nr,s\n", column_names=("a", "b"), header=True).values["a"] == ["r"]
@@ -109,6 +115,11 @@ def test_files_may_differ_only_in_columns_that_nobody_wants(save):
 def test_a_header_in_only_some_samples_is_named(samples, files):
     with pytest.raises(BuildError, match="Only one of them seems to have a header"):
         samples(*files)
+
+
+def test_a_header_that_only_starts_as_the_first_files_does_is_read_for_itself(samples):
+    assert samples("v\r5\r", "v\r\n6\r\n").lines == [2, 2]
+    assert samples("v", "v2\n6\n", skip_errors=True).values == {"v2": [6]}
 
 
 def test_a_later_sample_that_starts_with_0_1_2_is_read_as_the_first_is(samples):

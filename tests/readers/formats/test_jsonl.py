@@ -37,6 +37,12 @@ def test_a_string_is_never_taken_for_a_number_or_a_gap(jsonl):
     assert jsonl(*(json.dumps({"t": text}) for text in texts)).values == {"t": texts}
 
 
+def test_numbers_in_quotes_get_a_warning_until_typed(jsonl):
+    assert "--type v=float32" in jsonl('{"v": "1"}', '{"v": "2.5"}').warnings
+    typed = jsonl('{"v": "1"}', '{"v": "2.5"}', types={"v": "float32"})
+    assert (typed.values, typed.warnings) == ({"v": [1, 2.5]}, "")
+
+
 def test_objects_are_flattened_also_in_lists(jsonl):
     found = jsonl('{"a": null, "k": 0}', '{"a": {"b": 1}, "p": [{"x": 1}, {"x": 2, "y": 3}]}')
     assert found.values == {

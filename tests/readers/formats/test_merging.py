@@ -48,9 +48,11 @@ def test_parquet_files(tmp_path, parts, dtype, values):
         ([0.1, 2**24 + 1], "float64", [0.1, 2**24 + 1]),
         ([1, "2"], "int64", [1, 2]),
         ([1, None, [2.5, 3]], "float32", [[1], [], [2.5, 3]]),
-        (["", "NA", ["a", ""]], "string", [[""], ["NA"], ["a", ""]]),
-        (["12", [1, 2]], "string", [["12"], ["1", "2"]]),
-        ([[1.5], ["a"]], "string", [["1.5"], ["a"]]),
+        (["", "NA", ["a", ""]], "string", [[], ["NA"], ["a", ""]]),
+        (["12", "", [1, 2]], "int64", [[12], [], [1, 2]]),
+        ([[1.5], ["NaN", 2], math.nan], "float32", [[1.5], [None, 2], []]),
+        ([[1.5], ["a", "b"]], "string", [["1.5"], ["a", "b"]]),
+        (["a", math.nan, "b", True, []], "string", ["a", None, "b", "1", None]),
         ([7, BIG], "string", ["7", str(BIG)]),
     ],
     ids=str,
@@ -75,6 +77,11 @@ def test_json_lines(table, written, dtype, values):
 def test_tfrecords(tmp_path, written, dtype, values):
     found = read(write(tmp_path / "a.tfrecord", [example(v=one) for one in written]))
     assert (found.dtypes["v"], found.values["v"]) == (dtype, values)
+
+
+def test_a_word_in_lists_of_numbers_is_never_silently_text(table):
+    with pytest.raises(BuildError, match=r'line 2, column "v": "oops" is not a number'):
+        table('{"v": [1, 2]}\n{"v": [3, "oops"]}', name="a.jsonl")
 
 
 @pytest.mark.parametrize("chunk_size", [1, 1000])

@@ -20,7 +20,7 @@ def main(path: str) -> float:
     model = keras.Sequential([keras.layers.Dense(32, "relu"), keras.layers.Dense(len(classes))])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile("adam", loss, metrics=["accuracy"])
-    model.fit(train, validation_data=validation, epochs=5, verbose=2)
+    model.fit(train, validation_data=validation, epochs=5, shuffle=False, verbose=2)
     _, accuracy = model.evaluate(test, verbose=0)
     print(f"Test accuracy over {', '.join(classes)}: {accuracy:.1%}")
     return accuracy

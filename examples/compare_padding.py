@@ -29,7 +29,7 @@ def accuracy(path: str, padding: str, epochs: int) -> float:
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
     )
-    model.fit(train, epochs=epochs, verbose=0)
+    model.fit(train, epochs=epochs, shuffle=False, verbose=0)
     return model.evaluate(test, verbose=0)[1]
 
 

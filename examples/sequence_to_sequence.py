@@ -39,7 +39,7 @@ def accuracy(path: str, epochs: int) -> float:
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         weighted_metrics=["accuracy"],  # the sample weights keep padding out of it
     )
-    model.fit(train, epochs=epochs, verbose=2)
+    model.fit(train, epochs=epochs, shuffle=False, verbose=2)
     return model.evaluate(test, verbose=0)[1]
 
 

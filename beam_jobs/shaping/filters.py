@@ -103,7 +103,8 @@ def _tokens(texts: pa.ChunkedArray, unit: str) -> np.ndarray:
     texts = texts.cast(pa.large_string()).fill_null("")
     if unit == "chars":
         return arrays.numbers(pc.utf8_length(texts))
-    return arrays.numbers(pc.count_substring_regex(texts, r"[^ \t\n\v\f\r]+"))
+    # A token ends wherever Python's `str.split` would cut.
+    return arrays.numbers(pc.count_substring_regex(texts, r"[^\t-\r\x1c-\x1f\x85\pZ]+"))
 
 
 def _bytes(column: pa.Array) -> np.ndarray:

@@ -64,7 +64,7 @@ def test_a_million_files_are_in_no_graph_and_in_few_elements():
             paths = (f"{folder}/{index % 10}/{index}.csv" for index in range(1_000_000))
             return (FileStatus(path, 5000, 0) for path in paths)
 
-    options = URLS | {"input": "s3://bucket/{label}/*.csv", "per_file": True, "dedupe": True}
+    options = URLS | {"input": "s3://bucket/*/*.csv", "per_file": True, "dedupe": True}
     spec = resolve(check(options | {"split_by_time": "when"})[0])
     job = Job(spec, BuildFolder.new(URLS["output"], None, runs_here=False), runs_here=False)
     pipeline = beam.Pipeline("FnApiRunner")

@@ -23,7 +23,7 @@ class Bucket:
         return f"{self.url}/{prefix}"
 
     def download(self, prefix, folder):
-        for key in self.keys(f"{prefix}/"):
+        for key in self.names(f"{prefix}/"):
             path = Path(folder, key.removeprefix(f"{prefix}/"))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(self.get(key))
@@ -36,7 +36,7 @@ class Bucket:
         markers = [
             f"{Path(shards[0]).parent}/.{name}" for name in ("build", "manifest", "finished")
         ]
-        names = {key.removeprefix(f"{prefix}/") for key in self.keys(f"{prefix}/")}
+        names = {key.removeprefix(f"{prefix}/") for key in self.names(f"{prefix}/")}
         return names - {"manifest.json", *shards, *markers}
 
 
@@ -58,7 +58,7 @@ class S3Bucket(Bucket):
     def get(self, key):
         return self._bucket.Object(key).get()["Body"].read()
 
-    def keys(self, prefix=""):
+    def names(self, prefix=""):
         found = (each.key for each in self._bucket.objects.filter(Prefix=prefix))
         return sorted(key for key in found if not key.endswith("/"))
 
@@ -82,7 +82,7 @@ class GcsBucket(Bucket):
     def get(self, key):
         return self._bucket.blob(key).download_as_bytes()
 
-    def keys(self, prefix=""):
+    def names(self, prefix=""):
         return sorted(blob.name for blob in self._bucket.list_blobs(prefix=prefix))
 
     def delete(self):

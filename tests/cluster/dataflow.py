@@ -29,7 +29,7 @@ class Service:
 
     def staged(self, name):
         """A file of the latest job."""
-        keys = self.bucket.keys(f"temp/{self.jobs[-1]['name']}")
+        keys = self.bucket.names(f"temp/{self.jobs[-1]['name']}")
         return self.bucket.get(max(key for key in keys if key.endswith(name)))
 
     def work(self):

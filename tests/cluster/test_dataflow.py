@@ -39,7 +39,7 @@ def test_a_dry_run_checks_the_job_and_touches_nothing(gcs):
     assert "Nothing was submitted" in build(
         *arguments, *flags(gcs.url), "--no_auth", "--dry_run=True"
     )
-    assert not gcs.keys()
+    assert not gcs.names()
     assert "region" in build(*arguments, "--runner=DataflowRunner", "--dry_run=True", status=2)
 
 
@@ -47,7 +47,7 @@ def test_the_job_publishes_after_the_launcher_has_gone(dataflow, gcs, inputs, ex
     service, there = dataflow(is_prompt=False)
     arguments = TABLE.arguments(gcs.upload(inputs, "raw"), f"{gcs.url}/out")
     build(*arguments, *there, "--no_wait_until_finish")
-    assert "out/manifest.json" not in gcs.keys()
+    assert "out/manifest.json" not in gcs.names()
     service.work()
     assert service.state == "JOB_STATE_DONE", service.log
     copy = gcs.download("out", tmp_path / "copy")
@@ -80,4 +80,4 @@ def test_bad_data_is_one_message(dataflow, gcs):
     gcs.put("bad.csv", b"x,y\n1,2\n3\n")
     log = build("--input", f"{gcs.url}/bad.csv", "--output", f"{gcs.url}/out", *there, status=1)
     assert f"error: {gcs.url}/bad.csv line 3" in log and "Traceback" not in log
-    assert not gcs.keys("out/")
+    assert not gcs.names("out/")

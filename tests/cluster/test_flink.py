@@ -120,8 +120,8 @@ def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
 ):
     arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
     assert "submitted" in build(*arguments, *cluster, "--no_wait_until_finish")
-    assert "out/manifest.json" not in s3.keys()
-    wait_until(lambda: "out/manifest.json" in s3.keys() and not s3.strays("out"), "the dataset")
+    assert "out/manifest.json" not in s3.names()
+    wait_until(lambda: "out/manifest.json" in s3.names() and not s3.strays("out"), "the dataset")
     copy = s3.download("out", tmp_path / "copy")
     assert shards(copy) == expected(TABLE)
     verify(copy)

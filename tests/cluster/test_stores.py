@@ -31,7 +31,7 @@ def test_a_build_within_a_store_gives_the_same_bytes(case, bucket, inputs, expec
     copy = bucket.download("out", tmp_path)
     assert shards(copy) == expected(case)
     verify(copy)
-    assert not bucket.strays("out") and not bucket.keys("scratch/")
+    assert not bucket.strays("out") and not bucket.names("scratch/")
 
 
 def test_one_build_can_span_both_stores(s3, gcs, inputs, expected, tmp_path):
@@ -82,7 +82,7 @@ def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(buc
     found = sorted(file.path for file in STORAGE.walk(f"{bucket.url}/many"))
     assert found == [f"{bucket.url}/{key}" for key in keys]
     STORAGE.remove_tree(f"{bucket.url}/many")
-    assert bucket.keys() == ["many more/kept"]
+    assert bucket.names() == ["many more/kept"]
 
 
 def test_a_dataset_is_replaced_only_on_request_and_only_by_a_whole_one(bucket, shop):
@@ -91,14 +91,14 @@ def test_a_dataset_is_replaced_only_on_request_and_only_by_a_whole_one(bucket, s
     build_dataset(input=shop.file("x\n1\n2\n"), output=output, scratch=scratch.url)
     scratch.delete()
     bucket.put("out/notes.txt", b"the user's own")
-    first = {key: bucket.get(key) for key in bucket.keys()}
+    first = {key: bucket.get(key) for key in bucket.names()}
 
     second = shop.file("x\n3\n4\n5\n")
     with pytest.raises(UsageError, match="--overwrite"):
         build_dataset(input=second, output=output)
     with pytest.raises(BuildError, match="line 3"):
         build_dataset(input=shop.file("x,y\n1,2\n3\n"), output=output, overwrite=True)
-    assert {key: bucket.get(key) for key in bucket.keys()} == first
+    assert {key: bucket.get(key) for key in bucket.names()} == first
 
     build_dataset(input=second, output=output, overwrite=True)
     assert json.loads(bucket.get("out/manifest.json"))["accounting"]["written"] == 3
@@ -139,7 +139,7 @@ def test_worker_processes_get_keys_from_flags_and_no_log_or_file_does(
         env=bare | {"AWS_EC2_METADATA_DISABLED": "true"},
     )
     assert shards(s3.download("out", tmp_path)) == expected(TABLE)
-    written = log.encode() + b"".join(map(s3.get, s3.keys("out/")))
+    written = log.encode() + b"".join(map(s3.get, s3.names("out/")))
     assert buckets.SECRET_KEY.encode() not in written
     assert buckets.ACCESS_KEY.encode() not in written
 

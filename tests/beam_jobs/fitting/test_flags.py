@@ -169,7 +169,7 @@ def test_sequences_are_scaled_channel_by_channel(shop):
 
 def test_each_side_of_a_pair_has_a_vocabulary_of_its_own(shop):
     built = shop.build_whole(
-        "en,zh\nb a a,好好你\nc a b,你好吗\nd d d d d d d,长\n",
+        "en,zh\nb a a,好好你\nc a b,你好吗\nd d d d\u3000d\xa0d d,长\n",
         source="en",
         target="zh",
         tokenize={"en": "whitespace", "zh": "chars"},

@@ -1,0 +1,108 @@
+"""Every command and snippet of the README and the recipes, on files such as they describe."""
+
+import re
+import subprocess
+from collections import Counter
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfrecord_io
+from beam_jobs.options.flags import FLAGS
+from tests import manual
+from tests.manual import ROOT
+
+WORDS = ("cat", "dog", "eel", "fox")
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def folder(shop, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    rng = np.random.default_rng(0)
+    drawings = [(rng.random(), word, int(n % 5 > 0)) for n in range(200) for word in WORDS]
+    shop.file([("ink", "word", "recognized"), *drawings], "drawings.csv")
+    lengths = rng.integers(2, 8, (50, 2, 1))
+    np.save("tokens.npy", rng.integers(1, 99, (50, 2, 9)) * (np.arange(9) < lengths))
+    for name, value in (("signal", 1), ("noise", 100)):
+        shop.file([[f"t{n}" for n in range(10)], *[[value] * 10] * 40], f"{name}.csv")
+    with tf.io.TFRecordWriter("old.tfrecord.gz", "GZIP") as writer:
+        for number in range(40):
+            steps = rng.integers(1, 99, (rng.integers(2, 9), 6))
+            shop.file((steps / 4).tolist(), f"raw/{'run' if number % 4 else 'walk'}/{number}.csv")
+            example = tf.train.Example()
+            example.features.feature["data"].bytes_list.value.append(steps.tobytes())
+            example.features.feature["label"].int64_list.value.append(number % 2)
+            writer.write(example.SerializeToString())
+    return shop.folder
+
+
+def follow(page, shell=manual.run, **variables):
+    """Runs the page from top to bottom, and yields the variables after each snippet."""
+    variables["tfrecord_io"] = tfrecord_io
+    for language, text in manual.blocks(page):
+        if language == "python":
+            exec(text, variables)
+            yield dict(variables)
+        else:
+            for command in manual.commands(text):
+                shell(command)
+
+
+def first(dataset):
+    return next(dataset.as_numpy_iterator())
+
+
+def test_the_recipes_do_their_jobs(folder):
+    mined, words, pairs, waves, samples, padded = follow("docs/recipes.md")
+    assert Counter(first(mined["train"])[1]) == {0: 8, 1: 8, 2: 8}
+    assert sum(len(y) for _, y in mined["train"]) == 300
+    assert Counter(first(words["train"])[1]) == {0: 8, 2: 24}
+    assert pairs["source"].shape[1] == 7
+    assert ((pairs["next_target"] > 0).numpy() == (pairs["weights"].numpy() > 0)).all()
+    assert first(waves["train"])[:4, 0].tolist() == [101, 1, 1, 101]
+    assert samples["steps"].shape[::2] == [32, 6]
+    pre, post = first(padded["pre"])[0], first(padded["post"])[0]
+    assert pre[:, -1].all() and not pre[:, 0].all() and post[:, 0].all() and not post[:, -1].all()
+
+    (stock,) = follow("docs/format.md")
+    assert sum(len(batch["label"]) for batch in stock["train"]) == 48
+    (from_python,) = follow("docs/build.md")
+    assert from_python["manifest"].splits["train"].examples == 720
+
+
+@pytest.mark.skipif(
+    not (ROOT / ".venv/installed.toml").exists(), reason="run_local.sh would install"
+)
+def test_the_readme_works_from_top_to_bottom(folder):
+    printed = []
+
+    def shell(command):
+        if command[0] == "./run_local.sh":  # `test` may not run this test again
+            only = ["tests/beam_jobs/dealing/test_times.py", "-n0"] if "test" in command else []
+            printed.append(
+                subprocess.check_output([ROOT / command[0], *command[1:], *only], text=True)
+            )
+        elif command[0] != "source":
+            manual.run(command)
+
+    inputs = {name: keras.Input(()) for name in ("ink", "recognized")}
+    columns = keras.ops.stack(list(inputs.values()), axis=1)
+    model = keras.Model(inputs, keras.layers.Dense(len(WORDS), "softmax")(columns))
+    model.compile("adam", "sparse_categorical_crossentropy")
+    list(follow("README.md", shell, model=model))
+    assert model.history.epoch[-1] > 0
+    assert "Test accuracy" in printed[0] and " passed" in printed[1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_flag_is_in_the_manual():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [flag.name for flag in FLAGS.values() if flag.name not in text] == []

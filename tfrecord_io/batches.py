@@ -33,11 +33,16 @@ def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
     def cut(number: tf.Tensor, part: tf.Tensor, pool: tuple[tf.Tensor, tf.Tensor]) -> Dataset:
         records, picks = pool
         size = reading.order.batch_size
-        full = picks[: tf.size(picks) // size * size]
-        rest = picks[tf.size(full) :]
+        whole = tf.size(picks) // size * size
         if order.bucket_by_length:
-            draws = Draws(order.seed, number, part) if order.shuffle else None
-            full = _by_length(full, parser.read_lengths(records), size, draws)
+            # A remainder is dropped before sorting, or the longest examples would never be used.
+            picks = picks[:whole] if plan.full_batches_only else picks
+            lengths = tf.gather(parser.read_lengths(records), picks)
+            picks = tf.gather(picks, tf.argsort(lengths, stable=True))
+        full, rest = picks[:whole], picks[whole:]
+        if order.bucket_by_length and order.shuffle:
+            turn = Draws(order.seed, number, part).permutation(Use.BATCHES, whole // size)
+            full = tf.gather(tf.reshape(full, [-1, size]), turn)
         if reading is not plan:
             full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
         batches = Dataset.from_tensor_slices(tf.reshape(full, [-1, order.batch_size // replicas]))
@@ -77,13 +82,3 @@ def _next_pass() -> Dataset:
             return tf.identity(number)
 
     return Dataset.range(1).map(advance)
-
-
-def _by_length(picks: tf.Tensor, lengths: tf.Tensor, size: int, draws: Draws | None) -> tf.Tensor:
-    """`picks` again, as batches of `size` whose lengths are alike; shuffled if there are draws."""
-    picks = tf.gather(picks, tf.argsort(tf.gather(lengths, picks), stable=True))
-    if draws is None:
-        return picks
-    batches = tf.reshape(picks, [-1, size])
-    turn = draws.permutation(Use.BATCHES, tf.shape(batches)[0])
-    return tf.reshape(tf.gather(batches, turn), [-1])

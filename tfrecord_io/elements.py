@@ -12,6 +12,8 @@ from tfrecord_io.schema import METADATA_ROLES, Feature
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
 
+_PARTS_OF_POOL = 16
+
 Parsed = dict[str, Any]  # a Sequences for each sequence, and a tensor for every other feature
 
 
@@ -40,15 +42,18 @@ class Parser:
     def elements(self, records: tf.Tensor) -> Any:
         contents = self.contents
         parsed = self._parse(records, self.needed)
-        x: Any = {name: self._view(parsed, name) for name in self.x}
+        inputs = parsed
+        if contents.teacher_forcing and self.y:
+            inputs = parsed | {self.y: parsed[self.y].without_last()}
+            parsed = parsed | {self.y: parsed[self.y].without_first()}
+        x: Any = {name: self._view(inputs, name) for name in self.x}
         unnamed = contents.features is None and contents.supervised and len(x) == 1
         if unnamed or isinstance(contents.features, str):
             x = x[self.x[0]]
         if self.y is None:
             return x
         if contents.teacher_forcing:
-            x = (x, parsed[self.y].without_last().padded())
-            parsed[self.y] = parsed[self.y].without_first()
+            x = (x, inputs[self.y].padded())
         if contents.sample_weight:
             return x, self._view(parsed, self.y), tf.cast(parsed[self.y].mask(), tf.float32)
         return x, self._view(parsed, self.y)
@@ -58,11 +63,20 @@ class Parser:
 
     def read_lengths(self, records: tf.Tensor) -> tf.Tensor:
         """Numbers to sort records by, so that neighbours need little padding."""
-        others = [f for name, f in self.features.items() if name not in [*self.padded, self.label]]
-        if not any(f.is_sequence or _is_free_text(f) for f in others):
-            # Nothing else makes one record much longer than another, so there is no need to parse.
+        if all(
+            feature.dtype == "float32" if name in self.padded else _is_small(feature)
+            for name, feature in self.features.items()
+        ):
+            # Every step takes the same number of bytes, so there is no need to parse.
             return tf.strings.length(records)
-        return tf.add_n([found.lengths for found in self._parse(records, self.padded).values()])
+
+        def lengths(part: tf.Tensor) -> tf.Tensor:
+            return tf.add_n([s.kept_lengths() for s in self._parse(part, self.padded).values()])
+
+        # A part at a time, since a parsed integer may be eight times as large as a stored one.
+        size = tf.size(records, tf.int64)
+        parts = tf.data.Dataset.from_tensor_slices(records).batch(size // _PARTS_OF_POOL + 1)
+        return parts.map(lengths).rebatch(size[None]).get_single_element()
 
     def _with_role(self, *roles: str) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role in roles]
@@ -138,8 +152,11 @@ def _typed(values: tf.Tensor, feature: Feature) -> tf.Tensor:
     return tf.bitcast(values, tf.float64) if feature.dtype == "float64" else values
 
 
-def _is_free_text(feature: Feature) -> bool:
-    return feature.dtype == "string" and feature.role not in METADATA_ROLES
+def _is_small(feature: Feature) -> bool:
+    """Whether its stored size varies by no more than a few bytes."""
+    if feature.dtype == "string":
+        return feature.role in METADATA_ROLES and not feature.shape
+    return not feature.shape or (feature.dtype == "float32" and not feature.is_sequence)
 
 
 def _multi_hot(labels: Sequences, classes: int) -> tf.Tensor:

@@ -18,7 +18,7 @@ def mix(
     """Take elements from `datasets` in the ratio of `weights`, evenly spread and not at random.
 
     With `stop="first"` it ends on the first turn that a source can't take. With `"all"`, sources
-    that run out start again, and it ends on the turn that the last of them would have to.
+    that run out start again, and it ends as soon as each has been seen whole.
     """
     datasets, weights = list(datasets), list(weights)
     check_choice("stop", stop, ("first", "all"))
@@ -33,8 +33,11 @@ def mix(
     turns = Dataset.from_tensor_slices(period).repeat()
     if tf.data.UNKNOWN_CARDINALITY in lengths:
         return (_until_first if stop == "first" else _until_all)(sources, turns)
-    ends = [_turn_of(period, i, length) for i, length in enumerate(lengths) if length > 0]
-    length = (min if stop == "first" else max)(ends, default=tf.data.INFINITE_CARDINALITY)
+    if stop == "first":
+        ends = [_turn_of(period, i, length) for i, length in enumerate(lengths) if length > 0]
+        length = min(ends, default=tf.data.INFINITE_CARDINALITY)
+    else:
+        length = 1 + max(_turn_of(period, i, length - 1) for i, length in enumerate(lengths))
     mixed = Dataset.choose_from_datasets([s.repeat() for s in sources.values()], turns.take(length))
     return mixed.apply(tf.data.experimental.assert_cardinality(length))
 
@@ -50,7 +53,7 @@ def merge_every(
     check_integer("every", every, least=1)
     _length("other", other)
     some = _optional(_endless("other", other))
-    none = Dataset.from_tensors(Optional.empty(some.element_spec._element_spec)).repeat()
+    none = Dataset.from_tensors(Optional.empty(other.element_spec)).repeat()
     turns = Dataset.from_tensors(np.int64(0)).concatenate(
         Dataset.from_tensors(np.int64(1)).repeat(every - 1)
     )
@@ -89,9 +92,8 @@ def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
             tf.debugging.Assert((index > 0) | element.has_value(), [f"{name} is empty."])
             return element
 
-        some = _optional(source)
-        end = Dataset.from_tensors(Optional.empty(some.element_spec._element_spec))
-        return some.concatenate(end).enumerate().map(check)
+        end = Dataset.from_tensors(Optional.empty(source.element_spec))
+        return _optional(source).concatenate(end).enumerate().map(check)
 
     mixed = Dataset.choose_from_datasets([checked(*entry) for entry in sources.items()], turns)
     return mixed.take_while(lambda e: e.has_value()).map(lambda e: e.get_value())
@@ -99,14 +101,18 @@ def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
 
 def _until_all(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
     def marked(name: str, source: Dataset) -> Dataset:
-        first = Dataset.zip(Dataset.from_tensors(False).repeat(), source)
+        """Each element, and whether the source has been seen whole once it is taken."""
+        with_next = _optional(source).window(2, shift=1)
+        first = with_next.map(
+            lambda two: (two.cardinality() < 2, two.take(1).get_single_element().get_value())
+        )
         again = Dataset.zip(Dataset.from_tensors(True).repeat(), _endless(name, source))
         return first.concatenate(again)
 
     def note(seen: tf.Tensor, taken: tuple[tf.Tensor, Any]) -> tuple[tf.Tensor, Any]:
-        turn, (again, element) = taken
-        seen |= again & (tf.range(len(sources), dtype=tf.int64) == turn)
-        return seen, (tf.reduce_all(seen), element)
+        turn, (whole, element) = taken
+        now = seen | (whole & (tf.range(len(sources), dtype=tf.int64) == turn))
+        return now, (tf.reduce_all(seen), element)
 
     mixed = Dataset.choose_from_datasets([marked(*entry) for entry in sources.items()], turns)
     noted = Dataset.zip(turns, mixed).scan(tf.zeros([len(sources)], tf.bool), note)

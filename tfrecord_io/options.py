@@ -68,6 +68,9 @@ class Contents:
 
     def padding_of(self, name: str) -> Padding:
         length, value = self.max_length, self.pad_value
+        if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
+            advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
+            raise invalid("max_length", length, advice)
         return Padding(
             padding=self.padding,
             truncating=self.truncating,

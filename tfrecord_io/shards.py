@@ -1,6 +1,5 @@
 """Read ranges of serialized records, in blocks. A shard that falls short fails by its name."""
 
-import gzip
 import math
 import zlib
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ _ADVICE = "Check the dataset with `python -m tfrecord_io verify`, and copy or bu
 #: How much of how many gzip shards is unpacked to learn how far they were compressed.
 _PROBE_BYTES = 2**20
 _PROBED_SHARDS = 4
+_GZIP = 16 + zlib.MAX_WBITS
 
 
 class Spans(NamedTuple):
@@ -48,12 +48,19 @@ def record_bytes(plan: Plan) -> int:
 
 
 def _expansion(shard: Shard) -> float:
+    # Not GzipFile: how far that reads ahead depends on Python's version, and hosts must agree.
+    packed, unpacked, member = 0, 0, zlib.decompressobj(_GZIP)
     with open_binary(shard.path) as stream:
-        try:
-            unpacked = len(gzip.GzipFile(fileobj=stream, mode="rb").read(_PROBE_BYTES))
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise DatasetError(f"{shard.path} is damaged: {error}. {_ADVICE}") from None
-        return max(1, unpacked / max(1, stream.tell()))
+        while unpacked < _PROBE_BYTES and (piece := stream.read(2**12)):
+            packed += len(piece)
+            while piece:
+                member = zlib.decompressobj(_GZIP) if member.eof else member
+                try:
+                    unpacked += len(member.decompress(piece))
+                except zlib.error as error:
+                    raise DatasetError(f"{shard.path} is damaged: {error}. {_ADVICE}") from None
+                piece = member.unused_data
+    return max(1, unpacked / max(1, packed))
 
 
 def shard_table(shards: Sequence[Shard]) -> tuple[tf.Tensor, tf.Tensor]:

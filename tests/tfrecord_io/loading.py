@@ -1,0 +1,42 @@
+"""Small datasets whose examples can be told apart, and the batches that the loader makes of them."""
+
+import numpy as np
+
+import tfrecord_io
+from tests.stock import feature, write_dataset
+
+FEATURES = {
+    "id": feature("int64", role="id"),
+    "tokens": feature("int64", [None]),
+    "y": feature("int64", role="label"),
+}
+
+
+def tokens_of(number):
+    return [number + 1] * (number * 7 % 11 + 1)
+
+
+def numbered(folder, counts, **layout):
+    """A training split with `counts[i]` examples of class "ci", each label evenly spread."""
+    times = [((n + 0.5) / count, y) for y, count in enumerate(counts) for n in range(count)]
+    rows = [{"id": i, "tokens": tokens_of(i), "y": y} for i, (_, y) in enumerate(sorted(times))]
+    classes = [f"c{y}" for y in range(len(counts))]
+    return write_dataset(folder, FEATURES, {"train": rows}, classes=classes, **layout)
+
+
+def load_whole(folder, **arguments):
+    return tfrecord_io.load(folder, supervised=False, **arguments)
+
+
+def column(dataset, name="id"):
+    """One pass: a list for each batch."""
+    return [batch[name].tolist() for batch in dataset.as_numpy_iterator()]
+
+
+def flat(batches):
+    return [value for batch in batches for value in batch]
+
+
+def label_counts(batches, labels):
+    """[batches, labels]"""
+    return np.array([np.bincount(batch, minlength=labels) for batch in batches])

@@ -7,7 +7,7 @@ from beam_jobs.options.settings import check
 from tfrecord_io.manifest import Manifest
 
 
-def build_dataset(**options: Any) -> Manifest:
+def build_dataset(**options: Any) -> Manifest | None:
     """Builds a dataset, and returns what its manifest says.
 
     Keywords are the flags of `python -m beam_jobs.build` with underscores, Beam's own among them.
@@ -15,12 +15,13 @@ def build_dataset(**options: Any) -> Manifest:
 
         build_dataset(input="data.csv", output="out", label="y", splits={"train": 0.9, "test": 0.1})
 
+    It returns None only where Beam's flags ask for a dry run, or not to wait for the job.
     Raises UsageError for bad options, and BuildError for bad data or a failed job.
     """
     return run(options, ())
 
 
-def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest:
+def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest | None:
     # Imports are late, so that --help and mistakes in the flags are answered without Beam.
     from beam_jobs import example, terminal
     from beam_jobs.options.resolve import resolve
@@ -35,5 +36,6 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest:
     is_quiet = "quiet" in settings
     with terminal.progress(is_quiet) as listener:
         manifest = launch(spec, [*configured, *beam_arguments], listener)
-    terminal.report(manifest, spec.destination, is_quiet)
+    if manifest:
+        terminal.report(manifest, spec.destination, is_quiet)
     return manifest

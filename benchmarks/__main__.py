@@ -12,7 +12,7 @@ from rich.table import Table
 
 from benchmarks.harness import Bench
 
-SUITES = ("table", "rivals", "scale", "samples", "pairs", "startup")
+SUITES = ("table", "rivals", "scale", "samples", "pairs", "normalize", "startup", "loading")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Every runner but the default: the job is submitted, and its workers may be anywhere."""
 
+import os
 import tempfile
 import time
 import uuid
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
+from unittest.mock import patch
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as beams
@@ -43,9 +45,10 @@ class Cluster:
         #: Set while a job that can outlive this process is not known to have ended.
         self.may_be_running = False
         self._is_awaited = not options.view_as(beams.StandardOptions).no_wait_until_finish
+        self._is_flink = kind == "flink"
         self._is_loopback = _is_loopback(options, kind)
         self._outlives_us = not (
-            self._is_loopback or (kind == "flink" and flink.is_embedded(options))
+            self._is_loopback or (self._is_flink and flink.is_embedded(options))
         )
         if not self._is_loopback:
             _check_paths(spec)
@@ -55,7 +58,7 @@ class Cluster:
             raise UsageError(f"--no_wait_until_finish would end this process, and {needs}.")
         if kind == "dataflow":
             stores.require("gs://")
-        if kind == "flink":
+        if self._is_flink:
             flink.set_defaults(options, self._is_loopback)
         portable, cloud = map(options.view_as, (beams.PortableOptions, beams.GoogleCloudOptions))
         portable.environment_cache_millis = portable.environment_cache_millis or _WORKER_LINGERS
@@ -72,20 +75,16 @@ class Cluster:
         with without_beam_logs(), tempfile.TemporaryDirectory(prefix="evenshard-") as folder:
             options = deepcopy(self.options)
             if not self._is_loopback:
-                setup, wheel = (
-                    options.view_as(beams.SetupOptions),
-                    staging.pack(folder, self._libraries),
-                )
+                setup = options.view_as(beams.SetupOptions)
+                wheel = staging.pack(folder, self._libraries)
                 setup.extra_packages = [*(setup.extra_packages or ()), wheel]
             try:
                 pipeline = beam.Pipeline(options=options)
-            except (
-                ValueError,
-                ImportError,
-            ) as error:  # an unknown runner, or options that it lacks
+            except (ValueError, ImportError) as error:  # an unknown runner, or a missing option
                 raise UsageError(str(error)) from None
             yield pipeline
-            self._await(self._submit(pipeline))
+            with patch.dict(os.environ, flink.environment(folder) if self._is_flink else {}):
+                self._await(self._submit(pipeline))
 
     def _submit(self, pipeline: Any) -> Any:
         self.may_be_running = self._outlives_us  # Ctrl-C may come as the job is being taken

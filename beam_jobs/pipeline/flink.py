@@ -1,6 +1,8 @@
 """What this job needs of Flink, where Beam's defaults suit a stream."""
 
 import argparse
+import os
+from pathlib import Path
 
 from apache_beam.options.pipeline_options import (
     FlinkRunnerOptions,
@@ -10,6 +12,8 @@ from apache_beam.options.pipeline_options import (
 
 #: Before Flink 2, its serializers look inside these packages, which Java 17 closes.
 _OPENED = ("java.lang", "java.util", "java.util.concurrent.atomic", "java.nio")
+#: As often as Dataflow tries a bundle again. Flink's own default is never.
+_RESTARTS = "restart-strategy.type: fixed-delay\nrestart-strategy.fixed-delay.attempts: 3\n"
 
 
 class FlinkBatchOptions(PipelineOptions):
@@ -17,10 +21,7 @@ class FlinkBatchOptions(PipelineOptions):
 
     @classmethod
     def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--number_of_execution_retries", type=int)
-        parser.add_argument("--execution_retry_delay", type=int)
         parser.add_argument("--execution_mode_for_batch")
-        parser.add_argument("--flink_conf_dir")
         parser.add_argument("--max_bundle_size", type=int)
 
 
@@ -29,10 +30,14 @@ def is_embedded(options: PipelineOptions) -> bool:
     return options.view_as(FlinkRunnerOptions).flink_master in ("[local]", "[auto]")
 
 
+def environment(folder: str) -> dict[str, str]:
+    """For the job server. Beam's own flag for retries has no effect on a batch job."""
+    Path(folder, "config.yaml").write_text(_RESTARTS)
+    return {"FLINK_CONF_DIR": os.environ.get("FLINK_CONF_DIR", folder)}
+
+
 def set_defaults(options: PipelineOptions, is_loopback: bool) -> None:
     batch = options.view_as(FlinkBatchOptions)
-    if batch.number_of_execution_retries is None:
-        batch.number_of_execution_retries = 3  # as on Dataflow; Flink's own default is none
     # Each step's results are kept, so that a failure repeats one task and not the whole job.
     batch.execution_mode_for_batch = batch.execution_mode_for_batch or "BATCH_FORCED"
     # A job server would keep our wheel in a folder of this machine, for workers to read there.

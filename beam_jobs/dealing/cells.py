@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -37,7 +38,7 @@ class Rule:
         if self.method == "group":
             assert self.split_of_bin is not None
             return self.split_of_bin[groups.bins(keys, self.seed)]
-        ends = np.cumsum(self.shares)[:-1].astype(float)
+        ends = np.array(list(accumulate(self.shares[:-1])), float)
         return np.searchsorted(ends, unit(mix(self.seed, keys)), "right")
 
 

@@ -105,7 +105,7 @@ def shares(value: Any) -> dict[str, Fraction]:
         raise ValueError("should have a number for each split") from None
     if len(given) < len(entries) or min(given.values(), default=0) <= 0:
         raise ValueError("should name each split once, with a share above 0")
-    total = sum(given.values())
+    total = sum(given.values(), Fraction())
     if min(abs(total - 1), abs(total - 100)) > 1e-6:
         raise ValueError(f"should sum to 1 or to 100, and sums to {float(total):g}")
     return {name: share / total for name, share in given.items()}

@@ -146,10 +146,9 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
     """Also adds the stack called `sequence` to the catalog."""
     columns = catalog.columns
 
-    def varies(name: str | None) -> bool:
-        if name is None or name in (*named.context, *named.ids):
-            return False
-        return not (per_file and columns[name].from_path)
+    def varying(*names: str | None) -> tuple[str, ...]:
+        given = dict.fromkeys(n for n in names if n and n not in (*named.context, *named.ids))
+        return tuple(name for name in given if not (per_file and columns[name].from_path))
 
     serving = {*named.roles(), named.label, named.order}
     serving |= {member for members in catalog.stacks.values() for member in members}
@@ -162,15 +161,13 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
     if channels:
         catalog.stack("sequence", channels)
     # Beside a source, the target is a sequence too. Alone, it is treated as a label is.
-    picked = tuple(
-        dict.fromkeys(filter(varies, [named.label, None if named.source else named.target]))
-    )
+    picked = varying(named.label, None if named.source else named.target)
     vectors = [
         name
         for name, column in columns.items()
         if column.selected and column.shape and None not in column.shape
     ]
-    stepwise = tuple(filter(varies, [*vectors, named.source, named.target, *picked]))
+    stepwise = varying(*vectors, named.source, named.target, *picked)
     for name in stepwise:
         if None in columns[name].shape or (name in picked and columns[name].shape):
             raise BuildError(
@@ -185,7 +182,7 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
         )
     constant = (*named.context, *named.groups, *named.hashed, named.split, *tested)
     return Collapse(
-        stepwise={name: math.prod(filter(None, columns[name].shape)) for name in stepwise},
+        stepwise={name: math.prod(size or 1 for size in columns[name].shape) for name in stepwise},
         picked=picked,
         constant=tuple(dict.fromkeys(n for n in constant if n and not columns[n].shape)),
         channels=channels,

@@ -32,7 +32,7 @@ def by_length(table: pa.Table, blueprint: Blueprint, filters: Filters, ledger: L
                 np.diff(arrays.bounds(table[n])) // w for n, w in blueprint.sequences.items()
             ]
             lengths += [_tokens(table[name], unit) for name, unit in blueprint.tokenized.items()]
-            table = ledger.filter(table, within(lengths, bound).all(axis=0), flag)
+            table = ledger.filter(table, np.logical_and.reduce(within(lengths, bound)), flag)
     return table
 
 

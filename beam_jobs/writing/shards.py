@@ -50,7 +50,7 @@ class ShardWriter:
         slices = (order[start : start + step] for start in range(0, len(order), step))
         examples = size = crc = 0
         for count, data in _map_ahead(lambda s: self._bytes(rows.take(s)), slices, self.threads):
-            file.write(data)
+            file.write(data.data)
             examples, size, crc = (
                 examples + count,
                 size + len(data),

@@ -11,10 +11,10 @@ _WORKER = """
 import sys
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
-from apache_beam.portability.api.beam_runner_api_pb2 import Pipeline
+from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-pipeline = Pipeline.FromString(open("pipeline.pb", "rb").read())
+pipeline = beam_runner_api_pb2.Pipeline.FromString(open("pipeline.pb", "rb").read())
 for environment in pipeline.components.environments.values():
     environment.urn, environment.payload = python_urns.EMBEDDED_PYTHON, b""
 FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
@@ -53,13 +53,14 @@ class Service:
                 service.jobs.append(
                     json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 )
-                if service.is_prompt:
-                    service.work()
+                service.state = "JOB_STATE_RUNNING"
                 self.do_GET()
 
             def do_GET(self):
                 answer = {"id": "job", "currentState": service.state}
-                if "/messages" in self.path:
+                if "/messages" in self.path:  # the launcher is now waiting
+                    if service.is_prompt and service.state == "JOB_STATE_RUNNING":
+                        service.work()
                     error = {"messageText": service.log, "messageImportance": "JOB_MESSAGE_ERROR"}
                     error["time"] = "2030-01-01T00:00:00Z"
                     answer = {"jobMessages": [error] if service.log else []}

@@ -17,7 +17,7 @@ TABLE = CASES["table"]
 
 
 def flags(url):
-    return f"--runner=DataflowRunner --project=p --region=r --temp_location={url}/temp".split()
+    return f"--runner=DataflowRunner --project=tests --region=r --temp_location={url}/temp".split()
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_a_dry_run_checks_the_job_and_touches_nothing(gcs):
         *arguments, *flags(gcs.url), "--no_auth", "--dry_run=True"
     )
     assert not gcs.names()
-    assert "region" in build(*arguments, "--runner=DataflowRunner", "--dry_run=True", status=2)
+    assert "project" in build(*arguments, "--runner=DataflowRunner", "--dry_run=True", status=2)
 
 
 def test_the_job_publishes_after_the_launcher_has_gone(dataflow, gcs, inputs, expected, tmp_path):

@@ -66,10 +66,15 @@ def test_bad_data_gets_its_message(shop, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def overview():
+    with urlopen(f"http://127.0.0.1:{REST_PORT}/overview") as answer:
+        return json.load(answer)
+
+
 @pytest.fixture
 def cluster(environment, tmp_path):
     """A JobManager, a TaskManager with two slots, and a pool that starts Python workers."""
-    memory = {"network": "64m", "managed.size": "128m", "task.heap.size": "512m"}
+    memory = {"network": "512m", "managed.size": "128m", "task.heap.size": "512m"}
     settings = {
         "jobmanager.rpc.address": "127.0.0.1",
         "rest.address": "127.0.0.1",
@@ -93,11 +98,17 @@ def cluster(environment, tmp_path):
         opens = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")]
         jar = tool("flink/target/flink.jar")
         main_class = f"org.apache.flink.runtime.{main_class}"
-        return ["java", "-Xmx1g", *opens, "-cp", jar, main_class, "--configDir", tmp_path]
-
-    def has_slots():
-        with urlopen(f"http://127.0.0.1:{REST_PORT}/overview") as answer:
-            return json.load(answer)["slots-total"]
+        return [
+            "java",
+            "-Xmx1g",
+            "-XX:MaxDirectMemorySize=1g",
+            *opens,
+            "-cp",
+            jar,
+            main_class,
+            "--configDir",
+            tmp_path,
+        ]
 
     pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main"]
     with (
@@ -110,7 +121,7 @@ def cluster(environment, tmp_path):
             PYTHONPATH=str(ROOT),
         ),
     ):
-        wait_until(has_slots, "the TaskManager")
+        wait_until(lambda: overview()["slots-total"], "the TaskManager")
         workers = f"--environment_type=EXTERNAL --environment_config=localhost:{POOL_PORT}"
         yield [*flink(f"127.0.0.1:{REST_PORT}"), *workers.split()]
 
@@ -121,7 +132,8 @@ def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
     assert "submitted" in build(*arguments, *cluster, "--no_wait_until_finish")
     assert "out/manifest.json" not in s3.names()
-    wait_until(lambda: "out/manifest.json" in s3.names() and not s3.strays("out"), "the dataset")
+    wait_until(lambda: not overview()["jobs-running"], "the job")
+    assert overview()["jobs-finished"] == 1 and not s3.strays("out")
     copy = s3.download("out", tmp_path / "copy")
     assert shards(copy) == expected(TABLE)
     verify(copy)

@@ -75,7 +75,8 @@ def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket
     assert bucket.get("file") == b"earlier"
 
 
-def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(bucket):
+def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(s3):
+    bucket = s3  # the other emulator has no pages
     keys = [f"many/{number:04}" for number in range(1010)]
     STORAGE.read_each(lambda key: STORAGE.write_bytes(f"{bucket.url}/{key}", b""), keys, bucket.url)
     bucket.put("many more/kept", b"")

@@ -28,7 +28,6 @@ _INTEGER = r"^[+-]?0*\d{1,19}$"
 _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MISSING = r"(?i)^(nan|na|null|none)$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
-_NOTHING, _SPACE = pa.scalar("", pa.large_string()), pa.scalar(" ", pa.large_string())
 _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
 
 Parsed = tuple[pa.LargeListArray, np.ndarray]
@@ -85,7 +84,8 @@ def _rows_with(flagged: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _parse_numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """A block's values, how many each row has, and which rows are bad."""
     # Spaces around each cell keep its last token from running into the next cell's first.
-    bounds, text = buffers(pc.binary_join_element_wise(_NOTHING, cells, _NOTHING, _SPACE))
+    nothing, space = pa.scalar("", cells.type), pa.scalar(" ", cells.type)
+    bounds, text = buffers(pc.binary_join_element_wise(nothing, cells, nothing, space))
     inside = text > ord(" ")
     digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
     bad, commas = np.zeros(len(cells), bool), np.zeros(0, np.int64)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.listing import InputFile
-from readers.numbers import EXACT_INTEGERS, Kind, classify, plain_integers, without_gaps
+from readers.numbers import EXACT_INTEGERS, Kind, classify, plain_numbers, without_gaps
 from readers.options import Dialect
 from readers.times import TimeEvidence, merge
 
@@ -86,7 +86,9 @@ def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
         return pa.LargeListArray.from_arrays(offsets, normalized(column.flatten()))
     if pa.types.is_floating(kind):
         gaps = np.isnan(column.to_numpy(zero_copy_only=False))
-        return pc.if_else(gaps, None, column) if gaps.sum() > column.null_count else column
+        return (
+            pc.if_else(gaps, None, column) if np.count_nonzero(gaps) > column.null_count else column
+        )
     if kind == pa.uint64() and (pc.max(column).as_py() or 0) >= 2**63:
         return column.cast(pa.large_string())  # ids or hashes, as in a CSV
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
@@ -112,8 +114,9 @@ def examine(
     if not pa.types.is_large_string(values.type):
         return values, _of_values(values)
     cells = without_gaps(values, dialect)
-    if is_cells and (integers := plain_integers(cells)) is not None:
-        return integers, replace(_of_values(integers), spelled=True)
+    if is_cells and (numbers := plain_numbers(cells, dialect)) is not None:
+        words = numbers.null_count - cells.null_count
+        return numbers, replace(_of_values(numbers), words=words, spelled=True)
     kinds, numbers = classify(cells, dialect)
     counts = np.bincount(kinds, minlength=len(Kind)).tolist()
     odd = counts[Kind.DRESSED] + counts[Kind.TEXT]

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from readers.errors import BuildError
 from readers.formats import format_of
 from readers.options import Input, ReadOptions
-from readers.patterns import Fields, Matches, expand
+from readers.patterns import Matches, expand
 from readers.storage import FileStatus, Storage
 from readers.unpacking import compression_of
 
@@ -56,7 +56,7 @@ def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
     for source in options.inputs:
         matches = expand(source.pattern, storage)
         labelled = _labelled_by_folder(matches, options)
-        statuses, fields = zip(*(labelled or matches.files), strict=True)
+        statuses, fields = matches.files, labelled or matches.fields
         targets = _targets(source, matches, storage)
         _refuse_repeats(source, statuses, targets, seen)
         given = "lines" if targets else options.format
@@ -66,7 +66,6 @@ def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
             weights[place] += _weight(target, "lines")
         for some in _runs(formats, weights, options.chunk_size):
             paths, sizes, modified = zip(*statuses[some], strict=True)
-            texts = zip(*([text for _, text in one] for one in fields[some]), strict=True)
             yield Run(
                 index=index + some.start,
                 format=formats[some.start],
@@ -75,7 +74,7 @@ def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
                 sizes=sizes,
                 modified=modified,
                 targets=tuple(targets[some]),
-                fields=dict(zip((name for name, _ in fields[0]), texts, strict=True)),
+                fields={name: tuple(texts[some]) for name, texts in fields.items()},
                 folder_label=bool(labelled),
                 first=statuses[0],
                 split=source.split,
@@ -111,43 +110,42 @@ def _refuse_repeats(
         seen[key] = source
 
 
-def _labelled_by_folder(matches: Matches, options: ReadOptions) -> list[tuple[FileStatus, Fields]]:
+def _labelled_by_folder(matches: Matches, options: ReadOptions) -> dict[str, list[str]]:
     """With --per-file and a plain folder, its subfolders are the labels, unless a flag says not."""
     named = [name for name, role in options.wanted.required.items() if role == "label"]
     if not options.per_file or matches.folder is None or named not in ([], ["label"]):
-        return []
+        return {}
     start = len(matches.folder)
-    folders = [status.path[start:].rpartition("/")[0] for status, _ in matches.files]
+    folders = [status.path[start:].rpartition("/")[0] for status in matches.files]
     if nested := next((folder for folder in folders if "/" in folder), None):
         if named:
-            return []
+            return {}
         raise BuildError(
             f"{matches.folder}{nested} is a folder within a folder, so either may be the label.\n"
             f"Say which, as in --input '{matches.folder}{{label}}/**', or use "
             f"'{matches.folder}**' for no label."
         )
-    if not any(folders):
-        return []
-    pairs = zip(matches.files, folders, strict=True)
-    return [(status, (("label", folder),)) for (status, _), folder in pairs]
+    return {"label": folders} if any(folders) else {}
 
 
 def _targets(source: Input, matches: Matches, storage: Storage) -> list[FileStatus]:
     if source.aligned is None:
         return []
-    targets = expand(source.aligned, storage).files
+    aligned = expand(source.aligned, storage)
+    targets = aligned.files
     if len(targets) != len(matches.files):
         raise BuildError(
             f"{source.pattern} and {source.aligned} match different numbers of files: "
             f"{len(matches.files)} and {len(targets)}.\nEach source file needs one target file."
         )
-    for (status, fields), (target, its_fields) in zip(matches.files, targets, strict=True):
-        if any(dict(its_fields).get(name, text) != text for name, text in fields):
+    shared = matches.fields.keys() & aligned.fields.keys()
+    for place, (status, target) in enumerate(zip(matches.files, targets, strict=True)):
+        if any(matches.fields[name][place] != aligned.fields[name][place] for name in shared):
             raise BuildError(
                 f"{status.path} would be paired with {target.path}, but their fields differ.\n"
                 "Files are paired in order of their paths; check that none is missing."
             )
-    return [status for status, _ in targets]
+    return targets
 
 
 def _weight(status: FileStatus, format_name: str) -> int:

@@ -27,6 +27,7 @@ _DRESSED = (
     r"[ \x{a0}]?[%$£€]?\)?$"
 )
 _ZERO, _MINUS = b"0-"
+_GLANCE = 8  # cells that show whether a column may be one of numbers
 
 
 class Kind(IntEnum):
@@ -43,9 +44,16 @@ class Kind(IntEnum):
 
 def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
     """Whether these few cells are all numbers or missing, and one is surely no integer."""
-    present = set(cells) - {"", *MISSING_WORDS, *dialect.na_values}
-    number = re.compile(_number(dialect.decimal), re.ASCII)
-    return all(map(number.match, present)) and not all(c.lstrip("+-").isdigit() for c in present)
+    digits = (cell.lstrip("+-").isdigit() for cell in _present(cells, dialect))
+    return not all(digits) and _are_numbers(cells, dialect)
+
+
+def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
+    return all(map(re.compile(_number(dialect.decimal), re.ASCII).match, _present(cells, dialect)))
+
+
+def _present(cells: list[str], dialect: Dialect) -> set[str]:
+    return set(cells).difference(("",), MISSING_WORDS, dialect.na_values)
 
 
 def without_gaps(cells: pa.Array, dialect: Dialect) -> pa.Array:
@@ -53,13 +61,19 @@ def without_gaps(cells: pa.Array, dialect: Dialect) -> pa.Array:
     gaps = np.diff(buffers(cells)[0]) == 0
     if dialect.na_values:
         gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.na_values, cells.type)))
+        return _erased(cells, gaps) if gaps.any() else cells
     return pc.if_else(gaps, None, cells) if gaps.any() else cells
+
+
+def _erased(cells: pa.Array, which: np.ndarray) -> pa.Array:
+    """With these cells null. `if_else` would leave their bytes, for a scan of the buffer to see."""
+    return cells.take(pa.array(np.arange(len(cells)), mask=which))
 
 
 def plain_integers(cells: pa.Array) -> pa.Array | None:
     """The int64s, if every cell is null or an integer as a program would write it."""
     offsets, data = buffers(cells)
-    if len(data) == 0 or not (data[0] == _MINUS or _ZERO <= data[0] < _ZERO + 10):
+    if len(data) == 0 or data.max() > ord("9"):
         return None
     starts, sizes = offsets[:-1], np.diff(offsets)
     negative = (data.take(starts, mode="clip") == _MINUS) & (sizes > 0)
@@ -70,6 +84,38 @@ def plain_integers(cells: pa.Array) -> pa.Array | None:
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.int64())
     return None
+
+
+def plain_numbers(cells: pa.Array, dialect: Dialect) -> pa.Array | None:
+    """The int64s or float64s, where one cast reads the cells as `classify` would. Words are null.
+
+    It is several times as fast, and gives up on whatever needs a closer look.
+    """
+    if not _are_numbers(cells[:_GLANCE].drop_null().to_pylist(), dialect):
+        return None  # a cast that fails is slow, since it fails for each cell
+    if (integers := plain_integers(cells)) is not None:
+        return integers
+    offsets, data = buffers(cells)
+    if data.max(initial=0) > ord("9"):
+        suspects = np.flatnonzero(data.take(offsets[1:] - 1, mode="clip") > ord("9"))
+        words = np.zeros(len(cells), bool)
+        words[suspects] = pc.is_in(cells.take(suspects), pa.array(MISSING_WORDS, cells.type))
+        if words.any():
+            cells = _erased(cells, words)
+            if (integers := plain_integers(cells)) is not None:
+                return integers
+    if dialect.decimal != "." or not (data == ord(".")).any():
+        return None
+    with suppress(pa.ArrowInvalid):
+        if is_ordinary(floats := cells.cast(pa.float64())):
+            return floats
+    return None
+
+
+def is_ordinary(values: pa.Array) -> bool:
+    """Not NaN, infinite or huge: then `nan(1)`, `1e999` and long integers need a closer look."""
+    numbers = (values.drop_null() if values.null_count else values).to_numpy()
+    return bool(numbers.min() > -EXACT_INTEGERS and numbers.max() < EXACT_INTEGERS)
 
 
 def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:

@@ -1,7 +1,8 @@
 """Parses a chunk into batches, by its format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -12,7 +13,7 @@ from readers.chunks import Chunk
 from readers.delimited.parse import parse_together
 from readers.errors import BuildError
 from readers.faults import order, too_many_columns, unreadable
-from readers.formats import Format, Parsed, Part, format_named
+from readers.formats import Fault, Format, Parsed, Part, format_named
 from readers.options import MAX_COLUMNS, ReadOptions
 from readers.parts import Fetched, Fetcher
 from readers.storage import Storage
@@ -22,16 +23,9 @@ from readers.unpacking import InputChanged, check_unchanged
 def parse_chunk(
     chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
 ) -> Outcome:
-    outcome, fetched = Outcome(), {}
-    fetcher = Fetcher(chunk, as_text, options, storage)
-    for place in range(len(chunk.run.paths)):
-        try:
-            fetched[place] = fetcher.fetch(place)
-        except InputChanged:
-            raise
-        except BuildError as error:
-            outcome.faults.append((place, unreadable(error)))
-    parts = list(_readable(fetched, outcome))
+    outcome, paths = Outcome(), chunk.run.paths
+    fetch = partial(_fetch, Fetcher(chunk, as_text, options, storage))
+    parts = list(_readable(storage.read_each(fetch, range(len(paths)), paths[0]), outcome))
     _parse(parts, chunk, options, outcome)
     if chunk.span:  # a format may have read it only now
         check_unchanged(chunk.run.status(0), storage)
@@ -54,8 +48,20 @@ def _parse(parts: Numbered, chunk: Chunk, options: ReadOptions, outcome: Outcome
         _parse_each(parts, format_named(chunk.run.format), options, outcome)
 
 
-def _readable(fetched: dict[int, Fetched], outcome: Outcome) -> Iterator[tuple[int, Part]]:
-    for place, one in fetched.items():
+def _fetch(fetcher: Fetcher, place: int) -> Fetched | Fault:
+    try:
+        return fetcher.fetch(place)
+    except InputChanged:
+        raise
+    except BuildError as error:
+        return unreadable(error)
+
+
+def _readable(fetched: Iterable[Fetched | Fault], outcome: Outcome) -> Iterator[tuple[int, Part]]:
+    for place, one in enumerate(fetched):
+        if isinstance(one, Fault):
+            outcome.faults.append((place, one))
+            continue
         outcome.start = one.start
         outcome.size += one.stop - one.start
         if one.fault:

@@ -2,12 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from readers.errors import BuildError, UsageError
 from readers.storage import FileStatus, Storage
-
-Fields = tuple[tuple[str, str], ...]  # (name, text) for each field of a pattern
 
 _WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{}/]*,[^{}/]*\})")
 # What systems leave beside people's files.
@@ -18,7 +17,8 @@ _LITTER = re.compile(r"/(__MACOSX/|(Thumbs\.db|desktop\.ini|_SUCCESS)$)")
 class Matches:
     """Files in order of their paths, with the text that each field matched."""
 
-    files: list[tuple[FileStatus, Fields]]
+    files: list[FileStatus]
+    fields: dict[str, list[str]]  # by name, a text for each file
     folder: str | None = None  # set where the pattern is just a folder; ends in a slash
 
 
@@ -26,14 +26,14 @@ def expand(pattern: str, storage: Storage) -> Matches:
     """At least one file. A path that exists is taken as it is, whatever characters it has."""
     pattern = os.path.expanduser(pattern)
     if found := storage.status(pattern):
-        return Matches([(found, ())])
+        return Matches([found], {})
     try:
         root, glob = _split(pattern, storage)
+        matches = _matching(root, glob or "**", storage)
         if not glob:
-            matches = Matches(_matching(root, "**", storage), root)
-        else:  # a glob that matches only folders stands for the files in them
-            files = _matching(root, glob, storage) or _matching(root, f"{glob}/**", storage)
-            matches = Matches(files)
+            matches = replace(matches, folder=root)
+        elif not matches.files:  # a glob that matches only folders stands for the files in them
+            matches = _matching(root, f"{glob}/**", storage)
     except OSError as error:
         raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
     if not matches.files:
@@ -53,17 +53,19 @@ def _split(pattern: str, storage: Storage) -> tuple[str, str]:
     return root, ""
 
 
-def _matching(root: str, glob: str, storage: Storage) -> list[tuple[FileStatus, Fields]]:
+def _matching(root: str, glob: str, storage: Storage) -> Matches:
     expression = _compile(glob)
     depth = None if "**" in glob else glob.count("/") + 1
     wants_hidden = "/." in f"/{glob}"
-    files = []
-    for status in storage.walk(root.rstrip("/") or root, depth):
+    found = Matches([], {name: [] for name in expression.groupindex})
+    for status in sorted(storage.walk(root.rstrip("/") or root, depth), key=attrgetter("path")):
         below = f"/{status.path[len(root) :].lstrip('/')}"
         match = expression.fullmatch(below, 1)
         if match and (wants_hidden or "/." not in below) and not _LITTER.search(below):
-            files.append((status, tuple(match.groupdict().items())))
-    return sorted(files, key=lambda file: file[0].path)
+            found.files.append(status)
+            for name, texts in found.fields.items():
+                texts.append(match[name])
+    return found
 
 
 def _compile(glob: str) -> re.Pattern[str]:

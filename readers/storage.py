@@ -2,12 +2,15 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from stat import S_ISREG
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import pyarrow as pa
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class FileStatus(NamedTuple):
@@ -51,6 +54,10 @@ class Storage:
     def open(self, path: str) -> BinaryIO:
         """A seekable stream."""
         return open(path, "rb")
+
+    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
+        """`read` of each item, in order. Where `beside` is in a store, several at once."""
+        return map(read, items)
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -118,7 +118,7 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         if name in ordered and pa.types.is_large_string(parked.type):
             found = replace(found, times=times.evidence(parked))
         if parked.type == pa.float64() and not found.wide and name not in exact:
-            parked = parked.cast(pa.float32())  # half the scratch
+            parked = parked.cast(pa.float32(), safe=False)  # half the scratch
         if form.sparse and parked.null_count > column.null_count:
             parked = column  # "" or NaN may yet turn out to be the one value of a list
         if parked.type not in (values.type, column.type) or (

@@ -21,7 +21,8 @@ def buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(1, np.int64), np.zeros(0, np.uint8)
     _, offsets, data = cells.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, cells.offset * 8)
-    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    text = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return bounds - bounds[0] if bounds[0] else bounds, text
 
 
 def positions(data: np.ndarray, byte: int) -> np.ndarray:

@@ -16,7 +16,6 @@ from readers.storage import FileStatus, Storage
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _BLOCK = 4 << 20  # large enough that Python's share of a copy is nothing
-_DAMAGE: tuple[type[Exception], ...]
 _DAMAGE = (OSError, EOFError, UnicodeError, isal_zlib.error, pa.ArrowException)
 
 
@@ -57,7 +56,7 @@ def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Genera
                 yield from map(str.encode, iter(lambda: text.read(_BLOCK), ""))
             else:
                 yield from iter(lambda: stream.read(_BLOCK), b"")
-        except _DAMAGE as error:
+        except _DAMAGE as error:  # type: ignore[misc]
             check_unchanged(status, storage)
             raise _damaged(status.path, encoding, error) from None
 

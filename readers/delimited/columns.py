@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from readers.delimited.head import Head
-from readers.numbers import EXACT_INTEGERS, MISSING_WORDS, look_like_decimals
+from readers.numbers import MISSING_WORDS, is_ordinary, look_like_decimals
 from readers.options import Dialect
 
 _BLOCK = 1 << 20  # Arrow's passes over this much text stay in the processor's cache
@@ -37,15 +37,9 @@ def read_columns(
     if floats:
         with suppress(pa.ArrowInvalid):
             table = _read(data, offsets, head, floats, dialect)
-            if all(_is_ordinary(table[name].chunk(0)) for name in floats):
+            if all(is_ordinary(table[name].chunk(0)) for name in floats):
                 return table
     return _read(data, offsets, head, set(), dialect)
-
-
-def _is_ordinary(values: pa.Array) -> bool:
-    """Not NaN, infinite or huge: then `nan(1)`, `1e999` and long integers need a closer look."""
-    numbers = (values.drop_null() if values.null_count else values).to_numpy()
-    return bool(numbers.min() > -EXACT_INTEGERS and numbers.max() < EXACT_INTEGERS)
 
 
 def _read(

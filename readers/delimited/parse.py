@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -107,6 +108,7 @@ def _read(
     records: Records, found: checks.Findings, head: Head, as_text: frozenset[str], dialect: Dialect
 ) -> pa.Table | None:
     """The good records. Cells are counted only once Arrow has met a row of the wrong width."""
+    dialect = replace(dialect, quoting=records.has_quotes)  # Arrow is quicker without
     with suppress(Ragged):
         if found.keep.any():
             return read_columns(*records.tidy(found.keep), head, as_text, dialect)

@@ -68,6 +68,17 @@ def find_quotes(data: np.ndarray, marks: np.ndarray, syntax: Syntax) -> Quotes:
     return Quotes(first[before != after], closing[~ends_cell])
 
 
+def well_formed(data: np.ndarray, marks: np.ndarray, syntax: Syntax) -> Quotes | None:
+    """The usual case, quickly: quotes open and close in turn, at a cell's edge or doubled."""
+    beside = syntax.edge | byte_set(b'"')
+    if (
+        beside.take(data.take(marks[::2] - 1)).all()
+        and beside.take(data[1:].take(marks[1::2])).all()
+    ):
+        return Quotes(marks, NO_QUOTES.strays)
+    return None
+
+
 def next_record(text: bytes, options: ReadOptions) -> int:
     """How far into `text`, which starts a line, a record seems to start.
 

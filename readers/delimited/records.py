@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.delimited.quotes import NO_QUOTES, QUOTE, Quotes, Syntax, find_quotes, skip
+from readers.delimited.quotes import (
+    NO_QUOTES,
+    QUOTE,
+    Quotes,
+    Syntax,
+    find_quotes,
+    skip,
+    well_formed,
+)
 from readers.options import Dialect
 from readers.text import byte_set, line_offsets, positions, slices
 
@@ -22,15 +30,16 @@ class Records:
         self.data = np.frombuffer(text, np.uint8)
         self._syntax = Syntax.of(delimiter)
         self._blank = _WHITE if delimiter == b" " else self._syntax.blank
+        self.has_quotes = dialect.quoting and b'"' in text
         self.line_offsets = line_offsets(text)
         comments = self._comment_lines()
         self.quotes = self._find_quotes(comments)
         #: [records + 1] The line that each record starts on, from 0, then the first unread one.
         self.lines = np.arange(len(self.line_offsets))
+        self.offsets, self.comments = self.line_offsets, comments
         if len(self.quotes.bounds):
             self.lines = self.lines[~self.quotes.inside(self.line_offsets - 1)]
-        self.offsets = self.line_offsets[self.lines]
-        self.comments = comments[self.lines[:-1]]
+            self.offsets, self.comments = self.line_offsets[self.lines], comments[self.lines[:-1]]
 
     def __len__(self) -> int:
         return len(self.lines) - 1
@@ -129,11 +138,12 @@ class Records:
         return lines
 
     def _find_quotes(self, comments: np.ndarray) -> Quotes:
-        if not self._dialect.quoting or b'"' not in self.text:
+        if not self.has_quotes:
             return NO_QUOTES
         marks = positions(self.data, QUOTE)
         if not comments.any():
-            return find_quotes(self.data, marks, self._syntax)
+            usual = well_formed(self.data, marks, self._syntax)
+            return usual or find_quotes(self.data, marks, self._syntax)
         # Quotes in a comment don't count, but what is a comment depends on the quotes before it.
         # Each round is right for at least one more line, and nearly always the first is for all.
         line_of_mark = np.searchsorted(self.line_offsets, marks, "right") - 1

@@ -92,6 +92,13 @@ def test_aligned_lines_stay_paired_and_as_written(save):
     assert found.values == {"source": [text or None for text in sources], "target": targets}
 
 
+def test_aligned_files_are_paired_only_where_their_fields_agree(save):
+    for name in ("a.en", "b.en", "a.fr", "c.fr"):
+        save(name, "word\n")
+    with pytest.raises(BuildError, match=r"b\.en would be paired with c\.fr"):
+        read("{book}.en", aligned="{book}.fr")
+
+
 def test_aligned_files_of_unequal_length_are_named_with_both_counts(save):
     with pytest.raises(BuildError, match=r"s\.txt has 10 lines, but t\.txt has 9"):
         read(save("s.txt", "a\n" * 10), aligned=save("t.txt", "b\n" * 9))

@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 
+import readers
 from readers.errors import BuildError
-from tests.readers.reading import WHOLE, read
+from readers.storage import Storage
+from tests.readers.reading import WHOLE, options_for, read
 
 
 def column(*cells):
@@ -39,12 +41,16 @@ def test_a_column_gets_the_type_that_keeps_every_value(either, samples, cells, d
         assert (found.dtypes["v"], found.values["v"]) == (dtype, values)
 
 
-@pytest.mark.parametrize(("last", "ends"), [("4.5", [0, 4.5]), ("007", ["0", "007"])])
-def test_the_millionth_row_decides_for_all(table, last, ends):
-    content = "v\n" + "0\n12\n" * 500_000 + last
-    found = table(content, chunk_sizes=[1 << 18]).values["v"]
-    assert (len(found), repr(found[0])) == (1_000_001, repr(type(ends[1])(ends[0])))
-    assert found[-1] == ends[1]
+@pytest.mark.parametrize(("last", "ends"), [("4.5", [12.0, 4.5]), ("007", ["12", "007"])])
+def test_the_millionth_row_decides_for_all(save, last, ends):
+    options = options_for(save("a.csv", "v\n" + "12\n" * 999_999 + last), chunk_size=1 << 18)
+    values = readers.read_all(options, Storage("scratch"))[1].table["v"]
+    assert (len(values), repr(values.unique().to_pylist())) == (1_000_000, repr(ends))
+
+
+def test_what_na_values_names_has_no_say_in_the_type(either):
+    found = either(column("+5", "-9.9", "NA", "6"), na_values=("-9.9",))
+    assert (found.dtypes["v"], found.values["v"]) == ("int64", [5, None, None, 6])
 
 
 def test_an_empty_column_is_text_where_a_flag_says_so(either):

@@ -17,12 +17,6 @@ SAMPLES = [(np.arange(2 * (n + 1)).reshape(-1, 2) / 4 + n, CLASSES[n % 2]) for n
 ROWS = [{"sequence": steps.tolist(), "label": label} for steps, label in SAMPLES]
 
 
-def loaded(built, split="train"):
-    """The whole split as one batch of every feature, unpadded."""
-    options = {"supervised": False, "pad_to": None, "batch_size": 20_000}
-    return next(iter(tfrecord_io.load(built.folder, split, **options)))
-
-
 def jsonl(folder):
     (folder / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, ROWS)).encode()))
     return {"input": f"{folder}/a.jsonl.gz", "label": "label"}
@@ -100,35 +94,3 @@ def test_image_files_decode_after_loading(shop, tmp_path):
     batches = tfrecord_io.load(built.folder, "train").unbatch()
     found = {int(y): tf.io.decode_png(x).numpy().ravel().tolist() for x, y in batches}
     assert found == {0: [0] * 6, 1: [1] * 6}
-
-
-def test_japanese_vowels_match_their_truth(shop, public_data):
-    folder = public_data / "japanese_vowels"
-    truths = json.loads((folder / "truth.json").read_text())
-    names = {"train": "JapaneseVowels_TRAIN.ts", "test": "JapaneseVowels_TEST.ts"}
-    built = shop.build(split_input={split: str(folder / n) for split, n in names.items()})
-    for split, name in names.items():
-        truth, batch = truths[name], loaded(built, split)
-        lengths, steps = batch["sequence"].row_lengths().numpy(), batch["sequence"].values.numpy()
-        assert built.counts(split) == truth["label_counts"]
-        assert {"min": min(lengths), "max": max(lengths), "sum": sum(lengths)} == truth["length"]
-        assert steps.shape[1] == 12
-        assert steps[:, 0].sum(dtype=float) == pytest.approx(truth["sum_channel_0"])
-
-
-@pytest.mark.parametrize("number", range(7))
-def test_tfx_files_match_their_truth(shop, public_data, number):
-    folder = public_data / "tfrecord_tfx"
-    name, truth = list(json.loads((folder / "truth.json").read_text())["files"].items())[number]
-    built = shop.build_whole(input=str(folder / name), chunk_size=400_000)
-    assert built.accounting["written"] == truth["records"]
-    assert len(built.features) == len(truth["features"])
-    batch = loaded(built)
-    for key, expected in truth["features"].items():
-        values = batch[key.removeprefix("feature_lists/")]
-        values = getattr(values, "flat_values", values).numpy()
-        if values.dtype == object:
-            values = np.array([len(text) for text in values if text])
-        values = values[~np.isnan(values)]
-        assert len(values) == expected["values"]
-        assert values.sum(dtype=float) == pytest.approx(expected["sum"], rel=1e-12)

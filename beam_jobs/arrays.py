@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -76,6 +77,11 @@ def content(strings: pa.Array) -> pa.Buffer:
     _, offsets, data = strings.buffers()
     ends = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
     return data.slice(ends[0], ends[-1] - ends[0])
+
+
+def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows with these indices, which must be in range."""
+    return pc.take(table, rows, boundscheck=False)
 
 
 def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from beam_jobs import arrays
 from beam_jobs.dealing.tally import stable_order
-from readers.storage import Storage
+from beam_jobs.storage import BeamStorage
 
 #: With more destinations than this, a chunk's blocks would hold a few rows each. They then go to
 #: a relay, which pools the rows of many chunks for a few destinations.
@@ -35,15 +35,20 @@ class Block:
 
 @dataclass(frozen=True)
 class Exchange:
-    storage: Storage
+    storage: BeamStorage
     is_inline: bool
 
-    def send(self, table: pa.Table, destinations: np.ndarray, of: int) -> list[Block]:
-        """Blocks that take each row to its destination, one of `range(of)`."""
+    def send(
+        self, table: pa.Table, destinations: np.ndarray, of: int, by: np.ndarray | None = None
+    ) -> list[Block]:
+        """Blocks that take each row to its destination, one of `range(of)`.
+
+        Each is sorted `by` this key. A receiver that sorts by it then reads memory in order.
+        """
         if of <= FAN_OUT:
-            return self._blocks(table, destinations, is_for_relay=False)
+            return self._blocks(table, destinations, False, by)
         addressed = arrays.put(table, _DESTINATION, destinations)
-        return self._blocks(addressed, destinations % math.isqrt(of), is_for_relay=True)
+        return self._blocks(addressed, destinations % math.isqrt(of), True, by)
 
     def relay(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for table in self._pools(blocks):
@@ -54,9 +59,12 @@ class Exchange:
         """All the rows, in no particular order."""
         return pa.concat_tables(map(self._open, blocks)).combine_chunks()
 
-    def _blocks(self, table: pa.Table, keys: np.ndarray, is_for_relay: bool) -> list[Block]:
-        order = stable_order(keys)
-        table, keys = table.take(order), keys[order]
+    def _blocks(
+        self, table: pa.Table, keys: np.ndarray, is_for_relay: bool, by: np.ndarray | None = None
+    ) -> list[Block]:
+        order = np.arange(len(keys)) if by is None else np.argsort(by)
+        order = order[stable_order(keys[order])]
+        table, keys = arrays.take(table, order), keys[order]
         runs = arrays.run_bounds(keys).tolist()
         streams = {
             int(keys[start]): _stream(table.slice(start, end - start))
@@ -76,9 +84,7 @@ class Exchange:
         if isinstance(block.content, bytes):
             return pa.ipc.open_stream(block.content).read_all()
         path, start, size = block.content
-        with self.storage.open(path) as file:
-            file.seek(start)
-            return pa.ipc.open_stream(file.read(size)).read_all()
+        return pa.ipc.open_stream(self.storage.read_range(path, start, size)).read_all()
 
     def _pools(self, blocks: Iterable[Block]) -> Iterator[pa.Table]:
         pool, size = [], 0

@@ -68,6 +68,13 @@ class BeamStorage(Storage):
         with ThreadPoolExecutor(_REQUESTS) as pool:
             return list(pool.map(read, items))
 
+    def read_range(self, path: str, start: int, size: int) -> bytes | pa.Buffer:
+        if is_url(path):
+            return store_for(path).read(path, start, size)
+        with pa.OSFile(path) as file:
+            file.seek(start)
+            return file.read_buffer(size)
+
     def read_bytes(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()

@@ -7,6 +7,7 @@ of the record (4), all little-endian.
 import struct
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 
 import google_crc32c
 import numpy as np
@@ -14,6 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 FRAME_OVERHEAD = 16
+
+#: Records that are Python objects at once. With more, Python maps fresh memory for every run.
+_RUN = 1024
+#: To try every size in a range this narrow is quicker than to find those that occur.
+_NARROW = 64
 
 
 def frame(records: pa.Array) -> pa.Array:
@@ -24,7 +30,8 @@ def frame(records: pa.Array) -> pa.Array:
 
 def checksums(records: pa.Array) -> np.ndarray:
     """The CRC-32C of each record. `map` keeps the loop out of the interpreter."""
-    objects = records.to_numpy(zero_copy_only=False)
+    runs = (records.slice(start, _RUN) for start in range(0, len(records), _RUN))
+    objects = chain.from_iterable(run.to_numpy(zero_copy_only=False) for run in runs)
     return np.fromiter(map(google_crc32c.value, objects), np.uint32, len(records))
 
 
@@ -35,6 +42,10 @@ def join(*pieces: pa.Array) -> pa.Array:
 
 def by_size(make: Callable[[int], bytes], sizes: np.ndarray) -> pa.Array:
     """`make(size)` for each size, with one call for each distinct size."""
+    least, most = (int(sizes.min()), int(sizes.max())) if len(sizes) else (0, 0)
+    if most - least < _NARROW:
+        made = pa.array(map(make, range(least, most + 1)), pa.large_binary())
+        return made.take(sizes - least)
     coded = pa.array(sizes).dictionary_encode()
     made = pa.array(map(make, coded.dictionary.to_pylist()), pa.large_binary())
     return made.take(coded.indices)

@@ -50,16 +50,14 @@ def _place(job: Job, ranked: Ranked, decided: Decided) -> Iterator[Block | Tally
         table = table.append_column(inventory.label, indices)
     # Copies are made a chunk at a time, or oversampling would multiply a worker's memory.
     most = max(len(table), job.spec.reading.chunk_size // inventory.example_size)
+    shards = int(plan.shard_bounds[-1])
     for placed in place.place(members, plan, job.spec.seed, most):
         yield count_labels(_AFTER, indices.take(placed.rows), splits[placed.rows])
         if len(placed.rows) and not job.spec.destination.plan_only:
-            copies = (
-                table
-                if np.array_equal(placed.rows, np.arange(len(table)))
-                else table.take(placed.rows)
-            )
+            is_each_once = np.array_equal(placed.rows, np.arange(len(table)))
+            copies = table if is_each_once else arrays.take(table, placed.rows)
             copies = arrays.put(copies, ORDER, placed.order)
-            yield from job.exchange.send(copies, placed.shards, int(plan.shard_bounds[-1]))
+            yield from job.exchange.send(copies, placed.shards, shards, by=placed.order)
     job.watch.advance("Placing", len(table))
 
 

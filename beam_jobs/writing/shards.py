@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 import google_crc32c
@@ -49,13 +50,10 @@ class ShardWriter:
         step = max(_SLICE // self.example_size, 1)
         slices = (order[start : start + step] for start in range(0, len(order), step))
         examples = size = crc = 0
-        for count, data in _map_ahead(lambda s: self._bytes(rows.take(s)), slices, self.threads):
+        for count, data in _map_ahead(partial(self._bytes, rows), slices, self.threads):
             file.write(data.data)
-            examples, size, crc = (
-                examples + count,
-                size + len(data),
-                google_crc32c.extend(crc, data),
-            )
+            examples, size = examples + count, size + len(data)
+            crc = google_crc32c.extend(crc, data)
         lengths = {
             name: Tally.of(np.diff(arrays.bounds(rows[name])) // feature.width)
             for name, feature in self.features.items()
@@ -63,8 +61,8 @@ class ShardWriter:
         }
         return Written(index, examples, size, crc, lengths)
 
-    def _bytes(self, rows: pa.Table) -> tuple[int, np.ndarray]:
-        frames = frame(encode(rows, self.features))
+    def _bytes(self, rows: pa.Table, some: np.ndarray) -> tuple[int, np.ndarray]:
+        frames = frame(encode(arrays.take(rows, some), self.features))
         data = arrays.content(frames)
         if self.compression == "gzip":
             data = igzip.compress(data, compresslevel=1, mtime=0)
@@ -82,6 +80,9 @@ def _map_ahead(
     work: Callable[[np.ndarray], tuple[int, np.ndarray]], items: Iterable[np.ndarray], threads: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """`map` on threads. Unlike an executor's own, it holds only a few results at a time."""
+    if threads == 1:
+        yield from map(work, items)
+        return
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[tuple[int, np.ndarray]]] = deque()
         for item in items:

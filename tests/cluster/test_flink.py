@@ -1,6 +1,7 @@
 """Flink itself: inside the job server, and as a cluster of separate processes."""
 
 import json
+import os
 import sys
 from urllib.request import urlopen
 
@@ -119,6 +120,7 @@ def cluster(environment, tmp_path):
             tmp_path / "pool",
             POOL_PORT,
             PYTHONPATH=str(ROOT),
+            PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
         ),
     ):
         wait_until(lambda: overview()["slots-total"], "the TaskManager")

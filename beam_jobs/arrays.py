@@ -79,9 +79,36 @@ def content(strings: pa.Array) -> pa.Buffer:
     return data.slice(ends[0], ends[-1] - ends[0])
 
 
+def narrowed(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
+    values = flat(column)
+    if values.type != pa.int64():
+        return column
+    least, most = pc.min_max(values).as_py().values()
+    if least is None or least < 0 or most >> 32:
+        return column
+    values = values.cast(pa.from_numpy_dtype(np.min_scalar_type(most)), safe=False)
+    return lists(bounds(column), values) if is_list(column) else values
+
+
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """The rows with these indices, which must be in range."""
-    return pc.take(table, rows, boundscheck=False)
+    indices = pa.array(rows)
+    return pa.table(
+        [_taken(whole(column), indices) for column in table.columns], table.column_names
+    )
+
+
+def _taken(column: pa.Array, indices: pa.Array) -> pa.Array:
+    """Arrow takes a list value by value, but a string in one copy; so lists pass for strings."""
+    values = flat(column)
+    is_numbers = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    if not (is_list(column) and is_numbers and len(values)) or values.null_count:
+        return pc.take(column, indices, boundscheck=False)
+    width = values.type.byte_width
+    taken = pc.take(binary(bounds(column) * width, numbers(values)), indices, boundscheck=False)
+    offsets = bounds(taken) // width
+    return lists(offsets, pa.Array.from_buffers(values.type, offsets[-1], [None, content(taken)]))
 
 
 def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:

@@ -1,5 +1,7 @@
 """python -m beam_jobs.build"""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -26,4 +28,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
+    # Beam's imports make many objects and little garbage. To look through them again and again,
+    # and once more at exit, would take a third of a small build's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.exit(main(sys.argv[1:]))

@@ -57,7 +57,7 @@ class Exchange:
 
     def receive(self, blocks: Iterable[Block]) -> pa.Table:
         """All the rows, in no particular order."""
-        return pa.concat_tables(map(self._open, blocks)).combine_chunks()
+        return _joined(map(self._open, blocks)).combine_chunks()
 
     def _blocks(
         self, table: pa.Table, keys: np.ndarray, is_for_relay: bool, by: np.ndarray | None = None
@@ -92,10 +92,15 @@ class Exchange:
             pool.append(table)
             size += table.get_total_buffer_size()
             if size >= _RELAY_POOL:
-                yield pa.concat_tables(pool)
+                yield _joined(pool)
                 pool, size = [], 0
         if pool:
-            yield pa.concat_tables(pool)
+            yield _joined(pool)
+
+
+def _joined(tables: Iterable[pa.Table]) -> pa.Table:
+    """Each sender may have narrowed its integers differently."""
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def _stream(table: pa.Table) -> pa.Buffer:

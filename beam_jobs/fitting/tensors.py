@@ -61,7 +61,7 @@ def _lists(column: pa.ChunkedArray, feature: Feature) -> pa.Array:
     """Made anew, since the library refuses lists that are a slice."""
     values = arrays.flat(column)
     if feature.dtype == "string":
-        values = values.cast(pa.large_string()) if values.type == pa.int64() else values
+        values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
         values = values.cast(pa.large_binary()).fill_null(b"")
     else:
         values = pa.array(arrays.numbers(values).astype(feature.dtype, copy=False))

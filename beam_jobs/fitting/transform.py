@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from beam_jobs import arrays
 from beam_jobs.fitting import tensors
 from beam_jobs.fitting.custom import Trial, UsersFunction
 from beam_jobs.fitting.findings import Findings
@@ -79,7 +80,7 @@ class Transformer:
                         f'returns {len(column):,} values of "{name}" for {len(batch):,} examples. '
                         "The first axis is the batch. To leave examples out, use --where."
                     )
-        columns = {name: pa.concat_arrays(arrays) for name, arrays in made.items()}
+        columns = {name: arrays.narrowed(pa.concat_arrays(runs)) for name, runs in made.items()}
         return pa.table({name: columns[name] if name in made else table[name] for name in features})
 
     def signature(self, columns: Mapping[str, str]) -> dict[str, object]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
+from unittest.mock import patch
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, WorkerOptions
 from apache_beam.portability.api import beam_provision_api_pb2
-from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
 from beam_jobs.pipeline.logs import without_beam_logs
@@ -48,7 +49,9 @@ class Direct:
         encoded = JobServiceHandle.encode_pipeline_options(self.options.get_all_options())
         info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
         runner = fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
-        with without_beam_logs(), beam.Pipeline(runner, self.options) as pipeline:
+        # To cache a side input, Beam would weigh every object in it. Each is read only once.
+        no_cache = patch.object(worker_handlers, "STATE_CACHE_SIZE_MB", 0, create=True)
+        with without_beam_logs(), no_cache, beam.Pipeline(runner, self.options) as pipeline:
             yield pipeline
 
 

@@ -70,7 +70,7 @@ class Shaper:
 
     def park(self, examples: pa.Table, index: tuple[int, int]) -> Part:
         census, origins = self.ledger.census, self.blueprint.origins
-        features = pa.table({name: examples[column] for name, column in origins.items()})
+        features = pa.table({name: arrays.narrowed(examples[c]) for name, c in origins.items()})
         census.keep(features, self.blueprint.features)
         if examples[SPLIT].null_count < len(examples):
             census.splits.update(count_values(keys.as_text(examples[SPLIT])))

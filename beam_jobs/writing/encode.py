@@ -44,7 +44,7 @@ def stored_size(table: pa.Table, features: Mapping[str, Feature]) -> int:
         if feature.dtype == "string":
             total += pc.sum(pc.binary_length(values), min_count=0).as_py()
         elif feature.dtype == "int64":
-            total += int(_varint_sizes(arrays.numbers(values.drop_null()).view(np.uint64)).sum())
+            total += int(_varint_sizes(_unsigned(arrays.numbers(values.drop_null()))).sum())
         else:
             total += len(values) * (4 if feature.dtype == "float32" else 9)
     return total
@@ -74,7 +74,7 @@ def _entry(name: str, column: pa.Array, feature: Feature) -> list[pa.Array]:
         kind, payload = _FLOAT_LIST, arrays.binary(ends * 4, _floats(values, np.float32))
     else:
         bits = _floats(values, np.float64) if feature.dtype == "float64" else arrays.numbers(values)
-        kind, payload = _INT64_LIST, _varints(bits.view(np.uint64), ends)
+        kind, payload = _INT64_LIST, _varints(_unsigned(bits), ends)
     # Packed numbers, like a single string, are one field; several strings bring their own heads.
     is_one_field = kind != _BYTES_LIST or ends is None
     sizes = np.diff(arrays.bounds(payload))
@@ -83,6 +83,11 @@ def _entry(name: str, column: pa.Array, feature: Feature) -> list[pa.Array]:
 
 def _floats(values: pa.Array, dtype: type[np.floating]) -> np.ndarray:
     return arrays.numbers(values).astype(dtype, copy=False)
+
+
+def _unsigned(values: np.ndarray) -> np.ndarray:
+    """The same bits. Only 64-bit values are ever signed."""
+    return values.view(f"u{values.itemsize}")
 
 
 def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
@@ -96,19 +101,15 @@ def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
 
 
 def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
-    """Each uint64 in base 128, low digits first; joined into the lists that `ends` bounds."""
-    values = values.astype(np.min_scalar_type(values.max(initial=0)))
+    """Each unsigned value in base 128, low digits first; joined into the lists that `ends` bounds."""
+    values = values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
     sizes = _varint_sizes(values)
-    digits = np.empty((len(values), sizes.max(initial=1)), np.uint8)  # [values, digits]
-    used = np.ones(digits.shape, bool)
-    for place in range(digits.shape[1]):
-        goes_on = sizes > place + 1
-        digit = (values >> 7 * place).astype(np.uint8)
-        digits[:, place] = digit | goes_on.view(np.uint8) * np.uint8(0x80)
-        if place + 1 < digits.shape[1]:
-            used[:, place + 1] = goes_on
-    offsets = arrays.bounds_of(sizes)
-    data = arrays.numbers(pa.array(digits.ravel()).filter(pa.array(used.ravel())))
+    offsets, most = arrays.bounds_of(sizes), int(sizes.max(initial=0))
+    data = np.empty(offsets[-1] + most, np.uint8)
+    # Every value gets `most` digits, high ones first: its spare ones are overwritten by the next's.
+    for place in reversed(range(most)):
+        goes_on = (sizes > place + 1).view(np.uint8) * np.uint8(0x80)
+        data[place:][offsets[:-1]] = (values >> 7 * place).astype(np.uint8) | goes_on
     return arrays.binary(offsets if ends is None else offsets[ends], data)
 
 

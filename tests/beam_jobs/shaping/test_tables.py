@@ -158,3 +158,10 @@ def test_a_joined_table_supplies_the_label(shop):
 def test_a_flag_with_nothing_to_work_on_is_refused(shop, option):
     with pytest.raises(UsageError, match="needs"):
         shop.build("x,y\n1,2\n", **option)
+
+
+def test_integers_of_every_width_meet_in_one_shard(shop):
+    numbers = [1, 300, 70_000, 2**32 - 1, 2**32, -1, 2**63 - 1]
+    table = [("n", "ns"), *((n, f"{n} 5") for n in numbers)]
+    built = shop.build_whole(table, type="ns=list:int64", header=True, chunk_size=8)
+    assert sorted((r["n"], r["ns"]) for r in built.rows()) == [(n, [n, 5]) for n in sorted(numbers)]

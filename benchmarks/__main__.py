@@ -12,7 +12,18 @@ from rich.table import Table
 
 from benchmarks.harness import Bench
 
-SUITES = ("table", "rivals", "scale", "samples", "pairs", "normalize", "startup", "loading")
+SUITES = (
+    "table",
+    "rivals",
+    "scale",
+    "samples",
+    "pairs",
+    "normalize",
+    "startup",
+    "loading",
+    "mining",
+    "feeding",
+)
 
 
 def main() -> None:

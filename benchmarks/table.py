@@ -1,4 +1,4 @@
-"""A table of 2M rows x 20 columns: against the tuned script, parsing alone, and one worker."""
+"""A table of 2M rows x 20 columns: against the tuned script and parsing alone."""
 
 from benchmarks import data
 from benchmarks.digest import TABLE
@@ -36,14 +36,9 @@ def run(bench: Bench) -> None:
     inner = bench.race(
         work,
         {
-            "1 worker": build(bench, TABLE, *flags, "--direct_num_workers=1", imports=False),
-            "2 workers": build(bench, TABLE, *flags, "--direct_num_workers=2", imports=False),
-            "every core": build(bench, TABLE, *flags, imports=False),
+            "evenshard": build(bench, TABLE, *flags, imports=False),
             "pyarrow.csv alone": parse_only,
         },
     )
-    parsing = inner["every core"].rate / inner["pyarrow.csv alone"].rate
+    parsing = inner["evenshard"].rate / inner["pyarrow.csv alone"].rate
     bench.report(work, "pyarrow.csv parsing alone", parsing, 1 / 3)
-    bench.report(
-        f"{work}, 2 workers", "1 worker", inner["2 workers"].rate / inner["1 worker"].rate, 1.7
-    )

@@ -8,20 +8,12 @@ from benchmarks.harness import Bench, Process, Trial, python
 
 Contender = Callable[[], Trial]
 
-_WITHOUT_IMPORTS = """
-import sys, time
-import beam_jobs.build, beam_jobs.pipeline.launch
-start = time.perf_counter()
-assert beam_jobs.build.main(sys.argv[1:]) == 0
-print(time.perf_counter() - start)
-"""
-
 
 def build(
     bench: Bench, dtypes: Mapping[str, str], *flags: object, imports: bool = True
 ) -> Contender:
     """evenshard with these flags, and otherwise its defaults."""
-    start = ("-m", "beam_jobs.build") if imports else ("-c", _WITHOUT_IMPORTS, "--quiet")
+    start = ("-m", "beam_jobs.build") if imports else ("-m", "benchmarks.timed_build")
 
     def run() -> Trial:
         output = bench.output()

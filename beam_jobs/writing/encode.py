@@ -106,7 +106,7 @@ def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
     sizes = _varint_sizes(values)
     offsets, most = arrays.bounds_of(sizes), int(sizes.max(initial=0))
     data = np.empty(offsets[-1] + most, np.uint8)
-    # Every value gets `most` digits, high ones first: its spare ones are overwritten by the next's.
+    # Every value gets `most` digits, high ones first. Later values overwrite those it can spare.
     for place in reversed(range(most)):
         goes_on = (sizes > place + 1).view(np.uint8) * np.uint8(0x80)
         data[place:][offsets[:-1]] = (values >> 7 * place).astype(np.uint8) | goes_on

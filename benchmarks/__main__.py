@@ -16,6 +16,7 @@ SUITES = (
     "table",
     "rivals",
     "scale",
+    "cores",
     "samples",
     "pairs",
     "normalize",

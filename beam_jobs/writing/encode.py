@@ -101,7 +101,7 @@ def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
 
 
 def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
-    """Each unsigned value in base 128, low digits first; joined into the lists that `ends` bounds."""
+    """Each value in base 128, low digits first; joined into the lists that `ends` bounds."""
     values = values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
     sizes = _varint_sizes(values)
     offsets, most = arrays.bounds_of(sizes), int(sizes.max(initial=0))

@@ -16,8 +16,8 @@ Dataset = tf.data.Dataset
 SHARED_READ_BYTES = 256 * 2**20
 
 
-def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
-    """Pairs of a pool and the positions in it of one batch. Each step has `replicas` of them."""
+def record_batches(plan: Plan, parser: Parser) -> Dataset:
+    """Pairs of a pool and the positions in it of one batch."""
     order = plan.order
     reading = _reading_plan(plan)
     first_pass, pools_done, batches_done = reading.locate(order.start_step)
@@ -45,7 +45,7 @@ def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
             full = tf.gather(tf.reshape(full, [-1, size]), turn)
         if reading is not plan:
             full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
-        batches = Dataset.from_tensor_slices(tf.reshape(full, [-1, order.batch_size // replicas]))
+        batches = Dataset.from_tensor_slices(tf.reshape(full, [-1, order.batch_size]))
         if not plan.full_batches_only:
             short = Dataset.from_tensors(rest).take(tf.minimum(tf.size(rest, tf.int64), 1))
             batches = batches.concatenate(short)
@@ -54,7 +54,7 @@ def record_batches(plan: Plan, parser: Parser, replicas: int) -> Dataset:
 
     passes = Dataset.range(first_pass, 2**39) if order.repeat else _next_pass()
     pools = passes.flat_map(one_pass).skip(pools_done).prefetch(1)
-    return pools.flat_map(cut).skip(batches_done * replicas)
+    return pools.flat_map(cut).skip(batches_done)
 
 
 def _reading_plan(plan: Plan) -> Plan:

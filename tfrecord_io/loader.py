@@ -24,6 +24,8 @@ from tfrecord_io.options import (
 from tfrecord_io.plan import Plan, plan_pass
 from tfrecord_io.shards import check_sizes, record_bytes
 
+Dataset = tf.data.Dataset
+
 #: Batches being parsed, and batches ready. Fixed, so that memory doesn't grow with the machine.
 _PARSED_AT_ONCE = 4
 _PREFETCHED = 2
@@ -129,19 +131,32 @@ def _dataset(
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
     _say_what_is_left_out(plan)
-    size = order.batch_size // replicas if plan.full_batches_only else None
+    size = order.batch_size if plan.full_batches_only else None
 
     def parse(pool: tf.Tensor, picks: tf.Tensor) -> Any:
         return parser.elements(tf.gather(pool, tf.ensure_shape(picks, [size])))
 
+    batches = record_batches(plan, parser).map(parse, _PARSED_AT_ONCE, deterministic=True)
+    if replicas > 1:
+        batches = _divided(batches, replicas, order.batch_size // replicas)
     length = tf.data.INFINITE_CARDINALITY if order.repeat else plan.steps * replicas
     return (
-        record_batches(plan, parser, replicas)
-        .map(parse, num_parallel_calls=_PARSED_AT_ONCE, deterministic=True)
-        .apply(tf.data.experimental.assert_cardinality(length))
-        .prefetch(_PREFETCHED)
+        batches.apply(tf.data.experimental.assert_cardinality(length))
+        .prefetch(_PREFETCHED * replicas)
         .with_options(_options(order))
     )
+
+
+def _divided(batches: tf.data.Dataset, parts: int, size: int) -> tf.data.Dataset:
+    """Each batch in parts. Keras needs a step's replicas padded alike; `rebatch` can't do ragged."""
+
+    def part(start: tf.Tensor, batch: Any) -> Any:
+        rows = start + tf.range(size, dtype=tf.int64)
+        return tf.nest.map_structure(lambda t: tf.gather(t, tf.ensure_shape(rows, [size])), batch)
+
+    # The zip keeps `flat_map` from unpacking an element that is a tuple.
+    copies = Dataset.zip((batches,)).flat_map(lambda b: Dataset.from_tensors(b).repeat(parts))
+    return Dataset.zip(Dataset.range(0, parts * size, size).repeat(), copies).map(part)
 
 
 def _options(order: Order) -> tf.data.Options:
@@ -179,4 +194,8 @@ def _find_device(device: str) -> str:
 
 
 def _on_device(dataset: tf.data.Dataset, device: str) -> tf.data.Dataset:
-    return dataset.apply(tf.data.experimental.prefetch_to_device(device, _PREFETCHED))
+    placed = dataset.apply(tf.data.experimental.prefetch_to_device(device, _PREFETCHED))
+    # The copy hides the length, and assert_cardinality can't run on a GPU to state it again.
+    # `len` and Keras both ask this method.
+    placed.cardinality = dataset.cardinality
+    return placed

@@ -1,5 +1,7 @@
 """Small datasets whose examples can be told apart, and the batches that the loader makes of them."""
 
+import re
+
 import numpy as np
 
 import tfrecord_io
@@ -40,3 +42,10 @@ def flat(batches):
 def label_counts(batches, labels):
     """[batches, labels]"""
     return np.array([np.bincount(batch, minlength=labels) for batch in batches])
+
+
+def warnings_in(log):
+    """The warnings and errors in a process's log, but for those that any run of a strategy has."""
+    usual = ("absl::InitializeLog", "cuInit", "GeneratorDatasetOp")
+    lines = [line for line in log.splitlines() if not any(words in line for words in usual)]
+    return [line for line in lines if re.search(r"^[WE]\d{4} |warning", line, re.I)]

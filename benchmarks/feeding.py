@@ -1,0 +1,75 @@
+"""What training waits for: the next batch in an LSTM's step, and the first batch after resuming."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import keras
+import tensorflow as tf
+
+import tfrecord_io
+from benchmarks import readers
+from benchmarks.harness import Bench, Trial
+from benchmarks.readers import BATCH
+
+_STEPS = 80  # enough to take in the start of a second pass
+_FAR = 1_000_000
+
+
+def run(bench: Bench) -> None:
+    _waiting(bench)
+    _resuming(bench)
+
+
+def _waiting(bench: Bench) -> None:
+    folder = readers.sequences(bench)
+    classes = len(tfrecord_io.info(folder).classes)
+    layers = [keras.Input((None, 6)), keras.layers.LSTM(32), keras.layers.Dense(classes)]
+    model = keras.Sequential(layers)
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    dataset = tfrecord_io.load(folder, batch_size=BATCH, padding="pre", repeat=True)
+    train = tf.function(model.train_step, input_signature=[dataset.element_spec])
+    batches = iter(dataset)
+    train(next(batches))
+
+    def share() -> float:
+        start, waited = time.perf_counter(), 0.0
+        for _ in range(bench.size(_STEPS)):
+            asked = time.perf_counter()
+            batch = next(batches)
+            waited += time.perf_counter() - asked
+            train(batch)["loss"].numpy()
+        return 100 * waited / (time.perf_counter() - start)
+
+    waited = median(share() for _ in range(bench.repeats))
+    bench.report("An LSTM of 32 units", "% of a step waiting for input", waited, 2, at_most=True)
+
+
+def _resuming(bench: Bench) -> None:
+    folder = readers.table(bench)
+    steps = tfrecord_io.steps_per_epoch(folder, batch_size=BATCH)
+    load = partial(tfrecord_io.load, folder, batch_size=BATCH, repeat=True)
+
+    def from_step(step: int) -> Callable[[], Trial]:
+        def resume() -> Trial:
+            start = time.perf_counter()
+            batches = iter(load(start_step=step))
+            _, labels = next(batches)
+            return Trial(time.perf_counter() - start, len(labels))
+
+        return resume
+
+    late = steps * 9 // 10
+    work = "Time to the first batch"
+    starts = {
+        "step 0": 0,
+        "90% into the first pass": late,
+        "step 1,000,000": _FAR,
+        "90% into the pass of step 1,000,000": _FAR // steps * steps + late,
+    }
+    trials = bench.race(work, {name: from_step(step) for name, step in starts.items()})
+    _, first, far, alike = (trial.seconds for trial in trials.values())
+    against = "90% into the first pass"
+    bench.report(f"{work} at step 1,000,000", against, far / first, 1, at_most=True)
+    bench.report(f"{work} 90% into that step's pass", against, alike / first)

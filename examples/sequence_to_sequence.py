@@ -17,11 +17,12 @@ WIDTH = 64
 
 def make_model(source_tokens: int, target_tokens: int) -> keras.Model:
     source, earlier = (keras.Input((None,), dtype="int64") for _ in range(2))
-    embedded = layers.Embedding(source_tokens, WIDTH, mask_zero=True)(source)
+    embedded = layers.Embedding(source_tokens, WIDTH)(source)
     memory, *state = layers.LSTM(WIDTH, return_sequences=True, return_state=True)(embedded)
     embedded = layers.Embedding(target_tokens, WIDTH)(earlier)
     decoded = layers.LSTM(WIDTH, return_sequences=True)(embedded, initial_state=state)
-    attended = layers.Concatenate()([decoded, layers.Attention()([decoded, memory])])
+    context = layers.Attention()([decoded, memory], mask=[None, keras.ops.not_equal(source, 0)])
+    attended = layers.Concatenate()([decoded, context])
     return keras.Model((source, earlier), layers.Dense(target_tokens)(attended))
 
 

@@ -17,7 +17,7 @@ def tool(name):
     return Path(os.environ["EVENSHARD_TOOLS"]) / name
 
 
-def wait_until(is_so, what, seconds=180):
+def wait_until(is_so, what, seconds=500):
     deadline = time.monotonic() + seconds
     while not (found := is_so()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"

@@ -17,7 +17,8 @@ TABLE = (
 
 def digest(folder: Path, dtypes: Mapping[str, str]) -> tuple[int, int]:
     """The number of examples, and the sum of a hash of each one's values and their places."""
-    paths = [str(path) for path in folder.rglob("*.tfrecord*")]
+    names = ("*.tfrecord*", "*.tar")  # the second is what Ray calls its TFRecord files
+    paths = [str(path) for name in names for path in folder.rglob(name)]
     spec = {
         name: tf.io.RaggedFeature(tf.as_dtype(dtype), row_splits_dtype=tf.int64)
         for name, dtype in dtypes.items()

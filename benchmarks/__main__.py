@@ -24,6 +24,7 @@ SUITES = (
     "loading",
     "mining",
     "feeding",
+    "long_examples",
 )
 
 

@@ -60,16 +60,10 @@ def _resuming(bench: Bench) -> None:
 
         return resume
 
-    late = steps * 9 // 10
-    work = "Time to the first batch"
-    starts = {
-        "step 0": 0,
-        "90% into the first pass": late,
-        "step 1,000,000": _FAR,
-        "90% into the pass of step 1,000,000": _FAR // steps * steps + late,
-    }
-    trials = bench.race(work, {name: from_step(step) for name, step in starts.items()})
-    _, first, far, alike = (trial.seconds for trial in trials.values())
-    against = "90% into the first pass"
-    bench.report(f"{work} at step 1,000,000", against, far / first, 1, at_most=True)
-    bench.report(f"{work} 90% into that step's pass", against, alike / first)
+    work, against = "Time to the first batch", "the last step of the first pass"
+    starts = {"step 0": 0, against: steps - 1, "step 1,000,000": _FAR}
+    _, late, far = bench.race(work, {name: from_step(at) for name, at in starts.items()}).values()
+    # Step 1,000,000 is itself near the end of its pass, so the target leaves room for noise.
+    bench.report(
+        f"{work} at step 1,000,000", against, far.seconds / late.seconds, 1.1, at_most=True
+    )

@@ -144,7 +144,7 @@ class Parser:
             starts, ends = (tf.ensure_shape(s, records.shape) for s in (splits[:-1], splits[1:]))
             # Labels are never padded, and a max_length for each feature needn't name them.
             options = self.contents.padding_of(name) if name != self.label else Padding()
-            parsed[name] = Sequences(steps, starts, ends - starts, options)
+            parsed[name] = Sequences(steps, starts, ends - starts, options, end_to_end=True)
         return parsed
 
 

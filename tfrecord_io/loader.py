@@ -148,7 +148,7 @@ def _dataset(
 
 
 def _divided(batches: tf.data.Dataset, parts: int, size: int) -> tf.data.Dataset:
-    """Each batch in parts. Keras needs a step's replicas padded alike; `rebatch` can't do ragged."""
+    """Each batch in parts, since Keras needs replicas padded alike. `rebatch` can't do ragged."""
 
     def part(start: tf.Tensor, batch: Any) -> Any:
         rows = start + tf.range(size, dtype=tf.int64)

@@ -11,6 +11,9 @@ from tfrecord_io.options import check_choice, check_integer, check_weights, inva
 Dataset = tf.data.Dataset
 Optional = tf.experimental.Optional
 
+#: A short schedule is written out to about this length, since starting a dataset again is slow.
+_TURNS = 1024
+
 
 def mix(
     datasets: Sequence[Dataset], weights: Sequence[float], stop: Literal["first", "all"] = "first"
@@ -30,7 +33,7 @@ def mix(
     if stop == "all" and tf.data.INFINITE_CARDINALITY in lengths:
         raise invalid("stop", stop, "An endless dataset is never seen whole. Use 'first'.")
     period = _period(whole_weights([weight for weight in weights if weight]))
-    turns = Dataset.from_tensor_slices(period).repeat()
+    turns = _rounds_of(period).repeat()
     if tf.data.UNKNOWN_CARDINALITY in lengths:
         return (_until_first if stop == "first" else _until_all)(sources, turns)
     if stop == "first":
@@ -54,9 +57,9 @@ def merge_every(
     _length("other", other)
     some = _optional(_endless("other", other))
     none = Dataset.from_tensors(Optional.empty(other.element_spec)).repeat()
-    turns = Dataset.from_tensors(np.int64(0)).concatenate(
-        Dataset.from_tensors(np.int64(1)).repeat(every - 1)
-    )
+    listed = min(every, _TURNS)
+    rest = Dataset.from_tensors(np.int64(1)).repeat(every - listed)
+    turns = _rounds_of(np.arange(listed, dtype=np.int64).clip(max=1)).concatenate(rest)
     extras = Dataset.choose_from_datasets([some, none], turns.repeat())
 
     def merged(element: Any, extra: Optional) -> Any:
@@ -77,6 +80,10 @@ def _period(weights: list[int]) -> np.ndarray:
     """One round of the schedule: source i has `weights[i]` turns in it, evenly spaced."""
     times = np.concatenate([(np.arange(weight) + 0.5) / weight for weight in weights])
     return np.repeat(np.arange(len(weights), dtype=np.int64), weights)[times.argsort(kind="stable")]
+
+
+def _rounds_of(period: np.ndarray) -> Dataset:
+    return Dataset.from_tensor_slices(np.tile(period, max(1, _TURNS // len(period))))
 
 
 def _turn_of(period: np.ndarray, source: int, element: int) -> int:

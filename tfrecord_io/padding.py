@@ -18,12 +18,13 @@ class Sequences:
     starts: tf.Tensor  # [batch], int32
     lengths: tf.Tensor  # [batch], int32
     options: Padding
+    end_to_end: bool = False  # whether the sequences fill `steps`, with no gap
 
     def without_first(self) -> "Sequences":
         return replace(self.without_last(), starts=self.starts + 1)
 
     def without_last(self) -> "Sequences":
-        return replace(self, lengths=tf.nn.relu(self.lengths - 1))
+        return replace(self, lengths=tf.nn.relu(self.lengths - 1), end_to_end=False)
 
     def kept_lengths(self) -> tf.Tensor:
         limit = self.options.max_length
@@ -45,11 +46,17 @@ class Sequences:
             picks = tf.ragged.range(starts, starts + kept).values
             return _ragged(tf.gather(self.steps, picks), kept)
         width = self._width(kept)
+        fill = fill_value(self.options, self.steps.dtype)
+        if self.end_to_end and self.options.padding == self.options.truncating == "post":
+            # This copies a whole sequence at a time, where the gather below copies a step.
+            rows = _ragged(self.steps, self.lengths)
+            size = tf.concat([[tf.size(kept), width], tf.shape(self.steps)[1:]], 0)
+            static = [kept.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
+            return tf.ensure_shape(rows.to_tensor(fill, shape=size), static)
         if self.options.padding == "pre":
             starts -= width - kept
         # One gather does it all: padding is a copy of an extra step, put after the real ones.
         shape = tf.shape(self.steps)
-        fill = fill_value(self.options, self.steps.dtype)
         steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), fill)], 0)
         picks = tf.where(self._real(kept), starts[:, None] + tf.range(width), shape[0])
         return tf.gather(steps, picks)

@@ -1,4 +1,4 @@
-"""Small datasets whose examples can be told apart, and the batches that the loader makes of them."""
+"""Small datasets whose examples can be told apart, and the batches made of them."""
 
 import re
 

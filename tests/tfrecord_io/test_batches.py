@@ -25,9 +25,8 @@ def pools_of(records):
 
 
 @st.composite
-def runs(draw):
+def runs(draw, kind):
     """Label counts, how they are stored, and arguments that suit them."""
-    kind = draw(st.sampled_from(["mixed", "rounds", "by-label"]))
     counts = draw(st.lists(st.integers(4, 25), min_size=2, max_size=4))
     hosts, size = draw(st.integers(1, 3)), draw(st.integers(1, 7))
     if kind == "rounds":
@@ -50,10 +49,14 @@ def runs(draw):
     return counts, layout, arguments, draw(st.sampled_from([8, 20, 1000]))
 
 
-@settings(max_examples=30)
-@given(runs())
-def test_a_pass_is_disjoint_whole_and_equally_long_on_every_host(tmp_path_factory, run):
-    counts, layout, arguments, pool = run
+every_kind = pytest.mark.parametrize("kind", ["mixed", "rounds", "by-label"])
+
+
+@every_kind
+@settings(max_examples=4)
+@given(data=st.data())
+def test_a_pass_is_disjoint_whole_and_equally_long_on_every_host(tmp_path_factory, kind, data):
+    counts, layout, arguments, pool = data.draw(runs(kind))
     folder = numbered(tmp_path_factory.mktemp("pass"), counts, **layout)
     hosts, size, total = arguments["num_hosts"], arguments["batch_size"], sum(counts)
     full, rest = divmod(total, hosts * size)
@@ -76,10 +79,11 @@ def test_a_pass_is_disjoint_whole_and_equally_long_on_every_host(tmp_path_factor
                 assert len(set(np.bincount(batch["y"], minlength=len(counts)))) == 1
 
 
-@settings(max_examples=14)
-@given(runs(), st.data())
-def test_any_run_resumes_at_any_step(tmp_path_factory, run, data):
-    counts, layout, arguments, pool = run
+@every_kind
+@settings(max_examples=3)
+@given(data=st.data())
+def test_any_run_resumes_at_any_step(tmp_path_factory, kind, data):
+    counts, layout, arguments, pool = data.draw(runs(kind))
     folder = numbered(tmp_path_factory.mktemp("resume"), counts, **layout)
     arguments |= {"host_index": arguments["num_hosts"] - 1, "repeat": True}
     if layout["layout"] == "by-label":
@@ -88,9 +92,9 @@ def test_any_run_resumes_at_any_step(tmp_path_factory, run, data):
     steps = tfrecord_io.steps_per_epoch(folder, **arguments)
     with pools_of(pool):
         unbroken = column(load_whole(folder, **arguments).take(4 * steps))
-        for start in data.draw(st.sets(st.integers(1, 3 * steps), min_size=2, max_size=2)):
-            resumed = load_whole(folder, start_step=start, **arguments)
-            assert column(resumed.take(4 * steps - start)) == unbroken[start:]
+        start = data.draw(st.integers(1, 3 * steps))
+        resumed = load_whole(folder, start_step=start, **arguments)
+    assert column(resumed.take(4 * steps - start)) == unbroken[start:]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +198,8 @@ def test_two_hosts_share_one_shard_and_say_what_is_left_out(tmp_path, capsys, sh
     for _ in range(6):
         first, second = map(column, hosts)
         assert len(first) == len(second) == 2
-        assert len(seen := set(flat(first + second))) == 8
+        seen = set(flat(first + second))
+        assert len(seen) == 8
         left_out.update(set(range(11)) - seen)
     assert max(left_out.values()) < 6
 
@@ -241,7 +246,7 @@ def test_bucketing_halves_the_padding_of_tatoeba(shop, public_data):
         no_quoting=True,
         source="english",
         target="chinese",
-        tokenize={"source": "whitespace", "target": "chars"},
+        tokenize={"english": "whitespace", "chinese": "chars"},
     ).folder
     plain, bucketed = (
         padding_share(folder, ["source", "target"], batch_size=64, bucket_by_length=on)

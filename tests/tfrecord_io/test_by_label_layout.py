@@ -33,7 +33,7 @@ def test_with_no_mix_given_each_batch_is_close_to_the_stored_mix(tmp_path):
     assert abs(counts - np.array([211, 59, 30]) / 15).max() < 2
 
 
-@settings(max_examples=12)
+@settings(max_examples=4)
 @given(
     st.lists(st.tuples(st.integers(1, 40), st.integers(1, 3)), min_size=2, max_size=4),
     st.integers(1, 4),

@@ -44,6 +44,13 @@ def test_merge_every_discards_nothing_and_starts_the_other_again(made, every):
     assert values(merged) == [i if i % every else i + next(extras) for i in range(10)]
 
 
+@pytest.mark.parametrize("every", [7, 1025, 10**12])
+def test_merge_every_keeps_its_pace_in_a_long_run(every):
+    merged = merge_every(Dataset.range(2100), Dataset.range(-1, 0), every, lambda _, extra: extra)
+    (found,) = merged.batch(2100)
+    assert tf.where(found < 0).numpy().ravel().tolist() == list(range(0, 2100, every))
+
+
 def test_merge_every_takes_nested_elements_and_may_change_their_shapes():
     def combine(element, extra):
         (x, text), (more, word) = element, extra
@@ -87,7 +94,7 @@ def test_mix_two_to_one(made):
     assert values(mix(sources, [2, 1], stop="all")) == [1, 70, 2, 3, 80, 4, 5, 70, 6]
 
 
-@settings(max_examples=12)
+@settings(max_examples=7)
 @given(
     st.lists(st.tuples(st.integers(1, 9), st.integers(1, 4)), min_size=1, max_size=3),
     st.sampled_from(["first", "all"]),

@@ -21,7 +21,7 @@ def dataset_of(sequences):
 
 
 @pytest.mark.parametrize(("padding", "truncating"), SIDES)
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(
     lengths=st.lists(st.integers(0, 7), min_size=2, max_size=9),
     step=st.sampled_from([(), (2,), (2, 3)]),

@@ -23,6 +23,7 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
         for name, feature in manifest.features.items():
             values = np.asarray(batch[name][0].numpy(), _numpy_type(feature.dtype))
             if label and name == label.feature:
+                values = np.flatnonzero(values) if feature.is_sequence else values  # multi-hot
                 shown = ", ".join(f"{label.classes[index]} ({index})" for index in values.flat)
             else:
                 shown = _show(values)

@@ -106,6 +106,12 @@ def test_head_decodes_examples_and_names_their_classes(tmp_path, run):
     )
 
 
+def test_head_names_every_label_of_an_example(tmp_path, run):
+    features = {"y": feature("int64", [None], "label")}
+    write_dataset(tmp_path, features, {"train": [{"y": [0, 2]}]}, classes=["a", "b", "c"])
+    assert run("head", tmp_path)[1] == "train, example 1 y [2] a (0), c (2)"
+
+
 def test_head_spells_out_the_ids_of_a_vocabulary(tmp_path, run):
     transform = {"path": "transform", "vocabularies": {"text": "text.json"}}
     features, rows = {"text": feature("int64", [None])}, [{"text": [5, 1, 4]}]

@@ -1,6 +1,7 @@
 """Passes, pools and batches of records that are still serialized, so that skipping is cheap."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -9,7 +10,7 @@ from tfrecord_io.draws import Draws, Use
 from tfrecord_io.elements import Parser
 from tfrecord_io.plan import Plan
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 #: Partial rounds make whole ones only when all shards are taken together. Up to this size, every
 #: host reads the whole split for the sake of an exact mix; that takes it about a second.

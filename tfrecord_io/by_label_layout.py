@@ -7,6 +7,7 @@ That tells every host and every pass where to begin in each label, with nothing 
 import contextlib
 import itertools
 import sys
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,7 @@ from tfrecord_io.draws import Draws, Use, share_start
 from tfrecord_io.plan import POOL_BYTES, Plan
 from tfrecord_io.shards import read_blocks, shard_table, spans_of
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 #: A parallel interleave starts several threads for each label, which is too many past this.
 _MOST_LABELS_IN_PARALLEL = 8

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -24,7 +24,7 @@ from tfrecord_io.options import (
 from tfrecord_io.plan import Plan, plan_pass
 from tfrecord_io.shards import check_sizes, record_bytes
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 #: Batches being parsed, and batches ready. Fixed, so that memory doesn't grow with the machine.
 _PARSED_AT_ONCE = 4
@@ -57,7 +57,7 @@ def load(
     host_index: int = 0,
     start_step: int = 0,
     device: str | None = None,
-) -> tf.data.Dataset:
+) -> Dataset:
     """Batches of `(x, y)` from one split of the dataset in `path`; by default the training split.
 
     Args:
@@ -102,7 +102,7 @@ def distribute(
             "batch_size", order.batch_size, f"Give a multiple of the {replicas} replicas."
         )
 
-    def for_host(context: tf.distribute.InputContext) -> tf.data.Dataset:
+    def for_host(context: tf.distribute.InputContext) -> Dataset:
         hosts = context.num_input_pipelines
         own = replace(
             order,
@@ -120,7 +120,7 @@ def distribute(
 @tf.autograph.experimental.do_not_convert
 def _dataset(
     path: PathLike, split: str | None, contents: Contents, order: Order, replicas: int = 1
-) -> tf.data.Dataset:
+) -> Dataset:
     manifest = read_manifest(path)
     plan = plan_pass(path, manifest, split, order)
     parser = Parser(manifest, contents)
@@ -147,7 +147,7 @@ def _dataset(
     )
 
 
-def _divided(batches: tf.data.Dataset, parts: int, size: int) -> tf.data.Dataset:
+def _divided(batches: Dataset, parts: int, size: int) -> Dataset:
     """Each batch in parts, since Keras needs replicas padded alike. `rebatch` can't do ragged."""
 
     def part(start: tf.Tensor, batch: Any) -> Any:
@@ -193,7 +193,7 @@ def _find_device(device: str) -> str:
     return f"/device:{name}"
 
 
-def _on_device(dataset: tf.data.Dataset, device: str) -> tf.data.Dataset:
+def _on_device(dataset: Dataset, device: str) -> Dataset:
     placed = dataset.apply(tf.data.experimental.prefetch_to_device(device, _PREFETCHED))
     # The copy hides the length, and assert_cardinality can't run on a GPU to state it again.
     # `len` and Keras both ask this method.

@@ -1,6 +1,7 @@
 """One pass over a mixed split, shuffled so that batches keep the mix of labels that shards have."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -8,7 +9,7 @@ from tfrecord_io.draws import Draws, Use, share_start
 from tfrecord_io.plan import Plan
 from tfrecord_io.shards import Spans, read_blocks, shard_table, spans_of
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 ReadLabels = Callable[[tf.Tensor], tf.Tensor]
 
 #: Enough to hide an object store's latency, and to give a pool new company in each pass.

@@ -1,15 +1,15 @@
 """Combine any datasets on a fixed schedule, with TensorFlow ops alone."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.options import check_choice, check_integer, check_weights, invalid, whole_weights
 
-Dataset = tf.data.Dataset
-Optional = tf.experimental.Optional
+Dataset: TypeAlias = tf.data.Dataset
+Optional: TypeAlias = tf.experimental.Optional
 
 #: A short schedule is written out to about this length, since starting a dataset again is slow.
 _TURNS = 1024

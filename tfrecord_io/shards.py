@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
@@ -12,7 +12,7 @@ from tfrecord_io.files import file_size, is_url, open_binary
 from tfrecord_io.manifest import Shard
 from tfrecord_io.plan import Plan
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 _ADVICE = "Check the dataset with `python -m tfrecord_io verify`, and copy or build it again."
 

@@ -62,6 +62,12 @@ class BeamStorage(Storage):
             return pa.ipc.open_stream(self.read_bytes(path)).read_all()
         return super().fetch(path)
 
+    def read_listed(self, listed: FileStatus) -> bytes | None:
+        if not is_url(listed.path):
+            return super().read_listed(listed)
+        data = self.read_bytes(listed.path)
+        return data if self.status(listed.path) == listed else None
+
     def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
         if not is_url(beside):
             return map(read, items)

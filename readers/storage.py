@@ -55,6 +55,20 @@ class Storage:
         """A seekable stream."""
         return open(path, "rb")
 
+    def read_listed(self, listed: FileStatus) -> bytes | None:
+        """The whole file, or None if it has changed.
+
+        Each system call hands the GIL to another thread, and `open` alone would make four.
+        """
+        descriptor, data = os.open(listed.path, os.O_RDONLY), b""
+        try:
+            while len(data) < listed.size and (more := os.read(descriptor, listed.size)):
+                data += more
+            found = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+        return data if (found.st_size, found.st_mtime) == listed[1:] else None
+
     def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
         """`read` of each item, in order. Where `beside` is in a store, several at once."""
         return map(read, items)

@@ -37,13 +37,14 @@ def read_whole(status: FileStatus, encoding: str | None, storage: Storage) -> by
             if whole.tell() + whole.write(block) > MAX_SAMPLE_BYTES:
                 raise _too_large(status.path)
         return whole.getvalue()
-    try:  # as `reading` does, in half the time, which thousands of small files notice
-        with storage.open(status.path) as file:
-            return file.read(status.size)
+    try:
+        data = storage.read_listed(status)
     except OSError as error:
-        raise _unreadable(status.path, error) from None
-    finally:
         check_unchanged(status, storage)
+        raise _unreadable(status.path, error) from None
+    if data is None:
+        raise InputChanged(status.path)
+    return data
 
 
 def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Generator[bytes]:
@@ -76,6 +77,11 @@ def spool(status: FileStatus, encoding: str | None, storage: Storage) -> FileSta
 class InputChanged(BuildError):
     """Never a reason to skip a file: what was read of the others may be stale too."""
 
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"{path} changed during the build.\nBuild again once nothing writes to it."
+        )
+
 
 @contextmanager
 def reading(status: FileStatus, storage: Storage) -> Iterator[BinaryIO]:
@@ -91,9 +97,7 @@ def reading(status: FileStatus, storage: Storage) -> Iterator[BinaryIO]:
 
 def check_unchanged(status: FileStatus, storage: Storage) -> None:
     if storage.status(status.path) != status:
-        raise InputChanged(
-            f"{status.path} changed during the build.\nBuild again once nothing writes to it."
-        )
+        raise InputChanged(status.path)
 
 
 @cache

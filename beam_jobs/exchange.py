@@ -21,7 +21,7 @@ from beam_jobs.storage import BeamStorage
 #: a relay, which pools the rows of many chunks for a few destinations.
 FAN_OUT = 256
 _RELAY_POOL = 64 << 20
-_DESTINATION = "__destination"
+_DESTINATION = "__evenshard:destination"
 
 
 @dataclass(frozen=True)

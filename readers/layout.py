@@ -142,7 +142,8 @@ def _choose(
     """The columns to deliver, in order, and those of them that are to be stored."""
     known = Names(names)
     dropped = set(known.resolve(wanted.drop))
-    selected = set(known.resolve(wanted.select) or names) - dropped
+    selected = set(known.resolve(wanted.select, wanted.lenient) if wanted.select else names)
+    selected -= dropped
     flagged = (*wanted.needed, *wanted.required, *wanted.ordered)
     implied = {name for name in _IMPLIED if samples or name in fields} - dropped
     delivered = selected.union(known.resolve(flagged, wanted.lenient), implied)

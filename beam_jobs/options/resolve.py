@@ -158,6 +158,7 @@ def _join(settings: Settings, reading: ReadOptions) -> Join | None:
             wanted,
             select=(right,),
             drop=(),
+            needed=(*wanted.needed, *wanted.select),
             categorical=(*wanted.categorical, right),
             required={right: "join key"},
         ),

@@ -55,6 +55,7 @@ class Collapse:
     stepwise: dict[str, int]  # become sequences, with this many values to a step
     picked: tuple[str, ...]  # of those, the ones of which --sequence-label then takes one step
     constant: tuple[str, ...]  # may not vary
+    earliest: str | None  # takes its least value
     channels: tuple[str, ...]
 
 
@@ -89,11 +90,16 @@ def draw(spec: Spec, layout: readers.Layout, storage: Storage) -> Blueprint:
     shaping = spec.shaping
     catalog = Catalog(layout, spec.join, storage)
     from_rows = bool(shaping.sequence_id) or (shaping.per_file and not layout.samples)
-    for name, members in {name: catalog.find(cols) for name, cols in shaping.stack.items()}.items():
+    for name, members in _stacks(spec, catalog, layout).items():
         catalog.stack(name, members, shaping.trim_padding and not from_rows)
     named = _named(spec, catalog, layout)
+    if joined := [name for name in named.ids if catalog.is_joined(name)]:
+        raise UsageError(f'--sequence-id needs columns of the input, and "{joined[0]}" is joined.')
     collapse = _collapse(named, catalog, shaping.per_file) if from_rows else None
     features, origins, unstored = _features(named, catalog, collapse, spec)
+    for name in bind(spec.fitting, catalog, features, origins, named.label).treatments:
+        if name in named.hashed:  # what is tokenised or scaled is meant for the model
+            features[name] = replace(features[name], role="feature")
     overlap = (shaping.window or 1) / (shaping.stride or shaping.window or 1)
     warnings = layout.warnings
     if unstored:
@@ -116,6 +122,26 @@ def draw(spec: Spec, layout: readers.Layout, storage: Storage) -> Blueprint:
     )
     _check(blueprint, spec)
     return blueprint
+
+
+def _stacks(spec: Spec, catalog: Catalog, layout: readers.Layout) -> dict[str, tuple[str, ...]]:
+    """A range passes over what is dropped or has another use, so it never takes in the label."""
+    shaping, splitting = spec.shaping, spec.splitting
+    others = (
+        *(shaping.label, shaping.target, shaping.order_by, *shaping.sequence_id),
+        *(splitting.split_by_time, splitting.split_column, *splitting.group_by),
+        *spec.reading.wanted.drop,
+    )
+    given = tuple(n for n in others if n and n not in shaping.stack and layout.has(n))
+    taken = {*layout.resolve(given), catalog.join_key}
+    stacks = {}
+    for name, entries in shaping.stack.items():
+        found = [catalog.find((entry,)) for entry in entries]
+        members = (m for some in found for m in some if len(some) == 1 or m not in taken)
+        stacks[name] = tuple(dict.fromkeys(members))
+        if not stacks[name]:
+            raise UsageError(f"--stack {name} has only columns that other flags use or drop.")
+    return stacks
 
 
 def _named(spec: Spec, catalog: Catalog, layout: readers.Layout) -> Named:
@@ -150,7 +176,7 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
         given = dict.fromkeys(n for n in names if n and n not in (*named.context, *named.ids))
         return tuple(name for name in given if not (per_file and columns[name].from_path))
 
-    serving = {*named.roles(), named.label, named.order}
+    serving = {*named.roles(), named.label, named.order, catalog.join_key}
     serving |= {member for members in catalog.stacks.values() for member in members}
     channels = tuple(
         name
@@ -158,6 +184,11 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
         if column.selected and column.dtype != "string" and not column.shape
         if not (column.from_path or name in serving or catalog.is_joined(name))
     )
+    if channels and "sequence" in map(shown, catalog.stacks):
+        raise UsageError(
+            f"--stack sequence takes the name of the feature that {_quoted(list(channels))} would "
+            "make. Rename it, or leave those out with --drop."
+        )
     if channels:
         catalog.stack("sequence", channels)
     # Beside a source, the target is a sequence too. Alone, it is treated as a label is.
@@ -180,11 +211,13 @@ def _collapse(named: Named, catalog: Catalog, per_file: bool) -> Collapse:
             f'--where keeps or drops whole examples, and "{shown(along[0])}" has a value for each '
             "step. If it is the same throughout a sequence, name it in --context."
         )
+    fields = [n for n, c in columns.items() if c.from_path and c.selected and n not in serving]
     constant = (*named.context, *named.groups, *named.hashed, named.split, *tested)
     return Collapse(
         stepwise={name: math.prod(size or 1 for size in columns[name].shape) for name in stepwise},
         picked=picked,
-        constant=tuple(dict.fromkeys(n for n in constant if n and not columns[n].shape)),
+        constant=tuple(dict.fromkeys(n for n in (*constant, *varying(*fields)) if n)),
+        earliest=None if named.time in stepwise else named.time,
         channels=channels,
     )
 
@@ -194,6 +227,7 @@ def _features(
 ) -> tuple[dict[str, Feature], dict[str, str], list[str]]:
     """The stored features, the column of each, and the columns that a sequence has no place for."""
     roles = named.roles()
+    selected = catalog.find(spec.reading.wanted.select) if spec.join else ()
     stacked = {member for members in catalog.stacks.values() for member in members}
     features, origins, unstored = {}, {}, []
     for name, column in catalog.columns.items():
@@ -202,13 +236,13 @@ def _features(
         is_used_up = name == named.label or (name not in roles and name in (*stacked, named.order))
         if not is_asked_for and (is_used_up or not column.selected):
             continue
-        if catalog.is_joined(name) and name not in roles:
+        if catalog.is_joined(name) and name not in (*roles, *selected):
             continue  # looked up only for --where
         feature = Feature(column.dtype, column.shape, role, column.channels)
         if collapse and name in collapse.stepwise and name not in collapse.picked:
             feature = replace(feature, shape=(None, *column.shape))
         elif collapse and role == "feature" and not is_asked_for:
-            unstored += [] if name in named.where.values() else [name]
+            unstored += [] if name in (*named.where.values(), catalog.join_key) else [name]
             continue
         elif spec.shaping.trim_padding and len(column.shape) == 1:
             feature = replace(feature, shape=(None,))
@@ -218,6 +252,8 @@ def _features(
                 f'two features would be called "{stored}". Leave the column of that name out with '
                 "--drop, or rename it."
             )
+        if name == named.source == named.target:
+            features["source"], origins["source"] = replace(feature, role="source"), name
         features[stored], origins[stored] = feature, name
     if all(feature.role in METADATA_ROLES for feature in features.values()):
         # Texts that are split by their own hash are still the model's input.
@@ -238,7 +274,7 @@ def _check(blueprint: Blueprint, spec: Spec) -> None:
         ("per_label", not named.label, "--label"),
         ("balance", not named.label and given.get("balance") != "none", "--label"),
         ("shard_layout", not named.label and given.get("shard_layout") != "mixed", "--label"),
-        ("window", not blueprint.sequences, "sequences"),
+        ("window", not blueprint.sequences, "--per-file, --sequence-id or a column of lists"),
         ("trim_padding", not blueprint.sequences, "--stack or a column of lists"),
         ("min_length", not (blueprint.sequences or blueprint.tokenized), "sequences or --tokenize"),
         ("max_length", not (blueprint.sequences or blueprint.tokenized), "sequences or --tokenize"),

@@ -1,5 +1,6 @@
 """The columns that flags can name: the input's, the joined table's, and stacks of those."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,8 @@ EXACT_IN_FLOAT32 = 2**24
 EXACT_IN_FLOAT64 = 2**53
 
 _STACK = "__stack:"  # so that a stack may take the name of one of its own columns
-_JOIN_KEY = "__join_key"
+_JOIN_KEY = "__evenshard:join_key"
+_OFFER = r"\s(Or l|L)eave such \w+ out with --on-error skip\.$"  # which holds only for the input
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Catalog:
         self.stacks: dict[str, tuple[str, ...]] = {}
         self._layout, self._join, self._storage = layout, join, storage
         self._joined = readers.read_all(join.table, storage) if join else None
+        self.join_key = layout.resolve((join.left,))[0] if join else None
 
     def find(self, names: Columns) -> tuple[str, ...]:
         return tuple(dict.fromkeys(found for name in names for found in self._find(name)))
@@ -74,12 +77,12 @@ class Catalog:
 
     def lookup(self) -> Lookup | None:
         """Parks the joined columns that have been asked for."""
-        if not self._join or not self._joined:
+        if not (self._join and self._joined and self.join_key):
             return None
         layout, table, rejects = self._joined[0], self._joined[1].table, self._joined[1].rejects
         origin = self._join.table.inputs[0].pattern
         if len(rejects):
-            raise BuildError(rejects["message"][0].as_py())
+            raise BuildError(re.sub(_OFFER, "", rejects["message"][0].as_py()))
         if not layout.has(self._join.right):
             raise BuildError(f'{origin} has no column "{self._join.right}" for --join-on.')
         key = keys.as_text(table[layout.resolve((self._join.right,))[0]])
@@ -91,7 +94,7 @@ class Catalog:
         names = [name for name in self.columns if self.is_joined(name)]
         names += [sort_key(name) for name in names if sort_key(name) in table.column_names]
         parked = self._storage.park(table.select(names).append_column(_JOIN_KEY, key))
-        return Lookup(origin, parked, self._layout.resolve((self._join.left,))[0], tuple(names))
+        return Lookup(origin, parked, self.join_key, tuple(names))
 
     def _find(self, name: str) -> tuple[str, ...]:
         if _STACK + name in self.stacks:

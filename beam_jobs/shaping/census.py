@@ -25,6 +25,7 @@ class Census:
     kept: int = 0
     size: int = 0  # of the kept examples, in stored bytes
     steps: int = 0  # from one row of a sequence to the next
+    holes: int = 0  # rows that were rejected before their sequence was known
     counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
     labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
     seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels

@@ -18,7 +18,7 @@ from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.storage import Storage
 
 #: What a group, time or hash split decides by, as an int64.
-KEY = "__split_key"
+KEY = "__evenshard:split_key"
 
 _BY_PLACE = [(FILE, "ascending"), (LINE, "ascending")]
 _SKIP = "leave such examples out with --on-error skip."
@@ -45,6 +45,7 @@ class Shaper:
         read = readers.read(piece, self.blueprint.layout, self.spec.reading, self.storage)
         self.ledger.census.read += len(read.table) + len(read.rejects)
         self.ledger.record(read.rejects)
+        self.ledger.census.holes += len(read.rejects) if self.named.ids else 0
         return read.table
 
     def sequence_keys(self, rows: pa.Table) -> pa.Array:
@@ -126,7 +127,7 @@ class Shaper:
             if rule == "constant":
                 message = (
                     f'column "{name}" changes within the sequence that starts here. Choose with '
-                    f"--sequence-label last or majority, or {_SKIP}"
+                    f"--sequence-label last or majority, add it to --sequence-id, or {_SKIP}"
                 )
                 bad = sequences.varies(meant, offsets)
                 table = self.ledger.reject(table, bad, "label varies", message)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs import arrays
-from beam_jobs.options.spec import Filters
+from beam_jobs.options.spec import TRAINING_NAME, Filters
 from beam_jobs.shaping import labels, where
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.census import Ledger, count_values
@@ -82,17 +82,19 @@ def content(table: pa.Table, blueprint: Blueprint) -> pa.Array:
             text = pa.large_list(pa.large_string()) if feature.shape else pa.large_string()
             table = arrays.put(table, name, table[name].cast(text))
             features[name] = replace(feature, dtype="string")
-    return encode(table, features)
+    return encode(table, features) if features else pa.repeat(pa.scalar(b"", pa.large_binary()), len(table))
 
 
 def distinct(table: pa.Table, contents: pa.Array, ledger: Ledger) -> pa.Table:
     """The first of each set of equal examples, in file order.
 
-    One whose split is already named comes before the rest, so that an official test set keeps an
-    example that the training data repeats.
+    One whose split is named comes before the rest, and a held-out split before the training split,
+    so that an official test set keeps an example that the training data repeats.
     """
     places = [arrays.numbers(table[n]) for n in (WINDOW, LINE, FILE) if n in table.column_names]
-    order = np.lexsort((*places, arrays.numbers(table[SPLIT].is_null())))
+    splits = table[SPLIT].cast(pa.large_string())
+    is_training = pc.match_substring_regex(splits, f"^{TRAINING_NAME.pattern}$", ignore_case=True)
+    order = np.lexsort((*places, arrays.numbers(is_training.cast(pa.int8()).fill_null(2))))
     codes = arrays.numbers(contents.dictionary_encode().indices)[order]
     keep = np.zeros(len(table), bool)
     keep[np.unique(codes, return_index=True)[1]] = True

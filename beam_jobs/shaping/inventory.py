@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from beam_jobs.fitting.recipe import Recipe
-from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
+from beam_jobs.options.spec import HELD_OUT_NAME, SPLIT_NAME, SPLIT_NAME_RULE, TRAINING_NAME, Spec
 from beam_jobs.shaping import labels
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.catalog import float_for, shown
@@ -76,7 +76,7 @@ def take_inventory(census: Census, blueprint: Blueprint, spec: Spec) -> Inventor
         classes=classes,
         class_counts=tuple(census.labels[name] for name in classes),
         splits=splits,
-        training=splits.index("train") if "train" in splits else 0,
+        training=_training(splits, spec),
         examples=census.kept,
         free=census.kept - census.splits.total(),
         read=census.read,
@@ -105,6 +105,17 @@ def measured(inventory: Inventory, census: Census) -> Inventory:
 def listed(names: list[str] | tuple[str, ...]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(f'"{name}"' for name in names[:_SHOWN]) + more
+
+
+def _training(splits: tuple[str, ...], spec: Spec) -> int:
+    name = next(filter(TRAINING_NAME.fullmatch, sorted(splits, key="train".__ne__)), splits[0])
+    is_changed = spec.fitting or spec.balancing.balance != "none" or spec.balancing.per_label
+    if is_changed and HELD_OUT_NAME.fullmatch(name):
+        raise BuildError(
+            f'no example is in a split called "train", so "{name}" would be balanced or fitted on '
+            f"in its place. The splits are {listed(splits)}. Call the training split train."
+        )
+    return splits.index(name)
 
 
 def _check(census: Census, spec: Spec) -> None:
@@ -141,6 +152,17 @@ def _warnings(census: Census, classes: tuple[str, ...], spec: Spec) -> Iterator[
         yield (
             f"the label has {len(classes):,} different values in {census.kept:,} examples, which "
             "is probably a mistake. For a number to predict, use --target in place of --label."
+        )
+    if census.holes:
+        yield (
+            f"{census.holes:,} rejected rows are missing from their sequences, in which the steps "
+            "before and after them now adjoin. To keep a step as NaN, name its cell in --na-values."
+        )
+    has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
+    if has_field and not spec.splitting.split_column:
+        yield (
+            "another flag divides the input, so {split} in the pattern is only stored. To keep a "
+            "given split whole, name its files with --split-input."
         )
     if unused := [name for name in spec.shaping.label_map if name not in census.mapped]:
         yield f"--label-map names {listed(unused)}, which no example has."

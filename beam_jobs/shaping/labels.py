@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from beam_jobs import arrays
 from beam_jobs.shaping.keys import as_text
+from readers.cells import parse_lists
 
 #: The class name of each example: a large_string, or a large_list of them when multi-label.
-LABEL = "__label"
+LABEL = "__evenshard:label"
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _TRAILING_ZEROS = r"^(-?(?:0|[1-9]\d*))(?:\.0*|(\.\d*[1-9])0+)$"
@@ -42,8 +43,11 @@ def classes(values: pa.Array, label_map: Mapping[str, str]) -> tuple[pa.Array, l
 def several(column: pa.Array, separator: str) -> pa.Array:
     """A list of values for each example, without blanks."""
     if not arrays.is_list(column):
-        column = pc.split_pattern(as_text(column).fill_null(""), separator)
-        column = column.cast(pa.large_list(pa.large_string()))
+        cells = as_text(column).fill_null("")
+        column = pc.split_pattern(cells, separator).cast(pa.large_list(pa.large_string()))
+        is_written_out = pc.match_substring_regex(cells, r"^\[.*\]$")  # as pandas saves a list
+        if separator == "," and pc.any(is_written_out).as_py():
+            column = pc.if_else(is_written_out, parse_lists(cells, "string")[0], column)
     values = pc.utf8_trim_whitespace(as_text(column.flatten()))
     keep = pc.not_equal(values, "").fill_null(False)
     return kept(arrays.lists(arrays.bounds(column), values), arrays.numbers(keep))

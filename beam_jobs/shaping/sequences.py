@@ -8,11 +8,12 @@ import pyarrow as pa
 from beam_jobs import arrays
 from beam_jobs.shaping import vectors
 from beam_jobs.shaping.blueprint import Collapse
+from beam_jobs.shaping.catalog import shown
 from beam_jobs.shaping.census import Ledger
 from readers.rows import sort_key
 
 #: The step of its sequence at which a window starts.
-WINDOW = "__window"
+WINDOW = "__evenshard:window"
 
 
 def collapse(
@@ -35,12 +36,18 @@ def collapse(
         examples = arrays.put(
             examples, name, arrays.lists(offsets * width, arrays.flat(rows[name]))
         )
+    if how.earliest:
+        times = rows.select([how.earliest, sort_key(how.earliest)])
+        times = times.take(np.lexsort((arrays.numbers(times[1]), owners))[offsets[:-1]])
+        for name in times.column_names:
+            examples = arrays.put(examples, name, times[name])
     left = np.ones(len(examples), bool)
     for name in how.constant:
         bad = varies(arrays.whole(rows[name]), offsets)
         message = (
-            f'column "{name}" changes within the sequence that starts here, and one value is '
-            "needed for the whole. To start a new sequence where it does, add it to --sequence-id."
+            f'column "{shown(name)}" changes within the sequence that starts here, and one value '
+            "is needed for the whole. To start a new sequence where it does, add it to "
+            "--sequence-id. If it is not needed, leave it out with --drop."
         )
         examples = ledger.reject(examples, bad[left], "context varies", message)
         left &= ~bad
@@ -93,6 +100,9 @@ def majority(values: pa.Array, offsets: np.ndarray) -> np.ndarray:
 
 
 def _codes(values: pa.Array) -> np.ndarray:
+    if arrays.is_list(values):
+        items = _codes(values.flatten())
+        values = arrays.binary(arrays.bounds(values) * items.itemsize, items)
     return arrays.numbers(values.dictionary_encode(null_encoding="encode").indices)
 
 

@@ -117,7 +117,7 @@ def _condition(node: ast.expr, values: Mapping[str, pa.Array]) -> pa.Array:
         types = ", ".join(f"{name} holds {_kind(values[name])}" for name in _names(node, 0))
         raise UsageError(
             f"--where can't work out `{ast.unparse(node)}`: {types}. Compare numbers with numbers "
-            "and text with 'quoted text', or change a column with --type."
+            "and text with 'quoted text', True or False; or change a column with --type."
         ) from None
 
 
@@ -126,8 +126,8 @@ def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:
         case ast.NotEq() | ast.IsNot() | ast.NotIn():
             opposite = ast.In() if isinstance(op, ast.NotIn) else ast.Eq()
             return pc.invert(_compare(left, opposite, right))
-        case ast.Eq() | ast.Is() if left is None or right is None:
-            return pc.is_null(right if left is None else left)
+        case ast.Eq() | ast.Is() if _is_nothing(left) or _is_nothing(right):
+            return pc.is_null(right if _is_nothing(left) else left)
         case ast.Eq() | ast.Is():
             return pc.equal(*_alike(left, right)).fill_null(False)
         case ast.In() if isinstance(right, list):
@@ -138,6 +138,10 @@ def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:
         case _ if type(op) in _ORDERINGS:
             return _ORDERINGS[type(op)](*_alike(left, right)).fill_null(False)
     raise TypeError
+
+
+def _is_nothing(side: Any) -> bool:
+    return side is None or (isinstance(side, str) and not side)  # an empty text is a missing one
 
 
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:

@@ -149,7 +149,9 @@ def _balance_warnings(outcome: Outcome, spec: Spec) -> Iterator[str]:
 
     def counts(labels: np.ndarray) -> str:
         named = [f'"{inventory.classes[index]}" has {held[index]:,}' for index in labels[:20]]
-        return ", ".join(named) + (f", and {len(labels) - 20:,} more" if len(labels) > 20 else "")
+        more = f", and {len(labels) - 20:,} more" if len(labels) > 20 else ""
+        is_multi = inventory.label and inventory.features[inventory.label].shape
+        return ", ".join(named) + more + (" as their rarest label" if is_multi else "")
 
     if asked and len(short := np.flatnonzero(held < asked)):
         yield f"--per-label asks for {asked:,}, but in the training split {counts(short)}."

@@ -20,7 +20,7 @@ from tfrecord_io.framing import frame
 from tfrecord_io.schema import Feature
 
 #: The key that orders the rows of a shard.
-ORDER = "__order"
+ORDER = "__evenshard:order"
 
 #: Bytes encoded at a time: small enough for the processor's cache. A slice is also a gzip member.
 _SLICE = 4 << 20

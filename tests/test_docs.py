@@ -88,7 +88,7 @@ def test_the_readme_works_from_top_to_bottom(folder):
         elif command[0] != "source":
             manual.run(command)
 
-    inputs = {name: keras.Input(()) for name in ("ink", "recognized")}
+    inputs = {name: keras.Input((), name=name) for name in ("ink", "recognized")}
     columns = keras.ops.stack(list(inputs.values()), axis=1)
     model = keras.Model(inputs, keras.layers.Dense(len(WORDS), "softmax")(columns))
     model.compile("adam", "sparse_categorical_crossentropy")

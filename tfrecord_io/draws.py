@@ -1,4 +1,4 @@
-"""Random choices that follow from the seed and a place in the run, so that any can be made again."""
+"""Random choices that follow from the seed and a place in the run, so any can be made again."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto

@@ -85,7 +85,7 @@ class Plan:
 
     @property
     def pool_sizes(self) -> list[int]:
-        """Sizes that sum to `share`. The short batch is drawn from the last, so that one is full."""
+        """Sizes that sum to `share`. The last is full, since the short batch is drawn from it."""
         rest = self.share % self.order.batch_size
         full, short = divmod(self.share - rest, self.pool_size)
         sizes = [short] * (short > 0 or not full) + [self.pool_size] * full

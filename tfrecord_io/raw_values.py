@@ -33,7 +33,8 @@ def as_batch(values: Any, feature: Feature) -> Any:
     rows = [_array(row, feature.dtype, step) for row in values]
     steps = np.concatenate([_array([], feature.dtype, step), *rows])
     lengths = np.array([len(row) for row in rows], np.int64)
-    return tf.RaggedTensor.from_row_lengths(tf.constant(steps, feature.dtype), lengths, validate=False)
+    flat = tf.constant(steps, feature.dtype)
+    return tf.RaggedTensor.from_row_lengths(flat, lengths, validate=False)
 
 
 def stacked(channels: Sequence[Any], feature: Feature) -> Any:
@@ -51,7 +52,8 @@ def row_count(batch: Any) -> tf.Tensor:
 def blank_batch(feature: Feature, rows: tf.Tensor) -> Any:
     if feature.is_sequence:
         steps = tf.zeros([0, *feature.shape[1:]], feature.dtype)
-        return tf.RaggedTensor.from_row_splits(steps, tf.zeros([rows + 1], tf.int64), validate=False)
+        ends = tf.zeros([rows + 1], tf.int64)
+        return tf.RaggedTensor.from_row_splits(steps, ends, validate=False)
     return tf.zeros([rows, *feature.shape], feature.dtype)
 
 

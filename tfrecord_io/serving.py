@@ -109,7 +109,7 @@ class _Transform:
         return self._traced[outputs](inputs)
 
     def _keys(self, name: str, raw: Mapping[str, Any]) -> tuple[str, ...]:
-        """Where a feature is in `raw`: under its column's name, its own, or those of its channels."""
+        """Where a feature is in `raw`: under its own name, its column's, or its channels'."""
         choices = ((name,), (self._columns.get(name, name),), self._raw[name].channels)
         return next((keys for keys in choices if all(key in raw for key in keys)), ())
 
@@ -142,6 +142,7 @@ class _Transform:
             values = tf.bitcast(values, feature.dtype)
         if not feature.is_sequence:
             return values
-        steps, ends = tf.reshape(values, [-1, *feature.shape[1:]]), tf.cast(tensor.row_splits, "int32")
+        steps = tf.reshape(values, [-1, *feature.shape[1:]])
+        ends = tf.cast(tensor.row_splits, "int32")
         options = self._contents.padding_of(name)
         return Sequences(steps, ends[:-1], ends[1:] - ends[:-1], options).padded()

@@ -82,7 +82,9 @@ def content(table: pa.Table, blueprint: Blueprint) -> pa.Array:
             text = pa.large_list(pa.large_string()) if feature.shape else pa.large_string()
             table = arrays.put(table, name, table[name].cast(text))
             features[name] = replace(feature, dtype="string")
-    return encode(table, features) if features else pa.repeat(pa.scalar(b"", pa.large_binary()), len(table))
+    if not features:
+        return pa.repeat(pa.scalar(b"", pa.large_binary()), len(table))
+    return encode(table, features)
 
 
 def distinct(table: pa.Table, contents: pa.Array, ledger: Ledger) -> pa.Table:

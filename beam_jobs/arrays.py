@@ -79,18 +79,6 @@ def content(strings: pa.Array) -> pa.Buffer:
     return data.slice(ends[0], ends[-1] - ends[0])
 
 
-def narrowed(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
-    values = flat(column)
-    if values.type != pa.int64():
-        return column
-    least, most = pc.min_max(values).as_py().values()
-    if least is None or least < 0 or most >> 32:
-        return column
-    values = values.cast(pa.from_numpy_dtype(np.min_scalar_type(most)), safe=False)
-    return lists(bounds(column), values) if is_list(column) else values
-
-
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """The rows with these indices, which must be in range."""
     indices = pa.array(rows)

@@ -70,7 +70,7 @@ class BeamStorage(Storage):
 
     def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
         if not is_url(beside):
-            return map(read, items)
+            return super().read_each(read, items, beside)
         with ThreadPoolExecutor(_REQUESTS) as pool:
             return list(pool.map(read, items))
 

@@ -23,7 +23,7 @@ RAW_TYPES = {
     "float64": "float64",
 }
 
-_BLOCK_BYTES = 1 << 17  # the arrays made from this much text stay in the processor's cache
+_BLOCK_BYTES = 1 << 18  # the arrays made from this much text stay in the processor's cache
 _INTEGER = r"^[+-]?0*\d{1,19}$"
 _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MISSING = r"(?i)^(nan|na|null|none)$"

@@ -49,6 +49,8 @@ class Recipe:
         """Whether values that were parked in this form give what their text would."""
         if self.dtype == "string" or self.raw or form == "nothing":
             return False
+        if form.startswith("list:"):
+            return self.parsed and form == f"list:{self.dtype}"
         if form == "float32":
             return self.dtype == "float32" and not self.order
         return form != "float64" or self.dtype != "int64"

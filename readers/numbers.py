@@ -56,6 +56,19 @@ def _present(cells: list[str], dialect: Dialect) -> set[str]:
     return set(cells).difference(("",), MISSING_WORDS, dialect.na_values)
 
 
+def narrowed(column: pa.Array) -> pa.Array:
+    """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
+    if column.type == pa.large_list(pa.int64()):
+        offsets = column.offsets.to_numpy()
+        return pa.LargeListArray.from_arrays(offsets - offsets[0], narrowed(column.flatten()))
+    if column.type != pa.int64():
+        return column
+    least, most = pc.min_max(column).as_py().values()
+    if least is None or least < 0 or most >> 32:
+        return column
+    return column.cast(pa.from_numpy_dtype(np.min_scalar_type(most)), safe=False)
+
+
 def without_gaps(cells: pa.Array, dialect: Dialect) -> pa.Array:
     """The cells, with null for those that are empty or among --na-values."""
     gaps = np.diff(buffers(cells)[0]) == 0

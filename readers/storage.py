@@ -1,6 +1,7 @@
 """How readers reach files. This class knows the local disk; the build extends it to stores."""
 
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import pyarrow as pa
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_TURN, _TURN_SECONDS, _MANY_FILES = threading.Lock(), 0.25, 256
 
 
 class FileStatus(NamedTuple):
@@ -70,8 +73,17 @@ class Storage:
         return data if (found.st_size, found.st_mtime) == listed[1:] else None
 
     def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
-        """`read` of each item, in order. Where `beside` is in a store, several at once."""
-        return map(read, items)
+        """`read` of each item, in order. Where `beside` is in a store, several at once.
+
+        Threads that read small files side by side spend more on passing the GIL to each other than
+        on reading, so they take turns. A turn that lasts is waiting for a disk, and is not awaited.
+        """
+        has_turn = len(items) >= _MANY_FILES and _TURN.acquire(timeout=_TURN_SECONDS)
+        try:
+            return list(map(read, items))
+        finally:
+            if has_turn:
+                _TURN.release()
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)

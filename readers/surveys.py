@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from readers import faults, times
 from readers.batches import Batch
+from readers.cells import parse_lists
 from readers.chunks import Chunk
 from readers.evidence import Evidence, examine, normalized
 from readers.formats import Fault, format_named
 from readers.listing import InputFile, Run
 from readers.names import Names
-from readers.numbers import plain_integers
+from readers.numbers import narrowed, plain_integers, without_gaps
 from readers.options import Dialect, ReadOptions, Wanted
 from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE
@@ -110,6 +111,8 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         is_text = pa.types.is_large_string(values.type)
         if is_text and declared.get(name, "").startswith(("list:", "raw:")):
             columns[name], evidence[name] = values, Evidence(texts=len(values))
+            if (lists := _number_lists(values, declared[name], options.dialect)) is not None:
+                columns[name], forms[name] = lists, declared[name]
             continue
         is_cells = name in batch.cells or column.type == pa.uint64()
         parked, found = examine(values, is_cells, options.dialect, locate)
@@ -138,6 +141,15 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         spare=batch.spare,
         fields=_examine_fields(chunk.run, places, wanted),
     )
+
+
+def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:
+    """Lists that are smaller than their text. A bad cell keeps all as text, for its message."""
+    container, _, dtype = declared.partition(":")
+    if container != "list" or dtype == "string":
+        return None
+    lists, bad = parse_lists(without_gaps(cells, dialect), dtype)
+    return None if len(bad) else narrowed(lists)
 
 
 def _examine_fields(run: Run, places: tuple[int, ...], wanted: Wanted) -> dict[str, Evidence]:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from beam_jobs import arrays
 from beam_jobs.fitting import tensors
 from beam_jobs.fitting.custom import Trial, UsersFunction
 from beam_jobs.fitting.findings import Findings
@@ -14,6 +13,7 @@ from beam_jobs.fitting.library import tf
 from beam_jobs.fitting.preprocessing import Tensors, preprocess
 from beam_jobs.shaping.inventory import Inventory
 from beam_jobs.writing.folder import BuildFolder
+from readers.numbers import narrowed
 from tfrecord_io.schema import DType, Feature
 from tfrecord_io.serving import SavedGraph
 
@@ -80,7 +80,7 @@ class Transformer:
                         f'returns {len(column):,} values of "{name}" for {len(batch):,} examples. '
                         "The first axis is the batch. To leave examples out, use --where."
                     )
-        columns = {name: arrays.narrowed(pa.concat_arrays(runs)) for name, runs in made.items()}
+        columns = {name: narrowed(pa.concat_arrays(runs)) for name, runs in made.items()}
         return pa.table({name: columns[name] if name in made else table[name] for name in features})
 
     def signature(self, columns: Mapping[str, str]) -> dict[str, object]:

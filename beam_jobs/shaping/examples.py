@@ -14,6 +14,7 @@ from beam_jobs.shaping import catalog, filters, keys, labels, sequences, vectors
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.census import Ledger, count_values
 from beam_jobs.shaping.labels import LABEL
+from readers.numbers import narrowed
 from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.storage import Storage
 
@@ -71,7 +72,8 @@ class Shaper:
 
     def park(self, examples: pa.Table, index: tuple[int, int]) -> Part:
         census, origins = self.ledger.census, self.blueprint.origins
-        features = pa.table({name: arrays.narrowed(examples[c]) for name, c in origins.items()})
+        columns = {name: arrays.whole(examples[column]) for name, column in origins.items()}
+        features = pa.table({name: narrowed(column) for name, column in columns.items()})
         census.keep(features, self.blueprint.features)
         if examples[SPLIT].null_count < len(examples):
             census.splits.update(count_values(keys.as_text(examples[SPLIT])))

@@ -85,6 +85,14 @@ def test_lists_are_text_with_a_warning_until_typed(either):
     assert either(content, types={"v": "list:int64"}).values["v"] == [[1, 2, 3], [4, 5], []]
 
 
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
+def test_a_bad_list_changes_nothing_in_the_lists_beside_it(table, dtype):
+    content = column("1 2", "70000", "?", "3 x", "-4 255")
+    found = table(content, types={"v": f"list:{dtype}"}, na_values=("?",), skip_errors=True)
+    assert found.values["v"] == [[1, 2], [70000], [], [-4, 255]]
+    assert len(found.rejects) == 1
+
+
 def test_a_shape_must_fit_every_list(either):
     flags = {"types": {"v": "list:float32"}, "shapes": {"v": (None, 2)}}
     assert either(column("1 2 3 4"), **flags).columns["v"].shape == (None, 2)

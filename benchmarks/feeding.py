@@ -30,10 +30,12 @@ def _waiting(bench: Bench) -> None:
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     dataset = tfrecord_io.load(folder, batch_size=BATCH, padding="pre", repeat=True)
     train = tf.function(model.train_step, input_signature=[dataset.element_spec])
-    batches = iter(dataset)
-    train(next(batches))
+    loader = iter(dataset)
+    train(first := next(loader))
+    # Asking for a batch takes time even when it is ready. This one always is.
+    held = iter(tf.data.Dataset.from_tensors(first).repeat())
 
-    def share() -> float:
+    def share(batches: tf.data.Iterator) -> float:
         start, waited = time.perf_counter(), 0.0
         for _ in range(bench.size(_STEPS)):
             asked = time.perf_counter()
@@ -42,8 +44,10 @@ def _waiting(bench: Bench) -> None:
             train(batch)["loss"].numpy()
         return 100 * waited / (time.perf_counter() - start)
 
-    waited = median(share() for _ in range(bench.repeats))
-    bench.report("An LSTM of 32 units", "% of a step waiting for input", waited, 2, at_most=True)
+    ours, least = zip(*((share(loader), share(held)) for _ in range(bench.repeats)), strict=True)
+    work = "An LSTM of 32 units"
+    bench.report(work, "% of a step waiting for input", median(ours), 2, at_most=True)
+    bench.report(work, "% of a step waiting for a batch held in memory", median(least))
 
 
 def _resuming(bench: Bench) -> None:

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -81,15 +82,16 @@ def test_prefetching_to_a_device_changes_no_batch(tmp_path):
 
 @pytest.mark.parametrize("library", ["numpy", "jax", "torch"])
 def test_the_manuals_training_loop_learns(shop, library):
-    pytest.importorskip(library)
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
     rng = np.random.default_rng(0)
     rows = [(*row, int(row[0] > row[1])) for row in rng.normal(size=(200, 2)).round(3)]
     folder = shop.build_whole([("a", "b", "y"), *rows], label="y", stack={"v": "a,b"}).folder
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loader.md").read_text(), re.S)
     (loop,) = [block for block in blocks if block.startswith(f"import {library}")]
-    names = {"train": tfrecord_io.load(folder)}
-    exec(loop, names)
-    a, b = names["w"].tolist()
+    # In a process of its own, since the order of imports matters.
+    program = loop.replace('"out/"', repr(str(folder))) + "print(*w.tolist())"
+    a, b = map(float, subprocess.check_output([sys.executable, "-c", program]).split())
     assert a > 1 and b < -1
 
 

@@ -67,9 +67,14 @@ def test_bad_data_gets_its_message(shop, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def overview():
-    with urlopen(f"http://127.0.0.1:{REST_PORT}/overview") as answer:
+def ask(path):
+    with urlopen(f"http://127.0.0.1:{REST_PORT}/{path}") as answer:
         return json.load(answer)
+
+
+def job_states():
+    """One for each id. Flink's own totals count a job twice while it is being archived."""
+    return list({job["jid"]: job["state"] for job in ask("jobs/overview")["jobs"]}.values())
 
 
 @pytest.fixture
@@ -123,7 +128,7 @@ def cluster(environment, tmp_path):
             PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
         ),
     ):
-        wait_until(lambda: overview()["slots-total"], "the TaskManager")
+        wait_until(lambda: ask("overview")["slots-total"], "the TaskManager")
         workers = f"--environment_type=EXTERNAL --environment_config=localhost:{POOL_PORT}"
         yield [*flink(f"127.0.0.1:{REST_PORT}"), *workers.split()]
 
@@ -134,8 +139,8 @@ def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
     assert "submitted" in build(*arguments, *cluster, "--no_wait_until_finish")
     assert "out/manifest.json" not in s3.names()
-    wait_until(lambda: not overview()["jobs-running"], "the job")
-    assert overview()["jobs-finished"] == 1 and not s3.strays("out")
+    wait_until(lambda: {"FINISHED", "FAILED"} & set(job_states()), "the job")
+    assert job_states() == ["FINISHED"] and not s3.strays("out")
     copy = s3.download("out", tmp_path / "copy")
     assert shards(copy) == expected(TABLE)
     verify(copy)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class BeamStorage(Storage):
         data = self.read_bytes(listed.path)
         return data if self.status(listed.path) == listed else None
 
-    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
+    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> list[R]:
         if not is_url(beside):
             return super().read_each(read, items, beside)
         with ThreadPoolExecutor(_REQUESTS) as pool:

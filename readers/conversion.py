@@ -14,6 +14,7 @@ from readers.faults import shown
 from readers.inference import Recipe
 from readers.numbers import Kind, classify, plain_integers, whole_numbers, without_gaps
 from readers.options import Dialect
+from readers.text import list_offsets
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Converter:
             lists, rows = parse_lists(given, recipe.dtype)
             bad[rows] = True
         else:
-            offsets, flat = _offsets(given), given.flatten()
+            offsets, flat = list_offsets(given), given.flatten()
             if _is_text(flat) and recipe.dtype != "string":
                 flat = without_gaps(flat, self._dialect)
             values, unfit = _cast(flat, _element_type(recipe), self._dialect)
@@ -90,7 +91,7 @@ class Converter:
         return lists
 
     def _shaped(self, lists: pa.Array) -> pa.Array:
-        shape, offsets = self._recipe.shape, _offsets(lists)
+        shape, offsets = self._recipe.shape, list_offsets(lists)
         lengths, step = np.diff(offsets), math.prod(filter(None, shape))
         unfit = lengths % step != 0 if shape[0] is None else (lengths != step) & (lengths != 0)
         sizes = ",".join(str(size or -1) for size in shape)
@@ -185,11 +186,6 @@ def _is_text(values: pa.Array) -> bool:
 
 def _is_bytes(values: pa.Array) -> bool:
     return _is_text(values) or bool(pa.types.is_large_binary(values.type))
-
-
-def _offsets(lists: pa.Array) -> np.ndarray:
-    offsets = lists.offsets.to_numpy()
-    return offsets - offsets[0]
 
 
 def _holding(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.options import Dialect
-from readers.text import buffers, byte_set
+from readers.text import buffers, byte_set, list_offsets
 
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
 MISSING_WORDS = (
@@ -59,8 +59,7 @@ def _present(cells: list[str], dialect: Dialect) -> set[str]:
 def narrowed(column: pa.Array) -> pa.Array:
     """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
     if column.type == pa.large_list(pa.int64()):
-        offsets = column.offsets.to_numpy()
-        return pa.LargeListArray.from_arrays(offsets - offsets[0], narrowed(column.flatten()))
+        return pa.LargeListArray.from_arrays(list_offsets(column), narrowed(column.flatten()))
     if column.type != pa.int64():
         return column
     least, most = pc.min_max(column).as_py().values()

@@ -3,7 +3,7 @@
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from stat import S_ISREG
 from typing import BinaryIO, NamedTuple, TypeVar
@@ -72,7 +72,7 @@ class Storage:
             os.close(descriptor)
         return data if (found.st_size, found.st_mtime) == listed[1:] else None
 
-    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> Iterable[R]:
+    def read_each(self, read: Callable[[T], R], items: Sequence[T], beside: str) -> list[R]:
         """`read` of each item, in order. Where `beside` is in a store, several at once.
 
         Threads that read small files side by side spend more on passing the GIL to each other than

@@ -25,6 +25,12 @@ def buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return bounds - bounds[0] if bounds[0] else bounds, text
 
 
+def list_offsets(lists: pa.Array) -> np.ndarray:
+    """The offsets of lists, from zero: they index `lists.flatten()`."""
+    offsets = lists.offsets.to_numpy()
+    return offsets - offsets[0]
+
+
 def positions(data: np.ndarray, byte: int) -> np.ndarray:
     """Where `byte` occurs in `data`."""
     found = [

@@ -65,10 +65,15 @@ class ShardWriter:
         frames = frame(encode(arrays.take(rows, some), self.features))
         data = arrays.content(frames)
         if self.compression == "gzip":
-            data = igzip.compress(data, compresslevel=1, mtime=0)
+            data = gzip_member(data)
         view = np.frombuffer(data, np.uint8)
         view.flags.writeable = False  # google_crc32c takes no other buffer without a copy
         return len(frames), view
+
+
+def gzip_member(data: pa.Buffer) -> bytes:
+    """At level 3, since ISA-L's bytes at levels 1 and 2 depend on the address of its stack."""
+    return igzip.compress(data, compresslevel=3, mtime=0)
 
 
 def shard_name(split: str, shard: ShardPlan, compression: str) -> str:

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing.tally import stable_order
 from beam_jobs.storage import BeamStorage
 

@@ -41,7 +41,7 @@ def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None
     if not is_quiet:
         from rich.console import Console
 
-        from tfrecord_io.summary import print_summary
+        from tfrecord_io.inspect.summary import print_summary
 
         print_summary(manifest, Console())
     for warning in manifest.warnings:

@@ -8,11 +8,13 @@ import numpy as np
 
 from readers.errors import BuildError
 from readers.formats import Part, format_named
-from readers.listing import Run
+from readers.listing import FileGroup
 from readers.options import ReadOptions
-from readers.storage import FileStatus, Storage
+from readers.scratch import Scratch
 from readers.text import line_offsets
 from readers.unpacking import compression_of, spool
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
 
 _SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are counted
 
@@ -36,13 +38,13 @@ class Span:
 class Chunk:
     """A run of whole files, or one span of a large file."""
 
-    run: Run
+    run: FileGroup
     size: int  # roughly, in bytes
     span: Span | None = None
     number: int = 0  # its place among the chunks of a large file
 
 
-def cut(run: Run, options: ReadOptions, storage: Storage) -> Iterator[Chunk]:
+def split_into_chunks(run: FileGroup, options: ReadOptions, scratch: Scratch) -> Iterator[Chunk]:
     """Chunks that cover the run once, in order."""
     form = format_named(run.format)
     # A packed file's weight is a guess. Unpacking tells, and is cheap for a single file.
@@ -51,10 +53,10 @@ def cut(run: Run, options: ReadOptions, storage: Storage) -> Iterator[Chunk]:
     if is_small or options.per_file or not (form.text or form.divide):
         yield Chunk(run, run.weight)
         return
-    source = spool(run.status(0), options.dialect.encoding if form.text else None, storage)
+    source = spool(run.status(0), options.dialect.encoding if form.text else None, scratch)
     if run.targets:
-        target = spool(run.targets[0], options.dialect.encoding, storage)
-        spans = _aligned_spans(run, source, target, options.chunk_size, storage)
+        target = spool(run.targets[0], options.dialect.encoding, scratch)
+        spans = _aligned_spans(run, source, target, options.chunk_size)
     elif form.divide:
         stretches = form.divide(Part(run.paths[0], partial(storage.open, source.path)), options)
         spans = ((Span(source, part.start, part.stop), part.size) for part in stretches)
@@ -82,11 +84,11 @@ def _even_spans(source: FileStatus, size: int) -> Iterator[tuple[Span, int]]:
 
 
 def _aligned_spans(
-    run: Run, source: FileStatus, target: FileStatus, size: int, storage: Storage
+    run: FileGroup, source: FileStatus, target: FileStatus, size: int
 ) -> Iterator[tuple[Span, int]]:
     """Stretches of both files that hold the same lines."""
     start = (0, 0)
-    for ends in _paired_line_ends(run, source, target, storage):  # [2, lines]
+    for ends in _paired_line_ends(run, source, target):  # [2, lines]
         totals = ends.sum(axis=0)
         while (line := np.searchsorted(totals, sum(start) + size)) < len(totals):
             stop = (int(ends[0, line]), int(ends[1, line]))
@@ -107,9 +109,9 @@ def _pair(
 
 
 def _paired_line_ends(
-    run: Run, source: FileStatus, target: FileStatus, storage: Storage
+    run: FileGroup, source: FileStatus, target: FileStatus
 ) -> Iterator[np.ndarray]:
-    scans = [_line_ends(source, storage), _line_ends(target, storage)]
+    scans = [_line_ends(source), _line_ends(target)]
     nothing = np.empty(0, np.int64)
     waiting, paired = [nothing, nothing], 0
     while True:
@@ -124,7 +126,7 @@ def _paired_line_ends(
         raise unequal_lines(run.paths[0], counts[0], run.targets[0].path, counts[1])
 
 
-def _line_ends(source: FileStatus, storage: Storage) -> Iterator[np.ndarray]:
+def _line_ends(source: FileStatus) -> Iterator[np.ndarray]:
     """Where the file's lines end, some at a time, and never none."""
     with storage.open(source.path) as file:
         for start in range(0, source.size, _SCAN):

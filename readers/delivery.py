@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from readers import faults
-from readers.chunks import cut
+from readers.chunks import split_into_chunks
 from readers.conversion import Converter, arrow_type
 from readers.formats import Fault, format_named
-from readers.layout import Layout, Piece, settle
+from readers.layout import InputSchema, ScannedChunk, unify_schemas
 from readers.listing import list_inputs
 from readers.options import Dialect, ReadOptions
 from readers.parsing import parse_chunk
 from readers.parts import Fetcher
 from readers.rows import FILE, LINE, PATH, SPLIT, Rows, sort_key
-from readers.storage import Storage
-from readers.surveys import field_values, survey
+from readers.scratch import Scratch
+from readers.surveys import field_values, scan
 from readers.text import split_lines
 
 Entries = list[tuple[int, Fault]]  # each with its file's place in the chunk
@@ -26,18 +26,18 @@ Entries = list[tuple[int, Fault]]  # each with its file's place in the chunk
 _CODED = pa.dictionary(pa.int32(), pa.large_string())
 
 
-def read(piece: Piece, layout: Layout, options: ReadOptions, storage: Storage) -> Rows:
+def read(piece: ScannedChunk, layout: InputSchema, options: ReadOptions, scratch: Scratch) -> Rows:
     """With --per-file, a rejected file has one row among the rejects and none in the table."""
     tables, found = [], list[tuple[int, Fault]]()
-    for batch in _batches(piece, layout, options, storage):
+    for batch in _batches(piece, layout, options, scratch):
         tables.append(_typed(batch, piece, layout, options, found))
     found.sort(key=faults.order)
     if options.per_file:
         found = [next(some) for _, some in groupby(found, lambda entry: entry[0])]
     if options.skip_errors:
-        found = list(_with_text(found, piece, options, storage))
+        found = list(_with_text(found, piece, options))
     found += piece.left_out
-    found += faults.from_table(storage.fetch(piece.faults)) if piece.faults else []
+    found += faults.from_table(scratch.load(piece.faults)) if piece.faults else []
     located = (
         (piece.chunk.run.file(place), faults.moved(fault, piece.above))
         for place, fault in sorted(found, key=faults.order)
@@ -46,18 +46,20 @@ def read(piece: Piece, layout: Layout, options: ReadOptions, storage: Storage) -
     return Rows(table, faults.rejects_table(located, options.per_file))
 
 
-def read_all(options: ReadOptions, storage: Storage) -> tuple[Layout, Rows]:
+def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]:
     """Both passes in this thread, for an input that fits in memory."""
     chunks = (
-        chunk for run in list_inputs(options, storage) for chunk in cut(run, options, storage)
+        chunk for run in list_inputs(options) for chunk in split_into_chunks(run, options, scratch)
     )
-    layout, pieces = settle([survey(one, options, storage) for one in chunks], options, storage)
-    parts = [read(piece, layout, options, storage) for piece in pieces]
+    layout, pieces = unify_schemas(
+        [scan(one, options, scratch) for one in chunks], options, scratch
+    )
+    parts = [read(piece, layout, options, scratch) for piece in pieces]
     table = pa.concat_tables(part.table for part in parts)
     return layout, Rows(table, pa.concat_tables(part.rejects for part in parts))
 
 
-def _schema(layout: Layout) -> pa.Schema:
+def _schema(layout: InputSchema) -> pa.Schema:
     fields = [(name, arrow_type(recipe)) for name, recipe in layout.recipes.items()]
     fields += [(sort_key(name), pa.int64()) for name, one in layout.recipes.items() if one.order]
     return pa.schema(
@@ -66,22 +68,22 @@ def _schema(layout: Layout) -> pa.Schema:
 
 
 def _batches(
-    piece: Piece, layout: Layout, options: ReadOptions, storage: Storage
+    piece: ScannedChunk, layout: InputSchema, options: ReadOptions, scratch: Scratch
 ) -> Iterator[pa.Table]:
     """Tables as a survey parks them."""
     if piece.batches is not None:
-        yield from map(storage.fetch, piece.batches)
+        yield from map(scratch.load, piece.batches)
         return
     as_text = frozenset(name for name, one in layout.recipes.items() if not one.can_use("float64"))
     left_out = {place for place, _ in piece.left_out}
-    for batch in parse_chunk(piece.chunk, as_text, options, storage).batches:
+    for batch in parse_chunk(piece.chunk, as_text, options).batches:
         if batch.parts[0] not in left_out:
             columns = dict(zip(batch.table.column_names, batch.table.columns, strict=True))
             yield pa.table({FILE: batch.parts, LINE: batch.lines, **columns})
 
 
 def _typed(
-    batch: pa.Table, piece: Piece, layout: Layout, options: ReadOptions, found: Entries
+    batch: pa.Table, piece: ScannedChunk, layout: InputSchema, options: ReadOptions, found: Entries
 ) -> pa.Table:
     """The good rows. Adds a fault to `found` for each of the others."""
     run = piece.chunk.run
@@ -122,13 +124,13 @@ def _typed(
 
 
 def _with_text(
-    found: Entries, piece: Piece, options: ReadOptions, storage: Storage
+    found: Entries, piece: ScannedChunk, options: ReadOptions
 ) -> Iterator[tuple[int, Fault]]:
     """Adds the line on which each row starts, as it was written."""
     if not format_named(piece.chunk.run.format).text:
         yield from found
         return
-    fetcher = Fetcher(piece.chunk, frozenset(), options, storage)
+    fetcher = Fetcher(piece.chunk, frozenset(), options)
     for place, entries in groupby(found, lambda entry: entry[0]):
         lines = split_lines(fetcher.fetch(place).part.text)
         for _, fault in entries:

@@ -13,17 +13,17 @@ from readers.formats import Fault, format_named
 from readers.inference import Asked, Recipe, decide
 from readers.listing import InputFile
 from readers.names import Names
-from readers.options import Columns, ReadOptions, Wanted
+from readers.options import ColumnOptions, Columns, ReadOptions
 from readers.rows import FILE, LINE, PATH, SPLIT, Column
+from readers.scratch import Scratch
 from readers.seams import Placed, mend
-from readers.storage import Storage
-from readers.surveys import Survey
+from readers.surveys import ChunkSummary
 
 _IMPLIED = ("label", "target")  # what a format or a folder's name supplies needs no flag
 
 
 @dataclass(frozen=True)
-class Layout:
+class InputSchema:
     """The columns that every piece delivers. Nothing in it depends on the chunk size."""
 
     columns: dict[str, Column]
@@ -46,7 +46,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Piece:
+class ScannedChunk:
     """One chunk, ready to be read. Pieces in the order of `index` are the whole input."""
 
     index: int
@@ -57,19 +57,19 @@ class Piece:
     left_out: tuple[tuple[int, Fault], ...]  # whole files, by their place in the chunk
 
 
-def settle(
-    surveys: Iterable[Survey], options: ReadOptions, storage: Storage
-) -> tuple[Layout, list[Piece]]:
+def unify_schemas(
+    surveys: Iterable[ChunkSummary], options: ReadOptions, scratch: Scratch
+) -> tuple[InputSchema, list[ScannedChunk]]:
     """Raises where the input has no one meaning. A bad row is left for `read` to reject."""
-    chunks = mend(surveys, options, storage)
+    chunks = mend(surveys, options, scratch)
     members = agreement.members_of(chunks)
     if not members:
         raise BuildError(faults.message(*_first_fault(chunks), options.per_file))
     samples = all(format_named(member.file.format).samples(options) for member in members)
     names, fields = _names(members)
-    delivered, _ = _choose(names, fields, samples, options.wanted)
+    delivered, _ = _choose(names, fields, samples, options.columns)
     agreement.mark_odd_columns(members, set(delivered))
-    declared = Names(delivered).spread(options.wanted.shapes, lenient=True)
+    declared = Names(delivered).spread(options.columns.shapes, lenient=True)
     listed = {n for one in members for n, found in one.batch.evidence.items() if found.listed}
     shapes = {
         name: agreement.agreed_shape(members, name)
@@ -82,8 +82,8 @@ def settle(
 
     kept = [member for member in members if not member.fault]
     names, fields = _names(kept)
-    delivered, selected = _choose(names, fields, samples, options.wanted)
-    asked = _asked(names, options.wanted)
+    delivered, selected = _choose(names, fields, samples, options.columns)
+    asked = _asked(names, options.columns)
     columns, recipes, warnings = {}, {}, _notes(chunks)
     for name in delivered:
         found, flags = _evidence(kept, name, name in fields), asked.get(name, Asked())
@@ -107,7 +107,7 @@ def settle(
         warnings += [warning] if warning else []
     files = chunks[-1].run.index + len(chunks[-1].run.paths)
     size = sum(chunk.size for chunk in chunks)
-    layout = Layout(columns, recipes, samples, files, size, tuple(warnings))
+    layout = InputSchema(columns, recipes, samples, files, size, tuple(warnings))
     return layout, _pieces(chunks, members, recipes)
 
 
@@ -137,7 +137,7 @@ def _names(members: list[Member]) -> tuple[list[str], set[str]]:
 
 
 def _choose(
-    names: list[str], fields: set[str], samples: bool, wanted: Wanted
+    names: list[str], fields: set[str], samples: bool, wanted: ColumnOptions
 ) -> tuple[list[str], set[str]]:
     """The columns to deliver, in order, and those of them that are to be stored."""
     known = Names(names)
@@ -150,7 +150,7 @@ def _choose(
     return [name for name in names if name in delivered], selected
 
 
-def _asked(names: list[str], wanted: Wanted) -> dict[str, Asked]:
+def _asked(names: list[str], wanted: ColumnOptions) -> dict[str, Asked]:
     known = Names(names)
     types = known.spread(wanted.types, wanted.lenient)
     shapes = known.spread(wanted.shapes, wanted.lenient)
@@ -183,7 +183,9 @@ def _notes(chunks: list[Placed]) -> list[str]:
     return [firsts[reason] for reason in sorted(firsts)]
 
 
-def _pieces(chunks: list[Placed], members: list[Member], recipes: dict[str, Recipe]) -> list[Piece]:
+def _pieces(
+    chunks: list[Placed], members: list[Member], recipes: dict[str, Recipe]
+) -> list[ScannedChunk]:
     pieces, waiting = [], iter(members)
     for index, chunk in enumerate(chunks):
         own = [next(waiting) for _ in chunk.survey.batches]
@@ -195,6 +197,6 @@ def _pieces(chunks: list[Placed], members: list[Member], recipes: dict[str, Reci
         paths = tuple(batch.path for batch in kept) if will_do else None
         survey = chunk.survey
         pieces.append(
-            Piece(index, survey.chunk, chunk.above, paths, survey.faults, tuple(left_out))
+            ScannedChunk(index, survey.chunk, chunk.above, paths, survey.faults, tuple(left_out))
         )
     return pieces

@@ -7,9 +7,9 @@ from itertools import zip_longest
 from readers.errors import BuildError
 from readers.formats import format_of
 from readers.options import Input, ReadOptions
-from readers.patterns import Matches, expand
-from readers.storage import FileStatus, Storage
+from readers.patterns import Matches, Skips, expand
 from readers.unpacking import compression_of
+from tfrecord_io.storage import FileStatus
 
 _RUN_FILES = 2048  # tiny files cost by their number, so their bytes alone would make too few runs
 _EXPANSION = 8  # about how much a compressed table grows when unpacked
@@ -25,7 +25,7 @@ class InputFile:
 
 
 @dataclass(frozen=True)
-class Run:
+class FileGroup:
     """One large file, or small ones that follow each other in one input and format.
 
     It is a few flat tuples, because a runner pickles it at every step.
@@ -50,14 +50,14 @@ class Run:
         return FileStatus(self.paths[place], self.sizes[place], self.modified[place])
 
 
-def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
+def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
     """Every file once: inputs in the order given, and the files of each in order of their paths."""
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
-        matches = expand(source.pattern, storage)
+        matches = expand(source.pattern, skips)
         labelled = _labelled_by_folder(matches, options)
         statuses, fields = matches.files, labelled or matches.fields
-        targets = _targets(source, matches, storage)
+        targets = _targets(source, matches, skips)
         _refuse_repeats(source, statuses, targets, seen)
         given = "lines" if targets else options.format
         formats = [given or format_of(status.path) for status in statuses]
@@ -66,7 +66,7 @@ def list_inputs(options: ReadOptions, storage: Storage) -> Iterator[Run]:
             weights[place] += _weight(target, "lines")
         for some in _runs(formats, weights, options.chunk_size):
             paths, sizes, modified = zip(*statuses[some], strict=True)
-            yield Run(
+            yield FileGroup(
                 index=index + some.start,
                 format=formats[some.start],
                 weight=sum(weights[some]),
@@ -112,7 +112,7 @@ def _refuse_repeats(
 
 def _labelled_by_folder(matches: Matches, options: ReadOptions) -> dict[str, list[str]]:
     """With --per-file and a plain folder, its subfolders are the labels, unless a flag says not."""
-    named = [name for name, role in options.wanted.required.items() if role == "label"]
+    named = [name for name, role in options.columns.required.items() if role == "label"]
     if not options.per_file or matches.folder is None or named not in ([], ["label"]):
         return {}
     start = len(matches.folder)
@@ -128,10 +128,10 @@ def _labelled_by_folder(matches: Matches, options: ReadOptions) -> dict[str, lis
     return {"label": folders} if any(folders) else {}
 
 
-def _targets(source: Input, matches: Matches, storage: Storage) -> list[FileStatus]:
+def _targets(source: Input, matches: Matches, skips: Skips) -> list[FileStatus]:
     if source.aligned is None:
         return []
-    aligned = expand(source.aligned, storage)
+    aligned = expand(source.aligned, skips)
     targets = aligned.files
     if len(targets) != len(matches.files):
         raise BuildError(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.options import Dialect
-from readers.text import buffers, byte_set, list_offsets
+from readers.text import buffers, byte_set
 
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
 MISSING_WORDS = (
@@ -54,18 +54,6 @@ def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
 
 def _present(cells: list[str], dialect: Dialect) -> set[str]:
     return set(cells).difference(("",), MISSING_WORDS, dialect.na_values)
-
-
-def narrowed(column: pa.Array) -> pa.Array:
-    """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
-    if column.type == pa.large_list(pa.int64()):
-        return pa.LargeListArray.from_arrays(list_offsets(column), narrowed(column.flatten()))
-    if column.type != pa.int64():
-        return column
-    least, most = pc.min_max(column).as_py().values()
-    if least is None or least < 0 or most >> 32:
-        return column
-    return column.cast(pa.from_numpy_dtype(np.min_scalar_type(most)), safe=False)
 
 
 def without_gaps(cells: pa.Array, dialect: Dialect) -> pa.Array:

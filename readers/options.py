@@ -1,5 +1,6 @@
 """What to read and how. Every class here is frozen, and refuses bad values when it is made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from readers.errors import UsageError
@@ -76,21 +77,27 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnUse:
+    """What reading must do for the columns that one flag names."""
+
+    #: They are labels or keys: a mix of numbers and text is no fault, and makes a string.
+    categorical: bool = False
+    #: Each comes with a second column, `sort_key(name)`, of int64s that order as its values do.
+    ordered: bool = False
+    #: A row with no value in one is rejected. This is what the message calls it: "label".
+    required: str | None = None
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
     """Which columns to deliver, and as what. Names are as the user wrote them."""
 
     select: Columns = ()
     drop: Columns = ()
     types: dict[str, str] = field(default_factory=dict)  # by name or range
     shapes: dict[str, Shape] = field(default_factory=dict)
-    #: Named by other flags: delivered even if --select or --drop leaves them out.
-    needed: Columns = ()
-    #: Labels, keys and the like. A mix of numbers and text is no fault here, and makes a string.
-    categorical: Columns = ()
-    #: A row with no value in one of these is rejected. The value says what it is: "label".
-    required: dict[str, str] = field(default_factory=dict)
-    #: Delivered with a second column, `sort_key(name)`, of int64s that order as its values do.
-    ordered: Columns = ()
+    #: The columns that other flags name. They are delivered even if --select or --drop leaves them out.
+    uses: Mapping[ColumnUse, Columns] = field(default_factory=dict)
     #: Names that match no column are passed over, except in `select` and `drop`.
     lenient: bool = False
 
@@ -105,12 +112,25 @@ class Wanted:
                 raise _refusal("--shape", f"{name}={sizes}", choices)
 
     @property
+    def needed(self) -> Columns:
+        return tuple(name for names in self.uses.values() for name in names)
+
+    @property
+    def categorical(self) -> Columns:
+        return tuple(name for use, names in self.uses.items() if use.categorical for name in names)
+
+    @property
+    def ordered(self) -> Columns:
+        return tuple(name for use, names in self.uses.items() if use.ordered for name in names)
+
+    @property
+    def required(self) -> dict[str, str]:
+        return {n: use.required for use, names in self.uses.items() if use.required for n in names}
+
+    @property
     def names(self) -> Columns:
         """Every name that some flag mentions."""
-        return (
-            *(*self.select, *self.drop, *self.types, *self.shapes),
-            *(*self.needed, *self.categorical, *self.required, *self.ordered),
-        )
+        return (*self.select, *self.drop, *self.types, *self.shapes, *self.needed)
 
 
 @dataclass(frozen=True)
@@ -120,7 +140,7 @@ class ReadOptions:
     inputs: tuple[Input, ...]
     format: str | None = None
     dialect: Dialect = Dialect()
-    wanted: Wanted = field(default_factory=Wanted)
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
     per_file: bool = False  # files are never divided, and a bad row rejects its whole file
     pair_array: bool = False
     skip_errors: bool = False

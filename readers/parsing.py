@@ -16,19 +16,17 @@ from readers.faults import order, too_many_columns, unreadable
 from readers.formats import Fault, Format, Parsed, Part, format_named
 from readers.options import MAX_COLUMNS, ReadOptions
 from readers.parts import Fetched, Fetcher
-from readers.storage import Storage
 from readers.unpacking import InputChanged, check_unchanged
+from tfrecord_io import storage
 
 
-def parse_chunk(
-    chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
-) -> Outcome:
+def parse_chunk(chunk: Chunk, as_text: frozenset[str], options: ReadOptions) -> Outcome:
     outcome, paths = Outcome(), chunk.run.paths
-    fetch = partial(_fetch, Fetcher(chunk, as_text, options, storage))
+    fetch = partial(_fetch, Fetcher(chunk, as_text, options))
     parts = list(_readable(storage.read_each(fetch, range(len(paths)), paths[0]), outcome))
     _parse(parts, chunk, options, outcome)
     if chunk.span:  # a format may have read it only now
-        check_unchanged(chunk.run.status(0), storage)
+        check_unchanged(chunk.run.status(0))
     outcome.faults.sort(key=order)
     if not (options.per_file and outcome.faults):
         return outcome

@@ -14,9 +14,10 @@ from readers.chunks import Chunk, Span
 from readers.errors import BuildError
 from readers.formats import Fault, Part, format_named
 from readers.options import MAX_ROW_BYTES, ReadOptions
-from readers.storage import FileStatus, Storage
 from readers.text import first_invalid_byte, line_offsets
 from readers.unpacking import blocks, check_unchanged, is_plain, read_whole, reading
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
 
 _WINDOW = 1 << 15  # text after a cut: enough rows to tell whether the cut is inside quotes
 # No cut falls before a blank row, so the chunk with a file's last row knows that it is the last.
@@ -37,14 +38,12 @@ class Fetched:
 class Fetcher:
     """Fetches the files of one chunk."""
 
-    def __init__(
-        self, chunk: Chunk, as_text: frozenset[str], options: ReadOptions, storage: Storage
-    ) -> None:
+    def __init__(self, chunk: Chunk, as_text: frozenset[str], options: ReadOptions) -> None:
         self._run, self._span, self._as_text = chunk.run, chunk.span, as_text
-        self._options, self._storage = options, storage
+        self._options = options
         self._form = format_named(chunk.run.format)
         self._encoding = options.dialect.encoding if self._form.text else None
-        self._open_first = partial(_open_start, chunk.run.first, self._encoding, storage)
+        self._open_first = partial(_open_start, chunk.run.first, self._encoding)
 
     def fetch(self, place: int) -> Fetched:
         span, status = self._span, self._run.status(place)
@@ -62,7 +61,7 @@ class Fetcher:
         return Fetched(part, fetched.start + target.start, fetched.stop + target.stop)
 
     def _whole(self, status: FileStatus) -> Fetched:
-        data = read_whole(status, self._encoding, self._storage)
+        data = read_whole(status, self._encoding)
         text = data.removeprefix(BOM_UTF8) if self._form.text else b""
         opener = partial(io.BytesIO, data)
         part = Part(status.path, opener, text, 0, None, self._as_text, None, self._open_first)
@@ -70,12 +69,12 @@ class Fetcher:
 
     def _stretch(self, span: Span, status: FileStatus) -> Fetched:
         path, source = status.path, span.source
-        opener = partial(self._storage.open, source.path)
-        check_unchanged(status, self._storage)
+        opener = partial(storage.open, source.path)
+        check_unchanged(status)
         if not self._form.text:
             part = Part(path, opener, b"", span.start, span.stop, self._as_text)
             return Fetched(part, 0, source.size)
-        with reading(source, self._storage) if source.path == path else opener() as file:
+        with reading(source) if source.path == path else opener() as file:
             mark = len(BOM_UTF8) * (file.read(3) == BOM_UTF8)
             start, stop = span.start, span.stop
             if not self._run.targets:
@@ -105,10 +104,10 @@ def row_too_long(path: str) -> BuildError:
     )
 
 
-def _open_start(status: FileStatus, encoding: str | None, storage: Storage) -> BinaryIO:
+def _open_start(status: FileStatus, encoding: str | None) -> BinaryIO:
     if is_plain(status.path, encoding):
         return storage.open(status.path)
-    with closing(blocks(status, encoding, storage)) as unpacked:
+    with closing(blocks(status, encoding)) as unpacked:
         return io.BytesIO(next(unpacked, b""))
 
 

@@ -2,15 +2,20 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from readers.errors import BuildError, UsageError
-from readers.storage import FileStatus, Storage
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
 
 _WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{}/]*,[^{}/]*\})")
 # What systems leave beside people's files.
 _LITTER = re.compile(r"/(__MACOSX/|(Thumbs\.db|desktop\.ini|_SUCCESS)$)")
+
+
+Skips = Callable[[str], bool]  # whether a path is to be treated as if it were not there
 
 
 @dataclass(frozen=True)
@@ -22,18 +27,18 @@ class Matches:
     folder: str | None = None  # set where the pattern is just a folder; ends in a slash
 
 
-def expand(pattern: str, storage: Storage) -> Matches:
+def expand(pattern: str, skips: Skips) -> Matches:
     """At least one file. A path that exists is taken as it is, whatever characters it has."""
     pattern = os.path.expanduser(pattern)
     if found := storage.status(pattern):
         return Matches([found], {})
     try:
-        root, glob = _split(pattern, storage)
-        matches = _matching(root, glob or "**", storage)
+        root, glob = _split(pattern, skips)
+        matches = _matching(root, glob or "**", skips)
         if not glob:
             matches = replace(matches, folder=root)
         elif not matches.files:  # a glob that matches only folders stands for the files in them
-            matches = _matching(root, f"{glob}/**", storage)
+            matches = _matching(root, f"{glob}/**", skips)
     except OSError as error:
         raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
     if not matches.files:
@@ -42,23 +47,23 @@ def expand(pattern: str, storage: Storage) -> Matches:
     return matches
 
 
-def _split(pattern: str, storage: Storage) -> tuple[str, str]:
+def _split(pattern: str, skips: Skips) -> tuple[str, str]:
     """The folder that the pattern starts in, with its slash, and the rest."""
     root, segments = "", pattern.rstrip("/").split("/")
     for index, segment in enumerate(segments):
         # `run [2]` is a common name for a folder. One with a star in it is not worth a look.
-        if _WILDCARD.search(segment) and ("*" in segment or not any(storage.walk(root + segment))):
+        if _WILDCARD.search(segment) and ("*" in segment or not any(_walk(skips, root + segment))):
             return root, "/".join(segments[index:])
         root += f"{segment}/"
     return root, ""
 
 
-def _matching(root: str, glob: str, storage: Storage) -> Matches:
+def _matching(root: str, glob: str, skips: Skips) -> Matches:
     expression = _compile(glob)
     depth = None if "**" in glob else glob.count("/") + 1
     wants_hidden = "/." in f"/{glob}"
     found = Matches([], {name: [] for name in expression.groupindex})
-    for status in sorted(storage.walk(root.rstrip("/") or root, depth), key=attrgetter("path")):
+    for status in sorted(_walk(skips, root.rstrip("/") or root, depth), key=attrgetter("path")):
         below = f"/{status.path[len(root) :].lstrip('/')}"
         match = expression.fullmatch(below, 1)
         if match and (wants_hidden or "/." not in below) and not _LITTER.search(below):
@@ -94,3 +99,7 @@ def _translate(wildcard: str, seen: set[str]) -> str:
         return f"(?P={inner})"
     seen.add(inner)
     return f"(?P<{inner}>[^/]*?)"
+
+
+def _walk(skips: Skips, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
+    return (found for found in storage.walk(folder, depth) if not skips(found.path))

@@ -7,23 +7,23 @@ from itertools import groupby
 from readers import faults
 from readers.errors import BuildError
 from readers.formats import Fault, format_named
-from readers.listing import InputFile, Run
+from readers.listing import FileGroup, InputFile
 from readers.options import ReadOptions
-from readers.storage import Storage
-from readers.surveys import Survey, survey
+from readers.scratch import Scratch
+from readers.surveys import ChunkSummary, scan
 
 
 @dataclass(frozen=True)
 class Placed:
     """A survey that is known to start where a record does."""
 
-    survey: Survey
+    survey: ChunkSummary
     above: int  # lines of its file before it
     size: int  # bytes of the input that no other survey counts
     empty: tuple[int, ...]  # the places of files that have no rows at all
 
     @property
-    def run(self) -> Run:
+    def run(self) -> FileGroup:
         return self.survey.chunk.run
 
     def file(self, place: int) -> InputFile:
@@ -33,19 +33,21 @@ class Placed:
         return self.file(entry[0]), faults.moved(entry[1], self.above)
 
 
-def mend(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -> list[Placed]:
+def mend(surveys: Iterable[ChunkSummary], options: ReadOptions, scratch: Scratch) -> list[Placed]:
     """Raises at the first fault that --on-error skip could not get past."""
     in_order = sorted(surveys, key=lambda one: (one.chunk.run.index, one.chunk.number))
     placed: list[Placed] = []
     for _, together in groupby(in_order, lambda one: one.chunk.run.index):
-        run = list(_follow(together, options, storage))
+        run = list(_follow(together, options, scratch))
         if all(one.survey.silent for one in run):
             run[0] = replace(run[0], empty=run[0].survey.silent)
         placed += run
     return placed
 
 
-def _follow(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -> Iterator[Placed]:
+def _follow(
+    surveys: Iterable[ChunkSummary], options: ReadOptions, scratch: Scratch
+) -> Iterator[Placed]:
     """The chunks of one file, or one chunk of whole files."""
     end = above = 0
     for found in surveys:
@@ -53,7 +55,7 @@ def _follow(surveys: Iterable[Survey], options: ReadOptions, storage: Storage) -
         is_text = format_named(chunk.run.format).text
         if is_text and chunk.span and not chunk.span.aligned and found.start != end:
             span = replace(chunk.span, start=end, exact=True)
-            found = survey(replace(chunk, span=span), options, storage)
+            found = scan(replace(chunk, span=span), options, scratch)
         size = found.size - found.unread if is_text or found.chunk.number == 0 else 0
         placed = Placed(found, above, size, ())
         if found.first_fatal and not options.per_file:

@@ -12,13 +12,14 @@ from readers.cells import parse_lists
 from readers.chunks import Chunk
 from readers.evidence import Evidence, examine, normalized
 from readers.formats import Fault, format_named
-from readers.listing import InputFile, Run
+from readers.listing import FileGroup, InputFile
 from readers.names import Names
-from readers.numbers import narrowed, plain_integers, without_gaps
-from readers.options import Dialect, ReadOptions, Wanted
+from readers.numbers import plain_integers, without_gaps
+from readers.options import ColumnOptions, Dialect, ReadOptions
 from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE
-from readers.storage import Storage
+from readers.scratch import Scratch
+from tfrecord_io.codec.arrays import narrowed
 from tfrecord_io.schema import Shape
 
 _FORMS = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
@@ -41,7 +42,7 @@ class Parked:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ChunkSummary:
     """What one chunk holds. Lines are counted from the chunk's start."""
 
     chunk: Chunk
@@ -57,17 +58,17 @@ class Survey:
     lines: int
 
 
-def survey(chunk: Chunk, options: ReadOptions, storage: Storage) -> Survey:
+def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ChunkSummary:
     """Bad data raises nothing here, because the chunk may have started inside a quoted cell."""
-    outcome = parse_chunk(chunk, _surely_text(options.wanted), options, storage)
-    batches = tuple(_park(batch, chunk, options, storage) for batch in outcome.batches)
+    outcome = parse_chunk(chunk, _surely_text(options.columns), options)
+    batches = tuple(_park(batch, chunk, options, scratch) for batch in outcome.batches)
     found = outcome.faults
     heard = {place for place, _ in found}.union(*(batch.places for batch in batches))
     notes = {note.reason: (place, note) for place, note in reversed(outcome.notes)}
-    return Survey(
+    return ChunkSummary(
         chunk=chunk,
         batches=batches,
-        faults=storage.park(faults.to_table(found)) if found else None,
+        faults=scratch.spill(faults.to_table(found)) if found else None,
         first_fault=next(iter(found), None),
         first_fatal=next((entry for entry in found if entry[1].fatal), None),
         notes=tuple(notes.values()),
@@ -79,22 +80,22 @@ def survey(chunk: Chunk, options: ReadOptions, storage: Storage) -> Survey:
     )
 
 
-def field_values(run: Run, name: str) -> pa.Array:
+def field_values(run: FileGroup, name: str) -> pa.Array:
     """Each file's text for a field of its pattern, or null."""
     texts = run.fields.get(name, [None] * len(run.paths))
     return pa.array([text or None for text in texts], pa.large_string())
 
 
-def _surely_text(wanted: Wanted) -> frozenset[str]:
+def _surely_text(wanted: ColumnOptions) -> frozenset[str]:
     """A hint, by exact name. Any other column that needs its text is parsed again."""
     return frozenset(name for name, kind in wanted.types.items() if not kind.startswith("float"))
 
 
-def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) -> Parked:
+def _park(batch: Batch, chunk: Chunk, options: ReadOptions, scratch: Scratch) -> Parked:
     def locate(row: int) -> tuple[InputFile, int]:
         return chunk.run.file(int(batch.parts[row])), int(batch.lines[row])
 
-    wanted, names = options.wanted, Names(batch.table.column_names)
+    wanted, names = options.columns, Names(batch.table.column_names)
     form = format_named(chunk.run.format)
     declared = names.spread(wanted.types, lenient=True)
     ordered = names.resolve(wanted.ordered, lenient=True)
@@ -131,7 +132,7 @@ def _park(batch: Batch, chunk: Chunk, options: ReadOptions, storage: Storage) ->
         columns[name], evidence[name] = parked, found
     places = tuple(np.flatnonzero(np.bincount(batch.parts)).tolist())
     return Parked(
-        path=storage.park(pa.table(columns)),
+        path=scratch.spill(pa.table(columns)),
         places=places,
         evidence=evidence,
         forms=forms,
@@ -152,7 +153,9 @@ def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array 
     return None if len(bad) else narrowed(lists)
 
 
-def _examine_fields(run: Run, places: tuple[int, ...], wanted: Wanted) -> dict[str, Evidence]:
+def _examine_fields(
+    run: FileGroup, places: tuple[int, ...], wanted: ColumnOptions
+) -> dict[str, Evidence]:
     """A field is an integer or text, never a decimal: files 1.1 and 1.10 are two."""
     names = list(run.fields)
     ordered, evidence = Names(names).resolve(wanted.ordered, lenient=True), {}

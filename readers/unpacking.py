@@ -12,7 +12,9 @@ from isal import igzip, isal_zlib
 
 from readers.errors import BuildError
 from readers.options import MAX_SAMPLE_BYTES
-from readers.storage import FileStatus, Storage
+from readers.scratch import Scratch
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _BLOCK = 4 << 20  # large enough that Python's share of a copy is nothing
@@ -28,28 +30,28 @@ def is_plain(path: str, encoding: str | None) -> bool:
     return compression_of(path) is None and not _needs_decoding(encoding)
 
 
-def read_whole(status: FileStatus, encoding: str | None, storage: Storage) -> bytes:
+def read_whole(status: FileStatus, encoding: str | None) -> bytes:
     if status.size > MAX_SAMPLE_BYTES:
         raise _too_large(status.path)
     if not is_plain(status.path, encoding):
         whole = io.BytesIO()
-        for block in blocks(status, encoding, storage):
+        for block in blocks(status, encoding):
             if whole.tell() + whole.write(block) > MAX_SAMPLE_BYTES:
                 raise _too_large(status.path)
         return whole.getvalue()
     try:
         data = storage.read_listed(status)
     except OSError as error:
-        check_unchanged(status, storage)
+        check_unchanged(status)
         raise _unreadable(status.path, error) from None
     if data is None:
         raise InputChanged(status.path)
     return data
 
 
-def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Generator[bytes]:
+def blocks(status: FileStatus, encoding: str | None) -> Generator[bytes]:
     """The file from start to end, a few megabytes at a time."""
-    with reading(status, storage) as file:
+    with reading(status) as file:
         try:
             stream = _unpacked(file, compression_of(status.path))
             if _needs_decoding(encoding):
@@ -58,17 +60,17 @@ def blocks(status: FileStatus, encoding: str | None, storage: Storage) -> Genera
             else:
                 yield from iter(lambda: stream.read(_BLOCK), b"")
         except _DAMAGE as error:  # type: ignore[misc]
-            check_unchanged(status, storage)
+            check_unchanged(status)
             raise _damaged(status.path, encoding, error) from None
 
 
-def spool(status: FileStatus, encoding: str | None, storage: Storage) -> FileStatus:
+def spool(status: FileStatus, encoding: str | None, scratch: Scratch) -> FileStatus:
     """A file with the same content that can be read at any offset: itself, or one in scratch."""
     if is_plain(status.path, encoding):
         return status
-    path, size = storage.scratch_path(), 0
+    path, size = scratch.new_path(), 0
     with storage.create(path) as copy:
-        for block in blocks(status, encoding, storage):
+        for block in blocks(status, encoding):
             copy.write(block)
             size += len(block)
     return FileStatus(path, size, status.modified)
@@ -84,18 +86,18 @@ class InputChanged(BuildError):
 
 
 @contextmanager
-def reading(status: FileStatus, storage: Storage) -> Iterator[BinaryIO]:
+def reading(status: FileStatus) -> Iterator[BinaryIO]:
     """Opens an input, and checks afterwards that it is still the file that was listed."""
     try:
         with storage.open(status.path) as file:
             yield file
     except OSError as error:
-        check_unchanged(status, storage)
+        check_unchanged(status)
         raise _unreadable(status.path, error) from None
-    check_unchanged(status, storage)
+    check_unchanged(status)
 
 
-def check_unchanged(status: FileStatus, storage: Storage) -> None:
+def check_unchanged(status: FileStatus) -> None:
     if storage.status(status.path) != status:
         raise InputChanged(status.path)
 

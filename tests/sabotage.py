@@ -18,7 +18,7 @@ _CONTEXT.set_forkserver_preload(["beam_jobs.pipeline.launch"])
 #: A function of each stage, and which of its calls is the one to go wrong.
 STEPS = {
     "list": ("readers:list_inputs", 1),
-    "survey": ("readers:survey", 2),
+    "survey": ("readers:scan", 2),
     "shape": ("readers:read", 2),
     "plan": ("beam_jobs.pipeline.planning:make_plan", 1),
     "place": ("beam_jobs.dealing.place:place", 2),

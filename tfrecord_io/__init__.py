@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tfrecord_io.dataset_info import info
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.plan import steps_per_epoch
+from tfrecord_io.loading.plan import steps_per_epoch
 
 if TYPE_CHECKING:
-    from tfrecord_io.loader import distribute, load
-    from tfrecord_io.mixing import merge_every, mix
-    from tfrecord_io.padding import padded_batch
+    from tfrecord_io.streaming.loader import distribute, load
+    from tfrecord_io.streaming.mixing import merge_every, mix
+    from tfrecord_io.streaming.padding import padded_batch
 
 __all__ = [
     "DatasetError",
@@ -28,12 +28,12 @@ __all__ = [
 ]
 
 _LAZY_MODULES = {
-    "distribute": "loader",
-    "load": "loader",
+    "distribute": "streaming.loader",
+    "load": "streaming.loader",
     "load_transform": "serving",
-    "merge_every": "mixing",
-    "mix": "mixing",
-    "padded_batch": "padding",
+    "merge_every": "streaming.mixing",
+    "mix": "streaming.mixing",
+    "padded_batch": "streaming.padding",
 }
 
 

@@ -9,9 +9,9 @@ from rich.console import Console
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.files import read_manifest
+from tfrecord_io.inspect.summary import print_summary, print_table
+from tfrecord_io.inspect.tables import printable
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.summary import print_summary, print_table
-from tfrecord_io.tables import printable
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -29,7 +29,7 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
     if arguments.json:
         sys.stdout.write(manifest.to_json())
     elif arguments.html:
-        from tfrecord_io.report import page
+        from tfrecord_io.inspect.report import page
 
         text = page(manifest, arguments.dir)
         try:
@@ -57,7 +57,7 @@ def _head(arguments: argparse.Namespace, manifest: Manifest) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 
-    from tfrecord_io.head import examples
+    from tfrecord_io.inspect.head import examples
 
     try:
         for table in examples(arguments.dir, manifest, split, arguments.n):
@@ -71,7 +71,7 @@ def _head(arguments: argparse.Namespace, manifest: Manifest) -> int:
 
 
 def _verify(arguments: argparse.Namespace, manifest: Manifest) -> int:
-    from tfrecord_io.verify import problems
+    from tfrecord_io.inspect.verify import problems
 
     whole = True
     for problem in problems(arguments.dir, manifest):

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing import groups, times
-from beam_jobs.dealing.permute import mix, unit
+from tfrecord_io.permute import mix, unit
 from beam_jobs.options.spec import Spec
 from beam_jobs.shaping import labels
 from beam_jobs.shaping.examples import KEY

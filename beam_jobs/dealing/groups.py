@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beam_jobs import arrays
-from beam_jobs.dealing.permute import mix
+from tfrecord_io.codec import arrays
+from tfrecord_io.permute import mix
 from beam_jobs.dealing.tally import Tally
 
 #: Groups are hashed into bins, and bins are placed, which bounds memory however many groups there

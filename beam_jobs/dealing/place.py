@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_jobs import arrays
-from beam_jobs.dealing.permute import mix, permute, unit
+from tfrecord_io.codec import arrays
+from tfrecord_io.permute import mix, permute, unit
 from beam_jobs.dealing.plan import Plan, dealt
 
 _SPLITS, _COPIES, _PHASES, _ROUNDS = range(4)  # so that no two uses of the seed agree

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing import quotas
 from beam_jobs.options.spec import Balancing, Sharding
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing.tally import Tally
 
 _BITS = 16

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.fitting.library import tf
 from tfrecord_io.schema import Feature
 

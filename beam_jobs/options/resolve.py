@@ -20,7 +20,7 @@ from beam_jobs.options.spec import (
 )
 from beam_jobs.shaping import where
 from readers.errors import UsageError
-from readers.options import Dialect, Input, ReadOptions, Wanted
+from readers.options import Dialect, Input, ReadOptions, ColumnOptions
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def resolve(given: Settings) -> Spec:
         settings,
         inputs=inputs,
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
-        wanted=_wanted(settings, shaping, filters, splitting),
+        columns=_wanted(settings, shaping, filters, splitting),
         skip_errors=settings.get("on_error") == "skip",
     )
     return Spec(
@@ -114,7 +114,7 @@ def _shares(settings: Settings, whole: tuple[str, ...]) -> dict[str, Fraction]:
     return {"train": 1 - sum(others.values(), Fraction())} | others
 
 
-def _wanted(settings: Settings, shaping: Shaping, filters: Filters, splitting: Splitting) -> Wanted:
+def _wanted(settings: Settings, shaping: Shaping, filters: Filters, splitting: Splitting) -> ColumnOptions:
     keys = {
         "sequence id": shaping.sequence_id,
         "group": splitting.group_by,
@@ -131,7 +131,7 @@ def _wanted(settings: Settings, shaping: Shaping, filters: Filters, splitting: S
         *(name for names in shaping.stack.values() for name in names),
         *(where.columns(filters.where) if filters.where else ()),
     )
-    return Wanted(
+    return ColumnOptions(
         select=tuple(name for name in settings.get("select", ()) if name not in shaping.stack),
         drop=settings.get("drop", ()),
         types=settings.get("type", {}),
@@ -148,13 +148,13 @@ def _join(settings: Settings, reading: ReadOptions) -> Join | None:
     if "join" not in settings:
         return None
     left, right = _join_columns(settings)
-    dialect, wanted = reading.dialect, reading.wanted
+    dialect, wanted = reading.dialect, reading.columns
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
         dialect=Dialect(
             decimal=dialect.decimal, encoding=dialect.encoding, na_values=dialect.na_values
         ),
-        wanted=replace(
+        columns=replace(
             wanted,
             select=(right,),
             drop=(),

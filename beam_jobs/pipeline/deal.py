@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing import place
 from beam_jobs.dealing.tally import Tally, total
 from beam_jobs.exchange import Block

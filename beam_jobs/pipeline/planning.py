@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing import cells, groups, place, times
 from beam_jobs.dealing.cells import Rule
 from beam_jobs.dealing.plan import Plan, make_plan

@@ -8,7 +8,7 @@ import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsSingleton
 
 import readers
-from beam_jobs.dealing.permute import mix
+from tfrecord_io.permute import mix
 from beam_jobs.exchange import Block
 from beam_jobs.pipeline.steps import Deliver, Job, Spread
 from beam_jobs.shaping import filters, keys
@@ -25,11 +25,11 @@ _SHAPED = (Part, Block, Census)
 
 def prepare(start: Any, job: Job) -> tuple[Any, Any]:
     """From a collection of one element, the collections of Parts and of the one Inventory."""
-    runs = start | "List" >> job.step(_list) | "SpreadRuns" >> Spread(job)  # Run
+    runs = start | "List" >> job.step(_list) | "SpreadRuns" >> Spread(job)  # FileGroup
     chunks = runs | "Cut" >> job.parallel(_cut) | "SpreadChunks" >> Spread(job)  # Chunk
-    surveys = chunks | "Survey" >> job.parallel(_survey)  # Survey
+    surveys = chunks | "ChunkSummary" >> job.parallel(_survey)  # ChunkSummary
     settled = start | "Settle" >> job.step(_settle, AsIter(surveys), apart=(Blueprint,))
-    pieces = settled.main | "SpreadPieces" >> Spread(job)  # Piece
+    pieces = settled.main | "SpreadPieces" >> Spread(job)  # ScannedChunk
     blueprint = AsSingleton(settled.Blueprint)
 
     stages = [pieces | "Shape" >> job.parallel(_shape, blueprint, apart=_SHAPED)]
@@ -45,31 +45,31 @@ def prepare(start: Any, job: Job) -> tuple[Any, Any]:
     return stages[-1].Part, start | "TakeInventory" >> job.step(_inventory, blueprint, *censuses)
 
 
-def _list(job: Job, _: object) -> Iterable[readers.Run]:
+def _list(job: Job, _: object) -> Iterable[readers.FileGroup]:
     return readers.list_inputs(job.spec.reading, job.folder.outside)
 
 
-def _cut(job: Job, run: readers.Run) -> Iterator[readers.Chunk]:
-    for chunk in readers.cut(run, job.spec.reading, job.storage):
+def _cut(job: Job, run: readers.FileGroup) -> Iterator[readers.Chunk]:
+    for chunk in readers.split_into_chunks(run, job.spec.reading, job.storage):
         job.watch.expect("Reading", chunk.size)
         yield chunk
 
 
-def _survey(job: Job, chunk: readers.Chunk) -> Iterator[readers.Survey]:
-    yield readers.survey(chunk, job.spec.reading, job.storage)
+def _survey(job: Job, chunk: readers.Chunk) -> Iterator[readers.ChunkSummary]:
+    yield readers.scan(chunk, job.spec.reading, job.storage)
     job.watch.advance("Reading", chunk.size)
 
 
 def _settle(
-    job: Job, _: object, surveys: Iterable[readers.Survey]
-) -> Iterator[Blueprint | readers.Piece]:
-    layout, pieces = readers.settle(list(surveys), job.spec.reading, job.storage)
+    job: Job, _: object, surveys: Iterable[readers.ChunkSummary]
+) -> Iterator[Blueprint | readers.ScannedChunk]:
+    layout, pieces = readers.unify_schemas(list(surveys), job.spec.reading, job.storage)
     job.watch.expect("Shaping", len(pieces))
     yield draw(job.spec, layout, job.storage)
     yield from pieces
 
 
-def _shape(job: Job, piece: readers.Piece, blueprint: Blueprint) -> Shaped:
+def _shape(job: Job, piece: readers.ScannedChunk, blueprint: Blueprint) -> Shaped:
     shaper = Shaper(job.spec, blueprint, job.storage)
     rows = shaper.rows(piece)
     if not blueprint.named.ids:

@@ -63,7 +63,7 @@ class Collapse:
 class Blueprint:
     """Everything that a worker needs to turn its rows into examples."""
 
-    layout: readers.Layout
+    layout: readers.InputSchema
     columns: dict[str, Column]
     named: Named
     stacks: dict[str, tuple[str, ...]]
@@ -86,7 +86,7 @@ class Blueprint:
         return {self.origins[name]: f.width for name, f in self.features.items() if f.is_sequence}
 
 
-def draw(spec: Spec, layout: readers.Layout, storage: Storage) -> Blueprint:
+def draw(spec: Spec, layout: readers.InputSchema, storage: Storage) -> Blueprint:
     shaping = spec.shaping
     catalog = Catalog(layout, spec.join, storage)
     from_rows = bool(shaping.sequence_id) or (shaping.per_file and not layout.samples)
@@ -124,13 +124,13 @@ def draw(spec: Spec, layout: readers.Layout, storage: Storage) -> Blueprint:
     return blueprint
 
 
-def _stacks(spec: Spec, catalog: Catalog, layout: readers.Layout) -> dict[str, tuple[str, ...]]:
+def _stacks(spec: Spec, catalog: Catalog, layout: readers.InputSchema) -> dict[str, tuple[str, ...]]:
     """A range passes over what is dropped or has another use, so it never takes in the label."""
     shaping, splitting = spec.shaping, spec.splitting
     others = (
         *(shaping.label, shaping.target, shaping.order_by, *shaping.sequence_id),
         *(splitting.split_by_time, splitting.split_column, *splitting.group_by),
-        *spec.reading.wanted.drop,
+        *spec.reading.columns.drop,
     )
     given = tuple(n for n in others if n and n not in shaping.stack and layout.has(n))
     taken = {*layout.resolve(given), catalog.join_key}
@@ -144,12 +144,12 @@ def _stacks(spec: Spec, catalog: Catalog, layout: readers.Layout) -> dict[str, t
     return stacks
 
 
-def _named(spec: Spec, catalog: Catalog, layout: readers.Layout) -> Named:
+def _named(spec: Spec, catalog: Catalog, layout: readers.InputSchema) -> Named:
     def implied(name: str) -> str | None:
         """A column that a format or a folder's name supplies, and that needs no flag."""
         column = layout.columns.get(name)
         is_implied = column and (layout.samples or (column.from_path and name == "label"))
-        return name if is_implied and name not in spec.reading.wanted.drop else None
+        return name if is_implied and name not in spec.reading.columns.drop else None
 
     shaping, splitting, one = spec.shaping, spec.splitting, catalog.find_one
     tested = where.columns(spec.filters.where) if spec.filters.where else ()
@@ -227,7 +227,7 @@ def _features(
 ) -> tuple[dict[str, Feature], dict[str, str], list[str]]:
     """The stored features, the column of each, and the columns that a sequence has no place for."""
     roles = named.roles()
-    selected = catalog.find(spec.reading.wanted.select) if spec.join else ()
+    selected = catalog.find(spec.reading.columns.select) if spec.join else ()
     stacked = {member for members in catalog.stacks.values() for member in members}
     features, origins, unstored = {}, {}, []
     for name, column in catalog.columns.items():

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import readers
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.options.spec import Join
 from beam_jobs.shaping import keys
 from beam_jobs.shaping.census import Ledger
@@ -39,7 +39,7 @@ class Lookup:
 class Catalog:
     """Resolves names as users wrote them, and remembers what it takes to deliver them."""
 
-    def __init__(self, layout: readers.Layout, join: Join | None, storage: Storage) -> None:
+    def __init__(self, layout: readers.InputSchema, join: Join | None, storage: Storage) -> None:
         self.columns: dict[str, Column] = dict(layout.columns)
         self.stacks: dict[str, tuple[str, ...]] = {}
         self._layout, self._join, self._storage = layout, join, storage

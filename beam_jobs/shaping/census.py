@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs import arrays
-from beam_jobs.writing.encode import stored_size
+from tfrecord_io.codec import arrays
+from tfrecord_io.codec.encode import stored_size
 from readers.errors import BuildError
 from readers.rows import FILE, LINE, PATH, REJECTS
 from tfrecord_io.schema import Feature

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 import readers
-from beam_jobs import arrays
-from beam_jobs.dealing.permute import mix
+from tfrecord_io.codec import arrays
+from tfrecord_io.permute import mix
 from beam_jobs.options.spec import Spec
 from beam_jobs.shaping import catalog, filters, keys, labels, sequences, vectors
 from beam_jobs.shaping.blueprint import Blueprint
@@ -42,7 +42,7 @@ class Shaper:
         self.named = blueprint.named
         self.ledger = Ledger()
 
-    def rows(self, piece: readers.Piece) -> pa.Table:
+    def rows(self, piece: readers.ScannedChunk) -> pa.Table:
         read = readers.read(piece, self.blueprint.layout, self.spec.reading, self.storage)
         self.ledger.census.read += len(read.table) + len(read.rejects)
         self.ledger.record(read.rejects)

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.options.spec import TRAINING_NAME, Filters
 from beam_jobs.shaping import labels, where
 from beam_jobs.shaping.blueprint import Blueprint
 from beam_jobs.shaping.census import Ledger, count_values
 from beam_jobs.shaping.labels import LABEL
 from beam_jobs.shaping.sequences import WINDOW
-from beam_jobs.writing.encode import encode
+from tfrecord_io.codec.encode import encode
 from readers.rows import FILE, LINE, SPLIT
 from tfrecord_io.schema import Feature
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
-from tfrecord_io import framing
+from tfrecord_io.codec import arrays
+from tfrecord_io.codec import framing
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:

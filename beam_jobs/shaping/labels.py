@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.shaping.keys import as_text
 from readers.cells import parse_lists
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.shaping import vectors
 from beam_jobs.shaping.blueprint import Collapse
 from beam_jobs.shaping.catalog import shown

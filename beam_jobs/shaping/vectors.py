@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from tfrecord_io.schema import DType
 
 

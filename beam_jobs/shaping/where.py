@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from readers.errors import UsageError
 
 NESTING_LIMIT = 64

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 from isal import igzip
 
-from beam_jobs import arrays
+from tfrecord_io.codec import arrays
 from beam_jobs.dealing.plan import ShardPlan
 from beam_jobs.dealing.tally import Tally
-from beam_jobs.writing.encode import encode
-from tfrecord_io.framing import frame
+from tfrecord_io.codec.encode import encode
+from tfrecord_io.codec.framing import frame
 from tfrecord_io.schema import Feature
 
 #: The key that orders the rows of a shard.

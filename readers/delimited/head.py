@@ -37,7 +37,7 @@ class Hints:
 
     @classmethod
     def of(cls, options: ReadOptions) -> "Hints":
-        wanted = options.wanted
+        wanted = options.columns
         names = {end.strip().casefold() for name in wanted.names for end in name.split("..")}
         lists = any(kind.startswith("list:") for kind in wanted.types.values())
         return cls(options.dialect, frozenset(names), lists, options.skip_errors)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from readers.errors import BuildError
 from readers.formats import Fault, Parsed, Part
 from readers.names import Names
-from readers.options import ReadOptions, Wanted
+from readers.options import ColumnOptions, ReadOptions
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -42,7 +42,7 @@ def flatten(
         for name, column in zip(table.column_names, table.columns, strict=True)
         for leaf in _leaves(name, column.combine_chunks())
     ]
-    shapeless = _shapeless([leaf.name for leaf in leaves], options.wanted)
+    shapeless = _shapeless([leaf.name for leaf in leaves], options.columns)
     leaves = [_as_one_list(leaf) if leaf.name in shapeless else leaf for leaf in leaves]
     faults, good = [], np.ones(len(table), bool)
     for leaf in (leaf for leaf in leaves if len(leaf.lengths) > 1):
@@ -123,7 +123,7 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
         yield _Leaf(name, plain(array))
 
 
-def _shapeless(columns: list[str], wanted: Wanted) -> set[str]:
+def _shapeless(columns: list[str], wanted: ColumnOptions) -> set[str]:
     """Inner lists don't matter in a column that has a --shape, or that is not delivered."""
 
     def named(entries: Iterable[str]) -> set[str]:

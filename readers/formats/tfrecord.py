@@ -20,10 +20,10 @@ from isal import igzip, isal_zlib
 from readers.errors import BuildError
 from readers.formats import Fault, Format, Parsed, Part, Stretch
 from readers.formats.nested import flatten, in_order, table_of
-from readers.formats.wire import FIXED32, VARINT, Spans, Wire, tag
 from readers.options import ReadOptions
-from tfrecord_io.framing import FRAME_OVERHEAD
-from tfrecord_io.records import DamagedRecords, read_records
+from tfrecord_io.codec.framing import FRAME_OVERHEAD
+from tfrecord_io.codec.records import DamagedRecords, read_records
+from tfrecord_io.codec.wire import FIXED32, VARINT, Spans, Wire, tag
 
 _CONTEXT, _FEATURE_LISTS = tag(1), tag(2)
 _BYTES, _FLOATS, _INTEGERS = tag(1), tag(2), tag(3)

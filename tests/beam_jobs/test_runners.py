@@ -53,7 +53,7 @@ def test_the_loader_says_how_to_copy_a_dataset_from_s3():
 
 def test_the_workers_wheel_has_every_module_and_the_launchers_versions(tmp_path):
     with zipfile.ZipFile(staging.pack(tmp_path, ["pyarrow"])) as wheel:
-        assert {"beam_jobs/writing/encode.py", "readers/storage.py"} < set(wheel.namelist())
+        assert {"tfrecord_io/codec/encode.py", "readers/storage.py"} < set(wheel.namelist())
         listed = wheel.read("evenshard_worker-0.dist-info/METADATA").decode()
     assert f"Requires-Dist: pyarrow=={metadata.version('pyarrow')}\n" in listed
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 
 import readers
 from readers.errors import BuildError
-from readers.options import Dialect, Input, ReadOptions, Wanted
+from readers.options import ColumnOptions, ColumnUse, Dialect, Input, ReadOptions
 from readers.rows import LINE, PATH, sort_key
-from readers.storage import Storage
+from readers.scratch import Scratch
 
 WHOLE = 1 << 24  # a chunk size that cuts nothing here
 
@@ -36,8 +36,13 @@ class Found:
 
 
 def options_for(pattern, aligned=None, **flags):
-    """`flags` are fields of ReadOptions, Dialect or Wanted."""
-    for name, kind in (("dialect", Dialect), ("wanted", Wanted)):
+    """`flags` are fields of ReadOptions, Dialect or ColumnOptions."""
+    uses = {
+        ColumnUse(**{trait: True}): flags.pop(trait, ()) for trait in ("categorical", "ordered")
+    }
+    uses |= {ColumnUse(required=what): (name,) for name, what in flags.pop("required", {}).items()}
+    flags |= {} if "columns" in flags else {"uses": uses | {ColumnUse(): flags.pop("needed", ())}}
+    for name, kind in (("dialect", Dialect), ("columns", ColumnOptions)):
         own = {field.name: flags.pop(field.name) for field in fields(kind) if field.name in flags}
         flags.setdefault(name, kind(**own))
     patterns = pattern if isinstance(pattern, list) else [pattern]
@@ -58,7 +63,7 @@ def read(pattern, chunk_sizes=(1, WHOLE), **flags):
 def _outcome(options):
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            layout, rows = readers.read_all(options, Storage(scratch))
+            layout, rows = readers.read_all(options, Scratch(scratch))
         except BuildError as error:
             return error
         if len(rows.rejects) and not options.skip_errors:  # as the build does

@@ -8,7 +8,7 @@ import pytest
 import readers
 from readers.errors import BuildError
 from readers.formats import format_of
-from readers.storage import Storage
+from readers.scratch import Scratch
 from tests.readers.reading import options_for, read
 
 ROW = "x\n5\n"
@@ -121,9 +121,9 @@ def test_the_name_chooses_the_format(name, expected):
 
 
 def chunks_of(pattern, chunk_size):
-    options, storage = options_for(pattern, chunk_size=chunk_size), Storage("scratch")
-    runs = readers.list_inputs(options, storage)
-    return [chunk for run in runs for chunk in readers.cut(run, options, storage)]
+    options, scratch = options_for(pattern, chunk_size=chunk_size), Scratch("scratch")
+    runs = readers.list_inputs(options)
+    return [chunk for run in runs for chunk in readers.split_into_chunks(run, options, scratch)]
 
 
 def test_parquet_is_cut_by_what_it_unpacks_to(save, tmp_path):

@@ -9,7 +9,7 @@ import readers
 from readers import unpacking
 from readers.errors import BuildError
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, MAX_SAMPLE_BYTES
-from readers.storage import Storage
+from readers.scratch import Scratch
 from tests.readers.reading import WHOLE, options_for, read
 
 LABELLED = {"types": {"v": "float32"}, "required": {"y": "label"}, "categorical": ("y",)}
@@ -134,7 +134,7 @@ def rewrite(path):
 def test_an_input_that_changes_stops_the_build_even_with_skip(save, change, moment, name, flags):
     content = b"v,y\n1,a\n2,b\n3,\n4,d\n"  # its reject has the second pass look at the file again
     save(name, gzip.compress(content) if name.endswith(".gz") else content)
-    options, storage = options_for(name, skip_errors=True, **LABELLED, **flags), Storage("scratch")
+    options, scratch = options_for(name, skip_errors=True, **LABELLED, **flags), Scratch("scratch")
 
     def then(now, result):
         if now == moment:
@@ -142,9 +142,9 @@ def test_an_input_that_changes_stops_the_build_even_with_skip(save, change, mome
         return result
 
     with pytest.raises(BuildError, match=f"{name} changed during the build"):
-        (run,) = then("listed", list(readers.list_inputs(options, storage)))
-        chunks = then("cut", list(readers.cut(run, options, storage)))
-        surveys = [readers.survey(chunk, options, storage) for chunk in chunks]
-        layout, pieces = then("settled", readers.settle(surveys, options, storage))
+        (run,) = then("listed", list(readers.list_inputs(options)))
+        chunks = then("cut", list(readers.split_into_chunks(run, options, scratch)))
+        surveys = [readers.scan(chunk, options, scratch) for chunk in chunks]
+        layout, pieces = then("settled", readers.unify_schemas(surveys, options, scratch))
         for piece in pieces:
-            readers.read(piece, layout, options, storage)
+            readers.read(piece, layout, options, scratch)

@@ -7,7 +7,7 @@ import pytest
 
 import readers
 from readers.errors import BuildError
-from readers.storage import Storage
+from readers.scratch import Scratch
 from tests.readers.reading import WHOLE, options_for, read
 
 
@@ -44,7 +44,7 @@ def test_a_column_gets_the_type_that_keeps_every_value(either, samples, cells, d
 @pytest.mark.parametrize(("last", "ends"), [("4.5", [12.0, 4.5]), ("007", ["12", "007"])])
 def test_the_millionth_row_decides_for_all(save, last, ends):
     options = options_for(save("a.csv", "v\n" + "12\n" * 999_999 + last), chunk_size=1 << 18)
-    values = readers.read_all(options, Storage("scratch"))[1].table["v"]
+    values = readers.read_all(options, Scratch("scratch"))[1].table["v"]
     assert (len(values), repr(values.unique().to_pylist())) == (1_000_000, repr(ends))
 
 

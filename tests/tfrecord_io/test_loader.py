@@ -16,8 +16,8 @@ import tfrecord_io
 from tests.building import labelled
 from tests.tfrecord_io.loading import column, flat, load_whole, numbered, tokens_of, warnings_in
 from tfrecord_io.manifest import Shard
-from tfrecord_io.options import Order
-from tfrecord_io.plan import POOL_BYTES, Plan, Source
+from tfrecord_io.loading.options import Order
+from tfrecord_io.loading.plan import POOL_BYTES, Plan, Source
 
 ROOT = Path(__file__).parents[2]
 

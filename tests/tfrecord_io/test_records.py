@@ -3,7 +3,7 @@ import io
 import pytest
 import tensorflow as tf
 
-from tfrecord_io.records import DamagedRecords, read_records
+from tfrecord_io.codec.records import DamagedRecords, read_records
 
 RECORDS = [b"first", b"", b"x" * 40, b"\0"]
 ENDS = [21, 37, 93, 110]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_jobs.dealing import place, quotas
-from beam_jobs.dealing.permute import mix, permute
+from tfrecord_io.permute import mix, permute
 from beam_jobs.dealing.plan import make_plan
 from beam_jobs.options.spec import Balancing, Sharding
 from readers.errors import BuildError

@@ -4,9 +4,9 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from beam_jobs import arrays
-from beam_jobs.writing.encode import encode, stored_size
-from tfrecord_io.framing import frame
+from tfrecord_io.codec import arrays
+from tfrecord_io.codec.encode import encode, stored_size
+from tfrecord_io.codec.framing import frame
 from tfrecord_io.schema import Feature
 
 _ARROW = {

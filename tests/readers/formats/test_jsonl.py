@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.errors import BuildError
-from readers.options import Wanted
+from readers.options import ColumnOptions
 from tests.readers.reading import read
 
 
@@ -63,8 +63,11 @@ def test_uneven_lists_are_refused_unless_stored_flat_or_dropped(jsonl):
     lines = '{"s": [[1, 2], [3]], "y": 0}', '{"s": [[4]], "y": 1}'
     with pytest.raises(BuildError, match=r'line 1, column "s".*--shape s=-1'):
         jsonl(*lines)
-    assert jsonl(*lines, wanted=Wanted(shapes={"s": (None,)})).values["s"] == [[1, 2, 3], [4]]
-    assert jsonl(*lines, wanted=Wanted(drop=("s",))).values == {"y": [0, 1]}
+    assert jsonl(*lines, columns=ColumnOptions(shapes={"s": (None,)})).values["s"] == [
+        [1, 2, 3],
+        [4],
+    ]
+    assert jsonl(*lines, columns=ColumnOptions(drop=("s",))).values == {"y": [0, 1]}
     for chunk_size in (1, 1000):
         with pytest.raises(BuildError, match='"s"'):
             jsonl('{"s": [[1, 2]]}', '{"s": [[3], [4]]}', chunk_sizes=[chunk_size])
@@ -95,7 +98,7 @@ def test_a_word_among_numbers_is_never_silently_text(jsonl):
     for chunk_size in (1, 1000):
         with pytest.raises(BuildError, match="--type v="):
             jsonl(*lines, chunk_sizes=[chunk_size])
-    found = jsonl(*lines, wanted=Wanted(types={"v": "string"}))
+    found = jsonl(*lines, columns=ColumnOptions(types={"v": "string"}))
     assert found.values["v"] == ["1.50"] * 30 + ["oops"]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from readers.errors import BuildError
-from readers.options import Wanted
+from readers.options import ColumnOptions
 from tests import stock
 from tests.readers.reading import read
 
@@ -91,8 +91,8 @@ def test_unpacked_values_and_repeated_names_read_as_protobuf_reads_them(tfrecord
 
 def test_packed_bytes_are_unpacked(tfrecord):
     arrays = [np.arange(12), np.arange(250, 256)]  # the first is valid UTF-8 by chance
-    wanted = Wanted(types={"data": "raw:int64"}, shapes={"data": (None, 6)})
-    found = tfrecord(*(example(data=[array.tobytes()]) for array in arrays), wanted=wanted)
+    wanted = ColumnOptions(types={"data": "raw:int64"}, shapes={"data": (None, 6)})
+    found = tfrecord(*(example(data=[array.tobytes()]) for array in arrays), columns=wanted)
     assert found.values == {"data": [array.tolist() for array in arrays]}
     assert found.columns["data"].shape == (None, 6)
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io.draws import Draws, Use, share_start
-from tfrecord_io.plan import Plan
-from tfrecord_io.shards import Spans, read_blocks, shard_table, spans_of
+from tfrecord_io.loading.plan import Plan
+from tfrecord_io.streaming.draws import Draws, Use, share_start
+from tfrecord_io.streaming.shards import Spans, read_blocks, shard_table, spans_of
 
 Dataset: TypeAlias = tf.data.Dataset
 ReadLabels = Callable[[tf.Tensor], tf.Tensor]

@@ -2,10 +2,10 @@
 
 import html
 
-from tfrecord_io import tables
-from tfrecord_io.charts import charts
+from tfrecord_io.inspect import tables
+from tfrecord_io.inspect.charts import charts
+from tfrecord_io.inspect.tables import Table, printable
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.tables import Table, printable
 
 _MOST_ROWS = 2000  # enough to search for a label, and still quick to open
 _HEAD = """<!doctype html>

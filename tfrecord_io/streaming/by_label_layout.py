@@ -12,9 +12,9 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.draws import Draws, Use, share_start
-from tfrecord_io.plan import POOL_BYTES, Plan
-from tfrecord_io.shards import read_blocks, shard_table, spans_of
+from tfrecord_io.loading.plan import POOL_BYTES, Plan
+from tfrecord_io.streaming.draws import Draws, Use, share_start
+from tfrecord_io.streaming.shards import read_blocks, shard_table, spans_of
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 from apache_beam.io.aws.clients.s3.boto3_client import Client
 from botocore.exceptions import ClientError
 
-from beam_jobs.stores.store import Entry, Store
+from tfrecord_io.storage.store import Entry, Store
 
 _DELETED_AT_ONCE = 1000  # the most that S3 takes
 _MISSING, _PAST_THE_END = 404, 416

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 
 import tensorflow as tf
 
-from tfrecord_io.plan import Plan
+from tfrecord_io.loading.plan import Plan
 
 
 class Use(IntEnum):

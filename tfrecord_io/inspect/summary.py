@@ -5,9 +5,9 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from tfrecord_io import tables
+from tfrecord_io.inspect import tables
+from tfrecord_io.inspect.tables import Table, printable
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.tables import Table, printable
 
 _MOST_ROWS = 30  # a table should fit on one screen
 _WIDEST_CELL = 60

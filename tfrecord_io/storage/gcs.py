@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from google.api_core.exceptions import NotFound, RequestRangeNotSatisfiable
 from google.cloud.storage import Blob
 
-from beam_jobs.stores.store import Entry, Store
+from tfrecord_io.storage.store import Entry, Store
 
 #: A larger file is sent in parts of this size. The client's own choice, 100 MB, is held in memory.
 _PART = 16 << 20

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import tfrecord_io
+from tfrecord_io.inspect.tables import Table
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.tables import Table
 
 _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 

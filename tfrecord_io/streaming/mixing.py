@@ -6,7 +6,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.options import check_choice, check_integer, check_weights, invalid, whole_weights
+from tfrecord_io.loading.options import (
+    check_choice,
+    check_integer,
+    check_weights,
+    invalid,
+    whole_weights,
+)
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional

@@ -7,10 +7,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io.batches import record_batches
-from tfrecord_io.elements import Parser
 from tfrecord_io.files import PathLike, read_manifest
-from tfrecord_io.options import (
+from tfrecord_io.loading.options import (
     ClassName,
     Contents,
     LabelMix,
@@ -21,8 +19,10 @@ from tfrecord_io.options import (
     group_arguments,
     invalid,
 )
-from tfrecord_io.plan import Plan, plan_pass
-from tfrecord_io.shards import check_sizes, record_bytes
+from tfrecord_io.loading.plan import Plan, plan_pass
+from tfrecord_io.streaming.batches import record_batches
+from tfrecord_io.streaming.elements import Parser
+from tfrecord_io.streaming.shards import check_sizes, record_bytes
 
 Dataset: TypeAlias = tf.data.Dataset
 

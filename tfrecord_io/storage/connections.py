@@ -6,38 +6,49 @@ file. They also publish an S3 upload that an exception cut short.
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from importlib import import_module, metadata
+from typing import Any
 
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
-
-from beam_jobs.stores.store import ADVICE, Store, StoreError, locate
-from readers.errors import UsageError
 from tfrecord_io.files import PATIENCE, answered
-
-__all__ = ["StoreError", "check_reachable", "require", "store_for"]
+from tfrecord_io.storage.store import ADVICE, Store, StoreError, locate
 
 #: For each scheme, its module here, which is also the name of its extra; and what that imports.
 _STORES = {"gs": ("gcs", "google-cloud-storage"), "s3": ("s3", "boto3")}
 _CONNECTING = threading.Lock()
 
 
+_OPTIONS: dict[str, Any] = {}
+
+
+class StoreUnavailable(Exception):
+    """A URL has an unknown scheme, or the library for its store is not installed."""
+
+
+def configure(options: Mapping[str, Any]) -> None:
+    """Sets this process's endpoints and credentials, by the names of Beam's flags."""
+    with _CONNECTING:
+        if options != _OPTIONS:
+            _OPTIONS.clear()
+            _OPTIONS.update(options)
+            _connect.cache_clear()
+
+
 def store_for(url: str) -> Store:
     """This process's one connection. Beam gives its options to `FileSystems` in every worker."""
     with _CONNECTING:
-        return _connect(_scheme(url), FileSystems._pipeline_options)
+        return _connect(_scheme(url))
 
 
 def require(url: str) -> str:
-    """The library that it takes to reach `url`. Raises UsageError unless that is installed."""
+    """The library that it takes to reach `url`. Raises StoreUnavailable unless that is installed."""
     scheme = _scheme(url)
     extra, library = _STORES[scheme]
     try:
         metadata.distribution(library)
     except metadata.PackageNotFoundError:
-        raise UsageError(
+        raise StoreUnavailable(
             f"{scheme}:// needs {library}, which comes with the {extra} extra.\n"
             f"In evenshard's folder, run pip install '.[{extra}]'."
         ) from None
@@ -60,16 +71,20 @@ def _knock(url: str) -> None:
 def _scheme(url: str) -> str:
     scheme = url.partition("://")[0]
     if scheme not in _STORES:
-        raise UsageError(f"{url} is in no store that a build can use. Give gs://, s3:// or a path.")
+        raise StoreUnavailable(
+            f"{url} is in no store that a build can use. Give gs://, s3:// or a path."
+        )
     return scheme
 
 
 @lru_cache(len(_STORES))
-def _connect(scheme: str, options: PipelineOptions | None) -> Store:
+def _connect(scheme: str) -> Store:
+    from apache_beam.options.pipeline_options import PipelineOptions
+
     require(f"{scheme}://")
     # It warns whenever more than ten threads have had a connection open, which does no harm.
     logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
-    store: Store = import_module(f"{__name__}.{_STORES[scheme][0]}").connect(
-        options or PipelineOptions([])
+    store: Store = import_module(f"{__package__}.{_STORES[scheme][0]}").connect(
+        PipelineOptions([], **_OPTIONS)
     )
     return store

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfrecord_io.files import PathLike, join, read_manifest
-from tfrecord_io.manifest import Manifest, Shard
-from tfrecord_io.options import (
+from tfrecord_io.loading.options import (
     Order,
     as_list,
     check_choice,
@@ -15,6 +14,7 @@ from tfrecord_io.options import (
     invalid,
     whole_weights,
 )
+from tfrecord_io.manifest import Manifest, Shard
 
 #: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
 #: larger one would cost memory and gain little.

@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io import by_label_layout, mixed_layout
-from tfrecord_io.draws import Draws, Use
-from tfrecord_io.elements import Parser
-from tfrecord_io.plan import Plan
+from tfrecord_io.loading.plan import Plan
+from tfrecord_io.streaming import by_label_layout, mixed_layout
+from tfrecord_io.streaming.draws import Draws, Use
+from tfrecord_io.streaming.elements import Parser
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, cast
 
-from readers.storage import FileStatus
+from tfrecord_io.storage.local import FileStatus
 
 #: The least that one request reads: about what a store sends in the time it takes to answer.
 _READ_AHEAD = 4 << 20

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrecord_io.loading.options import Contents, Padding, as_list, check_choice, invalid
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.options import Contents, Padding, as_list, check_choice, invalid
-from tfrecord_io.padding import Sequences, fill_value
 from tfrecord_io.schema import METADATA_ROLES, Feature
+from tfrecord_io.streaming.padding import Sequences, fill_value
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.options import Padding, PadTo, Side, check_integer, invalid
+from tfrecord_io.loading.options import Padding, PadTo, Side, check_integer, invalid
 
 
 @dataclass(frozen=True)

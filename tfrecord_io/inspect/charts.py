@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from tfrecord_io import tables
+from tfrecord_io.inspect import tables
+from tfrecord_io.inspect.tables import printable
 from tfrecord_io.manifest import Lengths, Manifest
-from tfrecord_io.tables import printable
 
 _MOST_BARS = 30  # past this, labels are drawn as a curve by rank
 _MOST_HISTOGRAMS = 6

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs import arrays
-from tfrecord_io.framing import FRAME_OVERHEAD, by_size, fixed_width, join
+from tfrecord_io.codec import arrays
+from tfrecord_io.codec.framing import FRAME_OVERHEAD, by_size, fixed_width, join
 from tfrecord_io.schema import Feature
 
 # Field numbers in tensorflow/core/example/feature.proto.

@@ -11,9 +11,9 @@ import google_crc32c
 from isal import igzip, isal_zlib
 
 from tfrecord_io import files
+from tfrecord_io.codec.records import DamagedRecords, read_records
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
-from tfrecord_io.records import DamagedRecords, read_records
 
 
 def problems(folder: files.PathLike, manifest: Manifest) -> Iterator[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from readers.text import slices
+from tfrecord_io.codec import arrays
 
 VARINT, DELIMITED, FIXED32 = 0, 2, 5
 _LONGEST_VARINT = 10
@@ -79,7 +79,9 @@ class Wire:
     def strings(self, spans: Spans) -> pa.Array:
         """The spans' bytes, as large_binary."""
         edges = np.append(np.column_stack([spans.starts, spans.ends]), len(self._bytes))
-        return slices(self._bytes, edges, pa.large_binary()).take(np.arange(len(spans)) * 2)
+        return arrays.binary(np.ascontiguousarray(edges, np.int64), self._bytes).take(
+            np.arange(len(spans)) * 2
+        )
 
     def floats(self, spans: Spans) -> tuple[pa.Array, np.ndarray]:
         """The float32s in the spans, and how many each has."""

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.files import file_size, is_url, open_binary
+from tfrecord_io.loading.plan import Plan
 from tfrecord_io.manifest import Shard
-from tfrecord_io.plan import Plan
 
 Dataset: TypeAlias = tf.data.Dataset
 

@@ -1,0 +1,1 @@
+"""TFRecord frames and `tf.train.Example`s, encoded and decoded a column at a time."""

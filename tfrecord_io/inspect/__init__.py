@@ -1,0 +1,1 @@
+"""Looking at a dataset: `inspect`, `head`, `verify` and the HTML report."""

@@ -1,0 +1,1 @@
+"""The tf.data loader. It needs only TensorFlow and NumPy."""

@@ -1,17 +1,22 @@
-"""Files to typed Arrow batches. Internal: the build is the only caller.
+"""Reads files as typed Arrow tables, in two passes. Internal: the build is the only caller.
 
-list_inputs -> FileGroup -> cut -> Chunk -> survey -> ChunkSummary -> settle -> InputSchema, ScannedChunk -> read -> Rows
+    list_inputs        once         the files, as FileGroups
+    split_into_chunks  in parallel  each group's Chunks
+    scan               in parallel  the first pass: a ChunkSummary of each chunk
+    unify_schemas      once         the InputSchema, and a ScannedChunk for each chunk
+    read               in parallel  the second pass: each chunk's Rows
 
-`list_inputs` and `settle` run once, and the others in parallel. `read_all` does it all in turn.
+`read_all` does it all in turn.
 """
 
-from readers.cells import parse_lists
-from readers.chunks import Chunk, split_into_chunks
-from readers.delivery import read, read_all
-from readers.layout import InputSchema, ScannedChunk, unify_schemas
-from readers.listing import FileGroup, list_inputs
+from readers.files.chunks import Chunk, split_into_chunks
+from readers.files.listing import FileGroup, list_inputs
 from readers.names import Names
-from readers.surveys import ChunkSummary, scan
+from readers.reading import read, read_all
+from readers.scanning import scan
+from readers.schema.summary import ChunkSummary
+from readers.unifying import InputSchema, ScannedChunk, unify_schemas
+from readers.values.lists import parse_lists
 
 __all__ = [
     "Chunk",

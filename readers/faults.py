@@ -1,26 +1,71 @@
-"""Turns faults into messages and rows of the rejects table."""
+"""Bad rows and bad files, and how they are worded for the user."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from itertools import chain, groupby
+from operator import attrgetter
 
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.formats import Fault, format_named
-from readers.listing import InputFile
-from readers.options import MAX_COLUMNS
-from readers.rows import REJECTS
+from readers.options import MAX_COLUMNS, MAX_ROW_BYTES
 
 _UNREADABLE = "unreadable file"
 _SHOWN = 60  # characters of a cell that a message repeats
-_PARKED = ("line", "reason", "problem", "text", "column", "fatal")
-
-EMPTY = Fault(None, "empty file", "the file has no rows of data.\nRemove it from the input.")
 
 
-def unreadable(error: BuildError) -> Fault:
-    """A fault for an error whose message is already whole."""
-    return Fault(None, _UNREADABLE, str(error), fatal=True)
+@dataclass(frozen=True)
+class Fault:
+    """A record or file that can't be read. It is shown as `PATH line N, column "C": PROBLEM`."""
+
+    line: int | None  # counted from 1 within its chunk; None for the whole file
+    reason: str  # one of a few fixed phrases, for counting: "not JSON"
+    problem: str  # what is wrong and what to do, in whole sentences; --on-error is added later
+    text: str | None = None  # the record as it was written
+    column: str | None = None
+    fatal: bool = False  # nothing after it can be trusted, so --on-error skip does not help
+    position: int = 0  # of its file in the FileGroup
+
+    def shifted(self, lines: int) -> "Fault":
+        """The same fault, `lines` further down its file."""
+        return replace(self, line=self.line + lines) if lines and self.line else self
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """What a message needs to know about a file."""
+
+    path: str
+    index: int  # among all input files
+    format: str
+    unit: str  # as in `Format`
+
+    def describe(self, fault: Fault) -> str:
+        """Where the fault is, what it is, and what to do."""
+        if fault.reason == _UNREADABLE:
+            return fault.problem
+        line = f" {self.unit} {fault.line}" if fault.line else ""
+        column = f', column "{fault.column}"' if fault.column is not None else ""
+        return f"{self.path}{line}{column}: {fault.problem}"
+
+    def message(self, fault: Fault, per_file: bool) -> str:
+        """The description, with an offer of --on-error skip where that would work."""
+        text = self.describe(fault)
+        if fault.fatal and not per_file:
+            return text
+        things = "files" if per_file or fault.line is None else "rows"
+        offer = " Or leave" if "\n" in text else "\nLeave"
+        return f"{text}{offer} such {things} out with --on-error skip."
+
+
+def empty_file(position: int) -> Fault:
+    problem = "the file has no rows of data.\nRemove it from the input."
+    return Fault(None, "empty file", problem, position=position)
+
+
+def unreadable_file(error: BuildError, position: int) -> Fault:
+    """A fault that is shown as the error's message, which already names the file."""
+    return Fault(None, _UNREADABLE, str(error), fatal=True, position=position)
 
 
 def too_many_columns(path: str) -> BuildError:
@@ -30,56 +75,35 @@ def too_many_columns(path: str) -> BuildError:
     )
 
 
-def shown(cell: object) -> str:
-    """A cell in quotes, short and on one line."""
+def row_too_long(path: str) -> BuildError:
+    return BuildError(
+        f"{path} has a row of more than {MAX_ROW_BYTES >> 20} MB, which is the limit.\n"
+        "If a stray quote runs its lines together, use --no-quoting."
+    )
+
+
+def unequal_lines(source: str, source_lines: int, target: str, target_lines: int) -> BuildError:
+    return BuildError(
+        f"{source} has {source_lines} lines, but {target} has {target_lines}.\n"
+        "Aligned files need one target line for each source line."
+    )
+
+
+def quote_cell(cell: object) -> str:
+    """A cell for a message: in quotes, short and on one line."""
     text = str(cell).replace("\r", "\\r").replace("\n", "\\n").replace("\xa0", "\\xa0")
     return f'"{text[:_SHOWN]}..."' if len(text) > _SHOWN else f'"{text}"'
 
 
-def order(entry: tuple[int, Fault]) -> tuple[int, int]:
-    """Sorts (place, fault) pairs into file order."""
-    return entry[0], entry[1].line or 0
+def in_order(*faults: Iterable[Fault]) -> list[Fault]:
+    """All the faults, sorted by file and line."""
+    return sorted(chain(*faults), key=lambda fault: (fault.position, fault.line or 0))
 
 
-def moved(fault: Fault, lines: int) -> Fault:
-    """The fault, with its line counted from the file's start: `lines` lie before its chunk."""
-    return replace(fault, line=fault.line + lines) if lines and fault.line else fault
+def first_of_each_file(faults: list[Fault]) -> list[Fault]:
+    return [next(some) for _, some in groupby(in_order(faults), attrgetter("position"))]
 
 
-def describe(file: InputFile, fault: Fault) -> str:
-    """Where, what, and what to do."""
-    if fault.reason == _UNREADABLE:
-        return fault.problem
-    line = f" {format_named(file.format).unit} {fault.line}" if fault.line else ""
-    column = f', column "{fault.column}"' if fault.column is not None else ""
-    return f"{file.path}{line}{column}: {fault.problem}"
-
-
-def message(file: InputFile, fault: Fault, per_file: bool) -> str:
-    """The description, with the offer to skip where that would work."""
-    text = describe(file, fault)
-    if fault.fatal and not per_file:
-        return text
-    things = "files" if per_file or fault.line is None else "rows"
-    offer = " Or leave" if "\n" in text else "\nLeave"
-    return f"{text}{offer} such {things} out with --on-error skip."
-
-
-def rejects_table(entries: Iterable[tuple[InputFile, Fault]], per_file: bool) -> pa.Table:
-    rows = [
-        (file.index, file.path, f.line, f.reason, message(file, f, per_file), f.text)
-        for file, f in entries
-    ]
-    if not rows:
-        return REJECTS.empty_table()
-    return pa.table([list(column) for column in zip(*rows, strict=True)], schema=REJECTS)
-
-
-def to_table(entries: list[tuple[int, Fault]]) -> pa.Table:
-    """For parking: a chunk may have a fault on every line, and a survey must stay small."""
-    columns = {name: [getattr(fault, name) for _, fault in entries] for name in _PARKED}
-    return pa.table({"place": [place for place, _ in entries], **columns})
-
-
-def from_table(table: pa.Table) -> list[tuple[int, Fault]]:
-    return [(row.pop("place"), Fault(**row)) for row in table.to_pylist()]
+def faults_to_table(faults: list[Fault]) -> pa.Table:
+    """For spilling: a chunk may have a fault on every line, and its summary must stay small."""
+    return pa.table({f.name: [getattr(fault, f.name) for fault in faults] for f in fields(Fault)})

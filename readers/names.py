@@ -16,7 +16,7 @@ class Names:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = tuple(names)
-        self._places = {name: place for place, name in enumerate(names)}
+        self._places = {name: index for index, name in enumerate(names)}
         self._folded: dict[str, list[str]] = {}
         for name in names:
             self._folded.setdefault(_fold(name), []).append(name)
@@ -60,7 +60,7 @@ class Names:
         nearest = " or ".join(f'"{one}"' for one in self._folded[close[0]]) if close else ""
         hint = f" Did you mean {nearest}?" if nearest else ""
         raise BuildError(
-            f'There is no column "{name}".{hint}\nThe columns are {listed(self._names)}.'
+            f'There is no column "{name}".{hint}\nThe columns are {quote_names(self._names)}.'
             + (_UNNAMED if self._names[:2] in (("c0",), ("c0", "c1")) else "")
         )
 
@@ -68,7 +68,7 @@ class Names:
 _UNNAMED = " If the first row holds their names, use --header."
 
 
-def listed(names: Sequence[str]) -> str:
+def quote_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(f'"{name}"' for name in names[:_LISTED]) + more
 

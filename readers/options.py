@@ -6,13 +6,27 @@ from dataclasses import dataclass, field
 from readers.errors import UsageError
 from tfrecord_io.schema import Shape
 
-FORMATS = ("csv", "lines", "jsonl", "parquet", "npy", "ts", "tfrecord", "bytes")
+#: The registry of formats: each name's module in `readers.formats`, and its file extensions.
+FORMATS = {
+    "csv": ("csv.parse", "csv tsv txt"),
+    "lines": ("lines", ""),
+    "jsonl": ("jsonl", "jsonl ndjson json"),
+    "parquet": ("parquet", "parquet pq"),
+    "npy": ("npy", "npy"),
+    "ts": ("ts", "ts"),
+    "tfrecord": ("tfrecord", "tfrecord tfrecords tfrec"),
+    "bytes": ("opaque", "jpg jpeg png gif bmp webp tif tiff wav flac mp3 ogg"),
+}
 _DTYPES = ("int64", "float32", "float64", "string")
-_PACKED = (
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "float32", "float64", "bool"),
-)
-TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in _PACKED))
+#: What `raw:T` may name, and the type that holds it once unpacked.
+RAW_TYPES = {
+    **dict.fromkeys(("int8", "int16", "int32", "int64"), "int64"),
+    **dict.fromkeys(("uint8", "uint16", "uint32", "uint64"), "int64"),
+    **dict.fromkeys(("float16", "float32"), "float32"),
+    "float64": "float64",
+    "bool": "int64",
+}
+TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in RAW_TYPES))
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
@@ -39,7 +53,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How text is written. None leaves the choice to the file."""
+    """How text files are written. A field that is None is detected from each file."""
 
     delimiter: str | None = None  # one character, "tab" or "space"
     decimal: str = "."
@@ -90,13 +104,13 @@ class ColumnUse:
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """Which columns to deliver, and as what. Names are as the user wrote them."""
+    """Which columns to read, and as what. Names are as the user wrote them."""
 
     select: Columns = ()
     drop: Columns = ()
     types: dict[str, str] = field(default_factory=dict)  # by name or range
     shapes: dict[str, Shape] = field(default_factory=dict)
-    #: The columns that other flags name. They are delivered even if --select or --drop leaves them out.
+    #: The columns that other flags name. They are read even if --select or --drop omits them.
     uses: Mapping[ColumnUse, Columns] = field(default_factory=dict)
     #: Names that match no column are passed over, except in `select` and `drop`.
     lenient: bool = False

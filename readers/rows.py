@@ -1,4 +1,4 @@
-"""What readers deliver: typed Arrow tables that say where each row came from."""
+"""What `read` returns: typed Arrow tables that say where each row came from."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 from tfrecord_io.schema import DType, Shape
 
 # Columns that every table of rows has. Rows arrive in (FILE, LINE) order, whatever the chunk size.
-FILE = "__file"  # int64: the file's place among all inputs
+FILE = "__file"  # int64: the file's index among all inputs
 LINE = "__line"  # int64: the row's first line, or its record number, from 1
 PATH = "__path"  # dictionary<int32, large_string>: the file's path, for messages
 SPLIT = "__split"  # dictionary<int32, large_string>: `Input.split`, or null
@@ -33,7 +33,7 @@ def sort_key(column: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """A column's type, settled over the whole input.
+    """A column's type, inferred over the whole input.
 
     In Arrow it is int64, float32, float64, large_string or large_binary; with a shape, a
     large_list of those that holds the values flat. A missing value is null and never NaN, in
@@ -44,13 +44,13 @@ class Column:
     shape: Shape = ()
     largest: float = 0.0  # the greatest magnitude among its numbers
     from_path: bool = False
-    selected: bool = True  # False where it is delivered only because a flag needs it
+    selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A run of the input: the rows that were read, and those that could not be."""
+    """The rows of a chunk that were read, and those that could not be."""
 
     table: pa.Table
     rejects: pa.Table

@@ -1,14 +1,14 @@
 """The interface between the readers' core and one file format.
 
-A format is a module here with a `FORMAT = Format(parse, ...)`, and a line in `_MODULES`. The core
-lists, unpacks, decodes and cuts files, settles types over the whole input, applies --type, --shape
-and --select, adds path fields and words the messages. A format turns one `Part` into one `Parsed`:
+A format is a module here that defines `FORMAT`, and a line in `readers.options.FORMATS`. The core
+lists, unpacks, decodes and splits files, infers types over the whole input, applies --type, --shape
+and --select, adds path fields and words the messages. A format turns bytes into rows:
 
-    def parse(part: Part, options: ReadOptions) -> Parsed:
-        lines = split_lines(part.text)  # from readers.text
-        return Parsed(pa.table({"length": pc.utf8_length(lines)}))
+    def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
+        lines = split_lines(part.text)  # from readers.values.text
+        return ParsedRows(pa.table({"length": pc.utf8_length(lines)}), np.arange(len(lines)) + 1)
 
-    FORMAT = Format(parse, text=True)
+    FORMAT = Format(each_part(parse), text=True)
 
 `parse` runs in parallel threads, and may run twice on a part. What it says of a record must not
 depend on which others are in the part. It reports a bad record as a `Fault`. For a file that can't
@@ -18,72 +18,57 @@ build, or with --per-file rejects the file.
 
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import groupby
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from readers.options import ReadOptions
+from readers.errors import BuildError
+from readers.faults import Fault, too_many_columns, unreadable_file
+from readers.options import FORMATS, MAX_COLUMNS, ReadOptions
 from tfrecord_io.schema import Shape
 
-_MODULES = {
-    "csv": "readers.delimited.parse",
-    "lines": "readers.formats.lines",
-    "jsonl": "readers.formats.jsonl",
-    "parquet": "readers.formats.parquet",
-    "npy": "readers.formats.npy",
-    "ts": "readers.formats.ts",
-    "tfrecord": "readers.formats.tfrecord",
-    "bytes": "readers.formats.opaque",
-}
-_EXTENSIONS = {
-    "csv": "csv tsv txt",
-    "jsonl": "jsonl ndjson json",
-    "parquet": "parquet pq",
-    "npy": "npy",
-    "ts": "ts",
-    "tfrecord": "tfrecord tfrecords tfrec",
-    "bytes": "jpg jpeg png gif bmp webp tif tiff wav flac mp3 ogg",
-}
-_BY_EXTENSION = {ending: name for name, all_ in _EXTENSIONS.items() for ending in all_.split()}
+_BY_EXTENSION = {ending: name for name, (_, all_) in FORMATS.items() for ending in all_.split()}
+
+
+@dataclass(frozen=True)
+class FileRange:
+    """A range of a large file: in bytes, rows or whatever suits its format."""
+
+    start: int
+    stop: int
+    size: int  # roughly how many bytes it holds
 
 
 @dataclass(slots=True)
-class Part:
-    """A file, or a stretch of a large one."""
+class FilePart:
+    """The content of one file, or of one range of a large file."""
 
     path: str  # for messages; never open it
     #: The whole file as a seekable stream: unpacked, and in UTF-8 if the format is text.
     open: Callable[[], BinaryIO]
     #: Text formats: the part's whole lines, in valid UTF-8, with no byte order mark.
     text: bytes = b""
-    #: Binary formats: a stretch that `Format.divide` gave, or (0, None) for the whole file.
+    #: Binary formats: a range that `Format.divide` gave, or (0, None) for the whole file.
     #: Text formats: byte offsets, not counting a byte order mark; `stop` is None at the file's end.
     start: int = 0
     stop: int | None = None
     #: Columns that will be stored as text. Where numbers have a spelling in the file, give that.
     as_text: frozenset[str] = frozenset()
-    aligned: "Part | None" = None  # the same lines of the file that holds the targets
+    aligned: "FilePart | None" = None  # the same lines of the file that holds the targets
     #: Opens the first file of the same input, for formats that take their cue from it.
     open_first: Callable[[], BinaryIO] | None = None
+    position: int = 0  # of its file in the FileGroup
+    byte_range: tuple[int, int] = (0, 0)  # in the unpacked file, counting any byte order mark
+    fault: Fault | None = None  # met while fetching; `text` ends before it
 
 
 @dataclass(frozen=True)
-class Fault:
-    """A record that can't be read. It is shown as `PATH line N, column "C": PROBLEM`."""
-
-    line: int | None  # counted from 1 within the part; None for the whole file
-    reason: str  # one of a few fixed phrases, for counting: "not JSON"
-    problem: str  # what is wrong and what to do, in whole sentences; the core adds --on-error
-    text: str | None = None  # the record as it was written
-    column: str | None = None
-    fatal: bool = False  # nothing after it can be trusted, so --on-error skip does not help
-
-
-@dataclass(frozen=True)
-class Parsed:
-    """The good records of a part, in order, and the bad ones.
+class ParsedRows:
+    """Good records that have the same columns, in order, and the bad ones among them.
 
     A column may be of any Arrow type for integers, floats, booleans, strings, bytes, dates or
     nulls, or a list of those that holds a record's values flat. Null and NaN both mean missing.
@@ -91,52 +76,63 @@ class Parsed:
     """
 
     table: pa.Table
-    #: Each row's line or record number within the part, from 1. By default 1, 2, 3, ...
-    lines: np.ndarray | None = None
+    #: Each row's line or record number within the part, from 1.
+    lines: np.ndarray
     #: How many lines or records the part spans, bad and blank ones too. By default its rows.
     count: int | None = None
     faults: Sequence[Fault] = ()
-    #: For list columns; by default (None,). Files that disagree on a shape are of another width.
+    #: For list columns; by default (None,). Files must agree on a column's shape.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     channels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: String columns whose type is to be inferred as a CSV column's is. Others stay strings.
     cells: frozenset[str] = frozenset()
+    #: The position of each row's file in the FileGroup. `each_part` fills it in.
+    positions: np.ndarray = field(default_factory=partial(np.zeros, 0, np.int64))
+    positional: bool = False  # the file does not name its columns, so their number must match
+    unnamed: frozenset[str] = frozenset()  # columns that are dropped if empty in every file
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Where `Format.divide` cuts: in bytes, rows, row groups or whatever suits the format."""
+@dataclass
+class ParsedChunk:
+    """The rows, faults and warnings of all the parts of a chunk."""
 
-    start: int
-    stop: int
-    size: int  # roughly how many bytes it holds
+    batches: list[ParsedRows] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+    # The rest matters only for a range of a large file.
+    lines: int = 0  # how many it spans
+    unread: int = 0  # bytes at its end that belong to a record which goes on in the next chunk
+
+
+ParseChunk = Callable[[Sequence[FilePart], ReadOptions], ParsedChunk]
 
 
 @dataclass(frozen=True)
 class Format:
     """How to read one kind of file."""
 
-    #: None for delimited text, whose parts are parsed together.
-    parse: Callable[[Part, ReadOptions], Parsed] | None
+    parse: ParseChunk
     #: One record to a line. The core decodes the file and cuts it at line breaks.
     text: bool = False
-    #: Cuts a large binary file, given whole, into stretches of about `options.chunk_size` bytes.
+    #: Cuts a large binary file, given whole, into ranges of about `options.chunk_size` bytes.
     #: Without it, and with --per-file, a binary file is always one part.
-    divide: Callable[[Part, ReadOptions], Iterable[Stretch]] | None = None
+    divide: Callable[[FilePart, ReadOptions], Iterable[FileRange]] | None = None
     #: Whether each row is already a whole sample.
     samples: Callable[[ReadOptions], bool] = lambda options: False
     #: A column that a part lacks is missing there, rather than a sign of the wrong file.
     sparse: bool = False
+    compressed: bool = False  # its rows take several times the file's size in memory
+    has_header: bool = False  # a row may name its columns, so --skip-rows is a remedy
     unit: str = "line"  # what messages call a record's place: "line", "row" or "record"
     #: For text whose records may span lines: given what follows a line break, a guess at how far
-    #: on the next record starts. `Batch.unread` shows a wrong guess.
+    #: on the next record starts. `ParsedChunk.unread` shows a wrong guess.
     next_record: Callable[[bytes, ReadOptions], int] | None = None
 
 
+@cache
 def format_named(name: str) -> Format:
     """The format that --format calls `name`. Its module is imported on first use."""
-    found: Format = importlib.import_module(_MODULES[name]).FORMAT
-    return found
+    return importlib.import_module(f"{__name__}.{FORMATS[name][0]}").FORMAT
 
 
 def format_of(path: str) -> str:
@@ -147,3 +143,36 @@ def format_of(path: str) -> str:
         stem, _, ending = stem.rpartition(".")
     known = _BY_EXTENSION.get(ending.partition("-")[0]) if stem else None
     return known or ("tfrecord" if "tfrecord" in name else "csv")
+
+
+def each_part(parse: Callable[[FilePart, ReadOptions], ParsedRows]) -> ParseChunk:
+    """Makes a `Format.parse` from a function that parses one part at a time."""
+
+    def parse_all(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
+        chunk, results = ParsedChunk(), []
+        for part in parts:
+            try:
+                rows = parse(part, options)
+                chunk.faults += [replace(fault, position=part.position) for fault in rows.faults]
+                chunk.lines = len(rows.table) if rows.count is None else rows.count
+                if rows.table.num_columns > MAX_COLUMNS:
+                    raise too_many_columns(part.path)
+                results += [(part.position, rows)] if len(rows.table) else []
+            except BuildError as error:
+                chunk.faults.append(unreadable_file(error, part.position))
+        for _, alike in groupby(results, lambda result: _signature(result[1])):
+            chunk.batches.append(_concatenate(*zip(*alike, strict=True)))
+        return chunk
+
+    return parse_all
+
+
+def _signature(rows: ParsedRows) -> tuple[object, ...]:
+    return rows.table.schema, rows.shapes, rows.channels, rows.cells
+
+
+def _concatenate(positions: Sequence[int], files: Sequence[ParsedRows]) -> ParsedRows:
+    table = pa.concat_tables(rows.table for rows in files)
+    lines = np.concatenate([rows.lines for rows in files]).astype(np.int64)
+    of_rows = np.repeat(positions, [len(rows.lines) for rows in files])
+    return replace(files[0], table=table, lines=lines, positions=of_rows, count=None, faults=())

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.errors import BuildError
-from readers.formats import Fault, Parsed, Part
-from readers.formats.nested import flatten, in_order, table_of
+from readers.faults import Fault, in_order
+from readers.formats import FilePart, ParsedRows
+from readers.formats.nested import flatten, table_of
 from readers.options import ReadOptions
 
 
@@ -34,7 +35,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def parse(lines: pa.Array, rows: np.ndarray, part: Part, options: ReadOptions) -> Parsed:
+def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOptions) -> ParsedRows:
     """Reads the `lines` that `rows` index."""
     records, kept, faults = [], [], []
     for number, line in zip((rows + 1).tolist(), lines.take(rows).to_pylist(), strict=True):
@@ -109,7 +110,7 @@ def _is_huge(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
 
-def _column(values: list[Any], name: str, part: Part) -> tuple[pa.Array, bool]:
+def _column(values: list[Any], name: str, part: FilePart) -> tuple[pa.Array, bool]:
     """The values in Arrow, and whether they are text that may yet turn out to be numbers."""
     if is_list := list in set(map(type, values)):
         values = [None if value == [] else value for value in values]

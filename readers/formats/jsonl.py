@@ -13,16 +13,17 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from readers.errors import BuildError
-from readers.formats import Fault, Format, Parsed, Part, json_by_line
-from readers.formats.nested import flatten, in_order
+from readers.faults import Fault, in_order
+from readers.formats import FilePart, Format, ParsedRows, each_part, json_by_line
+from readers.formats.nested import flatten
 from readers.options import ReadOptions
-from readers.text import split_lines
+from readers.values.text import split_lines
 
 _EXACT = 2.0**53  # a float past this may have been an integer that Arrow rounded
 _TOO_DEEP = b"[" * 32  # Arrow recurses without a limit
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     lines = pc.ascii_trim(split_lines(part.text), " \t")
     # Arrow takes no notice of line breaks, and crashes on a line that is only `null`.
     braced = np.asarray(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")))
@@ -38,13 +39,13 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     if parsed is None or not _is_exact(parsed.table, part.as_text):
         parsed = json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
-    table = _ordered_columns(replace(parsed, table=_with_gaps(parsed.table)), lines)
+    table = _ordered_columns(replace(parsed, table=_nullify_empty(parsed.table)), lines)
     return replace(parsed, table=table, count=len(lines), faults=faults)
 
 
-def _with_gaps(table: pa.Table) -> pa.Table:
+def _nullify_empty(table: pa.Table) -> pa.Table:
     """`""` and NaN as null. Among lists they stand for no list, not for a list of one."""
-    for place, column in enumerate(table.columns):
+    for index, column in enumerate(table.columns):
         if pa.types.is_string(column.type):
             gaps = pc.equal(pc.binary_length(column), 0)
         elif pa.types.is_floating(column.type):
@@ -52,7 +53,7 @@ def _with_gaps(table: pa.Table) -> pa.Table:
         else:
             continue
         if pc.any(gaps).as_py():
-            table = table.set_column(place, table.field(place), pc.if_else(gaps, None, column))
+            table = table.set_column(index, table.field(index), pc.if_else(gaps, None, column))
     return table
 
 
@@ -111,12 +112,11 @@ def _is_exact(table: pa.Table, as_text: frozenset[str]) -> bool:
     return True
 
 
-def _ordered_columns(parsed: Parsed, lines: pa.Array) -> pa.Table:
+def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
     """The columns in the order of their first values, which no cut of the file can change.
 
     One with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """
-    assert parsed.lines is not None
     firsts: dict[int, set[str]] = {}
     for name, column in zip(parsed.table.column_names, parsed.table.columns, strict=True):
         is_list = pa.types.is_large_list(column.type)
@@ -126,9 +126,9 @@ def _ordered_columns(parsed: Parsed, lines: pa.Array) -> pa.Table:
     names = []
     for row in sorted(firsts):
         record = json.loads(lines[parsed.lines[row] - 1].as_py())
-        places = {name: place for place, name in enumerate(json_by_line.columns(record))}
-        names += sorted(firsts[row], key=lambda name: (places.get(name, len(places)), name))
+        indices = {name: index for index, name in enumerate(json_by_line.columns(record))}
+        names += sorted(firsts[row], key=lambda name: (indices.get(name, len(indices)), name))
     return parsed.table.select(names)
 
 
-FORMAT = Format(parse, text=True, sparse=True)
+FORMAT = Format(each_part(parse), text=True, sparse=True)

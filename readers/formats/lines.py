@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.chunks import unequal_lines
-from readers.formats import Format, Parsed, Part
+from readers.faults import unequal_lines
+from readers.formats import FilePart, Format, ParsedRows, each_part
 from readers.options import ReadOptions
-from readers.text import split_lines
+from readers.values.text import split_lines
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     """Lines are kept as they are written. One that is blank, on both sides, is passed over."""
     lines = split_lines(part.text)
     columns = {"text": lines}
@@ -22,8 +22,8 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     filled = [pc.binary_length(side).to_numpy() > 0 for side in columns.values()]
     spaces = [np.asarray(pc.ascii_is_space(side)) for side in columns.values()]
     keep = (np.array(filled) & ~np.array(spaces)).any(axis=0)
-    table = pa.table(columns)
-    return Parsed(table if keep.all() else table.filter(keep), np.flatnonzero(keep) + 1, len(lines))
+    table = pa.table(columns) if keep.all() else pa.table(columns).filter(keep)
+    return ParsedRows(table, np.flatnonzero(keep) + 1, len(lines))
 
 
-FORMAT = Format(parse, text=True)
+FORMAT = Format(each_part(parse), text=True)

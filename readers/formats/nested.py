@@ -1,4 +1,4 @@
-"""Arrow's many types as the few that a format may deliver.
+"""Flattens Arrow's many types into the few that `ParsedRows` may hold.
 
 A struct's fields become columns `a.b`, also inside lists. Lists of lists become flat lists with a
 shape. Dates and times become ISO text.
@@ -6,16 +6,17 @@ shape. Dates and times become ISO text.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.errors import BuildError
-from readers.formats import Fault, Parsed, Part
+from readers.faults import Fault, in_order
+from readers.formats import FilePart, ParsedRows
 from readers.names import Names
 from readers.options import ColumnOptions, ReadOptions
+from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -33,24 +34,20 @@ class _Leaf:
 
 
 def flatten(
-    table: pa.Table, part: Part, options: ReadOptions, lines: np.ndarray | None = None
-) -> Parsed:
-    """A row whose inner lists differ in length has no shape, and is a fault."""
+    table: pa.Table, part: FilePart, options: ReadOptions, lines: np.ndarray | None = None
+) -> ParsedRows:
+    """The table with flat columns. A row whose inner lists differ in length is a fault."""
     lines = np.arange(1, len(table) + 1) if lines is None else lines
-    leaves = [
-        leaf
-        for name, column in zip(table.column_names, table.columns, strict=True)
-        for leaf in _leaves(name, column.combine_chunks())
-    ]
+    given = zip(table.column_names, table.columns, strict=True)
+    leaves = [leaf for name, column in given for leaf in _leaves(name, column.combine_chunks())]
     shapeless = _shapeless([leaf.name for leaf in leaves], options.columns)
     leaves = [_as_one_list(leaf) if leaf.name in shapeless else leaf for leaf in leaves]
     faults, good = [], np.ones(len(table), bool)
     for leaf in (leaf for leaf in leaves if len(leaf.lengths) > 1):
         ragged = np.flatnonzero(_ragged(leaf) & good)
+        numbers = lines[ragged].tolist()
         problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
-        faults += [
-            Fault(int(lines[row]), "uneven lists", problem, None, leaf.name) for row in ragged
-        ]
+        faults += [Fault(n, "uneven lists", problem, None, leaf.name) for n in numbers]
         good[ragged] = False
     columns: dict[str, pa.Array] = {}
     shapes: dict[str, Shape] = {}
@@ -60,13 +57,8 @@ def flatten(
         columns[leaf.name], shape = _column(leaf, good, part.path)
         shapes |= {leaf.name: shape} if shape else {}
     flat = table_of(columns, len(table))
-    return Parsed(
-        flat if good.all() else flat.take(np.flatnonzero(good)),
-        lines=lines[good],
-        count=len(table),
-        faults=in_order(faults),
-        shapes=shapes,
-    )
+    flat = flat if good.all() else flat.take(np.flatnonzero(good))
+    return ParsedRows(flat, lines[good], len(table), in_order(faults), shapes)
 
 
 def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
@@ -74,12 +66,8 @@ def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
     return pa.table([pa.nulls(rows), *columns.values()], ["", *columns]).remove_column(0)
 
 
-def in_order(*faults: Iterable[Fault]) -> list[Fault]:
-    return sorted(chain(*faults), key=lambda fault: fault.line or 0)
-
-
 def plain(values: pa.Array) -> pa.Array:
-    """Values that are not nested, in a type that a format may deliver."""
+    """Values that are not nested, in a type that a format may return."""
     kind = values.type
     if pa.types.is_timestamp(kind) and kind.tz:  # UTC needs no database of zones
         naive = values.cast(pa.timestamp(kind.unit)).cast(pa.string())
@@ -101,10 +89,10 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
     kind = array.type
     if isinstance(kind, pa.FixedShapeTensorType):
         leaf = next(_leaves(name, array.storage))
-        places = np.arange(len(leaf.values)).reshape(-1, *kind.shape)
+        indices = np.arange(len(leaf.values)).reshape(-1, *kind.shape)
         if kind.permutation:  # the axes are stored in another order
-            places = places.transpose(0, *(axis + 1 for axis in kind.permutation))
-        yield replace(leaf, values=leaf.values.take(places.ravel()), fixed=places.shape[1:])
+            indices = indices.transpose(0, *(axis + 1 for axis in kind.permutation))
+        yield replace(leaf, values=leaf.values.take(indices.ravel()), fixed=indices.shape[1:])
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _leaves(name, array.storage)
     elif pa.types.is_dictionary(kind):
@@ -123,14 +111,14 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
         yield _Leaf(name, plain(array))
 
 
-def _shapeless(columns: list[str], wanted: ColumnOptions) -> set[str]:
-    """Inner lists don't matter in a column that has a --shape, or that is not delivered."""
+def _shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
+    """The columns whose inner lists don't matter: those with a --shape, and those not read."""
 
     def named(entries: Iterable[str]) -> set[str]:
         return set(Names(columns).resolve(entries, lenient=True))
 
-    left_out = named(wanted.drop) | (set(columns) - named(wanted.select or columns))
-    return named(wanted.shapes) | (left_out - named(wanted.needed))
+    left_out = named(flags.drop) | (set(columns) - named(flags.select or columns))
+    return named(flags.shapes) | (left_out - named(flags.needed))
 
 
 def _as_one_list(leaf: _Leaf) -> _Leaf:
@@ -159,7 +147,7 @@ def _offsets(leaf: _Leaf) -> np.ndarray:
     """Where each row starts among the innermost values."""
     offsets = np.arange(len(leaf.lengths[0]) + 1)
     for lengths in leaf.lengths:
-        offsets = np.concatenate([[0], np.cumsum(lengths)])[offsets]
+        offsets = arrays.bounds_of(lengths)[offsets]
     return offsets
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.formats import Format, Parsed, Part, Stretch
+from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import plain
 from readers.options import ReadOptions
 from tfrecord_io.schema import Shape
@@ -20,7 +20,7 @@ _ZIP = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
-class _Header:
+class _NpyHeader:
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype
@@ -31,18 +31,18 @@ class _Header:
         return math.prod(self.shape[1:])
 
 
-def divide(part: Part, options: ReadOptions) -> Iterator[Stretch]:
-    """Stretches of rows."""
+def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
+    """Ranges of rows."""
     with part.open() as file:
         header = _read_header(file, part.path)
     rows, row_size = header.shape[0], header.row_values * header.dtype.itemsize
     step = max(options.chunk_size // row_size, 1)
     for start in range(0, rows, step):
         stop = min(start + step, rows)
-        yield Stretch(start, stop, (stop - start) * row_size)
+        yield FileRange(start, stop, (stop - start) * row_size)
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     with part.open() as file:
         header = _read_header(file, part.path)
         array = _read_rows(file, header, part.start, part.stop or header.shape[0])
@@ -60,7 +60,7 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     return _columns(dict(zip(_names(options, table.shape[1], part.path), table.T, strict=True)))
 
 
-def _pairs(array: np.ndarray, header: _Header, path: str) -> Parsed:
+def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
     if array.ndim < 3 or array.shape[1] != 2 or array.dtype.names:
         raise BuildError(
             f"{path} has shape {header.shape}, and --pair-array needs (n, 2, length), or with "
@@ -78,7 +78,7 @@ def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
 
 def _columns(
     arrays: dict[str, np.ndarray], varying: bool = False, channels: tuple[str, ...] = ()
-) -> Parsed:
+) -> ParsedRows:
     """Each array's first axis is the row. With `varying`, other files may differ in the second."""
     columns = {}
     shapes: dict[str, Shape] = {}
@@ -89,7 +89,8 @@ def _columns(
             columns[name] = pa.LargeListArray.from_arrays(offsets, columns[name])
             shapes[name] = (None if varying else array.shape[1], *array.shape[2:])
     named = {"sequence": channels} if channels else {}
-    return Parsed(pa.table(columns), shapes=shapes, channels=named)
+    table = pa.table(columns)
+    return ParsedRows(table, np.arange(len(table)) + 1, shapes=shapes, channels=named)
 
 
 def _arrow(values: np.ndarray) -> pa.Array:
@@ -103,7 +104,7 @@ def _arrow(values: np.ndarray) -> pa.Array:
     return plain(pa.array(values.astype(values.dtype.newbyteorder("="), copy=False)))
 
 
-def _read_header(file: BinaryIO, path: str) -> _Header:
+def _read_header(file: BinaryIO, path: str) -> _NpyHeader:
     if file.read(len(_ZIP)) == _ZIP:
         raise BuildError(f"{path} is an .npz archive. Unzip it, and give the .npy files inside.")
     file.seek(0)
@@ -116,14 +117,14 @@ def _read_header(file: BinaryIO, path: str) -> _Header:
         raise BuildError(
             f"{path} is not a .npy file ({error}). Save it with numpy.save, or give its --format."
         ) from None
-    if major == 3 and dtype.names:  # the same layout as version 2, but its names are UTF-8
+    if major == 3 and dtype.names:  # the same header as version 2, but its names are UTF-8
         dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
-    header = _Header(shape, fortran_order, dtype, file.tell())
+    header = _NpyHeader(shape, fortran_order, dtype, file.tell())
     _check(header, file.seek(0, io.SEEK_END), path)
     return header
 
 
-def _check(header: _Header, file_size: int, path: str) -> None:
+def _check(header: _NpyHeader, file_size: int, path: str) -> None:
     dtype = header.dtype
     if dtype.hasobject:
         raise BuildError(
@@ -144,7 +145,7 @@ def _check(header: _Header, file_size: int, path: str) -> None:
         )
 
 
-def _read_rows(file: BinaryIO, header: _Header, start: int, stop: int) -> np.ndarray:
+def _read_rows(file: BinaryIO, header: _NpyHeader, start: int, stop: int) -> np.ndarray:
     def read(first: int, count: int) -> bytes:
         file.seek(header.size + first * header.dtype.itemsize)
         return file.read(count * header.dtype.itemsize)
@@ -158,4 +159,6 @@ def _read_rows(file: BinaryIO, header: _Header, start: int, stop: int) -> np.nda
     return values.reshape((count, *header.shape[1:]), order="F" if header.fortran_order else "C")
 
 
-FORMAT = Format(parse, divide=divide, samples=lambda options: options.per_file, unit="row")
+FORMAT = Format(
+    each_part(parse), divide=divide, samples=lambda options: options.per_file, unit="row"
+)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from readers.errors import BuildError
-from readers.formats import Format, Parsed, Part, Stretch
+from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import flatten
 from readers.options import ReadOptions
 
@@ -17,25 +17,25 @@ _LARGEST_GROUP = 8
 _PANDAS_INDEX = "__index_level_"  # row numbers that pandas adds unasked
 
 
-def divide(part: Part, options: ReadOptions) -> Iterator[Stretch]:
-    """Stretches of rows, which end where row groups do unless one is very large."""
+def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
+    """Ranges of rows, which end where row groups do unless one is very large."""
     with _open(part) as file:
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     start = stop = size = 0
     for group in groups:
         decoded = _decoded_size(group)
-        pieces = decoded // (_LARGEST_GROUP * options.chunk_size) + 1
-        pieces, first = min(pieces, group.num_rows), stop
-        for piece in range(1, pieces + 1):
-            stop, size = first + group.num_rows * piece // pieces, size + decoded // pieces
+        slices = decoded // (_LARGEST_GROUP * options.chunk_size) + 1
+        slices, first = min(slices, group.num_rows), stop
+        for number in range(1, slices + 1):
+            stop, size = first + group.num_rows * number // slices, size + decoded // slices
             if size >= options.chunk_size:
-                yield Stretch(start, stop, size)
+                yield FileRange(start, stop, size)
                 start, size = stop, 0
     if stop > start or not stop:
-        yield Stretch(start, stop, size)
+        yield FileRange(start, stop, size)
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     with _open(part) as file:
         table = _read_rows(file, part.start, part.stop or file.metadata.num_rows)
     index = [name for name in table.column_names if name.startswith(_PANDAS_INDEX)]
@@ -62,7 +62,7 @@ def _read_rows(file: pq.ParquetFile, start: int, stop: int) -> pa.Table:
 
 
 @contextmanager
-def _open(part: Part) -> Iterator[pq.ParquetFile]:
+def _open(part: FilePart) -> Iterator[pq.ParquetFile]:
     with part.open() as stream:
         try:
             yield pq.ParquetFile(
@@ -75,4 +75,4 @@ def _open(part: Part) -> Iterator[pq.ParquetFile]:
             ) from None
 
 
-FORMAT = Format(parse, divide=divide, unit="row")
+FORMAT = Format(each_part(parse), divide=divide, compressed=True, unit="row")

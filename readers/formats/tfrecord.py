@@ -18,9 +18,11 @@ import pyarrow.compute as pc
 from isal import igzip, isal_zlib
 
 from readers.errors import BuildError
-from readers.formats import Fault, Format, Parsed, Part, Stretch
-from readers.formats.nested import flatten, in_order, table_of
+from readers.faults import Fault, in_order
+from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
+from readers.formats.nested import flatten, table_of
 from readers.options import ReadOptions
+from tfrecord_io.codec import arrays
 from tfrecord_io.codec.framing import FRAME_OVERHEAD
 from tfrecord_io.codec.records import DamagedRecords, read_records
 from tfrecord_io.codec.wire import FIXED32, VARINT, Spans, Wire, tag
@@ -30,16 +32,16 @@ _BYTES, _FLOATS, _INTEGERS = tag(1), tag(2), tag(3)
 _GZIP = b"\x1f\x8b\x08"
 
 
-def divide(part: Part, options: ReadOptions) -> Iterator[Stretch]:
-    """Stretches of bytes. Nothing marks a record's start, so the whole file is walked."""
+def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
+    """Ranges of bytes. Nothing marks a record's start, so the whole file is walked."""
     start = 0
     for records in _blocks(part, options.chunk_size):
         size = sum(map(len, records)) + FRAME_OVERHEAD * len(records)
-        yield Stretch(start, start + size, size)
+        yield FileRange(start, start + size, size)
         start += size
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     records = [record for block in _blocks(part, 4 << 20) for record in block]
     wire = Wire(records)
     table = _table(wire, part.path)
@@ -52,9 +54,9 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     return replace(parsed, count=len(records), faults=in_order(faults, parsed.faults))
 
 
-def _blocks(part: Part, block_size: int) -> Iterator[list[bytes]]:
-    with part.open() as stored:
-        file = igzip.open(stored) if _is_gzip(stored) else stored
+def _blocks(part: FilePart, block_size: int) -> Iterator[list[bytes]]:
+    with part.open() as summary:
+        file = igzip.open(summary) if _is_gzip(summary) else summary
 
         def read(size: int) -> bytes:
             return file.read(size if part.stop is None else min(size, part.stop - file.tell()))
@@ -92,10 +94,10 @@ def _table(wire: Wire, path: str) -> pa.Table:
             name = f"feature_lists.{name}" if name in found else name
             # Where a record repeats a name, the last one counts.
             last = np.flatnonzero(np.diff(rows, append=-1))
-            places = np.full(len(wire.records), -1)
-            places[rows[last]] = np.arange(len(last))
+            indices = np.full(len(wire.records), -1)
+            indices[rows[last]] = np.arange(len(last))
             column = read(wire, values[last], f'{path}, column "{name}"')
-            found[name] = rows[0], column.take(pa.array(places, mask=places < 0))
+            found[name] = rows[0], column.take(pa.array(indices, mask=indices < 0))
     names = sorted(found, key=lambda name: (found[name][0], name))
     return table_of({name: found[name][1] for name in names}, len(wire.records))
 
@@ -132,22 +134,22 @@ def _feature(wire: Wire, features: Spans, where: str) -> pa.Array:
     """A list for each `Feature`; or, if none has more than one, a value or null."""
     lists = wire.fields(features, _BYTES, _FLOATS, _INTEGERS)
     wire.refuse(lists.starts[1:][np.diff(lists.parents) == 0] - 1)  # two kinds at once
-    pieces, owners = [], []
+    by_kind, owners = [], []
     for kind in (_BYTES, _FLOATS, _INTEGERS):
         if len(of_kind := lists.tagged(kind)):
             values, parents = _values(wire, of_kind, kind)
-            pieces += [values] if len(values) else []
+            by_kind += [values] if len(values) else []
             owners += [of_kind.parents[parents]]
-    if not pieces or wire.malformed.any():
+    if not by_kind or wire.malformed.any():
         return pa.nulls(len(features))
-    values, owner = pieces[0], np.concatenate(owners)
-    if len(pieces) > 1:
+    values, owner = by_kind[0], np.concatenate(owners)
+    if len(by_kind) > 1:
         if not pa.types.is_floating(values.type):
             raise BuildError(f"{where} holds bytes in some records and numbers in others.")
         order = np.argsort(owner, kind="stable")
-        values = pa.concat_arrays([piece.cast(pa.float64(), False) for piece in pieces]).take(order)
+        values = pa.concat_arrays([part.cast(pa.float64(), False) for part in by_kind]).take(order)
     counts = np.bincount(owner, minlength=len(features))
-    offsets = np.concatenate([[0], np.cumsum(counts)])
+    offsets = arrays.bounds_of(counts)
     if counts.max() == 1:
         return values.take(pa.array(offsets[:-1], mask=counts == 0))
     return pa.LargeListArray.from_arrays(offsets, values)
@@ -170,4 +172,4 @@ def _text_if_valid(values: pa.Array) -> pa.Array:
         return values
 
 
-FORMAT = Format(parse, divide=divide, sparse=True, unit="record")
+FORMAT = Format(each_part(parse), divide=divide, sparse=True, unit="record")

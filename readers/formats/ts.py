@@ -10,24 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.cells import parse_lists
 from readers.errors import BuildError
-from readers.formats import Fault, Format, Parsed, Part
-from readers.formats.nested import in_order
+from readers.faults import Fault, in_order
+from readers.formats import FilePart, Format, ParsedRows, each_part
 from readers.options import ReadOptions
-from readers.text import split_lines
+from readers.values.lists import parse_lists
+from readers.values.text import split_lines
+from tfrecord_io.codec import arrays
 
 _NO_SAMPLE = r"^([#%@]|$)"
 _NOT_WHOLE = r"[^-+\d,?\s]|\d{19}"
 
 
 @dataclass(frozen=True)
-class _Header:
+class _TsHeader:
     channels: int
     last_column: str | None  # "label", "target", or None where lines hold only channels
 
 
-def parse(part: Part, options: ReadOptions) -> Parsed:
+def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     header = _read_header(part)
     lines = pc.ascii_trim_whitespace(split_lines(part.text))
     rows = np.flatnonzero(pc.invert(pc.match_substring_regex(lines, _NO_SAMPLE)))
@@ -39,9 +40,9 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
 
     width = header.channels + bool(header.last_column)
     fits = pc.list_value_length(fields).to_numpy() == width
-    wanted = f"{header.channels} channel{'s' * (header.channels > 1)}"
-    wanted += f" and a {header.last_column}" if header.last_column else ""
-    reject(~fits, "wrong number of channels", f"It should have {wanted}, parted by colons.")
+    expected = f"{header.channels} channel{'s' * (header.channels > 1)}"
+    expected += f" and a {header.last_column}" if header.last_column else ""
+    reject(~fits, "wrong number of channels", f"It should have {expected}, parted by colons.")
     rows, fields = rows[fits], fields.filter(fits)
 
     cells = pc.list_slice(fields, 0, header.channels).flatten()
@@ -61,7 +62,7 @@ def parse(part: Part, options: ReadOptions) -> Parsed:
     if header.last_column:
         last = pc.ascii_trim_whitespace(pc.list_element(fields.filter(good), header.channels))
         columns[header.last_column] = pc.if_else(pc.equal(last, "?"), None, last)
-    return Parsed(
+    return ParsedRows(
         pa.table(columns),
         lines=rows[good] + 1,
         count=len(lines),
@@ -79,14 +80,14 @@ def _numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
 
 def _time_major(series: pa.Array, steps: np.ndarray, channels: int) -> pa.Array:
     """Turns each sample from [channels, time] to [time, channels]."""
-    firsts = np.concatenate([[0], np.cumsum(steps)])  # in steps
+    firsts = arrays.bounds_of(steps)  # in steps
     sample_start, length = np.repeat(firsts[:-1], steps), np.repeat(steps, steps)
     in_channel_0 = np.arange(firsts[-1]) + sample_start * (channels - 1)
-    places = in_channel_0[:, None] + length[:, None] * np.arange(channels)  # [step, channel]
-    return pa.LargeListArray.from_arrays(firsts * channels, series.flatten().take(places.ravel()))
+    indices = in_channel_0[:, None] + length[:, None] * np.arange(channels)  # [step, channel]
+    return pa.LargeListArray.from_arrays(firsts * channels, series.flatten().take(indices.ravel()))
 
 
-def _read_header(part: Part) -> _Header:
+def _read_header(part: FilePart) -> _TsHeader:
     tags, first_sample = {}, ""
     with io.TextIOWrapper(part.open(), "utf-8-sig", errors="replace") as file:
         for line in map(str.strip, file):
@@ -110,7 +111,7 @@ def _read_header(part: Part) -> _Header:
     last = "target" if tags.get("@targetlabel") == "true" else last
     declared = tags.get("@dimensions") or tags.get("@dimension", "")
     channels = int(declared) if declared.isdecimal() else first_sample.count(":") + (not last)
-    return _Header(max(channels, 1), last)
+    return _TsHeader(max(channels, 1), last)
 
 
-FORMAT = Format(parse, text=True, samples=lambda options: True)
+FORMAT = Format(each_part(parse), text=True, samples=lambda options: True)

@@ -28,7 +28,7 @@ def table(save):
 
 @pytest.fixture
 def samples(save):
-    """Reads each content as a file of its own, s/0.csv and so on, apart and in one run."""
+    """Reads each content as a file of its own, s/0.csv and so on, apart and in one chunk."""
 
     def samples(*contents, name="a.csv", **flags):
         for number, content in enumerate(contents):

@@ -63,18 +63,18 @@ def read(pattern, chunk_sizes=(1, WHOLE), **flags):
 def _outcome(options):
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            layout, rows = readers.read_all(options, Scratch(scratch))
+            schema, rows = readers.read_all(options, Scratch(scratch))
         except BuildError as error:
             return error
         if len(rows.rejects) and not options.skip_errors:  # as the build does
             return BuildError(rows.rejects["message"][0].as_py())
         table = rows.table.to_pydict()
         return Found(
-            layout.columns,
-            {name: table[name] for name in layout.columns},
-            {name: table[sort_key(name)] for name in layout.columns if sort_key(name) in table},
+            schema.columns,
+            {name: table[name] for name in schema.columns},
+            {name: table[sort_key(name)] for name in schema.columns if sort_key(name) in table},
             table[PATH],
             table[LINE],
             rows.rejects.to_pylist(),
-            "\n".join(layout.warnings),
+            "\n".join(schema.warnings),
         )

@@ -6,8 +6,8 @@ import os
 import pytest
 
 import readers
-from readers import unpacking
 from readers.errors import BuildError
+from readers.files import compression
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, MAX_SAMPLE_BYTES
 from readers.scratch import Scratch
 from tests.readers.reading import WHOLE, options_for, read
@@ -110,7 +110,7 @@ def test_a_vast_sample_is_refused_without_being_read(save, name):
 
 
 def test_the_limit_on_a_sample_counts_its_unpacked_bytes(samples, monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_SAMPLE_BYTES", 1 << 20)
+    monkeypatch.setattr(compression, "MAX_SAMPLE_BYTES", 1 << 20)
     with pytest.raises(BuildError, match=r"0\.csv\.gz holds more than 1 MB"):
         samples(gzip.compress(b"5,5\n" * 300_000), name="a.csv.gz")
 
@@ -142,9 +142,9 @@ def test_an_input_that_changes_stops_the_build_even_with_skip(save, change, mome
         return result
 
     with pytest.raises(BuildError, match=f"{name} changed during the build"):
-        (run,) = then("listed", list(readers.list_inputs(options)))
-        chunks = then("cut", list(readers.split_into_chunks(run, options, scratch)))
-        surveys = [readers.scan(chunk, options, scratch) for chunk in chunks]
-        layout, pieces = then("settled", readers.unify_schemas(surveys, options, scratch))
-        for piece in pieces:
-            readers.read(piece, layout, options, scratch)
+        (group,) = then("listed", list(readers.list_inputs(options)))
+        chunks = then("cut", list(readers.split_into_chunks(group, options, scratch)))
+        summaries = [readers.scan(chunk, options, scratch) for chunk in chunks]
+        schema, scanned = then("settled", readers.unify_schemas(summaries, options, scratch))
+        for one in scanned:
+            readers.read(one, schema, options, scratch)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from readers.errors import BuildError
-from readers.formats import Part, parquet
+from readers.formats import FilePart, parquet
 from readers.options import Input, ReadOptions
 from tests.readers.reading import read
 
@@ -67,8 +67,8 @@ def test_a_large_file_is_read_in_bounded_parts_that_hold_every_row(tmp_path, row
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"n": range(1000)}), path, row_group_size=row_group_size)
     options = ReadOptions((Input(str(path)),), chunk_size=100)
-    stretches = parquet.divide(Part(str(path), lambda: path.open("rb")), options)
-    assert max(stretch.stop - stretch.start for stretch in stretches) <= 100
+    ranges = parquet.divide(FilePart(str(path), lambda: path.open("rb")), options)
+    assert max(one.stop - one.start for one in ranges) <= 100
     found = read(path, chunk_sizes=[100, 1 << 20])
     assert (found.values["n"], found.lines) == (list(range(1000)), list(range(1, 1001)))
 

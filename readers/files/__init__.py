@@ -1,0 +1,1 @@
+"""Finds the input's files, splits them into chunks and fetches their bytes."""

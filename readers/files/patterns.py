@@ -1,0 +1,102 @@
+"""The files that a path, a folder or a glob with `{fields}` stands for."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from readers.errors import BuildError, UsageError
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
+
+_WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{}/]*,[^{}/]*\})")
+# What systems leave beside people's files.
+_SYSTEM_FILES = re.compile(r"/(__MACOSX/|(Thumbs\.db|desktop\.ini|_SUCCESS)$)")
+
+
+Skips = Callable[[str], bool]  # whether a path is to be treated as if it were not there
+
+
+@dataclass(frozen=True)
+class MatchedFiles:
+    """Files in order of their paths, with the text that each field matched."""
+
+    files: list[FileStatus]
+    fields: dict[str, list[str]]  # by name, a text for each file
+    folder: str | None = None  # set where the pattern is just a folder; ends in a slash
+
+
+def expand(pattern: str, skips: Skips) -> MatchedFiles:
+    """The files that match; raises if none does. A path that exists is never taken as a glob."""
+    pattern = os.path.expanduser(pattern)
+    if found := storage.status(pattern):
+        return MatchedFiles([found], {})
+    try:
+        root, glob = _split(pattern, skips)
+        matches = _matching(root, glob or "**", skips)
+        if not glob:
+            matches = replace(matches, folder=root)
+        elif not matches.files:  # a glob that matches only folders stands for the files in them
+            matches = _matching(root, f"{glob}/**", skips)
+    except OSError as error:
+        raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
+    if not matches.files:
+        problem = "matches no file" if glob else "is neither a file nor a folder with files in it"
+        raise BuildError(f"{pattern} {problem}.\nCheck the path. Hidden files are passed over.")
+    return matches
+
+
+def _split(pattern: str, skips: Skips) -> tuple[str, str]:
+    """The folder that the pattern starts in, with its slash, and the rest."""
+    root, segments = "", pattern.rstrip("/").split("/")
+    for index, segment in enumerate(segments):
+        # `run [2]` is a common name for a folder. One with a star in it is not worth a look.
+        if _WILDCARD.search(segment) and ("*" in segment or not any(_walk(skips, root + segment))):
+            return root, "/".join(segments[index:])
+        root += f"{segment}/"
+    return root, ""
+
+
+def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
+    expression = _compile(glob)
+    depth = None if "**" in glob else glob.count("/") + 1
+    wants_hidden = "/." in f"/{glob}"
+    found = MatchedFiles([], {name: [] for name in expression.groupindex})
+    for status in sorted(_walk(skips, root.rstrip("/") or root, depth), key=attrgetter("path")):
+        below = f"/{status.path[len(root) :].lstrip('/')}"
+        match = expression.fullmatch(below, 1)
+        if match and (wants_hidden or "/." not in below) and not _SYSTEM_FILES.search(below):
+            found.files.append(status)
+            for name, texts in found.fields.items():
+                texts.append(match[name])
+    return found
+
+
+def _compile(glob: str) -> re.Pattern[str]:
+    seen: set[str] = set()
+    tokens = _WILDCARD.split(glob)  # literal text and wildcards, in turn
+    translated = [_translate(t, seen) if at % 2 else re.escape(t) for at, t in enumerate(tokens)]
+    try:
+        return re.compile("".join(translated), re.DOTALL)
+    except re.error as error:
+        raise UsageError(f"{glob} is not a valid pattern: {error.msg}.") from None
+
+
+def _translate(wildcard: str, seen: set[str]) -> str:
+    inner = wildcard[1:-1]
+    if wildcard[0] == "[":
+        negation = "^/" if inner[0] == "!" else ""
+        return f"[{negation}{'-'.join(map(re.escape, inner.removeprefix('!').split('-')))}]"
+    if wildcard[0] != "{":
+        return {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}[wildcard]
+    if "," in inner:
+        return f"(?:{'|'.join(map(re.escape, inner.split(',')))})"
+    if inner in seen:
+        return f"(?P={inner})"
+    seen.add(inner)
+    return f"(?P<{inner}>[^/]*?)"
+
+
+def _walk(skips: Skips, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
+    return (found for found in storage.walk(folder, depth) if not skips(found.path))

@@ -1,0 +1,127 @@
+"""Finds the records of delimited text that are not rows of its table."""
+
+from codecs import BOM_UTF8
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.faults import Fault
+from readers.formats.csv.header import CsvHead
+from readers.formats.csv.records import CsvRecords
+from readers.options import Dialect
+from readers.values.text import CR, LF, matches
+
+_LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
+_NUMBERS = r'[-+\d\s",;|.eE%]*'
+_TOTALS = (
+    r'^[\s",;|]*(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Sum|SUM):?"?[\s,;|]'
+    rf'[-+\s",;|.]*\d{_NUMBERS}$'
+)
+# These words may be a class or a category too, so they earn only a warning.
+_PERHAPS_TOTALS = (
+    rf'(?i)^({_NUMBERS}[\s",;|])?((grand |sub)?totals?|sum|average|mean)( ?\([^)]*\))?:?'
+    rf'([\s",;|]{_NUMBERS})?$'
+)
+
+
+class RecordChecks:
+    """Which records to keep. Each fault and warning is paired with its record, and has no line."""
+
+    def __init__(self, records: CsvRecords, head: CsvHead, dialect: Dialect) -> None:
+        self._records, self._dialect = records, dialect
+        self._width, self._header = len(head.names), head.header.rstrip(b"\r\n")
+        self._blank = records.blank()
+        self.keep = ~(self._blank | records.comments)
+        self.faults: list[tuple[int, Fault]] = []
+        self.warnings: list[tuple[int, Fault]] = []
+
+    def check(self, file_ends: np.ndarray, unclosed: bool) -> None:
+        """The cheap checks. `file_ends` bounds the records of each file that ends in this text."""
+        self._repeated_headers()
+        self._stray_quotes()
+        self._rows_in_quotes()
+        self._totals(file_ends)
+        if unclosed:
+            problem = f"a quote opens a cell here and is never closed.\n{_LITERAL}"
+            fault = Fault(None, "stray quote", problem, fatal=True)
+            self.faults.append((len(self._records), fault))
+
+    def count_cells(self) -> None:
+        widths = self._records.widths()
+        for width in np.unique(widths[self.keep & (widths != self._width)]):
+            cause = "Put quotes around a cell that holds the delimiter, or check --delimiter."
+            if width < self._width:
+                cause = "If such lines are not data, use --comment or --skip-rows."
+            cells = "1 cell" if width == 1 else f"{width} cells"
+            problem = f"the row has {cells}, but the file has {self._width} columns.\n{cause}"
+            self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
+
+    def _repeated_headers(self) -> None:
+        """Drops the header's repeats, as `cat` leaves them. A lone column's value may equal it."""
+        records, header = self._records, self._header
+        if self._width < 2 or not header:
+            return
+        extra = np.diff(records.offsets) - len(header)  # its line break, and any byte order mark
+        suspects = np.flatnonzero((extra > 0) & (extra <= 2 + len(BOM_UTF8)) & self.keep)
+        written = pc.ascii_rtrim(records.written.take(suspects), "\r\n").cast(pa.large_binary())
+        same = pc.is_in(written, pa.array([header, BOM_UTF8 + header], written.type))
+        repeats = suspects[np.asarray(same)]
+        self.keep[repeats] = False
+        self._warn(repeats, "header again", "the header is repeated. Such rows are passed over.")
+
+    def _stray_quotes(self) -> None:
+        records = self._records
+        strays = np.unique(records.holding(records.quotes.strays))
+        strays = strays[strays < len(records)]
+        long = records.lines[strays + 1] - records.lines[strays] > 1
+        problem = f"a cell starts with a quote but does not end with one.\n{_LITERAL}"
+        self._reject(strays[~long], "stray quote", problem)
+        # It has swallowed other rows, and nobody can say which.
+        self._reject(strays[long], "stray quote", problem, fatal=True)
+
+    def _rows_in_quotes(self) -> None:
+        """Finds two stray quotes that paired up: every line between still has a row's tabs."""
+        records = self._records
+        if records.delimiter != b"\t" or self._width < 2 or len(records) == records.lines[-1]:
+            return
+        tabs = np.diff(np.searchsorted(np.flatnonzero(records.data == 9), records.line_offsets))
+        empty = np.isin(records.data[records.line_offsets[:-1]], (CR, LF))
+        whole_rows = np.append(0, np.cumsum((tabs == self._width - 1) | empty))[records.lines]
+        spans = np.diff(records.lines)
+        merged = np.flatnonzero((spans > 1) & (np.diff(whole_rows) == spans) & self.keep)
+        problem = f"a quoted cell runs over lines that each look like a row.\n{_LITERAL}"
+        if self._dialect.delimiter is None:
+            problem += " If it is one cell, confirm that with --delimiter tab."
+            self._reject(merged, "stray quote", problem, fatal=True)
+        else:
+            self._warn(merged, "quoted rows", problem)
+
+    def _totals(self, file_ends: np.ndarray) -> None:
+        filled = np.flatnonzero(~self._blank)
+        counts = np.searchsorted(filled, file_ends)
+        last = filled[counts[1:][np.diff(counts) > 0] - 1]
+        if len(last) == 0 or self._width < 2:
+            return
+        written = self._records.written.take(last)
+        problem = (
+            "the last row looks like totals. If it is data, move it up.\n"
+            "Pass over it with --comment and its start, as in --comment 'Total,'."
+        )
+        self._reject(last[matches(written, _TOTALS)], "totals row", problem)
+        perhaps = matches(written, _PERHAPS_TOTALS) & self.keep[last]
+        problem = "the last row was read as data. If it holds totals, delete it or use --comment."
+        self._warn(last[perhaps], "totals row", problem)
+
+    def _warn(self, which: np.ndarray, reason: str, problem: str) -> None:
+        if len(which):
+            self.warnings.append((which[0], Fault(None, reason, problem)))
+
+    def _reject(self, which: np.ndarray, reason: str, problem: str, fatal: bool = False) -> None:
+        which = which[self.keep[which]]
+        if len(which) == 0:
+            return
+        self.keep[which] = False
+        for record, text in zip(which, self._records.written.take(which).to_pylist(), strict=True):
+            fault = Fault(None, reason, problem, text.rstrip("\r\n"), fatal=fatal)
+            self.faults.append((record, fault))

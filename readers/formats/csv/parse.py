@@ -1,0 +1,125 @@
+"""Parses delimited text. Small files that start alike are joined and parsed as one buffer."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from readers.errors import BuildError
+from readers.faults import Fault, row_too_long, unreadable_file
+from readers.formats import FilePart, Format, ParsedChunk, ParsedRows
+from readers.formats.csv.checks import RecordChecks
+from readers.formats.csv.columns import RaggedRows, read_columns
+from readers.formats.csv.header import CsvHead, HeaderHints, read_head
+from readers.formats.csv.quotes import next_record
+from readers.formats.csv.records import CsvRecords
+from readers.formats.csv.sniffing import opening
+from readers.options import MAX_ROW_BYTES, Dialect, ReadOptions
+from readers.values.text import count_breaks
+
+
+class _CsvBody(NamedTuple):
+    """What a part has below its file's header."""
+
+    part: FilePart
+    head: CsvHead
+    text: bytes
+    lines_above: int
+
+
+def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
+    parsed = ParsedChunk()
+    for _, alike in groupby(_bodies(parts, options, parsed), lambda body: body.head):
+        _parse(list(alike), options.dialect, parsed)
+    return parsed
+
+
+def _bodies(
+    parts: Sequence[FilePart], options: ReadOptions, parsed: ParsedChunk
+) -> Iterator[_CsvBody]:
+    hints, dialect = HeaderHints.of(options), options.dialect
+    model = _first_head(parts[0], hints) if parts else None
+    for part in parts:
+        text = part.text if part.start == 0 and part.stop is None else opening(part.open, dialect)
+        try:
+            if model and (start := model.body_of(text, dialect)) is not None:
+                head = model
+            elif found := read_head(part.path, opening(part.open, dialect), hints):
+                head, start = found
+            else:
+                continue
+        except BuildError as error:
+            parsed.faults.append(unreadable_file(error, part.position))
+            continue
+        if head.warning:
+            parsed.warnings.append(Fault(None, "header", head.warning, position=part.position))
+        above = max(start - part.start, 0)
+        yield _CsvBody(part, head, part.text[above:], above and count_breaks(part.text[:above]))
+
+
+def _first_head(part: FilePart, hints: HeaderHints) -> CsvHead | None:
+    """The head of the input's first file. Its faults are reported by its own chunk."""
+    with suppress(BuildError, OSError):
+        found = part.open_first and read_head("", opening(part.open_first, hints.dialect), hints)
+        return found[0] if found else None
+    return None
+
+
+def _parse(bodies: list[_CsvBody], dialect: Dialect, parsed: ParsedChunk) -> None:
+    head, last = bodies[0].head, bodies[-1]
+    texts = [text if text[-1:] in b"\n" else text + b"\n" for _, _, text, _ in bodies]
+    starts = np.cumsum([0, *map(len, texts)])  # [bodies + 1]
+    records = CsvRecords(b"".join(texts), head.delimiter, dialect)
+    if len(bodies) > 1 and records.quotes.inside(starts - 1).any():
+        # One file's open quote runs into the next file. Halving finds it in a few steps.
+        _parse(bodies[: len(bodies) // 2], dialect, parsed)
+        _parse(bodies[len(bodies) // 2 :], dialect, parsed)
+        return
+    firsts = np.searchsorted(records.offsets, starts).clip(max=len(records))  # [bodies + 1]
+    unread = max(len(last.text) - int(records.offsets[-1] - starts[-2]), 0)
+    if max(unread, np.diff(records.offsets).max(initial=0)) > MAX_ROW_BYTES:
+        parsed.faults.append(unreadable_file(row_too_long(last.part.path), last.part.position))
+        return
+
+    ends = firsts if last.part.stop is None else firsts[:1]
+    checks = RecordChecks(records, head, dialect)
+    checks.check(file_ends=ends, unclosed=unread > 0 and last.part.stop is None)
+    table = _read(records, checks, last, dialect)
+
+    # One entry more than there are records, for one that is never closed.
+    sizes = np.diff([*firsts[:-1], len(records) + 1])
+    positions = np.repeat([body.part.position for body in bodies], sizes)
+    above = np.array([body.lines_above for body in bodies]) - records.lines[firsts[:-1]]
+    lines = records.lines + np.repeat(above + 1, sizes)
+    for found, into in ((checks.faults, parsed.faults), (checks.warnings, parsed.warnings)):
+        into += [replace(f, line=int(lines[at]), position=int(positions[at])) for at, f in found]
+    parsed.lines, parsed.unread = int(lines[-1]) - 1, unread
+    if table is not None:
+        rows = ParsedRows(table, lines[:-1][checks.keep], positions=positions[:-1][checks.keep])
+        cells, positional = frozenset(head.names), not head.header
+        rows = replace(rows, cells=cells, positional=positional, unnamed=head.unnamed)
+        parsed.batches.append(rows)
+
+
+def _read(
+    records: CsvRecords, checks: RecordChecks, body: _CsvBody, dialect: Dialect
+) -> pa.Table | None:
+    """The good records. Cells are counted only once Arrow has met a row of the wrong width."""
+    dialect = replace(dialect, quoting=records.has_quotes)  # Arrow is quicker without
+
+    def read() -> pa.Table | None:
+        if not checks.keep.any():
+            return None
+        return read_columns(*records.tidy(checks.keep), body.head, body.part.as_text, dialect)
+
+    with suppress(RaggedRows):
+        return read()
+    checks.count_cells()
+    return read()
+
+
+FORMAT = Format(parse, text=True, has_header=True, next_record=next_record)

@@ -1,0 +1,148 @@
+"""Finds the records in delimited text, and tidies them so that Arrow reads them as people do."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from readers.formats.csv import quotes
+from readers.formats.csv.quotes import NO_QUOTES, QUOTE, CsvSyntax, Quotes, find_quotes, skip
+from readers.options import Dialect
+from readers.values.text import byte_set, find_byte, line_offsets, matches, slices
+from tfrecord_io.codec import arrays
+
+_SPACE, _TAB = b" \t"
+_BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")
+
+
+class CsvRecords:
+    """The records of a text that starts with one and ends in a line break."""
+
+    def __init__(self, text: bytes, delimiter: bytes, dialect: Dialect) -> None:
+        self.text, self.delimiter, self._dialect = text, delimiter, dialect
+        self.data = np.frombuffer(text, np.uint8)
+        self._syntax = CsvSyntax.of(delimiter)
+        self._blank = _WHITE if delimiter == b" " else self._syntax.blank
+        self.has_quotes = dialect.quoting and b'"' in text
+        self.line_offsets = line_offsets(text)
+        comments = self._comment_lines()
+        self.quotes = self._find_quotes(comments)
+        #: [records + 1] The line that each record starts on, from 0, then the first unread one.
+        self.lines = np.arange(len(self.line_offsets))
+        self.offsets, self.comments = self.line_offsets, comments
+        if len(self.quotes.bounds):
+            self.lines = self.lines[~self.quotes.inside(self.line_offsets - 1)]
+            self.offsets, self.comments = self.line_offsets[self.lines], comments[self.lines[:-1]]
+
+    def __len__(self) -> int:
+        return len(self.lines) - 1
+
+    @cached_property
+    def written(self) -> pa.Array:
+        """Each record as it stands in the text, with its line break."""
+        return slices(self.text, self.offsets)
+
+    def holding(self, at: np.ndarray) -> np.ndarray:
+        """The record that each position is in; `len(self)` for what follows the last."""
+        return np.searchsorted(self.offsets, at, "right") - 1
+
+    def blank(self) -> np.ndarray:
+        """Which records have only spaces, or only empty cells with separators between."""
+        separator = rf"\x{self.delimiter[0]:02x}"
+        empty = r'[ \t]*(?:""[ \t]*)?' if self._dialect.quoting else r"[ \t]*"
+        pattern = rf"^(?:[ \t]*|{empty}(?:{separator}{empty})+)[\r\n]*$"
+        starts = self.offsets[:-1]
+        first = self.data[starts]
+        suspect = (self._syntax.edge | _WHITE)[first]
+        quoted = np.flatnonzero(first == QUOTE)
+        suspect[quoted] = self.data[starts[quoted] + 1] == QUOTE
+        if suspect.any():
+            suspect[suspect] = matches(self.written.filter(suspect), pattern)
+        return suspect
+
+    def separators(self) -> np.ndarray:
+        """Where one cell ends and the next begins."""
+        found = self._outside(self._occurrences(self.delimiter))
+        if self.delimiter != b" ":
+            return found
+        # A run of blanks is one separator, and none at either end of a line.
+        found = np.union1d(found, self._outside(self._occurrences(b"\t")))
+        found = found[~self._syntax.edge[self.data[found - 1]]]
+        return found[~_BREAK[self.data[skip(self.data, found, 1, _WHITE)]]]
+
+    def widths(self) -> np.ndarray:
+        return np.diff(np.searchsorted(self.separators(), self.offsets)) + 1
+
+    def tidy(self, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kept records without the spaces around their cells, and their offsets."""
+        data, offsets = self.data, self.offsets
+        if self.delimiter == b" ":
+            data, padding = self._single_spaces()
+        else:
+            padding = self._padding()
+        if len(padding):
+            offsets = offsets - np.searchsorted(padding, offsets)
+            data = np.delete(data, padding)
+        if not keep.all():
+            sizes = np.diff(offsets)
+            data = data[: offsets[-1]][np.repeat(keep, sizes)]
+            offsets = arrays.bounds_of(sizes[keep])
+        return data, offsets
+
+    def _padding(self) -> np.ndarray:
+        """The blanks that touch a cell's edge from outside any quotes, in order."""
+        present = [byte for byte in (b" ", b"\t") if byte != self.delimiter and byte in self.text]
+        found = []
+        for blanks in map(self._occurrences, present):
+            for step in (1, -1):
+                at = self._outside(blanks[self._syntax.edge[self.data[blanks - step]]])
+                while len(at):
+                    found.append(at)
+                    at = at[self._blank[self.data[at + step]]] + step
+        if not found:
+            return np.empty(0, np.int64)
+        marked = np.zeros(len(self.data), bool)
+        marked[np.concatenate(found)] = True
+        return np.flatnonzero(marked)
+
+    def _single_spaces(self) -> tuple[np.ndarray, np.ndarray]:
+        """The text with a space for each separator, and where its other blanks are."""
+        data, separators = self.data.copy(), self.separators()
+        data[separators] = _SPACE
+        blanks = (data == _SPACE) | (data == _TAB)
+        blanks[separators] = False
+        return data, self._outside(np.flatnonzero(blanks))
+
+    def _occurrences(self, byte: bytes) -> np.ndarray:
+        return find_byte(self.data, byte[0]) if byte in self.text else np.empty(0, np.int64)
+
+    def _outside(self, at: np.ndarray) -> np.ndarray:
+        return at[~self.quotes.inside(at)] if len(self.quotes.bounds) else at
+
+    def _comment_lines(self) -> np.ndarray:
+        """Which lines look like comments. Those inside a quoted cell are not."""
+        lines = np.zeros(len(self.line_offsets) - 1, bool)
+        if prefix := (self._dialect.comment or "").encode():
+            at = skip(self.data, self.line_offsets[:-1], 1, self._blank)
+            lines[:] = True
+            for distance, byte in enumerate(prefix):
+                lines &= self.data.take(at + distance, mode="clip") == byte
+        return lines
+
+    def _find_quotes(self, comments: np.ndarray) -> Quotes:
+        if not self.has_quotes:
+            return NO_QUOTES
+        marks = find_byte(self.data, QUOTE)
+        if not comments.any():
+            usual = quotes.well_formed(self.data, marks, self._syntax)
+            return usual or find_quotes(self.data, marks, self._syntax)
+        # Quotes in a comment don't count, but what is a comment depends on the quotes before it.
+        # Each round is right for at least one more line, and nearly always the first is for all.
+        line_of_mark = np.searchsorted(self.line_offsets, marks, "right") - 1
+        ignored = comments
+        while True:
+            found = find_quotes(self.data, marks[~ignored[line_of_mark]], self._syntax)
+            real = comments & ~found.inside(self.line_offsets[:-1] - 1)
+            if np.array_equal(real, ignored):
+                return found
+            ignored = real

@@ -1,0 +1,135 @@
+"""The first rows of a delimited file, and the delimiter that they show."""
+
+import re
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import BinaryIO
+
+from readers.options import MAX_ROW_BYTES, Dialect
+from readers.values.text import count_breaks
+
+_ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
+_CANDIDATES = (b"\t", b",", b";", b"|")
+_LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
+_PARTING_COMMA = re.compile(rb",\D|[^\d\s;|+-],")  # one that can't be a decimal mark
+_PARTING_TAB = re.compile(rb"[^,;\t ] *+\t[\t ]*+[^,;]")  # one that does not pad another delimiter
+#: Numbers, dates, times and lists of numbers: what a column's name rarely looks like.
+_NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
+
+
+@dataclass(frozen=True)
+class SampleRow:
+    cells: tuple[str, ...]
+    start: int
+    end: int
+
+
+def is_number_like(cell: str) -> bool:
+    return _NUMBER_LIKE.fullmatch(cell) is not None
+
+
+def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
+    """Whole lines from a file's start, with room for the sample. Any chunk gets the same."""
+    with open_file() as file:
+        text = file.read(1 << 14).removeprefix(BOM_UTF8)
+        while len(text) <= MAX_ROW_BYTES and (more := file.read(len(text))):
+            text += more
+            if count_breaks(text[first_row(text, dialect) :]) > _ROWS:
+                return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
+    return text
+
+
+def first_row(text: bytes, dialect: Dialect) -> int:
+    """Where the first row starts: after --skip-rows, comments and blank lines."""
+    found = _preamble(dialect.skip_rows, dialect.comment).match(text)
+    return found.end() if found else len(text)
+
+
+def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> list[SampleRow]:
+    """The first rows that hold anything. A stray quote is taken literally here."""
+    cell, rows = _cell(delimiter, dialect.quoting), list[SampleRow]()
+    between = _preamble(0, dialect.comment)
+    while len(rows) < _ROWS and start < len(text):
+        cells = []
+        for found in cell.finditer(text, start):
+            quoted = found["quoted"]
+            value = found["bare"] if quoted is None else quoted.replace(b'""', b'"')
+            cells.append(value.strip().decode(errors="replace"))
+            if found["end"] is not None:
+                break
+        if any(cells):
+            rows.append(SampleRow(tuple(cells), start, found.end()))
+        skipped = between.match(text, found.end())
+        start = skipped.end() if skipped else len(text)
+    return rows
+
+
+def usual_width(rows: list[SampleRow]) -> int:
+    """The commonest number of cells. The earlier row wins a tie."""
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
+
+
+def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> bytes:
+    """The delimiter that gives the most rows of one width, and then the most plain numbers.
+
+    Spaces part cells only where nothing else does and most cells are then numbers. `lists` says
+    that a cell is expected to hold several.
+    """
+    scores = {}
+    for delimiter in _CANDIDATES:
+        if delimiter in text and _may_part_cells(delimiter, text, dialect):
+            rows = sample_rows(text, start, delimiter, dialect)
+            if (width := usual_width(rows)) > 1:
+                even = sum(len(row.cells) == width for row in rows) / len(rows)
+                scores[delimiter] = (even, delimiter == b"\t", _share_of_numbers(rows))
+    if lists and not _splits_first_row(text, start, scores, dialect):
+        return b"\t"
+    if scores:
+        return max(scores, key=scores.__getitem__)
+    rows = sample_rows(text, start, b" ", dialect)
+    if not lists and usual_width(rows) > 1 and _are_numbers(rows[1:] or rows):
+        return b" "
+    return b";" if dialect.decimal == "," else b","
+
+
+def _may_part_cells(delimiter: bytes, text: bytes, dialect: Dialect) -> bool:
+    if delimiter == b"\t":
+        return _PARTING_TAB.search(text) is not None
+    return delimiter.decode() != dialect.decimal or _PARTING_COMMA.search(text) is not None
+
+
+def _splits_first_row(text: bytes, start: int, candidates: dict, dialect: Dialect) -> bool:
+    return any(len(sample_rows(text, start, one, dialect)[0].cells) > 1 for one in candidates)
+
+
+def _share_of_numbers(rows: list[SampleRow]) -> float:
+    cells = [cell for row in rows for cell in row.cells]
+    return sum(map(is_number_like, cells)) / len(cells)
+
+
+def _are_numbers(rows: list[SampleRow]) -> bool:
+    """Whether at least half the cells are numbers. A date and its time are not two cells."""
+    cells = [cell for row in rows for cell in row.cells]
+    numbers = sum(is_number_like(cell) and ":" not in cell for cell in cells)
+    return 2 * numbers > len(cells)
+
+
+@cache
+def _preamble(skipped: int, comment: str | None) -> re.Pattern[bytes]:
+    comments = b"|" + re.escape(comment.encode()) + _LINE if comment else b""
+    return re.compile(rb"(?:%b){%d}(?:[ \t]*+(?:\r\n?|\n%b))*+" % (_LINE, skipped, comments))
+
+
+@cache
+def _cell(delimiter: bytes, quoting: bool) -> re.Pattern[bytes]:
+    """Matches a cell and what ends it. `end` is set where that is the end of the row."""
+    edge = rb" \t" if delimiter == b" " else re.escape(delimiter)
+    blank = rb" " if delimiter == b"\t" else rb" \t"
+    quoted = rb'"(?P<quoted>(?:[^"]++|"")*+)"' if quoting else rb"(?P<quoted>(?!))"
+    return re.compile(
+        rb"[%b]*+(?:%b|(?P<bare>[^%b\r\n]*+))(?:[%b]*+(?P<end>\r\n?|\n|\Z)|[%b]*[%b])"
+        % (blank, quoted, edge, blank, blank, edge)
+    )

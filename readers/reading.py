@@ -1,0 +1,140 @@
+"""The second pass: a chunk's rows in the types of the InputSchema, and the rows it rejects."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from readers.faults import Fault, first_of_each_file, in_order
+from readers.files.chunks import Chunk, split_into_chunks
+from readers.files.fetching import PartFetcher
+from readers.files.listing import list_inputs
+from readers.formats import format_named
+from readers.options import Dialect, ReadOptions
+from readers.parsing import parse_chunk
+from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
+from readers.scanning import scan
+from readers.schema.casts import Converter
+from readers.scratch import Scratch
+from readers.unifying import InputSchema, ScannedChunk, unify_schemas
+from readers.values.text import split_lines
+
+_CODED = pa.dictionary(pa.int32(), pa.large_string())
+_ORIGIN = [(FILE, pa.int64()), (LINE, pa.int64()), (PATH, _CODED), (SPLIT, _CODED)]
+
+
+def read(
+    scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
+) -> Rows:
+    """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
+    faults: list[Fault] = []
+    batches = _batches(scanned, schema, options, scratch)
+    tables = [_typed(batch, scanned, schema, options, faults) for batch in batches]
+    faults = first_of_each_file(faults) if options.per_file else in_order(faults)
+    if options.skip_errors and format_named(scanned.chunk.group.format).text:
+        faults = list(_with_text(faults, scanned.chunk, options))
+    spilled = scratch.load(scanned.faults_path).to_pylist() if scanned.faults_path else []
+    faults = in_order(faults, scanned.rejected_files, (Fault(**row) for row in spilled))
+    table = pa.concat_tables(tables) if tables else _arrow_schema(schema).empty_table()
+    return Rows(table, _rejects(faults, scanned, options.per_file))
+
+
+def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]:
+    """Both passes in this thread, for an input that fits in memory."""
+    groups = list_inputs(options)
+    chunks = (chunk for group in groups for chunk in split_into_chunks(group, options, scratch))
+    schema, scanned = unify_schemas([scan(c, options, scratch) for c in chunks], options, scratch)
+    parts = [read(one, schema, options, scratch) for one in scanned]
+    table = pa.concat_tables(part.table for part in parts)
+    return schema, Rows(table, pa.concat_tables(part.rejects for part in parts))
+
+
+def _arrow_schema(schema: InputSchema) -> pa.Schema:
+    casts = schema.casts.items()
+    fields = [(n, pa.large_list(c.element_type) if c.shape else c.element_type) for n, c in casts]
+    fields += [(sort_key(name), pa.int64()) for name, cast in casts if cast.order]
+    return pa.schema(fields + _ORIGIN)
+
+
+def _batches(
+    scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
+) -> Iterator[pa.Table]:
+    """The tables that `scan` spilled or, if those lost something needed, the chunk parsed again."""
+    if scanned.batch_paths is not None:
+        yield from map(scratch.load, scanned.batch_paths)
+        return
+    as_text = frozenset(name for name, one in schema.casts.items() if not one.can_use("float64"))
+    left_out = {fault.position for fault in scanned.rejected_files}
+    for batch in parse_chunk(scanned.chunk, as_text, options)[0].batches:
+        if batch.positions[0] not in left_out:
+            columns = dict(zip(batch.table.column_names, batch.table.columns, strict=True))
+            yield pa.table({FILE: batch.positions, LINE: batch.lines, **columns})
+
+
+def _typed(
+    batch: pa.Table,
+    scanned: ScannedChunk,
+    schema: InputSchema,
+    options: ReadOptions,
+    faults: list[Fault],
+) -> pa.Table:
+    """The good rows, converted. Adds a fault to `faults` for each of the others."""
+    group = scanned.chunk.group
+    positions, lines = batch[FILE].to_numpy(), batch[LINE].to_numpy()
+    present = set(batch.column_names)
+    columns, keys, bad = [], [], np.zeros(len(batch), bool)
+
+    def reject(name: str, mask: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:
+        from_path = schema.columns[name].from_path  # then the mask is of files, not rows
+        rows = np.flatnonzero((mask[positions] if from_path else mask) & ~bad)
+        bad[rows] = True
+        if options.per_file:  # a file's first is enough
+            rows = rows[np.unique(positions[rows], return_index=True)[1]]
+        for row, position in zip(rows.tolist(), positions[rows].tolist(), strict=True):
+            text = problem(position if from_path else row)
+            faults.append(Fault(int(lines[row]), reason, text, column=name, position=position))
+
+    for name, cast in schema.casts.items():
+        given, dialect = batch[name] if name in present else None, options.dialect
+        if from_path := schema.columns[name].from_path:
+            given, dialect = group.field_values(name), Dialect()
+        given = pa.nulls(len(batch)) if given is None else given
+        converted = Converter(name, given, cast, dialect, partial(reject, name))
+        columns.append(converted.values.take(positions) if from_path else converted.values)
+        if converted.key is not None:
+            keys.append(converted.key.take(positions) if from_path else converted.key)
+    codes = pa.array(positions.astype(np.int32))
+    paths = pa.array(group.paths, pa.large_string())
+    split = pa.array([group.split or ""], pa.large_string())
+    splits = pa.repeat(pa.scalar(0 if group.split else None, pa.int32()), len(batch))
+    coded = partial(pa.DictionaryArray.from_arrays, safe=False)
+    numbers = positions + group.index, lines + scanned.lines_before
+    origin = (*numbers, coded(codes, paths), coded(splits, split))
+    table = pa.Table.from_arrays([*columns, *keys, *origin], schema=_arrow_schema(schema))
+    if not bad.any():
+        return table
+    return table.filter(~np.isin(positions, positions[bad]) if options.per_file else ~bad)
+
+
+def _with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
+    """Adds to each fault the line on which its row starts, as it was written."""
+    fetcher = PartFetcher(chunk, frozenset(), options)
+    for position, of_file in groupby(faults, lambda fault: fault.position):
+        lines = split_lines(fetcher.fetch(position).text)
+        for fault in of_file:
+            assert fault.line
+            yield replace(fault, text=lines[fault.line - 1].as_py())
+
+
+def _rejects(faults: list[Fault], scanned: ScannedChunk, per_file: bool) -> pa.Table:
+    rows = []
+    for fault in (fault.shifted(scanned.lines_before) for fault in faults):
+        file = scanned.chunk.group.file(fault.position)
+        message = file.message(fault, per_file)
+        rows.append((file.index, file.path, fault.line, fault.reason, message, fault.text))
+    if not rows:
+        return REJECTS.empty_table()
+    return pa.table([list(column) for column in zip(*rows, strict=True)], schema=REJECTS)

@@ -1,0 +1,133 @@
+"""The first pass: parses a chunk, spills its rows to scratch, and summarizes their types."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from readers.faults import InputFile, faults_to_table
+from readers.files.chunks import Chunk
+from readers.files.listing import FileGroup
+from readers.formats import ParsedRows, format_named
+from readers.names import Names
+from readers.options import ColumnOptions, Dialect, ReadOptions
+from readers.parsing import parse_chunk
+from readers.rows import FILE, LINE
+from readers.schema.stats import ColumnStats, collect_stats, normalized
+from readers.schema.summary import BatchSummary, ChunkSummary
+from readers.scratch import Scratch
+from readers.values.lists import parse_lists
+from readers.values.numbers import nullify_missing, plain_integers
+from readers.values.times import time_stats
+from tfrecord_io.codec.arrays import narrowed
+
+_NUMBER_TYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
+
+
+def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ChunkSummary:
+    """Parses, spills and summarizes a chunk.
+
+    Bad data raises nothing here, because the chunk may have started inside a quoted cell.
+    """
+    parsed, parts = parse_chunk(chunk, _surely_text(options.columns), options)
+    ranges = [side.byte_range for part in parts for side in (part, part.aligned) if side]
+    del parts  # their bytes are no longer needed
+    batches = tuple(_spill(batch, chunk, options, scratch) for batch in parsed.batches)
+    faults = parsed.faults
+    filled = {fault.position for fault in faults}.union(*(batch.positions for batch in batches))
+    return ChunkSummary(
+        chunk=chunk,
+        batches=batches,
+        faults_path=scratch.spill(faults_to_table(faults)) if faults else None,
+        first_fault=next(iter(faults), None),
+        first_fatal=next((fault for fault in faults if fault.fatal), None),
+        warnings=tuple({one.reason: one for one in reversed(parsed.warnings)}.values()),
+        empty_files=tuple(at for at in range(len(chunk.group.paths)) if at not in filled),
+        start=ranges[0][0],
+        size=sum(stop - start for start, stop in ranges) - parsed.unread,
+        lines=parsed.lines,
+    )
+
+
+def _surely_text(flags: ColumnOptions) -> frozenset[str]:
+    """Columns that --type says not to parse as floats. If others need it, `read` parses again."""
+    return frozenset(name for name, kind in flags.types.items() if not kind.startswith("float"))
+
+
+def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scratch) -> BatchSummary:
+    """Writes each column to scratch in the smallest type that is likely to do, with its stats."""
+
+    def locate(row: int) -> tuple[InputFile, int]:
+        return chunk.group.file(int(batch.positions[row])), int(batch.lines[row])
+
+    flags, names = options.columns, Names(batch.table.column_names)
+    form = format_named(chunk.group.format)
+    declared = names.spread(flags.types, lenient=True)
+    ordered = names.resolve(flags.ordered, lenient=True)
+    exact = {*ordered, *names.resolve(flags.categorical, lenient=True)}
+    exact |= {name for name, kind in declared.items() if kind != "float32"}
+    unused = set(names.resolve(flags.drop, lenient=True))
+    unused -= set(names.resolve((*flags.needed, *exact), lenient=True))
+    columns, all_stats, spilled_as = {FILE: batch.positions, LINE: batch.lines}, {}, {}
+    for name, column in zip(batch.table.column_names, batch.table.columns, strict=True):
+        if name in unused and name not in batch.unnamed:
+            all_stats[name], spilled_as[name] = ColumnStats(), "nothing"
+            continue
+        values = normalized(column)
+        is_text = pa.types.is_large_string(values.type)
+        if is_text and declared.get(name, "").startswith(("list:", "raw:")):
+            columns[name], all_stats[name] = values, ColumnStats(texts=len(values))
+            if (lists := _number_lists(values, declared[name], options.dialect)) is not None:
+                columns[name], spilled_as[name] = lists, declared[name]
+            continue
+        is_cells = name in batch.cells or column.type == pa.uint64()
+        spilled, stats = collect_stats(values, is_cells, options.dialect, locate)
+        if is_text and name in declared and not declared[name].startswith("float"):
+            spilled = spilled if _NUMBER_TYPES.get(spilled.type) == declared[name] else values
+        if name in ordered and pa.types.is_large_string(spilled.type):
+            stats = replace(stats, times=time_stats(spilled))
+        if spilled.type == pa.float64() and not stats.needs_float64 and name not in exact:
+            spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
+        if form.sparse and spilled.null_count > column.null_count:
+            spilled = column  # "" or NaN may yet turn out to be the one value of a list
+        lost_spelling = stats.numbers and not is_text and form.text
+        if lost_spelling or spilled.type not in (values.type, column.type):
+            spilled_as[name] = _NUMBER_TYPES.get(spilled.type, "list")
+        columns[name], all_stats[name] = spilled, stats
+    positions = tuple(np.flatnonzero(np.bincount(batch.positions)).tolist())
+    return BatchSummary(
+        path=scratch.spill(pa.table(columns)),
+        positions=positions,
+        stats=all_stats,
+        spilled_as=spilled_as,
+        shapes=batch.shapes,
+        channels=batch.channels,
+        positional=batch.positional,
+        unnamed=batch.unnamed,
+        field_stats=_field_stats(chunk.group, positions, flags),
+    )
+
+
+def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:
+    """The cells parsed as lists of numbers. None if one is bad: its message needs the text."""
+    container, _, dtype = declared.partition(":")
+    if container != "list" or dtype == "string":
+        return None
+    lists, bad = parse_lists(nullify_missing(cells, dialect), dtype)
+    return None if len(bad) else narrowed(lists)
+
+
+def _field_stats(
+    group: FileGroup, positions: tuple[int, ...], flags: ColumnOptions
+) -> dict[str, ColumnStats]:
+    """Stats of the path's fields. No field is a decimal, since files 1.1 and 1.10 differ."""
+    names = list(group.fields)
+    ordered, all_stats = Names(names).resolve(flags.ordered, lenient=True), {}
+    for name in names:
+        cells = group.field_values(name).take(np.array(positions))
+        _, stats = collect_stats(cells, True, Dialect(), lambda n: (group.file(positions[n]), None))
+        if plain_integers(cells) is None:
+            texts = stats.texts + stats.missing_words
+            stats = replace(stats, integers=0, decimals=0, codes=stats.numbers, texts=texts)
+        all_stats[name] = replace(stats, times=time_stats(cells)) if name in ordered else stats
+    return all_stats

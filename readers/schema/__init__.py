@@ -1,0 +1,1 @@
+"""Column statistics, the types inferred from them, and casts to those types."""

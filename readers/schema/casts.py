@@ -1,0 +1,166 @@
+"""Casts a column to its type in the InputSchema, and reports the rows that can't be cast."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from readers.faults import quote_cell
+from readers.options import Dialect
+from readers.schema.inference import ColumnCast
+from readers.schema.stats import normalized
+from readers.values import numbers, times
+from readers.values.lists import lists_with, parse_lists, unpack_raw
+from tfrecord_io.codec import arrays
+
+Values: TypeAlias = pa.Array | pa.ChunkedArray
+#: Takes a mask of bad rows, their `Fault.reason`, and a function from a row to its `problem`.
+Reject = Callable[[np.ndarray, str, Callable[[int], str]], None]
+
+
+class Converter:
+    """Converts one column of one batch. Bad rows get some value, and are passed to `reject`."""
+
+    def __init__(
+        self, name: str, column: Values, cast: ColumnCast, dialect: Dialect, reject: Reject
+    ) -> None:
+        self._name, self._cast, self._dialect = name, cast, dialect
+        given = normalized(_as_lists(column, cast) if cast.shape else column)
+        self._given = numbers.nullify_missing(given, dialect) if _is_bytes(given) else given
+        self._reject = reject
+        self.values = self._shaped(self._lists()) if cast.shape else self._scalars()
+        self.key = self._sort_key() if cast.order else None
+
+    def _scalars(self) -> pa.Array:
+        cast = self._cast
+        values, bad = _cast_values(self._given, cast.element_type, self._dialect)
+        self._flag(bad, "not a number", self._not_a_number)
+        if values.null_count and (what := cast.required):
+            problem = f"the {what} is empty.\nFill it in."
+            self._flag(np.asarray(values.is_null()), f"empty {what}", lambda _: problem)
+        elif values.null_count and cast.rejects_missing:
+            self._flag_missing(np.asarray(values.is_null()), "float32")
+        return values
+
+    def _not_a_number(self, row: int) -> str:
+        name, cell = self._name, self._given.slice(row, 1)
+        if not _cast_values(cell, pa.float64(), self._dialect)[1][0]:
+            wider = "float64" if self._cast.dtype == "float32" else "float64 or string"
+            return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it as {wider}."
+        remedy = f"Store the column as text with --type {name}=string, or list the cell in"
+        return f"{self._cell(row)} is not a number.\n{remedy} --na-values."
+
+    def _lists(self) -> pa.Array:
+        given, cast = self._given, self._cast
+        bad = np.zeros(len(given), bool)
+        if cast.raw and _is_bytes(given):
+            lists, rows = unpack_raw(given, cast.raw)
+            problem = f"its bytes are not whole {cast.raw} values.\nCheck the type after raw:."
+            bad[rows] = True
+            self._flag(bad, "not packed values", lambda _: problem)
+            return lists
+        if _is_text(given):
+            lists, rows = parse_lists(given, cast.dtype)
+            bad[rows] = True
+        else:
+            offsets, flat = arrays.bounds(given), given.flatten()
+            if _is_text(flat) and cast.dtype != "string":
+                flat = numbers.nullify_missing(flat, self._dialect)
+            values, unfit = _cast_values(flat, cast.element_type, self._dialect)
+            lists, bad = arrays.lists(offsets, values), lists_with(unfit, offsets)
+        remedy = f"Store the column as text with --type {self._name}=string."
+        problem = f"is not a list of {cast.dtype} values.\n{remedy}"
+        self._flag(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
+        return lists
+
+    def _shaped(self, lists: pa.Array) -> pa.Array:
+        shape, offsets = self._cast.shape, arrays.bounds(lists)
+        lengths, step = np.diff(offsets), math.prod(filter(None, shape))
+        unfit = lengths % step != 0 if shape[0] is None else (lengths != step) & (lengths != 0)
+        sizes = ",".join(str(size or -1) for size in shape)
+        problem = f"values, which do not fit the shape {sizes}.\nCheck --shape."
+        self._flag(unfit, "other shape", lambda row: f"it has {lengths[row]} {problem}")
+        if shape[0] is not None and not lengths.all():
+            absent = np.repeat(lengths == 0, np.where(lengths == 0, step, lengths))
+            values = lists.flatten().take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+            offsets = arrays.bounds_of(np.where(lengths == 0, step, lengths))
+            lists = arrays.lists(offsets, values)
+        if self._cast.rejects_missing and (values := lists.flatten()).null_count:
+            self._flag_missing(lists_with(np.asarray(values.is_null()), offsets), "list:float32")
+        return lists
+
+    def _sort_key(self) -> pa.Array:
+        order = self._cast.order
+        if isinstance(order, times.TimeFormat):
+            key = times.sort_keys(self.values.cast(pa.large_string()).fill_null(""), order)
+        else:
+            values, _ = _cast_values(self._given, pa.type_for_alias(order), self._dialect)
+            key = times.sort_keys(values, None)
+        if key.null_count:
+            gaps, unread = np.asarray(self.values.is_null()), np.asarray(key.is_null())
+            empty = "it is empty, so the row has no place in the order.\nFill it in."
+            problem = "can't be put in order.\nWrite numbers, or times such as 2020-12-31 23:59:00."
+            self._flag(gaps, "empty time", lambda _: empty)
+            self._flag(unread, "not a time", lambda r: f"{self._cell(r)} {problem}")
+        return key
+
+    def _cell(self, row: int) -> str:
+        return quote_cell(self._given[row].as_py())
+
+    def _flag_missing(self, rows: np.ndarray, wider: str) -> None:
+        problem = f"a value is missing, and int64 has no NaN.\nUse --type {self._name}={wider}."
+        self._flag(rows, "missing integer", lambda _: problem)
+
+    def _flag(self, rows: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:
+        if rows.any():
+            self._reject(rows, reason, problem)
+
+
+def _as_lists(column: Values, cast: ColumnCast) -> Values:
+    """Single values as lists of one, which some formats can't tell apart. Cells to parse stay."""
+    if pa.types.is_nested(column.type):
+        return column
+    values = normalized(column)
+    if (cast.raw and _is_bytes(values)) or (cast.parsed and _is_text(values)):
+        return values
+    present = np.asarray(column.is_valid())
+    return arrays.lists(arrays.bounds_of(present), values.filter(present))
+
+
+def _cast_values(
+    given: pa.Array, kind: pa.DataType, dialect: Dialect
+) -> tuple[pa.Array, np.ndarray]:
+    """Single values as `kind`, and which of them are not of that kind."""
+    bad = np.zeros(len(given), bool)
+    if given.type == kind or pa.types.is_null(given.type):
+        return given.cast(kind), bad
+    if kind in (pa.large_string(), pa.large_binary()):
+        return (given if _is_bytes(given) else given.cast(pa.large_string())).cast(kind), bad
+    if pa.types.is_large_binary(given.type):
+        return pa.nulls(len(given), kind), np.asarray(given.is_valid())
+    if _is_text(given):
+        if (integers := numbers.plain_integers(given)) is not None:
+            return _cast_values(integers, kind, dialect)
+        kinds, texts = numbers.classify(given, dialect)
+        values = numbers.whole_numbers(texts) if kind == pa.int64() else texts.cast(pa.float64())
+        bad = (kinds > numbers.CellKind.MISSING_WORD) & np.asarray(values.is_null())
+        values, unfit = _cast_values(values, kind, dialect)
+        return values, bad | unfit
+    if pa.types.is_integer(given.type):  # through float64, as its text would go
+        return given.cast(pa.float64(), safe=False).cast(kind), bad
+    floats, values = given.to_numpy(zero_copy_only=False), given.cast(kind, safe=False)
+    if kind == pa.int64():
+        bad = ~np.isnan(floats) & ((floats != np.floor(floats)) | (np.abs(floats) >= 2.0**63))
+    else:
+        bad = np.isinf(values.to_numpy(zero_copy_only=False)) & np.isfinite(floats)
+    return values, bad
+
+
+def _is_text(values: pa.Array) -> bool:
+    return bool(pa.types.is_large_string(values.type))
+
+
+def _is_bytes(values: pa.Array) -> bool:
+    return _is_text(values) or bool(pa.types.is_large_binary(values.type))

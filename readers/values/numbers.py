@@ -1,0 +1,197 @@
+"""Which cells of a column of text are numbers, and their values."""
+
+import re
+from contextlib import suppress
+from enum import IntEnum
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers.options import Dialect
+from readers.values.text import buffers, byte_set, matches
+
+#: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
+MISSING_WORDS = (
+    *("NA", "N/A", "na", "n/a", "#N/A", "<NA>", "NULL", "null", "Null", "None", "\\N"),
+    *("NaN", "nan", "NAN", "-nan"),
+)
+EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
+
+_MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
+_MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
+_GROUPED = r"\d{1,3}(?:[.,' \x{a0}\x{202f}]\d{3})+"
+_FORMATTED = (
+    rf"^[-+(\x{{2212}}]?[$£€¥]? ?-?(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+    r"[ \x{a0}]?[%$£€]?\)?$"
+)
+_ZERO, _MINUS = b"0-"
+_GLANCE = 8  # cells that show whether a column may be one of numbers
+
+
+class CellKind(IntEnum):
+    """What a cell holds."""
+
+    EMPTY = 0  # nothing, or one of --na-values
+    MISSING_WORD = 1  # one of MISSING_WORDS
+    INTEGER = 2
+    CODE = 3  # digits that int64 would not give back: 007, or too many
+    DECIMAL = 4
+    FORMATTED = 5  # a number to people only: 1,234.5 or $12 or 45%
+    TEXT = 6
+
+
+def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
+    """Whether these few cells are all numbers or missing, and one is surely no integer."""
+    digits = (cell.lstrip("+-").isdigit() for cell in _present(cells, dialect))
+    return not all(digits) and _are_numbers(cells, dialect)
+
+
+def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
+    return all(map(re.compile(_number(dialect.decimal), re.ASCII).match, _present(cells, dialect)))
+
+
+def _present(cells: list[str], dialect: Dialect) -> set[str]:
+    return set(cells).difference(("",), MISSING_WORDS, dialect.na_values)
+
+
+def nullify_missing(cells: pa.Array, dialect: Dialect) -> pa.Array:
+    """The cells, with null for those that are empty or among --na-values."""
+    gaps = np.diff(buffers(cells)[0]) == 0
+    if dialect.na_values:
+        gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.na_values, cells.type)))
+        return _erased(cells, gaps) if gaps.any() else cells
+    return pc.if_else(gaps, None, cells) if gaps.any() else cells
+
+
+def _erased(cells: pa.Array, which: np.ndarray) -> pa.Array:
+    """With these cells null. `if_else` would leave their bytes, for a scan of the buffer to see."""
+    return cells.take(pa.array(np.arange(len(cells)), mask=which))
+
+
+def plain_integers(cells: pa.Array) -> pa.Array | None:
+    """The int64s, if every cell is null or an integer as a program would write it."""
+    offsets, data = buffers(cells)
+    if len(data) == 0 or data.max() > ord("9"):
+        return None
+    starts, sizes = offsets[:-1], np.diff(offsets)
+    negative = (data.take(starts, mode="clip") == _MINUS) & (sizes > 0)
+    if np.count_nonzero(data - _ZERO > 9) != np.count_nonzero(negative):
+        return None
+    if ((data.take(starts + negative, mode="clip") == _ZERO) & (sizes > 1)).any():
+        return None
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    return None
+
+
+def plain_numbers(cells: pa.Array, dialect: Dialect) -> pa.Array | None:
+    """The int64s or float64s, where one cast reads the cells as `classify` would. Words are null.
+
+    It is several times as fast, and gives up on whatever needs a closer look.
+    """
+    if not _are_numbers(cells[:_GLANCE].drop_null().to_pylist(), dialect):
+        return None  # a cast that fails is slow, since it fails for each cell
+    if (integers := plain_integers(cells)) is not None:
+        return integers
+    offsets, data = buffers(cells)
+    if data.max(initial=0) > ord("9"):
+        suspects = np.flatnonzero(data.take(offsets[1:] - 1, mode="clip") > ord("9"))
+        words = np.zeros(len(cells), bool)
+        words[suspects] = pc.is_in(cells.take(suspects), pa.array(MISSING_WORDS, cells.type))
+        if words.any():
+            cells = _erased(cells, words)
+            if (integers := plain_integers(cells)) is not None:
+                return integers
+    if dialect.decimal != "." or not (data == ord(".")).any():
+        return None
+    with suppress(pa.ArrowInvalid):
+        if is_ordinary(floats := cells.cast(pa.float64())):
+            return floats
+    return None
+
+
+def is_ordinary(values: pa.Array) -> bool:
+    """Whether no value is NaN, infinite or huge, as from `nan(1)`, `1e999` or a long integer."""
+    numbers = (values.drop_null() if values.null_count else values).to_numpy()
+    return bool(numbers.min() > -EXACT_INTEGERS and numbers.max() < EXACT_INTEGERS)
+
+
+def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's CellKind, and the numbers among them as Arrow can cast them, null elsewhere.
+
+    `cells` are from `nullify_missing`.
+    """
+    offsets, data = buffers(cells)
+    kinds = np.full(len(cells), CellKind.TEXT, np.uint8)
+    first = data.take(offsets[:-1], mode="clip") if len(data) else np.zeros(len(cells), np.uint8)
+    rows = np.flatnonzero((_MAY_START_NUMBER | _MAY_START_WORD).take(first))
+    numbers = pa.nulls(len(cells), pa.large_string())
+    if len(rows):  # most text is ruled out by its first byte
+        suspects = (cells if len(rows) == len(cells) else cells.take(rows)).fill_null("")
+        kinds[rows], literals = _classify(suspects, dialect.decimal)
+        indices = np.zeros(len(cells), np.int64)
+        indices[rows] = np.arange(len(rows))
+        if (found := is_number(kinds)).any():
+            numbers = literals.take(pa.array(indices, mask=~found))
+    if cells.null_count:
+        kinds[np.asarray(cells.is_null())] = CellKind.EMPTY
+    return kinds, numbers
+
+
+def is_number(kinds: np.ndarray) -> np.ndarray:
+    return (kinds >= CellKind.INTEGER) & (kinds <= CellKind.DECIMAL)
+
+
+def whole_numbers(numbers: pa.Array) -> pa.Array:
+    """The second result of `classify` as int64: `7`, `007` and `7.0`. Null for any other."""
+    digits = pc.replace_substring_regex(numbers, r"\.0*$", "")
+    exact = _fit_int64(digits)
+    floats = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    rounded = (np.abs(floats) < EXACT_INTEGERS) & (floats == np.floor(floats))  # as in 1.5e+03
+    others = pa.array(np.where(rounded, floats, 0).astype(np.int64), mask=~rounded)
+    return pc.coalesce(pc.if_else(exact, digits, None).cast(pa.int64()), others)
+
+
+def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
+    def matching(pattern: str, among: np.ndarray) -> np.ndarray:
+        found = among.copy()
+        if among.any():
+            some = cells if among.all() else cells.filter(among)
+            found[among] = matches(some, pattern)
+        return found
+
+    cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
+    word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
+    number = matching(_number(decimal), ~word)
+    kinds = np.full(len(cells), CellKind.TEXT, np.uint8)
+    kinds[word], kinds[number] = CellKind.MISSING_WORD, CellKind.DECIMAL
+    kinds[matching(_FORMATTED, ~word & ~number)] = CellKind.FORMATTED
+    if not number.any():
+        return kinds, cells
+    literals = pc.ascii_ltrim(cells, "+")
+    literals = literals if decimal == "." else pc.replace_substring(literals, decimal, ".")
+    digits = matching(r"^[-+]?\d+$", number)
+    kinds[digits] = CellKind.INTEGER
+    kinds[matching(r"^[-+]?0\d", digits)] = CellKind.CODE
+    kinds[matching(r"^-0$", digits)] = CellKind.DECIMAL  # only a float has this value
+    sizes = np.diff(buffers(cells)[0])
+    if len(long := np.flatnonzero(digits & (sizes > 18))):
+        kinds[long[~_fit_int64(literals.take(long))]] = CellKind.CODE
+    if len(vast := np.flatnonzero(matching(r"[eE]\+?\d{3}", number & ~digits))):  # a hash: 52e8412
+        kinds[vast[np.isinf(literals.take(vast).cast(pa.float64()))]] = CellKind.TEXT
+    return kinds, literals
+
+
+def _fit_int64(texts: pa.Array) -> np.ndarray:
+    short = pc.match_substring_regex(texts, r"^-?\d{1,38}$")
+    wide = pc.if_else(short, texts, None).cast(pa.decimal128(38))
+    fits = pc.and_(pc.greater_equal(wide, -(2**63)), pc.less_equal(wide, 2**63 - 1))
+    return np.asarray(fits.fill_null(False))
+
+
+@cache
+def _number(decimal: str) -> str:
+    point = re.escape(decimal)
+    return rf"^[-+]?(?:(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"

@@ -6,17 +6,21 @@ Names are imported on first use, so that a build or a look at a manifest never w
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tfrecord_io.dataset_info import info
+from tfrecord_io.dataset_info import DatasetInfo, info
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.loading.plan import steps_per_epoch
+from tfrecord_io.manifest import Manifest
 
 if TYPE_CHECKING:
+    from tfrecord_io.serving import load_transform
     from tfrecord_io.streaming.loader import distribute, load
     from tfrecord_io.streaming.mixing import merge_every, mix
     from tfrecord_io.streaming.padding import padded_batch
 
 __all__ = [
     "DatasetError",
+    "DatasetInfo",
+    "Manifest",
     "distribute",
     "info",
     "load",

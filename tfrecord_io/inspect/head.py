@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-import tfrecord_io
+from tfrecord_io.dataset_info import info
 from tfrecord_io.inspect.tables import Table
 from tfrecord_io.manifest import Manifest
+from tfrecord_io.streaming.loader import load
 
 _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 
 
 def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
     """A table for each example, with class names and tokens beside their indices."""
-    batches = tfrecord_io.load(
-        path, split, supervised=False, shuffle=False, pad_to=None, batch_size=1
-    )
-    label, vocabularies = manifest.label, tfrecord_io.info(path).vocabularies
+    batches = load(path, split, supervised=False, shuffle=False, pad_to=None, batch_size=1)
+    label, vocabularies = manifest.label, info(path).vocabularies
     for number, batch in enumerate(batches.take(count), 1):
         rows = []
         for name, feature in manifest.features.items():

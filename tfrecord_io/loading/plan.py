@@ -35,7 +35,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EpochPlan:
     """What one host reads in a pass. Every host works out the same numbers."""
 
     sources: tuple[Source, ...]  # their shards' paths are whole, not relative
@@ -106,10 +106,10 @@ class Plan:
 def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
     """The number of batches in one pass of `load(path, split, **arguments)`."""
     _, order = group_arguments(arguments)
-    return plan_pass(path, read_manifest(path), split, order).steps
+    return plan_epoch(path, read_manifest(path), split, order).steps
 
 
-def plan_pass(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> Plan:
+def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> EpochPlan:
     name = manifest.training_split if name is None else name
     check_choice("split", name, manifest.splits)
     split = manifest.splits[name]
@@ -119,7 +119,7 @@ def plan_pass(path: PathLike, manifest: Manifest, name: str | None, order: Order
     if order.shuffle is None:
         order = replace(order, shuffle=name == manifest.training_split)
     shards = tuple(replace(shard, path=join(path, shard.path)) for shard in split.shards)
-    plan = Plan(
+    plan = EpochPlan(
         sources=_sources(manifest, shards, order),
         order=order,
         compressed=manifest.compression == "gzip",

@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io.loading.plan import Plan
+from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.streaming import by_label_layout, mixed_layout
-from tfrecord_io.streaming.draws import Draws, Use
 from tfrecord_io.streaming.elements import Parser
+from tfrecord_io.streaming.rng import StatelessRng, Use
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -17,18 +17,18 @@ Dataset: TypeAlias = tf.data.Dataset
 SHARED_READ_BYTES = 256 * 2**20
 
 
-def record_batches(plan: Plan, parser: Parser) -> Dataset:
+def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
     """Pairs of a pool and the positions in it of one batch."""
     order = plan.order
     reading = _reading_plan(plan)
     first_pass, pools_done, batches_done = reading.locate(order.start_step)
 
     def one_pass(number: tf.Tensor) -> Dataset:
-        draws = Draws(order.seed, number)
+        rng = StatelessRng(order.seed, number)
         if plan.shards[0].label is None:
-            pools = mixed_layout.pools(reading, draws, parser.read_labels if parser.label else None)
+            pools = mixed_layout.pools(reading, rng, parser.read_labels if parser.label else None)
         else:
-            pools = by_label_layout.pools(reading, draws)
+            pools = by_label_layout.pools(reading, rng)
         return Dataset.zip(Dataset.from_tensors(number).repeat(), Dataset.range(2**62), pools)
 
     def cut(number: tf.Tensor, part: tf.Tensor, pool: tuple[tf.Tensor, tf.Tensor]) -> Dataset:
@@ -42,7 +42,7 @@ def record_batches(plan: Plan, parser: Parser) -> Dataset:
             picks = tf.gather(picks, tf.argsort(lengths, stable=True))
         full, rest = picks[:whole], picks[whole:]
         if order.bucket_by_length and order.shuffle:
-            turn = Draws(order.seed, number, part).permutation(Use.BATCHES, whole // size)
+            turn = StatelessRng(order.seed, number, part).permutation(Use.BATCHES, whole // size)
             full = tf.gather(tf.reshape(full, [-1, size]), turn)
         if reading is not plan:
             full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
@@ -58,7 +58,7 @@ def record_batches(plan: Plan, parser: Parser) -> Dataset:
     return pools.flat_map(cut).skip(batches_done)
 
 
-def _reading_plan(plan: Plan) -> Plan:
+def _reading_plan(plan: EpochPlan) -> EpochPlan:
     """`plan` itself, or the plan of one host that reads every host's batches."""
     order = plan.order
     small = plan.examples * plan.record_bytes <= SHARED_READ_BYTES

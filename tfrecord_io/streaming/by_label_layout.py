@@ -12,9 +12,9 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.plan import POOL_BYTES, Plan
-from tfrecord_io.streaming.draws import Draws, Use, share_start
-from tfrecord_io.streaming.shards import read_blocks, shard_table, spans_of
+from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan
+from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
+from tfrecord_io.streaming.shards import read_blocks, record_ranges, shard_table
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -22,26 +22,26 @@ Dataset: TypeAlias = tf.data.Dataset
 _MOST_LABELS_IN_PARALLEL = 8
 
 
-def pools(plan: Plan, draws: Draws) -> Dataset:
+def pools(plan: EpochPlan, rng: StatelessRng) -> Dataset:
     """Pairs of a pool of serialized records and the order in which to use them."""
     order, labels = plan.order, len(plan.sources)
     _allow_open_files(labels)
     if order.label_mix is None:
-        first = share_start(plan, draws)
+        first = share_start(plan, rng)
     else:
-        first = (draws.pass_number * order.num_hosts + order.host_index) * plan.share
+        first = (rng.pass_number * order.num_hosts + order.host_index) * plan.share
     edges = first + tf.constant([0, *itertools.accumulate(plan.pool_sizes)], tf.int64)
     taken = _apportion(edges, [source.weight for source in plan.sources])  # [pools + 1, labels]
     counts = taken[1:] - taken[:-1]  # [pools, labels]
 
     def arrange(pool: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return records, _spread(plan, counts[pool], draws.of_part(pool))
+        return records, _spread(plan, counts[pool], rng.of_part(pool))
 
     each_label = Dataset.from_tensor_slices(
         (tf.range(labels, dtype=tf.int64), taken[0], tf.transpose(counts))
     )
     pieces = each_label.interleave(
-        lambda label, start, sizes: _pieces(plan, draws, label, start, sizes),
+        lambda label, start, sizes: _pieces(plan, rng, label, start, sizes),
         cycle_length=labels,
         num_parallel_calls=labels if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
         deterministic=True if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
@@ -67,16 +67,16 @@ def _apportion(slots: tf.Tensor, weights: list[int]) -> tf.Tensor:
 
 
 def _pieces(
-    plan: Plan, draws: Draws, label: tf.Tensor, start: tf.Tensor, sizes: tf.Tensor
+    plan: EpochPlan, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, sizes: tf.Tensor
 ) -> Dataset:
     """Vectors of `sizes[i]` records of one label, going round and round it from `start`."""
     labels = len(plan.sources)
-    paths, shard_sizes = _shards_of(plan, draws, label)
+    paths, shard_sizes = _shards_of(plan, rng, label)
     examples = tf.reduce_sum(shard_sizes)
     lap = tf.minimum(tf.reduce_sum(sizes), examples)
     block = max(1, plan.pool_size // max(labels, 16))
     blocks = read_blocks(
-        spans_of(paths, shard_sizes, start % examples, lap),
+        record_ranges(paths, shard_sizes, start % examples, lap),
         block,
         compressed=plan.compressed,
         buffer_bytes=min(2**18, max(2**12, POOL_BYTES // labels)),
@@ -93,18 +93,18 @@ def _pieces(
     return Dataset.choose_from_datasets([empty, filled], turns)
 
 
-def _shards_of(plan: Plan, draws: Draws, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _shards_of(plan: EpochPlan, rng: StatelessRng, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     bounds = tf.constant([0, *itertools.accumulate(len(s.shards) for s in plan.sources)])
     own = tf.range(bounds[label], bounds[label + 1])
     if plan.order.shuffle:
         # Under a label_mix each pass goes on from the last, so the order must stay the same.
-        draws = Draws(draws.seed, 0 if plan.order.label_mix else draws.pass_number, label)
-        own = own[0] + draws.permutation(Use.SHARDS, tf.size(own))
+        rng = StatelessRng(rng.seed, 0 if plan.order.label_mix else rng.pass_number, label)
+        own = own[0] + rng.permutation(Use.SHARDS, tf.size(own))
     paths, sizes = shard_table(plan.shards)
     return tf.gather(paths, own), tf.gather(sizes, own)
 
 
-def _spread(plan: Plan, counts: tf.Tensor, draws: Draws) -> tf.Tensor:
+def _spread(plan: EpochPlan, counts: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
     """An order for a pool that holds `counts[i]` of label i in a row, which spreads each evenly."""
     weights = [source.weight for source in plan.sources]
     ends = tf.cumsum(counts)
@@ -114,8 +114,8 @@ def _spread(plan: Plan, counts: tf.Tensor, draws: Draws) -> tf.Tensor:
     phases = tf.fill([len(weights)], np.float64(0.5))
     records = tf.cast(records, tf.int32)
     if plan.order.shuffle:
-        phases = draws.fractions(Use.PHASES, [len(weights)])
-        records = draws.permutation(Use.RECORDS, tf.size(records))
+        phases = rng.fractions(Use.PHASES, [len(weights)])
+        records = rng.permutation(Use.RECORDS, tf.size(records))
         records = tf.gather(records, tf.argsort(tf.gather(labels, records), stable=True))
     # Pacing by weight keeps full batches exact where the pool ends in a short one.
     paces = weights if plan.order.batch_size % sum(weights) == 0 else counts

@@ -19,7 +19,7 @@ from tfrecord_io.loading.options import (
     group_arguments,
     invalid,
 )
-from tfrecord_io.loading.plan import Plan, plan_pass
+from tfrecord_io.loading.plan import EpochPlan, plan_epoch
 from tfrecord_io.streaming.batches import record_batches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.shards import check_sizes, record_bytes
@@ -122,7 +122,7 @@ def _dataset(
     path: PathLike, split: str | None, contents: Contents, order: Order, replicas: int = 1
 ) -> Dataset:
     manifest = read_manifest(path)
-    plan = plan_pass(path, manifest, split, order)
+    plan = plan_epoch(path, manifest, split, order)
     parser = Parser(manifest, contents)
     if order.bucket_by_length and not parser.padded:
         raise invalid(
@@ -173,7 +173,7 @@ def _options(order: Order) -> tf.data.Options:
     return options
 
 
-def _say_what_is_left_out(plan: Plan) -> None:
+def _say_what_is_left_out(plan: EpochPlan) -> None:
     order = plan.order
     if order.num_hosts > 1 and plan.left_out and not order.label_mix:
         print(

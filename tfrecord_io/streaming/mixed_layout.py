@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io.loading.plan import Plan
-from tfrecord_io.streaming.draws import Draws, Use, share_start
-from tfrecord_io.streaming.shards import Spans, read_blocks, shard_table, spans_of
+from tfrecord_io.loading.plan import EpochPlan
+from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
+from tfrecord_io.streaming.shards import RecordRanges, read_blocks, record_ranges, shard_table
 
 Dataset: TypeAlias = tf.data.Dataset
 ReadLabels = Callable[[tf.Tensor], tf.Tensor]
@@ -20,17 +20,17 @@ _SHARDS_AT_ONCE = 4
 _RUNS_PER_BATCH = 4
 
 
-def pools(plan: Plan, draws: Draws, read_labels: ReadLabels | None) -> Dataset:
+def pools(plan: EpochPlan, rng: StatelessRng, read_labels: ReadLabels | None) -> Dataset:
     """Pairs of a pool of serialized records and the order in which to use them."""
     order, unit = plan.order, plan.round_size or 1
     paths, sizes = shard_table(plan.shards)
     if order.shuffle:
-        turn = draws.permutation(Use.SHARDS, len(plan.shards))
+        turn = rng.permutation(Use.SHARDS, len(plan.shards))
         paths, sizes = tf.gather(paths, turn), tf.gather(sizes, turn)
-    spans = spans_of(paths, sizes, share_start(plan, draws), plan.share)
+    ranges = record_ranges(paths, sizes, share_start(plan, rng), plan.share)
     broken = has_partial_rounds(plan)
     blocks = read_blocks(
-        _starting_on_rounds(spans, unit) if broken and order.num_hosts > 1 else spans,
+        _starting_on_rounds(ranges, unit) if broken and order.num_hosts > 1 else ranges,
         # The interleave holds up to 24 blocks.
         block=max(1, plan.pool_size // 32 // unit) * unit,
         compressed=plan.compressed,
@@ -40,7 +40,7 @@ def pools(plan: Plan, draws: Draws, read_labels: ReadLabels | None) -> Dataset:
         blocks = _with_partial_rounds_last(blocks, unit, read_labels)
 
     def arrange(pool: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        size, own = tf.size(records), draws.of_part(pool)
+        size, own = tf.size(records), rng.of_part(pool)
         if not order.shuffle:
             return records, tf.range(size)
         if plan.round_size:
@@ -52,40 +52,40 @@ def pools(plan: Plan, draws: Draws, read_labels: ReadLabels | None) -> Dataset:
     return blocks.rebatch(tf.constant(plan.pool_sizes, tf.int64)).enumerate().map(arrange)
 
 
-def has_partial_rounds(plan: Plan) -> bool:
+def has_partial_rounds(plan: EpochPlan) -> bool:
     return any(shard.examples % (plan.round_size or 1) for shard in plan.shards)
 
 
-def _shuffle_rounds(size: tf.Tensor, round_size: int, draws: Draws) -> tf.Tensor:
+def _shuffle_rounds(size: tf.Tensor, round_size: int, rng: StatelessRng) -> tf.Tensor:
     """Make new rounds, by shuffling each place in the round, and so each label, by itself."""
     rounds = size // round_size
-    shifts = draws.integers(Use.PHASES, [round_size], rounds)
+    shifts = rng.integers(Use.PHASES, [round_size], rounds)
     picks = (tf.range(rounds)[:, None] + shifts) % rounds  # [rounds, round_size]
-    picks = tf.gather(draws.permutation(Use.RECORDS, rounds), picks)
+    picks = tf.gather(rng.permutation(Use.RECORDS, rounds), picks)
     return tf.reshape(picks * round_size + tf.range(round_size), [-1])
 
 
-def _shuffle_runs(size: tf.Tensor, batch_size: int, draws: Draws) -> tf.Tensor:
+def _shuffle_runs(size: tf.Tensor, batch_size: int, rng: StatelessRng) -> tf.Tensor:
     """Cut the pool into runs from a random point, shuffle them, then shuffle within each batch."""
     run = max(1, batch_size // _RUNS_PER_BATCH)
     batches = (size + batch_size - 1) // batch_size
-    places = tf.range(batches)[:, None] * batch_size + draws.permutation(Use.PLACES, batch_size)
-    runs = draws.permutation(Use.RECORDS, (size + run - 1) // run)
+    places = tf.range(batches)[:, None] * batch_size + rng.permutation(Use.PLACES, batch_size)
+    runs = rng.permutation(Use.RECORDS, (size + run - 1) // run)
     picks = _below(runs[:, None] * run + tf.range(run), size)
-    return (tf.gather(picks, _below(places, size)) + draws.integers(Use.PHASES, [], size)) % size
+    return (tf.gather(picks, _below(places, size)) + rng.integers(Use.PHASES, [], size)) % size
 
 
 def _below(numbers: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     return tf.gather_nd(numbers, tf.where(numbers < limit))
 
 
-def _starting_on_rounds(spans: Spans, round_size: int) -> Spans:
-    """Where the first span begins inside a round, the rest of that round becomes its own span."""
-    head = tf.minimum(-spans.starts[:1] % round_size, spans.counts[:1])
-    return Spans(
-        tf.concat([spans.paths[:1], spans.paths], 0),
-        tf.concat([spans.starts[:1], spans.starts[:1] + head, spans.starts[1:]], 0),
-        tf.concat([head, spans.counts[:1] - head, spans.counts[1:]], 0),
+def _starting_on_rounds(ranges: RecordRanges, round_size: int) -> RecordRanges:
+    """Where the first range begins inside a round, the rest of that round becomes its own range."""
+    head = tf.minimum(-ranges.starts[:1] % round_size, ranges.counts[:1])
+    return RecordRanges(
+        tf.concat([ranges.paths[:1], ranges.paths], 0),
+        tf.concat([ranges.starts[:1], ranges.starts[:1] + head, ranges.starts[1:]], 0),
+        tf.concat([head, ranges.counts[:1] - head, ranges.counts[1:]], 0),
     )
 
 

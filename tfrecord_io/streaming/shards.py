@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.files import file_size, is_url, open_binary
-from tfrecord_io.loading.plan import Plan
+from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.manifest import Shard
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -22,7 +22,7 @@ _PROBED_SHARDS = 4
 _GZIP = 16 + zlib.MAX_WBITS
 
 
-class Spans(NamedTuple):
+class RecordRanges(NamedTuple):
     """Runs of records: `counts[i]` of them, from number `starts[i]` of the file `paths[i]`."""
 
     paths: tf.Tensor
@@ -38,7 +38,7 @@ def check_sizes(shards: Sequence[Shard]) -> None:
             raise DatasetError(f"{shard.path} has {size} bytes, not {shard.bytes}. {_ADVICE}")
 
 
-def record_bytes(plan: Plan) -> int:
+def record_bytes(plan: EpochPlan) -> int:
     """The mean uncompressed size of a record, in the shard where that is largest."""
     shards = sorted(plan.shards, key=lambda shard: shard.bytes / shard.examples, reverse=True)
     probed = shards[:: math.ceil(len(shards) / _PROBED_SHARDS)]
@@ -70,7 +70,9 @@ def shard_table(shards: Sequence[Shard]) -> tuple[tf.Tensor, tf.Tensor]:
     )
 
 
-def spans_of(paths: tf.Tensor, sizes: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> Spans:
+def record_ranges(
+    paths: tf.Tensor, sizes: tf.Tensor, start: tf.Tensor, count: tf.Tensor
+) -> RecordRanges:
     """Where records `start` to `start + count` lie, if the shards are joined into a circle.
 
     Neither number may be more than the circle's length.
@@ -80,18 +82,18 @@ def spans_of(paths: tf.Tensor, sizes: tf.Tensor, start: tf.Tensor, count: tf.Ten
     starts = tf.nn.relu(offsets)
     counts = tf.minimum(offsets + count, sizes) - starts
     used = tf.where(counts > 0)[:, 0]
-    return Spans(*(tf.gather(column, used) for column in (paths, starts, counts)))
+    return RecordRanges(*(tf.gather(column, used) for column in (paths, starts, counts)))
 
 
 def read_blocks(
-    spans: Spans,
+    ranges: RecordRanges,
     block: int | tf.Tensor,
     *,
     compressed: bool,
     at_once: int = 1,
     buffer_bytes: int = 2**18,
 ) -> Dataset:
-    """Vectors of `block` records, from `at_once` spans in turn. A span's last may be shorter."""
+    """Vectors of `block` records, from `at_once` ranges in turn. A range's last may be shorter."""
 
     def read(path: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> Dataset:
         records = tf.data.TFRecordDataset(path, "GZIP" if compressed else "", buffer_bytes)
@@ -111,7 +113,7 @@ def read_blocks(
         with tf.control_dependencies([tf.raw_ops.Assert(condition=whole, data=message)]):
             return tf.identity(records)
 
-    files = Dataset.from_tensor_slices(tuple(spans))
+    files = Dataset.from_tensor_slices(tuple(ranges))
     if at_once == 1:
         return files.flat_map(read).map(check)
     return files.interleave(read, at_once, num_parallel_calls=at_once, deterministic=True).map(

@@ -16,8 +16,8 @@ import tfrecord_io
 from tests.building import labelled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
-from tfrecord_io.streaming import batches
 from tfrecord_io.loading import plan
+from tfrecord_io.streaming import batches
 
 
 def pools_of(records):

@@ -1,4 +1,4 @@
-"""Apply the transform that a build fitted to raw values, with TensorFlow alone."""
+"""`load_transform`, and the SavedModel that it runs."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side, check_choice
-from tfrecord_io.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
 from tfrecord_io.schema import Feature
+from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
 from tfrecord_io.streaming.padding import Sequences
 
 GRAPH_NAME = "transform_fn"

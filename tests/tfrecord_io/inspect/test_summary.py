@@ -4,8 +4,8 @@ from dataclasses import replace
 from rich.console import Console
 
 from tests.tfrecord_io.manifests import AWKWARD, manifest_of
-from tfrecord_io.schema import Feature
 from tfrecord_io.inspect.summary import print_summary
+from tfrecord_io.schema import Feature
 
 
 def summary(manifest):

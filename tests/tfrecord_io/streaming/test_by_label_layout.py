@@ -12,8 +12,8 @@ import tfrecord_io
 from tests.building import labelled
 from tests.stock import shard_paths
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered
-from tfrecord_io.streaming import by_label_layout
 from tfrecord_io.loading import plan
+from tfrecord_io.streaming import by_label_layout
 
 
 def test_only_the_shards_of_the_chosen_labels_are_opened(tmp_path):

@@ -5,11 +5,11 @@ from enum import IntEnum, auto
 
 import tensorflow as tf
 
-from tfrecord_io.loading.plan import Plan
+from tfrecord_io.loading.plan import EpochPlan
 
 
 class Use(IntEnum):
-    """Draws for different uses are independent."""
+    """Random numbers for different uses are independent."""
 
     SHARDS = auto()
     START = auto()
@@ -20,14 +20,14 @@ class Use(IntEnum):
 
 
 @dataclass(frozen=True)
-class Draws:
-    """The draws of one part, such as a pool, of one pass. They are the same on every host."""
+class StatelessRng:
+    """The random numbers of one part, such as a pool, of one pass. They are the same on every host."""
 
     seed: int
     pass_number: int | tf.Tensor
     part: int | tf.Tensor = 0
 
-    def of_part(self, part: tf.Tensor) -> "Draws":
+    def of_part(self, part: tf.Tensor) -> "StatelessRng":
         return replace(self, part=part)
 
     def permutation(self, use: Use, size: int | tf.Tensor) -> tf.Tensor:
@@ -45,7 +45,7 @@ class Draws:
         return tf.stack([tf.constant(int(self.seed) % 2**59 * 16 + use, tf.int64), place])
 
 
-def share_start(plan: Plan, draws: Draws) -> tf.Tensor:
+def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
     """Where this host's share begins, with the examples of a pass joined into a circle.
 
     Shares lie end to end and are followed by the examples left out, so moving the first share's
@@ -55,7 +55,7 @@ def share_start(plan: Plan, draws: Draws) -> tf.Tensor:
     if order.num_hosts == 1:
         return tf.constant(0, tf.int64)
     if order.shuffle:
-        first = tf.cast(draws.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
+        first = tf.cast(rng.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
     else:
-        first = draws.pass_number * plan.left_out
+        first = rng.pass_number * plan.left_out
     return (first + order.host_index * plan.share) % plan.examples

@@ -15,9 +15,9 @@ import tensorflow as tf
 import tfrecord_io
 from tests.building import labelled
 from tests.tfrecord_io.loading import column, flat, load_whole, numbered, tokens_of, warnings_in
-from tfrecord_io.manifest import Shard
 from tfrecord_io.loading.options import Order
-from tfrecord_io.loading.plan import POOL_BYTES, Plan, Source
+from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan, Source
+from tfrecord_io.manifest import Shard
 
 ROOT = Path(__file__).parents[2]
 
@@ -98,6 +98,6 @@ def test_the_manuals_training_loop_learns(shop, library):
 @pytest.mark.parametrize("record_bytes", [10, 10**4, 10**6, 10**8])
 def test_a_pool_is_bounded_in_bytes_at_any_scale(record_bytes):
     shards = tuple(Shard(f"{n}", 1001, 1001 * record_bytes, 0) for n in range(1000))
-    plan = Plan((Source(shards),), Order(batch_size=6), False, record_bytes=record_bytes)
+    plan = EpochPlan((Source(shards),), Order(batch_size=6), False, record_bytes=record_bytes)
     assert sum(plan.pool_sizes) == 1_001_000
     assert max(plan.pool_sizes) < max(POOL_BYTES // record_bytes, 2 * 6) + 6

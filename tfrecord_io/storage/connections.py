@@ -42,7 +42,7 @@ def store_for(url: str) -> Store:
 
 
 def require(url: str) -> str:
-    """The library that it takes to reach `url`. Raises StoreUnavailable unless that is installed."""
+    """The library needed to reach `url`. Raises StoreUnavailable unless it is installed."""
     scheme = _scheme(url)
     extra, library = _STORES[scheme]
     try:

@@ -21,7 +21,7 @@ class Use(IntEnum):
 
 @dataclass(frozen=True)
 class StatelessRng:
-    """The random numbers of one part, such as a pool, of one pass. They are the same on every host."""
+    """The random numbers of one part of a pass, such as a pool. Every host gets the same."""
 
     seed: int
     pass_number: int | tf.Tensor

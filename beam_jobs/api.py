@@ -1,12 +1,18 @@
 """The build as a function."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from inspect import Parameter, Signature
+from typing import Any, Unpack, overload
 
+from beam_jobs.options.flags import FLAGS, Keywords
 from beam_jobs.options.settings import check
 from tfrecord_io.manifest import Manifest
 
 
+@overload
+def build_dataset(**options: Unpack[Keywords]) -> Manifest | None: ...
+@overload
+def build_dataset(**options: Any) -> Manifest | None: ...  # with Beam's options too
 def build_dataset(**options: Any) -> Manifest | None:
     """Builds a dataset, and returns what its manifest says.
 
@@ -21,17 +27,24 @@ def build_dataset(**options: Any) -> Manifest | None:
     return run(options, ())
 
 
+# For help() and notebooks, which don't read the annotations above.
+build_dataset.__signature__ = Signature(  # type: ignore[attr-defined]
+    [Parameter(key, Parameter.KEYWORD_ONLY, default=None) for key in FLAGS]
+    + [Parameter("beam_options", Parameter.VAR_KEYWORD)]
+)
+
+
 def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest | None:
     # Imports are late, so that --help and mistakes in the flags are answered without Beam.
-    from beam_jobs import example, terminal
+    from beam_jobs import demo, terminal
     from beam_jobs.options.resolve import resolve
 
     settings, configured = check(options)
     if not settings.keys() & {"input", "split_input", "output"}:
-        settings = example.settings() | settings
+        settings = demo.settings() | settings
     spec = resolve(settings)
 
-    from beam_jobs.pipeline.launch import launch
+    from beam_jobs.launch import launch
 
     is_quiet = "quiet" in settings
     with terminal.progress(is_quiet) as listener:

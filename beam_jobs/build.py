@@ -17,7 +17,7 @@ def main(argv: Sequence[str]) -> int:
     try:
         run(*parse_command_line(argv))
     except BuildError as error:
-        from beam_jobs.terminal import tell
+        from beam_jobs.messages import tell
 
         tell("error", str(error))
         return 2 if isinstance(error, UsageError) else 1

@@ -1,19 +1,12 @@
 """What a build shows: progress, warnings, and at the end what it made and how to load it."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from beam_jobs.messages import tell
 from beam_jobs.options.spec import Destination
 from tfrecord_io.manifest import Manifest
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def tell(kind: str, message: str) -> None:
-    """Messages quote users' data, which must not steer the terminal."""
-    print(f"{kind}: {_CONTROL.sub(lambda found: repr(found[0])[1:-1], message)}", file=sys.stderr)
 
 
 @contextmanager

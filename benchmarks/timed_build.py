@@ -4,7 +4,7 @@ import runpy
 import sys
 import time
 
-import beam_jobs.pipeline.launch  # noqa: F401
+import beam_jobs.launch  # noqa: F401
 
 if __name__ == "__main__":
     sys.argv.append("--quiet")

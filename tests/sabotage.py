@@ -13,18 +13,18 @@ from beam_jobs.build import main
 
 # Each build is a fork of one process that has already imported Beam.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["beam_jobs.pipeline.launch"])
+_CONTEXT.set_forkserver_preload(["beam_jobs.launch"])
 
 #: A function of each stage, and which of its calls is the one to go wrong.
 STEPS = {
     "list": ("readers:list_inputs", 1),
-    "survey": ("readers:scan", 2),
-    "shape": ("readers:read", 2),
-    "plan": ("beam_jobs.pipeline.planning:make_plan", 1),
-    "place": ("beam_jobs.dealing.place:place", 2),
-    "write": ("beam_jobs.writing.shards:ShardWriter.write", 2),
-    "publish": ("beam_jobs.writing.folder:BuildFolder.publish", 1),
-    "clear": ("beam_jobs.writing.folder:BuildFolder.finish", 1),
+    "scan": ("readers:scan", 2),
+    "read": ("readers:read", 2),
+    "plan": ("beam_jobs.partitioning.partitioner:make_plan", 1),
+    "assign": ("beam_jobs.partitioning.assign:assign_shards", 2),
+    "write": ("beam_jobs.output.shards:ShardWriter.write", 2),
+    "publish": ("beam_jobs.output.folder:BuildFolder.publish", 1),
+    "clear": ("beam_jobs.output.folder:BuildFolder.finish", 1),
 }
 
 

@@ -1,4 +1,4 @@
-"""Settings to a spec: the defaults that depend on other flags, and what readers must deliver."""
+"""Checked settings to a `Spec`, with the defaults that depend on other flags."""
 
 import json
 import re
@@ -6,32 +6,33 @@ from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any, TypeVar
 
+from beam_jobs.options import where_syntax
+from beam_jobs.options.flags import SPLIT_METHODS
+from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import (
     Balancing,
     Destination,
+    ExampleOptions,
     Filters,
     Fitting,
     Join,
-    Shaping,
     Sharding,
     Spec,
     Splitting,
 )
-from beam_jobs.shaping import where
 from readers.errors import UsageError
-from readers.options import Dialect, Input, ReadOptions, ColumnOptions
+from readers.options import ColumnOptions, Columns, ColumnUse, Dialect, Input, ReadOptions
 
 T = TypeVar("T")
 
 _DEFAULT_SHARES = {"train": Fraction(8, 10), "validation": Fraction(1, 10), "test": Fraction(1, 10)}
-_DIVIDING = ("splits", "group_by", "split_by_time", "split_by_hash", "split_column")
 
 
 def resolve(given: Settings) -> Spec:
     inputs = _inputs(given)
     settings = _implied(given, inputs) | given
-    shaping, filters = _pick(Shaping, settings), _pick(Filters, settings)
+    roles, filters = _roles(settings), _pick(Filters, settings)
     whole = tuple(dict.fromkeys(each.split for each in inputs if each.split))
     splitting = _pick(Splitting, settings, shares=_shares(settings, whole), whole=whole)
     header = True if "header" in settings else None
@@ -42,13 +43,14 @@ def resolve(given: Settings) -> Spec:
         settings,
         inputs=inputs,
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
-        columns=_wanted(settings, shaping, filters, splitting),
+        columns=_column_options(settings, roles),
         skip_errors=settings.get("on_error") == "skip",
     )
     return Spec(
         reading=reading,
         join=_join(settings, reading),
-        shaping=shaping,
+        roles=roles,
+        examples=_pick(ExampleOptions, settings),
         filters=filters,
         splitting=splitting,
         balancing=_pick(Balancing, settings),
@@ -92,7 +94,7 @@ def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
     implied: Settings = {}
     if any("{label}" in each.pattern for each in inputs):
         implied["label"] = "label"
-    if not any(key in settings for key in _DIVIDING) and any(
+    if not any(key in settings for key in ("splits", *SPLIT_METHODS)) and any(
         "{split}" in pattern for pattern in settings.get("input", ())
     ):
         implied["split_column"] = "split"
@@ -114,32 +116,31 @@ def _shares(settings: Settings, whole: tuple[str, ...]) -> dict[str, Fraction]:
     return {"train": 1 - sum(others.values(), Fraction())} | others
 
 
-def _wanted(settings: Settings, shaping: Shaping, filters: Filters, splitting: Splitting) -> ColumnOptions:
-    keys = {
-        "sequence id": shaping.sequence_id,
-        "group": splitting.group_by,
-        "join key": _join_columns(settings)[:1],
-        "split": _one(splitting.split_column) if not splitting.whole else (),
-        "label": _one(shaping.label),
-    }
-    ordered = _one(shaping.order_by) + _one(splitting.split_by_time)
-    categorical = sum(keys.values(), splitting.split_by_hash + _one(splitting.split_column))
-    others = (
-        *shaping.context,
-        *_one(shaping.source),
-        *_one(shaping.target),
-        *(name for names in shaping.stack.values() for name in names),
-        *(where.columns(filters.where) if filters.where else ()),
-    )
+def _roles(settings: Settings) -> RoleColumns:
+    given = settings | {"join_on": _join_columns(settings)[:1]}
+    names = ((role, given.get(role.option)) for role in ROLES)
+    return RoleColumns({role: (n,) if isinstance(n, str) else n for role, n in names if n})
+
+
+def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
+    """What the readers must deliver. A stack is made later, from its members."""
+    stacks = settings.get("stack", {})
+    uses: dict[ColumnUse, Columns] = {}
+    others = [name for members in stacks.values() for name in members]
+    others += where_syntax.columns(settings["where"]) if "where" in settings else ()
+    for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
+        if role == SPLIT_COLUMN and "split_input" in settings:  # whose files need no value
+            uses[replace(role, required=None)] = roles[role]
+        elif role.categorical or role.ordered:
+            uses[role] = roles[role]
+        else:
+            others += roles[role]
     return ColumnOptions(
-        select=tuple(name for name in settings.get("select", ()) if name not in shaping.stack),
+        select=tuple(name for name in settings.get("select", ()) if name not in stacks),
         drop=settings.get("drop", ()),
         types=settings.get("type", {}),
         shapes=settings.get("shape", {}),
-        needed=tuple(name for name in categorical + ordered + others if name not in shaping.stack),
-        categorical=categorical,
-        required={name: what for what, names in keys.items() for name in names},
-        ordered=ordered,
+        uses=uses | {ColumnUse(): tuple(name for name in others if name not in stacks)},
         lenient="join" in settings,
     )
 
@@ -147,23 +148,19 @@ def _wanted(settings: Settings, shaping: Shaping, filters: Filters, splitting: S
 def _join(settings: Settings, reading: ReadOptions) -> Join | None:
     if "join" not in settings:
         return None
-    left, right = _join_columns(settings)
-    dialect, wanted = reading.dialect, reading.columns
+    key, dialect, columns = _join_columns(settings)[1], reading.dialect, reading.columns
+    # Only the input's rows must have a value for each role.
+    uses = {replace(use, required=None): names for use, names in columns.uses.items()}
+    uses[ColumnUse()] += columns.select
+    uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
         dialect=Dialect(
             decimal=dialect.decimal, encoding=dialect.encoding, na_values=dialect.na_values
         ),
-        columns=replace(
-            wanted,
-            select=(right,),
-            drop=(),
-            needed=(*wanted.needed, *wanted.select),
-            categorical=(*wanted.categorical, right),
-            required={right: "join key"},
-        ),
+        columns=replace(columns, select=(key,), drop=(), uses=uses),
     )
-    return Join(table, left, right)
+    return Join(table, key)
 
 
 def _join_columns(settings: Settings) -> tuple[str, ...]:
@@ -171,7 +168,3 @@ def _join_columns(settings: Settings) -> tuple[str, ...]:
         return ()
     left, _, right = settings["join_on"].partition("=")
     return left, right or left
-
-
-def _one(name: str | None) -> tuple[str, ...]:
-    return () if name is None else (name,)

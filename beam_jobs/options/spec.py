@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from beam_jobs.options.roles import RoleColumns
 from readers.errors import UsageError
 from readers.options import Columns, ReadOptions
 
@@ -20,28 +21,21 @@ RESERVED_TOKENS = (b"<pad>", b"<unk>", b"<s>", b"</s>")
 
 @dataclass(frozen=True)
 class Join:
-    """A second table, and the key's column in the input (left) and in that table (right)."""
+    """The table that --join names, and the key's column in it."""
 
     table: ReadOptions
-    left: str
-    right: str
+    key: str
 
 
 @dataclass(frozen=True)
-class Shaping:
-    """What one example is."""
+class ExampleOptions:
+    """What one example is, beside the roles of its columns."""
 
     per_file: bool = False
-    sequence_id: Columns = ()
-    order_by: str | None = None
-    context: Columns = ()
     window: int | None = None
     stride: int | None = None
     stack: dict[str, Columns] = field(default_factory=dict)
     trim_padding: bool = False
-    source: str | None = None
-    target: str | None = None
-    label: str | None = None
     multi_label: str | None = None
     label_map: dict[str, str] = field(default_factory=dict)
     sequence_label: str = "constant"
@@ -70,10 +64,6 @@ class Splitting:
 
     shares: dict[str, Fraction] = field(default_factory=dict)
     whole: tuple[str, ...] = ()  # the splits that --split-input names
-    group_by: Columns = ()
-    split_by_time: str | None = None
-    split_by_hash: Columns = ()
-    split_column: str | None = None
 
     def __post_init__(self) -> None:
         for name in (*self.shares, *self.whole):
@@ -145,11 +135,12 @@ class Destination:
 
 @dataclass(frozen=True)
 class Spec:
-    """One build. It goes to every worker, so it holds no credential."""
+    """Every option of one build. It goes to every worker, so it holds no credential."""
 
     reading: ReadOptions
     join: Join | None
-    shaping: Shaping
+    roles: RoleColumns
+    examples: ExampleOptions
     filters: Filters
     splitting: Splitting
     balancing: Balancing
@@ -158,3 +149,15 @@ class Spec:
     destination: Destination
     seed: int
     recorded: dict[str, Any]  # the settings, as the manifest shows them
+
+    def paths(self) -> list[tuple[str, str]]:
+        """Every path or pattern that the user gave, with its flag."""
+        inputs = self.reading.inputs
+        named = [
+            *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
+            *(("--target-input", each.aligned) for each in inputs),
+            ("--join", self.join.table.inputs[0].pattern if self.join else None),
+            ("--output", self.destination.output),
+            ("--scratch", self.destination.scratch),
+        ]
+        return [(flag, path) for flag, path in named if path]

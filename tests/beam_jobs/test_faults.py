@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from beam_jobs import BuildError, UsageError
-from beam_jobs.writing.shards import ShardWriter
+from beam_jobs.output.shards import ShardWriter
 from tests import sabotage
 from tests.building import Built, labelled
 

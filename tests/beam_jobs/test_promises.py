@@ -9,9 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs import exchange
-from beam_jobs.pipeline import planning
-from beam_jobs.shaping import blueprint
 from tests.building import Workshop, labelled
 
 

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 from beam_jobs.build import main
-from beam_jobs.writing.shards import ShardWriter
+from beam_jobs.output.shards import ShardWriter
 from tests.building import Built
 from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
 from tests.cluster.servers import running, tool, wait_until

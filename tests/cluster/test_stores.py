@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from beam_jobs.storage import BeamStorage
 
 from beam_jobs import build_dataset
 from beam_jobs.build import main
-from beam_jobs.storage import BeamStorage
 from readers.errors import BuildError, UsageError
 from tests.cluster import buckets
 from tests.cluster.cases import CASES, Case, build, run, shards, verify

@@ -1,1 +1,0 @@
-"""Which split, shard and place each example gets, as plain functions of counts and a seed."""

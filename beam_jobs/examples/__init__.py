@@ -1,0 +1,1 @@
+"""From rows to examples: column roles, joins, sequences, labels and filters."""

@@ -1,0 +1,73 @@
+"""The columns that flags can name: the input's, the joined table's, and stacks of those."""
+
+from dataclasses import replace
+
+import readers
+from beam_jobs.dtypes import float_for
+from beam_jobs.options.roles import ColumnRole
+from readers.errors import BuildError
+from readers.options import Columns
+from readers.rows import Column
+from tfrecord_io.schema import DType
+
+_STACK = "__stack:"  # so that a stack may take the name of one of its own columns
+
+
+class ColumnResolver:
+    """Finds the columns that users' names mean. `columns` gains each stack and joined column."""
+
+    def __init__(self, schema: readers.InputSchema, joined: readers.InputSchema | None) -> None:
+        self.columns: dict[str, Column] = dict(schema.columns)
+        self.stacks: dict[str, tuple[str, ...]] = {}
+        self._schema, self._joined = schema, joined
+
+    def find(self, names: Columns) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(found for name in names for found in self._find(name)))
+
+    def find_for(self, role: ColumnRole, names: Columns) -> tuple[str, ...]:
+        found = self.find(names)
+        if role.one_column and len(found) > 1:
+            raise BuildError(
+                f"{role.flag} takes one column. Join several with --stack NAME={names[0]}."
+            )
+        return found
+
+    def is_joined(self, name: str) -> bool:
+        return name not in self._schema.columns and name not in self.stacks
+
+    def stack(self, name: str, members: tuple[str, ...], is_trimmed: bool = False) -> str:
+        """Adds a vector of these columns, and returns the name that it has in tables."""
+        parts = {member: self.columns[member] for member in members}
+        odd = [member for member, part in parts.items() if part.shape or part.dtype == "string"]
+        if odd and (len(odd) < len(parts) or any(part.shape for part in parts.values())):
+            raise BuildError(
+                f'--stack {name} needs columns that are all numbers or all text, and "{odd[0]}" '
+                "is not like the rest. Change it with --type, or leave it out."
+            )
+        largest = max(part.largest for part in parts.values())
+        shape, channels = ((None,), ()) if is_trimmed else ((len(members),), members)
+        self.columns[_STACK + name] = Column(_common_type(parts), shape, largest, channels=channels)
+        self.stacks[_STACK + name] = members
+        return _STACK + name
+
+    def _find(self, name: str) -> tuple[str, ...]:
+        if _STACK + name in self.stacks:
+            return (_STACK + name,)
+        if self._joined and not self._schema.has(name) and self._joined.has(name):
+            (found,) = self._joined.resolve((name,))
+            self.columns[found] = replace(self._joined.columns[found], selected=True)
+            return (found,)
+        return self._schema.resolve((name,))
+
+
+def shown(name: str) -> str:
+    """A column's name as users know it."""
+    return name.removeprefix(_STACK)
+
+
+def _common_type(parts: dict[str, Column]) -> DType:
+    dtypes = {part.dtype for part in parts.values()}
+    if len(dtypes) == 1:
+        return dtypes.pop()
+    dtypes |= {float_for(name, p.largest) for name, p in parts.items() if p.dtype == "int64"}
+    return "float64" if "float64" in dtypes else "float32"

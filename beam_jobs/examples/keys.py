@@ -1,0 +1,32 @@
+"""Values as keys: the same text and hash for a value whichever type its column turned out to be."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfrecord_io.codec import arrays, framing
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Each value as a large_string. A whole number has no decimal point or exponent."""
+    values = arrays.whole(column)
+    text = values.cast(pa.large_string())
+    if not pa.types.is_floating(values.type):
+        return text
+    is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+    return pc.if_else(is_whole, values.cast(pa.int64(), safe=False).cast(text.type), text)
+
+
+def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
+    """One key for each row. Each part carries its length, so (a, bc) is not (ab, c)."""
+    pieces = []
+    for name in columns:
+        part = as_text(table[name]).fill_null("").cast(pa.large_binary())
+        pieces += [framing.fixed_width(np.diff(arrays.bounds(part))), part]
+    return framing.join(*pieces)
+
+
+def hashed(keys: pa.Array) -> np.ndarray:
+    """A 32-bit hash of each key, as int64. It must never change: --split-by-hash rests on it."""
+    coded = keys.dictionary_encode()
+    return framing.checksums(coded.dictionary).astype(np.int64)[arrays.numbers(coded.indices)]

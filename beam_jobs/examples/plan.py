@@ -1,0 +1,303 @@
+"""Binds the options to the input's schema: which columns make which features, and how."""
+
+import math
+from dataclasses import dataclass, replace
+
+import readers
+from beam_jobs.examples.columns import ColumnResolver, shown
+from beam_jobs.examples.join import JoinTable, spill_join_table
+from beam_jobs.options import where_syntax
+from beam_jobs.options.roles import (
+    CONTEXT,
+    JOIN_ON,
+    LABEL,
+    ORDER_BY,
+    ROLES,
+    SEQUENCE_ID,
+    SOURCE,
+    SPLIT_BY_HASH,
+    SPLIT_BY_TIME,
+    TARGET,
+    RoleColumns,
+)
+from beam_jobs.options.spec import Spec
+from beam_jobs.transform.feature_names import FeatureNames
+from beam_jobs.transform.plan import TransformPlan, plan_transform
+from readers.errors import BuildError, UsageError
+from readers.options import Columns
+from readers.rows import Column
+from readers.scratch import Scratch
+from tfrecord_io.schema import METADATA_ROLES, Feature
+
+#: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
+#: must not follow the chunk size.
+_BUCKET_SIZE = 32 << 20
+
+
+@dataclass(frozen=True)
+class SequencePlan:
+    """How rows become one example. A column that is not named here takes its first row's value."""
+
+    stepwise: dict[str, int]  # become sequences, with this many values to a step
+    picked: tuple[str, ...]  # of those, the ones of which --sequence-label then takes one step
+    constant: tuple[str, ...]  # may not vary
+    earliest: str | None  # takes its least value
+    channels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ExamplePlan:
+    """Everything that a worker needs to turn its rows into examples."""
+
+    schema: readers.InputSchema
+    columns: dict[str, Column]  # the input's, the joined ones and the stacks
+    roles: RoleColumns
+    where: dict[str, str]  # the column for each name in --where
+    stacks: dict[str, tuple[str, ...]]
+    join: JoinTable | None
+    sequence_plan: SequencePlan | None  # set where several rows make one example
+    features: dict[str, Feature]  # all but the label
+    origins: dict[str, str]  # the column of each feature
+    buckets: int
+    transform_plan: TransformPlan
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def tokenized(self) -> dict[str, str]:
+        """The columns of the texts that will be cut into tokens, and the unit of each."""
+        return {
+            self.origins[name]: t.unit
+            for name, t in self.transform_plan.transforms.items()
+            if t.unit
+        }
+
+    @property
+    def sequences(self) -> dict[str, int]:
+        """The columns of the features that vary in length, and the values in one of their steps."""
+        return {self.origins[name]: f.width for name, f in self.features.items() if f.is_sequence}
+
+
+def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePlan:
+    """Raises BuildError for a flag that the input's columns can't satisfy."""
+    options = spec.examples
+    joined = readers.read_all(spec.join.table, scratch) if spec.join else None
+    resolver = ColumnResolver(schema, joined[0] if joined else None)
+    schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
+    from_rows = bool(spec.roles[SEQUENCE_ID]) or (options.per_file and not schema.samples)
+    for name, members in _stacks(spec, resolver, schema).items():
+        resolver.stack(name, members, options.trim_padding and not from_rows)
+    roles = _resolve_roles(spec, resolver, schema)
+    tested = where_syntax.columns(spec.filters.where) if spec.filters.where else ()
+    where = {name: resolver.find((name,))[0] for name in tested}
+    if ids := [name for name in roles[SEQUENCE_ID] if resolver.is_joined(name)]:
+        raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
+    sequences = _plan_sequences(roles, where, resolver, options.per_file) if from_rows else None
+    features, origins, unstored = _features(roles, where, resolver, sequences, spec)
+    names = FeatureNames(
+        {shown(name): column for name, column in resolver.columns.items()},
+        {
+            name: f.channels or resolver.stacks.get(origins[name], ())
+            for name, f in features.items()
+        },
+        {name: shown(origin) for name, origin in origins.items()},
+        shown(roles.one(LABEL) or ""),
+    )
+    for name in plan_transform(spec.fitting, names, features).transforms:
+        if name in roles[SPLIT_BY_HASH]:  # what is tokenised or scaled is meant for the model
+            features[name] = replace(features[name], role="feature")
+    overlap = (options.window or 1) / (options.stride or options.window or 1)
+    warnings = schema.warnings
+    if unstored:
+        warnings += (
+            f"only numbers are channels, so {_quoted(unstored)} will not be stored. Name such a "
+            "column in --context to store it once for each example, or in --drop.",
+        )
+    join = None
+    if spec.join and joined:
+        asked_for = list(filter(resolver.is_joined, resolver.columns))
+        join = spill_join_table(spec.join, *joined, asked_for, scratch)
+    plan = ExamplePlan(
+        schema=schema,
+        columns=resolver.columns,
+        roles=roles,
+        where=where,
+        stacks=resolver.stacks,
+        join=join,
+        sequence_plan=sequences,
+        features=features,
+        origins=origins,
+        buckets=2 ** math.ceil(math.log2(max(schema.size * max(overlap, 1) / _BUCKET_SIZE, 1))),
+        transform_plan=plan_transform(spec.fitting, names, features),
+        warnings=warnings,
+    )
+    _check(plan, spec)
+    return plan
+
+
+def _stacks(
+    spec: Spec, resolver: ColumnResolver, schema: readers.InputSchema
+) -> dict[str, tuple[str, ...]]:
+    """The members of each --stack. A range passes over what is dropped or has another role."""
+    others = (*spec.roles.having("outside_stacks"), *spec.reading.columns.drop)
+    taken = schema.resolve(
+        tuple(n for n in others if n not in spec.examples.stack and schema.has(n))
+    )
+    stacks = {}
+    for name, entries in spec.examples.stack.items():
+        found = [resolver.find((entry,)) for entry in entries]
+        members = (m for some in found for m in some if len(some) == 1 or m not in taken)
+        stacks[name] = tuple(dict.fromkeys(members))
+        if not stacks[name]:
+            raise UsageError(f"--stack {name} has only columns that other flags use or drop.")
+    return stacks
+
+
+def _resolve_roles(
+    spec: Spec, resolver: ColumnResolver, schema: readers.InputSchema
+) -> RoleColumns:
+    def implied(name: str) -> Columns:
+        """A column that a format or a folder's name supplies, and that needs no flag."""
+        column = schema.columns.get(name)
+        is_implied = column and (schema.samples or (column.from_path and name == "label"))
+        return (name,) if is_implied and name not in spec.reading.columns.drop else ()
+
+    given = {role: spec.roles[role] or implied(role.option) for role in (LABEL, TARGET)}
+    names = RoleColumns(spec.roles | given)
+    return RoleColumns({role: resolver.find_for(role, names[role]) for role in ROLES})
+
+
+def _plan_sequences(
+    roles: RoleColumns, where: dict[str, str], resolver: ColumnResolver, per_file: bool
+) -> SequencePlan:
+    """Also stacks the columns of numbers that have no other use, under the name `sequence`."""
+    label, source, target, time = map(roles.one, (LABEL, SOURCE, TARGET, SPLIT_BY_TIME))
+    columns = resolver.columns
+
+    def varying(*names: str | None) -> tuple[str, ...]:
+        given = dict.fromkeys(
+            n for n in names if n and n not in roles[CONTEXT] + roles[SEQUENCE_ID]
+        )
+        return tuple(name for name in given if not (per_file and columns[name].from_path))
+
+    serving = {name for names in roles.values() for name in names}
+    serving |= {member for members in resolver.stacks.values() for member in members}
+    channels = tuple(
+        name
+        for name, column in columns.items()
+        if column.selected and column.dtype != "string" and not column.shape
+        if not (column.from_path or name in serving or resolver.is_joined(name))
+    )
+    if channels and "sequence" in map(shown, resolver.stacks):
+        raise UsageError(
+            f"--stack sequence takes the name of the feature that {_quoted(list(channels))} would "
+            "make. Rename it, or leave those out with --drop."
+        )
+    if channels:
+        resolver.stack("sequence", channels)
+    # Beside a source, the target is a sequence too. Alone, it is treated as a label is.
+    picked = varying(label, None if source else target)
+    vectors = [
+        name
+        for name, column in columns.items()
+        if column.selected and column.shape and None not in column.shape
+    ]
+    stepwise = varying(*vectors, source, target, *picked)
+    for name in stepwise:
+        if None in columns[name].shape or (name in picked and columns[name].shape):
+            raise BuildError(
+                f'column "{shown(name)}" holds a list in each row, which a sequence of rows can\'t '
+                "store. If it is the same throughout a sequence, name it in --context."
+            )
+    tested = [name for name in where.values() if name not in (*picked, time)]
+    if along := [name for name in tested if name in (*channels, *stepwise, *roles[ORDER_BY])]:
+        raise UsageError(
+            f'--where keeps or drops whole examples, and "{shown(along[0])}" has a value for each '
+            "step. If it is the same throughout a sequence, name it in --context."
+        )
+    fields = [n for n, c in columns.items() if c.from_path and c.selected and n not in serving]
+    constant = (*roles.having("constant"), *tested, *varying(*fields))
+    return SequencePlan(
+        stepwise={name: math.prod(size or 1 for size in columns[name].shape) for name in stepwise},
+        picked=picked,
+        constant=tuple(dict.fromkeys(constant)),
+        earliest=None if time in stepwise else time,
+        channels=channels,
+    )
+
+
+def _features(
+    roles: RoleColumns,
+    where: dict[str, str],
+    resolver: ColumnResolver,
+    sequences: SequencePlan | None,
+    spec: Spec,
+) -> tuple[dict[str, Feature], dict[str, str], list[str]]:
+    """The stored features, the column of each, and the columns that a sequence has no place for."""
+    stored_as, label = roles.stored_as(), roles.one(LABEL)
+    selected = resolver.find(spec.reading.columns.select) if spec.join else ()
+    absorbed = {member for members in resolver.stacks.values() for member in members}
+    absorbed.update(roles[ORDER_BY])
+    features, origins, unstored = {}, {}, []
+    for name, column in resolver.columns.items():
+        role = stored_as.get(name, "path" if column.from_path else "feature")
+        is_asked_for = name in roles[SOURCE] + roles[TARGET] + roles[CONTEXT]
+        is_used_up = name == label or (name not in stored_as and name in absorbed)
+        if not is_asked_for and (is_used_up or not column.selected):
+            continue
+        if resolver.is_joined(name) and name not in (*stored_as, *selected):
+            continue  # looked up only for --where
+        feature = Feature(column.dtype, column.shape, role, column.channels)
+        if sequences and name in sequences.stepwise and name not in sequences.picked:
+            feature = replace(feature, shape=(None, *column.shape))
+        elif sequences and role == "feature" and not is_asked_for:
+            unstored += [] if name in (*where.values(), *roles[JOIN_ON]) else [name]
+            continue
+        elif spec.examples.trim_padding and len(column.shape) == 1:
+            feature = replace(feature, shape=(None,))
+        stored = role if role in ("source", "target") else shown(name)
+        if stored in features or (stored == label and name != label):
+            raise BuildError(
+                f'two features would be called "{stored}". Leave the column of that name out with '
+                "--drop, or rename it."
+            )
+        if (name,) == roles[SOURCE] == roles[TARGET]:
+            features["source"], origins["source"] = replace(feature, role="source"), name
+        features[stored], origins[stored] = feature, name
+    if all(feature.role in METADATA_ROLES for feature in features.values()):
+        # Texts that are split by their own hash are still the model's input.
+        features |= {
+            n: replace(features[n], role="feature") for n in roles[SPLIT_BY_HASH] if n in features
+        }
+    return features, origins, unstored
+
+
+def _check(plan: ExamplePlan, spec: Spec) -> None:
+    """Refuses flags that turn out to have nothing to work on."""
+    label, given = plan.roles.one(LABEL), spec.recorded
+    if not plan.features or (plan.sequence_plan and not plan.sequences):
+        kind = "column of numbers for a sequence" if plan.sequence_plan else "column to store"
+        raise BuildError(f"the input has no {kind}. It has {_quoted(list(plan.columns))}.")
+    for key, lacks, what in (
+        ("multi_label", not label, "--label"),
+        ("label_map", not label, "--label"),
+        ("keep_labels", not label, "--label"),
+        ("per_label", not label, "--label"),
+        ("balance", not label and given.get("balance") != "none", "--label"),
+        ("shard_layout", not label and given.get("shard_layout") != "mixed", "--label"),
+        ("window", not plan.sequences, "--per-file, --sequence-id or a column of lists"),
+        ("trim_padding", not plan.sequences, "--stack or a column of lists"),
+        ("min_length", not (plan.sequences or plan.tokenized), "sequences or --tokenize"),
+        ("max_length", not (plan.sequences or plan.tokenized), "sequences or --tokenize"),
+    ):
+        if key in given and lacks:
+            raise UsageError(f"--{key.replace('_', '-')} needs {what}.")
+    for name in (*plan.roles.having("one_value"), None if spec.examples.multi_label else label):
+        if name and plan.columns[name].shape:
+            remedy = " For several labels, add --multi-label ','." if name == label else ""
+            raise BuildError(
+                f'column "{shown(name)}" holds lists, and one value is needed.{remedy}'
+            )
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(f'"{shown(name)}"' for name in names[:10]) + (", ..." if names[10:] else "")

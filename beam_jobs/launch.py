@@ -1,0 +1,66 @@
+"""One build from start to end, as the process that starts it sees it."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from apache_beam.io.filesystems import FileSystems
+
+from beam_jobs.options.spec import Spec
+from beam_jobs.output.folder import BuildFolder, check_destination
+from beam_jobs.runners import beam_internals, failures
+from beam_jobs.runners.choose import Runner, choose_runner
+from beam_jobs.runners.cluster import NotAwaited
+from beam_jobs.runners.progress import Listener
+from beam_jobs.runners.runtime import running
+from beam_jobs.stages import graph
+from beam_jobs.tasks.job import Job
+from readers.errors import BuildError
+from tfrecord_io import storage
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.storage import is_url
+
+
+def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None) -> Manifest | None:
+    """Runs the build. Returns the manifest, unless Beam's flags ask for a dry run or not to wait."""
+    with failures.unpacked(), ExitStack() as stack:
+        runner = choose_runner(beam_arguments, spec)
+        FileSystems.set_options(runner.options)
+        if urls := [path for _, path in spec.paths() if is_url(path)]:
+            storage.configure(beam_internals.process_options())
+        destination = spec.destination
+        output = destination.output or destination.scratch
+        output = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="evenshard-"))
+        folder = BuildFolder.new(output, destination.scratch, runner.runs_here)
+        if not runner.is_dry_run:
+            storage.check_reachable(urls)
+            check_destination(destination)
+            stack.enter_context(_tidy(folder, runner))
+            stack.enter_context(folder.claimed())
+        job = Job(spec, folder, runner.runs_here, runner.threads)
+        try:
+            with running(job, listener):
+                graph.run(job, runner)
+        except NotAwaited:
+            return None
+        manifest = folder.recorded()
+    if not manifest:
+        raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
+    return manifest
+
+
+@contextmanager
+def _tidy(folder: BuildFolder, runner: Runner) -> Iterator[None]:
+    """Clears what dead builds left before this one, and what this one leaves after it."""
+    is_new = not is_url(folder.output) and not os.path.exists(folder.output)
+    folder.sweep()
+    try:
+        yield
+    finally:
+        if not runner.may_be_running:
+            folder.finish()
+            folder.sweep()
+        if is_new:
+            with suppress(OSError):
+                os.rmdir(folder.output)  # only if it is empty

@@ -1,0 +1,1 @@
+"""The dataset's files: shards, the manifest, and publishing them in one step."""

@@ -1,0 +1,207 @@
+"""A build's own folder in the output: claimed, published in one step, and cleared away.
+
+OUT/manifest.json       names the one build that is the dataset
+OUT/shards-BUILD/       its shards, and rejects.jsonl and transform/ if it has them
+    .build              says that the folder is ours; locked while a local build lives
+    .manifest           what the build published, or with --plan-only would have
+    .finished           for a build that no lock speaks for: on a cluster, or in a store
+    .work/              unfinished files, and scratch unless that is elsewhere
+"""
+
+import fcntl
+import json
+import os
+import re
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from beam_jobs.options.spec import Destination
+from readers.errors import UsageError
+from readers.scratch import Scratch
+from tfrecord_io import storage
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.manifest import MANIFEST_NAME, Manifest
+from tfrecord_io.storage import is_url
+
+REJECTS_NAME = "rejects.jsonl"
+TRANSFORM_NAME = "transform"
+
+_FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
+_OWN_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?|rejects\.jsonl|\.manifest|\.finished")
+_DATASET_FILE = re.compile(rf"manifest\.json$|{_FOLDER.pattern}/")
+_ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
+
+
+@dataclass(frozen=True)
+class BuildFolder:
+    """Where one build writes. `build` is its id."""
+
+    output: str
+    build: str
+    scratch_root: str | None = None
+    is_locked: bool = True
+
+    @classmethod
+    def new(cls, output: str, scratch_root: str | None, runs_here: bool) -> "BuildFolder":
+        if runs_here and is_url(output):
+            scratch_root = scratch_root or tempfile.gettempdir()
+        build = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + uuid.uuid4().hex[:8]
+        is_locked = runs_here and not is_url(output)
+        return cls(_absolute(output), build, scratch_root and _absolute(scratch_root), is_locked)
+
+    @property
+    def scratch(self) -> Scratch:
+        root = self.scratch_root
+        return Scratch(f"{root}/evenshard-{self.build}" if root else self.path(".work"))
+
+    def is_dataset_file(self, path: str) -> bool:
+        """Whether a build wrote this file to the output, which may lie among the input."""
+        found = _DATASET_FILE.search(path)
+        return bool(found and _absolute(path[: found.start()]) == self.output)
+
+    def relative(self, name: str) -> str:
+        """A file's path as the manifest gives it."""
+        return f"shards-{self.build}/{name}"
+
+    def path(self, name: str = "") -> str:
+        return f"{self.output}/{self.relative(name)}"
+
+    @contextmanager
+    def placing(self, destination: str) -> Iterator[str]:
+        """The path to create a file at, so that `destination` never holds a part of one."""
+        if is_url(destination):  # an object appears whole, and to move one is to copy it
+            yield destination
+            return
+        attempt = self.path(f".work/{uuid.uuid4().hex}")
+        yield attempt
+        os.replace(attempt, destination)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Marks the folder as that of a live build."""
+        if not self.is_locked:
+            storage.write_bytes(self.path(".build"), self._marker())
+            yield
+            return
+        while True:  # another build may clear the folder before the lock is ours
+            with ExitStack() as stack:
+                try:
+                    os.makedirs(self.path(), exist_ok=True)
+                    file = stack.enter_context(open(self.path(".build"), "wb", buffering=0))
+                except FileNotFoundError:
+                    continue
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if os.path.exists(file.name):
+                    file.write(self._marker())
+                    yield
+                    return
+
+    def record(self, manifest: Manifest) -> None:
+        """Leaves the manifest for the launcher, without publishing it."""
+        self._write(self.path(".manifest"), manifest)
+
+    def recorded(self) -> Manifest | None:
+        return _read_manifest(self.path(".manifest"))
+
+    def publish(self, manifest: Manifest) -> None:
+        self._write(f"{self.output}/{MANIFEST_NAME}", manifest)
+
+    def finish(self) -> None:
+        """Says that this build will write nothing more."""
+        if not self.is_locked and storage.status(self.path(".build")):
+            storage.write_bytes(self.path(".finished"), b"")
+
+    def is_finished(self) -> bool:
+        """True also once the folder has been cleared, so that a late retry publishes nothing."""
+        status = storage.status
+        return bool(status(self.path(".finished")) or not status(self.path(".build")))
+
+    def sweep(self) -> None:
+        """Clears what every build that is over left in the output, but for the dataset itself."""
+        for build in self._builds():
+            with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
+                if over := BuildFolder(self.output, build)._if_over(stack):
+                    over._clear()
+
+    def _marker(self) -> bytes:
+        return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
+
+    def _write(self, path: str, manifest: Manifest) -> None:
+        with self.placing(path) as attempt:
+            storage.write_bytes(attempt, manifest.to_json().encode())
+
+    def _builds(self) -> set[str]:
+        if is_url(self.output):
+            paths = (found.path for found in storage.walk(self.output, 2))
+            names = [path.split("/")[-2] for path in paths if path.endswith("/.build")]
+        else:
+            names = os.listdir(self.output) if os.path.isdir(self.output) else []
+        return {found[1] for name in names if (found := _FOLDER.fullmatch(name))}
+
+    def _if_over(self, stack: ExitStack) -> "BuildFolder | None":
+        """The folder as its marker describes it, unless its build may be alive."""
+        if not storage.status(self.path(".build")):
+            _remove_if_empty(self.path())
+            return None
+        if not is_url(self.output):
+            try:
+                lock = stack.enter_context(open(self.path(".build"), "r+b"))  # noqa: SIM115
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                return None
+        # The marker is empty if its build died before it could write it.
+        folder = replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
+        if folder.is_locked or folder.is_finished():
+            return folder
+        files = (*storage.walk(self.path()), *storage.walk(folder.scratch.folder))
+        last = max((file.modified for file in files), default=0)
+        return folder if time.time() - last > _ABANDONED_AFTER else None
+
+    def _clear(self) -> None:
+        storage.remove_tree(self.scratch.folder)
+        storage.remove_tree(self.path(".work"))
+        # Read only now: a build that is over can't become the dataset afterwards.
+        current = _read_manifest(f"{self.output}/{MANIFEST_NAME}")
+        if current and any(path.startswith(self.relative("")) for path in current.paths()):
+            if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
+                storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
+            return
+        storage.remove_tree(self.path(TRANSFORM_NAME))
+        paths = (found.path for found in storage.walk(self.path(), 1))
+        storage.remove(*(path for path in paths if _OWN_FILE.fullmatch(os.path.basename(path))))
+        storage.remove(self.path(".build"))
+        _remove_if_empty(self.path())
+
+
+def check_destination(destination: Destination) -> None:
+    """Refuses an output that holds a dataset, unless told to replace it, or another's manifest."""
+    output = destination.output
+    if not output or destination.plan_only:
+        return
+    if not is_url(output) and os.path.isfile(output):
+        raise UsageError(f"--output {output} is a file, and a folder is needed.")
+    try:
+        existing = _read_manifest(f"{output.rstrip('/')}/{MANIFEST_NAME}")
+    except DatasetError as error:
+        raise UsageError(
+            f"{error}\nIt will not be replaced. Move it, or change --output."
+        ) from None
+    if existing and not destination.overwrite:
+        raise UsageError(f"{output} already holds a dataset. Replace it with --overwrite.")
+
+
+def _read_manifest(path: str) -> Manifest | None:
+    return Manifest.from_json(storage.read_bytes(path), path) if storage.status(path) else None
+
+
+def _absolute(path: str) -> str:
+    return path.rstrip("/") if is_url(path) else os.path.abspath(path)
+
+
+def _remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)

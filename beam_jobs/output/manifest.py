@@ -1,0 +1,161 @@
+"""The manifest of a finished build, checked against what the shard writers say they wrote."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, cast
+
+import numpy as np
+
+from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.messages import listed
+from beam_jobs.options.spec import Spec
+from beam_jobs.output.folder import REJECTS_NAME, BuildFolder
+from beam_jobs.output.shards import WrittenShard, shard_name
+from beam_jobs.partitioning.plan import ShardingPlan
+from beam_jobs.partitioning.quotas import GROWTH_LIMIT
+from beam_jobs.partitioning.sparse_counts import SparseCounts, total
+from readers.errors import BuildError
+from tfrecord_io.manifest import Accounting, Label, Lengths, Manifest, Shard, Split
+
+_HISTOGRAM_BARS = 40
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """What the plan, the partitioning and the shard writers each report."""
+
+    metadata: DatasetMetadata
+    plan: ShardingPlan
+    label_counts: np.ndarray  # [before and after balancing, splits, classes]
+    written: Mapping[int, WrittenShard]  # by shard
+
+
+def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manifest:
+    metadata = result.metadata
+    splits = {
+        name: _split(index, result, spec, folder) for index, name in enumerate(metadata.splits)
+    }
+    sequences = next(iter(result.written.values())).lengths
+    has_rejects = metadata.rejected and not spec.destination.plan_only
+    return Manifest(
+        features=metadata.features,
+        splits=splits,
+        training_split=metadata.splits[metadata.training],
+        accounting=_accounting(result),
+        label=Label(metadata.label, metadata.classes) if metadata.label else None,
+        compression=cast(Literal["none", "gzip"], spec.sharding.compression),
+        shard_layout="by-label" if result.plan.by_label else "mixed",
+        lengths={
+            name: summarise_lengths(total(shard.lengths[name] for shard in result.written.values()))
+            for name in sequences
+        },
+        missing=metadata.missing,
+        filtered_by=metadata.filtered,
+        rejected_by=metadata.rejected,
+        rejects=folder.relative(REJECTS_NAME) if has_rejects else None,
+        transform=None if spec.destination.plan_only else metadata.transform,
+        warnings=(
+            *metadata.warnings,
+            *_padding_warnings(metadata),
+            *_split_warnings(result),
+            *_balance_warnings(result, spec),
+        ),
+        inputs=metadata.inputs,
+        options=spec.recorded,
+    )
+
+
+def summarise_lengths(found: SparseCounts) -> Lengths:
+    least, most = int(found.keys[0]), int(found.keys[-1])
+    reached = found.counts.cumsum()
+    median, p95 = found.keys[np.searchsorted(100 * reached, reached[-1] * np.array([50, 95]))]
+    step = -(-(most - least + 1) // _HISTOGRAM_BARS)
+    counts = np.bincount((found.keys - least) // step, found.counts).astype(np.int64)
+    edges = least + step * np.arange(len(counts) + 1)
+    return Lengths(
+        least, int(median), int(p95), most, tuple(edges.tolist()), tuple(counts.tolist())
+    )
+
+
+def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> Split:
+    metadata, plan = result.metadata, result.plan
+    shards = []
+    for index in range(*plan.shard_bounds[split : split + 2]):
+        planned, written = plan.shard(index), result.written.get(index)
+        name = shard_name(metadata.splits[split], planned, spec.sharding.compression)
+        if not written or written.examples != planned.examples:
+            raise BuildError(
+                f"{name} should hold {planned.examples:,} examples, and its writer reports "
+                f"{written.examples if written else 0:,}. Nothing was published."
+            )
+        label = None if planned.stratum is None else metadata.classes[planned.stratum]
+        shards.append(
+            Shard(folder.relative(name), written.examples, written.bytes, written.crc32c, label)
+        )
+    before, after = (
+        dict(zip(metadata.classes, counts.tolist(), strict=False))
+        for counts in result.label_counts[:, split]
+    )
+    has_rounds = metadata.label and plan.round_size[split]
+    return Split(
+        examples=sum(shard.examples for shard in shards),
+        shards=tuple(shards),
+        label_counts=after,
+        label_counts_before_balancing=before,
+        round_size=int(plan.round_size[split]) if has_rounds else None,
+    )
+
+
+def _accounting(result: BuildResult) -> Accounting:
+    metadata, growth = result.metadata, result.plan.stored - result.plan.held
+    found = Accounting(
+        read=metadata.read,
+        rejected=sum(metadata.rejected.values()),
+        filtered=sum(metadata.filtered.values()),
+        dropped=-int(growth[growth < 0].sum()),
+        repeated=int(growth[growth > 0].sum()),
+        written=sum(shard.examples for shard in result.written.values()),
+    )
+    if (
+        found.read - found.rejected - found.filtered - found.dropped + found.repeated
+        != found.written
+    ):
+        raise BuildError(f"the examples don't add up: {found}. Nothing was published.")
+    return found
+
+
+def _padding_warnings(metadata: DatasetMetadata) -> Iterator[str]:
+    if metadata.zeros:
+        yield (
+            f"0 is among the tokens of {listed(list(metadata.zeros))}, and is also the default "
+            "pad value, so a model that masks zeros would skip them. Load with another pad_value "
+            "or use the loader's masks; or build with --vocabulary, which keeps 0 for padding."
+        )
+
+
+def _split_warnings(result: BuildResult) -> Iterator[str]:
+    metadata = result.metadata
+    for name, counts in zip(metadata.splits, result.label_counts[0], strict=True):
+        if not counts.any():
+            yield f'the split "{name}" got no example.'
+        elif lacking := [metadata.classes[index] for index in np.flatnonzero(counts == 0)]:
+            yield f'the split "{name}" has no example of {listed(lacking)}.'
+
+
+def _balance_warnings(result: BuildResult, spec: Spec) -> Iterator[str]:
+    metadata, asked = result.metadata, spec.balancing.per_label
+    held, stored = result.plan.held[metadata.training], result.plan.stored[metadata.training]
+
+    def counts(labels: np.ndarray) -> str:
+        named = [f'"{metadata.classes[index]}" has {held[index]:,}' for index in labels[:20]]
+        more = f", and {len(labels) - 20:,} more" if len(labels) > 20 else ""
+        is_multi = metadata.label and metadata.features[metadata.label].shape
+        return ", ".join(named) + more + (" as their rarest label" if is_multi else "")
+
+    if asked and len(short := np.flatnonzero(held < asked)):
+        yield f"--per-label asks for {asked:,}, but in the training split {counts(short)}."
+    elif len(worn := np.flatnonzero(stored > GROWTH_LIMIT * held)):
+        yield (
+            f"oversampling to {stored.max():,} repeats some examples over {GROWTH_LIMIT} times: "
+            f"{counts(worn)}. --per-label N sets a lower count."
+        )

@@ -1,0 +1,1 @@
+"""Which split, shard and position each example gets, as plain functions of counts and a seed."""

@@ -1,0 +1,71 @@
+"""Finds each example's split from its batch's keys, without a look at any other batch.
+
+An example's cell is its stratum, and its split where that is already decided. Its rank is how many
+examples of that cell come before it in the input. A cell and a rank decide all the rest.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.options.spec import Spec
+from beam_jobs.partitioning.assign import SplitPositions, assign_splits
+from beam_jobs.partitioning.plan import ShardingPlan, make_plan
+from beam_jobs.partitioning.sparse_counts import SparseCounts, ranks
+from beam_jobs.partitioning.split_methods import SplitMethod
+from beam_jobs.partitioning.strata import label_indices, strata
+from readers.rows import SPLIT
+from tfrecord_io.codec import arrays
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """The schema, split method and sharding plan, which every worker gets as a side input."""
+
+    metadata: DatasetMetadata
+    method: SplitMethod
+    plan: ShardingPlan
+
+    @classmethod
+    def of(
+        cls, found: np.ndarray, metadata: DatasetMetadata, method: SplitMethod, spec: Spec
+    ) -> Self:
+        """`found` has the number of examples in each cell."""
+        plan = make_plan(
+            found.reshape(-1, metadata.strata),
+            shares=[spec.splitting.shares.get(name, Fraction()) for name in metadata.splits],
+            training=metadata.training,
+            balancing=spec.balancing,
+            sharding=spec.sharding,
+            example_size=metadata.example_size,
+        )
+        return cls(metadata, method, plan)
+
+    def resized(self, metadata: DatasetMetadata, spec: Spec) -> Self:
+        """The same splits of the same examples, in the shards that suit their new size."""
+        divided = self.plan.divided
+        found = np.vstack([divided.sum(axis=0), self.plan.held - divided])
+        return self.of(found, metadata, self.method, spec)
+
+    def split(self, keys: pa.Table, starts: SparseCounts) -> tuple[pa.Array, SplitPositions]:
+        """The labels and splits of a batch's examples. `starts` has its first rank in each cell."""
+        indices = label_indices(keys, self.metadata)
+        found = cells(keys, indices, self.metadata, self.method)
+        return indices, assign_splits(found, ranks(found, starts), self.plan, self.method.seed)
+
+
+def cells(
+    keys: pa.Table, indices: pa.Array, metadata: DatasetMetadata, method: SplitMethod
+) -> np.ndarray:
+    """(1 + split) * strata + stratum; or the stratum alone, where the quotas decide the split."""
+    split = method.splits(keys) if method.divides else np.full(len(keys), -1)
+    if keys[SPLIT].null_count < len(keys):
+        names = pa.array(metadata.splits, pa.large_string())
+        named = pc.index_in(keys[SPLIT].cast(names.type), names).fill_null(-1)
+        split = np.where(arrays.numbers(named) >= 0, arrays.numbers(named), split)
+    return (1 + split) * metadata.strata + strata(indices, metadata)

@@ -1,0 +1,165 @@
+"""The ways to divide examples between splits: one strategy for each, chosen in one place."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import accumulate
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.examples import keys
+from beam_jobs.examples.builder import SKIP_ADVICE, SPLIT_KEY, ExampleBuilder
+from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.options.roles import (
+    GROUP_BY,
+    SEQUENCE_ID,
+    SPLIT_BY_HASH,
+    SPLIT_BY_TIME,
+    SPLIT_COLUMN,
+)
+from beam_jobs.options.spec import Spec
+from beam_jobs.partitioning import groups, times
+from beam_jobs.partitioning.sparse_counts import SparseCounts
+from beam_jobs.partitioning.strata import label_indices, strata
+from readers.rows import FILE, LINE, SPLIT, sort_key
+from tfrecord_io.codec import arrays
+from tfrecord_io.permute import mix, unit
+
+
+@dataclass(frozen=True)
+class SplitMethod:
+    """The default: the plan's exact quotas divide each label, so no example needs a key.
+
+    Another method gives each example a SPLIT_KEY (`keyed`), may learn from counts of all the keys
+    (`count`, then `refined`, `passes` times over), and maps a key to its split (`splits`).
+    """
+
+    shares: tuple[Fraction, ...]
+    seed: int
+    passes: ClassVar[int] = 0
+
+    @property
+    def divides(self) -> bool:
+        """With a single split there is nothing to learn or to map."""
+        return len(self.shares) > 1
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        return examples
+
+    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
+        """`table` has the keys of a batch's examples that did not come with their split."""
+        raise NotImplementedError
+
+    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
+        raise NotImplementedError
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        """Each example's split, or -1 where the quotas decide."""
+        return np.full(len(table), -1)
+
+
+class ByColumn(SplitMethod):
+    """--split-column: the data names each example's split, unless --split-input has."""
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        (name,) = builder.plan.roles[SPLIT_COLUMN]
+        named = keys.as_text(examples[SPLIT]).fill_null(keys.as_text(examples[name]))
+        return _reject_empty(arrays.put(examples, SPLIT, named), SPLIT, name, builder)
+
+
+class ByHash(SplitMethod):
+    """--split-by-hash: the key alone decides, so an example keeps its split as the data grows."""
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        return _with_hash(examples, keys.combined(examples, builder.plan.roles[SPLIT_BY_HASH]))
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        ends = np.array(list(accumulate(self.shares[:-1])), float)
+        return np.searchsorted(ends, unit(mix(self.seed, _keys(table))), "right")
+
+
+@dataclass(frozen=True)
+class ByGroup(SplitMethod):
+    """--group-by: whole groups, placed so that each label comes near its shares."""
+
+    split_of_bin: np.ndarray | None = None
+    passes = 1
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        return _with_hash(examples, keys.combined(examples, builder.plan.roles[GROUP_BY]))
+
+    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
+        stratum = strata(label_indices(table, metadata), metadata)
+        return SparseCounts.of(groups.bins(_keys(table), self.seed) * metadata.strata + stratum)
+
+    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
+        shares = np.array(self.shares, float)
+        training = metadata.training if metadata.training < len(shares) else 0
+        splits = groups.assign(found, metadata.strata, shares, training, self.seed)
+        return replace(self, split_of_bin=splits)
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        assert self.split_of_bin is not None
+        return self.split_of_bin[groups.bins(_keys(table), self.seed)].astype(np.int64)
+
+
+class BySequence(ByGroup):
+    """The default with --window: a sequence's windows overlap, so they are one group."""
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        if builder.plan.roles[SEQUENCE_ID]:
+            return _with_hash(examples, builder.sequence_keys(examples))
+        origin = (FILE,) if builder.plan.sequence_plan else (FILE, LINE)
+        key = mix(*(arrays.numbers(examples[name]) for name in origin))
+        return arrays.put(examples, SPLIT_KEY, key.view(np.int64))
+
+
+@dataclass(frozen=True)
+class ByTime(SplitMethod):
+    """--split-by-time: the earliest examples go to the first split."""
+
+    cuts: tuple[times.Cut, ...] = ()
+    done: int = 0  # passes
+    passes = times.PASSES
+
+    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
+        (name,) = builder.plan.roles[SPLIT_BY_TIME]
+        examples = _reject_empty(examples, sort_key(name), name, builder)
+        return arrays.put(examples, SPLIT_KEY, examples[sort_key(name)])
+
+    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
+        return times.digits(_keys(table), self._cuts(metadata), self.done)
+
+    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
+        cuts = times.narrow(found, self._cuts(metadata))
+        return replace(self, cuts=tuple(cuts), done=self.done + 1)
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        return times.splits(_keys(table), self.cuts)
+
+    def _cuts(self, metadata: DatasetMetadata) -> tuple[times.Cut, ...]:
+        return self.cuts or tuple(times.first_cuts(metadata.free, self.shares))
+
+
+_BY_ROLE = {SPLIT_COLUMN: ByColumn, SPLIT_BY_TIME: ByTime, SPLIT_BY_HASH: ByHash, GROUP_BY: ByGroup}
+
+
+def choose_split_method(spec: Spec) -> SplitMethod:
+    default = BySequence if spec.examples.window else SplitMethod
+    kind = next((kind for role, kind in _BY_ROLE.items() if spec.roles[role]), default)
+    return kind(tuple(spec.splitting.shares.values()), spec.seed)
+
+
+def _keys(table: pa.Table) -> np.ndarray:
+    return arrays.numbers(table[SPLIT_KEY])
+
+
+def _with_hash(examples: pa.Table, of: pa.Array) -> pa.Table:
+    return arrays.put(examples, SPLIT_KEY, keys.hashed(of))
+
+
+def _reject_empty(table: pa.Table, column: str, shown: str, builder: ExampleBuilder) -> pa.Table:
+    message = f'column "{shown}", which decides the split, is empty. Fill it in, or {SKIP_ADVICE}'
+    lacks = arrays.numbers(table[column].is_null())
+    return builder.counters.reject(table, lacks, "empty split", message)

@@ -1,0 +1,22 @@
+"""An example's stratum: the one label that it counts under in splitting and balancing."""
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.examples import labels
+from beam_jobs.examples.metadata import DatasetMetadata
+from tfrecord_io.codec import arrays
+
+
+def label_indices(keys: pa.Table, metadata: DatasetMetadata) -> pa.Array:
+    """The stored label of each example; zeros where there is no label."""
+    if not metadata.label:
+        return pa.array(np.zeros(len(keys), np.int64))
+    return labels.indices(keys[labels.CLASSES], metadata.class_names)
+
+
+def strata(indices: pa.Array, metadata: DatasetMetadata) -> np.ndarray:
+    """Each example's label, or the rarest of its labels."""
+    if arrays.is_list(indices):
+        return labels.rarest(indices, np.array(metadata.class_counts))
+    return arrays.numbers(indices)

@@ -1,0 +1,48 @@
+"""All that the build uses of Beam beyond its public API. A test pins each of these."""
+
+import argparse
+from functools import lru_cache
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.portability.portable_runner import JobServiceHandle
+
+
+class CachedOptions(PipelineOptions):
+    """Beam asks for hundreds of views as it builds a job, and would make a new parser for each."""
+
+    view_as = lru_cache(64)(PipelineOptions.view_as)
+
+
+class StatelessDoFn(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        """Beam reads the signature of each method listed, many times over, for state and timers."""
+        return ["process"]
+
+
+def local_runner(options: PipelineOptions) -> fn_runner.FnApiRunner:
+    """What DirectRunner falls back to. DirectRunner itself would first download and start Prism."""
+    encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
+    info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
+    return fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
+
+
+def add_beam_flags(parser: argparse.ArgumentParser) -> list[str]:
+    """Declares every flag that Beam knows, and returns their names."""
+    for kind in PipelineOptions.__subclasses__():
+        kind._add_argparse_args(parser)
+    return list(parser._option_string_actions)
+
+
+def process_options() -> dict[str, Any]:
+    """The job's flags, credentials among them, which Beam sets in each worker's process."""
+    return _given(FileSystems._pipeline_options)
+
+
+@lru_cache(1)
+def _given(options: PipelineOptions | None) -> dict[str, Any]:
+    return options.get_all_options(drop_default=True) if options else {}

@@ -1,1 +1,0 @@
-"""From rows to examples: joins, sequences, labels and filters, as plain functions."""

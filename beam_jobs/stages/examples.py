@@ -1,0 +1,33 @@
+"""The second pass over the input."""
+
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton
+
+from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.options.roles import SEQUENCE_ID
+from beam_jobs.stages.scan import Scanned
+from beam_jobs.stages.shuffle import GroupBlocks
+from beam_jobs.stages.step import Stage
+from beam_jobs.tasks import examples
+from beam_jobs.tasks.examples import BLOCKS, COUNTERS
+
+Examples = tuple[PCollection[ExampleBatch], PCollection[DatasetMetadata]]  # many, and a single one
+
+
+class MakeExamples(Stage):
+    """Reads typed rows, makes and filters examples, and adds up what became of them."""
+
+    def expand(self, scanned: Scanned) -> Examples:
+        chunks, plans = scanned
+        spec, plan, outputs = self.job.spec, AsSingleton(plans), (BLOCKS, COUNTERS)
+        steps = [chunks | "Read" >> self.parallel(examples.read, plan, outputs=outputs)]
+        for name, is_needed, task in (
+            ("Sequences", spec.roles[SEQUENCE_ID], examples.make_sequences),
+            ("Duplicates", spec.filters.dedupe, examples.dedupe),
+        ):
+            if is_needed:
+                buckets = steps[-1][BLOCKS.tag] | f"Group{name}" >> GroupBlocks(self.job)
+                steps.append(buckets | name >> self.parallel(task, plan, outputs=outputs))
+        counters = [AsIter(step[COUNTERS.tag]) for step in steps]
+        return steps[-1].main, plans | "Describe" >> self.step(examples.describe, *counters)

@@ -1,0 +1,48 @@
+"""Deciding how many examples go where."""
+
+import apache_beam as beam
+from apache_beam import PCollection
+from apache_beam.pvalue import AsList, AsSingleton
+
+from beam_jobs.partitioning.partitioner import Partitioner
+from beam_jobs.partitioning.sparse_counts import total
+from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
+from beam_jobs.stages.examples import Examples
+from beam_jobs.stages.shuffle import Redistribute
+from beam_jobs.stages.step import Stage
+from beam_jobs.tasks import partition
+from beam_jobs.tasks.partition import RankedBatch
+
+Partitioned = tuple[PCollection[RankedBatch], PCollection[Partitioner]]  # many, and a single one
+
+
+class FitSplitMethod(Stage):
+    """Makes as many counting passes over the examples' keys as the split method asks for."""
+
+    def expand(self, examples: Examples) -> PCollection[SplitMethod]:
+        batches, metadata = examples[0], AsSingleton(examples[1])
+        first = choose_split_method(self.job.spec)
+        methods = examples[1] | "Choose" >> self.step(partition.choose_method)
+        for number in range(first.passes if first.divides else 0):
+            count = self.parallel(partition.count_keys, metadata, AsSingleton(methods))
+            counts = batches | f"Count{number}" >> count
+            found = AsSingleton(counts | f"AddUp{number}" >> beam.CombineGlobally(total))
+            methods |= f"Refine{number}" >> self.step(partition.refine_method, metadata, found)
+        return methods
+
+
+class Partition(Stage):
+    """Counts the examples by split and label, plans the shards, and ranks every batch."""
+
+    def expand(self, examples: Examples) -> Partitioned:
+        batches, metadata = examples[0], AsSingleton(examples[1])
+        methods = examples | FitSplitMethod(self.job)
+        sections = (
+            batches
+            | "Count" >> self.parallel(partition.count_cells, metadata, AsSingleton(methods))
+            | "GroupSections" >> beam.GroupByKey()
+        )
+        totals = AsList(sections | "AddUpSections" >> self.parallel(partition.add_up_section))
+        partitioner = methods | "Plan" >> self.step(partition.plan_shards, metadata, totals)
+        ranked = sections | "Rank" >> self.parallel(partition.rank, metadata, totals)
+        return ranked | Redistribute(self.job), partitioner

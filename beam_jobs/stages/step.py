@@ -1,0 +1,88 @@
+"""How a task becomes a typed Beam step."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from functools import cache, reduce
+from operator import or_
+from types import UnionType
+from typing import Any, get_args, get_type_hints
+
+import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
+
+from beam_jobs.runners import beam_internals
+from beam_jobs.runners.runtime import Task, collect, runtime_of, stream
+from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from tfrecord_io import storage
+
+
+class Stage(beam.PTransform):
+    """A part of the graph. The types of its steps' elements are those that their tasks declare."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def default_type_hints(self) -> Any:
+        """Beam would warn of each `expand` that has several inputs or outputs."""
+        return beam.typehints.decorators.IOTypeHints.empty()
+
+    def step(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
+        """A ParDo of `task(job, element, *side_inputs)`. With `outputs`, the main one is `main`."""
+        return _typed(beam.ParDo(_RunTask(self.job, task), *side_inputs), task, outputs)
+
+    def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
+        """A `step` over many elements. Its results must be small, and no side input an AsIter."""
+        kind = _SubmitTask if self.job.threads else _RunTask
+        return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
+
+
+def _typed(step: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
+    takes, gives = _element_types(task)
+    step = step.with_input_types(takes, *[Any] * len(step.args))
+    step = step.with_output_types(gives, **{each.tag: each.element_type for each in outputs})
+    return step.with_outputs(*(each.tag for each in outputs), main="main") if outputs else step
+
+
+@cache
+def _element_types(task: Task) -> tuple[Any, Any]:
+    """Those of a task's input and of its main results, from its annotations."""
+    hints = get_type_hints(task)
+    (yielded,) = get_args(hints["return"])
+    kinds = get_args(yielded) if isinstance(yielded, UnionType) else (yielded,)
+    main = [kind for kind in kinds if kind not in (Tagged, Advance)]
+    return list(hints.values())[1], reduce(or_, main or [Any])
+
+
+class _RunTask(beam_internals.StatelessDoFn):
+    def __init__(self, job: Job, task: Task) -> None:
+        self._job, self._task = job, task
+
+    def setup(self) -> None:
+        if not self._job.threads:  # or this is the launcher, which has done so
+            storage.configure(beam_internals.process_options())
+
+    def process(self, element: Any, *sides: Any) -> Iterable[Any]:
+        for result in stream(self._task, self._job, element, *sides):
+            yield beam.pvalue.TaggedOutput(*result) if isinstance(result, Tagged) else result
+
+
+class _SubmitTask(_RunTask):
+    """Hands each element to the local executor, and passes the results on in order."""
+
+    def start_bundle(self) -> None:
+        self._futures: list[Future[list[Any]]] = []
+
+    def process(self, element: Any, *sides: Any) -> Iterable[Any]:
+        executor = runtime_of(self._job).executor
+        self._futures.append(executor.submit(collect, self._task, self._job, element, *sides))
+        return ()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for result in (result for future in self._futures for result in future.result()):
+            if isinstance(result, Tagged):
+                yield beam.pvalue.TaggedOutput(
+                    result.tag, GlobalWindows.windowed_value(result.value)
+                )
+            else:
+                yield GlobalWindows.windowed_value(result)

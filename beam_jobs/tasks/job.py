@@ -1,0 +1,55 @@
+"""What every task is given, and what it may yield beside its main results."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from beam_jobs.options.spec import Spec
+from beam_jobs.output.folder import BuildFolder
+from beam_jobs.partitioning.shuffle import Shuffle
+from readers.scratch import Scratch
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One build's options and folder, and where its tasks run."""
+
+    spec: Spec
+    folder: BuildFolder
+    runs_here: bool = True
+    threads: int = 0  # of the local executor; none where the runner has workers of its own
+
+    @property
+    def scratch(self) -> Scratch:
+        return self.folder.scratch
+
+    @property
+    def shuffle(self) -> Shuffle:
+        return Shuffle(self.scratch, is_inline=not self.runs_here)
+
+
+class Tagged(NamedTuple):
+    """A result for the output of this tag."""
+
+    tag: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Output(Generic[T]):
+    """A tagged output of a step, and the type of its elements. Call it to tag a result."""
+
+    tag: str
+    element_type: type[T]
+
+    def __call__(self, value: T) -> Tagged:
+        return Tagged(self.tag, value)
+
+
+class Advance(NamedTuple):
+    """More work that is done, or now expected, under one of the progress bars."""
+
+    stage: str
+    done: int = 0
+    expected: int = 0

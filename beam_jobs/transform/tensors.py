@@ -1,0 +1,94 @@
+"""Tables of examples to the batches that tensorflow-transform takes, and its tensors back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
+
+from beam_jobs.transform.tft_internals import tf
+from tfrecord_io.codec import arrays
+from tfrecord_io.schema import Feature
+
+#: Bytes of a table in one batch. As tensors, a text's characters take some 50 times its size.
+_BATCH_SIZE = 2 << 20
+
+_ARROW = {
+    "int64": pa.int64(),
+    "float32": pa.float32(),
+    "float64": pa.float64(),
+    "string": pa.large_binary(),
+}
+
+
+class Feed:
+    """How these features enter a `preprocessing_fn`. A missing number is NaN, and a text empty."""
+
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self.features = features
+        self.config = TensorAdapterConfig(
+            pa.schema({name: pa.large_list(_ARROW[f.dtype]) for name, f in features.items()}),
+            {name: _representation(name, feature) for name, feature in features.items()},
+        )
+
+    @cached_property
+    def adapter(self) -> TensorAdapter:
+        return TensorAdapter(self.config)
+
+    def batches(self, table: pa.Table) -> Iterator[pa.RecordBatch]:
+        table = table.select(list(self.features))
+        rows = max(len(table) * _BATCH_SIZE // max(table.nbytes, 1), 1)
+        for start in range(0, len(table), rows):
+            run = table.slice(start, rows)
+            columns = [_lists(run[name], feature) for name, feature in self.features.items()]
+            yield pa.RecordBatch.from_arrays(columns, schema=self.config.arrow_schema)
+
+
+def _representation(name: str, feature: Feature) -> schema_pb2.TensorRepresentation:
+    if feature.is_sequence:
+        steps = [{"uniform_row_length": size} for size in feature.shape[1:]]
+        ragged = {"feature_path": {"step": [name]}, "partition": steps}
+        return schema_pb2.TensorRepresentation(ragged_tensor=ragged)
+    shape = {"dim": [{"size": size} for size in feature.shape]}
+    return schema_pb2.TensorRepresentation(dense_tensor={"column_name": name, "shape": shape})
+
+
+def _lists(column: pa.ChunkedArray, feature: Feature) -> pa.Array:
+    """Made anew, since the library refuses lists that are a slice."""
+    values = arrays.flat(column)
+    if feature.dtype == "string":
+        values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
+        values = values.cast(pa.large_binary()).fill_null(b"")
+    else:
+        values = pa.array(arrays.numbers(values).astype(feature.dtype, copy=False))
+    offsets = arrays.bounds(column) if feature.shape else np.arange(len(column) + 1)
+    return arrays.lists(offsets, values)
+
+
+def storable(tensor: Any) -> Any:
+    """A float64 as the int64 with its bits, which is how it is stored and all that tft allows."""
+    is_float64 = tensor.dtype == tf.float64
+    return tf.ragged.map_flat_values(tf.bitcast, tensor, tf.int64) if is_float64 else tensor
+
+
+def described(spec: tf.TypeSpec, like: Feature) -> Feature:
+    """The feature for a batch of this shape, with the type, role and channels of `like`."""
+    shape = tuple(spec.shape.as_list()[1:])
+    return replace(like, shape=shape, channels=like.channels if shape == like.shape else ())
+
+
+def column(tensor: Any, feature: Feature) -> pa.Array:
+    """A batch that `storable` returned, with nulls for what is missing."""
+    values = (tensor.flat_values if feature.is_sequence else tensor).numpy().ravel()
+    if feature.dtype == "string":
+        array = pa.array(values, pa.large_binary(), mask=values == b"")
+    else:
+        array = pa.array(values.view(feature.dtype), from_pandas=True)
+    if not feature.shape:
+        return array
+    steps = tensor.row_splits.numpy() if feature.is_sequence else np.arange(len(tensor) + 1)
+    return arrays.lists(steps.astype(np.int64) * feature.width, array)

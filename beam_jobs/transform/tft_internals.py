@@ -1,0 +1,34 @@
+"""TensorFlow and tensorflow-transform, and all that is used of the latter's internals.
+
+tensorflow-transform sets TF_USE_LEGACY_KERAS, and `tf.keras` reads that once, on first use. Once
+it has chosen Keras 3, the library imports Keras 2 under its own name, and both live side by side.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from beam_jobs.environment import environment
+
+_QUIET = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")  # the build reports errors itself
+
+with environment(TF_CPP_MIN_LOG_LEVEL=_QUIET):
+    import tensorflow as tf
+
+    dir(tf.keras)
+
+    import tensorflow_transform as tft
+    import tensorflow_transform.beam as tft_beam
+    from tensorflow_transform import impl_helper
+
+__all__ = ["SAVED_METADATA", "tf", "tft", "tft_beam", "trace"]
+
+#: The folder, inside a graph that was just analysed, that has its outputs' schema.
+SAVED_METADATA: str = impl_helper.METADATA_DIR_NAME
+
+
+def trace(function: Callable[..., Any], specs: Mapping[str, tf.TypeSpec]) -> tuple[Any, Any, Any]:
+    """The graph, inputs and outputs of a `preprocessing_fn`, whose analyzers are not run."""
+    with tempfile.TemporaryDirectory() as folder:
+        return impl_helper.trace_preprocessing_function(function, specs, False, folder)

@@ -1,0 +1,155 @@
+"""--preprocessing-fn: imports and checks the user's function, and shows its errors as theirs."""
+
+import os
+import pkgutil
+import re
+import runpy
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from beam_jobs.transform.tft_internals import tf, trace
+from readers.errors import BuildError, UsageError
+from tfrecord_io.schema import DType
+
+Tensors = dict[str, Any]
+
+#: The prefix of the names of its operations in the graph.
+_SCOPE = "preprocessing_fn"
+_FAILED_OPERATION = re.compile(r"Detected at node (?:\S*/)?(" + _SCOPE + r"/\S+) defined")
+_REASON = re.compile(r"<stack traces unavailable>\s*(.*?)\s*\[\[", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What tracing the function showed."""
+
+    dtypes: dict[str, DType]  # by output
+    needs: dict[str, list[str]]  # the inputs, by output
+    places: dict[str, str]  # a traceback, by operation
+
+
+@dataclass(frozen=True)
+class UsersFunction:
+    name: str
+    function: Callable[[Tensors], Tensors]
+
+    @classmethod
+    def find(cls, name: str) -> "UsersFunction":
+        """A function from a .py file is pickled whole, so workers need not have the file."""
+        module, _, attribute = name.rpartition(":")
+        is_file = module.endswith(".py")
+        if is_file and not os.path.isfile(module):
+            raise UsageError(f"--preprocessing-fn {name}: there is no file {module}.")
+        try:
+            names = runpy.run_path(module) if is_file else vars(pkgutil.resolve_name(f"{module}:"))
+        except Exception as error:
+            if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+                raise UsageError(
+                    f"--preprocessing-fn {name}: there is no module {module}. Give one that Python "
+                    "can import, or the path of a .py file."
+                ) from None
+            raise _failure(name, error) from None
+        if not callable(names.get(attribute)):
+            raise UsageError(f"--preprocessing-fn {name}: {module} has no function {attribute}.")
+        return cls(name, names[attribute])
+
+    def __call__(self, inputs: Tensors, label: str | None) -> Tensors:
+        """Its outputs but for the label, in types that can be stored."""
+        try:
+            with tf.name_scope(_SCOPE):
+                outputs = self.function(dict(inputs))
+        except Exception as error:
+            raise _failure(self.name, error) from None
+        if not isinstance(outputs, Mapping) or not outputs.keys() - {label}:
+            raise self.refusal("should return a dict with a tensor for each feature to store.")
+        if label and outputs.get(label, inputs[label]) is not inputs[label]:
+            raise self.refusal(
+                f'changes the label "{label}", by which examples are split and balanced. Return '
+                "the new value under another name, or rename classes with --label-map."
+            )
+        return {name: self._checked(name, each) for name, each in outputs.items() if name != label}
+
+    def try_out(self, specs: Mapping[str, tf.TypeSpec], label: str | None) -> Trial:
+        graph, inputs, outputs = trace(lambda given: self(given, label), specs)
+        own = [each for each in graph.get_operations() if each.name.startswith(_SCOPE)]
+        return Trial(
+            dtypes={name: tensor.dtype.name for name, tensor in outputs.items()},
+            needs={name: _needs(tensor, inputs) for name, tensor in outputs.items()},
+            places={each.name: _frames(each.traceback) for each in own},
+        )
+
+    def refusal(self, fault: str) -> BuildError:
+        return BuildError(f"--preprocessing-fn {self.name} {fault}")
+
+    @contextmanager
+    def blamed(self, trial: Trial) -> Iterator[None]:
+        """Shows a job that fails in one of the function's operations as the user's error."""
+        try:
+            yield
+        except Exception as failure:
+            text = str(failure)
+            operation, reason = _FAILED_OPERATION.search(text), _REASON.search(text)
+            if not (operation and reason):
+                raise
+            raise self.refusal(
+                "failed on the data.\nTraceback (most recent call last):\n"
+                f"{trial.places.get(operation[1], '')}{reason[1]}"
+            ) from None
+
+    def _checked(self, name: object, tensor: Any) -> Any:
+        if not isinstance(name, str) or not name or name.startswith("__"):
+            raise self.refusal(f"returns the key {name!r}. Use a text that doesn't start with __.")
+        if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank == 2:
+            tensor = tf.RaggedTensor.from_value_rowids(
+                tensor.values, tensor.indices[:, 0], tensor.dense_shape[0]
+            )
+        if not isinstance(tensor, tf.Tensor | tf.RaggedTensor):
+            raise self.refusal(
+                f'returns a {type(tensor).__name__} as "{name}". Return a Tensor, a RaggedTensor '
+                "or a SparseTensor of rank 2."
+            )
+        is_ragged = isinstance(tensor, tf.RaggedTensor)
+        if not tensor.shape.rank or (is_ragged and None in tensor.shape.as_list()[2:]):
+            raise self.refusal(
+                f'returns "{name}" with the shape {tensor.shape}. The first axis is the batch, '
+                "and only the second may vary. State known sizes with tf.ensure_shape."
+            )
+        if tensor.dtype in (tf.string, tf.float64):
+            return tensor
+        return tf.cast(tensor, tf.float32 if tensor.dtype.is_floating else tf.int64)
+
+
+def _needs(output: Any, inputs: Tensors) -> list[str]:
+    """The inputs whose values reach this output."""
+    reached, waiting = set(), [each.op for each in _components(output)]
+    while waiting:
+        if (operation := waiting.pop()) not in reached:
+            reached.add(operation)
+            waiting += [each.op for each in operation.inputs]
+    return [name for name in inputs if any(t.op in reached for t in _components(inputs[name]))]
+
+
+def _components(tensor: Any) -> list[tf.Tensor]:
+    return tf.nest.flatten(tensor, expand_composites=True)
+
+
+def _failure(name: str, error: Exception) -> BuildError:
+    frames = _frames(traceback.extract_tb(error.__traceback__))
+    last = "".join(traceback.format_exception_only(error)).rstrip()
+    return BuildError(
+        f"--preprocessing-fn {name} failed.\nTraceback (most recent call last):\n{frames}{last}"
+    )
+
+
+def _frames(frames: Iterable[Any]) -> str:
+    """The user's own frames of a traceback, formatted."""
+    theirs: list[tuple[str, int, str, None]] = []
+    for frame in frames:
+        if frame.filename == __file__:
+            theirs = []
+        elif not frame.filename.startswith(("<frozen", pkgutil.__file__)):
+            theirs.append((frame.filename, frame.lineno, frame.name, None))
+    return "".join(traceback.format_list(theirs))

@@ -1,1 +1,0 @@
-"""From placed examples to shards, a manifest and a published folder."""

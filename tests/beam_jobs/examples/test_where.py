@@ -1,0 +1,62 @@
+import pyarrow as pa
+import pytest
+
+from beam_jobs.examples import where
+from readers.errors import UsageError
+
+COLUMNS = {
+    "n": pa.array([0, 1, 2, None, 2**53 + 1]),
+    "x": pa.array([0.1, -1.5, 2.0, 7.0, None], pa.float32()),
+    "s": pa.array(["a", "ab", None, "True", "false"], pa.large_string()),
+    "odd name": pa.array([5, 4, 3, 2, 1]),
+}
+
+
+@pytest.mark.parametrize(
+    ("expression", "rows"),
+    [
+        ("n == 1", [1]),
+        ("n != 1", [0, 2, 3, 4]),
+        ("0 < n <= 2", [1, 2]),
+        ("n < 1.5", [0, 1]),
+        ("n == 9007199254740992", []),
+        ("x == 0.1", [0]),
+        ("x > -1.5 and x < 7", [0, 2]),
+        ("x == n", [2]),
+        ("n is None or x is None", [3, 4]),
+        ("s is not None and not n", [0, 3]),
+        ("s in ('a', 'True')", [0, 3]),
+        ("s not in ['a']", [1, 2, 3, 4]),
+        ("n in {1, 2, None}", [1, 2, 3]),
+        ("'b' in s", [1]),
+        ("s == True", [3]),
+        ("n == True", [1]),
+        ("col('odd name') >= 4", [0, 1]),
+    ],
+)
+def test_an_expression_means_what_it_would_in_python(expression, rows):
+    holds = where.holds(expression, COLUMNS).to_pylist()
+    assert holds == [row in rows for row in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("n = 1", "equality is =="),
+        ("print('x')", "can't use"),
+        ("s.lower() == 'a'", "can't use"),
+        ("n + 1 > 2", "can't use"),
+        ("'odd name' > 3", "names no column"),
+        ("not " * 100 + "n", "limit of 64"),
+        ("(" * 500 + "n" + ")" * 500, "limit of 64"),
+    ],
+)
+def test_anything_else_is_refused_before_the_build(expression, cause):
+    with pytest.raises(UsageError, match=cause):
+        where.columns(expression)
+
+
+@pytest.mark.parametrize("expression", ["s > 3", "n == '1'", "n in 5"])
+def test_mixing_text_and_numbers_is_an_error_and_never_just_false(expression):
+    with pytest.raises(UsageError, match="holds"):
+        where.holds(expression, COLUMNS)

@@ -1,0 +1,31 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_jobs.transform.statistics import Moments, commonest, gather_counts, token_counts
+
+
+@given(st.integers(0, 99), st.integers(1, 6), st.sampled_from([0, 1e9]))
+def test_moments_add_up_over_any_cut(seed, batches, offset):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(offset, 3, (60, 3))
+    values[rng.random(values.shape) < 0.3] = np.nan
+    cuts = np.sort(rng.integers(0, 61, batches))
+    found = sum(map(Moments.of, np.split(values, cuts)), Moments.none(3))
+    assert found.mean == pytest.approx(np.nanmean(values, axis=0), rel=1e-12)
+    assert found.variance == pytest.approx(np.nanvar(values, axis=0), rel=1e-6)
+
+
+def test_a_constant_channel_has_no_variance_at_all():
+    batches = [np.full((rows, 1), 0.1) for rows in (7, 3, 11)]
+    assert sum(map(Moments.of, batches), Moments.none(1)).variance == [0]
+
+
+@given(st.lists(st.lists(st.sampled_from([b"", b"a", b"b", b"c", b"\n"])), min_size=1))
+def test_tokens_are_ranked_by_count_and_then_by_their_bytes(batches):
+    tables = (token_counts(np.array(b, object), np.ones(len(b), np.int64)) for b in batches)
+    counts = Counter(token for batch in batches for token in batch if token)
+    assert commonest(gather_counts(tables), 3) == sorted(counts, key=lambda t: (-counts[t], t))[:3]

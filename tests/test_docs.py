@@ -81,7 +81,9 @@ def test_the_readme_works_from_top_to_bottom(folder):
 
     def shell(command):
         if command[0] == "./run_local.sh":  # `test` may not run this test again
-            only = ["tests/beam_jobs/dealing/test_times.py", "-n0"] if "test" in command else []
+            only = (
+                ["tests/beam_jobs/partitioning/test_times.py", "-n0"] if "test" in command else []
+            )
             printed.append(
                 subprocess.check_output([ROOT / command[0], *command[1:], *only], text=True)
             )
@@ -104,5 +106,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_flag_is_in_the_manual():
-    text = "".join(page.read_text() for page in PAGES)
-    assert [flag.name for flag in FLAGS.values() if flag.name not in text] == []
+    named = {flag for page in PAGES for flag in re.findall(r"--\w[\w-]*", page.read_text())}
+    assert [flag.name for flag in FLAGS.values() if flag.name not in named] == []

@@ -1,37 +1,21 @@
-"""Imports run one way, and the heavy ones happen only where they are needed."""
+"""Heavy imports happen only where they are needed. import-linter holds the layers."""
 
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
-
-import pytest
 
 from tests.building import labelled
 
 ROOT = Path(__file__).parent.parent
+PACKAGES = ("beam_jobs", "readers", "tfrecord_io")
 
 
 def modules_after(code):
     script = f"{code}\nimport sys\nprint(*{{name.split('.')[0] for name in sys.modules}})"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     return set(output.splitlines()[-1].split())
-
-
-@pytest.mark.parametrize(
-    ("package", "forbidden"),
-    [
-        ("readers", {"beam_jobs", "apache_beam"}),
-        ("tfrecord_io", {"beam_jobs", "apache_beam", "readers", "tensorflow_transform"}),
-    ],
-)
-def test_imports_run_one_way(package, forbidden):
-    trees = [ast.parse(path.read_text()) for path in (ROOT / package).rglob("*.py")]
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    names += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
-    imported = {name.split(".")[0] for name in names}
-    assert "numpy" in imported and not imported & forbidden
 
 
 def test_a_build_needs_no_tensorflow_and_no_network(shop):
@@ -66,3 +50,11 @@ with contextlib.suppress(SystemExit):
     beam_jobs.build.main(["--help"])
 """
     assert not modules_after(code) & {"apache_beam", "tensorflow"}
+
+
+def test_no_folder_has_more_than_14_modules_and_no_class_name_two_meanings():
+    paths = [path for name in PACKAGES for path in (ROOT / name).rglob("*.py")]
+    assert max(Counter(path.parent for path in paths).values()) <= 14
+    nodes = (node for path in paths for node in ast.parse(path.read_text()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

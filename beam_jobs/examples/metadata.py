@@ -152,8 +152,9 @@ def _warnings(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Itera
         )
     if counters.holes:
         yield (
-            f"{counters.holes:,} rejected rows are missing from their sequences, in which the steps "
-            "before and after them now adjoin. To keep a step as NaN, name its cell in --na-values."
+            f"{counters.holes:,} rejected rows are missing from their sequences, in which the "
+            "steps before and after them now adjoin. To keep a step as NaN, name its cell in "
+            "--na-values."
         )
     has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
     if has_field and not spec.roles[SPLIT_COLUMN]:

@@ -62,13 +62,13 @@ def test_the_next_build_clears_a_dead_ones_scratch_elsewhere(shop, output, start
     assert not any(scratch.iterdir())
 
 
-@pytest.mark.parametrize("step", ["survey", "write"])
+@pytest.mark.parametrize("step", ["scan", "write"])
 def test_ctrl_c_stops_the_build_and_clears_up(output, start, step):
     assert start(step, sabotage.interrupt).end() == (130, "interrupted\n")
     assert ids(output) == list(range(5)) and not leftovers(output)
 
 
-@pytest.mark.parametrize("step", ["survey", "shape", "place", "write", "publish"])
+@pytest.mark.parametrize("step", ["scan", "read", "assign", "write", "publish"])
 def test_a_write_that_fails_is_one_message(output, start, step):
     status, printed = start(step, sabotage.fill_the_disk).end()
     assert status == 1 and printed.startswith("error: ") and printed.count("\n") == 1
@@ -77,12 +77,12 @@ def test_a_write_that_fails_is_one_message(output, start, step):
 
 
 def test_an_input_that_changes_stops_the_build(shop, output, start):
-    status, printed = start("survey", sabotage.append_to, shop.folder / "new.csv").end()
+    status, printed = start("scan", sabotage.append_to, shop.folder / "new.csv").end()
     assert status == 1 and "new.csv changed" in printed
     assert ids(output) == list(range(5)) and not leftovers(output)
 
 
-@pytest.mark.parametrize("step", ["shape", "publish"])
+@pytest.mark.parametrize("step", ["read", "publish"])
 def test_of_two_builds_at_once_the_last_to_publish_wins(shop, output, start, step):
     flag = shop.folder / "paused"
     slow = start(step, sabotage.pause, flag)

@@ -2,6 +2,7 @@ import pyarrow as pa
 import pytest
 
 from beam_jobs.examples import where
+from beam_jobs.options import where_syntax
 from readers.errors import UsageError
 
 COLUMNS = {
@@ -53,7 +54,7 @@ def test_an_expression_means_what_it_would_in_python(expression, rows):
 )
 def test_anything_else_is_refused_before_the_build(expression, cause):
     with pytest.raises(UsageError, match=cause):
-        where.columns(expression)
+        where_syntax.columns(expression)
 
 
 @pytest.mark.parametrize("expression", ["s > 3", "n == '1'", "n in 5"])

@@ -1,0 +1,40 @@
+"""Each of these fails when Beam changes something that `beam_internals` relies on."""
+
+import argparse
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.testing.util import assert_that, equal_to
+
+from beam_jobs.runners import beam_internals
+
+
+def test_the_local_runner_runs_a_pipeline_and_carries_its_options():
+    options = PipelineOptions(["--s3_region_name=here"])
+    runner = beam_internals.local_runner(options)
+    assert "here" in str(runner._provision_info.provision_info.pipeline_options)
+    with beam.Pipeline(runner, options) as pipeline:
+        assert_that(pipeline | beam.Create([1, 2]) | beam.CombineGlobally(sum), equal_to([3]))
+
+
+def test_a_cached_view_is_made_once_and_shares_its_values():
+    options = beam_internals.CachedOptions([])
+    assert options.view_as(DirectOptions) is options.view_as(DirectOptions)
+    options.view_as(DirectOptions).direct_num_workers = 5
+    assert options.get_all_options()["direct_num_workers"] == 5
+
+
+def test_beams_flags_are_declared():
+    parser = argparse.ArgumentParser(conflict_handler="resolve")
+    parser.add_value_provider_argument = parser.add_argument
+    assert {"--runner", "--flink_master"} < set(beam_internals.add_beam_flags(parser))
+    assert parser.parse_args(["--direct_num_workers=3"]).direct_num_workers == 3
+
+
+def test_a_process_finds_the_options_that_beam_gave_its_file_systems():
+    FileSystems.set_options(PipelineOptions(["--s3_region_name=here"]))
+    try:
+        assert beam_internals.process_options() == {"s3_region_name": "here"}
+    finally:
+        FileSystems.set_options(PipelineOptions([]))

@@ -23,7 +23,7 @@ from tfrecord_io.storage import is_url
 
 
 def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None) -> Manifest | None:
-    """Runs the build. Returns the manifest, unless Beam's flags ask for a dry run or not to wait."""
+    """Runs a build. Returns its manifest, unless Beam's flags ask for a dry run or not to wait."""
     with failures.unpacked(), ExitStack() as stack:
         runner = choose_runner(beam_arguments, spec)
         FileSystems.set_options(runner.options)

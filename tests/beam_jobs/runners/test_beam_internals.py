@@ -3,9 +3,11 @@
 import argparse
 
 import apache_beam as beam
+from apache_beam.coders import VarIntCoder
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
+from apache_beam.transforms.userstate import BagStateSpec, is_stateful_dofn
 
 from beam_jobs.runners import beam_internals
 
@@ -23,6 +25,15 @@ def test_a_cached_view_is_made_once_and_shares_its_values():
     assert options.view_as(DirectOptions) is options.view_as(DirectOptions)
     options.view_as(DirectOptions).direct_num_workers = 5
     assert options.get_all_options()["direct_num_workers"] == 5
+
+
+def test_beam_looks_for_state_only_in_the_methods_that_a_dofn_lists():
+    class Counting(beam_internals.StatelessDoFn):
+        def unlisted(self, count=beam.DoFn.StateParam(BagStateSpec("count", VarIntCoder()))): ...  # noqa: B008
+
+    assert not is_stateful_dofn(Counting())
+    Counting.__dir__ = lambda self: ["unlisted"]
+    assert is_stateful_dofn(Counting())
 
 
 def test_beams_flags_are_declared():

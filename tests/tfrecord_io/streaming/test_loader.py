@@ -16,11 +16,7 @@ import tfrecord_io
 from tests.building import labelled
 from tests.tfrecord_io.loading import column, flat, load_whole, numbered, tokens_of, warnings_in
 from tfrecord_io.loading.options import Order
-<<<<<<< HEAD:tests/tfrecord_io/streaming/test_loader.py
 from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan, Source
-=======
-from tfrecord_io.loading.plan import POOL_BYTES, Plan, Source
->>>>>>> 4720c8b (Rearrange the build into tasks, stages and runners):tests/tfrecord_io/test_loader.py
 from tfrecord_io.manifest import Shard
 
 ROOT = Path(__file__).parents[2]

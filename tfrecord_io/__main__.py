@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.console import Console
 
+from tfrecord_io.dataset_files import read_manifest
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.files import read_manifest
 from tfrecord_io.inspect.summary import print_summary, print_table
 from tfrecord_io.inspect.tables import printable
 from tfrecord_io.manifest import Manifest

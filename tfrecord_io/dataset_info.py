@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+from tfrecord_io.dataset_files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.manifest import Manifest, Split
 from tfrecord_io.schema import Feature
 

@@ -10,18 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from beam_jobs.storage import BeamStorage
 
 from beam_jobs import build_dataset
 from beam_jobs.build import main
 from readers.errors import BuildError, UsageError
 from tests.cluster import buckets
 from tests.cluster.cases import CASES, Case, build, run, shards, verify
+from tfrecord_io import storage
 
 pytestmark = pytest.mark.cluster
 
 TABLE = CASES["table"]
-STORAGE = BeamStorage("unused")
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -57,9 +56,9 @@ def test_files_that_are_unpacked_or_read_from_their_end(bucket, inputs, tmp_path
 
 def test_a_file_larger_than_a_part_goes_up_and_comes_down_whole(bucket):
     data, url = np.random.default_rng(0).bytes(40 << 20), f"{bucket.url}/large"
-    STORAGE.write_bytes(url, data)
+    storage.write_bytes(url, data)
     assert bucket.get("large") == data
-    with STORAGE.open(url) as file:
+    with storage.open(url) as file:
         for start, size in ((0, 3), (30 << 20, 9 << 20), (len(data) - 5, 99), (len(data) + 1, 9)):
             file.seek(start)
             assert file.read(size) == data[start : start + size]
@@ -69,7 +68,7 @@ def test_a_file_larger_than_a_part_goes_up_and_comes_down_whole(bucket):
 
 def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket):
     bucket.put("file", b"earlier")
-    with pytest.raises(ZeroDivisionError), STORAGE.create(f"{bucket.url}/file") as file:
+    with pytest.raises(ZeroDivisionError), storage.create(f"{bucket.url}/file") as file:
         file.write(b"half")
         raise ZeroDivisionError
     assert bucket.get("file") == b"earlier"
@@ -78,12 +77,19 @@ def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket
 def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(s3):
     bucket = s3  # the other emulator has no pages
     keys = [f"many/{number:04}" for number in range(1010)]
-    STORAGE.read_each(lambda key: STORAGE.write_bytes(f"{bucket.url}/{key}", b""), keys, bucket.url)
+    storage.read_each(lambda key: storage.write_bytes(f"{bucket.url}/{key}", b""), keys, bucket.url)
     bucket.put("many more/kept", b"")
-    found = sorted(file.path for file in STORAGE.walk(f"{bucket.url}/many"))
+    found = sorted(file.path for file in storage.walk(f"{bucket.url}/many"))
     assert found == [f"{bucket.url}/{key}" for key in keys]
-    STORAGE.remove_tree(f"{bucket.url}/many")
+    storage.remove_tree(f"{bucket.url}/many")
     assert bucket.names() == ["many more/kept"]
+
+
+def test_removing_files_passes_over_those_already_gone(bucket):
+    for key in ("a", "c", "kept"):
+        bucket.put(key, b"")
+    storage.remove(*(f"{bucket.url}/{key}" for key in "abc"))
+    assert bucket.names() == ["kept"]
 
 
 def test_a_dataset_is_replaced_only_on_request_and_only_by_a_whole_one(bucket, shop):
@@ -168,7 +174,8 @@ def test_a_missing_bucket_or_object_is_named(bucket, shop):
 def test_an_unreachable_store_is_given_up_on(scheme, is_silent, environment, tmp_path):
     """The process must end too, while a client is still trying."""
     impatient = (
-        "import sys, tfrecord_io.files as files; assert files.PATIENCE < 50; files.PATIENCE = 3; "
+        "import sys; from tfrecord_io.storage import timeout; "
+        "assert timeout.PATIENCE < 50; timeout.PATIENCE = 3; "
         "from beam_jobs.build import main; sys.exit(main(sys.argv[1:]))"
     )
     with closing(socket.socket()) as dead:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -10,17 +9,17 @@ from typing import Any, BinaryIO
 import google_crc32c
 from isal import igzip, isal_zlib
 
-from tfrecord_io import files
 from tfrecord_io.codec.records import DamagedRecords, read_records
+from tfrecord_io.dataset_files import PathLike, file_size, is_folder, join, open_binary
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 
 
-def problems(folder: files.PathLike, manifest: Manifest) -> Iterator[str]:
+def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     """A sentence for each thing that is wrong, naming the file. A sound dataset gives none."""
 
     def check(relative: str, faults: Callable[..., Iterator[str]], *more: object) -> Iterator[str]:
-        path = files.join(folder, relative)
+        path = join(folder, relative)
         try:
             yield from (f"{path} {fault}." for fault in faults(path, *more))
         except DatasetError as error:
@@ -72,9 +71,9 @@ class _Checksummed(io.RawIOBase):
 
 
 def _shard_faults(path: str, shard: Shard, compression: str) -> Iterator[str]:
-    if (size := files.file_size(path)) != shard.bytes:
+    if (size := file_size(path)) != shard.bytes:
         yield f"has {size:,} bytes, and should have {shard.bytes:,}"
-    with files.open_binary(path) as file:
+    with open_binary(path) as file:
         stored = _Checksummed(file)
         stream = igzip.open(stored) if compression == "gzip" else stored
         try:
@@ -91,24 +90,19 @@ def _shard_faults(path: str, shard: Shard, compression: str) -> Iterator[str]:
 
 
 def _rejects_faults(path: str, expected: int) -> Iterator[str]:
-    with files.open_binary(path) as file:
+    with open_binary(path) as file:
         count = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
     if count != expected:
         yield f"lists {count:,} rejects, and should list {expected:,}"
 
 
 def _transform_faults(path: str) -> Iterator[str]:
-    is_folder: Callable[[str], bool] = os.path.isdir
-    if files.is_url(path):
-        import tensorflow as tf
-
-        is_folder = tf.io.gfile.isdir
     if not is_folder(path):
         yield "is missing"
 
 
 def _vocabulary_faults(path: str) -> Iterator[str]:
-    with files.open_binary(path) as file, suppress(ValueError):
+    with open_binary(path) as file, suppress(ValueError):
         if isinstance(json.loads(file.read()), list):
             return
     yield "is not a whole JSON list"

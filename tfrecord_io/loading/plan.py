@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tfrecord_io.files import PathLike, join, read_manifest
+from tfrecord_io.dataset_files import PathLike, join, read_manifest
 from tfrecord_io.loading.options import (
     Order,
     as_list,

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrecord_io.dataset_files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side, check_choice
 from tfrecord_io.schema import Feature
 from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked

@@ -1,22 +1,22 @@
-"""Files by path or URL: the local disk and object stores."""
+"""Files by path or URL. Each function passes its call to the file system of the path's scheme.
 
-import os
-import shutil
+A build uses the local disk, or a store through its maker's client. The tf.data loader reads URLs
+through `gfile`, since TensorFlow reads its shards. Nothing here imports Beam or Arrow.
+"""
+
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
-from tfrecord_io.storage import local
-from tfrecord_io.storage.connections import (
+from tfrecord_io.storage.filesystem import FileStatus, R, T
+from tfrecord_io.storage.object_store import StoreError
+from tfrecord_io.storage.schemes import (
     StoreUnavailable,
     check_reachable,
     configure,
+    file_system,
+    is_url,
     require,
-    store_for,
 )
-from tfrecord_io.storage.local import FileStatus
-from tfrecord_io.storage.store import StoreError
 
 __all__ = [
     "FileStatus",
@@ -24,59 +24,44 @@ __all__ = [
     "StoreUnavailable",
     "check_reachable",
     "configure",
+    "is_url",
     "require",
 ]
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-#: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
-_REQUESTS = 10
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
-
 
 def status(path: str) -> FileStatus | None:
-    return store_for(path).status(path) if is_url(path) else local.status(path)
+    """The file at `path`, or None where there is a folder or nothing."""
+    return file_system(path).status(path)
 
 
 def walk(folder: str, depth: int | None = None) -> Iterator[FileStatus]:
-    if is_url(folder):
-        return store_for(folder).walk(folder, depth)
-    return local.walk(folder, depth)
+    """The files at most `depth` levels below `folder`, in any order. "" is the current folder."""
+    return file_system(folder).walk(folder, depth)
 
 
 def open(path: str) -> BinaryIO:
-    return store_for(path).open(path) if is_url(path) else local.open(path)
+    """A seekable stream of the file's bytes."""
+    return file_system(path).open(path)
 
 
 def create(path: str) -> BinaryIO:
-    """Use in a `with`. In a store the file appears when that ends well, whole or not at all."""
-    return store_for(path).create(path) if is_url(path) else local.create(path)
+    """A stream to write in a `with`. A store gets the file only if the block raises nothing."""
+    return file_system(path).create(path)
 
 
 def read_listed(listed: FileStatus) -> bytes | None:
-    if not is_url(listed.path):
-        return local.read_listed(listed)
-    data = read_bytes(listed.path)
-    return data if status(listed.path) == listed else None
+    """The whole file, or None if it has changed since it was listed."""
+    return file_system(listed.path).read_listed(listed)
 
 
 def read_each(read: Callable[[T], R], items: Sequence[T], beside: str) -> list[R]:
-    if not is_url(beside):
-        return local.read_each(read, items, beside)
-    with ThreadPoolExecutor(_REQUESTS) as pool:
-        return list(pool.map(read, items))
+    """`read` of each item, in order, with as many threads as suit the file system of `beside`."""
+    return file_system(beside).read_each(read, items)
 
 
 def read_range(path: str, start: int, size: int) -> bytes:
-    if is_url(path):
-        return store_for(path).read(path, start, size)
-    with local.open(path) as file:
-        file.seek(start)
-        return file.read(size)
+    """`size` bytes from `start`, or fewer where the file ends."""
+    return file_system(path).read_range(path, start, size)
 
 
 def read_bytes(path: str) -> bytes:
@@ -91,16 +76,10 @@ def write_bytes(path: str, data: bytes) -> None:
 
 def remove(*paths: str) -> None:
     """Removes files of one folder, where they still exist."""
-    if paths and is_url(paths[0]):
-        store_for(paths[0]).remove(paths)
-        return
-    for path in paths:
-        with suppress(FileNotFoundError):
-            os.remove(path)
+    if paths:
+        file_system(paths[0]).remove(paths)
 
 
 def remove_tree(folder: str) -> None:
-    if is_url(folder):
-        remove(*(found.path for found in walk(folder)))
-    else:
-        shutil.rmtree(folder, ignore_errors=True)
+    """Removes the folder and all that is in it, if it exists."""
+    file_system(folder).remove_tree(folder)

@@ -1,30 +1,66 @@
 """Google Cloud Storage."""
 
 import io
+import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import IO, Any
 
-from apache_beam.io.gcp.gcsio import GcsIO, create_storage_client
-from apache_beam.options.pipeline_options import GoogleCloudOptions
-from google.api_core.exceptions import NotFound, RequestRangeNotSatisfiable
-from google.cloud.storage import Blob
+import google.auth
+from google.api_core.exceptions import (
+    GoogleAPIError,
+    NotFound,
+    RequestRangeNotSatisfiable,
+    RetryError,
+)
+from google.api_core.retry import Retry
+from google.auth import impersonated_credentials
+from google.cloud.storage import Blob, Client
+from google.cloud.storage.retry import DEFAULT_RETRY
 
-from tfrecord_io.storage.store import Entry, Store
+from tfrecord_io.storage.object_store import Entry, ObjectStore
 
 #: A larger file is sent in parts of this size. The client's own choice, 100 MB, is held in memory.
 _PART = 16 << 20
+_DELETED_AT_ONCE = 100  # the most that one batch should hold
+_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+#: A new worker may not be given its credentials at once.
+_CREDENTIALS_RETRY = Retry(lambda _: True, initial=2, timeout=20)
 
 
-def connect(options: Any) -> Store:
-    # Where there are no credentials, Beam looks for them for half a minute.
-    is_open = options.view_as(GoogleCloudOptions).no_auth or "STORAGE_EMULATOR_HOST" in os.environ
-    return _Gcs(GcsIO(create_storage_client(options, use_credentials=not is_open), options))
+def connect(options: Mapping[str, Any]) -> ObjectStore:
+    """Uses Google's default credentials as Beam's flags say, or none if there are none."""
+    scopes = tuple(options.get("gcp_oauth_scopes") or _SCOPES)
+    is_open = options.get("no_auth") or "STORAGE_EMULATOR_HOST" in os.environ
+    if is_open or not (credentials := _default_credentials(scopes)):
+        return _Gcs(Client.create_anonymous_client())
+    if accounts := options.get("impersonate_service_account"):
+        *delegates, target = accounts.split(",")
+        credentials = impersonated_credentials.Credentials(credentials, target, scopes, delegates)
+    audit = {"x-goog-custom-audit-job": options.get("job_name") or "UNKNOWN"}
+    universe = os.environ.get("GOOGLE_CLOUD_UNIVERSE_DOMAIN") or credentials.universe_domain
+    client = Client(
+        project=options.get("project"),
+        credentials=credentials,
+        client_options=None if universe == "googleapis.com" else {"universe_domain": universe},
+        extra_headers=audit | (options.get("gcs_custom_audit_entries") or {}),
+    )
+    return _Gcs(client)
 
 
-class _Gcs(Store):
-    def __init__(self, beams: GcsIO) -> None:
-        self._client, self._delete_batch = beams.client, beams.delete_batch
+@cache
+def _default_credentials(scopes: tuple[str, ...]) -> Any:
+    try:
+        return _CREDENTIALS_RETRY(google.auth.default)(scopes=list(scopes))[0]
+    except RetryError as error:
+        logging.getLogger(__name__).warning("Using gs:// without credentials: %s", error.cause)
+        return None
+
+
+class _Gcs(ObjectStore):
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def _head(self, bucket: str, key: str) -> Entry | None:
         blob = self._client.bucket(bucket).get_blob(key)
@@ -52,9 +88,15 @@ class _Gcs(Store):
         blob.upload_from_file(file, rewind=True, size=size)
 
     def _delete(self, bucket: str, keys: Sequence[str]) -> None:
-        for url, status in self._delete_batch([f"gs://{bucket}/{key}" for key in keys]):
-            if status:
-                raise OSError(f"{url} was not deleted: HTTP status {status}")
+        holder = self._client.bucket(bucket)
+        for start in range(0, len(keys), _DELETED_AT_ONCE):
+            some = list(keys[start : start + _DELETED_AT_ONCE])
+            try:
+                with self._client.batch():
+                    holder.delete_blobs(some)
+            except (GoogleAPIError, OSError):
+                # A batch is not retried, and reports only one failure. `on_error` gets the missing.
+                holder.delete_blobs(some, on_error=lambda _: None, retry=DEFAULT_RETRY)
 
 
 def _entry(blob: Blob) -> Entry:

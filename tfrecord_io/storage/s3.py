@@ -1,23 +1,39 @@
 """Amazon S3, and the stores that speak its protocol."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import IO, Any
 
-from apache_beam.io.aws.clients.s3.boto3_client import Client
+import boto3
 from botocore.exceptions import ClientError
 
-from tfrecord_io.storage.store import Entry, Store
+from tfrecord_io.storage.object_store import Entry, ObjectStore
 
 _DELETED_AT_ONCE = 1000  # the most that S3 takes
 _MISSING, _PAST_THE_END = 404, 416
 
 
-def connect(options: Any) -> Store:
-    return _S3(Client(options).client)
+def connect(options: Mapping[str, Any]) -> ObjectStore:
+    """Each `s3_` flag of Beam's overrides its `aws_` flag. boto3 finds what neither gives."""
+
+    def setting(name: str) -> Any:
+        return options.get(f"s3_{name}") or options.get(f"aws_{name}")
+
+    client = boto3.session.Session().client(
+        "s3",
+        api_version=options.get("s3_api_version"),
+        aws_access_key_id=setting("access_key_id"),
+        aws_secret_access_key=setting("secret_access_key"),
+        aws_session_token=setting("session_token"),
+        endpoint_url=setting("endpoint_url"),
+        region_name=setting("region_name"),
+        use_ssl=not setting("disable_ssl"),
+        verify=setting("verify"),
+    )
+    return _S3(client)
 
 
-class _S3(Store):
+class _S3(ObjectStore):
     def __init__(self, client: Any) -> None:
         self._client = client
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tfrecord_io.files import PathLike, read_manifest
+from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.loading.options import (
     ClassName,
     Contents,

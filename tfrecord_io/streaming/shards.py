@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
+from tfrecord_io.dataset_files import file_size, open_binary
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.files import file_size, is_url, open_binary
 from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.manifest import Shard
+from tfrecord_io.storage import is_url
 
 Dataset: TypeAlias = tf.data.Dataset
 

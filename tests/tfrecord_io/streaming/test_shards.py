@@ -7,7 +7,7 @@ import tensorflow as tf
 import tfrecord_io
 from tests.stock import feature, shard_paths, write_dataset
 from tests.tfrecord_io.loading import load_whole, numbered
-from tfrecord_io.files import read_manifest
+from tfrecord_io.dataset_files import read_manifest
 from tfrecord_io.loading.options import Order
 from tfrecord_io.loading.plan import plan_epoch
 from tfrecord_io.streaming import shards

@@ -1,19 +1,21 @@
-"""Files and folders out of the five requests that every object store has."""
+"""A file system made of the five requests that every object store has."""
 
-import errno
 import io
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, cast
 
-from tfrecord_io.storage.local import FileStatus
+from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, T, no_such_object
 
 #: The least that one request reads: about what a store sends in the time it takes to answer.
 _READ_AHEAD = 4 << 20
 #: A file that is being written waits in memory up to this size, and then on the local disk.
 _IN_MEMORY = 32 << 20
+#: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
+_REQUESTS = 10
 
 ADVICE = "Check the bucket's name, the credentials, the endpoint and the network."
 
@@ -24,8 +26,8 @@ class StoreError(Exception):
     """A request failed. It is no OSError, which readers would take for the fault of one file."""
 
 
-class Store(ABC):
-    """Takes URLs, never patterns. Raises FileNotFoundError and StoreError, which name the URL."""
+class ObjectStore(FileSystem):
+    """A subclass makes the requests. Failures are FileNotFoundError or StoreError, with the URL."""
 
     @abstractmethod
     def _head(self, bucket: str, key: str) -> Entry | None: ...
@@ -41,44 +43,67 @@ class Store(ABC):
     def _put(self, bucket: str, key: str, file: IO[bytes]) -> None: ...
 
     @abstractmethod
-    def _delete(self, bucket: str, keys: Sequence[str]) -> None: ...
+    def _delete(self, bucket: str, keys: Sequence[str]) -> None:
+        """An object that is already gone is no error."""
 
-    def knock(self, url: str) -> None:
+    def check_access(self, url: str) -> None:
         """Fails unless the bucket is there, and lets us read `url` or list what starts like it."""
         if not self.status(url):
-            with _naming(url):
+            with _store_errors(url):
                 next(self._list(*locate(url), is_shallow=True), None)
+
+    def size(self, url: str) -> int:
+        if not (found := self.status(url)):
+            raise no_such_object(url)
+        return found.size
+
+    def exists(self, url: str) -> bool:
+        return bool(self.status(url)) or self.is_folder(url)
+
+    def is_folder(self, url: str) -> bool:
+        return any(self.walk(url))
 
     def status(self, url: str) -> FileStatus | None:
         bucket, key = locate(url)
         if not key or key.endswith("/"):
             return None
-        with _naming(url):
+        with _store_errors(url):
             found = self._head(bucket, key)
         return found and FileStatus(url, *found[1:])
 
-    def walk(self, folder: str, depth: int | None) -> Iterator[FileStatus]:
+    def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
         folder = folder.rstrip("/") + "/"
         bucket, prefix = locate(folder)
-        with _naming(folder):
+        with _store_errors(folder):
             for key, size, modified in self._list(bucket, prefix, is_shallow=depth == 1):
                 below = key.removeprefix(prefix)
                 # Consoles stand for a folder with an empty object whose name ends in a slash.
                 if not key.endswith("/") and (depth is None or below.count("/") < depth):
                     yield FileStatus(folder + below, size, modified)
 
-    def read(self, url: str, start: int = 0, size: int | None = None) -> bytes:
-        with _naming(url):
+    def read_range(self, url: str, start: int, size: int | None) -> bytes:
+        with _store_errors(url):
             return self._get(*locate(url), start, size and start + size - 1)
 
-    def write(self, url: str, file: IO[bytes]) -> None:
-        with _naming(url):
+    def read_listed(self, listed: FileStatus) -> bytes | None:
+        data = self.read_range(listed.path, 0, None)
+        return data if self.status(listed.path) == listed else None
+
+    def read_each(self, read: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            return list(pool.map(read, items))
+
+    def upload(self, url: str, file: IO[bytes]) -> None:
+        with _store_errors(url):
             self._put(*locate(url), file)
 
     def remove(self, urls: Sequence[str]) -> None:
-        """Removes objects of one bucket. One that is already gone is no error."""
-        with _naming(urls[0]):
+        with _store_errors(urls[0]):
             self._delete(locate(urls[0])[0], [locate(url)[1] for url in urls])
+
+    def remove_tree(self, folder: str) -> None:
+        if urls := [found.path for found in self.walk(folder)]:
+            self.remove(urls)
 
     def open(self, url: str) -> BinaryIO:
         return io.BufferedReader(_Download(self, url), _READ_AHEAD)
@@ -94,11 +119,11 @@ def locate(url: str) -> tuple[str, str]:
 
 
 @contextmanager
-def _naming(url: str) -> Iterator[None]:
+def _store_errors(url: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
+        raise no_such_object(url) from None
     except Exception as error:  # the clients, and what they are built on, share no base class
         raise StoreError(
             f"the request for {url} failed: {str(error).rstrip('.')}.\n{ADVICE}"
@@ -106,7 +131,9 @@ def _naming(url: str) -> Iterator[None]:
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, store: Store, url: str) -> None:
+    """A seekable stream over an object. Each read is one request for a range."""
+
+    def __init__(self, store: ObjectStore, url: str) -> None:
         self._store, self._url = store, url
         self._position = 0
         self._end: int | None = None  # nothing lies at or past it; saves a request that finds so
@@ -119,9 +146,7 @@ class _Download(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            if not (found := self._store.status(self._url)):
-                raise FileNotFoundError(errno.ENOENT, "No such object", self._url)
-            offset += found.size
+            offset += self._store.size(self._url)
         self._position = offset + self._position * (whence == io.SEEK_CUR)
         return self._position
 
@@ -136,7 +161,7 @@ class _Download(io.RawIOBase):
     def _read(self, size: int | None) -> bytes:
         if size == 0 or (self._end is not None and self._position >= self._end):
             return b""
-        data = self._store.read(self._url, self._position, size)
+        data = self._store.read_range(self._url, self._position, size)
         self._position += len(data)
         if len(data) != size:
             self._end = self._position
@@ -146,7 +171,7 @@ class _Download(io.RawIOBase):
 class _Upload(SpooledTemporaryFile[bytes]):
     """Becomes an object, all at once, when its `with` block ends without an exception."""
 
-    def __init__(self, store: Store, url: str) -> None:
+    def __init__(self, store: ObjectStore, url: str) -> None:
         super().__init__(_IN_MEMORY)
         self._store, self._url = store, url
 
@@ -154,6 +179,6 @@ class _Upload(SpooledTemporaryFile[bytes]):
         try:
             if kind is None:
                 self.seek(0)
-                self._store.write(self._url, self)
+                self._store.upload(self._url, self)
         finally:
             self.close()

@@ -17,19 +17,8 @@ if TYPE_CHECKING:
     from tfrecord_io.streaming.mixing import merge_every, mix
     from tfrecord_io.streaming.padding import padded_batch
 
-__all__ = [
-    "DatasetError",
-    "DatasetInfo",
-    "Manifest",
-    "distribute",
-    "info",
-    "load",
-    "load_transform",
-    "merge_every",
-    "mix",
-    "padded_batch",
-    "steps_per_epoch",
-]
+__all__ = ["DatasetError", "DatasetInfo", "Manifest", "info", "steps_per_epoch"]
+__all__ += ["distribute", "load", "load_transform", "merge_every", "mix", "padded_batch"]
 
 _LAZY_MODULES = {
     "distribute": "streaming.loader",

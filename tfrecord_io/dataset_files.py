@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
-from tfrecord_io.storage.schemes import is_url, tensorflow_file_system
+from tfrecord_io.storage import is_url, tensorflow_file_system
 
 PathLike = str | os.PathLike[str]
 
@@ -53,10 +53,6 @@ def open_binary(path: str) -> Iterator[BinaryIO]:
 def file_size(path: str) -> int:
     with _dataset_errors(path):
         return tensorflow_file_system(path).size(path)
-
-
-def is_folder(path: str) -> bool:
-    return tensorflow_file_system(path).is_folder(path)
 
 
 @contextmanager

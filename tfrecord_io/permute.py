@@ -1,4 +1,4 @@
-"""Seeded hashes and shuffles as arithmetic, so that no worker needs to see more than its rows."""
+"""Seeded hashes and shuffles. A row's place is computed alone, without seeing the other rows."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ _ROUNDS = 4  # the fewest with which a Feistel network looks random from both en
 
 
 def mix(*parts: int | np.ndarray) -> np.ndarray:
-    """A well-spread uint64 from whole numbers; arrays broadcast. Each step is SplitMix64's."""
+    """Hashes integers together into uint64s, by SplitMix64. Arrays among them broadcast."""
     state = np.zeros(1, np.uint64)
     for part in parts:
         given = part.astype(np.uint64) if isinstance(part, np.ndarray) else np.uint64(part % 2**64)
@@ -19,12 +19,12 @@ def mix(*parts: int | np.ndarray) -> np.ndarray:
 
 
 def unit(hashes: np.ndarray) -> np.ndarray:
-    """Hashes as numbers in [0, 1)."""
+    """uint64 hashes as uniform floats in [0, 1)."""
     return (hashes >> 11) / 2.0**53
 
 
 def permute(ranks: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Each rank's place in the shuffle of `range(count)` that its key picks.
+    """Where `ranks[i]` lands in a shuffle of `range(counts[i])` that is seeded by `keys[i]`.
 
     A Feistel network shuffles the smallest square grid that holds the count. A rank that lands
     outside the count goes through again, which keeps the mapping one to one.

@@ -1,5 +1,6 @@
-"""What one feature of a stored example is."""
+"""The type, shape and role of each stored feature."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,7 +34,4 @@ class Feature:
     @property
     def width(self) -> int:
         """The number of values in one step of a sequence, or in the whole of any other feature."""
-        width = 1
-        for size in self.shape:
-            width *= 1 if size is None else size
-        return width
+        return math.prod(size for size in self.shape if size is not None)

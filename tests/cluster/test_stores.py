@@ -174,8 +174,8 @@ def test_a_missing_bucket_or_object_is_named(bucket, shop):
 def test_an_unreachable_store_is_given_up_on(scheme, is_silent, environment, tmp_path):
     """The process must end too, while a client is still trying."""
     impatient = (
-        "import sys; from tfrecord_io.storage import timeout; "
-        "assert timeout.PATIENCE < 50; timeout.PATIENCE = 3; "
+        "import sys; from tfrecord_io.storage import object_store; "
+        "assert object_store.PATIENCE < 50; object_store.PATIENCE = 3; "
         "from beam_jobs.build import main; sys.exit(main(sys.argv[1:]))"
     )
     with closing(socket.socket()) as dead:

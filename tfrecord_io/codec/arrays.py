@@ -6,14 +6,14 @@ import pyarrow.compute as pc
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """The column as one array."""
+    """The column as one contiguous array, copied only if it has several chunks."""
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Numbers or booleans as NumPy holds them; a missing number becomes NaN."""
+    """A column of numbers or booleans as a NumPy array. A null number becomes NaN."""
     return whole(column).to_numpy(zero_copy_only=False)
 
 
@@ -27,7 +27,7 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Where each list or string starts among its column's values, then where the last ends."""
+    """A list or string column's offsets, from 0: row i is `offsets[i]` to `offsets[i + 1]`."""
     array = whole(column)
     if not len(array):
         return np.zeros(1, np.int64)
@@ -36,25 +36,25 @@ def bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def bounds_of(sizes: np.ndarray) -> np.ndarray:
-    """The bounds of runs of these sizes, laid end to end."""
+    """The offsets of consecutive runs of these sizes: [2, 3] gives [0, 2, 5]."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """range(start, start + size) for each pair, end to end."""
+    """Each range(start, start + size), concatenated: [7, 0], [2, 1] gives [7, 8, 0]."""
     offsets = bounds_of(sizes)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:
-    """For each value, the index of the run that holds it."""
+    """The row that each flat value belongs to: the offsets [0, 2, 3] give [0, 0, 1]."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def run_bounds(values: np.ndarray) -> np.ndarray:
-    """The bounds of the runs of equal values."""
+    """The offsets of the runs of equal values: [7, 7, 4] gives [0, 2, 3]."""
     if not len(values):
         return np.zeros(1, np.int64)
     return np.concatenate(([0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]))
@@ -82,13 +82,12 @@ def content(strings: pa.Array) -> pa.Buffer:
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """The rows with these indices, which must be in range."""
     indices = pa.array(rows)
-    return pa.table(
-        [_taken(whole(column), indices) for column in table.columns], table.column_names
-    )
+    columns = [_taken(whole(column), indices) for column in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def _taken(column: pa.Array, indices: pa.Array) -> pa.Array:
-    """Arrow takes a list value by value, but a string in one copy; so lists pass for strings."""
+    """`pc.take`, with lists of numbers viewed as strings, which Arrow copies in one piece."""
     values = flat(column)
     is_numbers = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     if not (is_list(column) and is_numbers and len(values)) or values.null_count:

@@ -2,7 +2,7 @@
 
 An Example is a length-prefixed run of entries, one for each feature. All of an entry but its
 values depends only on the feature and on how many bytes the values take. So a record is a row of
-pieces, heads looked up by size and values encoded in bulk, and Arrow joins them in one pass.
+pieces: these heads, looked up by size, and values, encoded in bulk. Arrow joins them in one pass.
 """
 
 from collections.abc import Mapping
@@ -22,11 +22,7 @@ _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
 def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
     """A record for each row. A missing number becomes NaN, and a missing string empty."""
-    floats = {
-        name: feature
-        for name, feature in features.items()
-        if feature.dtype == "float32" and not feature.is_sequence
-    }
+    floats = {n: f for n, f in features.items() if f.dtype == "float32" and not f.is_sequence}
     pieces = [_float_entries(table, floats)] if floats else []
     for name, feature in features.items():
         if name not in floats:
@@ -36,7 +32,7 @@ def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
 
 
 def stored_size(table: pa.Table, features: Mapping[str, Feature]) -> int:
-    """About how many bytes the rows take in a shard. It adds up over any cut of the table."""
+    """The rows' estimated bytes in a shard. The sum is the same however a table is sliced."""
     total = len(table) * (FRAME_OVERHEAD + 3)
     for name, feature in features.items():
         values = arrays.flat(table[name])
@@ -64,7 +60,7 @@ def _float_entries(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array
 
 
 def _entry(name: str, column: pa.Array, feature: Feature) -> list[pa.Array]:
-    """The heads and the values of one feature's entries."""
+    """Two columns that join into a feature's map entry: the bytes before the values, and those."""
     values = arrays.flat(column)
     ends = arrays.bounds(column) if feature.shape else None
     if feature.dtype == "string":
@@ -86,7 +82,7 @@ def _floats(values: pa.Array, dtype: type[np.floating]) -> np.ndarray:
 
 
 def _unsigned(values: np.ndarray) -> np.ndarray:
-    """The same bits. Only 64-bit values are ever signed."""
+    """A view as unsigned. Narrower integers never are negative, so no sign needs extending."""
     return values.view(f"u{values.itemsize}")
 
 
@@ -101,7 +97,7 @@ def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
 
 
 def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
-    """Each value in base 128, low digits first; joined into the lists that `ends` bounds."""
+    """Protobuf varints: a string for each value or, given the offsets `ends`, for each list."""
     values = values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
     sizes = _varint_sizes(values)
     offsets, most = arrays.bounds_of(sizes), int(sizes.max(initial=0))
@@ -122,7 +118,7 @@ def _varint_sizes(values: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 16)
 def _head(name: str, kind: int, is_one_field: bool, size: int) -> bytes:
-    """All of an entry that comes before `size` bytes of values."""
+    """The tags, lengths and name that precede `size` bytes of values in a feature's map entry."""
     has_field = is_one_field and (size or kind == _BYTES_LIST)  # no numbers are no field
     head = _field(1, size) if has_field else b""
     head = _field(kind, len(head) + size) + head

@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfrecord_io.codec import arrays
+
 FRAME_OVERHEAD = 16
 
 #: Records that are Python objects at once. With more, Python maps fresh memory for every run.
@@ -23,9 +25,9 @@ _NARROW = 64
 
 
 def frame(records: pa.Array) -> pa.Array:
-    """Each record of a large_binary column in its frame."""
+    """Adds the length and checksums to each record of a large_binary column."""
     heads = by_size(_head, pc.binary_length(records).to_numpy())
-    return join(heads, records, fixed_width(_masked(checksums(records))))
+    return join(heads, records, fixed_width(mask(checksums(records))))
 
 
 def checksums(records: pa.Array) -> np.ndarray:
@@ -36,7 +38,7 @@ def checksums(records: pa.Array) -> np.ndarray:
 
 
 def join(*pieces: pa.Array) -> pa.Array:
-    """Each row's pieces, end to end."""
+    """Concatenates large_binary columns, row by row."""
     return pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
 
 
@@ -52,18 +54,17 @@ def by_size(make: Callable[[int], bytes], sizes: np.ndarray) -> pa.Array:
 
 
 def fixed_width(rows: np.ndarray) -> pa.Array:
-    """The bytes of each row of a contiguous array."""
+    """A large_binary column that holds the bytes of each row of a contiguous array."""
     width = rows.nbytes // max(len(rows), 1)
-    offsets = np.arange(len(rows) + 1, dtype=np.int64) * width
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows)]
-    return pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+    return arrays.binary(np.arange(len(rows) + 1, dtype=np.int64) * width, rows)
 
 
-def _masked(crcs: np.ndarray) -> np.ndarray:
+def mask(crcs: np.ndarray) -> np.ndarray:
+    """CRC-32Cs as a frame stores them."""
     return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
 
 
 @lru_cache(maxsize=1 << 14)
 def _head(size: int) -> bytes:
     length = struct.pack("<Q", size)
-    return length + _masked(np.array([google_crc32c.value(length)], np.uint32)).tobytes()
+    return length + mask(np.array([google_crc32c.value(length)], np.uint32)).tobytes()

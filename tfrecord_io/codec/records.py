@@ -1,7 +1,4 @@
-"""Read TFRecord frames from any stream, without TensorFlow, and check every checksum.
-
-A frame is a length (8 bytes), its checksum (4), the record, and the record's checksum (4).
-"""
+"""Read and check the frames that `framing` describes, from any stream and without TensorFlow."""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -9,8 +6,9 @@ from collections.abc import Callable, Iterator
 import google_crc32c
 import numpy as np
 
+from tfrecord_io.codec.framing import FRAME_OVERHEAD, mask
+
 _HEADER = struct.Struct("<QI")
-_OVERHEAD = _HEADER.size + 4
 
 
 class DamagedRecords(Exception):
@@ -18,7 +16,7 @@ class DamagedRecords(Exception):
 
 
 def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Iterator[list[bytes]]:
-    """The records, about `block_size` bytes at a time. `read` gives unpacked bytes."""
+    """The records, about `block_size` bytes at a time. `read` gives uncompressed bytes."""
     rest, lacking, done = b"", 0, 0
     while more := read(max(block_size, lacking)):
         data = rest + more
@@ -31,7 +29,7 @@ def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Ite
             length, checksum = _HEADER.unpack_from(rest)
             if _masked([rest[:8]])[0] != checksum:
                 raise DamagedRecords(f"has a wrong checksum in record {done + 1:,}")
-            lacking = length + _OVERHEAD - len(rest)
+            lacking = length + FRAME_OVERHEAD - len(rest)
         if records:
             yield records
     if rest:
@@ -41,8 +39,8 @@ def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Ite
 def _frame_starts(data: bytes) -> list[int]:
     """Where each whole frame starts, and then where the last one ends."""
     starts, size = [0], len(data)
-    while (at := starts[-1]) + _OVERHEAD <= size:
-        end = at + _HEADER.unpack_from(data, at)[0] + _OVERHEAD
+    while (at := starts[-1]) + FRAME_OVERHEAD <= size:
+        end = at + _HEADER.unpack_from(data, at)[0] + FRAME_OVERHEAD
         if end > size:
             break
         starts.append(end)
@@ -65,5 +63,4 @@ def _checked(data: bytes, starts: list[int], done: int) -> list[bytes]:
 
 
 def _masked(pieces: list[bytes]) -> np.ndarray:
-    crc = np.fromiter(map(google_crc32c.value, pieces), np.uint32, len(pieces))
-    return (crc >> 15 | crc << 17) + np.uint32(0xA282EAD8)
+    return mask(np.fromiter(map(google_crc32c.value, pieces), np.uint32, len(pieces)))

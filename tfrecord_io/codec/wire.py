@@ -17,7 +17,7 @@ _LONGEST_VARINT = 10
 
 @dataclass(frozen=True)
 class Spans:
-    """Stretches of a buffer, in order, each of them a message or a field's value."""
+    """Byte ranges of the joined records, in order. Each is a message or a field's value."""
 
     starts: np.ndarray
     ends: np.ndarray
@@ -50,7 +50,7 @@ class Wire:
         self.malformed = np.zeros(len(records), bool)
 
     def refuse(self, places: np.ndarray) -> None:
-        """Marks the records that hold these bytes."""
+        """Marks as malformed the records that hold these byte offsets."""
         self.malformed[np.searchsorted(self.records.ends, places, "right")] = True
 
     def fields(self, messages: Spans, *tags: int) -> Spans:
@@ -79,9 +79,8 @@ class Wire:
     def strings(self, spans: Spans) -> pa.Array:
         """The spans' bytes, as large_binary."""
         edges = np.append(np.column_stack([spans.starts, spans.ends]), len(self._bytes))
-        return arrays.binary(np.ascontiguousarray(edges, np.int64), self._bytes).take(
-            np.arange(len(spans)) * 2
-        )
+        with_gaps = arrays.binary(np.ascontiguousarray(edges, np.int64), self._bytes)
+        return with_gaps.take(np.arange(len(spans)) * 2)
 
     def floats(self, spans: Spans) -> tuple[pa.Array, np.ndarray]:
         """The float32s in the spans, and how many each has."""
@@ -106,7 +105,7 @@ class Wire:
     def _varints(
         self, at: np.ndarray, data: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The varint at each place, and the place after it."""
+        """The varint at each byte offset, and the offset of the byte after it."""
         data = self._data if data is None else data
         first = data[at]
         values, after = (first & 0x7F).astype(np.int64), at + 1

@@ -20,7 +20,9 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
     for number, batch in enumerate(batches.take(count), 1):
         rows = []
         for name, feature in manifest.features.items():
-            values = np.asarray(batch[name][0].numpy(), _numpy_type(feature.dtype))
+            # NumPy's own strings lose trailing zeros.
+            dtype = "object" if feature.dtype == "string" else feature.dtype
+            values = np.asarray(batch[name][0].numpy(), dtype)
             if label and name == label.feature:
                 values = np.flatnonzero(values) if feature.is_sequence else values  # multi-hot
                 shown = ", ".join(f"{label.classes[index]} ({index})" for index in values.flat)
@@ -31,10 +33,6 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
                 tokens = [vocabularies[name][index].encode() for index in values.flat]
                 rows.append(["", "", _show(np.array(tokens, object).reshape(values.shape))])
         yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
-
-
-def _numpy_type(dtype: str) -> str:
-    return "object" if dtype == "string" else dtype  # NumPy's own strings lose trailing zeros
 
 
 def _show(values: np.ndarray) -> str:

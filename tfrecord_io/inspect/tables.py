@@ -30,7 +30,7 @@ def printable(text: str, most: int = 200) -> str:
 
 
 def schema(manifest: Manifest, most: int) -> Table:
-    """Of more than `most` features, those with a role or missing values are shown first."""
+    """A row for each feature. Past `most`, those with a role or missing values come first."""
     features = manifest.features
     names = list(features)
     if len(names) > most:
@@ -96,7 +96,7 @@ def commonest_first(manifest: Manifest) -> list[str]:
 
 
 def splits(manifest: Manifest, most: int) -> Table:
-    """A plan's shards have no size yet, and it is left out."""
+    """Examples, shards and bytes of each split. Bytes are left out until shards are written."""
     written = any(shard.bytes for split in manifest.splits.values() for shard in split.shards)
     header = ["split", "examples", "shards", "examples per shard", "size"]
     rows = [

@@ -10,9 +10,10 @@ import google_crc32c
 from isal import igzip, isal_zlib
 
 from tfrecord_io.codec.records import DamagedRecords, read_records
-from tfrecord_io.dataset_files import PathLike, file_size, is_folder, join, open_binary
+from tfrecord_io.dataset_files import PathLike, file_size, join, open_binary
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
+from tfrecord_io.storage import tensorflow_file_system
 
 
 def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
@@ -97,7 +98,7 @@ def _rejects_faults(path: str, expected: int) -> Iterator[str]:
 
 
 def _transform_faults(path: str) -> Iterator[str]:
-    if not is_folder(path):
+    if not tensorflow_file_system(path).is_folder(path):
         yield "is missing"
 
 

@@ -1,1 +1,1 @@
-"""What loading means, apart from any framework: its arguments and the arithmetic of an epoch."""
+"""The loader's arguments and the plan of an epoch. Nothing here imports TensorFlow."""

@@ -1,21 +1,17 @@
 """The loader's arguments, one frozen group for each concern. Each refuses bad values when made."""
 
-import difflib
-import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from fractions import Fraction
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
+
+from tfrecord_io.loading.checks import as_list, check_choice, check_integer, check_weights, invalid
 
 Side = Literal["pre", "post"]
 PadTo = Literal["longest", "max_length"] | None
 PadValue = float | str | bytes
 ClassName = str | int
 LabelMix = Literal["equal"] | Mapping[Any, float] | None
-
-#: Weights that are no simple ratio are rounded to this many parts, which bounds a schedule's size.
-WEIGHT_PARTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,18 +38,18 @@ class Padding:
 
 @dataclass(frozen=True)
 class Contents:
-    """What an element holds. `max_length` and `pad_value` may be dicts by feature."""
+    """The features of a batch, and their form. `max_length` and `pad_value` may be by feature."""
 
-    features: str | Sequence[str] | None = None
-    supervised: bool = True
-    one_hot: bool = False
-    teacher_forcing: bool = False
-    sample_weight: bool = False
     padding: Side = "post"
     truncating: Side = "post"
     max_length: int | Mapping[str, int] | None = None
     pad_value: PadValue | Mapping[str, PadValue] = 0
     pad_to: PadTo = "longest"
+    features: str | Sequence[str] | None = None
+    supervised: bool = True
+    one_hot: bool = False
+    teacher_forcing: bool = False
+    sample_weight: bool = False
 
     def __post_init__(self) -> None:
         _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight")
@@ -66,18 +62,21 @@ class Contents:
         for name in self.max_length if isinstance(self.max_length, Mapping) else [""]:
             self.padding_of(name)
 
+    def check_keys(self, sequences: list[str]) -> None:
+        """Refuses a `max_length` or `pad_value` for a feature that is not in `sequences`."""
+        for option in ("max_length", "pad_value"):
+            if isinstance(by_feature := getattr(self, option), Mapping):
+                for name in by_feature:
+                    check_choice(f"{option} key", name, sequences)
+
     def padding_of(self, name: str) -> Padding:
         length, value = self.max_length, self.pad_value
         if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
             raise invalid("max_length", length, advice)
-        return Padding(
-            padding=self.padding,
-            truncating=self.truncating,
-            max_length=length.get(name) if isinstance(length, Mapping) else length,
-            pad_value=value.get(name, 0) if isinstance(value, Mapping) else value,
-            pad_to=self.pad_to,
-        )
+        max_length = length.get(name) if isinstance(length, Mapping) else length
+        pad_value = value.get(name, 0) if isinstance(value, Mapping) else value
+        return Padding(self.padding, self.truncating, max_length, pad_value, self.pad_to)
 
 
 @dataclass(frozen=True)
@@ -125,49 +124,6 @@ def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
         Contents(**{name: arguments[name] for name in contents if name in arguments}),
         Order(**{name: arguments[name] for name in order if name in arguments}),
     )
-
-
-def as_list(value: Any) -> list[Any]:
-    """One name or several, as a list."""
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-def whole_weights(weights: Sequence[float]) -> list[int]:
-    """The smallest whole numbers in the ratio of these positive weights: 0.75, 0.25 gives 3, 1."""
-    ratios = [Fraction(float(w) / float(min(weights))).limit_denominator(1000) for w in weights]
-    scale = math.lcm(*(ratio.denominator for ratio in ratios))
-    total = sum(ratios)
-    if total * scale > WEIGHT_PARTS:
-        return [max(1, round(ratio / total * WEIGHT_PARTS)) for ratio in ratios]
-    return [int(ratio * scale) for ratio in ratios]
-
-
-def invalid(option: str, value: Any, advice: str) -> ValueError:
-    return ValueError(f"{option}={value!r} is not valid. {advice}")
-
-
-def check_choice(option: str, value: Any, choices: Collection[Any]) -> None:
-    choices = list(choices)
-    if value in choices:
-        return
-    shown = ", ".join(map(repr, choices[:30]))
-    more = f" and {len(choices) - 30} more" if len(choices) > 30 else ""
-    nearest = difflib.get_close_matches(str(value), list(map(str, choices)), n=1)
-    hint = f" The nearest is {nearest[0]!r}." if nearest and more else ""
-    raise invalid(option, value, f"Choose from {shown or 'nothing'}{more}.{hint}")
-
-
-def check_integer(option: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise invalid(option, value, f"Give a whole number, {least} or more.")
-
-
-def check_weights(option: str, given: Mapping[Any, Any] | Sequence[Any]) -> None:
-    weights = list(given.values() if isinstance(given, Mapping) else given)
-    if not (
-        all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights) and any(weights)
-    ):
-        raise invalid(option, given, "Weights are numbers, none negative and not all zero.")
 
 
 def _check_flags(group: Any, *options: str) -> None:

@@ -6,14 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfrecord_io.dataset_files import PathLike, join, read_manifest
-from tfrecord_io.loading.options import (
-    Order,
-    as_list,
-    check_choice,
-    group_arguments,
-    invalid,
-    whole_weights,
-)
+from tfrecord_io.loading.checks import as_list, check_choice, invalid, whole_weights
+from tfrecord_io.loading.options import Order, group_arguments
 from tfrecord_io.manifest import Manifest, Shard
 
 #: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
@@ -79,13 +73,13 @@ class EpochPlan:
 
     @property
     def pool_size(self) -> int:
-        """A whole number of batches; at least two, or a shuffle could not change their members."""
+        """Records shuffled together: whole batches, and two at least, so that they can trade."""
         records = min(POOL_RECORDS, POOL_BYTES // self.record_bytes)
         return max(2, records // self.order.batch_size) * self.order.batch_size
 
     @property
     def pool_sizes(self) -> list[int]:
-        """Sizes that sum to `share`. The last is full, since the short batch is drawn from it."""
+        """The records in each pool of a pass. The last also holds those of the short batch."""
         rest = self.share % self.order.batch_size
         full, short = divmod(self.share - rest, self.pool_size)
         sizes = [short] * (short > 0 or not full) + [self.pool_size] * full
@@ -119,12 +113,9 @@ def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Orde
     if order.shuffle is None:
         order = replace(order, shuffle=name == manifest.training_split)
     shards = tuple(replace(shard, path=join(path, shard.path)) for shard in split.shards)
-    plan = EpochPlan(
-        sources=_sources(manifest, shards, order),
-        order=order,
-        compressed=manifest.compression == "gzip",
-        round_size=_usable_round_size(manifest, split.round_size, order),
-    )
+    compressed = manifest.compression == "gzip"
+    round_size = _usable_round_size(manifest, split.round_size, order)
+    plan = EpochPlan(_sources(manifest, shards, order), order, compressed, round_size)
     if not plan.steps:
         advice = (
             f"Only full batches are used, and the {plan.examples} examples of {name!r} don't fill "

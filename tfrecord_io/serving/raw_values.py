@@ -1,4 +1,4 @@
-"""Values as a caller holds them at serving time, to the tensors that a transform takes."""
+"""Convert a caller's lists, arrays and tensors to the tensors that a fitted transform takes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def as_batch(values: Any, feature: Feature) -> Any:
 
 
 def stacked(channels: Sequence[Any], feature: Feature) -> Any:
-    """The batch whose last axis has these batches of single channels."""
+    """Stacks one batch for each channel along a new last axis."""
     batches = [as_batch(each, replace(feature, shape=feature.shape[:-1])) for each in channels]
     if feature.is_sequence:
         return tf.ragged.map_flat_values(tf.stack, batches, axis=-1)
@@ -68,7 +68,7 @@ def _dense(values: Any, dtype: str, shape: tuple[int | None, ...]) -> tf.Tensor:
 
 
 def _array(values: Any, dtype: str, shape: tuple[int | None, ...]) -> np.ndarray:
-    """[any number, *shape]. None and NaN are missing values."""
+    """`values` as an array of shape [rows, *shape]. None and NaN are missing values."""
     if dtype == "string":
         array = np.asarray(values, object)
         array = np.array([_text(value) for value in array.flat], object).reshape(array.shape)

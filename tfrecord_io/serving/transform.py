@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side, check_choice
+from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side
 from tfrecord_io.schema import Feature
 from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
 from tfrecord_io.streaming.padding import Sequences
@@ -36,13 +36,7 @@ def load_transform(
         transform = load_transform("out/")
         model.predict(transform({"text": ["see you at six"]})["text"])
     """
-    contents = Contents(
-        padding=padding,
-        truncating=truncating,
-        max_length=max_length,
-        pad_value=pad_value,
-        pad_to=pad_to,
-    )
+    contents = Contents(padding, truncating, max_length, pad_value, pad_to)
     return _Transform(path, contents)
 
 
@@ -81,11 +75,7 @@ class _Transform:
         self._needs: dict[str, list[str]] = signature["needs"]
         self._stored, self._contents = manifest.features, contents
         self._traced: dict[tuple[str, ...], Callable[[list[Any]], Tensors]] = {}
-        for option in ("max_length", "pad_value"):
-            if isinstance(by_feature := getattr(contents, option), Mapping):
-                for name in by_feature:
-                    sequences = [n for n in self._needs if self._stored[n].is_sequence]
-                    check_choice(f"{option} key", name, sequences)
+        contents.check_keys([name for name in self._needs if self._stored[name].is_sequence])
 
     def __call__(self, raw: Mapping[str, Any]) -> Tensors:
         keys = {name: found for name in self._raw if (found := self._keys(name, raw))}

@@ -4,29 +4,45 @@ A build uses the local disk, or a store through its maker's client. The tf.data 
 through `gfile`, since TensorFlow reads its shards. Nothing here imports Beam or Arrow.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from importlib import import_module, metadata
+from typing import Any, BinaryIO
 
-from tfrecord_io.storage.filesystem import FileStatus, R, T
-from tfrecord_io.storage.object_store import StoreError
-from tfrecord_io.storage.schemes import (
-    StoreUnavailable,
-    check_reachable,
-    configure,
-    file_system,
-    is_url,
-    require,
-)
+from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, ReadOnlyFileSystem, T
+from tfrecord_io.storage.local import LocalDisk
+from tfrecord_io.storage.object_store import ADVICE, ObjectStore, StoreError, answered, locate
 
-__all__ = [
-    "FileStatus",
-    "StoreError",
-    "StoreUnavailable",
-    "check_reachable",
-    "configure",
-    "is_url",
-    "require",
-]
+#: For each scheme, its module here, which is also the name of its extra; and what that imports.
+_STORES = {"gs": ("gcs", "google-cloud-storage"), "s3": ("s3", "boto3")}
+_LOCAL = LocalDisk()
+
+_connecting = threading.Lock()
+_connections: dict[str, ObjectStore] = {}
+_options: dict[str, Any] = {}
+
+
+class StoreUnavailable(Exception):
+    """A URL has an unknown scheme, or the library for its store is not installed."""
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def file_system(path: str) -> FileSystem:
+    """The local disk, or the object store that holds a URL."""
+    return _store(path) if is_url(path) else _LOCAL
+
+
+def tensorflow_file_system(path: str) -> ReadOnlyFileSystem:
+    """The file system as TensorFlow sees it. A local path does not import TensorFlow."""
+    if not is_url(path):
+        return _LOCAL
+    from tfrecord_io.storage.gfile import GFileSystem
+
+    return GFileSystem()
 
 
 def status(path: str) -> FileStatus | None:
@@ -83,3 +99,58 @@ def remove(*paths: str) -> None:
 def remove_tree(folder: str) -> None:
     """Removes the folder and all that is in it, if it exists."""
     file_system(folder).remove_tree(folder)
+
+
+def configure(options: Mapping[str, Any]) -> None:
+    """Sets this process's endpoints and credentials, by the names of Beam's flags.
+
+    The same options again cost one comparison. New ones take effect at the next request.
+    """
+    global _options
+    if options != _options:
+        with _connecting:
+            _connections.clear()
+            _options = dict(options)
+
+
+def require(url: str) -> str:
+    """The library needed to reach `url`. Raises StoreUnavailable unless it is installed."""
+    scheme = _scheme(url)
+    extra, library = _STORES[scheme]
+    try:
+        metadata.distribution(library)
+    except metadata.PackageNotFoundError:
+        raise StoreUnavailable(
+            f"{scheme}:// needs {library}, which comes with the {extra} extra.\n"
+            f"In evenshard's folder, run pip install '.[{extra}]'."
+        ) from None
+    return library
+
+
+def check_reachable(urls: Iterable[str]) -> None:
+    """Tries each bucket once. Raises StoreError if one is missing, refuses or does not answer."""
+    for url in {(_scheme(url), locate(url)[0]): url for url in urls}.values():
+        try:
+            answered(lambda url: _store(url).check_access(url), url)
+        except TimeoutError as silence:
+            raise StoreError(f"{url} gave {silence}.\n{ADVICE}") from None
+
+
+def _scheme(url: str) -> str:
+    scheme = url.partition("://")[0]
+    if scheme not in _STORES:
+        advice = "Give gs://, s3:// or a path."
+        raise StoreUnavailable(f"{url} is in no store that a build can use. {advice}")
+    return scheme
+
+
+def _store(url: str) -> ObjectStore:
+    scheme = _scheme(url)
+    with _connecting:
+        if scheme not in _connections:
+            require(url)
+            # It warns whenever more than ten threads have had a connection, which does no harm.
+            logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+            module = import_module(f"{__package__}.{_STORES[scheme][0]}")
+            _connections[scheme] = ObjectStore(module.connect(_options))
+        return _connections[scheme]

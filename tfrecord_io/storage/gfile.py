@@ -1,14 +1,13 @@
 """URLs through TensorFlow's own file systems, which need no other library."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
 import tensorflow as tf
 
-from tfrecord_io.storage.filesystem import ReadOnlyFileSystem, no_such_object
-from tfrecord_io.storage.timeout import answered
+from tfrecord_io.storage.filesystem import ReadOnlyFileSystem
+from tfrecord_io.storage.object_store import answered
 
 
 class GFileSystem(ReadOnlyFileSystem):
@@ -26,7 +25,7 @@ class GFileSystem(ReadOnlyFileSystem):
     def exists(self, path: str) -> bool:
         """A loader's first request, so it raises TimeoutError if the store does not answer."""
         with _os_errors(path):
-            return bool(answered(lambda: tf.io.gfile.exists(path)))
+            return bool(answered(tf.io.gfile.exists, path))
 
     def is_folder(self, path: str) -> bool:
         return bool(tf.io.gfile.isdir(path))
@@ -37,6 +36,6 @@ def _os_errors(path: str) -> Iterator[None]:
     try:
         yield
     except tf.errors.NotFoundError:
-        raise no_such_object(path) from None
+        raise FileNotFoundError(path) from None
     except tf.errors.OpError as error:
-        raise OSError(errno.EIO, error.message, path) from None
+        raise OSError(error.message) from None

@@ -8,23 +8,18 @@ from contextlib import suppress
 from stat import S_ISREG
 from typing import BinaryIO
 
-from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, T
+from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, ReadOnlyFileSystem, T
 
 _TURN, _TURN_SECONDS, _MANY_FILES = threading.Lock(), 0.25, 256
 
 
-class LocalDisk(FileSystem):
+class LocalDisk(FileSystem, ReadOnlyFileSystem):
+    size = staticmethod(os.path.getsize)
+    exists = staticmethod(os.path.exists)
+    is_folder = staticmethod(os.path.isdir)
+
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
-
-    def size(self, path: str) -> int:
-        return os.stat(path).st_size
-
-    def exists(self, path: str) -> bool:
-        return os.path.exists(path)
-
-    def is_folder(self, path: str) -> bool:
-        return os.path.isdir(path)
 
     def status(self, path: str) -> FileStatus | None:
         try:

@@ -1,14 +1,16 @@
 """A file system made of the five requests that every object store has."""
 
+import errno
 import io
-from abc import abstractmethod
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO, Protocol, cast
 
-from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, T, no_such_object
+from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, T
 
 #: The least that one request reads: about what a store sends in the time it takes to answer.
 _READ_AHEAD = 4 << 20
@@ -16,6 +18,8 @@ _READ_AHEAD = 4 << 20
 _IN_MEMORY = 32 << 20
 #: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
 _REQUESTS = 10
+#: Seconds that a store has for its first answer. The search for credentials may take thirty.
+PATIENCE = 40
 
 ADVICE = "Check the bucket's name, the credentials, the endpoint and the network."
 
@@ -26,56 +30,41 @@ class StoreError(Exception):
     """A request failed. It is no OSError, which readers would take for the fault of one file."""
 
 
+class Requests(Protocol):
+    """A store's five requests. `get` includes the byte `last`; `delete` passes over the missing."""
+
+    def head(self, bucket: str, key: str) -> Entry | None: ...
+    def list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]: ...
+    def get(self, bucket: str, key: str, start: int, last: int | None) -> bytes: ...
+    def put(self, bucket: str, key: str, file: IO[bytes]) -> None: ...
+    def delete(self, bucket: str, keys: Sequence[str]) -> None: ...
+
+
+@dataclass(frozen=True)
 class ObjectStore(FileSystem):
-    """A subclass makes the requests. Failures are FileNotFoundError or StoreError, with the URL."""
+    """Its failures are FileNotFoundError and StoreError, which name the URL."""
 
-    @abstractmethod
-    def _head(self, bucket: str, key: str) -> Entry | None: ...
-
-    @abstractmethod
-    def _list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]: ...
-
-    @abstractmethod
-    def _get(self, bucket: str, key: str, start: int, last: int | None) -> bytes:
-        """Bytes `start` to `last` inclusive, or as many of them as there are."""
-
-    @abstractmethod
-    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None: ...
-
-    @abstractmethod
-    def _delete(self, bucket: str, keys: Sequence[str]) -> None:
-        """An object that is already gone is no error."""
+    requests: Requests
 
     def check_access(self, url: str) -> None:
-        """Fails unless the bucket is there, and lets us read `url` or list what starts like it."""
+        """Fails unless the bucket exists, and `url` can be read or listed as a prefix."""
         if not self.status(url):
             with _store_errors(url):
-                next(self._list(*locate(url), is_shallow=True), None)
-
-    def size(self, url: str) -> int:
-        if not (found := self.status(url)):
-            raise no_such_object(url)
-        return found.size
-
-    def exists(self, url: str) -> bool:
-        return bool(self.status(url)) or self.is_folder(url)
-
-    def is_folder(self, url: str) -> bool:
-        return any(self.walk(url))
+                next(self.requests.list(*locate(url), is_shallow=True), None)
 
     def status(self, url: str) -> FileStatus | None:
         bucket, key = locate(url)
         if not key or key.endswith("/"):
             return None
         with _store_errors(url):
-            found = self._head(bucket, key)
+            found = self.requests.head(bucket, key)
         return found and FileStatus(url, *found[1:])
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileStatus]:
         folder = folder.rstrip("/") + "/"
         bucket, prefix = locate(folder)
         with _store_errors(folder):
-            for key, size, modified in self._list(bucket, prefix, is_shallow=depth == 1):
+            for key, size, modified in self.requests.list(bucket, prefix, is_shallow=depth == 1):
                 below = key.removeprefix(prefix)
                 # Consoles stand for a folder with an empty object whose name ends in a slash.
                 if not key.endswith("/") and (depth is None or below.count("/") < depth):
@@ -83,7 +72,7 @@ class ObjectStore(FileSystem):
 
     def read_range(self, url: str, start: int, size: int | None) -> bytes:
         with _store_errors(url):
-            return self._get(*locate(url), start, size and start + size - 1)
+            return self.requests.get(*locate(url), start, size and start + size - 1)
 
     def read_listed(self, listed: FileStatus) -> bytes | None:
         data = self.read_range(listed.path, 0, None)
@@ -93,13 +82,9 @@ class ObjectStore(FileSystem):
         with ThreadPoolExecutor(_REQUESTS) as pool:
             return list(pool.map(read, items))
 
-    def upload(self, url: str, file: IO[bytes]) -> None:
-        with _store_errors(url):
-            self._put(*locate(url), file)
-
     def remove(self, urls: Sequence[str]) -> None:
         with _store_errors(urls[0]):
-            self._delete(locate(urls[0])[0], [locate(url)[1] for url in urls])
+            self.requests.delete(locate(urls[0])[0], [locate(url)[1] for url in urls])
 
     def remove_tree(self, folder: str) -> None:
         if urls := [found.path for found in self.walk(folder)]:
@@ -110,6 +95,24 @@ class ObjectStore(FileSystem):
 
     def create(self, url: str) -> BinaryIO:
         return cast(BinaryIO, _Upload(self, url))
+
+
+def answered(ask: Callable[[str], T], url: str) -> T:
+    """What `ask(url)` returns or raises; after PATIENCE, TimeoutError("no answer in N seconds")."""
+    answer: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(ask(url))
+        except Exception as error:
+            answer.set_exception(error)
+
+    # Clients go on trying for minutes, and the process would wait for an executor's thread.
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        return answer.result(PATIENCE)
+    except TimeoutError:
+        raise TimeoutError(f"no answer in {PATIENCE} seconds") from None
 
 
 def locate(url: str) -> tuple[str, str]:
@@ -123,11 +126,10 @@ def _store_errors(url: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise no_such_object(url) from None
+        raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
     except Exception as error:  # the clients, and what they are built on, share no base class
-        raise StoreError(
-            f"the request for {url} failed: {str(error).rstrip('.')}.\n{ADVICE}"
-        ) from None
+        reason = str(error).rstrip(".")
+        raise StoreError(f"the request for {url} failed: {reason}.\n{ADVICE}") from None
 
 
 class _Download(io.RawIOBase):
@@ -146,7 +148,9 @@ class _Download(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            offset += self._store.size(self._url)
+            if not (found := self._store.status(self._url)):
+                raise FileNotFoundError(errno.ENOENT, "No such object", self._url)
+            offset += found.size
         self._position = offset + self._position * (whence == io.SEEK_CUR)
         return self._position
 
@@ -179,6 +183,7 @@ class _Upload(SpooledTemporaryFile[bytes]):
         try:
             if kind is None:
                 self.seek(0)
-                self._store.upload(self._url, self)
+                with _store_errors(self._url):
+                    self._store.requests.put(*locate(self._url), self)
         finally:
             self.close()

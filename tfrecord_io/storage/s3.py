@@ -4,40 +4,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import IO, Any
 
-import boto3
+import boto3  # type: ignore[import-untyped]
 from botocore.exceptions import ClientError
 
-from tfrecord_io.storage.object_store import Entry, ObjectStore
+from tfrecord_io.storage.object_store import Entry, Requests
 
 _DELETED_AT_ONCE = 1000  # the most that S3 takes
 _MISSING, _PAST_THE_END = 404, 416
 
 
-def connect(options: Mapping[str, Any]) -> ObjectStore:
+def connect(options: Mapping[str, Any]) -> Requests:
     """Each `s3_` flag of Beam's overrides its `aws_` flag. boto3 finds what neither gives."""
 
-    def setting(name: str) -> Any:
+    def flag(name: str) -> Any:
         return options.get(f"s3_{name}") or options.get(f"aws_{name}")
 
-    client = boto3.session.Session().client(
-        "s3",
-        api_version=options.get("s3_api_version"),
-        aws_access_key_id=setting("access_key_id"),
-        aws_secret_access_key=setting("secret_access_key"),
-        aws_session_token=setting("session_token"),
-        endpoint_url=setting("endpoint_url"),
-        region_name=setting("region_name"),
-        use_ssl=not setting("disable_ssl"),
-        verify=setting("verify"),
-    )
+    keys = {f"aws_{n}": flag(n) for n in ("access_key_id", "secret_access_key", "session_token")}
+    place = {name: flag(name) for name in ("endpoint_url", "region_name", "verify", "api_version")}
+    client = boto3.session.Session().client("s3", use_ssl=not flag("disable_ssl"), **keys, **place)
     return _S3(client)
 
 
-class _S3(ObjectStore):
+class _S3(Requests):
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    def _head(self, bucket: str, key: str) -> Entry | None:
+    def head(self, bucket: str, key: str) -> Entry | None:
         try:
             found = self._client.head_object(Bucket=bucket, Key=key)
         except ClientError as error:
@@ -46,14 +38,14 @@ class _S3(ObjectStore):
             raise
         return key, found["ContentLength"], _seconds(found["LastModified"])
 
-    def _list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]:
+    def list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]:
         delimiter = {"Delimiter": "/"} if is_shallow else {}
         pages = self._client.get_paginator("list_objects_v2")
         for page in pages.paginate(Bucket=bucket, Prefix=prefix, **delimiter):
             for found in page.get("Contents", ()):
                 yield found["Key"], found["Size"], _seconds(found["LastModified"])
 
-    def _get(self, bucket: str, key: str, start: int, last: int | None) -> bytes:
+    def get(self, bucket: str, key: str, start: int, last: int | None) -> bytes:
         span = f"bytes={start}-{'' if last is None else last}"
         try:
             return bytes(self._client.get_object(Bucket=bucket, Key=key, Range=span)["Body"].read())
@@ -64,10 +56,10 @@ class _S3(ObjectStore):
                 raise FileNotFoundError from None
             raise
 
-    def _put(self, bucket: str, key: str, file: IO[bytes]) -> None:
+    def put(self, bucket: str, key: str, file: IO[bytes]) -> None:
         self._client.upload_fileobj(file, bucket, key)
 
-    def _delete(self, bucket: str, keys: Sequence[str]) -> None:
+    def delete(self, bucket: str, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _DELETED_AT_ONCE):
             objects = [{"Key": key} for key in keys[start : start + _DELETED_AT_ONCE]]
             answer = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects})
@@ -80,5 +72,5 @@ def _status(error: ClientError) -> int:
 
 
 def _seconds(time: datetime) -> int:
-    """A listing may give fractions and a header never does, yet the two must agree."""
+    """Whole seconds, so that a listing, which may give fractions, agrees with a header."""
     return int(time.timestamp())

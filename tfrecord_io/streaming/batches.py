@@ -1,7 +1,6 @@
-"""Passes, pools and batches of records that are still serialized, so that skipping is cheap."""
+"""Choose the records of each batch before any is parsed, so that skipping is cheap."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -9,8 +8,7 @@ from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.streaming import by_label_layout, mixed_layout
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.rng import StatelessRng, Use
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfrecord_io.streaming.shards import Dataset
 
 #: Partial rounds make whole ones only when all shards are taken together. Up to this size, every
 #: host reads the whole split for the sake of an exact mix; that takes it about a second.
@@ -18,7 +16,7 @@ SHARED_READ_BYTES = 256 * 2**20
 
 
 def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
-    """Pairs of a pool and the positions in it of one batch."""
+    """For each batch, a pool of serialized records and the indices of the batch's among them."""
     order = plan.order
     reading = _reading_plan(plan)
     first_pass, pools_done, batches_done = reading.locate(order.start_step)
@@ -70,7 +68,7 @@ def _reading_plan(plan: EpochPlan) -> EpochPlan:
 
 
 def _next_pass() -> Dataset:
-    """One number: how many times this dataset has been iterated before."""
+    """A dataset of one element: the number of times that it has been iterated before."""
     # A table, because a tf.Variable made in a strategy's scope would be mirrored onto its devices.
     with tf.init_scope(), tf.device("CPU:0"):
         counter = tf.lookup.experimental.MutableHashTable(

@@ -7,16 +7,13 @@ That tells every host and every pass where to begin in each label, with nothing 
 import contextlib
 import itertools
 import sys
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan
 from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
-from tfrecord_io.streaming.shards import read_blocks, record_ranges, shard_table
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfrecord_io.streaming.shards import Dataset, read_blocks, record_ranges, shard_table
 
 #: A parallel interleave starts several threads for each label, which is too many past this.
 _MOST_LABELS_IN_PARALLEL = 8
@@ -37,10 +34,8 @@ def pools(plan: EpochPlan, rng: StatelessRng) -> Dataset:
     def arrange(pool: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return records, _spread(plan, counts[pool], rng.of_part(pool))
 
-    each_label = Dataset.from_tensor_slices(
-        (tf.range(labels, dtype=tf.int64), taken[0], tf.transpose(counts))
-    )
-    pieces = each_label.interleave(
+    each_label = (tf.range(labels, dtype=tf.int64), taken[0], tf.transpose(counts))
+    pieces = Dataset.from_tensor_slices(each_label).interleave(
         lambda label, start, sizes: _pieces(plan, rng, label, start, sizes),
         cycle_length=labels,
         num_parallel_calls=labels if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
@@ -69,7 +64,7 @@ def _apportion(slots: tf.Tensor, weights: list[int]) -> tf.Tensor:
 def _pieces(
     plan: EpochPlan, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, sizes: tf.Tensor
 ) -> Dataset:
-    """Vectors of `sizes[i]` records of one label, going round and round it from `start`."""
+    """Vectors of `sizes[i]` records of one label, from record `start`, wrapping around."""
     labels = len(plan.sources)
     paths, shard_sizes = _shards_of(plan, rng, label)
     examples = tf.reduce_sum(shard_sizes)
@@ -105,7 +100,7 @@ def _shards_of(plan: EpochPlan, rng: StatelessRng, label: tf.Tensor) -> tuple[tf
 
 
 def _spread(plan: EpochPlan, counts: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
-    """An order for a pool that holds `counts[i]` of label i in a row, which spreads each evenly."""
+    """An order that interleaves the labels evenly. The pool has `counts[i]` of label i in a row."""
     weights = [source.weight for source in plan.sources]
     ends = tf.cumsum(counts)
     records = tf.range(ends[-1])
@@ -124,7 +119,7 @@ def _spread(plan: EpochPlan, counts: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
 
 
 def _allow_open_files(labels: int) -> None:
-    """Every label may have a shard open, and a process often starts with leave to open 1,024."""
+    """Raises the limit on open files, often 1,024, so that every label can have a shard open."""
     if sys.platform != "win32":
         import resource
 

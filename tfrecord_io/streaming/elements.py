@@ -1,11 +1,12 @@
 """Turn a batch of serialized records into what a model takes, with one parse."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
-from tfrecord_io.loading.options import Contents, Padding, as_list, check_choice, invalid
+from tfrecord_io.loading.checks import as_list, check_choice, invalid
+from tfrecord_io.loading.options import Contents, Padding
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
 from tfrecord_io.streaming.padding import Sequences, fill_value
@@ -18,7 +19,7 @@ Parsed = dict[str, Any]  # a Sequences for each sequence, and a tensor for every
 
 
 class Parser:
-    """Makes the elements that `contents` asks for, and refuses when made if the dataset can't."""
+    """Parses records into what `contents` asks for. Raises ValueError if the dataset lacks it."""
 
     def __init__(self, manifest: Manifest, contents: Contents) -> None:
         self.features, self.contents = manifest.features, contents
@@ -94,10 +95,7 @@ class Parser:
         contents = self.contents
         for name in self.x:
             check_choice("features", name, self.views)
-        for option in ("max_length", "pad_value"):
-            if isinstance(by_feature := getattr(contents, option), Mapping):
-                for name in by_feature:
-                    check_choice(f"{option} key", name, self.sequences)
+        contents.check_keys(self.sequences)
         for option in ("teacher_forcing", "sample_weight"):
             if getattr(contents, option) and self.y not in self.sequences:
                 raise invalid(option, True, "It needs a dataset whose target is a sequence.")
@@ -153,7 +151,7 @@ def _typed(values: tf.Tensor, feature: Feature) -> tf.Tensor:
 
 
 def _is_small(feature: Feature) -> bool:
-    """Whether its stored size varies by no more than a few bytes."""
+    """Whether the feature's stored size differs by only a few bytes between records."""
     if feature.dtype == "string":
         return feature.role in METADATA_ROLES and not feature.shape
     return not feature.shape or (feature.dtype == "float32" and not feature.is_sequence)
@@ -162,7 +160,6 @@ def _is_small(feature: Feature) -> bool:
 def _multi_hot(labels: Sequences, classes: int) -> tf.Tensor:
     rows = tf.searchsorted(labels.starts, tf.range(tf.size(labels.steps)), side="right") - 1
     places = tf.stack([rows, tf.cast(labels.steps, tf.int32)], axis=1)
-    counts = tf.scatter_nd(
-        places, tf.ones_like(rows, tf.float32), [tf.size(labels.starts), classes]
-    )
+    shape = [tf.size(labels.starts), classes]
+    counts = tf.scatter_nd(places, tf.ones_like(rows, tf.float32), shape)
     return tf.ensure_shape(tf.minimum(counts, 1), [labels.starts.shape[0], classes])

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import (
     ClassName,
     Contents,
@@ -17,14 +18,11 @@ from tfrecord_io.loading.options import (
     PadValue,
     Side,
     group_arguments,
-    invalid,
 )
 from tfrecord_io.loading.plan import EpochPlan, plan_epoch
 from tfrecord_io.streaming.batches import record_batches
 from tfrecord_io.streaming.elements import Parser
-from tfrecord_io.streaming.shards import check_sizes, record_bytes
-
-Dataset: TypeAlias = tf.data.Dataset
+from tfrecord_io.streaming.shards import Dataset, check_sizes, record_bytes
 
 #: Batches being parsed, and batches ready. Fixed, so that memory doesn't grow with the machine.
 _PARSED_AT_ONCE = 4
@@ -98,9 +96,8 @@ def distribute(
     contents, order = group_arguments(arguments)
     replicas = strategy.num_replicas_in_sync
     if order.batch_size % replicas:
-        raise invalid(
-            "batch_size", order.batch_size, f"Give a multiple of the {replicas} replicas."
-        )
+        advice = f"Give a multiple of the {replicas} replicas."
+        raise invalid("batch_size", order.batch_size, advice)
 
     def for_host(context: tf.distribute.InputContext) -> Dataset:
         hosts = context.num_input_pipelines
@@ -125,9 +122,8 @@ def _dataset(
     plan = plan_epoch(path, manifest, split, order)
     parser = Parser(manifest, contents)
     if order.bucket_by_length and not parser.padded:
-        raise invalid(
-            "bucket_by_length", True, "It needs a sequence, and these elements have none."
-        )
+        advice = "It needs a sequence, and these elements have none."
+        raise invalid("bucket_by_length", True, advice)
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
     _say_what_is_left_out(plan)
@@ -140,15 +136,12 @@ def _dataset(
     if replicas > 1:
         batches = _divided(batches, replicas, order.batch_size // replicas)
     length = tf.data.INFINITE_CARDINALITY if order.repeat else plan.steps * replicas
-    return (
-        batches.apply(tf.data.experimental.assert_cardinality(length))
-        .prefetch(_PREFETCHED * replicas)
-        .with_options(_options(order))
-    )
+    batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    return batches.prefetch(_PREFETCHED * replicas).with_options(_options(order))
 
 
 def _divided(batches: Dataset, parts: int, size: int) -> Dataset:
-    """Each batch in parts, since Keras needs replicas padded alike. `rebatch` can't do ragged."""
+    """Each batch cut into `parts`, padded alike as Keras needs. `rebatch` can't cut ragged."""
 
     def part(start: tf.Tensor, batch: Any) -> Any:
         rows = start + tf.range(size, dtype=tf.int64)
@@ -166,10 +159,8 @@ def _options(order: Order) -> tf.data.Options:
     # Only an iterator that is asked for a batch may count as a pass.
     options.experimental_warm_start = False
     # A strategy can't divide these shards by file, and must not divide a host's share again.
-    policy = tf.data.experimental.AutoShardPolicy
-    options.experimental_distribute.auto_shard_policy = (
-        policy.DATA if order.num_hosts == 1 else policy.OFF
-    )
+    policy = tf.data.experimental.AutoShardPolicy["DATA" if order.num_hosts == 1 else "OFF"]
+    options.experimental_distribute.auto_shard_policy = policy
     return options
 
 

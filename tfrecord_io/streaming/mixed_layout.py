@@ -1,15 +1,19 @@
 """One pass over a mixed split, shuffled so that batches keep the mix of labels that shards have."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import tensorflow as tf
 
 from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
-from tfrecord_io.streaming.shards import RecordRanges, read_blocks, record_ranges, shard_table
+from tfrecord_io.streaming.shards import (
+    Dataset,
+    RecordRanges,
+    read_blocks,
+    record_ranges,
+    shard_table,
+)
 
-Dataset: TypeAlias = tf.data.Dataset
 ReadLabels = Callable[[tf.Tensor], tf.Tensor]
 
 #: Enough to hide an object store's latency, and to give a pool new company in each pass.
@@ -57,7 +61,7 @@ def has_partial_rounds(plan: EpochPlan) -> bool:
 
 
 def _shuffle_rounds(size: tf.Tensor, round_size: int, rng: StatelessRng) -> tf.Tensor:
-    """Make new rounds, by shuffling each place in the round, and so each label, by itself."""
+    """An order that shuffles each label's records, and keeps one of each label in every round."""
     rounds = size // round_size
     shifts = rng.integers(Use.PHASES, [round_size], rounds)
     picks = (tf.range(rounds)[:, None] + shifts) % rounds  # [rounds, round_size]
@@ -90,7 +94,7 @@ def _starting_on_rounds(ranges: RecordRanges, round_size: int) -> RecordRanges:
 
 
 def _with_partial_rounds_last(blocks: Dataset, round_size: int, read_labels: ReadLabels) -> Dataset:
-    """Set aside the partial round that ends a block, and make whole rounds of these at the end."""
+    """Holds back each block's partial round, and regroups those into whole rounds at the end."""
     State = tuple[tf.Tensor, tf.Tensor]  # one whole round as a pattern; the records set aside
     nothing = tf.raw_ops.PlaceholderWithDefault(input=tf.zeros([0], tf.string), shape=[None])
 

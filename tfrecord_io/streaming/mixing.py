@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.options import (
+from tfrecord_io.loading.checks import (
     check_choice,
     check_integer,
     check_weights,
@@ -93,7 +93,7 @@ def _rounds_of(period: np.ndarray) -> Dataset:
 
 
 def _turn_of(period: np.ndarray, source: int, element: int) -> int:
-    """The place in the mix of a source's element."""
+    """The index in the mixed dataset of element number `element` of `source`."""
     places = np.flatnonzero(period == source)
     rounds, rest = divmod(element, len(places))
     return rounds * len(period) + int(places[rest])
@@ -139,7 +139,7 @@ def _length(name: str, dataset: Dataset) -> int:
 
 
 def _endless(name: str, dataset: Dataset) -> Dataset:
-    """`dataset` over and over. Repeating an empty one ends at once, and then this fails."""
+    """`dataset` repeated for ever. If it turns out to be empty, iterating fails with `name`."""
     if dataset.cardinality() != tf.data.UNKNOWN_CARDINALITY:
         return dataset.repeat()
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.options import Padding, PadTo, Side, check_integer, invalid
+from tfrecord_io.loading.checks import check_integer, invalid
+from tfrecord_io.loading.options import Padding, PadTo, Side
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,8 @@ def fill_value(options: Padding, dtype: tf.DType) -> tf.Tensor:
         math.isfinite(value) and value == int(value) and dtype.min <= value <= dtype.max
     ):
         return tf.constant(np.array(value, dtype.as_numpy_dtype))
-    advice = (
-        f"A sequence of {dtype.name} can't hold it. Give one that can, or one for each feature."
-    )
-    raise invalid("pad_value", value, advice)
+    advice = "Give one that can, or one for each feature."
+    raise invalid("pad_value", value, f"A sequence of {dtype.name} can't hold it. {advice}")
 
 
 def _ragged(steps: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:

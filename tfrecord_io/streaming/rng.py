@@ -1,4 +1,4 @@
-"""Random choices that follow from the seed and a place in the run, so any can be made again."""
+"""Random numbers keyed by seed, pass and pool, so that a resumed run gets the same ones."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto

@@ -1,4 +1,4 @@
-"""Read ranges of serialized records, in blocks. A shard that falls short fails by its name."""
+"""Read ranges of serialized records, in blocks. An error names the damaged shard."""
 
 import math
 import zlib
@@ -43,9 +43,8 @@ def record_bytes(plan: EpochPlan) -> int:
     """The mean uncompressed size of a record, in the shard where that is largest."""
     shards = sorted(plan.shards, key=lambda shard: shard.bytes / shard.examples, reverse=True)
     probed = shards[:: math.ceil(len(shards) / _PROBED_SHARDS)]
-    return math.ceil(
-        max(s.bytes / s.examples * (_expansion(s) if plan.compressed else 1) for s in probed)
-    )
+    means = (s.bytes / s.examples * (_expansion(s) if plan.compressed else 1) for s in probed)
+    return math.ceil(max(means))
 
 
 def _expansion(shard: Shard) -> float:
@@ -66,9 +65,8 @@ def _expansion(shard: Shard) -> float:
 
 def shard_table(shards: Sequence[Shard]) -> tuple[tf.Tensor, tf.Tensor]:
     """The shards' paths, and their sizes in records."""
-    return tf.constant([s.path for s in shards]), tf.constant(
-        [s.examples for s in shards], tf.int64
-    )
+    sizes = tf.constant([shard.examples for shard in shards], tf.int64)
+    return tf.constant([shard.path for shard in shards]), sizes
 
 
 def record_ranges(
@@ -117,6 +115,5 @@ def read_blocks(
     files = Dataset.from_tensor_slices(tuple(ranges))
     if at_once == 1:
         return files.flat_map(read).map(check)
-    return files.interleave(read, at_once, num_parallel_calls=at_once, deterministic=True).map(
-        check
-    )
+    blocks = files.interleave(read, at_once, num_parallel_calls=at_once, deterministic=True)
+    return blocks.map(check)

@@ -3,7 +3,7 @@
 import pytest
 
 from tfrecord_io import storage
-from tfrecord_io.storage.schemes import file_system
+from tfrecord_io.storage import file_system
 
 
 @pytest.fixture(autouse=True)
@@ -22,12 +22,12 @@ def test_an_s3_flag_overrides_its_aws_flag_and_only_a_change_makes_a_new_client(
     }
     storage.configure(options)
     store = file_system("s3://a")
-    assert store._client.meta.endpoint_url == "http://127.0.0.1:2"
-    assert store._client.meta.region_name == "eu-west-1"
+    assert store.requests._client.meta.endpoint_url == "http://127.0.0.1:2"
+    assert store.requests._client.meta.region_name == "eu-west-1"
     storage.configure(dict(options))
     assert file_system("s3://b") is store
     storage.configure(options | {"s3_region_name": "us-east-2"})
-    assert file_system("s3://a")._client.meta.region_name == "us-east-2"
+    assert file_system("s3://a").requests._client.meta.region_name == "us-east-2"
 
 
 def test_gcs_gets_the_project_the_account_and_the_audit_entries(monkeypatch):
@@ -40,7 +40,7 @@ def test_gcs_gets_the_project_the_account_and_the_audit_entries(monkeypatch):
     entries = {"x-goog-custom-audit-team": "data"}
     flags = {"project": "p", "job_name": "j", "impersonate_service_account": "first,last"}
     storage.configure(flags | {"gcs_custom_audit_entries": entries})
-    client = file_system("gs://a")._client
+    client = file_system("gs://a").requests._client
     assert client.project == "p"
     assert client._credentials.service_account_email == "last"
     assert client._extra_headers == {"x-goog-custom-audit-job": "j", **entries}

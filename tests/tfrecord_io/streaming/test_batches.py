@@ -123,7 +123,7 @@ import tfrecord_io
 rest = tfrecord_io.load({str(folder)!r}, features="id", batch_size=4, repeat=True, start_step=2)
 print([x.numpy().tolist() for x, _ in rest.take(13)])
 """
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[3])
     unbroken = column(load_whole(folder, batch_size=4, repeat=True).take(15))
     assert json.loads(output) == unbroken[2:]
 

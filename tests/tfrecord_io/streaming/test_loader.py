@@ -19,7 +19,7 @@ from tfrecord_io.loading.options import Order
 from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan, Source
 from tfrecord_io.manifest import Shard
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -8,12 +8,9 @@ import base64
 import hashlib
 import zipfile
 from collections.abc import Iterable
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-
-import beam_jobs
-import readers
-import tfrecord_io
 
 #: What a worker imports beside Beam. The loader's TensorFlow would take minutes to install.
 LIBRARIES = ("google-crc32c", "isal", "numpy", "pyarrow")
@@ -29,8 +26,8 @@ def pack(folder: str, libraries: Iterable[str]) -> str:
     It asks for the launcher's own versions of `libraries`, since the shards' bytes depend on them.
     """
     files = {}
-    for package in (beam_jobs, readers, tfrecord_io):
-        root = Path(package.__path__[0])
+    for package in ("beam_jobs", "readers", "tfrecord_io"):
+        root = Path(import_module(package).__path__[0])
         for path in sorted(root.rglob("*.py")):
             files[path.relative_to(root.parent).as_posix()] = path.read_bytes()
     metadata = "Metadata-Version: 2.1\nName: evenshard-worker\nVersion: 0\n" + "".join(

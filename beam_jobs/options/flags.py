@@ -49,7 +49,9 @@ class ReadingFlags(TypedDict, total=False):
     format: Annotated[str, _choice(FORMATS, "default: by file name, otherwise csv")]
     delimiter: Annotated[str, Flag("CHAR",
         "one character, tab or space (default: found in the file)")]
-    decimal: Annotated[str, Flag("CHAR", "the decimal mark (default: .)")]
+    decimal: Annotated[str, Flag("CHAR", "the decimal mark (default: found in the file)")]
+    thousands: Annotated[str, Flag("CHAR", "the mark between groups of digits, as in 1,000")]
+    escape: Annotated[str, Flag("CHAR", "what stands before a quote within quotes, such as \\")]
     encoding: Annotated[str, Flag("NAME", "the text encoding (default: utf-8)")]
     comment: Annotated[str, Flag("TEXT", "pass over lines that start with this")]
     skip_rows: Annotated[int, Flag("N", "pass over the first N lines of each file", v.whole)]

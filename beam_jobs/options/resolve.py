@@ -27,6 +27,8 @@ from readers.options import ColumnOptions, Columns, ColumnUse, Dialect, Input, R
 T = TypeVar("T")
 
 _DEFAULT_SHARES = {"train": Fraction(8, 10), "validation": Fraction(1, 10), "test": Fraction(1, 10)}
+#: How values are written. These hold for a joined table too, whose layout is found anew.
+_SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
 
 
 def resolve(given: Settings) -> Spec:
@@ -148,16 +150,14 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
 def _join(settings: Settings, reading: ReadOptions) -> Join | None:
     if "join" not in settings:
         return None
-    key, dialect, columns = _join_columns(settings)[1], reading.dialect, reading.columns
+    key, columns = _join_columns(settings)[1], reading.columns
     # Only the input's rows must have a value for each role.
     uses = {replace(use, required=None): names for use, names in columns.uses.items()}
     uses[ColumnUse()] += columns.select
     uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
-        dialect=Dialect(
-            decimal=dialect.decimal, encoding=dialect.encoding, na_values=dialect.na_values
-        ),
+        dialect=_pick(Dialect, {key: settings[key] for key in _SHARED_DIALECT if key in settings}),
         columns=replace(columns, select=(key,), drop=(), uses=uses),
     )
     return Join(table, key)

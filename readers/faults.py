@@ -1,5 +1,6 @@
 """Bad rows and bad files, and how they are worded for the user."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from itertools import chain, groupby
@@ -93,6 +94,12 @@ def quote_cell(cell: object) -> str:
     """A cell for a message: in quotes, short and on one line."""
     text = str(cell).replace("\r", "\\r").replace("\n", "\\n").replace("\xa0", "\\xa0")
     return f'"{text[:_SHOWN]}..."' if len(text) > _SHOWN else f'"{text}"'
+
+
+def shell_flag(flag: str, value: object) -> str:
+    """A flag and its value as they must be typed in a shell: `--type 'unit price=string'`."""
+    text = str(value)
+    return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 
 
 def in_order(*faults: Iterable[Fault]) -> list[Fault]:

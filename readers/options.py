@@ -1,5 +1,6 @@
 """What to read and how. Every class here is frozen, and refuses bad values when it is made."""
 
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -28,6 +29,7 @@ RAW_TYPES = {
 }
 TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in RAW_TYPES))
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_ESCAPES = tuple(string.punctuation)
 
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
 MAX_COLUMNS = 100_000
@@ -57,11 +59,13 @@ class Dialect:
 
     delimiter: str | None = None  # one character, "tab" or "space"
     decimal: str = "."
+    thousands: str | None = None  # one character, or "space"
     encoding: str = "utf-8"
     comment: str | None = None
     skip_rows: int = 0
     na_values: tuple[str, ...] = ()
     quoting: bool = True
+    escape: str | None = None  # within quotes, it makes the next quote or escape literal
     header: bool | None = None
     column_names: tuple[str, ...] = ()
 
@@ -71,6 +75,10 @@ class Dialect:
             raise _refusal("--delimiter", given, "one ASCII character but a quote, tab or space")
         if self.decimal not in (".", ","):
             raise _refusal("--decimal", self.decimal, '"." or ","')
+        if self.thousands not in (None, ",", ".", "'", "_", " ", "space"):
+            raise _refusal("--thousands", self.thousands, '",", ".", "\'", "_" or space')
+        if self.escape is not None and (self.escape not in _ESCAPES or self.escape == given):
+            raise _refusal("--escape", self.escape, "one punctuation mark, such as a backslash")
         try:
             "a".encode(self.encoding)
         except (LookupError, ValueError):

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.manifest import MANIFEST_NAME, Manifest
+from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 from tfrecord_io.storage import is_url, tensorflow_file_system
 
 PathLike = str | os.PathLike[str]
@@ -42,6 +43,12 @@ def read_manifest(path: PathLike) -> Manifest:
         )
     with open_binary(file) as stream:
         return Manifest.from_json(stream.read(), file)
+
+
+def read_index(file: str, shard: Shard) -> ShardIndex:
+    """The index of `shard`, read whole from `file` and checked."""
+    with open_binary(file) as stream:
+        return ShardIndex.from_bytes(stream.read(), shard, file)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class Shard:
     bytes: int
     crc32c: int
     label: str | None = None  # the class of every example in it, in the by-label layout
+    index: str | None = None  # the path of its index, where it has one
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ class Manifest:
 
     def paths(self) -> list[str]:
         """Every file and folder that the manifest names."""
-        paths = [shard.path for split in self.splits.values() for shard in split.shards]
+        shards = [shard for split in self.splits.values() for shard in split.shards]
+        paths = [shard.path for shard in shards] + [s.index for s in shards if s.index is not None]
         if self.rejects:
             paths.append(self.rejects)
         if self.transform:

@@ -4,12 +4,14 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 from tfrecord_io.storage import is_url, tensorflow_file_system
+
+if TYPE_CHECKING:
+    from tfrecord_io.codec.index import ShardIndex
 
 PathLike = str | os.PathLike[str]
 
@@ -45,8 +47,10 @@ def read_manifest(path: PathLike) -> Manifest:
         return Manifest.from_json(stream.read(), file)
 
 
-def read_index(file: str, shard: Shard) -> ShardIndex:
+def read_index(file: str, shard: Shard) -> "ShardIndex":
     """The index of `shard`, read whole from `file` and checked."""
+    from tfrecord_io.codec.index import ShardIndex  # `inspect` starts faster without NumPy
+
     with open_binary(file) as stream:
         return ShardIndex.from_bytes(stream.read(), shard, file)
 

@@ -12,7 +12,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.runners import beam_internals
 from beam_jobs.runners.runtime import Task, collect, runtime_of, stream
-from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from tfrecord_io import storage
 
 
@@ -33,8 +33,10 @@ class Stage(beam.PTransform):
 
     def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
         """A `step` over many elements. Its results must be small, and no side input an AsIter."""
-        kind = _SubmitTask if self.job.threads else _RunTask
+        kind = _SubmitTask if self.job.workers else _RunTask
         return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
+
+    threaded = parallel
 
 
 def _typed(step: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
@@ -50,7 +52,7 @@ def _element_types(task: Task) -> tuple[Any, Any]:
     hints = get_type_hints(task)
     (yielded,) = get_args(hints["return"])
     kinds = get_args(yielded) if isinstance(yielded, UnionType) else (yielded,)
-    main = [kind for kind in kinds if kind not in (Tagged, Advance)]
+    main = [kind for kind in kinds if kind not in (Tagged, Advance, Metric)]
     return list(hints.values())[1], reduce(or_, main or [Any])
 
 
@@ -59,11 +61,11 @@ class _RunTask(beam_internals.StatelessDoFn):
         self._job, self._task = job, task
 
     def setup(self) -> None:
-        if not self._job.threads:  # or this is the launcher, which has done so
+        if not self._job.workers:  # or this is the launcher, which has done so
             storage.configure(beam_internals.process_options())
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
-        for result in stream(self._task, self._job, element, *sides):
+        for result in _counted(stream(self._task, self._job, element, *sides)):
             yield beam.pvalue.TaggedOutput(*result) if isinstance(result, Tagged) else result
 
 
@@ -79,10 +81,19 @@ class _SubmitTask(_RunTask):
         return ()
 
     def finish_bundle(self) -> Iterator[Any]:
-        for result in (result for future in self._futures for result in future.result()):
+        for result in _counted(each for future in self._futures for each in future.result()):
             if isinstance(result, Tagged):
                 yield beam.pvalue.TaggedOutput(
                     result.tag, GlobalWindows.windowed_value(result.value)
                 )
             else:
                 yield GlobalWindows.windowed_value(result)
+
+
+def _counted(results: Iterable[Any]) -> Iterator[Any]:
+    """Adds each `Metric` to its Beam counter, and passes on the other results."""
+    for result in results:
+        if isinstance(result, Metric):
+            beam.metrics.Metrics.counter("evenshard", result.name).inc(result.amount)
+        else:
+            yield result

@@ -18,7 +18,11 @@ class Job:
     spec: Spec
     folder: BuildFolder
     runs_here: bool = True
-    threads: int = 0  # of the local executor; none where the runner has workers of its own
+    workers: int = 0  # the most that the local executor starts; none where the runner has its own
+
+    @property
+    def threads(self) -> int:
+        return self.workers
 
     @property
     def scratch(self) -> Scratch:
@@ -53,3 +57,13 @@ class Advance(NamedTuple):
     stage: str
     done: int = 0
     expected: int = 0
+
+
+class Metric(NamedTuple):
+    """An addition to one of the Beam counters that a runner's own pages show.
+
+    A task that is tried again may count twice, so the manifest's accounting never rests on these.
+    """
+
+    name: str
+    amount: int

@@ -17,7 +17,7 @@ from readers import ScannedChunk
 
 def test_collections_are_typed_and_stages_out_of_order_are_refused():
     spec = resolve(check({"input": "in.csv", "output": "out"})[0])
-    job = Job(spec, BuildFolder.new("out", None, runs_here=True), threads=1)
+    job = Job(spec, BuildFolder.new("out", None, runs_here=True), workers=1)
     scanned = beam.Pipeline("FnApiRunner") | beam.Impulse() | Scan(job)
     types = [each.element_type for each in (*scanned, *scanned | MakeExamples(job))]
     assert types == [ScannedChunk, ExamplePlan, ExampleBatch, DatasetMetadata]

@@ -2,30 +2,56 @@
 
     list_inputs        once         the files, as FileGroups
     split_into_chunks  in parallel  each group's Chunks
-    scan               in parallel  the first pass: a ChunkSummary of each chunk
-    unify_schemas      once         the InputSchema, and a ScannedChunk for each chunk
+    scan               in parallel  the first pass: a small ScannedChunk for each
+    align_boundaries   once         those in input order, each starting at a record
+    chunk_stats        in parallel  the InputStats of each
+    merge_input_stats  as a tree    those of the whole input
+    unify_schemas      once         the InputSchema
     read               in parallel  the second pass: each chunk's Rows
 
 `read_all` does it all in turn.
 """
 
+from collections.abc import Iterable
+
+from readers import unifying
+from readers.boundaries import align_boundaries
 from readers.files.chunks import Chunk, split_into_chunks
 from readers.files.listing import FileGroup, list_inputs
 from readers.names import Names
+from readers.options import ReadOptions
 from readers.reading import read, read_all
 from readers.scanning import scan
-from readers.schema.summary import ChunkSummary
-from readers.unifying import InputSchema, ScannedChunk, unify_schemas
+from readers.schema.input_stats import InputStats, chunk_stats, merge_input_stats
+from readers.schema.summary import ScannedChunk
+from readers.scratch import Scratch
+from readers.unifying import InputSchema
 from readers.values.lists import parse_lists
+
+ChunkSummary = ScannedChunk
+
+
+def unify_schemas(
+    chunks: Iterable[ScannedChunk], options: ReadOptions, scratch: Scratch
+) -> tuple[InputSchema, list[ScannedChunk]]:
+    """The steps between the passes, on one worker."""
+    aligned = align_boundaries(chunks, options, scratch)
+    stats = merge_input_stats(chunk_stats(one, options, scratch) for one in aligned)
+    return unifying.unify_schemas(stats, options), aligned
+
 
 __all__ = [
     "Chunk",
     "ChunkSummary",
     "FileGroup",
     "InputSchema",
+    "InputStats",
     "Names",
     "ScannedChunk",
+    "align_boundaries",
+    "chunk_stats",
     "list_inputs",
+    "merge_input_stats",
     "parse_lists",
     "read",
     "read_all",

@@ -8,7 +8,8 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from readers.faults import Fault, first_of_each_file, in_order
+from readers.boundaries import align_boundaries
+from readers.faults import Fault, empty_file, first_of_each_file, in_order
 from readers.files.chunks import Chunk, split_into_chunks
 from readers.files.fetching import PartFetcher
 from readers.files.listing import list_inputs
@@ -18,8 +19,10 @@ from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
 from readers.scanning import scan
 from readers.schema.casts import Converter
+from readers.schema.input_stats import batch_schema, chunk_stats, merge_input_stats
+from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import Scratch
-from readers.unifying import InputSchema, ScannedChunk, unify_schemas
+from readers.unifying import InputSchema, unify_schemas
 from readers.values.text import split_lines
 
 _CODED = pa.dictionary(pa.int32(), pa.large_string())
@@ -31,13 +34,20 @@ def read(
 ) -> Rows:
     """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
     faults: list[Fault] = []
-    batches = _batches(scanned, schema, options, scratch)
+    summary = scanned.summary(scratch)
+    kept, rejected_files = [], list(map(empty_file, summary.empty_files))
+    for one in summary.batches:
+        if odd := schema.odd_files and schema.odd_files.get(batch_schema(one, scanned.chunk.group)):
+            rejected_files += [replace(odd, position=at) for at in one.positions]
+        else:
+            kept.append(one)
+    batches = _batches(kept, scanned.chunk, schema, options, scratch)
     tables = [_typed(batch, scanned, schema, options, faults) for batch in batches]
     faults = first_of_each_file(faults) if options.per_file else in_order(faults)
     if options.skip_errors and format_named(scanned.chunk.group.format).text:
         faults = list(_with_text(faults, scanned.chunk, options))
-    spilled = scratch.load(scanned.faults_path).to_pylist() if scanned.faults_path else []
-    faults = in_order(faults, scanned.rejected_files, (Fault(**row) for row in spilled))
+    spilled = scratch.load(summary.faults_path).to_pylist() if summary.faults_path else []
+    faults = in_order(faults, rejected_files, (Fault(**row) for row in spilled))
     table = pa.concat_tables(tables) if tables else _arrow_schema(schema).empty_table()
     return Rows(table, _rejects(faults, scanned, options.per_file))
 
@@ -46,7 +56,9 @@ def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]
     """Both passes in this thread, for an input that fits in memory."""
     groups = list_inputs(options)
     chunks = (chunk for group in groups for chunk in split_into_chunks(group, options, scratch))
-    schema, scanned = unify_schemas([scan(c, options, scratch) for c in chunks], options, scratch)
+    scanned = align_boundaries((scan(one, options, scratch) for one in chunks), options, scratch)
+    stats = merge_input_stats(chunk_stats(one, options, scratch) for one in scanned)
+    schema = unify_schemas(stats, options)
     parts = [read(one, schema, options, scratch) for one in scanned]
     table = pa.concat_tables(part.table for part in parts)
     return schema, Rows(table, pa.concat_tables(part.rejects for part in parts))
@@ -60,16 +72,21 @@ def _arrow_schema(schema: InputSchema) -> pa.Schema:
 
 
 def _batches(
-    scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
+    kept: list[BatchSummary],
+    chunk: Chunk,
+    schema: InputSchema,
+    options: ReadOptions,
+    scratch: Scratch,
 ) -> Iterator[pa.Table]:
     """The tables that `scan` spilled or, if those lost something needed, the chunk parsed again."""
-    if scanned.batch_paths is not None:
-        yield from map(scratch.load, scanned.batch_paths)
+    types = (item for one in kept for item in one.spilled_as.items())
+    if all(schema.casts[name].can_use(kind) for name, kind in types if name in schema.casts):
+        yield from (scratch.load(one.path) for one in kept)
         return
     as_text = frozenset(name for name, one in schema.casts.items() if not one.can_use("float64"))
-    left_out = {fault.position for fault in scanned.rejected_files}
-    for batch in parse_chunk(scanned.chunk, as_text, options)[0].batches:
-        if batch.positions[0] not in left_out:
+    positions = {at for one in kept for at in one.positions}
+    for batch in parse_chunk(chunk, as_text, options)[0].batches:
+        if batch.positions[0] in positions:
             columns = dict(zip(batch.table.column_names, batch.table.columns, strict=True))
             yield pa.table({FILE: batch.positions, LINE: batch.lines, **columns})
 

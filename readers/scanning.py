@@ -14,7 +14,7 @@ from readers.options import ColumnOptions, Dialect, ReadOptions
 from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE
 from readers.schema.stats import ColumnStats, collect_stats, normalized
-from readers.schema.summary import BatchSummary, ChunkSummary
+from readers.schema.summary import BatchSummary, ChunkSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.values.lists import parse_lists
 from readers.values.numbers import nullify_missing, plain_integers
@@ -24,7 +24,7 @@ from tfrecord_io.codec.arrays import narrowed
 _NUMBER_TYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
 
 
-def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ChunkSummary:
+def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
     """Parses, spills and summarizes a chunk.
 
     Bad data raises nothing here, because the chunk may have started inside a quoted cell.
@@ -35,17 +35,23 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ChunkSummary:
     batches = tuple(_spill(batch, chunk, options, scratch) for batch in parsed.batches)
     faults = parsed.faults
     filled = {fault.position for fault in faults}.union(*(batch.positions for batch in batches))
-    return ChunkSummary(
-        chunk=chunk,
+    summary = ChunkSummary(
         batches=batches,
         faults_path=scratch.spill(faults_to_table(faults)) if faults else None,
         first_fault=next(iter(faults), None),
         first_fatal=next((fault for fault in faults if fault.fatal), None),
         warnings=tuple({one.reason: one for one in reversed(parsed.warnings)}.values()),
         empty_files=tuple(at for at in range(len(chunk.group.paths)) if at not in filled),
+    )
+    return ScannedChunk(
+        chunk=chunk,
+        summary_path=summary.save(scratch),
         start=ranges[0][0],
         size=sum(stop - start for start, stop in ranges) - parsed.unread,
         lines=parsed.lines,
+        has_rows=bool(batches),
+        has_empty_files=bool(summary.empty_files),
+        is_fatal=bool(summary.first_fatal),
     )
 
 

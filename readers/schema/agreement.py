@@ -1,112 +1,105 @@
 """Which columns the input has, and which files don't have them. The majority of files decides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from readers.faults import Fault, InputFile
-from readers.formats import format_named
+from readers.faults import Fault, shell_flag
 from readers.names import quote_names
-from readers.schema.summary import BatchSummary, ChunkSummary
+from readers.schema.input_stats import BatchSchema, BatchStats, InputStats
 from tfrecord_io.schema import Shape
 
 
 @dataclass
-class InputBatch:
-    """A batch, its chunk, and the result of comparing it with the other batches."""
+class FileKind:
+    """The files that have one schema, and the result of comparing them with the others."""
 
-    scan: ChunkSummary
-    summary: BatchSummary
+    schema: BatchSchema
+    stats: BatchStats
     names: tuple[str, ...] = ()  # without those that are only stray separators
-    fault: Fault | None = None  # set if its files are not like the rest
-
-    @property
-    def file(self) -> InputFile:
-        return self.scan.chunk.group.file(self.summary.positions[0])
-
-    @property
-    def is_sparse(self) -> bool:
-        return format_named(self.file.format).sparse
+    fault: Fault | None = None  # set if they are not like the rest
 
 
-def input_batches(summaries: Iterable[ChunkSummary]) -> list[InputBatch]:
-    """Every batch, with its column names. Unnamed columns that no file fills are dropped."""
-    batches = [InputBatch(summary, batch) for summary in summaries for batch in summary.batches]
-    for alike in _ranked(batches, lambda one: (tuple(one.summary.stats), one.summary.unnamed)):
-        unnamed = alike[0].summary.unnamed
-        void = {n for n in unnamed if all(one.summary.stats[n].is_empty for one in alike)}
-        names = tuple(name for name in alike[0].summary.stats if name not in void)
-        for batch in alike:
-            batch.names = names
-    return batches
+def file_kinds(stats: InputStats) -> list[FileKind]:
+    """In order of first appearance. Unnamed columns that no file fills are dropped."""
+    kinds = sorted((FileKind(*item) for item in stats.batches.items()), key=lambda k: k.stats.place)
+    for alike in _ranked(kinds, lambda kind: (kind.schema.names, kind.schema.unnamed)):
+        unnamed = alike[0].schema.unnamed
+        void = {n for n in unnamed if all(k.stats.columns[n].stats.is_empty for k in alike)}
+        for kind in alike:
+            kind.names = tuple(n for n in kind.schema.names or kind.stats.columns if n not in void)
+    return kinds
 
 
-def column_names(batches: list[InputBatch]) -> list[str]:
+def column_names(kinds: list[FileKind]) -> list[str]:
     """All column names: in the order that most files have, then in order of first appearance."""
-    usual = _ranked([one for one in batches if not one.is_sparse], lambda one: one.names)[:1]
-    in_order = [*(alike[0] for alike in usual), *batches]
-    return list(dict.fromkeys(name for one in in_order for name in one.names))
+    ranked = _ranked(_dense(kinds), lambda kind: kind.names)
+    usual = ranked[0][0].names if ranked else ()
+    places = sorted((k.stats.columns[name].place, name) for k in kinds for name in k.names)
+    return list(dict.fromkeys([*usual, *(name for _, name in places)]))
 
 
-def mark_odd_columns(batches: list[InputBatch], to_read: set[str]) -> None:
-    """Gives a fault to each batch whose columns differ from the majority's.
+def mark_odd_columns(kinds: list[FileKind], to_read: set[str]) -> None:
+    """Gives a fault to each kind whose columns differ from the majority's.
 
     Files that name their columns may differ in their order, and in those that are not read.
     """
 
-    def kind(batch: InputBatch) -> frozenset[str]:
-        names = frozenset(batch.names)
-        return names if batch.summary.positional else names & to_read
+    def columns(kind: FileKind) -> frozenset[str]:
+        names = frozenset(kind.names)
+        return names if kind.schema.positional else names & to_read
 
-    kinds = _ranked([one for one in batches if not one.is_sparse], kind)
-    for batch in (batch for alike in kinds[1:] for batch in alike):
-        batch.fault = _other_columns(batch, kinds[0][0])
+    ranked = _ranked(_dense(kinds), columns)
+    for odd in (kind for alike in ranked[1:] for kind in alike):
+        odd.fault = _other_columns(odd, ranked[0][0])
 
 
-def agreed_shape(batches: list[InputBatch], name: str) -> Shape | None:
-    """The shape that the format gives a column of lists. Marks the files that have another."""
+def agreed_shapes(kinds: list[FileKind], names: list[str]) -> dict[str, Shape | None]:
+    """The shape that the formats give each column of lists. Marks the files that have another."""
+    having = defaultdict(list)
+    for kind in kinds:
+        for name, shape in kind.schema.shapes:
+            having[name].append((kind, shape))
+    return {name: _agreed_shape(name, having[name]) for name in names}
 
-    def shape(batch: InputBatch) -> Shape:
-        return batch.summary.shapes.get(name, (None,))
 
-    lists = [one for one in batches if not one.fault and name in one.names]
-    shapes = _ranked([one for one in lists if one.summary.stats[name].is_list], shape)
-    for batch in (batch for alike in shapes[1:] for batch in alike):
-        usual = shapes[0][0]
+def _agreed_shape(name: str, having: list[tuple[FileKind, Shape]]) -> Shape | None:
+    shapes = {id(kind): shape for kind, shape in having}
+    ranked = _ranked([kind for kind, _ in having if not kind.fault], lambda k: shapes[id(k)])
+    for odd in (kind for alike in ranked[1:] for kind in alike):
+        usual = ranked[0][0]
         problem = (
-            f"its shape is {_shape_text(shape(batch))}, but in {usual.file.path} it is "
-            f"{_shape_text(shape(usual))}.\nTo store the values flat, use --shape {name}=-1."
+            f"its shape is {_shape_text(shapes[id(odd)])}, but in {usual.stats.file.path} it is "
+            f"{_shape_text(shapes[id(usual)])}.\nTo store the values flat, use "
+            f"{shell_flag('--shape', f'{name}=-1')}."
         )
-        batch.fault = Fault(None, "other shape", problem, column=name, fatal=True)
-    return shape(shapes[0][0]) if shapes else None
+        odd.fault = Fault(None, "other shape", problem, column=name, fatal=True)
+    return shapes[id(ranked[0][0])] if ranked else None
 
 
-def _ranked(
-    batches: list[InputBatch], key: Callable[[InputBatch], Hashable]
-) -> list[list[InputBatch]]:
-    """Batches grouped by key, the one with the most files first. The earlier one wins a tie."""
+def _dense(kinds: list[FileKind]) -> list[FileKind]:
+    return [kind for kind in kinds if kind.schema.names is not None]
+
+
+def _ranked(kinds: list[FileKind], key: Callable[[FileKind], Hashable]) -> list[list[FileKind]]:
+    """Kinds grouped by key, the group with the most files first. The earlier one wins a tie."""
     groups = defaultdict(list)
-    for batch in batches:
-        groups[key(batch)].append(batch)
-
-    def files(group: list[InputBatch]) -> int:
-        return len({b.scan.chunk.group.index + at for b in group for at in b.summary.positions})
-
-    found = list(groups.values())
-    return sorted(found, key=files, reverse=True) if len(found) > 1 else found
+    for kind in kinds:
+        groups[key(kind)].append(kind)
+    return sorted(groups.values(), key=lambda some: -sum(kind.stats.files for kind in some))
 
 
-def _other_columns(batch: InputBatch, usual: InputBatch) -> Fault:
-    count = "1 column" if len(batch.names) == 1 else f"{len(batch.names)} columns"
-    problem = f"it has {count}, but {usual.file.path} has {len(usual.names)}."
-    if len(batch.names) == len(usual.names):
-        problem = f"its columns are not those of {usual.file.path}."
+def _other_columns(odd: FileKind, usual: FileKind) -> Fault:
+    count = "1 column" if len(odd.names) == 1 else f"{len(odd.names)} columns"
+    problem = f"it has {count}, but {usual.stats.file.path} has {len(usual.names)}."
+    if len(odd.names) == len(usual.names):
+        problem = f"its columns are not those of {usual.stats.file.path}."
     remedy = "Give every file the same columns."
-    if batch.summary.positional != usual.summary.positional:
+    if odd.schema.positional != usual.schema.positional:
         problem += " Only one of them seems to have a header."
         remedy = "If both have one, use --header; if neither has, --no-header."
-    elif not batch.summary.positional:
-        for verb, one, other in (("lacks", usual, batch), ("adds", batch, usual)):
+    elif not odd.schema.positional:
+        for verb, one, other in (("lacks", usual, odd), ("adds", odd, usual)):
             others = set(other.names)
             if only := [name for name in one.names if name not in others]:
                 problem += f" It {verb} {quote_names(only)}."

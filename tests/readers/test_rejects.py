@@ -10,6 +10,7 @@ from readers.errors import BuildError
 from readers.files import compression
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, MAX_SAMPLE_BYTES
 from readers.scratch import Scratch
+from readers.unifying import unify_schemas
 from tests.readers.reading import WHOLE, options_for, read
 
 LABELLED = {"types": {"v": "float32"}, "required": {"y": "label"}, "categorical": ("y",)}
@@ -144,7 +145,9 @@ def test_an_input_that_changes_stops_the_build_even_with_skip(save, change, mome
     with pytest.raises(BuildError, match=f"{name} changed during the build"):
         (group,) = then("listed", list(readers.list_inputs(options)))
         chunks = then("cut", list(readers.split_into_chunks(group, options, scratch)))
-        summaries = [readers.scan(chunk, options, scratch) for chunk in chunks]
-        schema, scanned = then("settled", readers.unify_schemas(summaries, options, scratch))
+        scanned = [readers.scan(chunk, options, scratch) for chunk in chunks]
+        scanned = readers.align_boundaries(scanned, options, scratch)
+        stats = readers.merge_input_stats(readers.chunk_stats(c, options, scratch) for c in scanned)
+        schema = then("settled", unify_schemas(stats, options))
         for one in scanned:
             readers.read(one, schema, options, scratch)

@@ -1,0 +1,176 @@
+"""Statistics of the input that merge in any order, as a Beam combiner needs.
+
+They have an entry for each column of each schema among the files, however many chunks there are.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from readers.faults import InputFile, empty_file, in_order
+from readers.files.listing import FileGroup
+from readers.formats import format_named
+from readers.options import ReadOptions
+from readers.schema.stats import ColumnStats, merge_stats
+from readers.schema.summary import BatchSummary, ScannedChunk
+from readers.scratch import Scratch
+from tfrecord_io.schema import Shape
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+Place = tuple[int, ...]  # the numbers of a chunk, a batch in it, and a column in that
+_AT_ONCE = 32  # parts in memory during a merge
+
+
+@dataclass(frozen=True)
+class BatchSchema:
+    """All that files are compared by. Batches that share it are kept or rejected together."""
+
+    names: tuple[str, ...] | None  # None in a sparse format, where any column may be absent
+    shapes: frozenset[tuple[str, Shape]]  # of the columns of lists
+    channels: frozenset[tuple[str, tuple[str, ...]]]
+    positional: bool
+    unnamed: frozenset[str]
+    named_fields: frozenset[str]  # those that the pattern names, so no column may
+
+
+class PlacedColumn(NamedTuple):
+    place: Place  # where it first appears
+    stats: ColumnStats
+
+
+class PlacedText(NamedTuple):
+    """A message. The least is the first in the input."""
+
+    chunk: int
+    text: str
+
+
+@dataclass(frozen=True)
+class BatchStats:
+    """The statistics of all batches that have one BatchSchema."""
+
+    place: Place  # of the first
+    file: InputFile  # the first
+    files: int  # their votes, where files disagree
+    columns: dict[str, PlacedColumn]
+    fields: dict[str, PlacedColumn]  # of their paths
+
+
+@dataclass(frozen=True)
+class InputStats:
+    """All that `unify_schemas` needs to know of some chunks. The default is that of none."""
+
+    batches: dict[BatchSchema, BatchStats] = field(default_factory=dict)
+    warnings: dict[str, PlacedText] = field(default_factory=dict)  # the first of each reason
+    first_fault: PlacedText | None = None  # of the chunks that have no rows
+    samples: bool = True  # each row is already a whole sample
+    files: int = 0
+    size: int = 0
+
+
+def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -> InputStats:
+    """The statistics of one of the chunks that `align_boundaries` gave."""
+    summary, group = scanned.summary(scratch), scanned.chunk.group
+    batches = _grouped(
+        item
+        for number, batch in enumerate(summary.batches)
+        for item in _batch_stats(batch, number, scanned, options.per_file)
+    )
+    faults = in_order(map(empty_file, summary.empty_files), filter(None, [summary.first_fault]))
+    first_fault = None
+    if faults and not batches:
+        first_fault = PlacedText(scanned.index, scanned.message(faults[0], options.per_file))
+    return InputStats(
+        batches={schema: _merge_batches(some) for schema, some in batches.items()},
+        warnings={
+            one.reason: PlacedText(scanned.index, InputFile.describe(*scanned.locate(one)))
+            for one in summary.warnings
+        },
+        first_fault=first_fault,
+        samples=not batches or format_named(group.format).samples(options),
+        files=group.index + len(group.paths),
+        size=scanned.size,
+    )
+
+
+def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
+    """Associative and commutative, and changes none of its parts."""
+    total, waiting = InputStats(), iter(parts)
+    while some := list(islice(waiting, _AT_ONCE)):
+        some.append(total)
+        batches = _grouped(item for part in some for item in part.batches.items())
+        warnings = _grouped(item for part in some for item in part.warnings.items())
+        total = InputStats(
+            batches={schema: _merge_batches(alike) for schema, alike in batches.items()},
+            warnings={reason: min(alike) for reason, alike in warnings.items()},
+            first_fault=min((part.first_fault for part in some if part.first_fault), default=None),
+            samples=all(part.samples for part in some),
+            files=max(part.files for part in some),
+            size=sum(part.size for part in some),
+        )
+    return total
+
+
+def merge_columns(parts: Iterable[Mapping[str, PlacedColumn]]) -> dict[str, PlacedColumn]:
+    def merged(some: list[PlacedColumn]) -> PlacedColumn:
+        return PlacedColumn(min(c.place for c in some), merge_stats([c.stats for c in some]))
+
+    columns = _grouped(item for part in parts for item in part.items())
+    return {name: merged(some) if some[1:] else some[0] for name, some in columns.items()}
+
+
+def batch_schema(batch: BatchSummary, group: FileGroup) -> BatchSchema:
+    lists = (name for name, stats in batch.stats.items() if stats.is_list)
+    return BatchSchema(
+        names=None if format_named(group.format).sparse else tuple(batch.stats),
+        shapes=frozenset((name, batch.shapes.get(name, (None,))) for name in lists),
+        channels=frozenset(batch.channels.items()),
+        positional=batch.positional,
+        unnamed=batch.unnamed,
+        named_fields=frozenset(() if group.folder_label else group.fields),
+    )
+
+
+def _batch_stats(
+    batch: BatchSummary, number: int, scanned: ScannedChunk, per_file: bool
+) -> Iterator[tuple[BatchSchema, BatchStats]]:
+    def placed(columns: dict[str, ColumnStats]) -> dict[str, PlacedColumn]:
+        return {
+            name: PlacedColumn((*place, at), stats.shifted(scanned.lines_before))
+            for at, (name, stats) in enumerate(columns.items())
+        }
+
+    place, group = (scanned.index, number), scanned.chunk.group
+    schema, file = batch_schema(batch, group), group.file(batch.positions[0])
+    files = 0 if scanned.rows_before or (number and scanned.chunk.ranges) else len(batch.positions)
+    columns = placed(batch.stats)
+    if schema.names is None and not per_file:
+        # Every chunk may have another set of lists. No file is left out for its shapes, so each
+        # list can stand alone. It has no votes, as the chunks of its file might each give one.
+        for name, shape in schema.shapes:
+            column = columns.pop(name)
+            alone = replace(schema, shapes=frozenset({(name, shape)}))
+            yield alone, BatchStats(column.place, file, 0, {name: column}, {})
+        schema = replace(schema, shapes=frozenset())
+    yield schema, BatchStats(place, file, files, columns, placed(batch.field_stats))
+
+
+def _merge_batches(parts: list[BatchStats]) -> BatchStats:
+    return replace(
+        min(parts, key=attrgetter("place")),
+        files=sum(part.files for part in parts),
+        columns=merge_columns(part.columns for part in parts),
+        fields=merge_columns(part.fields for part in parts),
+    )
+
+
+def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups

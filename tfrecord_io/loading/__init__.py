@@ -1,1 +1,1 @@
-"""The loader's arguments and the plan of an epoch. Nothing here imports TensorFlow."""
+"""What both loaders share: their arguments and what those mean. It imports no TensorFlow."""

@@ -1,6 +1,6 @@
-"""The loader's arguments, one frozen group for each concern. Each refuses bad values when made."""
+"""Both loaders' arguments, one frozen group for each concern. Each refuses bad values when made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Literal
@@ -12,6 +12,7 @@ PadTo = Literal["longest", "max_length"] | None
 PadValue = float | str | bytes
 ClassName = str | int
 LabelMix = Literal["equal"] | Mapping[Any, float] | None
+Decode = Mapping[str, Callable[[Any], Any]] | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Contents:
     one_hot: bool = False
     teacher_forcing: bool = False
     sample_weight: bool = False
+    decode: Decode = None
 
     def __post_init__(self) -> None:
         _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight")
@@ -58,6 +60,9 @@ class Contents:
         for option in ("teacher_forcing", "sample_weight"):
             if getattr(self, option) and not self.supervised:
                 raise invalid(option, True, "It needs supervised=True.")
+        decode = {} if self.decode is None else self.decode
+        if not (isinstance(decode, Mapping) and all(map(callable, decode.values()))):
+            raise invalid("decode", decode, "Give a dict of feature name to function.")
         # The padding arguments are checked even where there turns out to be no sequence.
         for name in self.max_length if isinstance(self.max_length, Mapping) else [""]:
             self.padding_of(name)
@@ -94,19 +99,23 @@ class Order:
     num_hosts: int = 1
     host_index: int = 0
     start_step: int = 0
+    initial_epoch: int = 0
+    pad_last_batch: bool = False
 
     def __post_init__(self) -> None:
-        _check_flags(self, "drop_remainder", "repeat", "bucket_by_length")
+        _check_flags(self, "drop_remainder", "repeat", "bucket_by_length", "pad_last_batch")
         check_choice("shuffle", self.shuffle, (None, True, False))
         for option in ("batch_size", "num_hosts"):
             check_integer(option, getattr(self, option), least=1)
-        for option in ("seed", "host_index", "start_step"):
+        for option in ("seed", "host_index", "start_step", "initial_epoch"):
             check_integer(option, getattr(self, option), least=0)
         if self.host_index >= self.num_hosts:
             advice = f"With num_hosts={self.num_hosts}, give 0 to {self.num_hosts - 1}."
             raise invalid("host_index", self.host_index, advice)
         if self.start_step and not self.repeat:
             raise invalid("start_step", self.start_step, "It needs repeat=True.")
+        if self.pad_last_batch and self.drop_remainder:
+            raise invalid("pad_last_batch", True, "It keeps what drop_remainder drops. Give one.")
         if self.labels is not None and not as_list(self.labels):
             raise invalid("labels", self.labels, "Give a class name or a list of them.")
         if isinstance(self.label_mix, Mapping):
@@ -114,12 +123,38 @@ class Order:
         elif self.label_mix not in (None, "equal"):
             raise invalid("label_mix", self.label_mix, "Give 'equal', or weights by class name.")
 
+    @property
+    def step_size(self) -> int:
+        """The rows of one step, over all hosts."""
+        return self.num_hosts * self.batch_size
+
+    @property
+    def drops_remainder(self) -> bool:
+        return not self.pad_last_batch and (self.drop_remainder or self.num_hosts > 1)
+
+    @property
+    def full_batches_only(self) -> bool:
+        return self.drops_remainder or self.pad_last_batch
+
+    def steps(self, examples: int) -> int:
+        """The batches that each host takes in an epoch of so many examples."""
+        full, rest = divmod(examples, self.step_size)
+        return full + (rest > 0 and not self.drops_remainder)
+
+    def left_out(self, examples: int) -> int:
+        """The examples of an epoch that no host gets."""
+        return examples % self.step_size if self.drops_remainder else 0
+
+    def start(self, steps: int) -> tuple[int, int]:
+        """The epoch in which the run begins, and the step within it."""
+        return divmod(self.initial_epoch * steps + self.start_step, steps)
+
 
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
-    """Sort keyword arguments of `load` into their groups. `device` belongs to neither."""
+    """Sort keyword arguments of `load` into their groups. Three belong to neither."""
     contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
     for name in arguments:
-        check_choice("argument", name, [*contents, *order, "device"])
+        check_choice("argument", name, [*contents, *order, "device", "indexed", "cache"])
     return (
         Contents(**{name: arguments[name] for name in contents if name in arguments}),
         Order(**{name: arguments[name] for name in order if name in arguments}),

@@ -1,12 +1,13 @@
 """The arithmetic of one pass over a split: which shards, how many steps, how large a pool."""
 
 import math
-from collections.abc import Mapping
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tfrecord_io.dataset_files import PathLike, join, read_manifest
-from tfrecord_io.loading.checks import as_list, check_choice, invalid, whole_weights
+from tfrecord_io.loading.checks import check_choice, invalid
+from tfrecord_io.loading.label_mix import label_weights
 from tfrecord_io.loading.options import Order, group_arguments
 from tfrecord_io.manifest import Manifest, Shard
 
@@ -47,18 +48,12 @@ class EpochPlan:
         return sum(source.examples for source in self.sources)
 
     @property
-    def full_batches_only(self) -> bool:
-        return self.order.drop_remainder or self.order.num_hosts > 1
-
-    @property
     def steps(self) -> int:
-        full, rest = divmod(self.examples, self.order.num_hosts * self.order.batch_size)
-        return full + (rest > 0 and not self.full_batches_only)
+        return self.order.steps(self.examples)
 
     @property
     def left_out(self) -> int:
-        """The examples that no host gets in a pass."""
-        return max(0, self.examples - self.steps * self.order.num_hosts * self.order.batch_size)
+        return self.order.left_out(self.examples)
 
     @property
     def share(self) -> int:
@@ -67,7 +62,7 @@ class EpochPlan:
         A lone host with no `label_mix` reads them all, even if it then drops a remainder: that is
         cheaper than skipping into a shard so as to leave out different ones each time.
         """
-        if self.order.num_hosts == 1 and not (self.order.label_mix and self.full_batches_only):
+        if self.order.num_hosts == 1 and not (self.order.label_mix and self.order.drops_remainder):
             return self.examples
         return self.steps * self.order.batch_size
 
@@ -103,25 +98,49 @@ def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) 
     return plan_epoch(path, read_manifest(path), split, order).steps
 
 
-def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> EpochPlan:
+def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[str, Order]:
+    """The name of the split to read, and `order` with `shuffle` settled for that split."""
     name = manifest.training_split if name is None else name
     check_choice("split", name, manifest.splits)
-    split = manifest.splits[name]
-    if not split.examples:
+    if not manifest.splits[name].examples:
         filled = [other for other, entry in manifest.splits.items() if entry.examples]
         raise invalid("split", name, f"It has no examples. These do: {filled}.")
     if order.shuffle is None:
         order = replace(order, shuffle=name == manifest.training_split)
+    return name, order
+
+
+def check_steps(order: Order, name: str, examples: int) -> None:
+    """Refuses an epoch that would have no batch."""
+    if not order.steps(examples):
+        advice = (
+            f"Only full batches are used, and the {examples} examples of {name!r} don't fill "
+            f"one on each of {order.num_hosts} host(s). Give a smaller one, or pad_last_batch=True."
+        )
+        raise invalid("batch_size", order.batch_size, advice)
+
+
+def say_what_is_left_out(order: Order, examples: int) -> None:
+    """Tells of a remainder that is dropped because hosts or replicas must take equal batches."""
+    # A shuffled label mix goes on from where it stopped, and so loses nothing.
+    if (left_out := order.left_out(examples)) and not (order.label_mix and order.shuffle):
+        print(
+            f"tfrecord_io: a pass is {order.steps(examples)} full steps of {order.step_size}. "
+            f"That leaves out {left_out} of {examples} examples, "
+            f"{'different ones from pass to pass' if order.shuffle else 'the same in every pass'}. "
+            "pad_last_batch=True keeps them.",
+            file=sys.stderr,
+        )
+
+
+def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> EpochPlan:
+    name, order = choose_split(manifest, name, order)
+    split = manifest.splits[name]
     shards = tuple(replace(shard, path=join(path, shard.path)) for shard in split.shards)
     compressed = manifest.compression == "gzip"
     round_size = _usable_round_size(manifest, split.round_size, order)
     plan = EpochPlan(_sources(manifest, shards, order), order, compressed, round_size)
-    if not plan.steps:
-        advice = (
-            f"Only full batches are used, and the {plan.examples} examples of {name!r} don't fill "
-            f"one on each of {order.num_hosts} host(s). Give a smaller one."
-        )
-        raise invalid("batch_size", order.batch_size, advice)
+    check_steps(order, name, plan.examples)
     return plan
 
 
@@ -143,25 +162,5 @@ def _sources(manifest: Manifest, shards: tuple[Shard, ...], order: Order) -> tup
     for shard in shards:
         by_label.setdefault(str(shard.label), []).append(shard)
     counts = {label: sum(shard.examples for shard in own) for label, own in by_label.items()}
-    weights = _label_weights(counts, order)
+    weights = label_weights(counts, order)
     return tuple(Source(tuple(by_label[label]), weight) for label, weight in weights.items())
-
-
-def _label_weights(counts: dict[str, int], order: Order) -> dict[str, int]:
-    """The labels to read, in stored order, with whole weights that have no common factor."""
-    chosen = set(counts if order.labels is None else map(str, as_list(order.labels)))
-    for label in sorted(chosen - counts.keys()):
-        check_choice("labels", label, counts)
-    counts = {label: count for label, count in counts.items() if label in chosen}
-    if order.label_mix is None:
-        factor = math.gcd(*counts.values())
-        return {label: count // factor for label, count in counts.items()}
-    if not isinstance(order.label_mix, Mapping):
-        return dict.fromkeys(counts, 1)
-    given = {str(label): weight for label, weight in order.label_mix.items()}
-    for label in sorted(given.keys() - counts.keys()):
-        check_choice("label_mix key", label, counts)
-    if order.labels is not None and (unweighted := sorted(chosen - given.keys())):
-        raise invalid("label_mix", order.label_mix, f"It has no weight for {unweighted}.")
-    used = [label for label in counts if given.get(label)]
-    return dict(zip(used, whole_weights([given[label] for label in used]), strict=True))

@@ -35,7 +35,7 @@ def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
         whole = tf.size(picks) // size * size
         if order.bucket_by_length:
             # A remainder is dropped before sorting, or the longest examples would never be used.
-            picks = picks[:whole] if plan.full_batches_only else picks
+            picks = picks[:whole] if order.full_batches_only else picks
             lengths = tf.gather(parser.read_lengths(records), picks)
             picks = tf.gather(picks, tf.argsort(lengths, stable=True))
         full, rest = picks[:whole], picks[whole:]
@@ -45,7 +45,7 @@ def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
         if reading is not plan:
             full = tf.reshape(full, [-1, order.num_hosts, order.batch_size])[:, order.host_index]
         batches = Dataset.from_tensor_slices(tf.reshape(full, [-1, order.batch_size]))
-        if not plan.full_batches_only:
+        if not order.full_batches_only:
             short = Dataset.from_tensors(rest).take(tf.minimum(tf.size(rest, tf.int64), 1))
             batches = batches.concatenate(short)
         # Pairing by reference leaves the copying of records to the parallel stage that follows.

@@ -1,6 +1,6 @@
 """One pass over a by-label split: each pool takes a piece from every label's own shards.
 
-The slots of a run are numbered, and `_apportion` says how many of the first n go to each label.
+The slots of a run are numbered, and `apportion` says how many of the first n go to each label.
 That tells every host and every pass where to begin in each label, with nothing to remember.
 """
 
@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+from tfrecord_io.loading.label_mix import apportion
 from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan
 from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
 from tfrecord_io.streaming.shards import Dataset, read_blocks, record_ranges, shard_table
@@ -28,7 +29,8 @@ def pools(plan: EpochPlan, rng: StatelessRng) -> Dataset:
     else:
         first = (rng.pass_number * order.num_hosts + order.host_index) * plan.share
     edges = first + tf.constant([0, *itertools.accumulate(plan.pool_sizes)], tf.int64)
-    taken = _apportion(edges, [source.weight for source in plan.sources])  # [pools + 1, labels]
+    weights = [source.weight for source in plan.sources]
+    taken = apportion(edges, weights, tf.experimental.numpy)  # [pools + 1, labels]
     counts = taken[1:] - taken[:-1]  # [pools, labels]
 
     def arrange(pool: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -42,23 +44,6 @@ def pools(plan: EpochPlan, rng: StatelessRng) -> Dataset:
         deterministic=True if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
     )
     return pieces.rebatch(tf.constant(plan.pool_sizes, tf.int64)).enumerate().map(arrange)
-
-
-def _apportion(slots: tf.Tensor, weights: list[int]) -> tf.Tensor:
-    """[n, labels]: how many of the first `slots[i]` slots each label gets.
-
-    The slots are divided between two halves of the labels, and again within each half. Unlike
-    rounding each label's share, this always sums to `slots` and never takes a slot back.
-    """
-    periods, rest = slots[:, None] // sum(weights), slots[:, None] % sum(weights)
-    depth = (len(weights) - 1).bit_length()
-    leaves = np.pad(np.array(weights, np.float64), (0, 2**depth - len(weights)))
-    shares = tf.cast(rest, tf.float64)
-    for level in range(depth):
-        halves = leaves.reshape(2**level, 2, -1).sum(axis=2)
-        left = tf.floor(shares * halves[:, 0] / np.maximum(halves.sum(axis=1), 1) + 0.5)
-        shares = tf.reshape(tf.stack([left, shares - left], axis=2), [-1, 2 ** (level + 1)])
-    return periods * weights + tf.cast(shares[:, : len(weights)], tf.int64)
 
 
 def _pieces(

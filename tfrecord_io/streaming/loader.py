@@ -127,7 +127,7 @@ def _dataset(
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
     _say_what_is_left_out(plan)
-    size = order.batch_size if plan.full_batches_only else None
+    size = order.batch_size if order.full_batches_only else None
 
     def parse(pool: tf.Tensor, picks: tf.Tensor) -> Any:
         return parser.elements(tf.gather(pool, tf.ensure_shape(picks, [size])))

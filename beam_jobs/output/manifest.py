@@ -1,6 +1,6 @@
 """The manifest of a finished build, checked against what the shard writers say they wrote."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -10,14 +10,16 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.messages import listed
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import REJECTS_NAME, BuildFolder
-from beam_jobs.output.shards import WrittenShard, shard_name
+from beam_jobs.output.shards import WrittenShard, sequence_features, shard_name
 from beam_jobs.partitioning.plan import ShardingPlan
 from beam_jobs.partitioning.quotas import GROWTH_LIMIT
-from beam_jobs.partitioning.sparse_counts import SparseCounts, total
+from beam_jobs.partitioning.sparse_counts import SparseCounts
 from readers.errors import BuildError
+from tfrecord_io.codec.index import INDEX_SUFFIX
 from tfrecord_io.manifest import Accounting, Label, Lengths, Manifest, Shard, Split
 
 _HISTOGRAM_BARS = 40
+_LENGTH_BITS = 32  # no example may have more steps
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class BuildResult:
     plan: ShardingPlan
     label_counts: np.ndarray  # [before and after balancing, splits, classes]
     written: Mapping[int, WrittenShard]  # by shard
+    lengths: SparseCounts  # by `length_keys`; none with --plan-only
 
 
 def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manifest:
@@ -35,7 +38,6 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
     splits = {
         name: _split(index, result, spec, folder) for index, name in enumerate(metadata.splits)
     }
-    sequences = next(iter(result.written.values())).lengths
     has_rejects = metadata.rejected and not spec.destination.plan_only
     return Manifest(
         features=metadata.features,
@@ -45,10 +47,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         label=Label(metadata.label, metadata.classes) if metadata.label else None,
         compression=cast(Literal["none", "gzip"], spec.sharding.compression),
         shard_layout="by-label" if result.plan.by_label else "mixed",
-        lengths={
-            name: summarise_lengths(total(shard.lengths[name] for shard in result.written.values()))
-            for name in sequences
-        },
+        lengths=_lengths(result),
         missing=metadata.missing,
         filtered_by=metadata.filtered,
         rejected_by=metadata.rejected,
@@ -63,6 +62,21 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         inputs=metadata.inputs,
         options=spec.recorded,
     )
+
+
+def length_keys(lengths: Iterable[np.ndarray]) -> np.ndarray:
+    """The lengths of each of `sequence_features` in turn, as keys that can be counted together."""
+    keys = (number << _LENGTH_BITS | steps for number, steps in enumerate(lengths))
+    return np.concatenate([np.zeros(0, np.int64), *keys])
+
+
+def _lengths(result: BuildResult) -> dict[str, Lengths]:
+    feature, steps = np.divmod(result.lengths.keys, 1 << _LENGTH_BITS)
+    return {
+        name: summarise_lengths(SparseCounts(steps[its], result.lengths.counts[its]))
+        for number, name in enumerate(sequence_features(result.metadata))
+        if (its := feature == number).any()
+    }
 
 
 def summarise_lengths(found: SparseCounts) -> Lengths:
@@ -89,8 +103,10 @@ def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> 
                 f"{written.examples if written else 0:,}. Nothing was published."
             )
         label = None if planned.stratum is None else metadata.classes[planned.stratum]
+        path = folder.relative(name)
+        index_path = None if spec.destination.plan_only else path + INDEX_SUFFIX
         shards.append(
-            Shard(folder.relative(name), written.examples, written.bytes, written.crc32c, label)
+            Shard(path, written.examples, written.bytes, written.crc32c, label, index_path)
         )
     before, after = (
         dict(zip(metadata.classes, counts.tolist(), strict=False))
@@ -152,7 +168,7 @@ def _balance_warnings(result: BuildResult, spec: Spec) -> Iterator[str]:
         is_multi = metadata.label and metadata.features[metadata.label].shape
         return ", ".join(named) + more + (" as their rarest label" if is_multi else "")
 
-    if asked and len(short := np.flatnonzero(held < asked)):
+    if asked and len(short := np.flatnonzero(stored < asked)):
         yield f"--per-label asks for {asked:,}, but in the training split {counts(short)}."
     elif len(worn := np.flatnonzero(stored > GROWTH_LIMIT * held)):
         yield (

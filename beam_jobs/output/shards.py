@@ -1,26 +1,25 @@
-"""One shard: its rows put in order, encoded, framed and written."""
+"""Writes a shard: its rows encoded, framed and compressed, and its index."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import google_crc32c
 import numpy as np
 import pyarrow as pa
 from isal import igzip
 
+from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.plan import ShardPlan
-from beam_jobs.partitioning.sparse_counts import SparseCounts
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.encode import encode
 from tfrecord_io.codec.framing import frame
+from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.schema import Feature
 
-#: The key that orders the rows of a shard.
-ORDER = "__evenshard:order"
+T = TypeVar("T")
 
 #: Bytes encoded at a time: small enough for the processor's cache. A slice is also a gzip member.
 _SLICE = 4 << 20
@@ -34,43 +33,68 @@ class WrittenShard:
     examples: int
     bytes: int
     crc32c: int
-    lengths: dict[str, SparseCounts]
 
 
-@dataclass(frozen=True)
 class ShardWriter:
-    """Writes the shards of one dataset."""
+    """Writes shards, and their indexes, from the rows of some tables, numbered end to end."""
 
-    features: Mapping[str, Feature]
-    compression: str
-    example_size: int
-    threads: int = 1
-
-    def write(self, index: int, rows: pa.Table, file: BinaryIO) -> WrittenShard:
-        order = np.argsort(arrays.numbers(rows[ORDER]))
-        rows = rows.select(list(self.features))
-        step = max(_SLICE // self.example_size, 1)
-        slices = (order[start : start + step] for start in range(0, len(order), step))
-        examples = size = crc = 0
-        for count, data in _map_ahead(partial(self._bytes, rows), slices, self.threads):
-            file.write(data.data)
-            examples, size = examples + count, size + len(data)
-            crc = google_crc32c.extend(crc, data)
-        lengths = {
-            name: SparseCounts.of(np.diff(arrays.bounds(rows[name])) // feature.width)
-            for name, feature in self.features.items()
-            if feature.is_sequence and feature.role != "label"
+    def __init__(
+        self, tables: Sequence[pa.Table], metadata: DatasetMetadata, compression: str, threads: int
+    ) -> None:
+        self._tables, self._compression, self._threads = tables, compression, threads
+        self._features, self._step = metadata.features, max(_SLICE // metadata.example_size, 1)
+        self._rows = (
+            pa.concat_tables(tables, promote_options="permissive")
+            .select(list(self._features))
+            .combine_chunks()
+        )
+        labels = [table.select([metadata.label]) for table in tables if metadata.label]
+        self._labels = (
+            pa.concat_tables(labels, promote_options="permissive").combine_chunks()
+            if labels
+            else None
+        )
+        #: The steps in each row, by sequence feature.
+        self.lengths = {
+            name: np.concatenate([np.diff(arrays.bounds(t[name])) for t in tables]) // feature.width
+            for name, feature in sequence_features(metadata).items()
         }
-        return WrittenShard(index, examples, size, crc, lengths)
 
-    def _bytes(self, rows: pa.Table, some: np.ndarray) -> tuple[int, np.ndarray]:
-        frames = frame(encode(arrays.take(rows, some), self.features))
+    def write(
+        self, index: int, rows: np.ndarray, file: BinaryIO, index_file: BinaryIO
+    ) -> WrittenShard:
+        slices = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
+        sizes, size, crc = [], 0, 0
+        for frame_sizes, data in _map_ahead(self._bytes, slices, self._threads):
+            file.write(data.data)
+            sizes.append(frame_sizes)
+            size, crc = size + len(data), google_crc32c.extend(crc, data)
+        offsets = arrays.bounds_of(np.concatenate(sizes))
+        index_file.write(self._index(rows, offsets).to_bytes(crc))
+        return WrittenShard(index, len(offsets) - 1, size, crc)
+
+    def _bytes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The size of each row's frame, and the frames as they are stored."""
+        frames = frame(encode(arrays.take(self._rows, rows), self._features))
         data = arrays.content(frames)
-        if self.compression == "gzip":
+        if self._compression == "gzip":
             data = gzip_member(data)
         view = np.frombuffer(data, np.uint8)
         view.flags.writeable = False  # google_crc32c takes no other buffer without a copy
-        return len(frames), view
+        return np.diff(arrays.bounds(frames)), view
+
+    def _index(self, rows: np.ndarray, offsets: np.ndarray) -> ShardIndex:
+        lengths = {name: steps[rows] for name, steps in self.lengths.items()}
+        if self._labels is None:
+            return ShardIndex(offsets, lengths=lengths)
+        labels = arrays.take(self._labels, rows)[0]
+        bounds = arrays.bounds(labels) if arrays.is_list(labels) else None
+        return ShardIndex(offsets, arrays.numbers(arrays.flat(labels)), bounds, lengths)
+
+
+def sequence_features(metadata: DatasetMetadata) -> dict[str, Feature]:
+    """The features whose lengths the index and the manifest give."""
+    return {n: f for n, f in metadata.features.items() if f.is_sequence and n != metadata.label}
 
 
 def gzip_member(data: pa.Buffer) -> bytes:
@@ -84,14 +108,14 @@ def shard_name(split: str, shard: ShardPlan, compression: str) -> str:
 
 
 def _map_ahead(
-    work: Callable[[np.ndarray], tuple[int, np.ndarray]], items: Iterable[np.ndarray], threads: int
-) -> Iterator[tuple[int, np.ndarray]]:
+    work: Callable[[np.ndarray], T], items: Iterable[np.ndarray], threads: int
+) -> Iterator[T]:
     """`map` on threads. Unlike an executor's own, it holds only a few results at a time."""
     if threads == 1:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[tuple[int, np.ndarray]]] = deque()
+        waiting: deque[Future[T]] = deque()
         for item in items:
             waiting.append(pool.submit(work, item))
             if len(waiting) > threads:

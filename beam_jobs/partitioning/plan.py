@@ -11,6 +11,13 @@ from beam_jobs.options.spec import Balancing, Sharding
 from beam_jobs.partitioning import quotas
 from tfrecord_io.codec import arrays
 
+#: A label whose examples are this near the mean size is given the mean, so that chance differences
+#: between labels don't change the number of shards.
+_ALIKE = 0.1
+#: A task that writes gets about this much, or one shard. To start one costs a few milliseconds.
+_WRITER_BYTES = 8 << 20
+_FILE_COST = 64 << 10  # bytes that could be encoded in the time that it takes to make a file
+
 
 @dataclass(frozen=True)
 class ShardPlan:
@@ -36,7 +43,7 @@ class ShardingPlan:
     stored: np.ndarray  # after balancing
     shards: np.ndarray  # how many shards the stratum goes to
     by_label: bool
-    example_size: int  # the mean, in bytes
+    sizes: np.ndarray  # [strata]: the bytes of an example
 
     @cached_property
     def shard_bounds(self) -> np.ndarray:
@@ -62,23 +69,41 @@ class ShardingPlan:
         is_even = self.stored.max(axis=1) * present == self.stored.sum(axis=1)
         return present * (is_even & (not self.by_label))
 
+    @cached_property
+    def shard_examples(self) -> np.ndarray:
+        """[shards]: how many examples each holds."""
+        examples, shards = self._runs(self.stored), self._run_shards
+        run = np.repeat(np.arange(len(shards)), shards)
+        return round_robin(examples[run], shards[run], arrays.ranges(0 * shards, shards))
+
+    @cached_property
+    def shard_bytes(self) -> np.ndarray:
+        """[shards]: about how large each is, unpacked."""
+        size = self._runs(self.stored * self.sizes) // np.maximum(self._runs(self.stored), 1)
+        return self.shard_examples * np.repeat(size, self._run_shards)
+
+    @cached_property
+    def writer_bounds(self) -> np.ndarray:
+        """The first shard of each task that writes, then the total. Small shards share a task."""
+        starts = arrays.bounds_of(self.shard_bytes + _FILE_COST)[:-1]
+        return arrays.run_bounds(starts // _WRITER_BYTES)
+
     def shard(self, index: int) -> ShardPlan:
         split = int(np.searchsorted(self.shard_bounds, index, "right")) - 1
         first, end = self.shard_bounds[split : split + 2].tolist()
-        if self.by_label:
-            stratum = int(np.searchsorted(self.first_shard[split], index, "right")) - 1
-            examples, shards = self.stored[split, stratum], self.shards[split, stratum]
-            number = index - self.first_shard[split, stratum]
-        else:
-            stratum, examples, shards, number = (
-                None,
-                self.stored[split].sum(),
-                end - first,
-                index - first,
-            )
+        stratum = int(np.searchsorted(self.first_shard[split], index, "right")) - 1
+        examples = int(self.shard_examples[index])
         return ShardPlan(
-            split, index - first, end - first, int(round_robin(examples, shards, number)), stratum
+            split, index - first, end - first, examples, stratum if self.by_label else None
         )
+
+    @property
+    def _run_shards(self) -> np.ndarray:
+        return self.shards.ravel() if self.by_label else self.shards[:, 0]
+
+    def _runs(self, counts: np.ndarray) -> np.ndarray:
+        """The counts for each run of shards that is filled round-robin."""
+        return counts.ravel() if self.by_label else counts.sum(axis=1)
 
 
 def round_robin(
@@ -96,6 +121,7 @@ def make_plan(
     balancing: Balancing,
     sharding: Sharding,
     example_size: int,
+    class_sizes: Sequence[int] = (),
 ) -> ShardingPlan:
     """`found` is [1 + splits, strata]: the examples to divide, then those known for each split."""
     free, known = found[0], found[1:]
@@ -106,13 +132,16 @@ def make_plan(
     by_label = sharding.shard_layout == "by-label"
     totals = stored.sum(axis=1, keepdims=True)
     examples = stored if by_label else np.broadcast_to(totals, stored.shape)
+    sizes = np.array(class_sizes or [example_size] * len(free))
+    sizes[abs(sizes - example_size) <= _ALIKE * example_size] = example_size
     if not sharding.num_shards:
-        shards = -(-examples * example_size // sharding.shard_size)
+        size = stored * sizes if by_label else (stored * sizes).sum(axis=1, keepdims=True)
+        shards = -(-size // sharding.shard_size)
     elif by_label:
         shards = np.stack([_apportion(row, sharding.num_shards) for row in stored])
     else:
         shards = np.full(stored.shape, sharding.num_shards)
-    return ShardingPlan(divided, held, stored, np.minimum(shards, examples), by_label, example_size)
+    return ShardingPlan(divided, held, stored, np.minimum(shards, examples), by_label, sizes)
 
 
 def _apportion(counts: np.ndarray, shards: int) -> np.ndarray:

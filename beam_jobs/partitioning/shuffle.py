@@ -6,7 +6,8 @@ small reads would swamp an object store.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -19,10 +20,22 @@ from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 
 #: With more destinations than this, a chunk's blocks would hold a few rows each. They then go to
-#: a relay, which pools the rows of many chunks for a few destinations.
+#: a relay, which pools the rows of some chunks for some destinations.
 FAN_OUT = 256
-_RELAY_POOL = 64 << 20
+#: Where a table has this column, each block is sorted by it, so a receiver reads memory in order.
+ORDER = "__evenshard:order"
 _DESTINATION = "__evenshard:destination"
+
+
+def relay_grid(destinations: int) -> tuple[int, int]:
+    """How many groups the destinations form, and how many relays serve each group.
+
+    A sender picks one relay of each group at random. There are twice as many relays as
+    destinations, so that even an unlucky one gets no more than a destination does. That matters,
+    since Flink hands all of a key's values over as one element.
+    """
+    groups = math.isqrt(destinations)
+    return groups, 2 * -(-destinations // groups)
 
 
 @dataclass(frozen=True)
@@ -44,31 +57,29 @@ class Shuffle:
     scratch: Scratch
     is_inline: bool
 
-    def send(
-        self, table: pa.Table, destinations: np.ndarray, of: int, by: np.ndarray | None = None
-    ) -> list[Block]:
-        """Blocks that take each row to its destination, one of `range(of)`.
-
-        Each is sorted `by` this key. A receiver that sorts by it then reads memory in order.
-        """
+    def send(self, table: pa.Table, destinations: np.ndarray, of: int) -> list[Block]:
+        """Blocks that take each row to its destination, one of `range(of)`."""
         if of <= FAN_OUT:
-            return self._blocks(table, destinations, False, by)
-        addressed = arrays.put(table, _DESTINATION, destinations)
-        return self._blocks(addressed, destinations % math.isqrt(of), True, by)
+            return self._blocks(table, destinations, False)
+        groups, relays = relay_grid(of)
+        keys = secrets.randbelow(relays) * groups + destinations % groups
+        return self._blocks(arrays.put(table, _DESTINATION, destinations), keys, True)
 
-    def relay(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        for table in self._pools(blocks):
-            destinations = arrays.numbers(table[_DESTINATION])
-            yield from self._blocks(table.drop_columns(_DESTINATION), destinations, False)
+    def relay(self, blocks: Iterable[Block]) -> list[Block]:
+        table = self.receive(blocks)
+        destinations = arrays.numbers(table[_DESTINATION])
+        return self._blocks(table.drop_columns(_DESTINATION), destinations, False)
 
     def receive(self, blocks: Iterable[Block]) -> pa.Table:
         """All the rows, in no particular order."""
-        return _joined(map(self._open, blocks)).combine_chunks()
+        # Each sender may have narrowed its integers differently.
+        return pa.concat_tables(
+            map(self.open, blocks), promote_options="permissive"
+        ).combine_chunks()
 
-    def _blocks(
-        self, table: pa.Table, keys: np.ndarray, is_for_relay: bool, by: np.ndarray | None = None
-    ) -> list[Block]:
-        order = np.arange(len(keys)) if by is None else np.argsort(by)
+    def _blocks(self, table: pa.Table, keys: np.ndarray, is_for_relay: bool) -> list[Block]:
+        is_ordered = ORDER in table.column_names
+        order = np.argsort(arrays.numbers(table[ORDER])) if is_ordered else np.arange(len(keys))
         order = order[stable_order(keys[order])]
         table, keys = arrays.take(table, order), keys[order]
         runs = arrays.run_bounds(keys).tolist()
@@ -86,27 +97,11 @@ class Shuffle:
                 start += data.size
         return blocks
 
-    def _open(self, block: Block) -> pa.Table:
+    def open(self, block: Block) -> pa.Table:
         if isinstance(block.content, bytes):
             return pa.ipc.open_stream(block.content).read_all()
         path, start, size = block.content
         return pa.ipc.open_stream(storage.read_range(path, start, size)).read_all()
-
-    def _pools(self, blocks: Iterable[Block]) -> Iterator[pa.Table]:
-        pool, size = [], 0
-        for table in map(self._open, blocks):
-            pool.append(table)
-            size += table.get_total_buffer_size()
-            if size >= _RELAY_POOL:
-                yield _joined(pool)
-                pool, size = [], 0
-        if pool:
-            yield _joined(pool)
-
-
-def _joined(tables: Iterable[pa.Table]) -> pa.Table:
-    """Each sender may have narrowed its integers differently."""
-    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def _stream(table: pa.Table) -> pa.Buffer:

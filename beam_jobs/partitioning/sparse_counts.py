@@ -1,6 +1,6 @@
-"""Sparse counts, and the rank at which each batch starts within each cell."""
+"""Counts by an integer key, and each row's rank among those with its key."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,14 +38,6 @@ def total(several: Iterable[SparseCounts]) -> SparseCounts:
         starts = arrays.run_bounds(keys[order])[:-1]
         keys, counts = keys[order][starts], np.add.reduceat(counts[order], starts)
     return SparseCounts(keys, counts)
-
-
-def starting_ranks(several: Iterable[SparseCounts], before: np.ndarray) -> Iterator[SparseCounts]:
-    """For each batch's counts in turn, how many came earlier under each of its own keys."""
-    running = before.copy()
-    for each in several:
-        yield SparseCounts(each.keys, running[each.keys])
-        running[each.keys] += each.counts
 
 
 def ranks(keys: np.ndarray, starts: SparseCounts) -> np.ndarray:

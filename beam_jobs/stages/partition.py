@@ -7,11 +7,12 @@ from apache_beam.pvalue import AsList, AsSingleton
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.sparse_counts import total
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
+from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.examples import Examples
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import partition
-from beam_jobs.tasks.partition import RankedBatch
+from beam_jobs.tasks.partition import STARTS, RankedBatch
 
 Partitioned = tuple[PCollection[RankedBatch], PCollection[Partitioner]]  # many, and a single one
 
@@ -26,7 +27,7 @@ class FitSplitMethod(Stage):
         for number in range(first.passes if first.divides else 0):
             count = self.parallel(partition.count_keys, metadata, AsSingleton(methods))
             counts = batches | f"Count{number}" >> count
-            found = AsSingleton(counts | f"AddUp{number}" >> beam.CombineGlobally(total))
+            found = AsSingleton(counts | f"AddUp{number}" >> AddUp(self.job, total))
             methods |= f"Refine{number}" >> self.step(partition.refine_method, metadata, found)
         return methods
 
@@ -43,6 +44,10 @@ class Partition(Stage):
             | "GroupSections" >> beam.GroupByKey()
         )
         totals = AsList(sections | "AddUpSections" >> self.parallel(partition.add_up_section))
-        partitioner = methods | "Plan" >> self.step(partition.plan_shards, metadata, totals)
-        ranked = sections | "Rank" >> self.parallel(partition.rank, metadata, totals)
-        return ranked | Redistribute(self.job), partitioner
+        planned = methods | "Plan" >> self.step(
+            partition.plan_shards, metadata, totals, outputs=(STARTS,)
+        )
+        ranked = sections | "Rank" >> self.parallel(
+            partition.rank, metadata, AsSingleton(planned[STARTS.tag])
+        )
+        return ranked | Redistribute(self.job), planned.main

@@ -1,14 +1,14 @@
 """Writing the dataset."""
 
-import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, PDone
 
 from beam_jobs.partitioning.sparse_counts import total
+from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import write
-from beam_jobs.tasks.write import LABEL_COUNTS
+from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
 
 
 class Write(Stage):
@@ -20,12 +20,18 @@ class Write(Stage):
         assigned = ranked | "AssignShards" >> self.parallel(
             write.assign_shards, partitioner, outputs=(LABEL_COUNTS,)
         )
-        add_up = beam.CombineGlobally(total).without_defaults()
-        counts = AsSingleton(assigned[LABEL_COUNTS.tag] | "AddUpLabels" >> add_up)
+        counts = assigned[LABEL_COUNTS.tag] | "AddUpLabels" >> AddUp(self.job, total)
         if self.job.spec.destination.plan_only:
-            written = partitioners | "WriteNothing" >> self.step(write.write_nothing)
+            writing = partitioners | "WriteNothing" >> self.step(
+                write.write_nothing, outputs=(LENGTHS,)
+            )
         else:
-            shards = assigned.main | "GroupShards" >> GroupBlocks(self.job)
-            written = shards | "WriteShards" >> self.parallel(write.write_shard, partitioner)
-        _ = partitioners | "Publish" >> self.step(write.publish, counts, AsIter(written))
+            blocks = assigned.main | "GroupShards" >> GroupBlocks(self.job)
+            writing = blocks | "WriteShards" >> self.parallel(
+                write.write_shards, partitioner, outputs=(LENGTHS,)
+            )
+        lengths = writing[LENGTHS.tag] | "AddUpLengths" >> AddUp(self.job, total)
+        _ = partitioners | "Publish" >> self.step(
+            write.publish, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
+        )
         return PDone(ranked.pipeline)

@@ -1,4 +1,9 @@
-"""Counting: what the split method has to learn, the sharding plan, and each batch's first ranks."""
+"""Counting: what the split method has to learn, the sharding plan, and each batch's first ranks.
+
+A batch's first ranks are the sum of the counts of all batches before it. They are found in two
+levels, by sections of batches. Counts may have 100,000 labels each, so they wait in scratch, Beam
+moves only their paths, and a task holds one or two at a time.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,30 +15,33 @@ from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.assign import SplitPositions
 from beam_jobs.partitioning.partitioner import Partitioner, cells
-from beam_jobs.partitioning.sparse_counts import SparseCounts, starting_ranks, total
+from beam_jobs.partitioning.sparse_counts import SparseCounts, total
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
 from beam_jobs.partitioning.strata import label_indices
-from beam_jobs.tasks.job import Advance, Job
+from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from readers.rows import SPLIT
+from tfrecord_io.codec import arrays
 
-#: Batches are ranked in sections of this many, so that no worker holds batches x labels counts.
-_SECTION = 256
+_SECTION = 256  # batches
 
-CountedBatch = tuple[ExampleBatch, SparseCounts]  # by cell
+CountedBatch = tuple[ExampleBatch, str]  # with the path of its counts by cell
 Section = tuple[int, Iterable[CountedBatch]]
-SectionTotal = tuple[int, SparseCounts]
+SectionTotal = tuple[int, str]
+
+#: For each section, the path of the counts of all that come before it.
+STARTS = Output("starts", dict[int, str])
 
 
 @dataclass(frozen=True)
 class RankedBatch:
-    """A batch, and for each cell that it has examples in, how many came before them."""
+    """A batch, and the path of how many examples came before it in each of its cells."""
 
     batch: ExampleBatch
-    starts: SparseCounts
+    starts: str
 
     def split(self, job: Job, partitioner: Partitioner) -> tuple[pa.Array, SplitPositions]:
         """The label and the split of each of its examples."""
-        return partitioner.split(job.scratch.load(self.batch.keys), self.starts)
+        return partitioner.split(job.scratch.load(self.batch.keys), _load(job, self.starts))
 
 
 def choose_method(job: Job, _: DatasetMetadata) -> Iterator[SplitMethod]:
@@ -60,17 +68,19 @@ def count_cells(
 ) -> Iterator[tuple[int, CountedBatch]]:
     keys = job.scratch.load(batch.keys)
     found = cells(keys, label_indices(keys, metadata), metadata, method)
-    yield batch.index[0] // _SECTION, (batch, SparseCounts.of(found))
+    yield batch.index[0] // _SECTION, (batch, _spill(job, SparseCounts.of(found)))
 
 
 def add_up_section(job: Job, section: Section) -> Iterator[SectionTotal]:
-    yield section[0], total(counts for _, counts in section[1])
+    yield section[0], _spill(job, total(_load(job, counts) for _, counts in section[1]))
 
 
 def plan_shards(
     job: Job, method: SplitMethod, metadata: DatasetMetadata, totals: Iterable[SectionTotal]
-) -> Iterator[Partitioner | Advance]:
-    found = _dense((counts for _, counts in totals), metadata)
+) -> Iterator[Partitioner | Tagged | Advance]:
+    numbers, paths = zip(*sorted(totals), strict=True)
+    found = np.zeros(_cell_count(metadata), np.int64)
+    yield STARTS(dict(zip(numbers, _starts(job, paths, found), strict=True)))
     partitioner = Partitioner.of(found, metadata, method, job.spec)
     yield Advance("Placing", expected=metadata.examples)
     yield Advance("Writing", expected=int(partitioner.plan.stored.sum()))
@@ -78,12 +88,27 @@ def plan_shards(
 
 
 def rank(
-    job: Job, section: Section, metadata: DatasetMetadata, totals: Iterable[SectionTotal]
+    job: Job, section: Section, metadata: DatasetMetadata, starts: dict[int, str]
 ) -> Iterator[RankedBatch]:
-    before = _dense((counts for number, counts in totals if number < section[0]), metadata)
-    batches, counts = zip(*sorted(section[1], key=lambda entry: entry[0].index), strict=True)
-    return map(RankedBatch, batches, starting_ranks(counts, before))
+    before = _load(job, starts[section[0]]).dense(_cell_count(metadata))
+    batches, paths = zip(*sorted(section[1], key=lambda entry: entry[0].index), strict=True)
+    return map(RankedBatch, batches, _starts(job, paths, before))
 
 
-def _dense(counts: Iterable[SparseCounts], metadata: DatasetMetadata) -> np.ndarray:
-    return total(counts).dense((1 + len(metadata.splits)) * metadata.strata)
+def _starts(job: Job, paths: Iterable[str], running: np.ndarray) -> Iterator[str]:
+    """For each of these counts in turn, spills what `running` has in its cells, and adds it."""
+    for counts in (_load(job, path) for path in paths):
+        yield _spill(job, SparseCounts(counts.keys, running[counts.keys]))
+        running[counts.keys] += counts.counts
+
+
+def _cell_count(metadata: DatasetMetadata) -> int:
+    return (1 + len(metadata.splits)) * metadata.strata
+
+
+def _spill(job: Job, counts: SparseCounts) -> str:
+    return job.scratch.spill(pa.table([counts.keys, counts.counts], ["keys", "counts"]))
+
+
+def _load(job: Job, path: str) -> SparseCounts:
+    return SparseCounts(*map(arrays.numbers, job.scratch.load(path).columns))

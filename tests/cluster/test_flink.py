@@ -46,18 +46,18 @@ def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(
 ):
     write, calls = ShardWriter.write, []
 
-    def fail_once(writer, index, rows, file):
+    def fail_once(writer, index, rows, *files):
         calls.append(index)
         if len(calls) == 2:
-            write(writer, index, rows[: len(rows) // 2], file)
+            write(writer, index, rows[: len(rows) // 2], *files)
             raise RuntimeError("the worker died")
-        return write(writer, index, rows, file)
+        return write(writer, index, rows, *files)
 
     wanted = expected(TABLE)
     monkeypatch.setattr(ShardWriter, "write", fail_once)  # workers are threads of this process
     assert main([*TABLE.arguments(inputs, tmp_path), *flink("[local]")]) == 0
     assert calls.count(calls[1]) > 1 and shards(tmp_path) == wanted
-    assert len([path for path in tmp_path.rglob("*") if "tfrecord" in path.name]) == len(wanted)
+    assert len([path for path in tmp_path.rglob("*") if "tfrecord" in path.name]) == 2 * len(wanted)
 
 
 def test_bad_data_gets_its_message(shop, tmp_path):

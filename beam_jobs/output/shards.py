@@ -6,14 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO, TypeVar
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 from isal import igzip
 
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.plan import ShardPlan
-from tfrecord_io.codec import arrays
+from tfrecord_io.codec import arrays, crc32c
 from tfrecord_io.codec.encode import encode
 from tfrecord_io.codec.framing import frame
 from tfrecord_io.codec.index import ShardIndex
@@ -68,7 +67,7 @@ class ShardWriter:
         for frame_sizes, data in _map_ahead(self._bytes, slices, self._threads):
             file.write(data.data)
             sizes.append(frame_sizes)
-            size, crc = size + len(data), google_crc32c.extend(crc, data)
+            size, crc = size + len(data), crc32c.extend(crc, data)
         offsets = arrays.bounds_of(np.concatenate(sizes))
         index_file.write(self._index(rows, offsets).to_bytes(crc))
         return WrittenShard(index, len(offsets) - 1, size, crc)
@@ -80,7 +79,6 @@ class ShardWriter:
         if self._compression == "gzip":
             data = gzip_member(data)
         view = np.frombuffer(data, np.uint8)
-        view.flags.writeable = False  # google_crc32c takes no other buffer without a copy
         return np.diff(arrays.bounds(frames)), view
 
     def _index(self, rows: np.ndarray, offsets: np.ndarray) -> ShardIndex:

@@ -19,7 +19,7 @@ class Redistribute(Stage):
     """The same elements, shared out anew among the workers. The local executor needs no help."""
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
-        return elements if self.job.threads else elements | beam.Reshuffle()
+        return elements if self.job.workers else elements | beam.Reshuffle()
 
 
 class GroupBlocks(Stage):

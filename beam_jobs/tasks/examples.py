@@ -16,7 +16,7 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import choose_split_method
-from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from readers import ScannedChunk
 from tfrecord_io.permute import mix
 
@@ -26,29 +26,32 @@ COUNTERS = Output("counters", Counters)
 
 def read(
     job: Job, chunk: ScannedChunk, plan: ExamplePlan
-) -> Iterator[ExampleBatch | Tagged | Advance]:
+) -> Iterator[ExampleBatch | Tagged | Metric | Advance]:
     builder = ExampleBuilder(job.spec, plan, job.scratch)
     rows = builder.read(chunk)
+    yield Metric("rows_read", builder.counters.read)
     if plan.roles[SEQUENCE_ID]:
         yield from _to_buckets(job, plan, rows, builder.sequence_keys(rows))
     else:
         yield from _build(job, builder, rows, chunk.index)
-    yield _counters(job, builder, (0, chunk.index))
+    yield from _counters(job, builder, (0, chunk.index))
     yield Advance("Shaping", 1)
 
 
-def make_sequences(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch | Tagged]:
+def make_sequences(
+    job: Job, bucket: Blocks, plan: ExamplePlan
+) -> Iterator[ExampleBatch | Tagged | Metric]:
     builder = ExampleBuilder(job.spec, plan, job.scratch)
     yield from _build(job, builder, job.shuffle.receive(bucket[1]), bucket[0])
-    yield _counters(job, builder, (1, bucket[0]))
+    yield from _counters(job, builder, (1, bucket[0]))
 
 
-def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch | Tagged]:
+def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch | Tagged | Metric]:
     builder = ExampleBuilder(job.spec, plan, job.scratch)
     table = job.shuffle.receive(bucket[1])
     table = filters.distinct(table, filters.content(table, plan), builder.counters)
     yield builder.spill(table, (bucket[0], 0))
-    yield COUNTERS(builder.counters)
+    yield from _counters(job, builder, (2, bucket[0]))
 
 
 def describe(job: Job, plan: ExamplePlan, *steps: Iterable[Counters]) -> Iterator[DatasetMetadata]:
@@ -74,6 +77,11 @@ def _to_buckets(job: Job, plan: ExamplePlan, table: pa.Table, by: pa.Array) -> I
     return map(BLOCKS, job.shuffle.send(table, buckets, plan.buckets) if len(table) else [])
 
 
-def _counters(job: Job, builder: ExampleBuilder, order: tuple[int, int]) -> Tagged:
-    builder.counters.spill_rejects(order, job.scratch if job.spec.reading.skip_errors else None)
-    return COUNTERS(builder.counters)
+def _counters(
+    job: Job, builder: ExampleBuilder, order: tuple[int, int]
+) -> Iterator[Tagged | Metric]:
+    counters = builder.counters
+    counters.spill_rejects(order, job.scratch if job.spec.reading.skip_errors else None)
+    yield Metric("rows_rejected", counters.rejected.total())
+    yield Metric("examples_filtered", counters.filtered.total())
+    yield COUNTERS(counters)

@@ -16,7 +16,7 @@ from beam_jobs.partitioning import assign
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.shuffle import ORDER, Block, Blocks
 from beam_jobs.partitioning.sparse_counts import SparseCounts, stable_order
-from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
 from tfrecord_io import storage
 from tfrecord_io.codec import arrays
@@ -63,7 +63,7 @@ def assign_shards(
 
 def write_shards(
     job: Job, blocks: Blocks, partitioner: Partitioner
-) -> Iterator[WrittenShard | Tagged | Advance]:
+) -> Iterator[WrittenShard | Tagged | Metric | Advance]:
     """One shard, or several small ones that follow each other."""
     metadata, plan, folder = partitioner.metadata, partitioner.plan, job.folder
     tables, compression = list(map(job.shuffle.open, blocks[1])), job.spec.sharding.compression
@@ -73,7 +73,7 @@ def write_shards(
     rows = np.argsort(order)
     rows = rows[stable_order(shards[rows])]
     # A task gets threads by its share of the work, so that a few large shards use every core too.
-    threads = -(-max(job.threads, 1) * len(rows) // int(plan.stored.sum()))
+    threads = -(-max(job.workers, 1) * len(rows) // int(plan.stored.sum()))
     writer = ShardWriter(tables, metadata, compression, threads)
     for start, end in pairwise(arrays.run_bounds(shards[rows])):
         index = int(plan.writer_bounds[blocks[0]] + shards[rows[start]])
@@ -82,6 +82,7 @@ def write_shards(
         with _placed(folder, path) as file, _placed(folder, path + INDEX_SUFFIX) as index_file:
             written = writer.write(index, rows[start:end], file, index_file)
         yield Advance("Writing", written.examples)
+        yield Metric("examples_written", written.examples)
         yield written
     yield LENGTHS(SparseCounts.of(length_keys(writer.lengths.values())))
 

@@ -23,8 +23,7 @@ from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import flatten, table_of
 from readers.options import ReadOptions
 from tfrecord_io.codec import arrays
-from tfrecord_io.codec.framing import FRAME_OVERHEAD
-from tfrecord_io.codec.records import DamagedRecords, read_records
+from tfrecord_io.codec.records import DamagedRecords, Frames, read_records
 from tfrecord_io.codec.wire import FIXED32, VARINT, Spans, Wire, tag
 
 _CONTEXT, _FEATURE_LISTS = tag(1), tag(2)
@@ -36,7 +35,7 @@ def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
     """Ranges of bytes. Nothing marks a record's start, so the whole file is walked."""
     start = 0
     for records in _blocks(part, options.chunk_size):
-        size = sum(map(len, records)) + FRAME_OVERHEAD * len(records)
+        size = len(records.data)
         yield FileRange(start, start + size, size)
         start += size
 
@@ -54,7 +53,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     return replace(parsed, count=len(records), faults=in_order(faults, parsed.faults))
 
 
-def _blocks(part: FilePart, block_size: int) -> Iterator[list[bytes]]:
+def _blocks(part: FilePart, block_size: int) -> Iterator[Frames]:
     with part.open() as summary:
         file = igzip.open(summary) if _is_gzip(summary) else summary
 

@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfrecord_io.codec import crc32c
+
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one contiguous array, copied only if it has several chunks."""
@@ -77,6 +79,25 @@ def content(strings: pa.Array) -> pa.Buffer:
     _, offsets, data = strings.buffers()
     ends = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
     return data.slice(ends[0], ends[-1] - ends[0])
+
+
+def join(*pieces: pa.Array) -> pa.Array:
+    """Concatenates large_binary columns, row by row."""
+    return pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
+
+
+def fixed_width(rows: np.ndarray) -> pa.Array:
+    """A large_binary column that holds the bytes of each row of a contiguous array."""
+    width = rows.nbytes // max(len(rows), 1)
+    return binary(np.arange(len(rows) + 1, dtype=np.int64) * width, rows)
+
+
+def checksums(strings: pa.Array) -> np.ndarray:
+    """The CRC-32C of each string."""
+    strings = strings.cast(pa.large_binary())
+    crcs = np.empty(len(strings), np.uint32)
+    crc32c.of_each(content(strings).address, bounds(strings), crcs)
+    return crcs
 
 
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:

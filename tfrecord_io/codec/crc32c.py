@@ -1,6 +1,6 @@
 """CRC-32C, by the processor's instruction on x86 and Arm, and by tables elsewhere.
 
-`extend` is for Python, and the other functions are for compiled code.
+`extend` and `of_each` are for Python, and the other functions are for compiled code.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import address, load8, load64
+from tfrecord_io.codec.memory import address, address_of, load8, load64
 
 _POLYNOMIAL = 0x82F63B78  # as in every CRC here, the highest bit stands for x^0
 _ONES = 0xFFFFFFFF
@@ -23,10 +23,17 @@ def extend(crc: int, data: Any) -> int:
     return _extend(crc, address(view), len(view))
 
 
+@kernel
+def of_each(start: int, offsets: np.ndarray, crcs: np.ndarray) -> None:
+    """Fills `crcs` with the CRCs of the bytes between `offsets` from an address."""
+    for index in range(len(crcs)):
+        crcs[index] = crc_at(start + offsets[index], offsets[index + 1] - offsets[index])
+
+
 @inline
 def crc32c(data: np.ndarray, start: int, stop: int) -> int:
     """The CRC of `data[start:stop]`, in a contiguous array of uint8."""
-    return crc_at(np.int64(data.ctypes.data) + start, stop - start)  # type: ignore[arg-type]
+    return crc_at(address_of(data) + start, stop - start)
 
 
 @inline

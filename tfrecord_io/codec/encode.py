@@ -1,139 +1,356 @@
-"""Whole columns to serialised `tf.train.Example`s.
+"""Rows of Arrow tables to serialised `tf.train.Example`s.
 
-An Example is a length-prefixed run of entries, one for each feature. All of an entry but its
-values depends only on the feature and on how many bytes the values take. So a record is a row of
-pieces: these heads, looked up by size, and values, encoded in bulk. Arrow joins them in one pass.
+One compiled loop serves every schema. It is given the addresses of the columns' buffers, gathers
+each row's values from them, and writes each record once, where it belongs in the output.
 """
 
-from collections.abc import Mapping
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfrecord_io.codec import arrays
-from tfrecord_io.codec.framing import FRAME_OVERHEAD, by_size, fixed_width, join
+from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, seal
+from tfrecord_io.codec.jit import inline, kernel, subroutine
+from tfrecord_io.codec.memory import (
+    address,
+    address_of,
+    copy,
+    load,
+    load32,
+    load64,
+    prefetch,
+    store8,
+    store16,
+    store32,
+    store64,
+)
+from tfrecord_io.codec.varints import varint_size, write_varint
 from tfrecord_io.schema import Feature
 
-# Field numbers in tensorflow/core/example/feature.proto.
-_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
+# The tags of fields 1, 2 and 3, when a length follows.
+_FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
+# A `Feature` message holds one of these, by tensorflow/core/example/feature.proto.
+_BYTES, _FLOATS, _INTEGERS = _FIRST, _SECOND, _THIRD
+_KINDS = {"string": _BYTES, "float32": _FLOATS, "float64": _INTEGERS, "int64": _INTEGERS}
+
+#: More than a map entry takes, apart from its name and any list or string in it.
+_ROOM = 64
+_UNSIGNED_WIDTHS = {pa.uint8().id: 1, pa.uint16().id: 2, pa.uint32().id: 4}
+#: The Arrow types that the kernel reads as they are, and their widths. Others are converted.
+_WIDTHS = {
+    "int64": {pa.int64().id: 8, **_UNSIGNED_WIDTHS},
+    "float32": {pa.float32().id: 4},
+    "float64": {pa.float64().id: 8},
+}
+_FLOAT_SIZES = {"float32": 4, "float64": 9}
+_STRINGS = (pa.large_string().id, pa.large_binary().id)
+
+
+class RecordEncoder:
+    """Encodes rows of several tables, numbered as if the tables were concatenated.
+
+    A column's type may differ from table to table. A missing number becomes NaN, and a missing
+    string empty. Threads may share an encoder.
+    """
+
+    def __init__(self, tables: Sequence[pa.Table], features: Mapping[str, Feature]) -> None:
+        # Records list their float32 features of fixed shape first.
+        names = sorted(features, key=lambda name: not _is_fixed_float(features[name]))
+        keys = [_field(_FIRST, name.encode()) for name in names]
+        self._keys = np.frombuffer(b"".join(keys) + bytes(16), np.uint8)
+        key_bounds = arrays.bounds_of(np.array([len(key) for key in keys], np.int64))
+        kinds = np.array([_KINDS[features[name].dtype] for name in names], np.int64)
+        self._entries = np.column_stack(
+            [kinds, address(self._keys) + key_bounds[:-1], np.diff(key_bounds)]
+        )
+        self._room = len(self._keys) + _ROOM * (len(names) + 1)
+
+        batches = [batch for table in tables for batch in table.to_batches() if len(batch)]
+        self._held: list[object] = []  # all that `_sources` points into
+        sources = [self._source(b.column(name), features[name]) for b in batches for name in names]
+        self._sources = np.array(sources, np.int64).reshape(len(batches), len(names), 4)
+        self._starts = arrays.bounds_of(np.array([len(batch) for batch in batches], np.int64))
+        # The batch of every 2^shift-th row, from which that of any row is a step or two away.
+        self._shift = (len(self) // (32 * len(batches) + 1)).bit_length()
+        marks = np.arange(0, len(self), 1 << self._shift)
+        self._batch_near = np.searchsorted(self._starts, marks, "right") - 1
+        self._record_size = len(self._keys) + 20 * len(names)  # a guess, then the last mean
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def frames(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows as the bytes of a TFRecord file, and the offsets of its frames from 0 to end."""
+        data, offsets = self._write(rows, FRAME_HEAD, FRAME_OVERHEAD - FRAME_HEAD)
+        seal(data, offsets)
+        return data, offsets
+
+    def records(self, rows: np.ndarray) -> pa.Array:
+        """The rows' records without frames, as large_binary."""
+        data, offsets = self._write(rows, 0, 0)
+        return arrays.binary(offsets, data)
+
+    def _write(self, rows: np.ndarray, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
+        """Records with room before and after each. The output grows until they all fit."""
+        rows = np.ascontiguousarray(rows, np.int64)
+        if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
+            raise IndexError(f"The rows must lie in range({len(self)}).")
+        offsets, done = np.zeros(len(rows) + 1, np.int64), 0
+        data, size = np.zeros(0, np.uint8), self._record_size * len(rows) * 9 // 8
+        while done < len(rows):
+            written = data[: offsets[done]]
+            data = np.frombuffer(pa.allocate_buffer(size + self._room), np.uint8)
+            data[: len(written)] = written
+            done = _write_records(
+                self._entries, self._sources, self._starts, self._batch_near, self._shift,
+                address(rows), done, before, after, data[:size], offsets,
+            )  # fmt: skip
+            size *= 2
+        self._record_size = int(offsets[-1]) // max(len(rows), 1) + FRAME_OVERHEAD
+        return data[: offsets[-1]], offsets
+
+    def _source(self, column: pa.Array, feature: Feature) -> tuple[int, int, int, int]:
+        """A column's values, their width, and the offsets of its lists and strings, or 0."""
+        values, lists = column, 0
+        if arrays.is_list(column):
+            bounds, values = arrays.bounds(column), column.flatten()
+            if bounds[-1] != len(values):
+                raise ValueError("A missing list must be empty.")
+            self._held.append(bounds)
+            lists = address(bounds)
+        if feature.dtype == "string":
+            values = _strings(values)
+            self._held.append(values)
+            _, strings, data = values.buffers()
+            return _start(data), 1, lists, _start(strings) + 8 * values.offset
+        width = _WIDTHS[feature.dtype].get(values.type.id)
+        if width and not values.null_count:
+            self._held.append(values)
+            return _start(values.buffers()[1]) + width * values.offset, width, lists, 0
+        if feature.dtype == "int64" and values.null_count:
+            raise ValueError("An int64 feature can't hold a missing value.")
+        numbers = arrays.numbers(values).astype(feature.dtype, copy=False)
+        self._held.append(numbers)
+        return address(numbers), numbers.itemsize, lists, 0
 
 
 def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
-    """A record for each row. A missing number becomes NaN, and a missing string empty."""
-    floats = {n: f for n, f in features.items() if f.dtype == "float32" and not f.is_sequence}
-    pieces = [_float_entries(table, floats)] if floats else []
+    """A record for each row, as large_binary."""
+    return RecordEncoder([table], features).records(np.arange(len(table)))
+
+
+def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray:
+    """Each row's estimated bytes in a shard. Shard counts rest on the exact values."""
+    sizes, in_every_row = np.zeros(len(table), np.int64), FRAME_OVERHEAD + 3
     for name, feature in features.items():
-        if name not in floats:
-            pieces += _entry(name, arrays.whole(table[name]), feature)
-    sizes = sum(np.diff(arrays.bounds(piece)) for piece in pieces)
-    return join(by_size(_first_field, np.asarray(sizes)), *pieces)
+        # The length of an entry with one byte of values, less that byte.
+        in_every_row += len(_field(_FIRST, _field(_FIRST, name.encode()) + bytes(7))) - 1
+        values = arrays.flat(table[name])
+        lists = arrays.bounds(table[name]) if arrays.is_list(table[name]) else None
+        if feature.dtype == "string":
+            ends = arrays.bounds(_strings(values))
+            sizes += np.diff(ends if lists is None else ends[lists])
+        elif feature.dtype == "int64":
+            if values.null_count:  # no bytes, where the 0 that replaces it has one
+                gaps = arrays.bounds_of(arrays.numbers(values.is_null()))
+                sizes -= np.diff(gaps if lists is None else gaps[lists])
+                values = values.fill_null(pa.scalar(0).cast(values.type))
+            numbers = arrays.numbers(values)
+            _add_varint_bytes(
+                sizes, address(numbers), numbers.itemsize, 0 if lists is None else address(lists)
+            )
+        elif lists is None:
+            in_every_row += _FLOAT_SIZES[feature.dtype]
+        else:
+            sizes += np.diff(lists) * _FLOAT_SIZES[feature.dtype]
+    return sizes + in_every_row
 
 
 def stored_size(table: pa.Table, features: Mapping[str, Feature]) -> int:
-    """The rows' estimated bytes in a shard. The sum is the same however a table is sliced."""
-    total = len(table) * (FRAME_OVERHEAD + 3)
-    for name, feature in features.items():
-        values = arrays.flat(table[name])
-        total += len(table) * len(_head(name, _FLOAT_LIST, True, 1))
-        if feature.dtype == "string":
-            total += pc.sum(pc.binary_length(values), min_count=0).as_py()
-        elif feature.dtype == "int64":
-            total += int(_varint_sizes(_unsigned(arrays.numbers(values.drop_null()))).sum())
-        else:
-            total += len(values) * (4 if feature.dtype == "float32" else 9)
-    return total
+    return int(stored_sizes(table, features).sum())
 
 
-def _float_entries(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
-    """The entries of all float32 features of fixed shape. They have one layout in every row."""
-    heads = [_head(name, _FLOAT_LIST, True, 4 * features[name].width) for name in features]
-    blank = [head + bytes(4 * f.width) for head, f in zip(heads, features.values(), strict=True)]
-    rows = np.tile(np.frombuffer(b"".join(blank), np.uint8), (len(table), 1))  # [rows, bytes]
-    end = 0
-    for (name, feature), entry in zip(features.items(), blank, strict=True):
-        end += len(entry)
-        slots = rows[:, end - 4 * feature.width : end].view("<f4")  # [rows, width]
-        slots[:] = _floats(arrays.flat(table[name]), np.float32).reshape(slots.shape)
-    return fixed_width(rows)
+def _strings(values: pa.Array) -> pa.Array:
+    """With 64-bit offsets, and empty where they are missing."""
+    if values.null_count or values.type.id not in _STRINGS:
+        return values.cast(pa.large_binary()).fill_null(b"")
+    return values
 
 
-def _entry(name: str, column: pa.Array, feature: Feature) -> list[pa.Array]:
-    """Two columns that join into a feature's map entry: the bytes before the values, and those."""
-    values = arrays.flat(column)
-    ends = arrays.bounds(column) if feature.shape else None
-    if feature.dtype == "string":
-        kind, payload = _BYTES_LIST, _strings(values, ends)
-    elif feature.dtype == "float32":
-        assert ends is not None
-        kind, payload = _FLOAT_LIST, arrays.binary(ends * 4, _floats(values, np.float32))
-    else:
-        bits = _floats(values, np.float64) if feature.dtype == "float64" else arrays.numbers(values)
-        kind, payload = _INT64_LIST, _varints(_unsigned(bits), ends)
-    # Packed numbers, like a single string, are one field; several strings bring their own heads.
-    is_one_field = kind != _BYTES_LIST or ends is None
-    sizes = np.diff(arrays.bounds(payload))
-    return [by_size(partial(_head, name, kind, is_one_field), sizes), payload]
+def _is_fixed_float(feature: Feature) -> bool:
+    return feature.dtype == "float32" and not feature.is_sequence
 
 
-def _floats(values: pa.Array, dtype: type[np.floating]) -> np.ndarray:
-    return arrays.numbers(values).astype(dtype, copy=False)
+def _start(buffer: pa.Buffer | None) -> int:
+    return 0 if buffer is None else int(buffer.address)
 
 
-def _unsigned(values: np.ndarray) -> np.ndarray:
-    """A view as unsigned. Narrower integers never are negative, so no sign needs extending."""
-    return values.view(f"u{values.itemsize}")
-
-
-def _strings(values: pa.Array, ends: np.ndarray | None) -> pa.Array:
-    strings = values.cast(pa.large_binary())
-    if strings.null_count:
-        strings = strings.fill_null(b"")
-    if ends is None:
-        return strings
-    fields = join(by_size(_first_field, np.diff(arrays.bounds(strings))), strings)
-    return arrays.binary(arrays.bounds(fields)[ends], arrays.content(fields))
-
-
-def _varints(values: np.ndarray, ends: np.ndarray | None) -> pa.Array:
-    """Protobuf varints: a string for each value or, given the offsets `ends`, for each list."""
-    values = values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
-    sizes = _varint_sizes(values)
-    offsets, most = arrays.bounds_of(sizes), int(sizes.max(initial=0))
-    data = np.empty(offsets[-1] + most, np.uint8)
-    # Every value gets `most` digits, high ones first. Later values overwrite those it can spare.
-    for place in reversed(range(most)):
-        goes_on = (sizes > place + 1).view(np.uint8) * np.uint8(0x80)
-        data[place:][offsets[:-1]] = (values >> 7 * place).astype(np.uint8) | goes_on
-    return arrays.binary(offsets if ends is None else offsets[ends], data)
-
-
-def _varint_sizes(values: np.ndarray) -> np.ndarray:
-    sizes = np.ones(len(values), np.uint8)
-    for bits in range(7, int(values.max(initial=0)).bit_length(), 7):
-        sizes += values >= 1 << bits
-    return sizes
-
-
-@lru_cache(maxsize=1 << 16)
-def _head(name: str, kind: int, is_one_field: bool, size: int) -> bytes:
-    """The tags, lengths and name that precede `size` bytes of values in a feature's map entry."""
-    has_field = is_one_field and (size or kind == _BYTES_LIST)  # no numbers are no field
-    head = _field(1, size) if has_field else b""
-    head = _field(kind, len(head) + size) + head
-    key = name.encode()
-    head = _field(1, len(key)) + key + _field(2, len(head) + size) + head
-    return _field(1, len(head) + size) + head
-
-
-def _field(number: int, size: int) -> bytes:
-    """The tag and length that open a length-delimited field."""
-    head = [number << 3 | 2]
+def _field(tag: int, content: bytes) -> bytes:
+    head, size = [tag], len(content)
     while size >= 0x80:
         head.append(size & 0x7F | 0x80)
         size >>= 7
-    return bytes([*head, size])
+    return bytes([*head, size]) + content
 
 
-_first_field = lru_cache(maxsize=1 << 14)(partial(_field, 1))
+@kernel
+def _write_records(
+    entries: np.ndarray,
+    sources: np.ndarray,
+    starts: np.ndarray,
+    batch_near: np.ndarray,
+    shift: int,
+    rows: int,
+    done: int,
+    before: int,
+    after: int,
+    data: np.ndarray,
+    offsets: np.ndarray,
+) -> int:
+    """Writes the records from number `done` on, and returns the first that did not fit.
+
+    Only lists and strings are checked against the end of `data`, so there must be room past it.
+    """
+    origin = address_of(data)
+    limit, opening = origin + len(data), 2
+    for number in range(done, len(offsets) - 1):
+        row = load64(rows + 8 * number)
+        batch = batch_near[row >> shift]
+        while row >= starts[batch + 1]:
+            batch += 1
+        row -= starts[batch]
+        # The record opens with its length, which is guessed to take as many bytes as the last.
+        record = origin + offsets[number] + before
+        at = record + opening
+        entry, source = address_of(entries), address_of(sources) + 32 * len(entries) * batch
+        for _ in range(len(entries)):
+            if at > limit:
+                return number
+            at = _write_entry(at, limit, entry, source, row)
+            entry, source = entry + 24, source + 32
+        if at > limit:
+            return number
+        size = at - record - opening
+        if _opening_size(size) != opening:
+            copy(record + _opening_size(size), record + opening, size)
+            opening = _opening_size(size)
+        _open(record, _FIRST, size)
+        offsets[number + 1] = record + opening + size + after - origin
+    return len(offsets) - 1
+
+
+@inline
+def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
+    """Writes one feature of a row, and returns where it ends, or is past `limit` if it can't."""
+    kind, key, key_size = load64(entry), load64(entry + 8), load64(entry + 16)
+    values, width = load64(source), load64(source + 8)
+    lists, strings = load64(source + 16), load64(source + 24)
+    # Each table is read in order, but there are more columns of tables than a processor follows.
+    if lists == 0 and kind == _FLOATS:
+        prefetch(values + 4 * row + 64)
+        at = _open_entry(at, kind, key, key_size, 4, 1)
+        store32(at, load32(values + 4 * row))
+        return at + 4
+    if lists == 0 and kind == _INTEGERS:
+        prefetch(values + width * row + 64)
+        value = load(values + width * row, width)
+        return write_varint(_open_entry(at, kind, key, key_size, varint_size(value), 1), value)
+    if lists and kind == _BYTES:
+        first, last = strings + 8 * load64(lists + 8 * row), strings + 8 * load64(lists + 8 * row + 8)
+        size = load64(last) - load64(first)
+        for string in range(first, last, 8):
+            size += _opening_size(load64(string + 8) - load64(string))
+        if at + size > limit:
+            return limit + 1
+        at = _open_long_entry(at, kind, key, key_size, size, 0)
+        for string in range(first, last, 8):
+            size = load64(string + 8) - load64(string)
+            at = _open(at, _FIRST, size)
+            copy(at, values + load64(string), size)
+            at += size
+        return at
+    bounds = (lists | strings) + 8 * row
+    start, count = values + width * load64(bounds), load64(bounds + 8) - load64(bounds)
+    prefetch(bounds + 64)
+    prefetch(start + width * count + 64)
+    size = _varint_bytes(start, width, count) if kind == _INTEGERS else width * count
+    if at + size > limit:
+        return limit + 1
+    at = _open_entry(at, kind, key, key_size, size, size > 0 or kind == _BYTES)
+    if kind != _INTEGERS:
+        copy(at, start, size)
+        return at + size
+    if width == 2:  # most token ids, for which the loop is much shorter
+        return _write_varints(at, start, 2, count)
+    return _write_varints(at, start, width, count)
+
+
+@inline
+def _write_varints(at: int, start: int, width: int, count: int) -> int:
+    for index in range(count):
+        at = write_varint(at, load(start + width * index, width))
+    return at
+
+
+@kernel
+def _add_varint_bytes(sizes: np.ndarray, values: int, width: int, lists: int) -> None:
+    for row in range(len(sizes)):
+        if lists:
+            first, last = load64(lists + 8 * row), load64(lists + 8 * row + 8)
+            sizes[row] += _varint_bytes(values + width * first, width, last - first)
+        else:
+            sizes[row] += varint_size(load(values + width * row, width))
+
+
+@subroutine
+def _varint_bytes(start: int, width: int, count: int) -> int:
+    size = 0
+    for index in range(count):
+        size += varint_size(load(start + width * index, width))
+    return size
+
+
+@inline
+def _open_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packed: int) -> int:
+    """Writes all of a map entry that precedes `size` bytes of values, and returns where they go.
+
+    Numbers, or a single string, are packed in one field. Several strings open their own.
+    """
+    if key_size + 6 + size >= 0x80 or not is_packed:
+        return _open_long_entry(at, kind, key, key_size, size, is_packed)
+    store16(at, _FIRST | key_size + 6 + size << 8)
+    store64(at + 2, load64(key))
+    store64(at + 10, load64(key + 8))
+    if key_size > 16:
+        copy(at + 2, key, key_size)
+    at += 2 + key_size
+    store64(at, _SECOND | size + 4 << 8 | kind << 16 | size + 2 << 24 | _FIRST << 32 | size << 40)
+    return at + 6
+
+
+@subroutine
+def _open_long_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packed: int) -> int:
+    list_size = size + _opening_size(size) if is_packed else size
+    feature_size = list_size + _opening_size(list_size)
+    at = _open(at, _FIRST, key_size + feature_size + _opening_size(feature_size))
+    copy(at, key, key_size)
+    at = _open(_open(at + key_size, _SECOND, feature_size), kind, list_size)
+    return _open(at, _FIRST, size) if is_packed else at
+
+
+@inline
+def _opening_size(size: int) -> int:
+    return 1 + varint_size(size)
+
+
+@inline
+def _open(at: int, tag: int, size: int) -> int:
+    """Writes the tag and length that open a field, and no byte beyond them."""
+    store8(at, tag)
+    while size >= 0x80:
+        at += 1
+        store8(at, size | 0x80)
+        size >>= 7
+    store8(at + 1, size)
+    return at + 2

@@ -1,70 +1,52 @@
-"""TFRecord framing, for a column of records at a time. The loader does not import this.
-
-A frame is the record's length (8 bytes), a checksum of the length (4), the record, and a checksum
+"""TFRecord frames: a record's length (8 bytes), a checksum of that (4), the record, and a checksum
 of the record (4), all little-endian.
 """
 
-import struct
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import chain
-
-import google_crc32c
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfrecord_io.codec import arrays
+from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.memory import address_of, load32, load64, store32, store64
 
-FRAME_OVERHEAD = 16
-
-#: Records that are Python objects at once. With more, Python maps fresh memory for every run.
-_RUN = 1024
-#: To try every size in a range this narrow is quicker than to find those that occur.
-_NARROW = 64
+FRAME_HEAD, FRAME_OVERHEAD = 12, 16
 
 
-def frame(records: pa.Array) -> pa.Array:
-    """Adds the length and checksums to each record of a large_binary column."""
-    heads = by_size(_head, pc.binary_length(records).to_numpy())
-    return join(heads, records, fixed_width(mask(checksums(records))))
+@kernel
+def seal(data: np.ndarray, offsets: np.ndarray) -> None:
+    """Fills in the frames between `offsets`, around records that are already in place."""
+    for number in range(len(offsets) - 1):
+        at = address_of(data) + offsets[number]
+        size = offsets[number + 1] - offsets[number] - FRAME_OVERHEAD
+        store64(at, size)
+        store32(at + 8, mask(crc_of_word(size)))
+        store32(at + FRAME_HEAD + size, mask(crc_at(at + FRAME_HEAD, size)))
 
 
-def checksums(records: pa.Array) -> np.ndarray:
-    """The CRC-32C of each record. `map` keeps the loop out of the interpreter."""
-    runs = (records.slice(start, _RUN) for start in range(0, len(records), _RUN))
-    objects = chain.from_iterable(run.to_numpy(zero_copy_only=False) for run in runs)
-    return np.fromiter(map(google_crc32c.value, objects), np.uint32, len(records))
+@kernel
+def find_frames(start: int, size: int, offsets: np.ndarray) -> tuple[int, int]:
+    """Checks the frames in the bytes at an address, and notes where each starts and the last ends.
+
+    Returns the number of sound frames, and the length of the record after them: 0 if the bytes end
+    before it is told, and -1 if a checksum is wrong. `offsets` needs `size // 16 + 1` places.
+    """
+    count = at = offsets[0] = 0
+    while size - at >= FRAME_HEAD:
+        length = load64(start + at)
+        if length < 0 or load32(start + at + 8) != mask(crc_of_word(length)):
+            return count, -1
+        if length > size - at - FRAME_OVERHEAD:
+            return count, length
+        record = start + at + FRAME_HEAD
+        if load32(record + length) != mask(crc_at(record, length)):
+            return count, -1
+        count, at = count + 1, at + length + FRAME_OVERHEAD
+        offsets[count] = at
+    return count, 0
 
 
-def join(*pieces: pa.Array) -> pa.Array:
-    """Concatenates large_binary columns, row by row."""
-    return pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
+def __getattr__(name: str) -> object:
+    if name not in ("checksums", "fixed_width", "join"):
+        raise AttributeError(name)
+    from tfrecord_io.codec import arrays
 
-
-def by_size(make: Callable[[int], bytes], sizes: np.ndarray) -> pa.Array:
-    """`make(size)` for each size, with one call for each distinct size."""
-    least, most = (int(sizes.min()), int(sizes.max())) if len(sizes) else (0, 0)
-    if most - least < _NARROW:
-        made = pa.array(map(make, range(least, most + 1)), pa.large_binary())
-        return made.take(sizes - least)
-    coded = pa.array(sizes).dictionary_encode()
-    made = pa.array(map(make, coded.dictionary.to_pylist()), pa.large_binary())
-    return made.take(coded.indices)
-
-
-def fixed_width(rows: np.ndarray) -> pa.Array:
-    """A large_binary column that holds the bytes of each row of a contiguous array."""
-    width = rows.nbytes // max(len(rows), 1)
-    return arrays.binary(np.arange(len(rows) + 1, dtype=np.int64) * width, rows)
-
-
-def mask(crcs: np.ndarray) -> np.ndarray:
-    """CRC-32Cs as a frame stores them."""
-    return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
-
-
-@lru_cache(maxsize=1 << 14)
-def _head(size: int) -> bytes:
-    length = struct.pack("<Q", size)
-    return length + mask(np.array([google_crc32c.value(length)], np.uint32)).tobytes()
+    return getattr(arrays, name)

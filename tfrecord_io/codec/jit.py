@@ -29,6 +29,11 @@ def inline(function: Function) -> Function:
     return cast(Function, _Inline(function))
 
 
+def subroutine(function: Function) -> Function:
+    """The same, but left as a call: for a long function that is seldom run or often named."""
+    return cast(Function, _Subroutine(function))
+
+
 def instruction(generate: Callable[..., Any]) -> Callable[..., int]:
     """An operation on int64s that Python lacks, for compiled code.
 
@@ -90,15 +95,21 @@ class _Kernel(_Compiled):
         return dispatcher
 
 
-class _Inline(_Compiled):
+class _Subroutine(_Compiled):
+    is_inlined = False
+
     def _make(self) -> Any:
         import numba
 
         # Without a signature, Numba compiles a function again for each constant that it is given.
         kinds = [each.annotation for each in signature(self.function).parameters.values()]
         signatures = [(numba.int64,) * len(kinds)] if set(kinds) <= {int} else None
-        options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+        options = {**_OPTIONS, "forceinline": self.is_inlined, "no_cpython_wrapper": True}
         return numba.njit(signatures, **options)(self.function)
+
+
+class _Inline(_Subroutine):
+    is_inlined = True
 
 
 class _Instruction(_Compiled):

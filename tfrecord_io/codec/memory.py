@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_io.codec.jit import instruction
+from tfrecord_io.codec.jit import inline, instruction
 
 
 def address(array: np.ndarray) -> int:
@@ -17,24 +17,30 @@ def address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
+@inline
+def address_of(array: np.ndarray) -> int:
+    """The same, for compiled code."""
+    return np.int64(array.ctypes.data)  # type: ignore[return-value]
+
+
 def _pointer(builder: Any, at: Any, bits: int) -> Any:
     return builder.inttoptr(at, type(at.type)(bits).as_pointer())
 
 
 def _load(bits: int) -> Any:
-    def load(context: Any, builder: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, at: Any) -> Any:
         word = builder.load(_pointer(builder, at, bits), align=1, typ=type(at.type)(bits))
         return builder.zext(word, at.type)
 
-    return instruction(load)
+    return instruction(generate)
 
 
 def _store(bits: int) -> Any:
-    def store(context: Any, builder: Any, at: Any, value: Any) -> None:
+    def generate(context: Any, builder: Any, at: Any, value: Any) -> None:
         word = builder.trunc(value, type(at.type)(bits))
         builder.store(word, _pointer(builder, at, bits), align=1)
 
-    return instruction(store)
+    return instruction(generate)
 
 
 #: `load16(at)` is the unsigned integer there; only `load64` can be negative.
@@ -43,12 +49,32 @@ load8, load16, load32, load64 = map(_load, (8, 16, 32, 64))
 store8, store16, store32, store64 = map(_store, (8, 16, 32, 64))
 
 
+@inline
+def load(at: int, width: int) -> int:
+    """The integer of 1, 2, 4 or 8 bytes at an address."""
+    if width >= 4:
+        return load32(at) if width == 4 else load64(at)
+    return load16(at) if width == 2 else load8(at)
+
+
 @instruction
 def copy(context: Any, builder: Any, to: Any, source: Any, size: Any) -> None:
-    """Copies `size` bytes between ranges that don't overlap."""
-    from numba.core.cgutils import raw_memcpy
+    """Copies `size` bytes. The ranges may overlap."""
+    from numba.core.cgutils import raw_memmove
 
-    raw_memcpy(builder, _pointer(builder, to, 8), _pointer(builder, source, 8), size, 1)
+    raw_memmove(builder, _pointer(builder, to, 8), _pointer(builder, source, 8), size, 1)
+
+
+@instruction
+def prefetch(context: Any, builder: Any, at: Any) -> None:
+    """Asks for the bytes at an address to be brought into the cache. Any address is safe."""
+    from llvmlite import ir
+    from numba.core.cgutils import get_or_insert_function, int32_t
+
+    pointer = _pointer(builder, at, 8)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, int32_t, int32_t, int32_t])
+    function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, int32_t(0), int32_t(3), int32_t(1)])  # data, to read and keep
 
 
 @instruction

@@ -13,8 +13,7 @@ from isal import igzip
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.plan import ShardPlan
 from tfrecord_io.codec import arrays, crc32c
-from tfrecord_io.codec.encode import encode
-from tfrecord_io.codec.framing import frame
+from tfrecord_io.codec.encode import RecordEncoder
 from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.schema import Feature
 
@@ -41,12 +40,8 @@ class ShardWriter:
         self, tables: Sequence[pa.Table], metadata: DatasetMetadata, compression: str, threads: int
     ) -> None:
         self._tables, self._compression, self._threads = tables, compression, threads
-        self._features, self._step = metadata.features, max(_SLICE // metadata.example_size, 1)
-        self._rows = (
-            pa.concat_tables(tables, promote_options="permissive")
-            .select(list(self._features))
-            .combine_chunks()
-        )
+        self._step = max(_SLICE // metadata.example_size, 1)
+        self._encoder = RecordEncoder(tables, metadata.features)
         labels = [table.select([metadata.label]) for table in tables if metadata.label]
         self._labels = (
             pa.concat_tables(labels, promote_options="permissive").combine_chunks()
@@ -74,12 +69,10 @@ class ShardWriter:
 
     def _bytes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The size of each row's frame, and the frames as they are stored."""
-        frames = frame(encode(arrays.take(self._rows, rows), self._features))
-        data = arrays.content(frames)
+        data, offsets = self._encoder.frames(rows)
         if self._compression == "gzip":
-            data = gzip_member(data)
-        view = np.frombuffer(data, np.uint8)
-        return np.diff(arrays.bounds(frames)), view
+            data = np.frombuffer(gzip_member(data.data), np.uint8)
+        return np.diff(offsets), data
 
     def _index(self, rows: np.ndarray, offsets: np.ndarray) -> ShardIndex:
         lengths = {name: steps[rows] for name, steps in self.lengths.items()}
@@ -95,7 +88,7 @@ def sequence_features(metadata: DatasetMetadata) -> dict[str, Feature]:
     return {n: f for n, f in metadata.features.items() if f.is_sequence and n != metadata.label}
 
 
-def gzip_member(data: pa.Buffer) -> bytes:
+def gzip_member(data: memoryview) -> bytes:
     """At level 3, since ISA-L's bytes at levels 1 and 2 depend on the address of its stack."""
     return igzip.compress(data, compresslevel=3, mtime=0)
 

@@ -257,7 +257,8 @@ def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
         value = load(values + width * row, width)
         return write_varint(_open_entry(at, kind, key, key_size, varint_size(value), 1), value)
     if lists and kind == _BYTES:
-        first, last = strings + 8 * load64(lists + 8 * row), strings + 8 * load64(lists + 8 * row + 8)
+        first = strings + 8 * load64(lists + 8 * row)
+        last = strings + 8 * load64(lists + 8 * row + 8)
         size = load64(last) - load64(first)
         for string in range(first, last, 8):
             size += _opening_size(load64(string + 8) - load64(string))

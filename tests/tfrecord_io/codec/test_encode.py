@@ -1,12 +1,12 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tfrecord_io.codec import arrays
-from tfrecord_io.codec.encode import encode, stored_size
-from tfrecord_io.codec.framing import frame
+from tfrecord_io.codec.encode import RecordEncoder, encode, stored_sizes
 from tfrecord_io.schema import Feature
 
 _ARROW = {
@@ -77,12 +77,36 @@ def test_records_are_what_protobuf_makes(drawn, skipped):
 
 
 def test_frames_are_what_tensorflow_writes(tmp_path):
-    records = [b"", b"a", bytes(range(256)) * 300, b"a"]
+    features = {"s": Feature("string")}
+    table = as_table(features, {"s": ["", "a", "long" * 20_000, *("x" * n for n in range(130))]})
     with tf.io.TFRecordWriter(str(tmp_path / "stock")) as writer:
-        for record in records:
-            writer.write(record)
-    ours = arrays.content(frame(pa.array(records, pa.large_binary())))
-    assert ours.to_pybytes() == (tmp_path / "stock").read_bytes()
+        for row in table.to_pylist():
+            writer.write(by_protobuf(features, row))
+    data, offsets = RecordEncoder([table], features).frames(np.arange(len(table)))
+    assert data.tobytes() == (tmp_path / "stock").read_bytes()
+    assert list(np.diff(offsets)) == [len(r) + 16 for r in encode(table, features).to_pylist()]
+
+
+def test_rows_are_gathered_from_tables_whose_types_differ():
+    features = {"n": Feature("int64"), "f": Feature("float32"), "l": Feature("int64", (None,))}
+    tables = []
+    for count, bits in [(3, 8), (0, 8), (200, 16), (1, 32), (40, 63)]:
+        numbers = [2**bits - 1 - row for row in range(count + 1)]
+        columns = {
+            "n": pa.array(numbers),
+            "f": pa.array([None if n % 3 else n % 1000 for n in numbers], pa.int64()),
+            "l": pa.array([[n] * (n % 70) for n in numbers], pa.large_list(pa.int64())),
+        }
+        tables.append(pa.table({n: arrays.narrowed(c) for n, c in columns.items()})[1:])
+    given = [row for table in tables for row in table.to_pylist()]
+    rows = np.random.default_rng(0).integers(0, len(given), 1000)
+    encoder = RecordEncoder(tables, features)
+    for row, record in zip(rows, encoder.records(rows).to_pylist(), strict=True):
+        ours = tf.train.Example.FromString(record).SerializeToString(deterministic=True)
+        assert ours == by_protobuf(features, given[row])
+    for row in (-1, len(given)):
+        with pytest.raises(IndexError):
+            encoder.frames(np.array([row]))
 
 
 def test_the_estimate_of_size_is_close_and_adds_up():
@@ -98,6 +122,8 @@ def test_the_estimate_of_size_is_close_and_adds_up():
         "s": ["é" * n for n in range(100)],
     }
     table = as_table(features, columns)
-    estimate = stored_size(table, features)
-    assert 0.97 < estimate / arrays.content(frame(encode(table, features))).size < 1.03
-    assert estimate == stored_size(table[:37], features) + stored_size(table[37:], features)
+    estimate = stored_sizes(table, features)
+    real = np.diff(RecordEncoder([table], features).frames(np.arange(100))[1])
+    assert 0.97 < estimate.sum() / real.sum() < 1.03
+    assert abs(estimate - real).max() <= 8
+    assert list(estimate[37:]) == list(stored_sizes(table[37:], features))

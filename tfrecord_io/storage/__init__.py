@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 
 from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, ReadOnlyFileSystem, T
 from tfrecord_io.storage.local import LocalDisk
-from tfrecord_io.storage.object_store import ADVICE, ObjectStore, StoreError, answered, locate
+from tfrecord_io.storage.object_store import ObjectStore, answered
+from tfrecord_io.storage.requests import ADVICE, StoreError, locate
 
 #: For each scheme, its module here, which is also the name of its extra; and what that imports.
 _STORES = {"gs": ("gcs", "google-cloud-storage"), "s3": ("s3", "boto3")}
@@ -55,8 +56,21 @@ def walk(folder: str, depth: int | None = None) -> Iterator[FileStatus]:
     return file_system(folder).walk(folder, depth)
 
 
+def last_written(folder: str) -> float:
+    """When a file below `folder` last changed, in seconds since 1970; 0 if there is none."""
+    return file_system(folder).last_written(folder)
+
+
+def is_packed(path: str) -> bool:
+    """Whether it is an object with `Content-Encoding: gzip`, which is read as its real content.
+
+    That is longer than its status says, and a seek in it unpacks all that comes before.
+    """
+    return file_system(path).is_packed(path)
+
+
 def open(path: str) -> BinaryIO:
-    """A seekable stream of the file's bytes."""
+    """A seekable stream of the file's content."""
     return file_system(path).open(path)
 
 
@@ -88,6 +102,11 @@ def read_bytes(path: str) -> bytes:
 def write_bytes(path: str, data: bytes) -> None:
     with create(path) as file:
         file.write(data)
+
+
+def write_new(url: str, data: bytes) -> None:
+    """Makes an object in one step. Raises FileExistsError if there is one already."""
+    _store(url).write_new(url, data)
 
 
 def remove(*paths: str) -> None:

@@ -9,11 +9,15 @@ R = TypeVar("R")
 
 
 class FileStatus(NamedTuple):
-    """A file as it was at one moment. Two differ if the file changed in between."""
+    """A file as it was at one moment. Two differ if its content changed in between."""
 
     path: str
-    size: int
-    modified: float
+    size: int  # as it is stored, which for a packed object is less than its content
+    version: float | str  # its time of change on a disk, generation in GCS, or ETag in S3
+
+    @property
+    def modified(self) -> float | str:
+        return self.version
 
 
 class FileSystem(Protocol):
@@ -21,6 +25,8 @@ class FileSystem(Protocol):
 
     def status(self, path: str, /) -> FileStatus | None: ...
     def walk(self, folder: str, depth: int | None, /) -> Iterator[FileStatus]: ...
+    def last_written(self, folder: str, /) -> float: ...
+    def is_packed(self, path: str, /) -> bool: ...
     def open(self, path: str, /) -> BinaryIO: ...
     def read_range(self, path: str, start: int, size: int, /) -> bytes: ...
     def read_listed(self, listed: FileStatus, /) -> bytes | None: ...

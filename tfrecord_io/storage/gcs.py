@@ -1,24 +1,23 @@
 """Google Cloud Storage."""
 
-import io
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import IO, Any
+from typing import Any
 
 import google.auth
 from google.api_core import exceptions
 from google.api_core.retry import Retry
 from google.auth import impersonated_credentials
 from google.cloud.storage import Blob, Client
+from google.cloud.storage.fileio import BlobWriter
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from tfrecord_io.storage.object_store import Entry, Requests
+from tfrecord_io.storage.requests import PART, Entry, Parts, Reply, Requests
 
-#: A larger file is sent in parts of this size. The client's own choice, 100 MB, is held in memory.
-_PART = 16 << 20
 _DELETED_AT_ONCE = 100  # the most that one batch should hold
+_BYTES = "application/octet-stream"
 _SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 #: A new worker may not be given its credentials at once.
 _CREDENTIALS_RETRY = Retry(lambda _: True, initial=2, timeout=20)
@@ -65,20 +64,28 @@ class _Gcs(Requests):
         delimiter = "/" if is_shallow else None
         return map(_entry, self._client.list_blobs(bucket, prefix=prefix, delimiter=delimiter))
 
-    def get(self, bucket: str, key: str, start: int, last: int | None) -> bytes:
+    def get(self, bucket: str, key: str, start: int, last: int | None) -> Reply:
         blob = self._client.bucket(bucket).blob(key)
         try:
             # A checksum is of the whole object, and the client logs each range that has none.
-            return blob.download_as_bytes(start=start, end=last, raw_download=True, checksum=None)
+            data = blob.download_as_bytes(start=start, end=last, raw_download=True, checksum=None)
         except exceptions.RequestRangeNotSatisfiable:
-            return b""
+            return Reply(b"")
         except exceptions.NotFound:
             raise FileNotFoundError from None
+        return Reply(data, str(blob.generation), blob.content_encoding)
 
-    def put(self, bucket: str, key: str, file: IO[bytes]) -> None:
-        size = file.seek(0, io.SEEK_END)
-        blob = self._client.bucket(bucket).blob(key, chunk_size=_PART)
-        blob.upload_from_file(file, rewind=True, size=size)
+    def put(self, bucket: str, key: str, data: bytes, is_new: bool) -> None:
+        blob = self._client.bucket(bucket).blob(key)
+        try:
+            blob.upload_from_string(data, _BYTES, if_generation_match=0 if is_new else None)
+        except exceptions.PreconditionFailed:
+            if is_new:
+                raise FileExistsError from None
+            raise
+
+    def put_in_parts(self, bucket: str, key: str) -> Parts:
+        return _ResumableUpload(self._client.bucket(bucket).blob(key), PART)
 
     def delete(self, bucket: str, keys: Sequence[str]) -> None:
         holder = self._client.bucket(bucket)
@@ -92,5 +99,16 @@ class _Gcs(Requests):
                 holder.delete_blobs(some, on_error=lambda _: None, retry=DEFAULT_RETRY)
 
 
+class _ResumableUpload(BlobWriter):
+    add, complete = BlobWriter.write, BlobWriter.close
+
+    def abort(self) -> None:
+        """GCS drops it after a week. The client's `terminate` sends its request to a wrong URL."""
+
+    def __del__(self) -> None:
+        """A file that is collected would close itself, and so publish what it has so far."""
+
+
 def _entry(blob: Blob) -> Entry:
-    return blob.name, blob.size, blob.updated.timestamp()
+    modified = blob.updated.timestamp()
+    return Entry(blob.name, blob.size, str(blob.generation), modified, blob.content_encoding)

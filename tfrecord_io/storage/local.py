@@ -40,6 +40,12 @@ class LocalDisk(FileSystem, ReadOnlyFileSystem):
                     found = entry.stat()
                     yield FileStatus(prefix + entry.name, found.st_size, found.st_mtime)
 
+    def last_written(self, folder: str) -> float:
+        return max((float(found.version) for found in self.walk(folder)), default=0)
+
+    def is_packed(self, path: str) -> bool:
+        return False
+
     def read_range(self, path: str, start: int, size: int) -> bytes:
         with open(path, "rb") as file:
             file.seek(start)

@@ -3,6 +3,7 @@
 OUT/manifest.json       names the one build that is the dataset
 OUT/shards-BUILD/       its shards, and rejects.jsonl and transform/ if it has them
     .build              says that the folder is ours; locked while a local build lives
+    .draft              says that it was never published, so that any later build may clear it
     .manifest           what the build published, or with --plan-only would have
     .finished           for a build that no lock speaks for: on a cluster, or in a store
     .work/              unfinished files, and scratch unless that is elsewhere
@@ -31,7 +32,8 @@ REJECTS_NAME = "rejects.jsonl"
 TRANSFORM_NAME = "transform"
 
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
-_OWN_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?|rejects\.jsonl|\.manifest|\.finished")
+_SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
+_OTHER_FILES = (REJECTS_NAME, ".manifest", ".draft", ".finished", ".build")  # cleared in this order
 _DATASET_FILE = re.compile(rf"manifest\.json$|{_FOLDER.pattern}/")
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
 
@@ -44,14 +46,24 @@ class BuildFolder:
     build: str
     scratch_root: str | None = None
     is_locked: bool = True
+    overwrite: bool = False
+    plan_only: bool = False
 
     @classmethod
-    def new(cls, output: str, scratch_root: str | None, runs_here: bool) -> "BuildFolder":
+    def new(
+        cls,
+        output: str,
+        scratch_root: str | None,
+        runs_here: bool,
+        overwrite: bool = True,
+        plan_only: bool = False,
+    ) -> "BuildFolder":
         if runs_here and is_url(output):
             scratch_root = scratch_root or tempfile.gettempdir()
         build = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + uuid.uuid4().hex[:8]
         is_locked = runs_here and not is_url(output)
-        return cls(_absolute(output), build, scratch_root and _absolute(scratch_root), is_locked)
+        scratch_root = scratch_root and _absolute(scratch_root)
+        return cls(_absolute(output), build, scratch_root, is_locked, overwrite, plan_only)
 
     @property
     def scratch(self) -> Scratch:
@@ -102,13 +114,29 @@ class BuildFolder:
 
     def record(self, manifest: Manifest) -> None:
         """Leaves the manifest for the launcher, without publishing it."""
+        if not self._was_published():  # as it was, where a runner tries the last step again
+            storage.write_bytes(self.path(".draft"), b"")
         self._write(self.path(".manifest"), manifest)
 
     def recorded(self) -> Manifest | None:
         return _read_manifest(self.path(".manifest"))
 
     def publish(self, manifest: Manifest) -> None:
-        self._write(f"{self.output}/{MANIFEST_NAME}", manifest)
+        """Makes this build the dataset. Without `overwrite`, raises UsageError if there is one."""
+        path = f"{self.output}/{MANIFEST_NAME}"
+        storage.remove(self.path(".draft"))  # first, so that no dataset ever has the mark
+        try:
+            (self._write if self.overwrite else self._write_new)(path, manifest)
+        except OSError as error:  # not a StoreError, after which the write may yet have landed
+            if self._is_named_by(self._dataset()):  # by an earlier try
+                return
+            storage.write_bytes(self.path(".draft"), b"")
+            if not isinstance(error, FileExistsError):
+                raise
+            raise UsageError(
+                f"another build published a dataset in {self.output} while this one ran. "
+                "Replace it with --overwrite, or change --output."
+            ) from None
 
     def finish(self) -> None:
         """Says that this build will write nothing more."""
@@ -121,11 +149,15 @@ class BuildFolder:
         return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
     def sweep(self) -> None:
-        """Clears what every build that is over left in the output, but for the dataset itself."""
-        for build in self._builds():
+        """Clears what builds that are over left in the output; with `plan_only`, only its own.
+
+        Shards that were ever published stay, unless this build has replaced them by `overwrite`.
+        """
+        has_replaced = self.overwrite and self._was_published()
+        for build in [self.build] if self.plan_only else self._builds():
             with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
                 if over := BuildFolder(self.output, build)._if_over(stack):
-                    over._clear()
+                    over._clear(has_replaced)
 
     def _marker(self) -> bytes:
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
@@ -133,6 +165,31 @@ class BuildFolder:
     def _write(self, path: str, manifest: Manifest) -> None:
         with self.placing(path) as attempt:
             storage.write_bytes(attempt, manifest.to_json().encode())
+
+    def _write_new(self, path: str, manifest: Manifest) -> None:
+        """Raises FileExistsError if there is a file at `path`, however lately it came."""
+        if is_url(path):
+            return storage.write_new(path, manifest.to_json().encode())
+        attempt = self.path(f".work/{uuid.uuid4().hex}")
+        storage.write_bytes(attempt, manifest.to_json().encode())
+        try:
+            os.link(attempt, path)
+        except OSError:  # the file exists, or the disk has no hard links, as FAT has none
+            with _locked(self.output):
+                if os.path.lexists(path):
+                    raise FileExistsError(path) from None
+                os.replace(attempt, path)
+
+    def _dataset(self) -> Manifest | None:
+        return _read_manifest(f"{self.output}/{MANIFEST_NAME}")
+
+    def _is_named_by(self, manifest: Manifest | None) -> bool:
+        return bool(manifest and any(p.startswith(self.relative("")) for p in manifest.paths()))
+
+    def _was_published(self) -> bool:
+        """Errs towards yes: for a build that died as it published, or that marks no drafts."""
+        status = storage.status
+        return bool(status(self.path(".manifest")) and not status(self.path(".draft")))
 
     def _builds(self) -> set[str]:
         if is_url(self.output):
@@ -157,23 +214,23 @@ class BuildFolder:
         folder = replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
         if folder.is_locked or folder.is_finished():
             return folder
-        files = (*storage.walk(self.path()), *storage.walk(folder.scratch.folder))
-        last = max((file.modified for file in files), default=0)
+        last = max(map(storage.last_written, (self.path(), folder.scratch.folder)))
         return folder if time.time() - last > _ABANDONED_AFTER else None
 
-    def _clear(self) -> None:
+    def _clear(self, is_replaced: bool) -> None:
         storage.remove_tree(self.scratch.folder)
         storage.remove_tree(self.path(".work"))
         # Read only now: a build that is over can't become the dataset afterwards.
-        current = _read_manifest(f"{self.output}/{MANIFEST_NAME}")
-        if current and any(path.startswith(self.relative("")) for path in current.paths()):
+        current = self._dataset()
+        if self._is_named_by(current) or (self._was_published() and not (is_replaced and current)):
             if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
                 storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return
         storage.remove_tree(self.path(TRANSFORM_NAME))
         paths = (found.path for found in storage.walk(self.path(), 1))
-        storage.remove(*(path for path in paths if _OWN_FILE.fullmatch(os.path.basename(path))))
-        storage.remove(self.path(".build"))
+        storage.remove(*(path for path in paths if _SHARD_FILE.fullmatch(os.path.basename(path))))
+        for name in _OTHER_FILES:
+            storage.remove(self.path(name))
         _remove_if_empty(self.path())
 
 
@@ -200,6 +257,17 @@ def _read_manifest(path: str) -> Manifest | None:
 
 def _absolute(path: str) -> str:
     return path.rstrip("/") if is_url(path) else os.path.abspath(path)
+
+
+@contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS can't lock a folder, and has hard links
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _remove_if_empty(folder: str) -> None:

@@ -25,6 +25,8 @@ SUITES = (
     "mining",
     "feeding",
     "long_examples",
+    "growth",
+    "flink",
 )
 
 

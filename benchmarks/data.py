@@ -10,9 +10,9 @@ from pyarrow import csv
 from benchmarks.baselines.columns import CLASSES, DECIMALS, INTEGERS, LABEL, TEXTS
 from benchmarks.harness import Bench
 
-TABLE_ROWS = 2_000_000
-SAMPLES = 20_000
-PAIRS = 1_000_000
+TABLE_ROWS = 10_000_000
+SAMPLES = 100_000
+PAIRS = 4_000_000
 
 _BLOCK = 100_000  # rows made at a time, so a shorter table is the start of a longer one
 _PLAIN = csv.WriteOptions(include_header=False, quoting_style="none")

@@ -1,4 +1,4 @@
-"""1M pairs of token ids, against a Python loop and TFRecordWriter."""
+"""4M pairs of token ids, against a Python loop and TFRecordWriter."""
 
 from benchmarks import data
 from benchmarks.harness import Bench

@@ -1,6 +1,6 @@
 """The table's rows a second, against row-wise Beam, Ray Data and TFDS, imports excluded.
 
-They get a tenth of the table, since they would take minutes over all of it.
+They get a fiftieth of the table, since they would take minutes over all of it.
 """
 
 import sys
@@ -21,7 +21,7 @@ _RIVALS = {
 
 def run(bench: Bench) -> None:
     rows = bench.size(data.TABLE_ROWS)
-    whole, part = data.table(bench, rows), data.table(bench, rows // 10)
+    whole, part = data.table(bench, rows), data.table(bench, rows // 50)
     rivals = {
         name: baseline(bench, TABLE, script, part, imports=False, offline=package != "apache_beam")
         for name, (script, package) in _RIVALS.items()
@@ -31,7 +31,7 @@ def run(bench: Bench) -> None:
         print(f"{name} is not installed, and was not run.", file=sys.stderr)
     ours = {
         name: build(bench, TABLE, "--input", table, "--label", "label", imports=False)
-        for name, table in (("evenshard", whole), ("evenshard, a tenth", part))
+        for name, table in (("evenshard", whole), ("evenshard, a fiftieth", part))
     }
     work = "Table, rows a second"
     trials = bench.race(work, ours | rivals)

@@ -1,4 +1,4 @@
-"""20,000 per-sample files, against numpy.loadtxt and TFRecordWriter."""
+"""100,000 per-sample files, against numpy.loadtxt and TFRecordWriter."""
 
 from benchmarks import data
 from benchmarks.harness import Bench
@@ -17,4 +17,4 @@ def run(bench: Bench) -> None:
             against: baseline(bench, _DTYPES, "loadtxt", folder),
         },
     ).values()
-    bench.report(work, against, ours.rate / theirs.rate, 4)
+    bench.report(work, against, ours.rate / theirs.rate, 6)

@@ -1,13 +1,13 @@
-"""The table at ten times its usual size, plain and as one gzip file."""
+"""The table at a fifth of its usual size and at twice it, plain and as one gzip file."""
 
 from benchmarks import data
 from benchmarks.digest import TABLE
-from benchmarks.harness import Bench
+from benchmarks.harness import CORES, Bench
 from benchmarks.writers import build
 
 
 def run(bench: Bench) -> None:
-    usual = bench.size(data.TABLE_ROWS)
+    least = bench.size(data.TABLE_ROWS) // 5
     for suffix in (".csv", ".csv.gz"):
         work = f"Table of ten times the rows, {suffix}"
         small, large = bench.race(
@@ -19,9 +19,9 @@ def run(bench: Bench) -> None:
                     *("--input", data.table(bench, rows, suffix), "--label", "label"),
                     imports=False,
                 )
-                for rows in (usual, 10 * usual)
+                for rows in (least, 10 * least)
             },
         ).values()
         slowing = small.rate / large.rate
-        bench.report(work, "time per row at the usual size", slowing, 1.3, at_most=True)
-        bench.report(work, "peak memory in GB", (large.peak or 0) / 1e9, 1.5, at_most=True)
+        bench.report(work, "time per row at a tenth", slowing, 1.3, at_most=True)
+        bench.report(work, "peak memory in GB", (large.peak or 0) / 1e9, 0.3 + 0.3 * CORES, at_most=True)

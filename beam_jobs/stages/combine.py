@@ -1,5 +1,8 @@
 """Adding up a summary of every chunk, without any one worker holding them all."""
 
+import secrets
+from collections.abc import Iterator
+from typing import Any
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -12,8 +15,9 @@ from beam_jobs.tasks.job import Job
 
 T = TypeVar("T")
 
-#: On a cluster, partial sums meet in this many places before they meet in one.
-FAN_IN = 256
+#: On a cluster, sums meet in this many places, level by level, before they meet in one. Even with a
+#: bundle for each of a terabyte's 60,000 chunks, a place then gets about 40.
+LEVELS = (1600, 40)
 
 
 class AddUp(Stage):
@@ -24,8 +28,27 @@ class AddUp(Stage):
         self._total = total
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
-        combine = beam.CombineGlobally(_add_up, self._total)
-        return elements | (combine if self.job.runs_here else combine.with_fanout(FAN_IN))
+        for places in () if self.job.runs_here else LEVELS:
+            elements = (
+                elements
+                | f"KeyBy{places}" >> beam.ParDo(_KeyByBundle(places))
+                | f"AddUpIn{places}" >> beam.CombinePerKey(_add_up, self._total)
+                | f"Unkey{places}" >> beam.Values()
+            )
+        return elements | beam.CombineGlobally(_add_up, self._total)
+
+
+class _KeyByBundle(beam.DoFn):
+    """One random key for a whole bundle, which Beam then adds up before it shuffles anything."""
+
+    def __init__(self, places: int) -> None:
+        self._places = places
+
+    def start_bundle(self) -> None:
+        self._key = secrets.randbelow(self._places)
+
+    def process(self, element: Any) -> Iterator[tuple[int, Any]]:
+        yield self._key, element
 
 
 def _add_up(elements: Iterable[T], total: Callable[[Iterable[T]], T]) -> T:

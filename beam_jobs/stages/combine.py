@@ -1,10 +1,8 @@
 """Adding up a summary of every chunk, without any one worker holding them all."""
 
 import secrets
-from collections.abc import Iterator
-from typing import Any
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam import PCollection

@@ -1,11 +1,14 @@
 """The second pass over the input."""
 
+import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam.pvalue import AsSingleton
 
 from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.examples.counters import add_up
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.roles import SEQUENCE_ID
+from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.scan import Scanned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
@@ -29,5 +32,7 @@ class MakeExamples(Stage):
             if is_needed:
                 buckets = steps[-1][BLOCKS.tag] | f"Group{name}" >> GroupBlocks(self.job)
                 steps.append(buckets | name >> self.parallel(task, plan, outputs=outputs))
-        counters = [AsIter(step[COUNTERS.tag]) for step in steps]
-        return steps[-1].main, plans | "Describe" >> self.step(examples.describe, *counters)
+        counters = [step[COUNTERS.tag] for step in steps] | beam.Flatten() | AddUp(self.job, add_up)
+        return steps[-1].main, plans | "Describe" >> self.step(
+            examples.describe, AsSingleton(counters)
+        )

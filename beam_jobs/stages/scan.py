@@ -4,10 +4,11 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsIter
 
 from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import scan
-from readers import ScannedChunk
+from readers import ScannedChunk, merge_input_stats
 
 Scanned = tuple[PCollection[ScannedChunk], PCollection[ExamplePlan]]  # many, and a single one
 
@@ -16,7 +17,7 @@ class Scan(Stage):
     """Lists and parses the input, settles its types, and binds the options to them."""
 
     def expand(self, start: PCollection[bytes]) -> Scanned:
-        summaries = (
+        scanned = (
             start
             | "List" >> self.step(scan.list_files)
             | "SpreadFiles" >> Redistribute(self.job)
@@ -24,7 +25,15 @@ class Scan(Stage):
             | "SpreadChunks" >> Redistribute(self.job)
             | "Parse" >> self.parallel(scan.scan)
         )
-        unified = start | "UnifySchemas" >> self.step(
-            scan.unify_schemas, AsIter(summaries), outputs=(scan.PLAN,)
+        chunks = (
+            start
+            | "AlignBoundaries" >> self.step(scan.align_boundaries, AsIter(scanned))
+            | "SpreadAligned" >> Redistribute(self.job)
         )
-        return unified.main | "SpreadScanned" >> Redistribute(self.job), unified[scan.PLAN.tag]
+        plan = (
+            chunks
+            | "LoadStats" >> self.parallel(scan.load_stats)
+            | "MergeStats" >> AddUp(self.job, merge_input_stats)
+            | "Plan" >> self.step(scan.plan_examples)
+        )
+        return chunks, plan

@@ -3,14 +3,14 @@
 Rows that must meet, those of a sequence and duplicates, go to a bucket by the hash of their key.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from beam_jobs.examples import filters, keys
 from beam_jobs.examples.builder import ExampleBatch, ExampleBuilder
-from beam_jobs.examples.counters import Counters, add_up
+from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, make_metadata
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.options.roles import SEQUENCE_ID
@@ -54,8 +54,8 @@ def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch
     yield from _counters(job, builder, (2, bucket[0]))
 
 
-def describe(job: Job, plan: ExamplePlan, *steps: Iterable[Counters]) -> Iterator[DatasetMetadata]:
-    yield make_metadata(add_up(each for step in steps for each in step), plan, job.spec)
+def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
+    yield make_metadata(counters, plan, job.spec)
 
 
 def _build(

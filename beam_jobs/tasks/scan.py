@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import readers
 from beam_jobs.examples.plan import ExamplePlan, bind
-from beam_jobs.tasks.job import Advance, Job, Output, Tagged
-from readers import Chunk, ChunkSummary, FileGroup, ScannedChunk
-
-PLAN = Output("plan", ExamplePlan)
+from beam_jobs.tasks.job import Advance, Job
+from readers import Chunk, FileGroup, InputStats, ScannedChunk
+from readers.unifying import unify_schemas
 
 
 def list_files(job: Job, _: bytes) -> Iterator[FileGroup]:
@@ -20,15 +19,22 @@ def split_into_chunks(job: Job, files: FileGroup) -> Iterator[Chunk | Advance]:
         yield chunk
 
 
-def scan(job: Job, chunk: Chunk) -> Iterator[ChunkSummary | Advance]:
+def scan(job: Job, chunk: Chunk) -> Iterator[ScannedChunk | Advance]:
     yield readers.scan(chunk, job.spec.reading, job.scratch)
     yield Advance("Reading", chunk.size)
 
 
-def unify_schemas(
-    job: Job, _: bytes, summaries: Iterable[ChunkSummary]
-) -> Iterator[ScannedChunk | Tagged | Advance]:
-    schema, chunks = readers.unify_schemas(list(summaries), job.spec.reading, job.scratch)
-    yield Advance("Shaping", expected=len(chunks))
-    yield PLAN(bind(job.spec, schema, job.scratch))
-    yield from chunks
+def align_boundaries(
+    job: Job, _: bytes, chunks: Iterable[ScannedChunk]
+) -> Iterator[ScannedChunk | Advance]:
+    aligned = readers.align_boundaries(chunks, job.spec.reading, job.scratch)
+    yield Advance("Shaping", expected=len(aligned))
+    yield from aligned
+
+
+def load_stats(job: Job, chunk: ScannedChunk) -> Iterator[InputStats]:
+    yield readers.chunk_stats(chunk, job.spec.reading, job.scratch)
+
+
+def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
+    yield bind(job.spec, unify_schemas(stats, job.spec.reading), job.scratch)

@@ -5,44 +5,48 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from apache_beam.io.filesystems import FileSystems
-
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
-from beam_jobs.runners import beam_internals, failures
+from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Runner, choose_runner
-from beam_jobs.runners.cluster import NotAwaited
 from beam_jobs.runners.progress import Listener
 from beam_jobs.runners.runtime import running
-from beam_jobs.stages import graph
+from beam_jobs.tasks import scan
 from beam_jobs.tasks.job import Job
 from readers.errors import BuildError
 from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.storage import is_url
 
+_FIRST_TASKS = (scan.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
+_IMPULSE = b""  # the one element with which a pipeline starts
+
 
 def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None) -> Manifest | None:
     """Runs a build. Returns its manifest, unless Beam's flags ask for a dry run or not to wait."""
     with failures.unpacked(), ExitStack() as stack:
-        runner = choose_runner(beam_arguments, spec)
-        FileSystems.set_options(runner.options)
+        runner, store_options = choose_runner(beam_arguments, spec)
         if urls := [path for _, path in spec.paths() if is_url(path)]:
-            storage.configure(beam_internals.process_options())
+            storage.configure(store_options)
         destination = spec.destination
         output = destination.output or destination.scratch
         output = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="evenshard-"))
         folder = BuildFolder.new(output, destination.scratch, runner.runs_here)
+        stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
             storage.check_reachable(urls)
             check_destination(destination)
             stack.enter_context(_tidy(folder, runner))
             stack.enter_context(folder.claimed())
-        job = Job(spec, folder, runner.runs_here, runner.threads)
+        job = Job(spec, folder, runner.runs_here, runner.workers)
         try:
-            with running(job, listener):
+            with running(job, store_options, listener) as runtime:
+                if job.workers:
+                    runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
+                from beam_jobs.stages import graph  # workers read while this imports Beam
+
                 graph.run(job, runner)
-        except NotAwaited:
+        except failures.NotAwaited:
             return None
         manifest = folder.recorded()
     if not manifest:

@@ -34,3 +34,11 @@ def shop(tmp_path):
     from tests.building import Workshop
 
     return Workshop(tmp_path)
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """As pytest's own, but a change to code that tasks run is made in worker processes too."""
+    from tests.patching import also_in_workers
+
+    return also_in_workers(monkeypatch)

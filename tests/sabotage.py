@@ -5,15 +5,18 @@ import os
 import pkgutil
 import resource
 import signal
+import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from beam_jobs.build import main
+from tests.patching import in_workers
 
 # Each build is a fork of one process that has already imported Beam.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["beam_jobs.launch"])
+_CONTEXT.set_forkserver_preload(["beam_jobs.launch", "beam_jobs.stages.graph"])
 
 #: A function of each stage, and which of its calls is the one to go wrong.
 STEPS = {
@@ -42,16 +45,32 @@ class Build:
     def end(self):
         """The exit status, and what it printed."""
         self._process.join(120)
+        wait_until(lambda: not members(self._process.pid), 10)  # no process outlives its launcher
         return self._process.exitcode, self._log.read_text()
 
 
+def members(group):
+    """The ids of the living processes in a process group."""
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True)
+    rows = map(str.split, listed.splitlines())
+    return [int(pid) for pid, its, state in rows if int(its) == group and state[0] != "Z"]
+
+
 def kill():
+    """Kills the launcher. A worker that does so stays in its task, until that ends it too."""
+    os.kill(int(os.environ["LAUNCHER"]), signal.SIGKILL)
+    time.sleep(120)
+
+
+def kill_worker():
+    assert os.getpid() != int(os.environ["LAUNCHER"])
     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def interrupt():
-    os.kill(os.getpid(), signal.SIGINT)
-    time.sleep(0.2)
+    """As a terminal does, to every process of the build, and in the middle of a long task."""
+    os.killpg(int(os.environ["LAUNCHER"]), signal.SIGINT)
+    time.sleep(600)
 
 
 def fill_the_disk():
@@ -70,8 +89,8 @@ def pause(flag):
     wait_until(lambda: not flag.exists())
 
 
-def wait_until(holds):
-    deadline = time.monotonic() + 120
+def wait_until(holds, seconds=120):
+    deadline = time.monotonic() + seconds
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -80,6 +99,15 @@ def wait_until(holds):
 def _run(log, arguments, step, fault, given):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.dup2(os.open(log, os.O_CREAT | os.O_WRONLY), 2)
+    os.setpgid(0, 0)
+    os.environ["LAUNCHER"] = str(os.getpid())
+    sabotage = partial(_sabotage, step, fault, given)
+    in_workers(sabotage)
+    sabotage()
+    sys.exit(main(arguments))
+
+
+def _sabotage(step, fault, given):
     place, fatal_call = STEPS[step]
     owner, _, name = place.replace(":", ".").rpartition(".")
     owner = pkgutil.resolve_name(owner)
@@ -92,4 +120,3 @@ def _run(log, arguments, step, fault, given):
         return work(*arguments, **options)
 
     setattr(owner, name, sabotaged)
-    sys.exit(main(arguments))

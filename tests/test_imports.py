@@ -21,9 +21,11 @@ def modules_after(code):
 def test_a_build_needs_no_tensorflow_and_no_network(shop):
     code = f"""
 import sys
-def refuse(event, _):
-    assert event not in ("socket.bind", "socket.connect", "subprocess.Popen"), event
-import beam_jobs, apache_beam
+def refuse(event, given):
+    assert event not in ("socket.bind", "socket.connect"), event
+    assert event != "subprocess.Popen" or "forking.serve" in given[1][3], given
+import beam_jobs, apache_beam, tests.patching
+tests.patching.in_workers(lambda: sys.addaudithook(refuse))
 sys.addaudithook(refuse)
 beam_jobs.build_dataset(input={shop.file(labelled({"a": 9}))!r}, output={f"{shop.folder}/out"!r})
 """

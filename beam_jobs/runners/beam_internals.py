@@ -9,7 +9,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
@@ -43,9 +43,17 @@ def add_beam_flags(parser: argparse.ArgumentParser) -> list[str]:
 
 def process_options() -> dict[str, Any]:
     """The job's flags, credentials among them, which Beam sets in each worker's process."""
-    return _given(FileSystems._pipeline_options)
+    return store_options(FileSystems._pipeline_options)
 
 
 @lru_cache(1)
-def _given(options: PipelineOptions | None) -> dict[str, Any]:
-    return options.get_all_options(drop_default=True) if options else {}
+def store_options(options: PipelineOptions | None) -> dict[str, Any]:
+    """The flags that were given, with the credentials themselves where those name secrets."""
+    given = options.get_all_options(drop_default=True) if options else {}
+    if "aws_credentials_secret_manager" in given:
+        from apache_beam.io.aws.clients.client_options import get_client_kwargs
+
+        found = get_client_kwargs(options, S3Options)
+        for name in ("access_key_id", "secret_access_key", "session_token"):
+            given[f"s3_{name}"] = given[f"aws_{name}"] = found[f"aws_{name}"]
+    return given

@@ -1,60 +1,37 @@
-"""Beam's flags, checked, and the runner that they choose."""
+"""The runner that Beam's flags choose."""
 
-import argparse
+import re
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
-
-from beam_jobs.options.settings import unknown_flag
 from beam_jobs.options.spec import Spec
-from beam_jobs.runners.beam_internals import add_beam_flags
-from beam_jobs.runners.cluster import ClusterRunner
 from beam_jobs.runners.local import LocalRunner
-from readers.errors import UsageError
+from tfrecord_io.storage import is_url
 
-#: Where a build runs. Its `options` may hold credentials, and are never stored or shown.
-Runner = LocalRunner | ClusterRunner
-
-_DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
-_NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
-_REFUSED = {
-    "streaming": "is for input that never ends, and a build needs all of its input",
-    "template_location": _NOT_ONCE,
-    "output_executable_path": _NOT_ONCE,
-}
+_PLAIN = re.compile(r"(--runner[=\0]DirectRunner\0|--direct_num_workers[=\0](?P<count>[0-9]+)\0)*")
 
 
-def choose_runner(arguments: Sequence[str], spec: Spec) -> Runner:
-    given = _check_flags(arguments)
-    options = PipelineOptions(list(arguments))
-    name = options.view_as(StandardOptions).runner or "DirectRunner"
-    kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
-    if kind == "dask":
-        raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
-    for flag, reason in _REFUSED.items():
-        if given.get(flag):
-            raise UsageError(f"--{flag} {reason}.")
-    if given.get("dry_run") and kind != "dataflow":
-        raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
-    if kind not in _DIRECT:
-        return ClusterRunner(options, kind, spec)
-    return LocalRunner(arguments)
+class Runner(Protocol):
+    """Where a build runs."""
+
+    runs_here: bool
+    is_dry_run: bool
+    may_be_running: bool
+    workers: int  # see `Job.workers`
+
+    def pipeline(self) -> AbstractContextManager[Any]: ...
 
 
-class _BeamFlagParser(argparse.ArgumentParser):
-    def add_value_provider_argument(self, *names: str, **options: Any) -> None:
-        self.add_argument(*names, **options)
+def choose_runner(arguments: Sequence[str], spec: Spec) -> tuple[Runner, dict[str, Any]]:
+    """The runner, and the options for stores, which may hold credentials.
 
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}.")
+    The usual flags are read without Beam, so that the build can begin while Beam is imported.
+    """
+    if plain := _PLAIN.fullmatch("".join(f"{each}\0" for each in arguments)):
+        return LocalRunner(arguments, int(plain["count"] or 0)), {}
+    from beam_jobs.runners import beam_flags, beam_internals
 
-
-def _check_flags(arguments: Sequence[str]) -> dict[str, Any]:
-    """The flags' values. Refuses an unknown or shortened one, which Beam would let pass."""
-    parser = _BeamFlagParser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    names = add_beam_flags(parser) if arguments else []
-    known, unknown = parser.parse_known_args(arguments)
-    if unknown:
-        raise unknown_flag(unknown[0], names)
-    return vars(known)
+    runner = beam_flags.checked_runner(arguments, spec)
+    has_urls = any(is_url(path) for _, path in spec.paths())
+    return runner, beam_internals.store_options(runner.options) if has_urls else {}

@@ -16,6 +16,7 @@ from beam_jobs.environment import environment
 from beam_jobs.messages import tell
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners import flink, staging
+from beam_jobs.runners.failures import NotAwaited
 from beam_jobs.runners.logs import without_beam_logs
 from readers.errors import BuildError, UsageError
 from tfrecord_io import storage
@@ -30,15 +31,11 @@ _SECRETS = tuple(
 )
 
 
-class NotAwaited(Exception):
-    """The user asked for a job that is only checked, or only submitted. That is done."""
-
-
 class ClusterRunner:
     """Checks that workers elsewhere could run the job, submits it, and waits for it."""
 
     runs_here = False
-    threads = 0
+    workers = 0
 
     def __init__(self, options: beams.PipelineOptions, kind: str, spec: Spec) -> None:
         self.options = options

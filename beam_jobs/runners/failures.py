@@ -1,16 +1,49 @@
 """How an error finds its way from a worker back to the user."""
 
 import base64
+import errno
+import os
 import re
+import shutil
+import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from beam_jobs.output.folder import BuildFolder
 from readers.errors import BuildError, UsageError
-from tfrecord_io.storage import StoreError, StoreUnavailable
+from tfrecord_io.storage import StoreError, StoreUnavailable, is_url
 
 # Runners pass on only an exception's text, wrapped in their own. This token survives that.
 _TOKEN = re.compile(r"\[evenshard (usage|build) ([\w=-]*)\]")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class NotAwaited(Exception):
+    """The user asked for a job that is only checked, or only submitted. That is done."""
+
+
+@contextmanager
+def naming_full_disk(folder: BuildFolder) -> Iterator[None]:
+    """Words a write that found no room. The system's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        places = [
+            path for path in (folder.scratch_root, folder.output) if path and not is_url(path)
+        ]
+        full = min(places, key=_free_bytes, default=tempfile.gettempdir())
+        if full == folder.scratch_root:
+            advice = "give --scratch a folder on a larger disk"
+        elif folder.scratch_root:
+            advice = "choose another --output. The working files are already in --scratch"
+        else:
+            advice = "put the working files on another disk with --scratch FOLDER"
+        reason = os.strerror(error.errno)
+        raise BuildError(f"{full} can't be written: {reason}. Make room, or {advice}.") from None
 
 
 @contextmanager
@@ -48,3 +81,7 @@ def _explain(error: BuildError | OSError | StoreError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'a file could not be read or written'}: {error.strerror}."
     return str(error)
+
+
+def _free_bytes(path: str) -> int:
+    return shutil.disk_usage(next(filter(Path.exists, (Path(path), *Path(path).parents)))).free

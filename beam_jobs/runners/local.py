@@ -1,14 +1,11 @@
-"""The default runner: the job runs on this machine."""
+"""The default runner: the job runs on this machine. Beam is imported only for a pipeline."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, WorkerOptions
-
-from beam_jobs.runners.beam_internals import CachedOptions, local_runner
+from beam_jobs.runners.executor.limits import default_workers
 from beam_jobs.runners.logs import without_beam_logs
 
 
@@ -23,24 +20,32 @@ class LocalRunner:
     is_dry_run = False
     may_be_running = False
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self.options = options = CachedOptions(list(arguments))
-        has_worker_count = any(flag.startswith("--direct_num_workers") for flag in arguments)
-        direct = options.view_as(DirectOptions)
-        workers = (has_worker_count and direct.direct_num_workers) or _usable_cores()
-        self.threads: int = workers if direct.direct_running_mode == "in_memory" else 0
-        direct.direct_num_workers = 1 if self.threads else workers
+    def __init__(
+        self, arguments: Sequence[str], workers: int | None = None, mode: str = "in_memory"
+    ) -> None:
+        self._arguments = list(arguments)
+        self._count = max(workers or default_workers(), 1)
+        self.workers = self._count if mode == "in_memory" else 0
+
+    @cached_property
+    def options(self) -> Any:
+        from apache_beam.options.pipeline_options import DirectOptions, WorkerOptions
+
+        from beam_jobs.runners.beam_internals import CachedOptions
+
+        options = CachedOptions(self._arguments)
+        options.view_as(DirectOptions).direct_num_workers = 1 if self.workers else self._count
         # Below this level, a worker process begins by logging every option, keys and all.
         options.view_as(WorkerOptions).default_sdk_harness_log_level = "WARNING"
+        return options
 
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
         """A pipeline, which runs to its end when the block does."""
+        import apache_beam as beam
+
+        from beam_jobs.runners.beam_internals import local_runner
+
         runner = local_runner(self.options)
         with without_beam_logs(), beam.Pipeline(runner, self.options) as pipeline:
             yield pipeline
-
-
-def _usable_cores() -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")  # macOS has not
-    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

@@ -11,7 +11,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.runners import beam_internals
-from beam_jobs.runners.runtime import Task, collect, runtime_of, stream
+from beam_jobs.runners.runtime import Submit, Task, awaited, runtime_of
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from tfrecord_io import storage
 
@@ -32,11 +32,18 @@ class Stage(beam.PTransform):
         return _typed(beam.ParDo(_RunTask(self.job, task), *side_inputs), task, outputs)
 
     def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """A `step` over many elements. Its results must be small, and no side input an AsIter."""
-        kind = _SubmitTask if self.job.workers else _RunTask
+        """A `step` over many elements, which a local build shares among its worker processes.
+
+        Its results must be small. All that it takes and gives must pickle, so no side input may be
+        an AsIter. Workers have imported neither Beam nor TensorFlow, and the task should not.
+        """
+        kind = _SubmitToProcesses if self.job.workers else _RunTask
         return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
 
-    threaded = parallel
+    def threaded(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
+        """A `parallel` step that a local build keeps on the launcher's threads, with TensorFlow."""
+        kind = _SubmitToThreads if self.job.workers else _RunTask
+        return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
 
 
 def _typed(step: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
@@ -65,29 +72,39 @@ class _RunTask(beam_internals.StatelessDoFn):
             storage.configure(beam_internals.process_options())
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
-        for result in _counted(stream(self._task, self._job, element, *sides)):
+        results = runtime_of(self._job).stream(self._task, self._job, element, *sides)
+        for result in _counted(results):
             yield beam.pvalue.TaggedOutput(*result) if isinstance(result, Tagged) else result
 
 
-class _SubmitTask(_RunTask):
+class _SubmitToProcesses(_RunTask):
     """Hands each element to the local executor, and passes the results on in order."""
 
     def start_bundle(self) -> None:
+        self._submit: Submit | None = None
         self._futures: list[Future[list[Any]]] = []
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
-        executor = runtime_of(self._job).executor
-        self._futures.append(executor.submit(collect, self._task, self._job, element, *sides))
+        self._submit = self._submit or self._bind(sides)  # every element has the same side inputs
+        self._futures.append(self._submit(element))
         return ()
 
     def finish_bundle(self) -> Iterator[Any]:
-        for result in _counted(each for future in self._futures for each in future.result()):
+        for result in _counted(each for future in self._futures for each in awaited(future)):
             if isinstance(result, Tagged):
                 yield beam.pvalue.TaggedOutput(
                     result.tag, GlobalWindows.windowed_value(result.value)
                 )
             else:
                 yield GlobalWindows.windowed_value(result)
+
+    def _bind(self, sides: tuple[Any, ...]) -> Submit:
+        return runtime_of(self._job).on_processes(self._task, self._job, *sides)
+
+
+class _SubmitToThreads(_SubmitToProcesses):
+    def _bind(self, sides: tuple[Any, ...]) -> Submit:
+        return runtime_of(self._job).on_threads(self._task, self._job, *sides)
 
 
 def _counted(results: Iterable[Any]) -> Iterator[Any]:

@@ -21,10 +21,6 @@ class Job:
     workers: int = 0  # the most that the local executor starts; none where the runner has its own
 
     @property
-    def threads(self) -> int:
-        return self.workers
-
-    @property
     def scratch(self) -> Scratch:
         return self.folder.scratch
 

@@ -62,6 +62,13 @@ def test_the_next_build_clears_a_dead_ones_scratch_elsewhere(shop, output, start
     assert not any(scratch.iterdir())
 
 
+def test_a_killed_worker_is_one_message_and_publishes_nothing(output, start):
+    status, printed = start("write", sabotage.kill_worker).end()
+    assert status == 1 and printed.startswith("error: a worker process was killed")
+    assert "--direct_num_workers" in printed and "Traceback" not in printed
+    assert ids(output) == list(range(5)) and not leftovers(output)
+
+
 @pytest.mark.parametrize("step", ["scan", "write"])
 def test_ctrl_c_stops_the_build_and_clears_up(output, start, step):
     assert start(step, sabotage.interrupt).end() == (130, "interrupted\n")
@@ -72,7 +79,7 @@ def test_ctrl_c_stops_the_build_and_clears_up(output, start, step):
 def test_a_write_that_fails_is_one_message(output, start, step):
     status, printed = start(step, sabotage.fill_the_disk).end()
     assert status == 1 and printed.startswith("error: ") and printed.count("\n") == 1
-    assert "File too large" in printed
+    assert "File too large" in printed and f"{output} " in printed and "--scratch" in printed
     assert ids(output) == list(range(5)) and not leftovers(output)
 
 
@@ -100,10 +107,16 @@ def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):
     options = {"input": shop.file(table), "label": "y", "chunk_size": 400, "num_shards": 2}
     options |= {"dedupe": True, "on_error": "skip", "balance": "oversample"}
     once = shop.build(**options)
-    writes, write = [], ShardWriter.write
-    monkeypatch.setattr(ShardWriter, "write", lambda *given: writes.append(1) or write(*given))
+    log, write = shop.folder / "writes", ShardWriter.write
+
+    def logged(*given):
+        with log.open("a") as file:
+            file.write(".")
+        return write(*given)
+
+    monkeypatch.setattr(ShardWriter, "write", logged)
     twice = shop.build(**options, direct_runner_bundle_repeat=1)
-    assert len(writes) == 2 * len(once.paths())
+    assert len(log.read_text()) == 2 * len(once.paths())
     assert (twice.content(), twice.accounting) == (once.content(), once.accounting)
     assert leftovers(twice.folder) == {twice.folder / twice.manifest["rejects"]}
 

@@ -1,0 +1,59 @@
+"""Beam's flags, checked, and the runner that they choose."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from beam_jobs.options.settings import unknown_flag
+from beam_jobs.options.spec import Spec
+from beam_jobs.runners.beam_internals import add_beam_flags
+from beam_jobs.runners.cluster import ClusterRunner
+from beam_jobs.runners.local import LocalRunner
+from readers.errors import UsageError
+
+_DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+_NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
+_REFUSED = {
+    "streaming": "is for input that never ends, and a build needs all of its input",
+    "template_location": _NOT_ONCE,
+    "output_executable_path": _NOT_ONCE,
+}
+
+
+def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | ClusterRunner:
+    given = _check_flags(arguments)
+    options = PipelineOptions(list(arguments))
+    name = options.view_as(StandardOptions).runner or "DirectRunner"
+    kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
+    if kind == "dask":
+        raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
+    for flag, reason in _REFUSED.items():
+        if given.get(flag):
+            raise UsageError(f"--{flag} {reason}.")
+    if given.get("dry_run") and kind != "dataflow":
+        raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
+    if kind not in _DIRECT:
+        return ClusterRunner(options, kind, spec)
+    has_count = any(flag.startswith("--direct_num_workers") for flag in arguments)  # Beam's is 1
+    count = given["direct_num_workers"] if has_count else None
+    return LocalRunner(arguments, count, given["direct_running_mode"])
+
+
+class _BeamFlagParser(argparse.ArgumentParser):
+    def add_value_provider_argument(self, *names: str, **options: Any) -> None:
+        self.add_argument(*names, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}.")
+
+
+def _check_flags(arguments: Sequence[str]) -> dict[str, Any]:
+    """The flags' values. Refuses an unknown or shortened one, which Beam would let pass."""
+    parser = _BeamFlagParser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+    names = add_beam_flags(parser)
+    known, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        raise unknown_flag(unknown[0], names)
+    return vars(known)

@@ -34,6 +34,7 @@ def leftovers(output):
     shards = Built(output).paths()
     folder = shards[0].parent
     own = {*shards, folder, folder / ".build", folder / ".manifest", output / "manifest.json"}
+    own |= {shard.with_name(f"{shard.name}.index") for shard in shards}
     return set(output.rglob("*")) - own
 
 

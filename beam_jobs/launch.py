@@ -31,7 +31,13 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
         destination = spec.destination
         output = destination.output or destination.scratch
         output = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="evenshard-"))
-        folder = BuildFolder.new(output, destination.scratch, runner.runs_here)
+        folder = BuildFolder.new(
+            output,
+            destination.scratch,
+            runner.runs_here,
+            destination.overwrite,
+            destination.plan_only,
+        )
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
             storage.check_reachable(urls)

@@ -1,11 +1,12 @@
 """Promise 6: whatever goes wrong, there is no dataset, or a whole one."""
 
+import shutil
 import signal
 from dataclasses import replace
 
 import pytest
 
-from beam_jobs import BuildError, UsageError
+from beam_jobs import BuildError, UsageError, build_dataset
 from beam_jobs.output.shards import ShardWriter
 from tests import sabotage
 from tests.building import Built, labelled
@@ -48,7 +49,7 @@ def test_a_killed_build_leaves_a_whole_dataset_and_the_next_clears_up(shop, outp
 
 
 def test_a_killed_first_build_leaves_no_dataset(shop, output, start):
-    (output / "manifest.json").unlink()
+    shutil.rmtree(output)
     start("publish", sabotage.kill).end()
     assert not (output / "manifest.json").exists()
     shop.build(labelled({"a": 3}), output=output)
@@ -101,6 +102,27 @@ def test_of_two_builds_at_once_the_last_to_publish_wins(shop, output, start, ste
     flag.unlink()
     assert slow.end() == (0, "")
     assert ids(output) == list(range(200)) and not leftovers(output)
+
+
+def test_of_two_first_builds_at_once_the_later_does_not_overwrite(shop):
+    output, flag = shop.folder / "out", shop.folder / "paused"
+    flags = ["--input", shop.file(labelled({"a": 9})), "--output", output]
+    slow = sabotage.Build(shop.folder, flags, "publish", sabotage.pause, flag)
+    sabotage.wait_until(flag.exists)
+    shop.build(labelled({"a": 3}), output=output)
+    flag.unlink()
+    status, printed = slow.end()
+    assert status == 2 and "another build published" in printed
+    assert ids(output) == [0, 1, 2] and not leftovers(output)
+
+
+def test_shards_that_lost_their_manifest_outlast_a_plan_and_a_failed_build(shop, output):
+    shards, table = Built(output).paths(), shop.file(labelled({"a": 3}))
+    (output / "manifest.json").unlink()
+    build_dataset(input=table, output=output, plan_only=True, quiet=True)
+    with pytest.raises(BuildError, match="typo"):
+        shop.build(input=table, output=output, label="typo")
+    assert all(path.exists() for path in shards)
 
 
 def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):

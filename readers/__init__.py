@@ -12,37 +12,19 @@
 `read_all` does it all in turn.
 """
 
-from collections.abc import Iterable
-
-from readers import unifying
 from readers.boundaries import align_boundaries
 from readers.files.chunks import Chunk, split_into_chunks
 from readers.files.listing import FileGroup, list_inputs
 from readers.names import Names
-from readers.options import ReadOptions
 from readers.reading import read, read_all
 from readers.scanning import scan
 from readers.schema.input_stats import InputStats, chunk_stats, merge_input_stats
 from readers.schema.summary import ScannedChunk
-from readers.scratch import Scratch
-from readers.unifying import InputSchema
+from readers.unifying import InputSchema, unify_schemas
 from readers.values.lists import parse_lists
-
-ChunkSummary = ScannedChunk
-
-
-def unify_schemas(
-    chunks: Iterable[ScannedChunk], options: ReadOptions, scratch: Scratch
-) -> tuple[InputSchema, list[ScannedChunk]]:
-    """The steps between the passes, on one worker."""
-    aligned = align_boundaries(chunks, options, scratch)
-    stats = merge_input_stats(chunk_stats(one, options, scratch) for one in aligned)
-    return unifying.unify_schemas(stats, options), aligned
-
 
 __all__ = [
     "Chunk",
-    "ChunkSummary",
     "FileGroup",
     "InputSchema",
     "InputStats",

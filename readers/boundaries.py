@@ -38,7 +38,7 @@ def _align_group(
     for scanned in chunks:
         chunk = scanned.chunk
         is_text = format_named(chunk.group.format).text
-        if is_text and len(chunk.ranges) == 1 and scanned.start != end:
+        if is_text and len(chunk.ranges) == 1 and _is_misplaced(scanned, end):
             ranges = (replace(chunk.ranges[0], start=end),)
             scanned = scan(replace(chunk, ranges=ranges, exact_start=True), options, scratch)
         # Each chunk of a binary file gives the size of the whole file.
@@ -50,3 +50,10 @@ def _align_group(
             raise BuildError(scanned.message(fault, per_file=False))
         yield scanned
         end, lines, has_rows = end + size, lines + scanned.lines, has_rows or scanned.has_rows
+
+
+def _is_misplaced(scanned: ScannedChunk, end: int) -> bool:
+    """Whether it read other bytes than it should have, given where the chunk before it ends."""
+    if scanned.has_empty_files and not scanned.size:  # it found no record that starts in it
+        return end < scanned.chunk.ranges[0].stop
+    return scanned.start != end

@@ -164,6 +164,7 @@ class ReadOptions:
     dialect: Dialect = Dialect()
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     per_file: bool = False  # files are never divided, and a bad row rejects its whole file
+    folder_splits: bool = True  # folders such as train/ and test/ may decide the splits
     pair_array: bool = False
     skip_errors: bool = False
     chunk_size: int = 16 << 20  # bytes of input that one worker holds at a time

@@ -9,8 +9,9 @@ import numpy as np
 from readers.errors import BuildError
 from readers.faults import first_of_each_file, in_order, unreadable_file
 from readers.files.chunks import Chunk
-from readers.files.compression import InputChanged, check_unchanged
+from readers.files.content import InputChanged, check_unchanged
 from readers.files.fetching import PartFetcher
+from readers.files.listing import printable
 from readers.formats import FilePart, ParsedChunk, format_named
 from readers.options import ReadOptions
 from tfrecord_io import storage
@@ -23,7 +24,7 @@ def parse_chunk(
     paths, parse = chunk.group.paths, format_named(chunk.group.format).parse
     fetch = partial(_fetch, PartFetcher(chunk, as_text, options))
     fetched = list(storage.read_each(fetch, range(len(paths)), paths[0]))
-    parts = [part for part in fetched if part.text or not part.fault]
+    parts = [part for part in fetched if part.text or not (part.fault or _is_void(part))]
     parsed = parse(parts, options)
     if chunk.ranges:  # a binary format has read the file only now
         check_unchanged(chunk.group.status(0))
@@ -46,4 +47,10 @@ def _fetch(fetcher: PartFetcher, position: int) -> FilePart:
     except InputChanged:
         raise
     except BuildError as error:
-        return FilePart("", io.BytesIO, position=position, fault=unreadable_file(error, position))
+        fault = unreadable_file(BuildError(printable(str(error))), position)
+        return FilePart("", io.BytesIO, position=position, fault=fault)
+
+
+def _is_void(part: FilePart) -> bool:
+    """Whether it is a range that lies within another's record."""
+    return 0 < part.byte_range[0] == part.byte_range[1] and not part.aligned

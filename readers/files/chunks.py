@@ -1,22 +1,24 @@
 """Splits file groups into chunks, each about as much as one worker should hold."""
 
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
+from readers.errors import BuildError
 from readers.faults import unequal_lines
-from readers.files.compression import compression_of, seekable
-from readers.files.listing import FileGroup
+from readers.files.content import ContentReader
+from readers.files.lines import line_ends, next_break
+from readers.files.listing import FileGroup, group_slices
 from readers.formats import FilePart, FileRange, format_named
-from readers.options import ReadOptions
+from readers.options import MAX_ROW_BYTES, ReadOptions
 from readers.scratch import Scratch
-from readers.values.text import line_offsets
 from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus
-
-_SCAN = 4 << 20  # bytes of each aligned file in memory while their lines are counted
 
 
 @dataclass(frozen=True)
@@ -37,30 +39,57 @@ class Chunk:
 
 
 def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) -> Iterator[Chunk]:
-    """Chunks that cover the group once, in order."""
+    """Chunks that cover the group once, in order, sized by what the files unpack or decode to."""
     form = format_named(group.format)
-    # A compressed file's weight is a guess. Unpacking tells, and is cheap for a single file.
-    is_guess = len(group.paths) == 1 and compression_of(group.paths[0]) is not None
-    is_small = group.weight <= options.chunk_size and not is_guess
-    if is_small or options.per_file or not (form.text or form.divide):
-        yield Chunk(group, group.weight)
-        return
-    encoding = options.dialect.encoding if form.text else None
-    files = (group.status(0), *group.targets)
-    sources = tuple(seekable(file, encoding, scratch) for file in files)
+    reader = ContentReader(form, options.dialect.encoding)
+    measure = partial(_decoded_size, group, reader, options)
+    sizes = storage.read_each(measure, range(len(group.paths)), group.paths[0])
+    for some in group_slices(sizes, options.chunk_size):
+        size = sum(sizes[some])
+        if size <= options.chunk_size or options.per_file or not (form.text or form.divide):
+            yield Chunk(group[some], size)
+        else:
+            yield from _split_file(group[some], reader, options, scratch)
+
+
+def _decoded_size(
+    group: FileGroup, reader: ContentReader, options: ReadOptions, position: int
+) -> int:
+    """What the file takes in memory, with its aligned one. Measuring stops past a chunk's size."""
+    limit, form, status = options.chunk_size, reader.form, group.status(position)
+    files = (status, *group.targets[position : position + 1])
+    if (size := sum(file.size for file in files)) > limit:
+        return size
+    size = sum(reader.unpacked_size(file, limit) for file in files)
+    if form.compressed and form.divide and size <= limit:
+        with suppress(BuildError):  # which `scan` reports
+            whole = FilePart(group.paths[position], partial(io.BytesIO, reader.read_whole(status)))
+            for decoded in accumulate(one.size for one in form.divide(whole, options)):
+                if (size := max(size, decoded)) > limit:
+                    break
+    return size
+
+
+def _split_file(
+    group: FileGroup, reader: ContentReader, options: ReadOptions, scratch: Scratch
+) -> Iterator[Chunk]:
+    sources = tuple(reader.seekable(file, scratch) for file in (group.status(0), *group.targets))
     splits: Iterator[tuple[FileRange, ...]]
     if group.targets:
         splits = _aligned_ranges(group, sources[0], sources[1], options.chunk_size)
-    elif form.divide:
+    elif reader.form.divide:
         whole = FilePart(group.paths[0], partial(storage.open, sources[0].path))
-        splits = zip(form.divide(whole, options))
+        splits = zip(reader.form.divide(whole, options))
     else:
+        if sources[0].size > MAX_ROW_BYTES:  # every chunk would read an endless first line
+            with storage.open(sources[0].path) as file:
+                next_break(file, 0, group.paths[0])
         splits = zip(_even_ranges(sources[0].size, options.chunk_size))
     number = -1
     for number, ranges in enumerate(splits):
         yield Chunk(group, sum(one.size for one in ranges), number, sources, ranges)
     if number < 0:  # the file is empty, which `scan` reports
-        yield Chunk(group, group.weight)
+        yield Chunk(group, 0)
 
 
 def _even_ranges(total: int, size: int) -> Iterator[FileRange]:
@@ -91,7 +120,7 @@ def _aligned_ranges(
 def _paired_line_ends(
     group: FileGroup, source: FileStatus, target: FileStatus
 ) -> Iterator[np.ndarray]:
-    scans = [_line_ends(source), _line_ends(target)]
+    scans = [_line_ends(source, group.paths[0]), _line_ends(target, group.targets[0].path)]
     nothing = np.empty(0, np.int64)
     waiting, paired = [nothing, nothing], 0
     while True:
@@ -106,11 +135,6 @@ def _paired_line_ends(
         raise unequal_lines(group.paths[0], counts[0], group.targets[0].path, counts[1])
 
 
-def _line_ends(source: FileStatus) -> Iterator[np.ndarray]:
-    """The offsets at which the file's lines end, as a series of non-empty arrays."""
+def _line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
     with storage.open(source.path) as file:
-        for start in range(0, source.size, _SCAN):
-            file.seek(start)
-            ends = line_offsets(file.read(_SCAN + 1))[1:]  # one more byte tells CRLF from CR
-            if len(ends := ends[ends <= _SCAN]):
-                yield ends + start
+        yield from line_ends(file, source.size, path)

@@ -1,23 +1,26 @@
 """The input's files, numbered and put in groups."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import Any
 
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.faults import InputFile
+from readers.faults import InputFile, shell_flag
 from readers.files.compression import compression_of
+from readers.files.folders import path_fields
 from readers.files.patterns import MatchedFiles, Skips, expand
-from readers.formats import format_named, format_of
-from readers.options import Input, ReadOptions
+from readers.formats import format_named
+from readers.options import FORMATS, Input, ReadOptions
 from tfrecord_io.storage import FileStatus
 
-_GROUP_FILES = (
-    2048  # tiny files cost by their number, so their bytes alone would make too few groups
-)
-_EXPANSION = 8  # about how much a compressed table grows when unpacked
+_GROUP_FILES = 2048  # tiny files cost by their number, so bytes alone would make too few groups
+_EXPANSION = 8  # a guess at how much a compressed table grows when unpacked
+_BY_EXTENSION = {ending: name for name, (_, all_) in FORMATS.items() for ending in all_.split()}
+_SHARD = re.compile(r"(.*)shards-[^/]+/[^/]+\.tfrecord[^/]*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,27 +32,37 @@ class FileGroup:
 
     index: int  # of its first file among all inputs
     format: str
-    weight: int  # roughly the bytes that reading it takes
-    paths: tuple[str, ...]
-    sizes: tuple[int, ...]
-    modified: tuple[float, ...]
+    paths: tuple[str, ...]  # as they are shown and stored; `status` has the one to open
+    statuses: tuple[tuple[Any, ...], ...]  # a tuple for each field of FileStatus
     targets: tuple[FileStatus, ...]  # the aligned file of each, if any
-    fields: dict[str, tuple[str, ...]]  # each file's text for the pattern's fields
-    folder_label: bool  # the one field is the name of a folder, which no flag asked for
+    fields: dict[str, tuple[str, ...]]  # each file's text for the fields of its path
+    named_fields: frozenset[str]  # the pattern's own; the others give way to a file's columns
     first: FileStatus  # of the whole input
     split: str | None
+    warnings: tuple[str, ...]  # about the input's files and folders
 
     def file(self, position: int) -> InputFile:
         unit = format_named(self.format).unit
         return InputFile(self.paths[position], self.index + position, self.format, unit)
 
     def field_values(self, name: str) -> pa.Array:
-        """Each file's text for a field of the pattern, or null."""
+        """Each file's text for a field of its path, or null."""
         texts = self.fields.get(name, [None] * len(self.paths))
         return pa.array([text or None for text in texts], pa.large_string())
 
     def status(self, position: int) -> FileStatus:
-        return FileStatus(self.paths[position], self.sizes[position], self.modified[position])
+        return FileStatus._make([values[position] for values in self.statuses])
+
+    def __getitem__(self, some: slice) -> "FileGroup":
+        return replace(
+            self,
+            index=self.index + some.start,
+            paths=self.paths[some],
+            statuses=tuple(values[some] for values in self.statuses),
+            targets=self.targets[some],
+            fields={name: texts[some] for name, texts in self.fields.items()},
+            warnings=() if some.start else self.warnings,
+        )
 
 
 def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
@@ -57,42 +70,97 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
         matches = expand(source.pattern, skips)
-        labelled = _labelled_by_folder(matches, options)
-        statuses, fields = matches.files, labelled or matches.fields
-        targets = _targets(source, matches, skips)
+        _refuse_other_layouts(matches)
+        statuses, targets = matches.files, _targets(source, matches, skips)
         _refuse_repeats(source, statuses, targets, seen)
+        found = path_fields(source, matches, options)
         given = "lines" if targets else options.format
         formats = [given or format_of(status.path) for status in statuses]
-        weights = list(map(_weight, statuses, formats))
+        weights = list(map(_guessed_size, statuses, formats))
         for position, target in enumerate(targets):
-            weights[position] += _weight(target, "lines")
-        for some in _group_slices(formats, weights, options.chunk_size):
-            paths, sizes, modified = zip(*statuses[some], strict=True)
-            yield FileGroup(
-                index=index + some.start,
-                format=formats[some.start],
-                weight=sum(weights[some]),
-                paths=paths,
-                sizes=sizes,
-                modified=modified,
-                targets=tuple(targets[some]),
-                fields={name: tuple(texts[some]) for name, texts in fields.items()},
-                folder_label=bool(labelled),
-                first=statuses[0],
-                split=source.split,
-            )
+            weights[position] += _guessed_size(target, "lines")
+        whole = FileGroup(
+            index=index,
+            format=formats[0],
+            paths=tuple(printable(status.path) for status in statuses),
+            statuses=tuple(zip(*statuses, strict=True)),
+            targets=tuple(targets),
+            fields={
+                printable(n): tuple(map(printable, texts)) for n, texts in found.fields.items()
+            },
+            named_fields=frozenset(matches.fields),
+            first=statuses[0],
+            split=source.split,
+            warnings=tuple(map(printable, (*found.warnings, *_passed_over(matches)))),
+        )
+        kinds = list(zip_longest(formats, found.splits))
+        for some in group_slices(weights, options.chunk_size, kinds):
+            name, split = kinds[some.start]
+            yield replace(whole[some], format=name, split=split or source.split)
         index += len(statuses)
 
 
-def _group_slices(formats: list[str], weights: list[int], most: int) -> Iterator[slice]:
+def format_of(path: str) -> str:
+    """The format that a file's name suggests: `a.jsonl.gz`, `data_tfrecord-00000-of-00002`."""
+    name = path.rpartition("/")[2].lower()
+    stem, _, ending = name.rpartition(".")
+    if compression_of(name):
+        stem, _, ending = stem.rpartition(".")
+    known = _BY_EXTENSION.get(ending.partition("-")[0]) if stem else None
+    return known or ("tfrecord" if "tfrecord" in name else "csv")
+
+
+def printable(text: str) -> str:
+    r"""The text, with `\xe9` for each byte of a file's name that is not UTF-8."""
+    if text.isascii():
+        return text
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def group_slices(
+    weights: Sequence[int], most: int, kinds: Sequence[Hashable] = ()
+) -> Iterator[slice]:
+    """Runs of files of one kind that weigh at most `most` together, or are a single file."""
     start = total = 0
     for position, weight in enumerate(weights):
         is_full = total + weight > most or position - start == _GROUP_FILES
-        if position > start and (is_full or formats[position] != formats[start]):
+        if position > start and (is_full or (kinds and kinds[position] != kinds[start])):
             yield slice(start, position)
             start, total = position, 0
         total += weight
     yield slice(start, len(weights))
+
+
+def _refuse_other_layouts(matches: MatchedFiles) -> None:
+    """Raises for a folder whose own index says which of its files are data."""
+    paths = [status.path for status in matches.files]
+    manifests = {path for path in paths if path.endswith("manifest.json")}
+    for path in paths:
+        if "/_delta_log/" in path[max(len(matches.root) - 1, 0) :]:
+            table = path.partition("_delta_log/")[0]
+            raise BuildError(
+                f"{table} is a Delta Lake table, whose files may hold rows that were deleted.\n"
+                "Export it as Parquet or, if rows were only ever added, use "
+                f"{shell_flag('--input', f'{table}**/part-*.parquet')}."
+            )
+        if (
+            manifests
+            and (shard := _SHARD.fullmatch(path))
+            and f"{shard[1]}manifest.json" in manifests
+        ):
+            raise BuildError(
+                f"{shard[1] or './'} is a dataset that was already built.\nRead it with "
+                "tfrecord_io.load, or give the files that it was built from. For its records as "
+                f"they are stored, use {shell_flag('--input', f'{shard[1]}shards-*/*.tfrecord*')}."
+            )
+
+
+def _passed_over(matches: MatchedFiles) -> Iterator[str]:
+    if matches.unfinished:
+        yield (
+            f"files such as {matches.unfinished[0]} are left out, since a job keeps its "
+            "unfinished work in _temporary. Check that the job has ended."
+        )
 
 
 def _refuse_repeats(
@@ -110,24 +178,6 @@ def _refuse_repeats(
                 f"{source.pattern} match it.\nNarrow one of them."
             )
         seen[key] = source
-
-
-def _labelled_by_folder(matches: MatchedFiles, options: ReadOptions) -> dict[str, list[str]]:
-    """With --per-file and a plain folder, its subfolders are the labels, unless a flag says not."""
-    named = [name for name, role in options.columns.required.items() if role == "label"]
-    if not options.per_file or matches.folder is None or named not in ([], ["label"]):
-        return {}
-    start = len(matches.folder)
-    folders = [status.path[start:].rpartition("/")[0] for status in matches.files]
-    if nested := next((folder for folder in folders if "/" in folder), None):
-        if named:
-            return {}
-        raise BuildError(
-            f"{matches.folder}{nested} is a folder within a folder, so either may be the label.\n"
-            f"Say which, as in --input '{matches.folder}{{label}}/**', or use "
-            f"'{matches.folder}**' for no label."
-        )
-    return {"label": folders} if any(folders) else {}
 
 
 def _targets(source: Input, matches: MatchedFiles, skips: Skips) -> list[FileStatus]:
@@ -150,6 +200,6 @@ def _targets(source: Input, matches: MatchedFiles, skips: Skips) -> list[FileSta
     return targets
 
 
-def _weight(status: FileStatus, format_name: str) -> int:
+def _guessed_size(status: FileStatus, format_name: str) -> int:
     is_compressed = format_named(format_name).compressed or compression_of(status.path)
     return status.size * (_EXPANSION if is_compressed else 1)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 from readers.errors import BuildError, UsageError
@@ -11,8 +11,12 @@ from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus
 
 _WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{}/]*,[^{}/]*\})")
-# What systems leave beside people's files.
-_SYSTEM_FILES = re.compile(r"/(__MACOSX/|(Thumbs\.db|desktop\.ini|_SUCCESS)$)")
+# What systems, and jobs such as Spark's, leave beside people's files.
+_SYSTEM_FILES = re.compile(
+    r"/(__MACOSX|_spark_metadata|_impala_insert_staging)/|_\$folder\$$|/(Thumbs\.db|desktop\.ini"
+    r"|_SUCCESS|_(common_)?metadata|_(started|committed)_(vacuum)?\d+)$"
+)
+_UNFINISHED = "/_temporary/"  # where Hadoop and Spark write a task's files until it succeeds
 
 
 Skips = Callable[[str], bool]  # whether a path is to be treated as if it were not there
@@ -24,26 +28,29 @@ class MatchedFiles:
 
     files: list[FileStatus]
     fields: dict[str, list[str]]  # by name, a text for each file
-    folder: str | None = None  # set where the pattern is just a folder; ends in a slash
+    root: str  # the folder that the pattern starts in, with its slash
+    is_folder: bool = False  # the pattern is just that
+    unfinished: list[str] = field(default_factory=list)  # paths that were passed over
 
 
 def expand(pattern: str, skips: Skips) -> MatchedFiles:
     """The files that match; raises if none does. A path that exists is never taken as a glob."""
     pattern = os.path.expanduser(pattern)
     if found := storage.status(pattern):
-        return MatchedFiles([found], {})
+        return MatchedFiles([found], {}, pattern[: pattern.rfind("/") + 1])
     try:
         root, glob = _split(pattern, skips)
         matches = _matching(root, glob or "**", skips)
         if not glob:
-            matches = replace(matches, folder=root)
+            matches = replace(matches, is_folder=True)
         elif not matches.files:  # a glob that matches only folders stands for the files in them
             matches = _matching(root, f"{glob}/**", skips)
     except OSError as error:
         raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
     if not matches.files:
         problem = "matches no file" if glob else "is neither a file nor a folder with files in it"
-        raise BuildError(f"{pattern} {problem}.\nCheck the path. Hidden files are passed over.")
+        advice = "Check the path. Hidden files, and those in _temporary, are passed over."
+        raise BuildError(f"{pattern} {problem}.\n{advice}")
     return matches
 
 
@@ -62,11 +69,15 @@ def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
     expression = _compile(glob)
     depth = None if "**" in glob else glob.count("/") + 1
     wants_hidden = "/." in f"/{glob}"
-    found = MatchedFiles([], {name: [] for name in expression.groupindex})
+    found = MatchedFiles([], {name: [] for name in expression.groupindex}, root)
     for status in sorted(_walk(skips, root.rstrip("/") or root, depth), key=attrgetter("path")):
         below = f"/{status.path[len(root) :].lstrip('/')}"
         match = expression.fullmatch(below, 1)
-        if match and (wants_hidden or "/." not in below) and not _SYSTEM_FILES.search(below):
+        if not match or ("/." in below and not wants_hidden) or _SYSTEM_FILES.search(below):
+            continue
+        if _UNFINISHED in below and _UNFINISHED not in f"/{root}{glob}":
+            found.unfinished.append(status.path)
+        else:
             found.files.append(status)
             for name, texts in found.fields.items():
                 texts.append(match[name])

@@ -17,7 +17,7 @@ build, or with --per-file rejects the file.
 """
 
 import importlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import groupby
@@ -30,8 +30,6 @@ from readers.errors import BuildError
 from readers.faults import Fault, too_many_columns, unreadable_file
 from readers.options import FORMATS, MAX_COLUMNS, ReadOptions
 from tfrecord_io.schema import Shape
-
-_BY_EXTENSION = {ending: name for name, (_, all_) in FORMATS.items() for ending in all_.split()}
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,13 @@ class Format:
     samples: Callable[[ReadOptions], bool] = lambda options: False
     #: A column that a part lacks is missing there, rather than a sign of the wrong file.
     sparse: bool = False
-    compressed: bool = False  # its rows take several times the file's size in memory
+    compressed: bool = False  # only `divide` can tell how much memory its rows take
+    #: For files that may be compressed with no ending to say so: which, given their first bytes.
+    compression: Callable[[bytes], str | None] | None = None
+    #: For text that has a form without a record to a line: whether a file that starts with these
+    #: bytes is in that form, and how to rewrite its blocks. A ValueError says why it can't be.
+    needs_recoding: Callable[[bytes], bool] = lambda head: False
+    recode: Callable[[Iterator[bytes]], Iterator[bytes]] | None = None
     has_header: bool = False  # a row may name its columns, so --skip-rows is a remedy
     unit: str = "line"  # what messages call a record's place: "line", "row" or "record"
     #: For text whose records may span lines: given what follows a line break, a guess at how far
@@ -133,16 +137,6 @@ class Format:
 def format_named(name: str) -> Format:
     """The format that --format calls `name`. Its module is imported on first use."""
     return importlib.import_module(f"{__name__}.{FORMATS[name][0]}").FORMAT
-
-
-def format_of(path: str) -> str:
-    """The format that a file's name suggests: `a.jsonl.gz`, `data_tfrecord-00000-of-00002`."""
-    name = path.rpartition("/")[2].lower()
-    stem, _, ending = name.rpartition(".")
-    if ending in ("gz", "bz2", "zst"):
-        stem, _, ending = stem.rpartition(".")
-    known = _BY_EXTENSION.get(ending.partition("-")[0]) if stem else None
-    return known or ("tfrecord" if "tfrecord" in name else "csv")
 
 
 def each_part(parse: Callable[[FilePart, ReadOptions], ParsedRows]) -> ParseChunk:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.errors import BuildError
-from readers.faults import Fault, in_order
+from readers.faults import Fault, in_order, shell_flag
 from readers.formats import FilePart, ParsedRows
 from readers.names import Names
 from readers.options import ColumnOptions, ReadOptions
@@ -20,7 +20,7 @@ from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
+LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,40 @@ class _Leaf:
 
 
 def flatten(
-    table: pa.Table, part: FilePart, options: ReadOptions, lines: np.ndarray | None = None
+    table: pa.Table,
+    part: FilePart,
+    options: ReadOptions,
+    lines: np.ndarray | None = None,
+    finer: pa.Table | None = None,
 ) -> ParsedRows:
-    """The table with flat columns. A row whose inner lists differ in length is a fault."""
+    """The table with flat columns. A row with uneven inner lists or an impossible date is a fault.
+
+    `finer` is the same table in nanoseconds, which may have overflowed, where it has milliseconds.
+    """
     lines = np.arange(1, len(table) + 1) if lines is None else lines
-    given = zip(table.column_names, table.columns, strict=True)
-    leaves = [leaf for name, column in given for leaf in _leaves(name, column.combine_chunks())]
-    shapeless = _shapeless([leaf.name for leaf in leaves], options.columns)
-    leaves = [_as_one_list(leaf) if leaf.name in shapeless else leaf for leaf in leaves]
-    faults, good = [], np.ones(len(table), bool)
-    for leaf in (leaf for leaf in leaves if len(leaf.lengths) > 1):
-        ragged = np.flatnonzero(_ragged(leaf) & good)
-        numbers = lines[ragged].tolist()
-        problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
-        faults += [Fault(n, "uneven lists", problem, None, leaf.name) for n in numbers]
-        good[ragged] = False
+    typed = _table_leaves(table)
+    names = [leaf.name for leaf in typed]
+    unread = _unread(names, options.columns)
+    shapeless = unread.union(Names(names).resolve(options.columns.shapes, lenient=True))
+    faults: list[Fault] = []
+    leaves, good = [], np.ones(len(table), bool)
+
+    def reject(bad: np.ndarray, name: str, reason: str, problem: str) -> None:
+        faults.extend(Fault(n, reason, problem, None, name) for n in lines[bad & good].tolist())
+        good[bad] = False
+
+    for given, fine in zip(typed, typed if finer is None else _table_leaves(finer), strict=True):
+        leaf = replace(given, values=plain(given.values, fine.values))
+        leaf = _as_one_list(leaf) if leaf.name in shapeless else leaf
+        if len(leaf.lengths) > 1:
+            problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
+            reject(_ragged(leaf), leaf.name, "uneven lists", problem)
+        is_time = pa.types.is_temporal(given.values.type) and leaf.values.type == pa.large_string()
+        if is_time and leaf.name not in unread:
+            drop = shell_flag("--drop", leaf.name)
+            problem = f"it is no date or time that can be written.\nMend it, or use {drop}."
+            reject(_out_of_range(leaf), leaf.name, "not a time", problem)
+        leaves.append(leaf)
     columns: dict[str, pa.Array] = {}
     shapes: dict[str, Shape] = {}
     for leaf in leaves:
@@ -66,12 +85,16 @@ def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
     return pa.table([pa.nulls(rows), *columns.values()], ["", *columns]).remove_column(0)
 
 
-def plain(values: pa.Array) -> pa.Array:
+def plain(values: pa.Array, finer: pa.Array | None = None) -> pa.Array:
     """Values that are not nested, in a type that a format may return."""
     kind = values.type
-    if pa.types.is_timestamp(kind) and kind.tz:  # UTC needs no database of zones
-        naive = values.cast(pa.timestamp(kind.unit)).cast(pa.string())
-        return pc.binary_join_element_wise(naive, "Z", "").cast(pa.large_string())
+    if pa.types.is_timestamp(kind):  # in UTC, which needs no database of zones
+        parts = [values.cast(pa.timestamp(kind.unit)).cast(pa.string())]
+        if finer is not None and finer.type != kind:  # both sides overflow alike
+            rest = pc.subtract(finer.cast(pa.int64()), pc.multiply(values.cast(pa.int64()), 10**6))
+            parts.append(pc.ascii_lpad(rest.cast(pa.string()), 6, "0"))
+        parts += ["Z"] if kind.tz else []
+        return pc.binary_join_element_wise(*parts, "").cast(pa.large_string())
     if pa.types.is_duration(kind):
         return pc.divide(values.cast(pa.int64()).cast(pa.float64(), False), _PER_SECOND[kind.unit])
     if pa.types.is_decimal(kind) and kind.scale == 0 and kind.precision <= 18:
@@ -83,6 +106,11 @@ def plain(values: pa.Array) -> pa.Array:
     if pa.types.is_fixed_size_binary(kind) or pa.types.is_binary_view(kind):
         return values.cast(pa.large_binary())
     return values.cast(pa.float32()) if pa.types.is_float16(kind) else values
+
+
+def _table_leaves(table: pa.Table) -> list[_Leaf]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return [leaf for name, column in columns for leaf in _leaves(name, column.combine_chunks())]
 
 
 def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
@@ -102,23 +130,23 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
             yield from _leaves(f"{name}.{field.name}", child)
     elif pa.types.is_map(kind):
         yield from _leaves(name, array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
-    elif isinstance(kind, _LISTS):
+    elif isinstance(kind, LISTS):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
         fixed = (kind.list_size,) if pa.types.is_fixed_size_list(kind) else (None,)
         for leaf in _leaves(name, array.flatten()):
             yield replace(leaf, lengths=(lengths, *leaf.lengths), fixed=fixed + leaf.fixed)
     else:
-        yield _Leaf(name, plain(array))
+        yield _Leaf(name, array)
 
 
-def _shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
-    """The columns whose inner lists don't matter: those with a --shape, and those not read."""
+def _unread(columns: list[str], flags: ColumnOptions) -> set[str]:
+    """The columns that no flag needs, and that are left out: nothing in them is a fault."""
 
     def named(entries: Iterable[str]) -> set[str]:
         return set(Names(columns).resolve(entries, lenient=True))
 
     left_out = named(flags.drop) | (set(columns) - named(flags.select or columns))
-    return named(flags.shapes) | (left_out - named(flags.needed))
+    return left_out - named(flags.needed)
 
 
 def _as_one_list(leaf: _Leaf) -> _Leaf:
@@ -141,6 +169,12 @@ def _ragged(leaf: _Leaf) -> np.ndarray:
         ragged[rows[lengths == 0]] = True
         ragged[rows[1:][(lengths[1:] != lengths[:-1]) & (rows[1:] == rows[:-1])]] = True
     return ragged
+
+
+def _out_of_range(leaf: _Leaf) -> np.ndarray:
+    """The rows with a time for which Arrow wrote `<value out of range: ...>`."""
+    bad = np.asarray(pc.starts_with(leaf.values, "<").fill_null(False))
+    return np.diff(arrays.bounds_of(bad)[_offsets(leaf)]) > 0 if leaf.lengths else bad
 
 
 def _offsets(leaf: _Leaf) -> np.ndarray:
@@ -171,4 +205,5 @@ def _column(leaf: _Leaf, good: np.ndarray, path: str) -> tuple[pa.Array, Shape]:
 
 
 def _remedy(name: str) -> str:
-    return f"Store the values flat with --shape {name}=-1, or leave them out with --drop {name}."
+    flat, drop = shell_flag("--shape", f"{name}=-1"), shell_flag("--drop", name)
+    return f"Store the values flat with {flat}, or leave them out with {drop}."

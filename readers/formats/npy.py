@@ -11,12 +11,24 @@ import numpy as np
 import pyarrow as pa
 
 from readers.errors import BuildError
+from readers.faults import too_many_columns
 from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import plain
-from readers.options import ReadOptions
+from readers.options import MAX_COLUMNS, ReadOptions
 from tfrecord_io.schema import Shape
 
 _ZIP = b"PK\x03\x04"
+_LONGEST_HEADER = 64 * MAX_COLUMNS  # NumPy's own limit allows only some hundreds of fields
+#: What NumPy raises for a header that it did not write.
+_BAD_HEADER = (
+    ValueError,
+    TypeError,
+    LookupError,
+    SyntaxError,
+    TokenError,
+    RecursionError,
+    MemoryError,
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,8 @@ def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
 
 def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
     names = options.dialect.column_names
+    if count > MAX_COLUMNS and not options.per_file:
+        raise too_many_columns(path)
     if names and len(names) != count:
         raise BuildError(f"{path} has {count} columns, and --column-names gives {len(names)}.")
     return names or tuple(f"c{index}" for index in range(count))
@@ -112,13 +126,14 @@ def _read_header(file: BinaryIO, path: str) -> _NpyHeader:
     try:
         major, _ = formats.read_magic(file)
         read = formats.read_array_header_1_0 if major == 1 else formats.read_array_header_2_0
-        shape, fortran_order, dtype = read(file)
-    except (ValueError, TokenError) as error:
+        shape, fortran_order, dtype = read(file, max_header_size=_LONGEST_HEADER)
+        if major == 3 and dtype.names:  # the same header as version 2, but its names are UTF-8
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+    except _BAD_HEADER as error:
+        reason = str(error).partition("\n")[0][:100]
         raise BuildError(
-            f"{path} is not a .npy file ({error}). Save it with numpy.save, or give its --format."
+            f"{path} is not a .npy file ({reason}). Save it with numpy.save, or give its --format."
         ) from None
-    if major == 3 and dtype.names:  # the same header as version 2, but its names are UTF-8
-        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
     header = _NpyHeader(shape, fortran_order, dtype, file.tell())
     _check(header, file.seek(0, io.SEEK_END), path)
     return header
@@ -134,6 +149,11 @@ def _check(header: _NpyHeader, file_size: int, path: str) -> None:
     for kind in [dtype[name].base for name in dtype.names] if dtype.names else [dtype]:
         if kind.kind not in "biufSUMm" or (kind.kind == "f" and kind.itemsize > 8):
             raise BuildError(f"{path} holds {kind}, which can't be stored. Save it as floats.")
+        if kind.kind == "m" and np.datetime_data(kind)[0] in ("Y", "M"):
+            raise BuildError(
+                f"{path} holds {kind}. Durations are stored as seconds, and months and years have "
+                "no fixed length.\nSave their number, with array.astype('int64')."
+            )
     if min(header.shape, default=0) <= 0 or not dtype.itemsize:
         raise BuildError(f"{path} has no rows: its shape is {header.shape}. Remove it.")
     expected = header.size + math.prod(header.shape) * dtype.itemsize

@@ -5,6 +5,7 @@ A line such as `1,2,3:4,5,6:walk` has two channels of three steps, and then its 
 
 import io
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from readers.errors import BuildError
 from readers.faults import Fault, in_order
 from readers.formats import FilePart, Format, ParsedRows, each_part
-from readers.options import ReadOptions
+from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
 from readers.values.lists import parse_lists
 from readers.values.text import split_lines
 from tfrecord_io.codec import arrays
@@ -32,7 +33,8 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     header = _read_header(part)
     lines = pc.ascii_trim_whitespace(split_lines(part.text))
     rows = np.flatnonzero(pc.invert(pc.match_substring_regex(lines, _NO_SAMPLE)))
-    fields = pc.split_pattern(lines.take(rows), ":")
+    samples = lines.take(rows)  # with no label, some writers still put the colon before it
+    fields = pc.split_pattern(samples if header.last_column else pc.ascii_rtrim(samples, ":"), ":")
     faults: list[Fault] = []
 
     def reject(bad: np.ndarray, reason: str, problem: str) -> None:
@@ -90,7 +92,7 @@ def _time_major(series: pa.Array, steps: np.ndarray, channels: int) -> pa.Array:
 def _read_header(part: FilePart) -> _TsHeader:
     tags, first_sample = {}, ""
     with io.TextIOWrapper(part.open(), "utf-8-sig", errors="replace") as file:
-        for line in map(str.strip, file):
+        for line in map(str.strip, iter(partial(file.readline, MAX_ROW_BYTES), "")):
             if line.startswith("@"):
                 name, value, *_ = *line.lower().split(), ""
                 tags[name] = value
@@ -110,7 +112,11 @@ def _read_header(part: FilePart) -> _TsHeader:
     last = "label" if tags.get("@classlabel") == "true" else None
     last = "target" if tags.get("@targetlabel") == "true" else last
     declared = tags.get("@dimensions") or tags.get("@dimension", "")
-    channels = int(declared) if declared.isdecimal() else first_sample.count(":") + (not last)
+    channels = first_sample.count(":") if last else first_sample.rstrip(":").count(":") + 1
+    if declared.isdecimal():
+        channels = int(declared[:18])
+    if channels > MAX_COLUMNS:
+        raise BuildError(f"{part.path} has more than {MAX_COLUMNS:,} channels, which is the limit.")
     return _TsHeader(max(channels, 1), last)
 
 

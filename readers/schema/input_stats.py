@@ -90,7 +90,8 @@ def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -
         warnings={
             one.reason: PlacedText(scanned.index, InputFile.describe(*scanned.locate(one)))
             for one in summary.warnings
-        },
+        }
+        | {text: PlacedText(scanned.index, text) for text in group.warnings},
         first_fault=first_fault,
         samples=not batches or format_named(group.format).samples(options),
         files=group.index + len(group.paths),
@@ -132,7 +133,7 @@ def batch_schema(batch: BatchSummary, group: FileGroup) -> BatchSchema:
         channels=frozenset(batch.channels.items()),
         positional=batch.positional,
         unnamed=batch.unnamed,
-        named_fields=frozenset(() if group.folder_label else group.fields),
+        named_fields=group.named_fields,
     )
 
 

@@ -7,10 +7,8 @@ import pytest
 
 import readers
 from readers.errors import BuildError
-from readers.files import compression
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, MAX_SAMPLE_BYTES
 from readers.scratch import Scratch
-from readers.unifying import unify_schemas
 from tests.readers.reading import WHOLE, options_for, read
 
 LABELLED = {"types": {"v": "float32"}, "required": {"y": "label"}, "categorical": ("y",)}
@@ -111,7 +109,7 @@ def test_a_vast_sample_is_refused_without_being_read(save, name):
 
 
 def test_the_limit_on_a_sample_counts_its_unpacked_bytes(samples, monkeypatch):
-    monkeypatch.setattr(compression, "MAX_SAMPLE_BYTES", 1 << 20)
+    monkeypatch.setattr("readers.files.content.MAX_SAMPLE_BYTES", 1 << 20)
     with pytest.raises(BuildError, match=r"0\.csv\.gz holds more than 1 MB"):
         samples(gzip.compress(b"5,5\n" * 300_000), name="a.csv.gz")
 
@@ -148,6 +146,6 @@ def test_an_input_that_changes_stops_the_build_even_with_skip(save, change, mome
         scanned = [readers.scan(chunk, options, scratch) for chunk in chunks]
         scanned = readers.align_boundaries(scanned, options, scratch)
         stats = readers.merge_input_stats(readers.chunk_stats(c, options, scratch) for c in scanned)
-        schema = then("settled", unify_schemas(stats, options))
+        schema = then("settled", readers.unify_schemas(stats, options))
         for one in scanned:
             readers.read(one, schema, options, scratch)

@@ -1,15 +1,13 @@
 """Which files an input stands for, and what their names say."""
 
+import os
+
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-import readers
 from readers.errors import BuildError
-from readers.formats import format_of
-from readers.scratch import Scratch
-from tests.readers.reading import options_for, read
+from readers.files.listing import format_of
+from tests.readers.reading import read
 
 ROW = "x\n5\n"
 
@@ -120,20 +118,39 @@ def test_the_name_chooses_the_format(name, expected):
     assert format_of(name) == expected
 
 
-def chunks_of(pattern, chunk_size):
-    options, scratch = options_for(pattern, chunk_size=chunk_size), Scratch("scratch")
-    groups = readers.list_inputs(options)
-    return [
-        chunk for group in groups for chunk in readers.split_into_chunks(group, options, scratch)
-    ]
+@pytest.mark.parametrize("pattern", ["out", "out/**", "out/*"])
+def test_what_spark_leaves_is_passed_over_but_no_file_of_the_users(save, pattern):
+    for name in ("_SUCCESS", "_common_metadata", "_metadata", "_committed_42", "_started_42"):
+        save(f"out/{name}", b"PAR1\0\xff")
+    for name in ("_a.csv", "part-0.csv", "_temporary/0/_temporary/attempt_1/part-0.csv"):
+        save(f"out/{name}", ROW)
+    found = read(pattern)
+    assert found.paths == ["out/_a.csv", "out/part-0.csv"]
+    assert ("attempt_1/part-0.csv are left out" in found.warnings) == (pattern != "out/*")
+    assert len(read("out/_temporary").rows) == 1
 
 
-def test_parquet_is_cut_by_what_it_unpacks_to(save, tmp_path):
-    pq.write_table(pa.table({"n": np.arange(40_000) % 4}), "a.parquet", row_group_size=10_000)
-    assert len(chunks_of("a.parquet", 2 * (tmp_path / "a.parquet").stat().st_size)) >= 4
+@pytest.mark.parametrize("pattern", ["built", "built/**", "."])
+def test_a_dataset_is_named_as_one(save, pattern):
+    save("built/manifest.json", "{}")
+    save("built/shards-20260101-000000-0a0a0a0a/train-00000-of-00001.tfrecord", "")
+    with pytest.raises(BuildError, match="built/ is a dataset"):
+        read(pattern)
 
 
-def test_a_tiny_packed_file_is_cut_by_what_it_unpacks_to(save):
-    with pa.output_stream("a.csv.gz") as file:
-        file.write(b"0,0,0\n" * 100_000)
-    assert [chunk.size for chunk in chunks_of("a.csv.gz", 100_000)] == [100_000] * 6
+def test_a_delta_table_is_refused_since_its_log_deletes_rows(save):
+    save("t/_delta_log/00000000000000000000.json", '{"remove": {"path": "part-0.csv"}}')
+    save("t/part-0.csv", ROW)
+    with pytest.raises(BuildError, match="t/ is a Delta Lake table"):
+        read("t")
+
+
+def test_names_that_are_not_utf8_are_read_and_shown_with_escapes(save):
+    save(os.fsdecode(b"d/caf\xe9/\xe0.csv"), "x\n5\n6,7\n")
+    save(os.fsdecode(b"d/caf\xe8/\xe0.csv"), ROW)
+    found = read("d/{label}/*", skip_errors=True, header=True)
+    assert found.values == {"x": [5, 5], "label": [r"caf\xe8", r"caf\xe9"]}
+    assert [one["path"] for one in found.rejected] == [r"d/caf\xe9/\xe0.csv"]
+    save(os.fsdecode(b"d/caf\xe9/\xe0.csv.gz"), "no gzip")
+    found = read("d", per_file=True, skip_errors=True, header=True)
+    assert found.rejected[-1]["message"].startswith(r"d/caf\xe9/\xe0.csv.gz is damaged")

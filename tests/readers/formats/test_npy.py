@@ -86,3 +86,15 @@ def test_what_cannot_be_read_is_named(npy, content, message):
 def test_pairs_need_an_axis_of_two(npy):
     with pytest.raises(BuildError, match=r"shape \(4, 3, 2\)"):
         npy(np.ones((4, 3, 2)), pair_array=True)
+
+
+def test_an_array_may_have_more_fields_than_numpy_loads_unasked(tmp_path):
+    fields = [(f"pixel{number}", "f4") for number in range(784)]
+    np.save(tmp_path / "a.npy", np.arange(784, dtype="f4").view(fields))
+    assert read(tmp_path / "a.npy", chunk_sizes=[1 << 20]).rows == [list(range(784))]
+
+
+def test_months_are_refused_since_they_are_no_number_of_seconds(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([1, 2], "m8[M]"))
+    with pytest.raises(BuildError, match=r"a\.npy holds timedelta64\[M\].*no fixed length"):
+        read(tmp_path / "a.npy")

@@ -78,3 +78,45 @@ def test_a_file_cut_short_is_named(tmp_path):
     (tmp_path / "a.parquet").write_bytes((tmp_path / "a.parquet").read_bytes()[:-5])
     with pytest.raises(BuildError, match=r"a\.parquet can't be read as Parquet"):
         read(tmp_path / "a.parquet")
+
+
+def test_large_list_views_are_lists(tmp_path):
+    views = pa.array([[1, 2], None, [3]], pa.large_list_view(pa.int32()))
+    pq.write_table(pa.table({"v": views}), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").values == {"v": [[1, 2], [], [3]]}
+
+
+def test_dasks_row_numbers_are_left_out_unless_asked_for(tmp_path):
+    pq.write_table(pa.table({"x": [7], "__null_dask_index__": [0]}), path := tmp_path / "a.parquet")
+    assert read(path).values == {"x": [7]}
+    assert read(path, needed=("__null_dask_index__",)).values["__null_dask_index__"] == [0]
+
+
+def test_int96_timestamps_keep_every_year_and_nanosecond(tmp_path):
+    far = pa.array([datetime(9999, 12, 31, 0, 0, 1, 2), datetime(1, 1, 1, 0, 0, 0, 999_999), None])
+    fine = pa.array([[1_000_000_007], [-1], []], pa.list_(pa.timestamp("ns")))
+    table = pa.table({"far": far, "fine": fine, "ms": pa.array([1, 2, 3], pa.time32("ms"))})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert read(tmp_path / "a.parquet").values == {
+        "far": ["9999-12-31 00:00:01.000002000", "0001-01-01 00:00:00.999999000", None],
+        "fine": [["1970-01-01 00:00:01.000000007"], ["1969-12-31 23:59:59.999999999"], []],
+        "ms": ["00:00:00.001", "00:00:00.002", "00:00:00.003"],
+    }
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([0, 2**31 - 1], pa.date32()),  # PostgreSQL's infinity
+        pa.array([0, 2**63 - 1], pa.timestamp("us", "UTC")),
+        pa.array([0, 10**12], pa.time64("us")),
+        pa.array([[0, 0], [0, -(2**62)]], pa.list_(pa.timestamp("ms"))),
+    ],
+    ids=lambda times: str(times.type),
+)
+def test_a_time_that_cannot_be_written_is_a_bad_row(tmp_path, times):
+    pq.write_table(pa.table({"n": [1, 2], "t": times}), path := tmp_path / "a.parquet")
+    with pytest.raises(BuildError, match='row 2, column "t": it is no date or time'):
+        read(path)
+    assert read(path, skip_errors=True).values["n"] == [1]
+    assert read(path, drop=("t",)).values == {"n": [1, 2]}

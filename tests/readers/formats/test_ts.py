@@ -40,3 +40,8 @@ def test_bad_samples_are_named_and_can_be_skipped(ts):
 def test_other_kinds_of_file_get_a_message(ts, text, message):
     with pytest.raises(BuildError, match=message):
         ts(text)
+
+
+def test_a_colon_may_end_a_line_that_has_no_label(ts):
+    found = ts("@classLabel false", "@data", "1,2,3:4,5,6:", "4,5,6:1,2,3")
+    assert found.values == {"sequence": [[1, 4, 2, 5, 3, 6], [4, 1, 5, 2, 6, 3]]}

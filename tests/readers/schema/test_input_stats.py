@@ -5,7 +5,6 @@ from functools import reduce
 
 import readers
 from readers.scratch import Scratch
-from readers.unifying import unify_schemas
 from tests.readers.reading import options_for
 
 
@@ -45,7 +44,7 @@ def test_any_order_of_merging_gives_the_same_statistics(save):
         rng.shuffle(parts)
         cut = rng.randrange(len(parts))
         assert merged(merged(*parts[cut:]), reduce(merged, parts[:cut], merged())) == whole
-    columns = unify_schemas(whole, options).columns
+    columns = readers.unify_schemas(whole, options).columns
     assert list(columns) == ["a", "b", "c", "e", "d", "f"]
     assert columns["a"].dtype == "int64"  # the 7.5 is within a quoted cell
 

@@ -95,7 +95,6 @@ NEED_A_FLAG = {
         {"decimal": ","},
     ),
     "Latin-1": (CLEAN.encode("latin-1"), "line 3.*--encoding", {"encoding": "latin-1"}),
-    "UTF-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
     "UTF-16 with no mark": (CLEAN.encode("utf-16-be"), "--encoding", {"encoding": "utf-16-be"}),
 }
 

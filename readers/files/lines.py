@@ -1,0 +1,68 @@
+"""Finds line breaks in a large file, in bounded memory. A line past the limit is refused."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from readers.faults import row_too_long
+from readers.options import MAX_ROW_BYTES
+from readers.values.text import line_offsets
+
+_BLOCK = 4 << 20
+# No cut falls before a blank row, so the chunk with a file's last row knows that it is the last.
+_BREAK_BEFORE_ROW = re.compile(rb"[\r\n](?=[ \t,;|]*+[^\r\n])")
+
+
+def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -> int:
+    """Where the first line break from `start` on is; failing that, `stop` or the file's end."""
+    at, size = file.seek(start), 1 << 10
+    while block := file.read(size if stop is None else min(size, stop - at)):
+        if (found := _first_break(block)) < len(block):
+            return at + found
+        at, size = at + len(block), min(2 * size, _BLOCK)
+        if at - start > MAX_ROW_BYTES:
+            raise row_too_long(path)
+    return at
+
+
+def row_start(file: BinaryIO, near: int, path: str) -> int:
+    """Where the first line at or after `near` starts that is not blank, or the file's end."""
+    start, size = next_break(file, near - 1, path), 1 << 10
+    while size <= 2 * MAX_ROW_BYTES:
+        file.seek(start)
+        window = file.read(size)
+        if found := _BREAK_BEFORE_ROW.search(window):
+            return start + found.end()
+        if len(window) < size:
+            return start + len(window)
+        size *= 2
+    raise row_too_long(path)
+
+
+def line_ends(file: BinaryIO, size: int, path: str) -> Iterator[np.ndarray]:
+    """The offsets at which the file's lines end, as a series of non-empty arrays."""
+    last = 0
+    for start in range(0, size, _BLOCK):
+        if start - last > MAX_ROW_BYTES:
+            raise row_too_long(path)
+        file.seek(start)
+        ends = line_offsets(file.read(_BLOCK + 1))[1:]  # one more byte tells CRLF from CR
+        if len(ends := ends[ends <= _BLOCK] + start):
+            last = int(ends[-1])
+            yield ends
+
+
+def with_short_lines(blocks: Iterable[bytes], path: str) -> Iterator[bytes]:
+    """The same blocks, unless too many in a row have no line break."""
+    unbroken = 0
+    for block in blocks:
+        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+        if unbroken > MAX_ROW_BYTES:
+            raise row_too_long(path)
+        yield block
+
+
+def _first_break(block: bytes) -> int:
+    return min((at for at in map(block.find, b"\n\r") if at >= 0), default=len(block))

@@ -1,0 +1,98 @@
+"""Columns, labels and splits from the names of folders."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import readers
+from readers.errors import BuildError
+from tests.readers.reading import options_for, read
+
+CITIES = ["New York", None, "a/b", "50%+é"]
+ROW = "x\n5\n"
+
+
+@pytest.fixture
+def hive(save):
+    table = pa.table({"x": range(4), "city": CITIES, "year": [2020, 2021, None, 2020]})
+    pq.write_to_dataset(table, "h", partition_cols=["city", "year"])
+    return table.to_pydict()
+
+
+def by_x(found):
+    return pa.table(found.values).sort_by("x").to_pydict()
+
+
+@pytest.mark.parametrize("pattern", ["h", "h/*/*/*.parquet", "h/city=*", "h/**/*.parquet"])
+def test_partitions_are_columns_of_the_path(hive, pattern):
+    found = read(pattern)
+    assert (by_x(found), found.warnings) == (hive, "")
+    assert [column.from_path for column in found.columns.values()] == [False, True, True]
+
+
+def test_a_field_takes_a_partitions_place_and_its_value(hive):
+    found = read("h/city={label}/**")
+    assert by_x(found) == {"x": hive["x"], "label": CITIES, "year": hive["year"]}
+
+
+def test_the_default_partition_is_a_missing_label(hive):
+    found = read("h", required={"city": "label"}, skip_errors=True)
+    assert (sorted(found.values["x"]), found.rejects) == ([0, 2, 3], [(1, "empty label")])
+
+
+def test_a_partition_that_the_pattern_spells_out_is_a_column_on_request(save):
+    paths = [save("lr=0.1/a.csv", ROW), save("lr=0.10/a.csv", ROW)]
+    assert read(paths).values == {"x": [5, 5]}
+    assert read(paths, needed=("lr",)).values == {"x": [5, 5], "lr": ["0.1", "0.10"]}
+
+
+def test_a_file_that_repeats_its_partition_keeps_its_own_column(save):
+    save("h/x=5/a.csv", ROW)
+    found = read("h")
+    assert (found.values, found.columns["x"].from_path) == ({"x": [5]}, False)
+
+
+def test_a_partition_called_split_is_used_or_warned_of(save):
+    save("h/split=train/a.csv", ROW)
+    save("h/split=test/a.csv", ROW)
+    assert read("h").warnings.count("--split-column split") == 1
+    found = read("h", categorical=("split",))
+    assert (found.values["split"], found.warnings) == (["test", "train"], "")
+
+
+def test_partitions_are_not_taken_for_the_labels_of_samples(save):
+    save("h/day=1/cat/0.png", "a")
+    assert read("h", per_file=True).values == {"bytes": [b"a"], "day": [1], "label": ["cat"]}
+
+
+def splits(pattern, **flags):
+    groups = readers.list_inputs(options_for(pattern, per_file=True, **flags))
+    return [group.split for group in groups for _ in group.paths]
+
+
+@pytest.mark.parametrize("layout", ["{split}/{label}", "{label}/{split}"])
+def test_folders_give_both_splits_and_labels(save, layout):
+    for split, label in (("train", "cat"), ("train", "dog"), ("Val", "dog")):
+        save(f"pics/{layout}/0.png".format(split=split, label=label), split)
+    found = read("pics", per_file=True)
+    assert (sorted(found.values["label"]), found.warnings) == (["cat", "dog", "dog"], "")
+    assert splits("pics") == [content.decode() for content in found.values["bytes"]]
+
+    divided = read("pics", per_file=True, folder_splits=False)  # by another flag
+    assert (divided.values["split"], splits("pics", folder_splits=False)) == (
+        splits("pics"),
+        [None] * 3,
+    )
+    assert "don't decide the splits" in divided.warnings
+
+
+def test_tables_in_folders_named_as_splits_get_a_warning(save):
+    save("d/train/a.csv", ROW)
+    save("d/test/a.csv", ROW)
+    assert "d/ has the folders test and train, but they don't decide" in read("d").warnings
+
+
+def test_advice_for_deeper_folders_keeps_the_splits(save):
+    save("pics/train/cat/old/0.png", "a")
+    with pytest.raises(BuildError, match=r"--input 'pics/\{split\}/\{label\}/\*\*'"):
+        read("pics", per_file=True)

@@ -8,11 +8,23 @@ import pyarrow as pa
 
 import readers
 from beam_jobs.examples import filters, keys, labels, sequences, vectors
-from beam_jobs.examples.counters import Counters, count_values
+from beam_jobs.examples.columns import with_columns
+from beam_jobs.examples.counters import Counters, Message, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.options.roles import JOIN_ON, LABEL, ORDER_BY, SEQUENCE_ID, SPLIT_COLUMN
+from beam_jobs.options.roles import (
+    GROUP_BY,
+    JOIN_ON,
+    LABEL,
+    ORDER_BY,
+    SEQUENCE_ID,
+    SOURCE,
+    SPLIT_BY_HASH,
+    SPLIT_COLUMN,
+    TARGET,
+)
 from beam_jobs.options.spec import Spec
+from readers.faults import quote_cell
 from readers.rows import FILE, LINE, SPLIT
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
@@ -55,17 +67,35 @@ class ExampleBuilder:
         in_path = (split,) if split and self.plan.columns[split].from_path else ()
         return keys.combined(rows, (*self._ids, *in_path, SPLIT))
 
+    def hash_keys(self, examples: pa.Table) -> pa.Array:
+        """What --split-by-hash hashes. Numbers count by value, even once their column is text."""
+        names = self.plan.roles[SPLIT_BY_HASH]
+        spelled = (name for name in names if getattr(self.plan.columns[name], "number_text", False))
+        numbers = {name: keys.as_numbers(arrays.whole(examples[name])) for name in spelled}
+        return keys.combined(with_columns(examples.select(names), numbers), names)
+
+    def spellings(self, chunk: readers.ScannedChunk) -> list[str]:
+        """How the chunk's labels, if they are text, spell the numbers that flags name."""
+        if not self._label or self.plan.columns[self._label].dtype != "string":
+            return []
+        column = arrays.whole(self._widened(self.read(chunk))[self._label])
+        if separator := self.spec.examples.multi_label:
+            column = labels.several(column, separator)
+        return labels.spellings(arrays.flat(column), labels.numbers_named(self.spec))
+
     def examples(self, rows: pa.Table) -> Iterator[pa.Table]:
         """The kept examples. `rows` holds every row of each sequence that it has any of."""
         options, wanted = self.spec.examples, self.spec.filters
-        table = self._trimmed(self._collapsed(self._widened(rows)))
+        if not len(rows := self._widened(rows)):
+            return
+        table = self._trimmed(self._collapsed(rows))
         table = filters.by_length(table, self.plan, wanted, self.counters)
         for examples in self._windows(table) if options.window else [table]:
             examples = self._labelled(self._picked(examples))
             if wanted.where:
                 examples = filters.by_where(examples, wanted.where, self.plan.where, self.counters)
-            if wanted.keep_labels:
-                examples = filters.by_label(examples, wanted.keep_labels, self.counters)
+            if keep := self.plan.label_flags.keep:
+                examples = filters.by_label(examples, keep, self.counters)
             examples = filters.by_size(examples, self.plan, self.counters)
             if len(examples):
                 yield examples
@@ -75,11 +105,9 @@ class ExampleBuilder:
         counters, origins = self.counters, self.plan.origins
         columns = {name: arrays.whole(examples[column]) for name, column in origins.items()}
         features = pa.table({name: narrowed(column) for name, column in columns.items()})
-        counters.keep(features, self.plan.features)
+        counters.keep(features, self.plan.features, examples[CLASSES] if self._label else None)
         if examples[SPLIT].null_count < len(examples):
             counters.splits.update(count_values(keys.as_text(examples[SPLIT])))
-        if self._label:
-            counters.labels.update(count_values(arrays.flat(examples[CLASSES])))
         deciding = examples.select(
             [n for n in (CLASSES, SPLIT, SPLIT_KEY) if n in examples.column_names]
         )
@@ -89,14 +117,43 @@ class ExampleBuilder:
         """With the joined columns and the stacks."""
         if self._ids:
             rows = rows.sort_by(_IN_FILE_ORDER)  # a shuffle delivers them in any order
-        if self.plan.join:
-            rows = self.plan.join.join(
-                rows, self.plan.roles[JOIN_ON][0], self.scratch, self.counters
-            )
-        for name, members in self.plan.stacks.items():
-            dtype = self.plan.columns[name].dtype
-            rows = arrays.put(rows, name, vectors.stack(rows, members, dtype))
+        rows = self._joined(rows)
+        stacks, columns = self.plan.stacks.items(), self.plan.columns
+        return with_columns(
+            rows, {n: vectors.stack(rows, of, columns[n].dtype) for n, of in stacks}
+        )
+
+    def _joined(self, rows: pa.Table) -> pa.Table:
+        if not (table := self.plan.join):
+            return rows
+        (on,) = self.plan.roles[JOIN_ON]
+        rows, lacks = table.join(rows, on, self.scratch)
+
+        def about_key(problem: str) -> Message:
+            return lambda bad: [
+                f'its "{on}" is {quote_cell(key)}, which {problem}. Add it there, or leave such '
+                "rows out with --on-error skip."
+                for key in keys.as_text(rows[on].filter(bad)).to_pylist()
+            ]
+
+        rows = self._without(rows, lacks, "no row to join", about_key(f"is not in {table.origin}"))
+        for name in filter(table.columns.__contains__, self.plan.roles[GROUP_BY]):
+            message = about_key(f'has no group in column "{name}" of {table.origin}')
+            rows = self._without(rows, arrays.numbers(rows[name].is_null()), "empty group", message)
         return rows
+
+    def _without(self, rows: pa.Table, bad: np.ndarray, reason: str, message: Message) -> pa.Table:
+        """Rejects rows as the readers do: under --per-file, each takes its whole file with it."""
+        if self._ids:
+            self.counters.holes += int(bad.sum())
+        if not (self.spec.examples.per_file and bad.any()):
+            return self.counters.reject(rows, bad, reason, message)
+        files, is_first = arrays.numbers(rows[FILE]), np.zeros(len(rows), bool)
+        is_first[np.flatnonzero(bad)[np.unique(files[bad], return_index=True)[1]]] = True
+        self.counters.reject(rows, is_first, reason, message)
+        is_lost = np.isin(files, files[bad])
+        self.counters.regrouped(int(is_lost.sum()), int(is_first.sum()))
+        return rows.filter(~is_lost)
 
     def _collapsed(self, rows: pa.Table) -> pa.Table:
         if not (how := self.plan.sequence_plan):
@@ -107,13 +164,31 @@ class ExampleBuilder:
         )
 
     def _trimmed(self, table: pa.Table) -> pa.Table:
-        if self.spec.examples.trim_padding:
-            for name, column in self.plan.origins.items():
-                if self.plan.features[name].shape == (None,):
-                    lists = arrays.whole(table[column])
-                    trimmed = vectors.trim(lists, self.spec.reading.dialect.na_values)
-                    table = arrays.put(table, column, trimmed)
-        return table
+        """Without padding. What the rows of a sequence made stays aligned, but for a pair."""
+        options, how, roles = self.spec.examples, self.plan.sequence_plan, self.plan.roles
+        if not options.trim_padding:
+            return table
+        markers = (*self.spec.reading.dialect.na_values, *options.pad_value)
+        widths = self.plan.sequences
+        steps = {
+            n: vectors.real_steps(arrays.whole(table[n]), w, markers) for n, w in widths.items()
+        }
+        pair = roles[SOURCE] + roles[TARGET]
+        if how and (
+            aligned := [name for name in steps if name in how.stepwise and name not in pair]
+        ):
+            longest = np.maximum.reduce([steps[name] for name in aligned])
+            steps |= dict.fromkeys(aligned, longest)
+            # A sequence that is all padding still has a label.
+            steps |= dict.fromkeys(
+                how.picked, longest if options.window else np.maximum(longest, 1)
+            )
+        trimmed = {}
+        for name, counts in steps.items():
+            values, starts = arrays.flat(table[name]), arrays.bounds(table[name])[:-1]
+            trimmed[name] = vectors.slices(values, starts, counts * widths.get(name, 1))
+            self.counters.trimmed += len(values) - len(trimmed[name].values)
+        return with_columns(table, trimmed)
 
     def _windows(self, table: pa.Table) -> Iterator[pa.Table]:
         size, how = self.spec.examples.window, self.plan.sequence_plan
@@ -143,22 +218,20 @@ class ExampleBuilder:
     def _labelled(self, table: pa.Table) -> pa.Table:
         if not self._label:
             return table
-        column = arrays.whole(table[self._label])
-        if separator := self.spec.examples.multi_label:
-            lists = labels.several(column, separator)
-            names = labels.distinct(
-                arrays.lists(arrays.bounds(lists), self._classes(lists.flatten()))
-            )
-            lacks = np.diff(arrays.bounds(names)) == 0
-        else:
-            names = self._classes(column)
-            lacks = arrays.numbers(names.is_null())
+        names = self._classes(arrays.whole(table[self._label]))
+        is_list = arrays.is_list(names)
+        lacks = np.diff(arrays.bounds(names)) == 0 if is_list else arrays.numbers(names.is_null())
         message = f'the label "{self._label}" is empty. Fill it in, or {SKIP_ADVICE}'
         return self.counters.reject(
             arrays.put(table, CLASSES, names), lacks, "empty label", message
         )
 
-    def _classes(self, values: pa.Array) -> pa.Array:
-        names, used = labels.classes(values, self.spec.examples.label_map)
+    def _classes(self, cells: pa.Array) -> pa.Array:
+        """Each cell's class name; with --multi-label, its sorted list of them."""
+        separator = self.spec.examples.multi_label
+        lists = labels.several(cells, separator) if separator else None
+        names, used = self.plan.label_flags.classes(cells if lists is None else lists.flatten())
         self.counters.mapped.update(used)
-        return names
+        return (
+            names if lists is None else labels.distinct(arrays.lists(arrays.bounds(lists), names))
+        )

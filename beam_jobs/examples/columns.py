@@ -1,11 +1,15 @@
 """The columns that flags can name: the input's, the joined table's, and stacks of those."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+
+import pyarrow as pa
 
 import readers
 from beam_jobs.dtypes import float_for
 from beam_jobs.options.roles import ColumnRole
 from readers.errors import BuildError
+from readers.faults import shell_flag
 from readers.options import Columns
 from readers.rows import Column
 from tfrecord_io.schema import DType
@@ -27,9 +31,8 @@ class ColumnResolver:
     def find_for(self, role: ColumnRole, names: Columns) -> tuple[str, ...]:
         found = self.find(names)
         if role.one_column and len(found) > 1:
-            raise BuildError(
-                f"{role.flag} takes one column. Join several with --stack NAME={names[0]}."
-            )
+            stack = shell_flag("--stack", f"NAME={names[0]}")
+            raise BuildError(f"{role.flag} takes one column. Join several with {stack}.")
         return found
 
     def is_joined(self, name: str) -> bool:
@@ -63,6 +66,13 @@ class ColumnResolver:
 def shown(name: str) -> str:
     """A column's name as users know it."""
     return name.removeprefix(_STACK)
+
+
+def with_columns(table: pa.Table, new: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
+    """The table with these columns too, or in place of its own. One by one would be quadratic."""
+    if not new:
+        return table
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **new})
 
 
 def _common_type(parts: dict[str, Column]) -> DType:

@@ -1,8 +1,9 @@
 """What became of every row and example, counted where it happens and added up at the end."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,17 @@ from readers.errors import BuildError
 from readers.rows import FILE, LINE, PATH, REJECTS
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
-from tfrecord_io.codec.encode import stored_size
+from tfrecord_io.codec.encode import stored_sizes
 from tfrecord_io.schema import Feature
 
 LABEL_LIMIT = 1_000_000
 SPLIT_LIMIT = 100
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
+
+Values: TypeAlias = pa.Array | pa.ChunkedArray
+#: One text for every bad row, or a function from their mask to a text for each.
+Message = str | Callable[[np.ndarray], list[str]]
 
 
 @dataclass
@@ -31,9 +36,11 @@ class Counters:
     kept: int = 0
     size: int = 0  # of the kept examples, in stored bytes
     steps: int = 0  # from one row of a sequence to the next
-    holes: int = 0  # rows that were rejected before their sequence was known
+    holes: int = 0  # rejected rows whose sequences went on without them
+    trimmed: int = 0  # values of padding
     counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
     labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
+    label_sizes: Counter[str] = field(default_factory=Counter)  # their stored bytes
     seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels
     mapped: Counter[str] = field(default_factory=Counter)  # the used entries of --label-map
     splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
@@ -45,15 +52,27 @@ class Counters:
     reject_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
     rejects: list[pa.Table] = field(default_factory=list)  # until `spill_rejects`
 
-    def keep(self, examples: pa.Table, features: Mapping[str, Feature]) -> None:
-        """Counts finished examples."""
+    def keep(
+        self, examples: pa.Table, features: Mapping[str, Feature], classes: Values | None = None
+    ) -> None:
+        """Counts finished examples. `classes` has the class name, or names, of each."""
+        sizes = stored_sizes(examples, features)
         self.kept += len(examples)
-        self.size += stored_size(examples, features)
+        self.size += int(sizes.sum())
         for name, feature in features.items():
             values = arrays.flat(examples[name])
-            self.missing[name] += values.null_count
+            if values.null_count:
+                self.missing[name] += values.null_count
             if feature.dtype == "int64" and feature.shape == (None,):
                 self.zeros[name] += len(values) - int(np.count_nonzero(arrays.numbers(values)))
+        if classes is not None:
+            if arrays.is_list(classes):
+                sizes = np.repeat(sizes, np.diff(arrays.bounds(classes)))
+            coded = arrays.flat(classes).dictionary_encode()
+            names, codes = coded.dictionary.to_pylist(), arrays.numbers(coded.indices)
+            for counter, weights in ((self.labels, None), (self.label_sizes, sizes)):
+                sums = np.bincount(codes, weights).astype(np.int64).tolist()
+                counter.update(dict(zip(names, sums, strict=True)))
 
     def filter(self, table: pa.Table, keep: np.ndarray, flag: str) -> pa.Table:
         if keep.all():
@@ -61,19 +80,20 @@ class Counters:
         self.filtered[flag] += len(table) - int(keep.sum())
         return table.filter(keep)
 
-    def reject(self, table: pa.Table, bad: np.ndarray, reason: str, message: str) -> pa.Table:
+    def reject(self, table: pa.Table, bad: np.ndarray, reason: str, message: Message) -> pa.Table:
         """`message` follows the place of each bad row, and says what is wrong and what to do."""
         if not bad.any():
             return table
         rows = table.select([FILE, PATH, LINE]).filter(bad)
         paths, lines = rows[PATH].to_pylist(), rows[LINE].to_pylist()
-        places = zip(paths, lines, strict=True)
+        texts = [message] * len(rows) if isinstance(message, str) else message(bad)
+        places = zip(paths, lines, texts, strict=True)
         columns = {
             "file": rows[FILE],
             "path": paths,
             "line": lines,
             "reason": [reason] * len(rows),
-            "message": [f"{path} line {line}: {message}" for path, line in places],
+            "message": [f"{path} line {line}: {text}" for path, line, text in places],
             "text": [None] * len(rows),
         }
         self.record(pa.table(columns, REJECTS))
@@ -99,27 +119,34 @@ class Counters:
             self.reject_files.append((order, scratch.spill(rejects)))
         self.rejects = []
 
-
-def add_up(several: Iterable[Counters]) -> Counters:
-    """The total. Raises BuildError as soon as it has too many labels or splits."""
-    total = Counters()
-    for counters in several:
-        for name in (each.name for each in fields(Counters)):
-            if isinstance(mine := getattr(total, name), Counter):
-                mine.update(getattr(counters, name))
+    def add(self, other: "Counters") -> None:
+        """Takes time by the size of `other` alone. Raises BuildError past a limit."""
+        for name in (each.name for each in fields(self)):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(mine, Counter):
+                mine.update(theirs)
+            elif isinstance(mine, list):
+                mine.extend(theirs)
             else:
-                setattr(total, name, mine + getattr(counters, name))
-        total.first_rejects = sorted(total.first_rejects)[:1]
-        if max(len(total.labels), len(total.seen)) > LABEL_LIMIT:
+                setattr(self, name, mine + theirs)
+        self.first_rejects = sorted(self.first_rejects)[:1]
+        if max(len(self.labels), len(self.seen)) > LABEL_LIMIT:
             raise BuildError(
                 f"the label has more than the limit of {LABEL_LIMIT:,} different values. For a "
                 "number to predict, use --target in place of --label."
             )
-        if len(total.splits) > SPLIT_LIMIT:
+        if len(self.splits) > SPLIT_LIMIT:
             raise BuildError(
                 f"the data names more than the limit of {SPLIT_LIMIT} splits. To keep a column's "
                 "values together, use --group-by in place of --split-column."
             )
+
+
+def add_up(several: Iterable[Counters]) -> Counters:
+    """A new total, which is the same in any order and grouping."""
+    total = Counters()
+    for counters in several:
+        total.add(counters)
     return total
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.examples import labels, where
+from beam_jobs.examples.columns import with_columns
 from beam_jobs.examples.counters import Counters, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
@@ -46,7 +47,7 @@ def by_label(table: pa.Table, keep: tuple[str, ...], counters: Counters) -> pa.T
     """Keeps the examples with any of these labels, and of their labels only these."""
     column = arrays.whole(table[CLASSES])
     counters.seen.update(count_values(arrays.flat(column)))
-    matches = arrays.numbers(pc.is_in(arrays.flat(column), labels.given(keep)))
+    matches = arrays.numbers(pc.is_in(arrays.flat(column), labels.texts(keep)))
     if arrays.is_list(column):
         table = arrays.put(table, CLASSES, labels.kept(column, matches))
         matches = np.diff(arrays.bounds(table[CLASSES])) > 0
@@ -74,14 +75,15 @@ def content(table: pa.Table, plan: ExamplePlan) -> pa.Array:
     }
     if plan.roles[LABEL]:
         features[CLASSES] = Feature("string", (None,) if arrays.is_list(table[CLASSES]) else ())
+    texts = {}
     for name, feature in features.items():
         if feature.dtype == "int64":  # as text, in which a gap differs from every number
             text = pa.large_list(pa.large_string()) if feature.shape else pa.large_string()
-            table = arrays.put(table, name, table[name].cast(text))
+            texts[name] = table[name].cast(text)
             features[name] = replace(feature, dtype="string")
     if not features:
         return pa.repeat(pa.scalar(b"", pa.large_binary()), len(table))
-    return encode(table, features)
+    return encode(with_columns(table, texts), features)
 
 
 def distinct(table: pa.Table, contents: pa.Array, counters: Counters) -> pa.Table:

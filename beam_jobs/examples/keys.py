@@ -4,7 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfrecord_io.codec import arrays, framing
+from tfrecord_io.codec import arrays
+
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -17,16 +19,23 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.if_else(is_whole, values.cast(pa.int64(), safe=False).cast(text.type), text)
 
 
+def as_numbers(texts: pa.Array) -> pa.Array:
+    """The float64 that each text spells, or null."""
+    texts = pc.replace_substring(pc.ascii_trim_whitespace(texts), ",", ".")
+    is_number = pc.match_substring_regex(texts, f"^{NUMBER}$")
+    return pc.if_else(is_number, texts, None).cast(pa.float64())
+
+
 def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
     """One key for each row. Each part carries its length, so (a, bc) is not (ab, c)."""
     pieces = []
     for name in columns:
         part = as_text(table[name]).fill_null("").cast(pa.large_binary())
-        pieces += [framing.fixed_width(np.diff(arrays.bounds(part))), part]
-    return framing.join(*pieces)
+        pieces += [arrays.fixed_width(np.diff(arrays.bounds(part))), part]
+    return arrays.join(*pieces)
 
 
 def hashed(keys: pa.Array) -> np.ndarray:
     """A 32-bit hash of each key, as int64. It must never change: --split-by-hash rests on it."""
     coded = keys.dictionary_encode()
-    return framing.checksums(coded.dictionary).astype(np.int64)[arrays.numbers(coded.indices)]
+    return arrays.checksums(coded.dictionary).astype(np.int64)[arrays.numbers(coded.indices)]

@@ -1,15 +1,14 @@
 """What is known once every example is made: the final features, classes, splits and counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-
-import pyarrow as pa
+from functools import cached_property
 
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
 from beam_jobs.examples.columns import shown
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.examples.warnings import warnings
 from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL, SPLIT_COLUMN
 from beam_jobs.options.spec import HELD_OUT_NAME, SPLIT_NAME, SPLIT_NAME_RULE, TRAINING_NAME, Spec
@@ -39,7 +38,8 @@ class DatasetMetadata:
     warnings: tuple[str, ...]
     transform_plan: TransformPlan
     transform: Transform | None = None  # once it is fitted; `features` are then its results
-    example_size: int = 0
+    example_size: int = 0  # the mean, in stored bytes
+    class_sizes: tuple[int, ...] = ()  # the mean stored bytes of an example of each class
     missing: dict[str, int] = field(default_factory=dict)
     zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
 
@@ -48,14 +48,18 @@ class DatasetMetadata:
         """One for each class, or a single one where there is no label."""
         return max(len(self.classes), 1)
 
+    @cached_property
+    def class_index(self) -> labels.ClassIndex:
+        return labels.ClassIndex(self.classes, self.class_counts)
+
     @property
-    def class_names(self) -> pa.Array:
-        return pa.array(self.classes, pa.large_string())
+    def class_names(self) -> labels.ClassIndex:
+        return self.class_index
 
 
 def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetMetadata:
     """Raises BuildError where the counters show that there is no dataset to write."""
-    _check(counters, spec)
+    _check(counters, plan, spec)
     features = {}
     for name, feature in plan.features.items():
         if feature.dtype == "int64" and counters.missing[name]:  # only floats have a NaN
@@ -86,7 +90,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         rejected=dict(sorted(counters.rejected.items())),
         reject_files=tuple(path for _, path in sorted(counters.reject_files)),
         inputs={"files": plan.schema.files, "bytes": plan.schema.size},
-        warnings=(*plan.warnings, *_warnings(counters, classes, spec)),
+        warnings=(*plan.warnings, *warnings(counters, classes, plan, spec)),
         transform_plan=plan.transform_plan,
     )
     return measured(metadata, counters)
@@ -96,9 +100,12 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     """The metadata with the examples' size, gaps and zeros, which a transform changes."""
     features, label = metadata.features, metadata.label
     integers = [name for name, feature in features.items() if feature.dtype == "int64"]
+    for_label = len(label) + 12 if label else 0
+    counts = zip(metadata.classes, metadata.class_counts, strict=True)
     return replace(
         metadata,
-        example_size=counters.size // counters.kept + (len(label) + 12 if label else 0),
+        example_size=counters.size // counters.kept + for_label,
+        class_sizes=tuple(counters.label_sizes[name] // n + for_label for name, n in counts),
         missing={name: counters.missing[name] for name in features if counters.missing[name]},
         zeros={name: counters.zeros[name] for name in integers if counters.zeros[name]},
     )
@@ -115,10 +122,10 @@ def _training(splits: tuple[str, ...], spec: Spec) -> int:
     return splits.index(name)
 
 
-def _check(counters: Counters, spec: Spec) -> None:
+def _check(counters: Counters, plan: ExamplePlan, spec: Spec) -> None:
     if counters.rejected and not spec.reading.skip_errors:
         raise BuildError(min(counters.first_rejects)[-1])
-    asked = labels.given(spec.filters.keep_labels).to_pylist()
+    asked = plan.label_flags.keep
     if counters.seen and (absent := [name for name in asked if name not in counters.seen]):
         after = " after the other filters" if counters.filtered.keys() - {"--keep-labels"} else ""
         raise BuildError(
@@ -137,36 +144,3 @@ def _check(counters: Counters, spec: Spec) -> None:
     for name in sorted(counters.splits):
         if not SPLIT_NAME.fullmatch(name):
             raise BuildError(f"the data names a split {name!r}. A name has {SPLIT_NAME_RULE}.")
-
-
-def _warnings(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterator[str]:
-    for alike in labels.lookalikes(classes)[:5]:
-        yield (
-            f"the labels {listed(alike)} look alike, and are kept apart. If they are one class, "
-            f"join them with --label-map {alike[1]!r} {alike[0]!r}."
-        )
-    if counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
-        yield (
-            f"the label has {len(classes):,} different values in {counters.kept:,} examples, which "
-            "is probably a mistake. For a number to predict, use --target in place of --label."
-        )
-    if counters.holes:
-        yield (
-            f"{counters.holes:,} rejected rows are missing from their sequences, in which the "
-            "steps before and after them now adjoin. To keep a step as NaN, name its cell in "
-            "--na-values."
-        )
-    has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
-    if has_field and not spec.roles[SPLIT_COLUMN]:
-        yield (
-            "another flag divides the input, so {split} in the pattern is only stored. To keep a "
-            "given split whole, name its files with --split-input."
-        )
-    if unused := [name for name in spec.examples.label_map if name not in counters.mapped]:
-        yield f"--label-map names {listed(unused)}, which no example has."
-    for name, rises in counters.counting.items():
-        if rises == counters.steps > 0:
-            yield f'the channel "{name}" only counts rows. Leave it out with --drop {name}.'
-    for name in sorted({name.casefold() for name in counters.splits}):
-        if len(alike := sorted(s for s in counters.splits if s.casefold() == name)) > 1:
-            yield f"the splits {listed(alike)} differ only in case, and are kept apart."

@@ -1,9 +1,11 @@
 """Binds the options to the input's schema: which columns make which features, and how."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import readers
+from beam_jobs.examples import keys, labels
 from beam_jobs.examples.columns import ColumnResolver, shown
 from beam_jobs.examples.join import JoinTable, spill_join_table
 from beam_jobs.options import where_syntax
@@ -55,12 +57,17 @@ class ExamplePlan:
     where: dict[str, str]  # the column for each name in --where
     stacks: dict[str, tuple[str, ...]]
     join: JoinTable | None
+    label_flags: labels.LabelFlags
     sequence_plan: SequencePlan | None  # set where several rows make one example
     features: dict[str, Feature]  # all but the label
     origins: dict[str, str]  # the column of each feature
     buckets: int
     transform_plan: TransformPlan
     warnings: tuple[str, ...] = ()
+
+    def with_spellings(self, spec: Spec, found: Collection[str]) -> "ExamplePlan":
+        """The plan, once it is known how text labels spell the numbers that flags name."""
+        return replace(self, label_flags=labels.LabelFlags.of(spec, found)) if found else self
 
     @property
     def tokenized(self) -> dict[str, str]:
@@ -116,6 +123,8 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     if spec.join and joined:
         asked_for = list(filter(resolver.is_joined, resolver.columns))
         join = spill_join_table(spec.join, *joined, asked_for, scratch)
+    is_numeric = any(resolver.columns[name].dtype != "string" for name in roles[LABEL])
+    as_labels = keys.as_text(labels.numbers_named(spec)).to_pylist()
     plan = ExamplePlan(
         schema=schema,
         columns=resolver.columns,
@@ -123,6 +132,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         where=where,
         stacks=resolver.stacks,
         join=join,
+        label_flags=labels.LabelFlags.of(spec, as_labels if is_numeric else ()),
         sequence_plan=sequences,
         features=features,
         origins=origins,
@@ -139,9 +149,8 @@ def _stacks(
 ) -> dict[str, tuple[str, ...]]:
     """The members of each --stack. A range passes over what is dropped or has another role."""
     others = (*spec.roles.having("outside_stacks"), *spec.reading.columns.drop)
-    taken = schema.resolve(
-        tuple(n for n in others if n not in spec.examples.stack and schema.has(n))
-    )
+    others = tuple(name for name in others if name not in spec.examples.stack and schema.has(name))
+    taken = set(schema.resolve(others))
     stacks = {}
     for name, entries in spec.examples.stack.items():
         found = [resolver.find((entry,)) for entry in entries]
@@ -162,6 +171,8 @@ def _resolve_roles(
         return (name,) if is_implied and name not in spec.reading.columns.drop else ()
 
     given = {role: spec.roles[role] or implied(role.option) for role in (LABEL, TARGET)}
+    if given[LABEL] == given[TARGET] == ("target",):  # the label takes the feature's name
+        given[TARGET] = ()
     names = RoleColumns(spec.roles | given)
     return RoleColumns({role: resolver.find_for(role, names[role]) for role in ROLES})
 
@@ -171,12 +182,10 @@ def _plan_sequences(
 ) -> SequencePlan:
     """Also stacks the columns of numbers that have no other use, under the name `sequence`."""
     label, source, target, time = map(roles.one, (LABEL, SOURCE, TARGET, SPLIT_BY_TIME))
-    columns = resolver.columns
+    columns, once = resolver.columns, {*roles[CONTEXT], *roles[SEQUENCE_ID]}
 
     def varying(*names: str | None) -> tuple[str, ...]:
-        given = dict.fromkeys(
-            n for n in names if n and n not in roles[CONTEXT] + roles[SEQUENCE_ID]
-        )
+        given = dict.fromkeys(name for name in names if name and name not in once)
         return tuple(name for name in given if not (per_file and columns[name].from_path))
 
     serving = {name for names in roles.values() for name in names}
@@ -234,17 +243,18 @@ def _features(
 ) -> tuple[dict[str, Feature], dict[str, str], list[str]]:
     """The stored features, the column of each, and the columns that a sequence has no place for."""
     stored_as, label = roles.stored_as(), roles.one(LABEL)
-    selected = resolver.find(spec.reading.columns.select) if spec.join else ()
+    selected = set(resolver.find(spec.reading.columns.select) if spec.join else ())
+    asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT]}
     absorbed = {member for members in resolver.stacks.values() for member in members}
     absorbed.update(roles[ORDER_BY])
     features, origins, unstored = {}, {}, []
     for name, column in resolver.columns.items():
         role = stored_as.get(name, "path" if column.from_path else "feature")
-        is_asked_for = name in roles[SOURCE] + roles[TARGET] + roles[CONTEXT]
+        is_asked_for = name in asked_for
         is_used_up = name == label or (name not in stored_as and name in absorbed)
         if not is_asked_for and (is_used_up or not column.selected):
             continue
-        if resolver.is_joined(name) and name not in (*stored_as, *selected):
+        if resolver.is_joined(name) and name not in stored_as and name not in selected:
             continue  # looked up only for --where
         feature = Feature(column.dtype, column.shape, role, column.channels)
         if sequences and name in sequences.stepwise and name not in sequences.picked:
@@ -252,10 +262,10 @@ def _features(
         elif sequences and role == "feature" and not is_asked_for:
             unstored += [] if name in (*where.values(), *roles[JOIN_ON]) else [name]
             continue
-        elif spec.examples.trim_padding and len(column.shape) == 1:
-            feature = replace(feature, shape=(None,))
+        elif spec.examples.trim_padding and column.shape:
+            feature = replace(feature, shape=(None, *column.shape[1:]))
         stored = role if role in ("source", "target") else shown(name)
-        if stored in features or (stored == label and name != label):
+        if stored in features or (label and stored == shown(label)):
             raise BuildError(
                 f'two features would be called "{stored}". Leave the column of that name out with '
                 "--drop, or rename it."
@@ -285,7 +295,7 @@ def _check(plan: ExamplePlan, spec: Spec) -> None:
         ("balance", not label and given.get("balance") != "none", "--label"),
         ("shard_layout", not label and given.get("shard_layout") != "mixed", "--label"),
         ("window", not plan.sequences, "--per-file, --sequence-id or a column of lists"),
-        ("trim_padding", not plan.sequences, "--stack or a column of lists"),
+        ("trim_padding", not plan.sequences, "--stack, a sequence or a column of lists"),
         ("min_length", not (plan.sequences or plan.tokenized), "sequences or --tokenize"),
         ("max_length", not (plan.sequences or plan.tokenized), "sequences or --tokenize"),
     ):

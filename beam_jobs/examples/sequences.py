@@ -1,12 +1,12 @@
 """Rows to sequences, sequences to windows, and a label that varies along them to one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from beam_jobs.examples import vectors
-from beam_jobs.examples.columns import shown
+from beam_jobs.examples.columns import shown, with_columns
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.plan import SequencePlan
 from readers.rows import sort_key
@@ -31,11 +31,8 @@ def collapse(
     counters.regrouped(len(rows), len(offsets) - 1)
     _count_steps(rows, owners, how.channels, counters)
 
-    examples = rows.drop_columns(list(how.stepwise)).take(offsets[:-1])
-    for name, width in how.stepwise.items():
-        examples = arrays.put(
-            examples, name, arrays.lists(offsets * width, arrays.flat(rows[name]))
-        )
+    steps = {n: arrays.lists(offsets * w, arrays.flat(rows[n])) for n, w in how.stepwise.items()}
+    examples = with_columns(_without(rows, how.stepwise).take(offsets[:-1]), steps)
     if how.earliest:
         times = rows.select([how.earliest, sort_key(how.earliest)])
         times = times.take(np.lexsort((arrays.numbers(times[1]), owners))[offsets[:-1]])
@@ -73,17 +70,17 @@ def windows(
     offsets = arrays.bounds_of((lengths()[0] - size) // stride + 1)  # of each example's windows
     counters.regrouped(len(examples), int(offsets[-1]))
     columns = {name: arrays.whole(examples[name]) for name in widths}
-    others = examples.drop_columns(list(widths))
+    others = _without(examples, widths)
     at_a_time = max(most // (size * sum(widths.values())), 1)
     for first in range(0, offsets[-1], at_a_time):
         owner = arrays.owners(np.clip(offsets, first, first + at_a_time))
         step = (np.arange(first, first + len(owner)) - offsets[owner]) * stride
-        table = arrays.put(others.take(owner), WINDOW, step)
+        cut = {WINDOW: pa.array(step)}
         for name, width in widths.items():
             starts = arrays.bounds(columns[name])[owner] + step * width
             sizes = np.full(len(owner), size * width)
-            table = arrays.put(table, name, vectors.slices(columns[name].flatten(), starts, sizes))
-        yield table
+            cut[name] = vectors.slices(columns[name].flatten(), starts, sizes)
+        yield with_columns(others.take(owner), cut)
 
 
 def varies(values: pa.Array, offsets: np.ndarray) -> np.ndarray:
@@ -102,6 +99,10 @@ def majority(values: pa.Array, offsets: np.ndarray) -> np.ndarray:
     last = order[runs[1:] - 1]  # of each value in each run
     ranked = last[np.lexsort((last, np.diff(runs), owner[last]))]
     return ranked[arrays.run_bounds(owner[ranked])[1:] - 1]
+
+
+def _without(table: pa.Table, names: Container[str]) -> pa.Table:
+    return table.select([index for index, n in enumerate(table.column_names) if n not in names])
 
 
 def _codes(values: pa.Array) -> np.ndarray:

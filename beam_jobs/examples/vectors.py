@@ -32,18 +32,19 @@ def stack(table: pa.Table, members: tuple[str, ...], dtype: DType) -> pa.Array:
     return arrays.lists(offsets, pa.array(values.ravel(), mask=mask))
 
 
-def trim(lists: pa.Array, na_values: Iterable[str]) -> pa.Array:
-    """The lists without the values at their ends that are missing or among `na_values`."""
-    values, offsets = lists.flatten(), arrays.bounds(lists)
+def real_steps(lists: pa.Array, width: int, markers: Iterable[str]) -> np.ndarray:
+    """Each list's steps, of `width` values, up to the last that is not all missing or `markers`."""
+    values, offsets = lists.flatten(), arrays.bounds(lists) // width
     is_padding = values.is_null()
-    for marker in na_values:
+    for marker in markers:
         with suppress(pa.ArrowInvalid):  # a marker of another type matches nothing
             is_padding = pc.or_kleene(
                 is_padding, pc.equal(values, pa.scalar(marker).cast(values.type))
             )
-    real_ends = np.append(0, np.flatnonzero(~arrays.numbers(is_padding)) + 1)
+    is_real = ~arrays.numbers(is_padding).reshape(-1, width).all(axis=1)
+    real_ends = np.append(0, np.flatnonzero(is_real) + 1)
     ends = real_ends[np.searchsorted(real_ends, offsets[1:], "right") - 1]
-    return slices(values, offsets[:-1], np.maximum(ends - offsets[:-1], 0))
+    return np.maximum(ends - offsets[:-1], 0)
 
 
 def slices(values: pa.Array, starts: np.ndarray, sizes: np.ndarray) -> pa.Array:

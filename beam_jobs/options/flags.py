@@ -80,7 +80,8 @@ class ExampleFlags(TypedDict, total=False):
     stride: Annotated[int, Flag("M", "start a window every M steps (default: N)", v.count)]
     stack: Annotated[ByName, Flag("NAME=COLS",
         "store these columns as one vector; repeatable", v.names_by_name)]
-    trim_padding: Annotated[bool, _switch("drop the missing values at the end of each vector")]
+    trim_padding: Annotated[bool, _switch("drop the missing values that end a vector or sequence")]
+    pad_value: Annotated[Texts, Flag("LIST", "values that are padding too, at the end", v.names)]
     source: Annotated[str, Flag("COL", "store this column as source")]
     target: Annotated[str, Flag("COL", "store this column as target; alone, a regression target")]
     pair_array: Annotated[bool, _switch("the input array is (n, 2, length): source, then target")]
@@ -197,6 +198,7 @@ NEEDS = {
     "context": ("per_file", "sequence_id"),
     "sequence_label": ("per_file", "sequence_id"),
     "stride": ("window",),
+    "pad_value": ("trim_padding",),
     "splits": ("input",),
     "vocabulary_size": ("vocabulary", "tokenize"),
     "bos_eos": ("vocabulary", "tokenize"),

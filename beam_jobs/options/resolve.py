@@ -103,7 +103,8 @@ def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
     if "target_input" in settings:
         implied["format"] = "lines"
     if "target_input" in settings or "pair_array" in settings:
-        implied |= {"source": "source", "target": "target"}
+        label = settings.get("label", "").casefold()
+        implied |= {side: side for side in ("source", "target") if side != label}
     return implied
 
 
@@ -137,8 +138,10 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
             uses[role] = roles[role]
         else:
             others += roles[role]
+    selected = settings.get("select", ())
+    members = tuple(member for name in selected for member in stacks.get(name, ()))
     return ColumnOptions(
-        select=tuple(name for name in settings.get("select", ()) if name not in stacks),
+        select=tuple(name for name in selected if name not in stacks) or members,
         drop=settings.get("drop", ()),
         types=settings.get("type", {}),
         shapes=settings.get("shape", {}),

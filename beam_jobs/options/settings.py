@@ -13,6 +13,8 @@ from readers.errors import UsageError
 Settings = dict[str, Any]
 
 _SINGLE = (values.text, values.whole, values.count, values.size, values.shares)
+#: How alike a mistyped flag and a real one must be. Beam has hundreds, so one is always near.
+_CLOSE, _VERY_CLOSE = 0.72, 0.9
 
 _DESCRIPTION = """\
 Turn CSVs and per-sample files into label-balanced TFRecord shards.
@@ -105,10 +107,18 @@ def unknown_flag(argument: str, others: Iterable[str]) -> UsageError:
             "leaves it whole, and write a list with commas."
         )
     name = argument.split("=")[0]
-    known = [*(flag.name for flag in FLAGS.values()), *others]
-    nearest = difflib.get_close_matches(name, known, n=1)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "See --help."
+    ours = [flag.name for flag in FLAGS.values()]
+    nearest = _nearest(name, ours, _CLOSE) or _nearest(name, others, _VERY_CLOSE)
+    hint = f"Did you mean {nearest}?" if nearest else "See --help."
     return UsageError(f"there is no flag {name}. {hint}")
+
+
+def _nearest(name: str, flags: Iterable[str], cutoff: float) -> str | None:
+    def bare(flag: str) -> str:
+        return flag.lstrip("-").replace("_", "-").lower()
+
+    known = {bare(flag): flag for flag in flags}
+    return next((known[f] for f in difflib.get_close_matches(bare(name), known, 1, cutoff)), None)
 
 
 def _with_config(given: Settings) -> Settings:
@@ -130,7 +140,7 @@ def _convert(flag: Flag, given: Any) -> Any:
         raise UsageError(f"{flag.name} {shown!r} {error}.") from None
     if flag.choices and value not in flag.choices:
         raise UsageError(f"{flag.name} {value!r} should be one of {', '.join(flag.choices)}.")
-    if value == "":
+    if value == "" or (given in ("", [""]) and flag.key not in ("drop", "na_values")):
         raise UsageError(f"{flag.name} is empty.")
     return value
 

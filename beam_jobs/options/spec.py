@@ -36,6 +36,7 @@ class ExampleOptions:
     stride: int | None = None
     stack: dict[str, Columns] = field(default_factory=dict)
     trim_padding: bool = False
+    pad_value: tuple[str, ...] = ()
     multi_label: str | None = None
     label_map: dict[str, str] = field(default_factory=dict)
     sequence_label: str = "constant"

@@ -148,7 +148,7 @@ def test_a_joined_table_supplies_the_label(shop):
     options = {"join": people, "join_on": "who=key", "label": "sick"}
     built = shop.build_whole("id,who\n0,1\n1,2\n2,1\n", **options, where="town == 'z'")
     assert by_id(built) == [{"id": 0, "who": 1, "sick": "yes"}, {"id": 2, "who": 1, "sick": "yes"}]
-    with pytest.raises(BuildError, match=r'line 3: its "who" is not in'):
+    with pytest.raises(BuildError, match=r'line 3: its "who" is "9", which is not in'):
         shop.build("id,who\n0,1\n1,9\n", **options)
     with pytest.raises(BuildError, match=r'line 3: the key "1" stands there twice'):
         shop.build("id,who\n0,1\n", **options | {"join": shop.file("key,sick\n1,a\n1,b\n")})

@@ -1,0 +1,116 @@
+"""What a user should know of the examples: doubtful labels and gaps, and flags that did nothing."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from beam_jobs.examples import labels
+from beam_jobs.examples.columns import shown
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.keys import NUMBER
+from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.messages import listed
+from beam_jobs.options.flags import FLAGS
+from beam_jobs.options.roles import LABEL, ORDER_BY, SPLIT_COLUMN
+from beam_jobs.options.spec import Spec
+from readers.faults import shell_flag
+from readers.names import Names
+
+
+def warnings(
+    counters: Counters, classes: tuple[str, ...], plan: ExamplePlan, spec: Spec
+) -> Iterator[str]:
+    """In an order that does not depend on how the counters were added up."""
+    yield from _labels(counters, classes, spec)
+    yield from _steps(counters, plan, spec)
+    yield from _splits(counters, spec)
+    yield from _columns(plan, spec)
+    for key, is_idle, reason in _idle_flags(counters, plan, spec):
+        if is_idle and key in spec.recorded:
+            yield f"{FLAGS[key].name} has no effect: {reason}."
+
+
+def _labels(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterator[str]:
+    for alike in labels.lookalikes(classes)[:5]:
+        yield (
+            f"the labels {listed(alike)} look alike, and are kept apart. If they are one class, "
+            f"join them with --label-map {shlex.join([alike[1], alike[0]])}."
+        )
+    if counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
+        yield (
+            f"the label has {len(classes):,} different values in {counters.kept:,} examples, which "
+            "is probably a mistake. For a number to predict, use --target in place of --label."
+        )
+    if unused := [name for name in spec.examples.label_map if name not in counters.mapped]:
+        yield f"--label-map names {listed(unused)}, which no example has."
+
+
+def _steps(counters: Counters, plan: ExamplePlan, spec: Spec) -> Iterator[str]:
+    if counters.holes:
+        windows = ", so windows run across those gaps" if spec.examples.window else ""
+        yield (
+            f"{counters.holes:,} rejected rows are missing from their sequences, in which the "
+            f"steps before and after them now adjoin{windows}. To keep a step as NaN, name its "
+            "cell in --na-values."
+        )
+    for name, rises in sorted(counters.counting.items()):
+        if rises == counters.steps > 0:
+            drop = shell_flag("--drop", name)
+            yield f'the channel "{name}" only counts rows. Leave it out with {drop}.'
+    numbers = [cell for cell in spec.reading.dialect.na_values if re.fullmatch(NUMBER, cell)]
+    markers = [cell for cell in numbers if spec.examples.trim_padding or float(cell) == 0]
+    for name, column in plan.origins.items():
+        if markers and column in plan.stacks and counters.missing[name]:
+            yield (
+                f"--na-values makes every {markers[0]} missing, not only those at the end: "
+                f'"{name}" has {counters.missing[name]:,} missing values. To drop only padding, '
+                f"use --trim-padding {shell_flag('--pad-value', markers[0])} in its place."
+            )
+
+
+def _splits(counters: Counters, spec: Spec) -> Iterator[str]:
+    has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
+    if has_field and not spec.roles[SPLIT_COLUMN]:
+        yield (
+            "another flag divides the input, so {split} in the pattern is only stored. To keep a "
+            "given split whole, name its files with --split-input."
+        )
+    for name in sorted({name.casefold() for name in counters.splits}):
+        if len(alike := sorted(s for s in counters.splits if s.casefold() == name)) > 1:
+            yield f"the splits {listed(alike)} differ only in case, and are kept apart."
+
+
+def _columns(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
+    """Columns that a flag names one by one, and that it does nothing for."""
+    known, flags = Names(list(plan.columns)), spec.reading.columns
+    stored = {*plan.origins.values(), *plan.roles[LABEL]}
+    stored.update(member for members in plan.stacks.values() for member in members)
+    selected = filter(None, map(known.find, flags.select))
+    if lost := [name for name in selected if name not in stored and plan.columns[name].selected]:
+        orders = " --order-by only sorts the steps." if plan.roles.one(ORDER_BY) in lost else ""
+        yield f"--select names {listed(lost)}, which will not be stored.{orders}"
+    features = set(plan.origins.values())
+    if kept := [shown(name) for name in map(known.find, flags.drop) if name and name in features]:
+        yield f"--drop names {listed(kept)}, which another flag stores all the same."
+    key = spec.join and spec.join.key
+    for flag, names in (("--type", flags.types), ("--shape", flags.shapes)):
+        if unread := [n for n in names if n != key and not known.resolve([n], lenient=True)]:
+            yield f"{flag} names {listed(unread)}, which is not among the columns that are used."
+
+
+def _idle_flags(
+    counters: Counters, plan: ExamplePlan, spec: Spec
+) -> Iterator[tuple[str, bool, str]]:
+    """Flags that some inputs leave nothing to do: the key, whether this one does, and why."""
+    how, has_one_label = plan.sequence_plan, counters.labels.total() == counters.kept
+    for key in ("order_by", "context"):
+        yield key, not how, "each file or record is a whole example already"
+    yield "sequence_label", not (how and how.picked), "no label or target has a value for each step"
+    yield "trim_padding", not counters.trimmed, "nothing ends in a missing value or in --pad-value"
+    yield "multi_label", has_one_label and not spec.filters.keep_labels, "no example has two labels"
+    is_unused = bool(plan.join and not plan.join.columns)
+    yield "join", is_unused, "no flag names a column of its table. Name them in --select"
+    for key in ("group_by", "split_by_time", "split_by_hash"):
+        yield key, len(spec.splitting.shares) < 2, "no example has a choice of split"
+    is_named = all(each.split for each in spec.reading.inputs)
+    yield "split_column", is_named, "--split-input names the split of every file"

@@ -1,0 +1,21 @@
+import pyarrow as pa
+
+from beam_jobs.examples.counters import Counters, add_up
+from tfrecord_io.codec.encode import stored_sizes
+from tfrecord_io.schema import Feature
+
+FEATURES = {"text": Feature("string", ())}
+TABLE = pa.table({"text": pa.array(["x" * 1000, "x", "xx", "x" * 500], pa.large_string())})
+
+
+def test_each_labels_bytes_add_up_alike_however_the_examples_are_cut():
+    names = [["big"], ["small"], ["small"], ["big", "small"]]
+    classes, parts = pa.array(names, pa.large_list(pa.large_string())), []
+    for start, size in ((0, 4), (0, 1), (1, 2), (3, 1)):
+        parts.append(Counters())
+        parts[-1].keep(TABLE.slice(start, size), FEATURES, classes.slice(start, size))
+    whole, first, second, third = parts
+    sizes = stored_sizes(TABLE, FEATURES)
+    assert whole.label_sizes == {"big": sizes[0] + sizes[3], "small": sizes[1:].sum()}
+    assert whole.labels == {"big": 2, "small": 3}
+    assert add_up([add_up([third, first]), second]) == add_up([first, second, third]) == whole

@@ -1,11 +1,15 @@
 """The folder in which a build's tables wait between two stages."""
 
+import json
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import pyarrow as pa
 
 from tfrecord_io import storage
+
+_LINKS = b"links"
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,58 @@ class Scratch:
     def spill(self, table: pa.Table) -> str:
         """Writes `table` as an Arrow stream, and returns the path to `load` it by."""
         path = self.new_path()
-        with storage.create(path) as file, pa.ipc.new_stream(file, table.schema) as stream:
-            stream.write_table(table)
+        with storage.create(path) as file:
+            write_stream(table, file)
         return path
 
     def load(self, path: str) -> pa.Table:
         if storage.is_url(path):
             return pa.ipc.open_stream(storage.read_bytes(path)).read_all()
         with pa.memory_map(path) as file:
-            return pa.ipc.open_stream(file).read_all()
+            table = pa.ipc.open_stream(file).read_all()
+        if not (links := (table.schema.metadata or {}).get(_LINKS)):
+            return table
+        columns = json.loads(links)  # by name, the path and name under which each is stored
+        tables = {path: table} | {
+            p: self.load(p) for p in {p for p, _ in columns.values()} - {None}
+        }
+        return pa.table({name: tables[p or path][old] for name, (p, old) in columns.items()})
+
+
+@dataclass(frozen=True)
+class LinkingScratch(Scratch):
+    """For one task. A column that it spills just as it loaded it is linked to, not written again.
+
+    That is only on a local disk, where loading a table reads just the columns that are used.
+    """
+
+    #: By `_identity`. The column is kept, so that no other can take its place in memory.
+    _loaded: dict[object, tuple[str, str, pa.ChunkedArray]] = field(default_factory=dict)
+
+    def load(self, path: str) -> pa.Table:
+        table = super().load(path)
+        if not storage.is_url(path):
+            named = zip(table.column_names, table.columns, strict=True)
+            self._loaded.update({_identity(column): (path, name, column) for name, column in named})
+        return table
+
+    def spill(self, table: pa.Table) -> str:
+        named = zip(table.column_names, table.columns, strict=True)
+        places = {
+            name: self._loaded.get(_identity(column), (None, name))[:2] for name, column in named
+        }
+        own = table.select([name for name, (path, _) in places.items() if not path])
+        return super().spill(own.replace_schema_metadata({_LINKS: json.dumps(places)}))
+
+
+def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+
+
+def _identity(column: pa.ChunkedArray) -> object:
+    """Equal for two columns only if they are the same values in the same memory."""
+    if pa.types.is_dictionary(column.type) or pa.types.is_nested(column.type):
+        return object()  # their buffers alone don't tell
+    addresses = [[b and b.address for b in chunk.buffers()] for chunk in column.chunks]
+    return column.type, repr([addresses, [(chunk.offset, len(chunk)) for chunk in column.chunks]])

@@ -1,9 +1,25 @@
 """Seeded hashes and shuffles. A row's place is computed alone, without seeing the other rows."""
 
+from typing import Any
+
 import numpy as np
 
+from tfrecord_io.codec.jit import inline, kernel
+
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
 _ROUNDS = 4  # the fewest with which a Feistel network looks random from both ends
+
+
+def _mixed(state: Any, part: Any) -> Any:
+    state = (state + _GOLDEN) ^ part
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+#: For compiled code: `mix(a, b)` is `mixed(mixed(0, a), b)`, of uint64s.
+mixed = inline(_mixed)
 
 
 def mix(*parts: int | np.ndarray) -> np.ndarray:
@@ -11,10 +27,7 @@ def mix(*parts: int | np.ndarray) -> np.ndarray:
     state = np.zeros(1, np.uint64)
     for part in parts:
         given = part.astype(np.uint64) if isinstance(part, np.ndarray) else np.uint64(part % 2**64)
-        state = (state + _GOLDEN) ^ given
-        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> 31
+        state = _mixed(state, given)
     return state
 
 
@@ -29,24 +42,29 @@ def permute(ranks: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> np.ndarr
     A Feistel network shuffles the smallest square grid that holds the count. A rank that lands
     outside the count goes through again, which keeps the mapping one to one.
     """
+    places = np.array(ranks, np.uint64)
+    _permute(places, *(np.broadcast_to(a, places.shape).astype(np.uint64) for a in (counts, keys)))
+    return places.view(np.int64)
+
+
+@kernel
+def _permute(places: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> None:
+    for row in range(len(places)):
+        places[row] = permuted(places[row], counts[row], keys[row])
+
+
+@inline
+def permuted(rank: np.uint64, count: np.uint64, key: np.uint64) -> np.uint64:
+    """`permute` of one rank, for compiled code."""
     # In a tiny grid, four rounds reach few of the possible orders.
-    sides = np.maximum(np.ceil(np.sqrt(counts)), 4).astype(np.uint64)
-    limits = counts.astype(np.uint64)
-    places = _feistel(ranks.astype(np.uint64), sides, keys)
-    outside = np.flatnonzero(places >= limits)
-    while len(outside):
-        places[outside] = _feistel(places[outside], sides[outside], keys[outside])
-        outside = outside[places[outside] >= limits[outside]]
-    return places.astype(np.int64)
-
-
-def _feistel(cells: np.ndarray, sides: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    left, right = np.divmod(cells, sides)
-    for step in range(_ROUNDS):
-        noise = (right + keys + np.uint64(step << 40)) * _GOLDEN
-        noise ^= noise >> 32
-        noise *= np.uint64(0xD6E8FEB86659FD93)
-        left += (noise >> 32) * sides >> 32
-        # The sum is below twice the side, and an unsigned difference below zero is huge.
-        left, right = right, np.minimum(left, left - sides)
-    return left * sides + right
+    side = np.uint64(max(np.ceil(np.sqrt(count)), 4.0))
+    left, right = rank // side, rank % side
+    while True:
+        for step in range(_ROUNDS):
+            noise = (right + key + np.uint64(step << 40)) * _GOLDEN
+            noise = (noise ^ (noise >> _HALF)) * np.uint64(0xD6E8FEB86659FD93)
+            left += (noise >> _HALF) * side >> _HALF
+            # The sum is below twice the side, and an unsigned difference below zero is huge.
+            left, right = right, min(left, left - side)
+        if left * side + right < count:
+            return left * side + right

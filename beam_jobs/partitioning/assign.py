@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_jobs.partitioning.plan import ShardingPlan, round_robin
+from beam_jobs.partitioning.plan import ShardingPlan
 from tfrecord_io.codec import arrays
-from tfrecord_io.permute import mix, permute, unit
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.permute import mix, mixed, permute, permuted
 
 _SPLITS, _COPIES, _PHASES, _ROUNDS = range(4)  # so that no two uses of the seed agree
 _STRATUM_BITS = 20  # room for the most labels that a build may have
@@ -34,21 +35,34 @@ def assign_splits(
     cells: np.ndarray, ranks: np.ndarray, plan: ShardingPlan, seed: int
 ) -> SplitPositions:
     """Gives a split to each row that has none. `cells` index the counts that made the plan."""
-    strata = plan.held.shape[1]
-    free = cells < strata
-    known = cells[~free] - strata
-    members = SplitPositions(np.empty_like(cells), np.empty_like(ranks))
-    members.cells[~free] = known
-    members.numbers[~free] = plan.divided.ravel()[known] + ranks[~free]
+    positions = SplitPositions(cells.astype(np.int64), ranks.astype(np.int64))
+    keys = mix(seed, _SPLITS, np.arange(plan.held.shape[1]))
+    _divide(
+        positions.cells, positions.numbers, np.array(plan.divided), plan.divided.sum(axis=0), keys
+    )
+    return positions
 
-    stratum = cells[free]
-    keys = mix(seed, _SPLITS, np.arange(strata))
-    place = permute(ranks[free], plan.divided.sum(axis=0)[stratum], keys[stratum])
-    ends = plan.divided.cumsum(axis=0)
-    cell = stratum + strata * sum((place >= end[stratum] for end in ends[:-1]), 0)
-    members.cells[free] = cell
-    members.numbers[free] = place - (ends - plan.divided).ravel()[cell]
-    return members
+
+@kernel
+def _divide(
+    cells: np.ndarray, ranks: np.ndarray, divided: np.ndarray, free: np.ndarray, keys: np.ndarray
+) -> None:
+    """In place. A stratum's free rows are shuffled, and each split in turn takes its quota."""
+    strata = len(free)
+    for row in range(len(cells)):
+        cell = cells[row]
+        if cell >= strata:  # its split is known, and it comes after those that the split is given
+            cells[row] = cell - strata
+            ranks[row] += divided[cell // strata - 1, cell % strata]
+            continue
+        place, split = (
+            np.int64(permuted(np.uint64(ranks[row]), np.uint64(free[cell]), keys[cell])),
+            0,
+        )
+        while place >= divided[split, cell]:
+            place -= divided[split, cell]
+            split += 1
+        cells[row], ranks[row] = split * strata + cell, place
 
 
 def assign_shards(
@@ -61,7 +75,8 @@ def assign_shards(
     """
     held, stored = plan.held.ravel(), plan.stored.ravel()
     laps = -(-stored // np.maximum(held, 1))
-    keys = mix(seed, _COPIES, np.arange(held.size))
+    keys, table = mix(seed, _COPIES, np.arange(held.size)), _cell_table(plan, seed)
+    phase_key = mix(mix(seed, _PHASES))[0]
     offsets = arrays.bounds_of(laps[members.cells])  # of each row's laps
     for start in range(0, offsets[-1], most):
         rows = arrays.owners(np.clip(offsets, start, start + most))
@@ -69,25 +84,34 @@ def assign_shards(
         cell = members.cells[rows]
         key = mix(keys[cell], lap) if laps.max() > 1 else keys[cell]
         position = lap * held[cell] + permute(members.numbers[rows], held[cell], key)
-        kept = position < stored[cell]
-        yield Assignment(rows[kept], *_shard_and_order(cell[kept], position[kept], plan, seed))
+        if not (kept := position < stored[cell]).all():
+            rows, cell, position = rows[kept], cell[kept], position[kept]
+        _place(cell, position, table, plan.held.shape[1], phase_key)
+        yield Assignment(rows, shards=cell, order=position)
 
 
-def _shard_and_order(
-    cell: np.ndarray, position: np.ndarray, plan: ShardingPlan, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The shard, and a key that spreads each label evenly through it and never ties."""
-    strata = plan.held.shape[1]
-    shards = plan.shards.ravel()[cell]
-    turn, number = np.divmod(position, shards)
-    shard = plan.first_shard.ravel()[cell] + (number + plan.offset.ravel()[cell]) % shards
-    split, stratum = np.divmod(cell, strata)
+def _cell_table(plan: ShardingPlan, seed: int) -> np.ndarray:
+    """[cells, 5]: what `_place` needs. A cell's place in a round is -1 where there are none."""
+    place_in_round = np.argsort(mix(seed, _ROUNDS, np.arange(plan.held.shape[1])))
+    in_round = np.where(plan.round_size[:, None] > 0, place_in_round, -1)
+    columns = plan.stored, plan.shards, plan.first_shard, plan.offset, in_round
+    return np.stack([column.ravel() for column in columns], axis=1)
 
-    # Without a phase of its own, every rare label would fall in the middle of the shard.
-    phase = unit(mix(mix(seed, _PHASES), shard << _STRATUM_BITS | stratum))
-    depth = (turn + phase) / round_robin(plan.stored.ravel()[cell], shards, number)  # in [0, 1)
-    spread = (depth * 2.0 ** (62 - _STRATUM_BITS)).astype(np.int64) << _STRATUM_BITS | stratum
 
-    place_in_round = np.argsort(mix(seed, _ROUNDS, np.arange(strata)))
-    in_rounds = turn * strata + place_in_round[stratum]
-    return shard, np.where(plan.round_size[split] > 0, in_rounds, spread)
+@kernel
+def _place(
+    cells: np.ndarray, positions: np.ndarray, table: np.ndarray, strata: int, key: np.uint64
+) -> None:
+    """In place: the shard, and a key that spreads each label evenly through it and never ties."""
+    for row in range(len(cells)):
+        cell, stratum = cells[row], cells[row] % strata
+        stored, shards, first_shard, offset, in_round = table[cell]
+        turn, number = divmod(positions[row], shards)
+        cells[row] = shard = first_shard + (number + offset) % shards
+        if in_round >= 0:
+            positions[row] = turn * strata + in_round
+            continue
+        # Without a phase of its own, every rare label would fall in the middle of the shard.
+        phase = (mixed(key, np.uint64(shard << _STRATUM_BITS | stratum)) >> np.uint64(11)) / 2.0**53
+        depth = (turn + phase) / ((stored - number + shards - 1) // shards)  # in [0, 1)
+        positions[row] = np.int64(depth * 2.0 ** (62 - _STRATUM_BITS)) << _STRATUM_BITS | stratum

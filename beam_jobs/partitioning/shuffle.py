@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.partitioning.sparse_counts import stable_order
-from readers.scratch import Scratch
+from readers.scratch import Scratch, write_stream
 from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 
@@ -82,19 +82,17 @@ class Shuffle:
         order = np.argsort(arrays.numbers(table[ORDER])) if is_ordered else np.arange(len(keys))
         order = order[stable_order(keys[order])]
         table, keys = arrays.take(table, order), keys[order]
-        runs = arrays.run_bounds(keys).tolist()
-        streams = {
-            int(keys[start]): _stream(table.slice(start, end - start))
-            for start, end in pairwise(runs)
-        }
+        runs = pairwise(arrays.run_bounds(keys).tolist())
+        slices = {int(keys[start]): table.slice(start, end - start) for start, end in runs}
         if self.is_inline:
-            return [Block(key, is_for_relay, data.to_pybytes()) for key, data in streams.items()]
-        path, blocks, start = self.scratch.new_path(), [], 0
+            return [Block(key, is_for_relay, _as_bytes(rows)) for key, rows in slices.items()]
+        path, blocks = self.scratch.new_path(), []
         with storage.create(path) as file:
-            for key, data in streams.items():
-                file.write(data)
-                blocks.append(Block(key, is_for_relay, (path, start, data.size)))
-                start += data.size
+            sink = pa.PythonFile(file, "w")
+            for key, rows in slices.items():
+                start = sink.tell()
+                write_stream(rows, sink)
+                blocks.append(Block(key, is_for_relay, (path, start, sink.tell() - start)))
         return blocks
 
     def open(self, block: Block) -> pa.Table:
@@ -104,8 +102,6 @@ class Shuffle:
         return pa.ipc.open_stream(storage.read_range(path, start, size)).read_all()
 
 
-def _stream(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
-        stream.write_table(table)
-    return sink.getvalue()
+def _as_bytes(table: pa.Table) -> bytes:
+    write_stream(table, sink := pa.BufferOutputStream())
+    return bytes(sink.getvalue())

@@ -18,6 +18,7 @@ from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from readers import ScannedChunk
+from readers.scratch import LinkingScratch
 from tfrecord_io.permute import mix
 
 BLOCKS = Output("blocks", Block)
@@ -27,7 +28,7 @@ COUNTERS = Output("counters", Counters)
 def read(
     job: Job, chunk: ScannedChunk, plan: ExamplePlan
 ) -> Iterator[ExampleBatch | Tagged | Metric | Advance]:
-    builder = ExampleBuilder(job.spec, plan, job.scratch)
+    builder = ExampleBuilder(job.spec, plan, LinkingScratch(job.scratch.folder))
     rows = builder.read(chunk)
     yield Metric("rows_read", builder.counters.read)
     if plan.roles[SEQUENCE_ID]:

@@ -54,6 +54,8 @@ def _condition(node: ast.expr, values: Mapping[str, pa.Array]) -> pa.Array:
 
 
 def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:
+    if not isinstance(left, pa.Array) and not isinstance(right, pa.Array):
+        raise TypeError
     match op:
         case ast.NotEq() | ast.IsNot() | ast.NotIn():
             opposite = ast.In() if isinstance(op, ast.NotIn) else ast.Eq()
@@ -79,14 +81,14 @@ def _is_nothing(side: Any) -> bool:
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:
     """Both sides in one type, in which a constant means what the same text in a cell would."""
     if not isinstance(left, pa.Array):
-        if not isinstance(right, pa.Array):
-            raise TypeError
         return _alike(right, left)[::-1]
     if isinstance(right, bool):
         is_text = _kind(left) == "text"
         return (pc.utf8_lower(left), str(right).lower()) if is_text else (left, int(right))
     if pa.types.is_floating(left.type) and isinstance(right, int | float):
         return left, pa.scalar(float(right), left.type)
+    if isinstance(right, int | float):  # as an int64 wherever it is one, which compares exactly
+        right = int(right) if abs(right) < 2**63 and right == int(right) else float(right)
     other = right if isinstance(right, pa.Array) else pa.scalar(right)
     if _kind(left) == _kind(other) == "numbers" and left.type != other.type:
         return _as_written(left), _as_written(other)

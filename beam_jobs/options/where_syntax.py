@@ -1,6 +1,8 @@
 """What --where may say: a subset of Python's expressions, which is parsed and never executed."""
 
 import ast
+import re
+import sys
 from typing import Any
 
 from readers.errors import UsageError
@@ -17,7 +19,7 @@ def columns(expression: str) -> tuple[str, ...]:
 
 def parse(expression: str) -> ast.expr:
     try:
-        return ast.parse(expression.strip(), mode="eval").body
+        tree = ast.parse(expression.strip(), mode="eval").body
     except (RecursionError, MemoryError):
         raise _too_deep() from None
     except (SyntaxError, ValueError) as error:
@@ -27,6 +29,12 @@ def parse(expression: str) -> ast.expr:
             f"--where {expression!r} is not a Python expression. It may hold {_ALLOWED}; "
             "equality is ==."
         ) from None
+    for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
+        if isinstance(value, int) and value > sys.float_info.max:
+            raise UsageError("--where has a number that is larger than any that a column can hold.")
+        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+            raise UsageError(f"--where has {value!r}, which is not valid Unicode text.")
+    return tree
 
 
 def _too_deep() -> UsageError:

@@ -37,7 +37,7 @@ class Bucket:
             f"{Path(shards[0]).parent}/.{name}" for name in ("build", "manifest", "finished")
         ]
         names = {key.removeprefix(f"{prefix}/") for key in self.names(f"{prefix}/")}
-        return names - {"manifest.json", *shards, *markers}
+        return names - {"manifest.json", *shards, *(f"{path}.index" for path in shards), *markers}
 
 
 class S3Bucket(Bucket):
@@ -52,8 +52,8 @@ class S3Bucket(Bucket):
             aws_secret_access_key=SECRET_KEY,
         ).create_bucket(Bucket=self.name)
 
-    def put(self, key, data):
-        self._bucket.put_object(Key=key, Body=data)
+    def put(self, key, data, **headers):
+        self._bucket.put_object(Key=key, Body=data, **headers)
 
     def get(self, key):
         return self._bucket.Object(key).get()["Body"].read()

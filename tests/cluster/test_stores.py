@@ -66,12 +66,28 @@ def test_a_file_larger_than_a_part_goes_up_and_comes_down_whole(bucket):
         assert file.read() == data[-7:]
 
 
-def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket):
+@pytest.mark.parametrize("size", [4, 20 << 20])
+def test_an_upload_that_an_exception_cuts_short_leaves_the_earlier_object(bucket, size):
     bucket.put("file", b"earlier")
     with pytest.raises(ZeroDivisionError), storage.create(f"{bucket.url}/file") as file:
-        file.write(b"half")
+        file.write(bytes(size))
         raise ZeroDivisionError
     assert bucket.get("file") == b"earlier"
+
+
+def test_a_conditional_write_leaves_the_earlier_object(s3):
+    storage.write_new(f"{s3.url}/file", b"earlier")  # the other emulator has no conditions
+    with pytest.raises(FileExistsError):
+        storage.write_new(f"{s3.url}/file", b"later")
+    assert s3.get("file") == b"earlier"
+
+
+def test_a_large_packed_input_is_read_whole(s3, inputs, expected, tmp_path):
+    s3.put(
+        "raw/table.csv", gzip.compress((inputs / "table.csv").read_bytes()), ContentEncoding="gzip"
+    )
+    assert main(TABLE.arguments(f"{s3.url}/raw", tmp_path)) == 0
+    assert shards(tmp_path) == expected(TABLE)
 
 
 def test_a_folder_of_more_files_than_one_request_takes_is_listed_and_removed(s3):

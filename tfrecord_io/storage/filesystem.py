@@ -15,10 +15,6 @@ class FileStatus(NamedTuple):
     size: int  # as it is stored, which for a packed object is less than its content
     version: float | str  # its time of change on a disk, generation in GCS, or ETag in S3
 
-    @property
-    def modified(self) -> float | str:
-        return self.version
-
 
 class FileSystem(Protocol):
     """What a build needs. The function of the same name in `storage` describes each method."""

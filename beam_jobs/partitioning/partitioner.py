@@ -43,6 +43,7 @@ class Partitioner:
             balancing=spec.balancing,
             sharding=spec.sharding,
             example_size=metadata.example_size,
+            class_sizes=metadata.class_sizes,
         )
         return cls(metadata, method, plan)
 

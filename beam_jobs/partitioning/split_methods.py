@@ -72,7 +72,7 @@ class ByHash(SplitMethod):
     """--split-by-hash: the key alone decides, so an example keeps its split as the data grows."""
 
     def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        return _with_hash(examples, keys.combined(examples, builder.plan.roles[SPLIT_BY_HASH]))
+        return _with_hash(examples, builder.hash_keys(examples))
 
     def splits(self, table: pa.Table) -> np.ndarray:
         ends = np.array(list(accumulate(self.shares[:-1])), float)

@@ -12,11 +12,11 @@ def label_indices(keys: pa.Table, metadata: DatasetMetadata) -> pa.Array:
     """The stored label of each example; zeros where there is no label."""
     if not metadata.label:
         return pa.array(np.zeros(len(keys), np.int64))
-    return labels.indices(keys[labels.CLASSES], metadata.class_names)
+    return metadata.class_index.indices(keys[labels.CLASSES])
 
 
 def strata(indices: pa.Array, metadata: DatasetMetadata) -> np.ndarray:
     """Each example's label, or the rarest of its labels."""
     if arrays.is_list(indices):
-        return labels.rarest(indices, np.array(metadata.class_counts))
+        return metadata.class_index.rarest(indices)
     return arrays.numbers(indices)

@@ -2,10 +2,11 @@
 
 import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsSingleton
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.counters import add_up
+from beam_jobs.examples.labels import numbers_named
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.stages.combine import AddUp
@@ -23,6 +24,11 @@ class MakeExamples(Stage):
 
     def expand(self, scanned: Scanned) -> Examples:
         chunks, plans = scanned
+        if len(numbers_named(self.job.spec)):  # --keep-labels 1 may mean the text 1.0
+            found = chunks | "Spellings" >> self.parallel(
+                examples.find_spellings, AsSingleton(plans)
+            )
+            plans = plans | "Respell" >> self.step(examples.respell, AsIter(found))
         spec, plan, outputs = self.job.spec, AsSingleton(plans), (BLOCKS, COUNTERS)
         steps = [chunks | "Read" >> self.parallel(examples.read, plan, outputs=outputs)]
         for name, is_needed, task in (

@@ -25,6 +25,15 @@ BLOCKS = Output("blocks", Block)
 COUNTERS = Output("counters", Counters)
 
 
+def find_spellings(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str]:
+    """How the chunk's text labels spell the numbers that flags name."""
+    yield from ExampleBuilder(job.spec, plan, job.scratch).spellings(chunk)
+
+
+def respell(job: Job, plan: ExamplePlan, found: Iterable[str]) -> Iterator[ExamplePlan]:
+    yield plan.with_spellings(job.spec, set(found))
+
+
 def read(
     job: Job, chunk: ScannedChunk, plan: ExamplePlan
 ) -> Iterator[ExampleBatch | Tagged | Metric | Advance]:

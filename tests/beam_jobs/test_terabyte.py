@@ -1,4 +1,4 @@
-"""What one element, side input or single-worker step holds at 1 TB. docs/cluster.md has the figures.
+"""What one element, side input or single-worker step holds at 1 TB. docs/cluster.md has figures.
 
 Sizes are those of real values for one chunk, times the counts that the planner gives.
 """
@@ -85,7 +85,10 @@ def test_nothing_is_much_larger_than_a_shard(tmp_path, columns, labels, row_byte
         "publish": len(shards.shard_bytes) * size(WrittenShard(10**4, 10**6, 10**8, 2**32)),
     }
     print(
-        {name: round(value / MB, 2) for name, value in (elements | side_inputs | gathered).items()}
+        {
+            name: round(float(value) / MB, 2)
+            for name, value in (elements | side_inputs | gathered).items()
+        }
     )
     assert max(elements.values()) < 1.5 * SHARD, elements
     assert max(side_inputs.values()) < 20 * MB, side_inputs

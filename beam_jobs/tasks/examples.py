@@ -3,7 +3,7 @@
 Rows that must meet, those of a sequence and duplicates, go to a bucket by the hash of their key.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa

@@ -19,7 +19,6 @@ from readers.scratch import Scratch
 from readers.values.lists import parse_lists
 from readers.values.numbers import nullify_missing, plain_integers
 from readers.values.times import time_stats
-from tfrecord_io.codec.arrays import narrowed
 
 _NUMBER_TYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
 
@@ -119,8 +118,8 @@ def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array 
     container, _, dtype = declared.partition(":")
     if container != "list" or dtype == "string":
         return None
-    lists, bad = parse_lists(nullify_missing(cells, dialect), dtype)
-    return None if len(bad) else narrowed(lists)
+    lists, bad = parse_lists(nullify_missing(cells, dialect), dtype, narrow=True)
+    return None if len(bad) else lists
 
 
 def _field_stats(

@@ -7,17 +7,17 @@ list is empty, and so is that of an empty or null cell.
 import ast
 import json
 from contextlib import suppress
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.options import RAW_TYPES
+from readers.values.number_lists import read_numbers
 from readers.values.text import buffers, matches
 from tfrecord_io.codec import arrays
 
-_BLOCK_BYTES = 1 << 18  # the arrays made from this much text stay in the processor's cache
+_UNSIGNED = ("uint8", "uint16", "uint32")
 _INTEGER = r"^[+-]?0*\d{1,19}$"
 _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MISSING = r"(?i)^(nan|na|null|none)$"
@@ -27,20 +27,28 @@ _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
 ListsAndBadRows = tuple[pa.LargeListArray, np.ndarray]
 
 
-def parse_lists(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows:
+def parse_lists(
+    cells: pa.Array | pa.ChunkedArray, dtype: str, narrow: bool = False
+) -> ListsAndBadRows:
     """Values parted by spaces or else by commas, flat whatever brackets they are in.
 
     `nan` and `null` among numbers are missing values. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
+    With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
     """
     cells = _filled(cells, pa.large_string())
     if dtype == "string":
         return _parse_strings(cells)
-    offsets = arrays.bounds(cells)
-    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _BLOCK_BYTES)[1:])
-    bounds = [0, *np.unique(cuts).tolist(), len(cells)]
-    blocks = [_parse_numbers(cells[start:stop], dtype) for start, stop in pairwise(bounds)]
-    values, lengths, bad = zip(*blocks, strict=True)
-    return _lists(pa.concat_arrays(values), np.concatenate(lengths), np.concatenate(bad))
+    kinds = (*_UNSIGNED, dtype) if narrow and dtype == "int64" else (dtype,)
+    numbers = next(filter(None, (read_numbers(cells, kind) for kind in kinds)))
+    values, bad, missing = numbers.values, numbers.bad, None
+    if len(numbers.aside):
+        others, unreadable = _cast(numbers.aside, dtype)
+        values[numbers.places] = arrays.numbers(others.fill_null(0))
+        bad[np.searchsorted(numbers.offsets, numbers.places[unreadable], "right") - 1] = True
+        if others.null_count:
+            missing = np.zeros(len(values), bool)
+            missing[numbers.places] = arrays.numbers(others.is_null())
+    return _lists(pa.array(values, mask=missing), np.diff(numbers.offsets), bad)
 
 
 def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows:
@@ -57,7 +65,8 @@ def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows
 
 
 def _filled(cells: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
-    return arrays.whole(cells.cast(kind).fill_null(pa.scalar("", kind)))
+    cells = arrays.whole(cells.cast(kind))
+    return cells.fill_null(pa.scalar("", kind)) if cells.null_count else cells
 
 
 def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> ListsAndBadRows:
@@ -69,63 +78,6 @@ def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> ListsAndBa
 def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Which of the lists between `offsets` hold a flagged value."""
     return np.diff(np.searchsorted(np.flatnonzero(flagged), offsets)) > 0
-
-
-def _parse_numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """A block's values, how many each row has, and which rows are bad."""
-    # Spaces around each cell keep its last token from running into the next cell's first.
-    nothing, space = pa.scalar("", cells.type), pa.scalar(" ", cells.type)
-    bounds, text = buffers(pc.binary_join_element_wise(nothing, cells, nothing, space))
-    inside = text > ord(" ")
-    digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
-    bad, commas = np.zeros(len(cells), bool), np.zeros(0, np.int64)
-    if not digits_only:
-        opening, closing = (np.flatnonzero((text == a) | (text == b)) for a, b in (b"[(", b"])"))
-        commas = np.flatnonzero(text == ord(","))
-        inside[opening] = inside[closing] = inside[commas] = False
-        bad |= np.diff(np.searchsorted(opening, bounds) - np.searchsorted(closing, bounds)) != 0
-        digits_only = np.count_nonzero(inside) == np.count_nonzero(text - ord("0") < 10)
-    edges = np.flatnonzero(inside[1:] != inside[:-1])
-    before, last = edges[::2], edges[1::2]  # the byte before each token, and its last byte
-    lengths = np.diff(np.searchsorted(last, bounds))
-    if len(commas):
-        bad |= _misplaced_commas(commas, last, bounds, lengths)
-    sizes = last - before
-    if dtype == "int64" and digits_only and sizes.max(initial=0) <= 8:
-        return pa.array(_short_integers(text, before, sizes)), lengths, bad
-    token_offsets = pa.py_buffer(arrays.bounds_of(sizes))
-    tokens = pa.LargeStringArray.from_buffers(len(sizes), token_offsets, pa.py_buffer(text[inside]))
-    values, unreadable = _cast(tokens, dtype)
-    return values, lengths, bad | lists_with(unreadable, arrays.bounds_of(lengths))
-
-
-def _misplaced_commas(
-    commas: np.ndarray, last: np.ndarray, bounds: np.ndarray, lengths: np.ndarray
-) -> np.ndarray:
-    """Rows that have commas, but not exactly one after each token. The last may go without."""
-    counts = np.diff(np.searchsorted(commas, bounds))
-    bad = (counts > lengths) | ((counts > 0) & (counts < lengths - 1))
-    if bad.any():
-        commas, counts = commas[np.repeat(~bad, counts)], np.where(bad, 0, counts)
-    surplus = lengths - counts
-    follows = np.arange(len(commas)) + np.repeat(np.cumsum(surplus) - surplus, counts)
-    next_last = np.append(last, bounds[-1])[follows + 1]
-    return bad | lists_with(
-        (commas < last[follows]) | (commas > next_last), arrays.bounds_of(counts)
-    )
-
-
-def _short_integers(text: np.ndarray, before: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Reads up to eight digits as one 64-bit word, several times as fast as a cast does."""
-    padded = np.append(text, np.zeros(8, np.uint8))
-    words = np.ndarray(len(text), "<u8", padded, offset=1, strides=(1,)).take(before)
-    words <<= (64 - 8 * sizes).view(np.uint64)  # drops what follows, and leaves leading zeros
-    # Each step joins neighbours: digits into pairs, pairs into fours, fours into eights.
-    for digits, mask in ((1, 0x0F0F0F0F0F0F0F0F), (2, 0x00FF00FF00FF00FF), (4, 0x0000FFFF0000FFFF)):
-        words &= mask
-        words *= (10**digits << 8 * digits) + 1
-        words >>= 8 * digits
-    return words.view(np.int64)
 
 
 def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:

@@ -97,3 +97,20 @@ def shift_right(context: Any, builder: Any, word: Any, bits: Any) -> Any:
 def wrapping_product(context: Any, builder: Any, left: Any, right: Any) -> Any:
     """The low 64 bits of a product. Numba's `*` takes it that int64s never overflow."""
     return builder.mul(left, right)
+
+
+@instruction
+def bytes_between(context: Any, builder: Any, at: Any, least: Any, most: Any) -> Any:
+    """A bit for each of the 64 bytes at an address, set where `least <= byte <= most`."""
+    from llvmlite import ir
+
+    byte = ir.IntType(8)
+    vector, first = ir.VectorType(byte, 64), ir.VectorType(ir.IntType(32), 64)([0] * 64)
+
+    def repeated(value: Any) -> Any:
+        one = builder.insert_element(vector(None), builder.trunc(value, byte), at.type(0))
+        return builder.shuffle_vector(one, one, first)
+
+    block = builder.load(builder.inttoptr(at, vector.as_pointer()), align=1, typ=vector)
+    above, span = builder.sub(block, repeated(least)), repeated(builder.sub(most, least))
+    return builder.bitcast(builder.icmp_unsigned("<=", above, span), at.type)

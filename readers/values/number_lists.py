@@ -1,0 +1,200 @@
+"""The compiled loop that cuts cells into numbers.
+
+It reads the numbers that it can read exactly, which are nearly all. It sets other tokens aside for
+Arrow: words, integers of 19 digits, and decimals whose rounding needs more than a float64.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tfrecord_io.codec import arrays
+from tfrecord_io.codec.jit import inline, kernel, subroutine
+from tfrecord_io.codec.memory import (
+    address,
+    bytes_between,
+    copy,
+    load8,
+    load64,
+    shift_right,
+    store64,
+    trailing_zeros,
+    wrapping_product,
+)
+
+_SPACE, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b" ,+-.09e"
+_OPEN, _CLOSE, _OPEN_ROUND, _CLOSE_ROUND = b"[]()"
+_POWERS = np.array([float(10**exponent) for exponent in range(64)])
+_EXACT_POWER = 22  # the last power of ten that a float64 holds exactly
+_UNREAD = -(2**63) + 1  # in place of a number's bits
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The tokens of some cells, in order."""
+
+    values: np.ndarray  # with 0 for a token that was set aside
+    offsets: np.ndarray  # cell i holds `values[offsets[i] : offsets[i + 1]]`
+    bad: np.ndarray  # the cells whose brackets or commas are wrong
+    aside: pa.Array  # the tokens that were set aside
+    places: np.ndarray  # and their indices in `values`
+
+
+def read_numbers(cells: pa.Array, dtype: str) -> Numbers | None:
+    """Reads large strings. None if `dtype` is unsigned, and a token may not fit in it."""
+    text, bounds, kind = arrays.content(cells), arrays.bounds(cells), np.dtype(dtype)
+    most = (text.size + len(cells)) // 2 + 8  # only the memory that is written to is really taken
+    values = np.frombuffer(pa.allocate_buffer(most * kind.itemsize), kind)
+    offsets, bad = np.zeros(len(cells) + 1, np.int64), np.zeros(len(cells), bool)
+    aside, ends, places = np.empty(text.size, np.uint8), *np.empty((2, most), np.int64)
+    count = _read_cells(
+        text.address, bounds, kind.kind == "f", kind.itemsize, address(values), offsets, bad,
+        address(aside), ends, places,
+    )  # fmt: skip
+    if count < 0:
+        return None
+    tokens = arrays.binary(ends[: count + 1], aside).view(pa.large_string())
+    return Numbers(values[: offsets[-1]], offsets, bad, tokens, places[:count])
+
+
+@kernel
+def _read_cells(
+    text: int,
+    bounds: np.ndarray,
+    is_float: bool,
+    width: int,
+    values: int,
+    offsets: np.ndarray,
+    bad: np.ndarray,
+    aside: int,
+    ends: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Returns how many tokens were set aside, or -1 if integers need a greater width."""
+    too_wide = 0 if is_float or width == 8 else -1 << 8 * width
+    set_aside = ends[0] = 0
+    for cell in range(len(bad)):
+        at, end, first = text + bounds[cell], text + bounds[cell + 1], offsets[cell]
+        count = -1
+        if not is_float and end + 64 <= text + bounds[-1]:
+            count = _read_token_ids(at, end, values + width * first, width, too_wide)
+        if count >= 0:
+            offsets[cell + 1] = first + count
+            continue
+        count = commas = depth = 0
+        while at < end:
+            byte = load8(at)
+            if _is_separator(byte):
+                depth += (byte == _OPEN) + (byte == _OPEN_ROUND)
+                depth -= (byte == _CLOSE) + (byte == _CLOSE_ROUND)
+                if byte == _COMMA:
+                    commas += 1
+                    bad[cell] |= commas != count
+                at += 1
+                continue
+            bits, after = _decimal(at, end, width) if is_float else _integer(at, end)
+            while after < end and not _is_separator(load8(after)):
+                bits, after = _UNREAD, after + 1
+            if bits & too_wide:
+                return -1
+            if bits == _UNREAD:
+                copy(aside + ends[set_aside], at, after - at)
+                ends[set_aside + 1] = ends[set_aside] + after - at
+                places[set_aside] = first + count
+                bits, set_aside = 0, set_aside + 1
+            store64(values + width * (first + count), bits)
+            count, at = count + 1, after
+        bad[cell] |= depth != 0 or 0 < commas < count - 1
+        offsets[cell + 1] = first + count
+    return set_aside
+
+
+@inline
+def _is_separator(byte: int) -> bool:
+    if byte <= _SPACE or byte == _COMMA:
+        return True
+    return (byte == _OPEN) | (byte == _CLOSE) | (byte == _OPEN_ROUND) | (byte == _CLOSE_ROUND)
+
+
+@subroutine
+def _read_token_ids(start: int, end: int, values: int, width: int, too_wide: int) -> int:
+    """Reads a cell of only spaces and numbers of up to 7 digits, and returns their count; or -1.
+
+    It looks at 64 bytes at a time, and so at up to 64 past `end`.
+    """
+    count = carried = seen = sizes = 0
+    for block in range(start, end, 64):
+        inside = shift_right(-1, max(block + 64 - end, 0))
+        digits = bytes_between(block, _ZERO, _NINE) & inside
+        if inside & ~digits & ~bytes_between(block, _SPACE, _SPACE):
+            return -1
+        firsts, carried = digits & ~(digits << 1 | carried), shift_right(digits, 63)
+        while firsts:
+            at = block + trailing_zeros(firsts)
+            firsts &= np.int64(np.uint64(firsts) - np.uint64(1))  # type: ignore[assignment]
+            word = load64(at)
+            size = min(trailing_zeros(~word & 0x1010101010101010) >> 3, end - at)  # not in a space
+            # What follows the number is shifted out. Digits then join into twos, fours and eight.
+            word = word << 64 - 8 * size & 0x0F0F0F0F0F0F0F0F
+            word = wrapping_product(word, 10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
+            word = wrapping_product(word, 100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
+            word = shift_right(wrapping_product(word, 10_000 << 32 | 1), 32)
+            store64(values + width * count, word)
+            count, seen, sizes = count + 1, seen | word, sizes | size
+    return -1 if sizes > 7 or seen & too_wide else count
+
+
+@inline
+def _sign(at: int, end: int) -> tuple[int, int]:
+    """1 for a minus and else 0, and the address after any sign."""
+    byte = load8(at) if at < end else 0
+    return int(byte == _MINUS), at + ((byte == _MINUS) | (byte == _PLUS))
+
+
+@inline
+def _digits(at: int, end: int, value: int) -> tuple[int, int, int]:
+    """Appends digits to `value`, up to 18 in all. Also returns how many more came, and the end."""
+    dropped = 0
+    while at < end and _ZERO <= load8(at) <= _NINE:
+        if value < 10**17:
+            value = 10 * value + load8(at) - _ZERO
+        else:
+            dropped += 1
+        at += 1
+    return value, dropped, at
+
+
+@inline
+def _integer(at: int, end: int) -> tuple[int, int]:
+    is_negative, start = _sign(at, end)
+    value, dropped, at = _digits(start, end, 0)
+    if at == start or dropped:
+        return _UNREAD, at
+    return -value if is_negative else value, at
+
+
+@inline
+def _decimal(at: int, end: int, width: int) -> tuple[int, int]:
+    """The bits of the nearest float of `width` bytes, and the address after the number."""
+    is_negative, start = _sign(at, end)
+    digits, exponent, at = _digits(start, end, 0)
+    count = at - start
+    if at < end and load8(at) == _POINT:
+        start = at + 1
+        digits, dropped, at = _digits(start, end, digits)
+        count, exponent = count + at - start, exponent - (at - start - dropped)
+    if at < end and load8(at) | 0x20 == _E:
+        power, at = _integer(at + 1, end)
+        exponent = len(_POWERS) if power == _UNREAD else exponent + power
+    if count == 0 or abs(exponent) >= len(_POWERS):
+        return _UNREAD, at
+    value = digits * _POWERS[exponent] if exponent >= 0 else digits / _POWERS[-exponent]
+    bits = np.float64(value).view(np.int64)
+    if width == 8:  # one operation on two exact numbers rounds correctly
+        is_sure = digits <= 2**53 and abs(exponent) <= _EXACT_POWER
+        return bits | is_negative << 63 if is_sure else _UNREAD, at  # type: ignore[return-value]
+    # The float64 is at most a few steps out, which matters only halfway between two float32s.
+    is_sure = abs((bits & 0x1FFFFFFF) - 0x10000000) > 16 and (digits == 0 or 1e-37 < value < 1e38)
+    bits = np.int64(np.float32(value).view(np.int32))
+    return bits | is_negative << 31 if is_sure else _UNREAD, at  # type: ignore[return-value]

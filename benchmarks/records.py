@@ -38,5 +38,7 @@ def run(bench: Bench) -> None:
         return Trial(process.seconds, *digest(output, TABLE), process.peak)
 
     work, against = "TFRecords rebalanced, whole process", f"commit {_RELEASE}"
-    ours, released = bench.race(work, {"evenshard": build(bench, TABLE, *flags), against: theirs}).values()
+    ours, released = bench.race(
+        work, {"evenshard": build(bench, TABLE, *flags), against: theirs}
+    ).values()
     bench.report(work, against, released.seconds / ours.seconds, 4)

@@ -24,4 +24,6 @@ def run(bench: Bench) -> None:
         ).values()
         slowing = small.rate / large.rate
         bench.report(work, "time per row at a tenth", slowing, 1.3, at_most=True)
-        bench.report(work, "peak memory in GB", (large.peak or 0) / 1e9, 0.3 + 0.3 * CORES, at_most=True)
+        bench.report(
+            work, "peak memory in GB", (large.peak or 0) / 1e9, 0.3 + 0.3 * CORES, at_most=True
+        )

@@ -70,8 +70,10 @@ class ExampleBuilder:
     def hash_keys(self, examples: pa.Table) -> pa.Array:
         """What --split-by-hash hashes. Numbers count by value, even once their column is text."""
         names = self.plan.roles[SPLIT_BY_HASH]
-        spelled = (name for name in names if getattr(self.plan.columns[name], "number_text", False))
-        numbers = {name: keys.as_numbers(arrays.whole(examples[name])) for name in spelled}
+        numbers = {}
+        for name in (name for name in names if self.plan.columns[name].number_text):
+            texts = arrays.whole(examples[name])
+            numbers[name] = keys.as_text(keys.as_numbers(texts)).fill_null(texts)
         return keys.combined(with_columns(examples.select(names), numbers), names)
 
     def spellings(self, chunk: readers.ScannedChunk) -> list[str]:
@@ -178,11 +180,9 @@ class ExampleBuilder:
             aligned := [name for name in steps if name in how.stepwise and name not in pair]
         ):
             longest = np.maximum.reduce([steps[name] for name in aligned])
-            steps |= dict.fromkeys(aligned, longest)
-            # A sequence that is all padding still has a label.
-            steps |= dict.fromkeys(
-                how.picked, longest if options.window else np.maximum(longest, 1)
-            )
+            for name in (*aligned, *how.picked):
+                is_label = name in how.picked and not options.window  # which even padding has
+                steps[name] = np.maximum(longest, int(is_label))
         trimmed = {}
         for name, counts in steps.items():
             values, starts = arrays.flat(table[name]), arrays.bounds(table[name])[:-1]

@@ -80,7 +80,8 @@ def _numbers(names: pa.Array) -> pa.Array:
 
 def _meant(names: Iterable[str], present: Collection[str]) -> dict[str, str]:
     """Each label that one of the names means, with that name. One that means none stays."""
-    names, labels, by_number = list(names), sorted(present), defaultdict(list)
+    names, labels = list(names), sorted(present)
+    by_number: dict[float | None, list[str]] = defaultdict(list)
     for label, number in zip(labels, _numbers(texts(labels)).to_pylist(), strict=True):
         by_number[number] += [] if number is None else [label]
     numbers = zip(names, _numbers(texts(names)).to_pylist(), strict=True)
@@ -154,11 +155,3 @@ class ClassIndex:
         """Of each list of class indices, the one with the fewest examples."""
         rarity = self._rarity[arrays.numbers(lists.flatten())]
         return self._by_rarity[np.minimum.reduceat(rarity, arrays.bounds(lists)[:-1])]
-
-
-def indices(column: pa.Array | pa.ChunkedArray, index: ClassIndex) -> pa.Array:
-    return index.indices(column)
-
-
-def rarest(lists: pa.Array, counts: np.ndarray) -> np.ndarray:
-    return ClassIndex((), counts).rarest(lists)

@@ -52,10 +52,6 @@ class DatasetMetadata:
     def class_index(self) -> labels.ClassIndex:
         return labels.ClassIndex(self.classes, self.class_counts)
 
-    @property
-    def class_names(self) -> labels.ClassIndex:
-        return self.class_index
-
 
 def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetMetadata:
     """Raises BuildError where the counters show that there is no dataset to write."""

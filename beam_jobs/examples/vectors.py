@@ -36,7 +36,8 @@ def real_steps(lists: pa.Array, width: int, markers: Iterable[str]) -> np.ndarra
     """Each list's steps, of `width` values, up to the last that is not all missing or `markers`."""
     values, offsets = lists.flatten(), arrays.bounds(lists) // width
     is_padding = values.is_null()
-    for marker in markers:
+    is_integer = pa.types.is_integer(values.type)
+    for marker in (text.removesuffix(".0") if is_integer else text for text in markers):
         with suppress(pa.ArrowInvalid):  # a marker of another type matches nothing
             is_padding = pc.or_kleene(
                 is_padding, pc.equal(values, pa.scalar(marker).cast(values.type))

@@ -55,7 +55,7 @@ class BuildFolder:
         output: str,
         scratch_root: str | None,
         runs_here: bool,
-        overwrite: bool = True,
+        overwrite: bool = False,
         plan_only: bool = False,
     ) -> "BuildFolder":
         if runs_here and is_url(output):

@@ -153,11 +153,10 @@ class BuildFolder:
 
         Shards that were ever published stay, unless this build has replaced them by `overwrite`.
         """
-        has_replaced = self.overwrite and self._was_published()
         for build in [self.build] if self.plan_only else self._builds():
             with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
                 if over := BuildFolder(self.output, build)._if_over(stack):
-                    over._clear(has_replaced)
+                    over._clear(by=self)
 
     def _marker(self) -> bytes:
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
@@ -217,12 +216,14 @@ class BuildFolder:
         last = max(map(storage.last_written, (self.path(), folder.scratch.folder)))
         return folder if time.time() - last > _ABANDONED_AFTER else None
 
-    def _clear(self, is_replaced: bool) -> None:
+    def _clear(self, by: "BuildFolder") -> None:
         storage.remove_tree(self.scratch.folder)
         storage.remove_tree(self.path(".work"))
         # Read only now: a build that is over can't become the dataset afterwards.
         current = self._dataset()
-        if self._is_named_by(current) or (self._was_published() and not (is_replaced and current)):
+        # A build whose own dataset was replaced while it still ran clears that itself.
+        may_go = by.overwrite and current and (by._is_named_by(current) or by.build == self.build)
+        if self._is_named_by(current) or (self._was_published() and not may_go):
             if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
                 storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return

@@ -108,7 +108,7 @@ def _idle_flags(
     yield "sequence_label", not (how and how.picked), "no label or target has a value for each step"
     yield "trim_padding", not counters.trimmed, "nothing ends in a missing value or in --pad-value"
     yield "multi_label", has_one_label and not spec.filters.keep_labels, "no example has two labels"
-    is_unused = bool(plan.join and not plan.join.columns)
+    is_unused = bool(plan.join and not plan.join.columns and not counters.rejected)
     yield "join", is_unused, "no flag names a column of its table. Name them in --select"
     for key in ("group_by", "split_by_time", "split_by_hash"):
         yield key, len(spec.splitting.shares) < 2, "no example has a choice of split"

@@ -53,16 +53,28 @@ class JoinTable:
             return _downloaded(scratch, self.path)
 
 
+def read_join_table(join: Join, scratch: Scratch) -> tuple[readers.InputSchema, Rows]:
+    """The whole table. Raises BuildError for any bad row, since none may be skipped."""
+    try:
+        schema, rows = readers.read_all(join.table, scratch)
+        if len(rows.rejects):
+            raise BuildError(rows.rejects["message"][0].as_py())
+    except BuildError as error:
+        raise BuildError(re.sub(_OFFER, "", str(error))) from None
+    return schema, rows
+
+
 def spill_join_table(
     join: Join, schema: readers.InputSchema, rows: Rows, names: list[str], scratch: Scratch
 ) -> JoinTable:
-    """Keeps the columns `names`. Raises BuildError for a bad row, or a key that stands twice."""
+    """Keeps the columns `names`. Raises BuildError for a key that stands twice."""
     origin, table = join.table.inputs[0].pattern, rows.table
-    if len(rows.rejects):
-        raise BuildError(re.sub(_OFFER, "", rows.rejects["message"][0].as_py()))
     if not schema.has(join.key):
         raise BuildError(f'{origin} has no column "{join.key}" for --join-on.')
-    key = keys.as_text(table[schema.resolve((join.key,))[0]])
+    column = table[schema.resolve((join.key,))[0]]
+    if arrays.is_list(column):
+        raise BuildError(f'column "{join.key}" of {origin} holds lists, and one key is needed.')
+    key = keys.as_text(column)
     index = np.sort(_hashes(key) | np.arange(len(key), dtype=np.uint64))
     if (again := _first_repeat(key, index)) is not None:
         raise BuildError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import readers
 from beam_jobs.examples import keys, labels
 from beam_jobs.examples.columns import ColumnResolver, shown
-from beam_jobs.examples.join import JoinTable, spill_join_table
+from beam_jobs.examples.join import JoinTable, read_join_table, spill_join_table
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import (
     CONTEXT,
@@ -87,7 +87,7 @@ class ExamplePlan:
 def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePlan:
     """Raises BuildError for a flag that the input's columns can't satisfy."""
     options = spec.examples
-    joined = readers.read_all(spec.join.table, scratch) if spec.join else None
+    joined = read_join_table(spec.join, scratch) if spec.join else None
     resolver = ColumnResolver(schema, joined[0] if joined else None)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
     from_rows = bool(spec.roles[SEQUENCE_ID]) or (options.per_file and not schema.samples)
@@ -171,8 +171,8 @@ def _resolve_roles(
         return (name,) if is_implied and name not in spec.reading.columns.drop else ()
 
     given = {role: spec.roles[role] or implied(role.option) for role in (LABEL, TARGET)}
-    if given[LABEL] == given[TARGET] == ("target",):  # the label takes the feature's name
-        given[TARGET] = ()
+    if given[LABEL] == ("target",):  # then that column is no target, unless a flag says so
+        given[TARGET] = spec.roles[TARGET]
     names = RoleColumns(spec.roles | given)
     return RoleColumns({role: resolver.find_for(role, names[role]) for role in ROLES})
 

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator
 
 from beam_jobs.examples import labels
-from beam_jobs.examples.columns import shown
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.keys import NUMBER
 from beam_jobs.examples.plan import ExamplePlan
@@ -81,16 +80,16 @@ def _splits(counters: Counters, spec: Spec) -> Iterator[str]:
 
 
 def _columns(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
-    """Columns that a flag names one by one, and that it does nothing for."""
+    """Columns that a flag names, and does nothing for."""
     known, flags = Names(list(plan.columns)), spec.reading.columns
     stored = {*plan.origins.values(), *plan.roles[LABEL]}
     stored.update(member for members in plan.stacks.values() for member in members)
-    selected = filter(None, map(known.find, flags.select))
+    selected = known.resolve(flags.select, lenient=True)
     if lost := [name for name in selected if name not in stored and plan.columns[name].selected]:
         orders = " --order-by only sorts the steps." if plan.roles.one(ORDER_BY) in lost else ""
         yield f"--select names {listed(lost)}, which will not be stored.{orders}"
-    features = set(plan.origins.values())
-    if kept := [shown(name) for name in map(known.find, flags.drop) if name and name in features]:
+    stored.difference_update(plan.roles[LABEL])
+    if kept := [name for name in known.resolve(flags.drop, lenient=True) if name in stored]:
         yield f"--drop names {listed(kept)}, which another flag stores all the same."
     key = spec.join and spec.join.key
     for flag, names in (("--type", flags.types), ("--shape", flags.shapes)):

@@ -37,7 +37,7 @@ ROLES = (
     GROUP_BY := ColumnRole(option="group_by", categorical=True, required="group", one_value=True,
                            constant=True, outside_stacks=True, stored_as="group"),
     JOIN_ON := ColumnRole(option="join_on", categorical=True, required="join key",
-                          outside_stacks=True),
+                          one_value=True, outside_stacks=True),
     SPLIT_BY_HASH := ColumnRole(option="split_by_hash", categorical=True, one_value=True,
                                 constant=True, stored_as="id"),
     SPLIT_BY_TIME := ColumnRole(option="split_by_time", ordered=True, one_column=True,

@@ -1,7 +1,6 @@
 import pyarrow as pa
 import pytest
 
-import readers
 from beam_jobs.examples import join
 from beam_jobs.options.resolve import resolve
 from readers.errors import BuildError
@@ -20,7 +19,7 @@ def indexed(request, tmp_path, monkeypatch):
         path.write_text("k,v\n" + "".join(f"{key},{row}\n" for row, key in enumerate(keys)))
         given = {"input": ("a",), "output": "b", "join": str(path), "join_on": "k", "label": "v"}
         spec = resolve(given | {"chunk_size": 64})
-        read = readers.read_all(spec.join.table, scratch)
+        read = join.read_join_table(spec.join, scratch)
         return join.spill_join_table(spec.join, *read, ["v"], scratch), scratch
 
     return index

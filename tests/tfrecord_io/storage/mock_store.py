@@ -41,6 +41,9 @@ class Stored:
 class MockStore(BaseHTTPRequestHandler):
     """`reset` makes the state. `faults` holds what the next downloads do: "cut" or "throttle"."""
 
+    protocol_version = "HTTP/1.1"  # or boto3 waits a second for "100 Continue"
+    disable_nagle_algorithm = True
+
     @classmethod
     def reset(cls):
         cls.objects, cls.uploads, cls.faults, cls.requests = {}, {}, deque(), []
@@ -153,6 +156,7 @@ class MockStore(BaseHTTPRequestHandler):
         if not (data := one.data[int(start) : int(last) + 1 if last else None]):
             return self.answer(416)
         headers["Content-Range"] = f"bytes {start}-{int(start) + len(data) - 1}/{len(one.data)}"
+        self.close_connection = fault == "cut"
         return self.answer(206, data, len(data) // 2 if fault == "cut" else None, **headers)
 
     def answer(self, status, body=b"", sent=None, **headers):

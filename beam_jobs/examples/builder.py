@@ -71,7 +71,7 @@ class ExampleBuilder:
         """What --split-by-hash hashes. Numbers count by value, even once their column is text."""
         names = self.plan.roles[SPLIT_BY_HASH]
         numbers = {}
-        for name in (name for name in names if self.plan.columns[name].number_text):
+        for name in (n for n in names if getattr(self.plan.columns[n], "number_text", False)):
             texts = arrays.whole(examples[name])
             numbers[name] = keys.as_text(keys.as_numbers(texts)).fill_null(texts)
         return keys.combined(with_columns(examples.select(names), numbers), names)

@@ -14,7 +14,8 @@ from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences import WINDOW
 from beam_jobs.options.roles import LABEL, SEQUENCE_ID, SPLIT_COLUMN
-from beam_jobs.options.spec import TRAINING_NAME, Filters
+from beam_jobs.options.spec import Filters
+from readers.files.folders import TRAINING_NAME
 from readers.rows import FILE, LINE, SPLIT
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.encode import encode

@@ -11,9 +11,10 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.warnings import warnings
 from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL, SPLIT_COLUMN
-from beam_jobs.options.spec import HELD_OUT_NAME, SPLIT_NAME, SPLIT_NAME_RULE, TRAINING_NAME, Spec
+from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError
+from readers.files.folders import HELD_OUT_NAME, TRAINING_NAME
 from tfrecord_io.manifest import Transform
 from tfrecord_io.schema import Feature
 
@@ -70,8 +71,11 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
     by_size = sorted(
         counters.splits, key=lambda name: (name != "train", -counters.splits[name], name)
     )
-    named = [*by_size, *spec.splitting.whole] if spec.roles[SPLIT_COLUMN] else spec.splitting.whole
-    splits = tuple(dict.fromkeys([*spec.splitting.shares, *named]))
+    whole, free = spec.splitting.whole, counters.kept - counters.splits.total()
+    named = [*by_size, *whole] if spec.roles[SPLIT_COLUMN] else [*whole, *by_size]
+    # Where folders have given every example its split, the default shares divide nothing.
+    shares = spec.splitting.shares if free or counters.splits.keys() <= set(whole) else ()
+    splits = tuple(dict.fromkeys([*shares, *named]))
     metadata = DatasetMetadata(
         features=features,
         label=label and shown(label),
@@ -80,7 +84,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         splits=splits,
         training=_training(splits, spec),
         examples=counters.kept,
-        free=counters.kept - counters.splits.total(),
+        free=free,
         read=counters.read,
         filtered=dict(sorted(counters.filtered.items())),
         rejected=dict(sorted(counters.rejected.items())),

@@ -47,6 +47,7 @@ def resolve(given: Settings) -> Spec:
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
         columns=_column_options(settings, roles),
         skip_errors=settings.get("on_error") == "skip",
+        folder_splits=not any(key in settings for key in ("splits", *SPLIT_METHODS)),
     )
     return Spec(
         reading=reading,

@@ -12,8 +12,6 @@ from readers.options import Columns, ReadOptions
 #: A split's name is part of its shards' file names.
 SPLIT_NAME = re.compile(r"\w[\w. -]{0,63}")
 SPLIT_NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscores"
-TRAINING_NAME = re.compile("train(ing)?", re.IGNORECASE)
-HELD_OUT_NAME = re.compile("test(ing)?|val|valid|validation|dev|eval", re.IGNORECASE)
 
 #: What ids 0 to 3 of every vocabulary stand for: padding, unknown, start and end.
 RESERVED_TOKENS = (b"<pad>", b"<unk>", b"<s>", b"</s>")

@@ -8,14 +8,11 @@ Feature          1: BytesList, 2: FloatList or 3: Int64List, each {1: repeated v
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal import igzip, isal_zlib
 
 from readers.errors import BuildError
 from readers.faults import Fault, in_order
@@ -23,6 +20,8 @@ from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import flatten, table_of
 from readers.options import ReadOptions
 from tfrecord_io.codec import arrays
+from tfrecord_io.codec.framing import FRAME_HEAD, find_frames
+from tfrecord_io.codec.memory import address
 from tfrecord_io.codec.records import DamagedRecords, Frames, read_records
 from tfrecord_io.codec.wire import FIXED32, VARINT, Spans, Wire, tag
 
@@ -54,8 +53,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
 
 def _blocks(part: FilePart, block_size: int) -> Iterator[Frames]:
-    with part.open() as summary:
-        file = igzip.open(summary) if _is_gzip(summary) else summary
+    with part.open() as file:
 
         def read(size: int) -> bytes:
             return file.read(size if part.stop is None else min(size, part.stop - file.tell()))
@@ -63,25 +61,25 @@ def _blocks(part: FilePart, block_size: int) -> Iterator[Frames]:
         try:
             file.seek(part.start)
             yield from read_records(read, block_size)
-        except (DamagedRecords, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-            damage = error if isinstance(error, DamagedRecords) else f"can't be unpacked: {error}"
+        except DamagedRecords as damage:
             raise BuildError(
                 f"{part.path} {damage}.\nCopy it again if it is damaged, or give its --format."
             ) from None
 
 
-def _is_gzip(file: BinaryIO) -> bool:
-    """TensorFlow's writer compresses without adding .gz to the name.
+def _compression(head: bytes) -> str | None:
+    """TensorFlow's writer compresses without saying so in the name.
 
-    A plain file starts as gzip does if its first record has 559,903 bytes.
+    A plain file may start as a compressed one does, but its first length has a sound checksum.
     """
-    is_gzip = file.read(len(_GZIP)) == _GZIP
-    file.seek(0)
-    if is_gzip:
-        with suppress(DamagedRecords):
-            is_gzip = not next(read_records(file.read))
-        file.seek(0)
-    return is_gzip
+    start = np.frombuffer(head[:FRAME_HEAD], np.uint8)
+    if (
+        len(start) < FRAME_HEAD
+        or find_frames(address(start), len(start), np.empty(1, np.int64))[1] >= 0
+    ):
+        return None
+    is_zlib = head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
+    return "gzip" if head.startswith(_GZIP) else "zlib" if is_zlib else None
 
 
 def _table(wire: Wire, path: str) -> pa.Table:
@@ -171,4 +169,6 @@ def _text_if_valid(values: pa.Array) -> pa.Array:
         return values
 
 
-FORMAT = Format(each_part(parse), divide=divide, sparse=True, unit="record")
+FORMAT = Format(
+    each_part(parse), divide=divide, sparse=True, compression=_compression, unit="record"
+)

@@ -112,7 +112,7 @@ def test_a_record_that_is_no_example_is_named_and_can_be_skipped(tfrecord):
     [
         (lambda data: data[:-1], "is cut short in record 3"),
         (lambda data: data[:-5] + b"\x07" + data[-4:], "has a wrong checksum in record 3"),
-        (lambda data: gzip.compress(data)[:-9], "can't be unpacked"),
+        (lambda data: gzip.compress(data)[:-9], "is damaged or cut short"),
     ],
 )
 @pytest.mark.parametrize("chunk_size", [1, 1000])
@@ -129,6 +129,13 @@ def test_gzip_needs_no_gz_in_the_name_and_a_plain_file_is_never_taken_for_it(tmp
     text = "a" * 559_880
     assert tfrecord(example(t=[text.encode()])).values == {"t": [text]}
     assert (tmp_path / "a.tfrecord").read_bytes().startswith(b"\x1f\x8b\x08")
+
+
+def test_zlib_is_read_as_tensorflow_writes_it(tmp_path):
+    with tf.io.TFRecordWriter(str(tmp_path / "a.tfrecord"), "ZLIB") as writer:
+        for n in range(3):
+            writer.write(example(x=[n]))
+    assert read(tmp_path / "a.tfrecord").values == {"x": [0, 1, 2]}
 
 
 def test_gzip_shards_of_a_dataset_read_back(tmp_path):

@@ -13,6 +13,7 @@ from beam_jobs.options.flags import FLAGS
 from beam_jobs.options.roles import LABEL, ORDER_BY, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from readers.faults import shell_flag
+from readers.files.folders import TRAINING_NAME, is_split_name
 from readers.names import Names
 
 
@@ -34,6 +35,13 @@ def _labels(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterato
         yield (
             f"the labels {listed(alike)} look alike, and are kept apart. If they are one class, "
             f"join them with --label-map {shlex.join([alike[1], alike[0]])}."
+        )
+    # One such name among others is no sign: a train is also a vehicle, and a form may be valid.
+    named = list(filter(is_split_name, classes))
+    if len(named) == len(classes) > 0 or (named[1:] and any(map(TRAINING_NAME.fullmatch, named))):
+        yield (
+            f"the labels {listed(named)} are the names of splits. If they are splits, use "
+            "--split-column, or {split} in the pattern, in place of the label."
         )
     if counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
         yield (

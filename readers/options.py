@@ -15,6 +15,7 @@ FORMATS = {
     "parquet": ("parquet", "parquet pq"),
     "npy": ("npy", "npy"),
     "ts": ("ts", "ts"),
+    "conll": ("conll", "conll conllu"),
     "tfrecord": ("tfrecord", "tfrecord tfrecords tfrec"),
     "bytes": ("opaque", "jpg jpeg png gif bmp webp tif tiff wav flac mp3 ogg"),
 }

@@ -88,6 +88,7 @@ class ParsedRows:
     positions: np.ndarray = field(default_factory=partial(np.zeros, 0, np.int64))
     positional: bool = False  # the file does not name its columns, so their number must match
     unnamed: frozenset[str] = frozenset()  # columns that are dropped if empty in every file
+    unread: int = 0  # as in `ParsedChunk`
 
 
 @dataclass
@@ -149,6 +150,7 @@ def each_part(parse: Callable[[FilePart, ReadOptions], ParsedRows]) -> ParseChun
                 rows = parse(part, options)
                 chunk.faults += [replace(fault, position=part.position) for fault in rows.faults]
                 chunk.lines = len(rows.table) if rows.count is None else rows.count
+                chunk.unread = rows.unread
                 if rows.table.num_columns > MAX_COLUMNS:
                     raise too_many_columns(part.path)
                 results += [(part.position, rows)] if len(rows.table) else []

@@ -38,3 +38,12 @@ def test_tfx_files_match_their_truth(public_data, number):
             values = [len(text.encode() if isinstance(text, str) else text) for text in values]
         assert len(values) == expected["values"]
         assert sum(values) == pytest.approx(expected["sum"], rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ["wnut17train.conll", "emerging.dev.conll"])
+def test_wnut17_matches_its_truth(public_data, name):
+    truth = json.loads((public_data / "wnut17/truth.json").read_text())[name]
+    found = read(public_data / "wnut17" / name, chunk_sizes=[50_000, WHOLE])
+    assert len(found.lines) == truth["sentences"]
+    assert sum(map(len, found.values["c0"])) == truth["tokens"]
+    assert Counter(tag for tags in found.values["c1"] for tag in tags) == truth["tags"]

@@ -9,6 +9,8 @@ import google_crc32c
 import numpy as np
 import tensorflow as tf
 
+from tfrecord_io.codec.index import INDEX_SUFFIX, ShardIndex
+
 
 def feature(dtype, shape=(), role="feature", channels=()):
     """One entry of a manifest's `features`."""
@@ -25,6 +27,7 @@ def write_dataset(
     compression="none",
     layout="mixed",
     rounds=False,
+    indexed=False,
     **manifest_keys,
 ):
     """Write `splits`, a dict of split name -> list of {feature name: value}, and return `folder`.
@@ -32,6 +35,7 @@ def write_dataset(
     The feature whose role is "label" holds indices into `classes`. A mixed split is cut in order
     into `shards` files. With `rounds`, its labels must be equally common, and are laid out as
     `Split.round_size` describes. A by-label split has up to `shards` files for each label.
+    Only `indexed`, which adds an index to each shard, uses code of ours.
     """
     folder = Path(folder)
     (folder / "shards-0").mkdir(parents=True, exist_ok=True)
@@ -48,7 +52,10 @@ def write_dataset(
         files = []
         for number, (index, part) in enumerate(parts):
             path = f"shards-0/{split}-{number:05}-of-{len(parts):05}.tfrecord"
-            entry = _write_shard(folder, path, [encode(row, features) for row in part], compression)
+            records = [encode(row, features) for row in part]
+            entry = _write_shard(folder, path, records, compression)
+            if indexed:
+                entry["index"] = _write_index(folder, entry, records, part, features, label)
             files.append(entry | {"label": None if index is None else classes[index]})
         entries[split] = {
             "examples": len(rows),
@@ -115,6 +122,17 @@ def _by_label(rows, label, counts, shards):
         rarest = min((int(i) for i in np.ravel(row[label])), key=lambda i: (counts[i], i))
         groups.setdefault(rarest, []).append(row)
     return [(index, part) for index in sorted(groups) for part in _cut(groups[index], shards)]
+
+
+def _write_index(folder, entry, records, rows, features, label):
+    sequences = [name for name, spec in features.items() if spec["shape"][:1] == [None]]
+    lengths = {name: np.array([len(row[name]) for row in rows]) for name in sequences}
+    bounds = np.cumsum([0, *lengths.pop(label)]) if label in lengths else None
+    labels = label and np.array([i for row in rows for i in np.ravel(row[label])], int)
+    offsets = np.cumsum([0, *(len(record) + 16 for record in records)])
+    index = ShardIndex(offsets, labels, bounds, lengths).to_bytes(entry["crc32c"])
+    (folder / (entry["path"] + INDEX_SUFFIX)).write_bytes(index)
+    return entry["path"] + INDEX_SUFFIX
 
 
 def _write_shard(folder, path, records, compression):

@@ -1,4 +1,4 @@
-"""The stored format, and the loader that reads it.
+"""The stored format, and the loaders that read it.
 
 Names are imported on first use, so that a build or a look at a manifest never waits for TensorFlow.
 """
@@ -7,22 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tfrecord_io.dataset_info import DatasetInfo, info
-from tfrecord_io.errors import DatasetError
-from tfrecord_io.loading.plan import steps_per_epoch
+from tfrecord_io.errors import DatasetError, needing_libraries
 from tfrecord_io.manifest import Manifest
 
 if TYPE_CHECKING:
+    from tfrecord_io.indexed.batches import batches
+    from tfrecord_io.indexed.examples import examples
+    from tfrecord_io.loading.plan import steps_per_epoch
     from tfrecord_io.serving import load_transform
     from tfrecord_io.streaming.loader import distribute, load
     from tfrecord_io.streaming.mixing import merge_every, mix
     from tfrecord_io.streaming.padding import padded_batch
 
 __all__ = ["DatasetError", "DatasetInfo", "Manifest", "info", "steps_per_epoch"]
+__all__ += ["batches", "examples"]
 __all__ += ["distribute", "load", "load_transform", "merge_every", "mix", "padded_batch"]
 
 _LAZY_MODULES = {
+    "batches": "indexed.batches",
+    "examples": "indexed.examples",
     "distribute": "streaming.loader",
     "load": "streaming.loader",
+    "steps_per_epoch": "loading.plan",
     "load_transform": "serving",
     "merge_every": "streaming.mixing",
     "mix": "streaming.mixing",
@@ -33,7 +39,8 @@ _LAZY_MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
+    with needing_libraries(f"{__name__}.{name}"):
+        return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

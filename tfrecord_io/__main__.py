@@ -5,11 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from rich.console import Console
-
 from tfrecord_io.dataset_files import read_manifest
-from tfrecord_io.errors import DatasetError
-from tfrecord_io.inspect.summary import print_summary, print_table
+from tfrecord_io.errors import DatasetError, needing_libraries
 from tfrecord_io.inspect.tables import printable
 from tfrecord_io.manifest import Manifest
 
@@ -18,8 +15,11 @@ def main(argv: list[str] | None = None) -> int:
     """Returns 0 when all is well, 1 for a missing or damaged dataset, 2 for bad usage."""
     arguments = _parser().parse_args(argv)
     try:
-        status: int = arguments.run(arguments, read_manifest(arguments.dir))
-    except DatasetError as error:
+        # `verify` lists wrong counts among the other faults.
+        manifest = read_manifest(arguments.dir, client=True, check_counts=arguments.run != _verify)
+        with needing_libraries(arguments.command):
+            status: int = arguments.run(arguments, manifest)
+    except (DatasetError, ModuleNotFoundError) as error:
         _complain("error", str(error))
         return 1
     return status
@@ -39,6 +39,10 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
             return 1
         print(f"Wrote {arguments.html}")
     else:
+        from rich.console import Console
+
+        from tfrecord_io.inspect.summary import print_summary
+
         print_summary(manifest, Console())
         for warning in manifest.warnings:
             _complain("warning", warning)
@@ -54,19 +58,13 @@ def _head(arguments: argparse.Namespace, manifest: Manifest) -> int:
     if not manifest.splits[split].examples:
         print(f'The split "{printable(split)}" has no examples.')
         return 0
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    import tensorflow as tf
+    from rich.console import Console
 
     from tfrecord_io.inspect.head import examples
+    from tfrecord_io.inspect.summary import print_table
 
-    try:
-        for table in examples(arguments.dir, manifest, split, arguments.n):
-            print_table(table, Console(), widest_cell=600)
-    except tf.errors.OpError:
-        raise DatasetError(
-            f'A shard of "{split}" can\'t be read. '
-            f"`python -m tfrecord_io verify {arguments.dir}` says which, and why."
-        ) from None
+    for table in examples(arguments.dir, manifest, split, arguments.n):
+        print_table(table, Console(), widest_cell=600)
     return 0
 
 

@@ -1,14 +1,22 @@
-"""A dataset's files, read as the loader reads them. A failure is a DatasetError that names one."""
+"""A dataset's files, read as the loaders read them. A failure is a DatasetError that names one.
+
+A URL is read through TensorFlow's file systems, as the streaming loader's shards are. With
+`client`, or on a host that lacks TensorFlow, it is read through the client of the store's maker.
+"""
 
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, BinaryIO
 
+from tfrecord_io import storage
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
-from tfrecord_io.storage import is_url, tensorflow_file_system
+from tfrecord_io.storage.filesystem import ReadOnlyFileSystem
+from tfrecord_io.storage.object_store import answered
+from tfrecord_io.storage.requests import StoreError
 
 if TYPE_CHECKING:
     from tfrecord_io.codec.index import ShardIndex
@@ -18,23 +26,23 @@ PathLike = str | os.PathLike[str]
 
 def join(folder: PathLike, relative: str) -> str:
     """The full path or URL of a file that the manifest in `folder` names."""
-    if is_url(folder := os.fspath(folder)):
+    if storage.is_url(folder := os.fspath(folder)):
         return f"{folder.rstrip('/')}/{relative}"
     # Absolute, so that a lazy reader is not misled by a later change of working folder.
     return os.path.abspath(os.path.join(os.path.expanduser(folder), relative))
 
 
-def read_manifest(path: PathLike) -> Manifest:
+def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = True) -> Manifest:
     """The manifest of the dataset in the folder `path`. Raises DatasetError if there is none."""
-    if (folder := os.fspath(path)).startswith("s3://"):
+    if (folder := os.fspath(path)).startswith("s3://") and not client:
         raise DatasetError(
-            f"TensorFlow can't read {folder}. Copy the dataset first, with "
-            f"`aws s3 sync {shlex.quote(folder)} dataset/`, and give the path of the copy."
+            f"TensorFlow can't read {folder}. Load it with indexed=True and cache=FOLDER; or copy "
+            f"it with `aws s3 sync {shlex.quote(folder)} dataset/`, and give the path of the copy."
         )
     file = join(folder, MANIFEST_NAME)
     with _dataset_errors(file):
         try:
-            exists = tensorflow_file_system(file).exists(file)
+            exists = _file_system(file, client).exists(file)
         except TimeoutError as silence:
             advice = "Check the network and the credentials."
             raise DatasetError(f"{file} can't be reached: {silence}. {advice}") from None
@@ -43,27 +51,63 @@ def read_manifest(path: PathLike) -> Manifest:
             f"There is no dataset in {folder}: {file} is missing. "
             "Give the folder that was the build's --output."
         )
-    with open_binary(file) as stream:
-        return Manifest.from_json(stream.read(), file)
+    with open_binary(file, client=client) as stream:
+        manifest = Manifest.from_json(stream.read(), file)
+    if check_counts and (miscount := next(manifest.miscounts(), None)):
+        raise DatasetError(f"{file} {miscount}. Copy it again, or rebuild with --overwrite.")
+    return manifest
 
 
-def read_index(file: str, shard: Shard) -> "ShardIndex":
+def read_index(file: str, shard: Shard, *, client: bool = False) -> "ShardIndex":
     """The index of `shard`, read whole from `file` and checked."""
     from tfrecord_io.codec.index import ShardIndex  # `inspect` starts faster without NumPy
 
-    with open_binary(file) as stream:
+    with open_binary(file, client=client) as stream:
         return ShardIndex.from_bytes(stream.read(), shard, file)
 
 
 @contextmanager
-def open_binary(path: str) -> Iterator[BinaryIO]:
-    with _dataset_errors(path), tensorflow_file_system(path).open(path) as file:
+def open_binary(path: str, *, client: bool = False) -> Iterator[BinaryIO]:
+    with _dataset_errors(path), _file_system(path, client).open(path) as file:
         yield file
 
 
-def file_size(path: str) -> int:
+def file_size(path: str, *, client: bool = False) -> int:
     with _dataset_errors(path):
-        return tensorflow_file_system(path).size(path)
+        return _file_system(path, client).size(path)
+
+
+def is_folder(path: str, *, client: bool = False) -> bool:
+    with _dataset_errors(path):
+        return _file_system(path, client).is_folder(path)
+
+
+class _Store(ReadOnlyFileSystem):
+    """An object store, through its maker's client."""
+
+    def open(self, path: str) -> BinaryIO:
+        return storage.open(path)
+
+    def size(self, path: str) -> int:
+        if not (found := storage.status(path)):
+            raise FileNotFoundError(path)
+        return found.size
+
+    def exists(self, path: str) -> bool:
+        return answered(storage.status, path) is not None
+
+    def is_folder(self, path: str) -> bool:
+        return any(storage.walk(path))
+
+
+def _file_system(path: str, client: bool) -> ReadOnlyFileSystem:
+    if storage.is_url(path):
+        if path.startswith("s3://") or not find_spec("tensorflow"):
+            return _Store()
+        with suppress(storage.StoreUnavailable):  # TensorFlow stands in for a missing client
+            if client and storage.require(path):
+                return _Store()
+    return storage.tensorflow_file_system(path)
 
 
 @contextmanager
@@ -74,3 +118,5 @@ def _dataset_errors(path: str) -> Iterator[None]:
         raise DatasetError(f"{path} is missing.") from None
     except OSError as error:
         raise DatasetError(f"{path} can't be read: {error.strerror or error}") from None
+    except (StoreError, storage.StoreUnavailable) as error:
+        raise DatasetError(f"{path} can't be read: {error}") from None

@@ -23,7 +23,7 @@ class DatasetInfo:
 
 def info(path: PathLike) -> DatasetInfo:
     """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""
-    manifest = read_manifest(path)
+    manifest = read_manifest(path, client=True)
     classes = list(manifest.label.classes) if manifest.label else []
     token_files = manifest.transform.vocabularies if manifest.transform else {}
     return DatasetInfo(
@@ -44,7 +44,7 @@ def _class_weights(classes: list[str], split: Split) -> dict[int, float]:
 
 
 def _tokens(file: str) -> list[str]:
-    with open_binary(file) as stream:
+    with open_binary(file, client=True) as stream:
         try:
             return json.loads(stream.read())
         except ValueError as error:

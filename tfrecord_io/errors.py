@@ -1,5 +1,25 @@
-"""The error for a stored dataset that cannot be trusted."""
+"""The errors for a stored dataset that cannot be trusted, and for a library that a host lacks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+#: A training host may have evenshard without its dependencies. These are what it can then miss.
+_LIBRARIES = ("keras", "matplotlib", "numba", "numpy", "rich", "tensorflow")
 
 
 class DatasetError(Exception):
     """A dataset is missing, damaged or of a newer format. The message names the file."""
+
+
+@contextmanager
+def needing_libraries(user: str) -> Iterator[None]:
+    """Makes the error for a library that `user` imports in the block say what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (library := str(error.name).partition(".")[0]) not in _LIBRARIES:
+            raise
+        message = f"{user} needs {library}. Install it with `pip install {library}`."
+        if library == "tensorflow":
+            message += " tfrecord_io.batches and tfrecord_io.examples work without it."
+        raise ModuleNotFoundError(message, name=library) from None

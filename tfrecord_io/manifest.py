@@ -1,9 +1,11 @@
 """`manifest.json`: the one file that says what a dataset is. It needs only the standard library."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.schema import Feature
@@ -114,17 +116,18 @@ class Manifest:
     def from_json(cls, text: str | bytes, origin: str = MANIFEST_NAME) -> "Manifest":
         """Raises DatasetError, naming `origin`, unless `text` is a manifest of a known format."""
         try:
-            fields = json.loads(text)
-            version = fields.pop("format_version")
+            found = _typed(dict[str, Any], json.loads(text), "it")
+            version = _typed(int, found.get("format_version"), "format_version")
             if version > FORMAT_VERSION:
                 raise DatasetError(
                     f"{origin} has format_version {version}, and this evenshard reads up to "
                     f"{FORMAT_VERSION}. Upgrade evenshard."
                 )
-            manifest = _manifest(fields)
-            outside = [path for path in manifest.paths() if not _stays_inside(path)]
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DatasetError(f"{origin} is not an evenshard manifest: {error!r}") from None
+            manifest: Manifest = _typed(cls, found, "")
+            manifest._check_names()
+        except (ValueError, RecursionError) as error:
+            raise DatasetError(f"{origin} is not an evenshard manifest: {error}.") from None
+        outside = [path for path in manifest.paths() if not _stays_inside(path)]
         if outside:
             raise DatasetError(f"{origin} points outside its folder, to {outside[0]!r}.")
         return manifest
@@ -139,29 +142,104 @@ class Manifest:
             paths += [self.transform.path, *self.transform.vocabularies.values()]
         return paths
 
+    def miscounts(self) -> Iterator[str]:
+        """Each count that another contradicts, as the end of a sentence about the manifest."""
+        counts = self.accounting
+        left = counts.read - counts.rejected - counts.filtered - counts.dropped + counts.repeated
+        stored = sum(split.examples for split in self.splits.values())
+        if not left == counts.written == stored:
+            yield (
+                f"says that {counts.written:,} examples were written, but its accounting leaves "
+                f"{left:,} and its splits hold {stored:,}"
+            )
+        one_label = self.label and not self.features[self.label.feature].is_sequence
+        for name, split in self.splits.items():
+            sums = {"shards": sum(shard.examples for shard in split.shards)}
+            if one_label:
+                sums["labels"] = sum(split.label_counts.values())
+            for part, total in sums.items():
+                if total != split.examples:
+                    examples = f"{split.examples:,} examples"
+                    yield f'gives "{name}" {examples}, but its {part} hold {total:,}'
+            if one_label:
+                yield from self._label_miscounts(name, split)
+
+    def _label_miscounts(self, name: str, split: Split) -> Iterator[str]:
+        labels = +Counter(split.label_counts)
+        is_even = len(set(labels.values())) == 1
+        if split.round_size and not (is_even and split.round_size == len(labels)):
+            yield f'gives "{name}" a round_size that its label counts don\'t have'
+        in_shards: Counter[str | None] = Counter()
+        for shard in split.shards:
+            in_shards[shard.label] += shard.examples
+        if self.shard_layout == "by-label" and +in_shards != labels:
+            yield f'gives "{name}" label counts that its shards don\'t have'
+
+    def _check_names(self) -> None:
+        """Raises ValueError where one part names what another lacks."""
+
+        def require(holds: object, fault: str) -> None:
+            if not holds:
+                raise ValueError(fault)
+
+        require(self.training_split in self.splits, "training_split is not among its splits")
+        for name, feature in self.features.items():
+            require(None not in feature.shape[1:], f'"{name}" varies along a later axis')
+            require(feature.width < 2**31, f'"{name}" has too large a shape')
+            require(feature.width or not feature.is_sequence, f'"{name}" has steps of no values')
+        classes = set(self.label.classes if self.label else ())
+        if self.label:
+            label = self.features.get(self.label.feature)
+            is_indices = label and label.dtype == "int64" and label.shape in ((), (None,))
+            require(is_indices, "label.feature is no feature of class indices")
+            require(len(classes) == len(self.label.classes), "label.classes has a name twice")
+        shard_labels = classes if self.shard_layout == "by-label" else {None}
+        for name, split in self.splits.items():
+            counted = split.label_counts.keys() | split.label_counts_before_balancing.keys()
+            require(counted <= classes, f'"{name}" counts a label that is not in label.classes')
+            suits = all(shard.label in shard_labels for shard in split.shards)
+            require(suits, f'a shard of "{name}" has a label that doesn\'t suit shard_layout')
+        for name, lengths in self.lengths.items():
+            require(name in self.features, f'lengths names "{name}", which is no feature')
+            has_bars = len(lengths.edges) == len(lengths.counts) + 1 > 1
+            require(has_bars, f'the lengths of "{name}" have other edges than counts')
+        for name in self.transform.vocabularies if self.transform else ():
+            require(name in self.features, f'"{name}" has a vocabulary, and is no feature')
+        shards = [shard.path for split in self.splits.values() for shard in split.shards]
+        require(len(set(shards)) == len(shards), "it lists a shard twice")
+        require(all(path and "\0" not in path for path in self.paths()), "it has a malformed path")
+
 
 def _stays_inside(path: str) -> bool:
     parsed = PurePosixPath(path)
     return not (parsed.is_absolute() or ".." in parsed.parts or "\\" in path or ":" in path)
 
 
-def _manifest(fields: dict[str, Any]) -> Manifest:
-    def split(entry: dict[str, Any]) -> Split:
-        return _record(Split, entry | {"shards": [_record(Shard, s) for s in entry["shards"]]})
+def _typed(kind: Any, value: Any, key: str) -> Any:
+    """A value of the annotated type `kind`, from JSON. Raises ValueError, naming `key`.
 
-    label, transform = fields.get("label"), fields.get("transform")
-    nested = {
-        "features": {name: _record(Feature, f) for name, f in fields["features"].items()},
-        "splits": {name: split(entry) for name, entry in fields["splits"].items()},
-        "accounting": _record(Accounting, fields["accounting"]),
-        "label": label and _record(Label, label),
-        "lengths": {name: _record(Lengths, f) for name, f in fields.get("lengths", {}).items()},
-        "transform": transform and _record(Transform, transform),
-    }
-    return _record(Manifest, fields | nested)
-
-
-def _record(kind: Any, fields: dict[str, Any]) -> Any:
-    """A dataclass from JSON. Unknown keys are passed over, so a format can gain optional ones."""
-    known = {key: value for key, value in fields.items() if key in kind.__dataclass_fields__}
-    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+    Unknown keys are passed over, so a format can gain optional ones.
+    """
+    if kind is Any or (kind in (str, bool, float) and type(value) is kind):
+        return value
+    if kind is int and type(value) is int and 0 <= value < 2**63:
+        return value
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal and value in parts:
+        return value
+    if type(None) in parts:
+        return None if value is None else _typed(parts[0], value, key)
+    if origin is tuple and type(value) is list:
+        return tuple(_typed(parts[0], item, f"{key}[{n}]") for n, item in enumerate(value))
+    if origin is dict and type(value) is dict:
+        return {name: _typed(parts[1], item, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(kind, type) and is_dataclass(kind) and type(value) is dict:
+        given = {}
+        for entry in fields(kind):
+            inner = f"{key}.{entry.name}".lstrip(".")
+            if entry.name in value:
+                given[entry.name] = _typed(entry.type, value[entry.name], inner)
+            elif entry.default is MISSING and entry.default_factory is MISSING:
+                raise ValueError(f"{inner} is missing")
+        return kind(**given)
+    raise ValueError(f"{key} can't be {json.dumps(value)[:60]}")

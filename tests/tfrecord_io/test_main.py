@@ -146,7 +146,7 @@ def test_mistakes_get_a_message_and_a_status(tmp_path, run):
     shard = shard_paths(tmp_path)[0]
     shard.write_bytes(bytes(shard.stat().st_size))
     status, _, err = run("head", tmp_path)
-    assert (status, "verify" in err) == (1, True)
+    assert (status, f"{shard} has a wrong checksum in record 1" in err) == (1, True)
     with pytest.raises(SystemExit, match="2"):
         run("head", tmp_path, "-n", "0")
 

@@ -1,30 +1,32 @@
-"""The first examples of a split, as the loader gives them, in readable form."""
+"""The first examples of a split, as they are stored, in readable form."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from tfrecord_io.dataset_files import join
 from tfrecord_io.dataset_info import info
+from tfrecord_io.indexed.padding import one_by_one
+from tfrecord_io.indexed.shards.indexing import read_columns
+from tfrecord_io.indexed.shards.stored import check_size, unpacking
 from tfrecord_io.inspect.tables import Table
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.streaming.loader import load
 
 _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 
 
 def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
     """A table for each example, with class names and tokens beside their indices."""
-    batches = load(path, split, supervised=False, shuffle=False, pad_to=None, batch_size=1)
     label, vocabularies = manifest.label, info(path).vocabularies
-    for number, batch in enumerate(batches.take(count), 1):
+    for number, example in enumerate(islice(_stored(path, manifest, split, count), count), 1):
         rows = []
         for name, feature in manifest.features.items():
             # NumPy's own strings lose trailing zeros.
             dtype = "object" if feature.dtype == "string" else feature.dtype
-            values = np.asarray(batch[name][0].numpy(), dtype)
+            values = np.asarray(example[name], dtype)
             if label and name == label.feature:
-                values = np.flatnonzero(values) if feature.is_sequence else values  # multi-hot
                 shown = ", ".join(f"{label.classes[index]} ({index})" for index in values.flat)
             else:
                 shown = _show(values)
@@ -33,6 +35,18 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
                 tokens = [vocabularies[name][index].encode() for index in values.flat]
                 rows.append(["", "", _show(np.array(tokens, object).reshape(values.shape))])
         yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
+
+
+def _stored(path: str, manifest: Manifest, split: str, most: int) -> Iterator[dict[str, Any]]:
+    """Examples from the start of the split. It needs no index, and no copy of a remote shard."""
+    for shard in manifest.splits[split].shards:
+        check_size(file := join(path, shard.path), shard.bytes)
+        with unpacking(file, shard, manifest.compression) as read:
+            for _, columns in read_columns(read, manifest, file):
+                values = (one_by_one(column[0:most]) for column in columns.values())
+                yield from (
+                    dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)
+                )
 
 
 def _show(values: np.ndarray) -> str:

@@ -1,0 +1,106 @@
+"""Records turned into what a model takes, as NumPy arrays."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfrecord_io.indexed.padding import DecodedSequences, Sequences, one_by_one
+from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
+from tfrecord_io.indexed.shards.indexing import flat_labels
+from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.loading.selection import Selection, View
+
+
+def cores() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class ElementMaker:
+    """Makes the elements that `selection` describes. Threads may share one."""
+
+    def __init__(self, reader: Reader, selection: Selection) -> None:
+        self._reader, self._selection = reader, selection
+        # In the order in which a build writes them, which the decoder tries first.
+        needed = [name for name in selection.features if name in selection.needed]
+        self._decoder = Decoder({name: selection.features[name] for name in needed})
+        self._views = selection.views()
+        self._template = selection.element(self._views.index)
+        self._paddings = {
+            n: selection.padding_of(n) for n in [*selection.padded, *selection.decode]
+        }
+
+    def make(self, numbers: np.ndarray, bounds: Sequence[int], real: np.ndarray) -> list[Any]:
+        """An element for each run of examples `numbers[bounds[i] : bounds[i + 1]]`.
+
+        Several are made at once to share the cost of each call. `real` is False for filler rows.
+        """
+        columns, batches = self.columns(numbers), [slice(*pair) for pair in pairwise(bounds)]
+        arrays = [self._arrays(view, columns, batches, real) for view in self._views]
+        return [_filled(self._template, each) for each in zip(*arrays, strict=True)]
+
+    def columns(self, numbers: np.ndarray) -> dict[str, Any]:
+        """Each needed feature of these examples, as an array or as sequences to be padded."""
+        selection = self._selection
+        data, bounds, blame = self._reader.read(numbers)
+        columns = self._decoder.columns(data, bounds, blame)
+        if (label := selection.label) in columns:
+            columns[label] = self._labels(columns[label], blame)
+        for name, function in selection.decode.items():
+            results = _in_parallel(function, one_by_one(columns[name]))
+            columns[name] = DecodedSequences.of(name, results)
+        return columns
+
+    def _labels(self, column: np.ndarray | StoredSequences, blame: Blame) -> np.ndarray:
+        """Class indices, or their hot form where that is asked for."""
+        labels, classes = flat_labels(column), self._selection.classes
+        is_single = isinstance(column, np.ndarray)
+        sizes = 1 if isinstance(column, np.ndarray) else column.lengths
+        count = len(labels) if is_single else np.size(sizes)
+        if labels.view(np.uint64).max(initial=0) >= classes:
+            row = np.repeat(np.arange(count), sizes)[labels.view(np.uint64).argmax()]
+            raise blame(row, "has a label that is not among the manifest's classes in")
+        if is_single and not self._selection.contents.one_hot:
+            return labels
+        hot = np.zeros((count, classes), np.float32)
+        hot[np.repeat(np.arange(count), sizes), labels] = 1
+        return hot
+
+    def _arrays(
+        self, view: View, columns: dict[str, Any], batches: list[slice], real: np.ndarray
+    ) -> list[Any]:
+        """One view's array for each batch."""
+        if view.form == "row_weights":
+            return [real[rows].astype(np.float32) for rows in batches]
+        column = columns[view.feature]
+        if isinstance(column, np.ndarray):
+            return [column[rows].copy() for rows in batches]  # a view would keep all the others
+        sequences = partial(Sequences, options=self._paddings[view.feature], shift=view.shift)
+        if view.form == "length":
+            return [sequences(column[rows]).kept for rows in batches]
+        if view.form == "mask":
+            return [sequences(column[rows]).mask() for rows in batches]
+        if view.form == "step_weights":
+            return [sequences(column[rows]).mask(real[rows].astype("f4")) for rows in batches]
+        return [sequences(column[rows]).padded() for rows in batches]
+
+
+def _filled(template: Any, arrays: Sequence[Any]) -> Any:
+    """A nest of indices, with `arrays[index]` in the place of each."""
+    if isinstance(template, dict):
+        return {name: arrays[index] for name, index in template.items()}
+    if isinstance(template, tuple):
+        return tuple(_filled(part, arrays) for part in template)
+    return arrays[template]
+
+
+def _in_parallel(function: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+    if len(values) == 1:
+        return [function(values[0])]
+    with ThreadPoolExecutor(cores()) as pool:  # one that lasted would not survive a fork
+        return list(pool.map(function, values))

@@ -1,0 +1,91 @@
+"""`examples`: a stored split as a sequence of single examples. docs/indexed.md is the manual."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from operator import index as as_index
+from typing import Any
+
+import numpy as np
+
+from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.errors import needing_libraries
+from tfrecord_io.indexed.elements import ElementMaker
+from tfrecord_io.indexed.padding import one_by_one
+from tfrecord_io.indexed.shards.cache import Location
+from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.loading.checks import as_list, check_choice
+from tfrecord_io.loading.options import Contents, Order
+from tfrecord_io.loading.plan import choose_split
+from tfrecord_io.loading.selection import Selection
+
+_BYTES_AT_ONCE = 1 << 20
+
+
+def examples(
+    path: PathLike,
+    split: str | None = None,
+    *,
+    features: str | Sequence[str] | None = None,
+    cache: PathLike | None = None,
+) -> "Examples":
+    """The examples of one split of the dataset in `path`; by default the training split.
+
+    Args:
+        features: The stored features to decode; by default all.
+        cache: A local folder for plain copies of gzipped or remote shards, which need one.
+
+    Raises:
+        ValueError: An argument is wrong, or doesn't suit the dataset.
+        DatasetError: The dataset is missing or damaged; also later, when a record is read.
+    """
+    manifest = read_manifest(path, client=True)
+    names = list(manifest.features) if features is None else as_list(features)
+    for name in names:
+        check_choice("features", name, manifest.features)
+    split, _ = choose_split(manifest, split, Order())
+    return Examples(Location.of(path, manifest, cache), split, names)
+
+
+class Examples:
+    """A Grain source and a PyTorch dataset. `[i]` is stored example i: a dict of NumPy values."""
+
+    def __init__(self, location: Location, split: str, features: list[str]) -> None:
+        with needing_libraries("The indexed loader"):
+            import numba  # noqa: F401
+
+        self._location, self._split, self._features = location, split, features
+        selection = Selection(location.manifest, Contents(features=features, supervised=False))
+        self._shards = location.manifest.splits[split].shards
+        self._reader = Reader(location, self._shards, lengths=[])
+        self._maker = ElementMaker(self._reader, selection)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Examples, (self._location, self._split, self._features)
+
+    def __repr__(self) -> str:
+        """Grain compares this to restore a checkpoint, so it follows the content and no path."""
+        content = zlib.crc32(repr([shard.crc32c for shard in self._shards]).encode())
+        return (
+            f"Examples(split={self._split!r}, examples={len(self)}, "
+            f"features={self._features}, content={content:08x})"
+        )
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """Several examples at once. A DataLoader asks for its batches this way."""
+        numbers, size = [as_index(index) for index in indices], len(self)
+        if outside := [number for number in numbers if not -size <= number < size]:
+            raise IndexError(f"There is no example {outside[0]} in a split of {size}.")
+        columns = self._maker.columns(np.array(numbers, np.int64) % size)
+        values = zip(*(one_by_one(columns[name]) for name in self._features), strict=True)
+        return [dict(zip(self._features, each, strict=True)) for each in values]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        step = min(_BYTES_AT_ONCE * len(self) // self._reader.bytes + 1, 256)
+        for start in range(0, len(self), step):
+            yield from self.__getitems__(range(start, min(start + step, len(self))))

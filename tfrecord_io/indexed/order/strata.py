@@ -1,0 +1,82 @@
+"""The shards that `labels` and `label_mix` call for, and their examples by label."""
+
+from collections import Counter
+
+import numpy as np
+
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.indexed.order.sampler import Strata
+from tfrecord_io.indexed.shards.indexing import bounds_of
+from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.label_mix import label_weights
+from tfrecord_io.loading.options import Order
+from tfrecord_io.manifest import Manifest, Shard, Split
+
+_COUNTED_AT_ONCE = 1 << 18  # `bincount` makes a copy with eight bytes for each
+
+
+def choose_shards(manifest: Manifest, split: Split, order: Order) -> list[Shard]:
+    """All of a mixed split; of a by-label one, those of the labels in use, label by label."""
+    for option in ("labels", "label_mix"):
+        if getattr(order, option) is not None and not manifest.label:
+            raise invalid(option, getattr(order, option), "This dataset has no label.")
+    if manifest.shard_layout == "mixed":
+        return list(split.shards)
+    turn = {label: n for n, label in enumerate(label_weights(_by_shard(split), order))}
+    used = [shard for shard in split.shards if shard.label in turn]
+    return sorted(used, key=lambda shard: turn[str(shard.label)])
+
+
+def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) -> Strata:
+    """A stratum for each label in use. `reader` has the shards that `choose_shards` gave."""
+    if manifest.shard_layout == "by-label":
+        held = _by_shard(split)
+        weights = label_weights(held, order)
+        counts = np.array([held[label] for label in weights])
+        return Strata(bounds_of(counts)[:-1], counts, np.array(list(weights.values())))
+    chooses = order.labels is not None or order.label_mix is not None
+    if not (manifest.label and reader.labels is not None and (order.shuffle or chooses)):
+        return Strata.single(len(reader))
+    labels, classes = reader.labels, manifest.label.classes
+    if reader.label_counts is not None:
+        labels = _rarest(labels, reader.label_counts, manifest)
+    parts = np.split(labels, range(_COUNTED_AT_ONCE, len(labels), _COUNTED_AT_ONCE))
+    counts = np.sum([np.bincount(p.astype(np.int64), minlength=len(classes) + 1) for p in parts], 0)
+    starts, members = bounds_of(counts)[:-1], np.empty(len(labels), np.uint32)
+    _group(labels, starts.copy(), members)
+    if chooses:
+        number = {name: n for n, name in enumerate(classes) if counts[n]}
+        weights = label_weights({name: int(counts[n]) for name, n in number.items()}, order)
+        used = np.array([number[name] for name in weights])
+        return Strata(starts[used], counts[used], np.array(list(weights.values())), members)
+    used = np.flatnonzero(counts)
+    return Strata(starts[used], counts[used], counts[used] // np.gcd.reduce(counts), members)
+
+
+def _by_shard(split: Split) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for shard in split.shards:
+        counts[str(shard.label)] += shard.examples
+    return dict(+counts)
+
+
+def _rarest(labels: np.ndarray, sizes: np.ndarray, manifest: Manifest) -> np.ndarray:
+    """The label that the build counted each example under; one past the classes if it has none."""
+    classes = manifest.label.classes if manifest.label else ()
+    totals: Counter[str] = Counter()
+    for split in manifest.splits.values():
+        totals.update(split.label_counts_before_balancing or split.label_counts)
+    narrow = np.min_scalar_type(len(classes))
+    by_rarity = np.argsort([totals[name] for name in classes], kind="stable").astype(narrow)
+    rarest, has_any = np.full(len(sizes), len(classes), narrow), sizes > 0
+    rarity = np.argsort(by_rarity).astype(narrow)[labels]
+    rarest[has_any] = by_rarity[np.minimum.reduceat(rarity, bounds_of(sizes)[:-1][has_any])]
+    return rarest
+
+
+@kernel
+def _group(labels: np.ndarray, next_places: np.ndarray, members: np.ndarray) -> None:
+    for example in range(len(labels)):
+        members[next_places[labels[example]]] = example
+        next_places[labels[example]] += 1

@@ -1,0 +1,179 @@
+"""Shards as plain local files with an index. Those that are not yet so are made so in a cache."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from tfrecord_io.codec.index import INDEX_SUFFIX, ShardIndex
+from tfrecord_io.dataset_files import PathLike, join, read_index
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.indexed.shards.indexing import check_index, make_index
+from tfrecord_io.indexed.shards.stored import check_size, unpacking
+from tfrecord_io.loading.checks import invalid
+from tfrecord_io.manifest import Manifest, Shard
+from tfrecord_io.storage import is_url
+
+_AT_ONCE = 4  # shards that are copied or indexed side by side
+_BLOCK = 4 << 20
+_FOR_A_COPY = "It is a copy: delete it, and it is made again."
+_FOR_A_SHARD = "`python -m tfrecord_io verify` lists all that is damaged."
+
+
+@dataclass(frozen=True)
+class LocalShard:
+    """An unpacked shard on this machine. `advice` is what to tell a user who finds it damaged."""
+
+    path: str
+    index: ShardIndex
+    advice: str
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a dataset is, and where copies of its shards may be kept. Both are whole paths."""
+
+    folder: str
+    manifest: Manifest
+    cache: str | None
+
+    @classmethod
+    def of(cls, path: PathLike, manifest: Manifest, cache: PathLike | None) -> "Location":
+        """Raises ValueError unless `cache` suits the dataset."""
+        if cache is not None and (not isinstance(cache, str | os.PathLike) or is_url(str(cache))):
+            raise invalid("cache", cache, "Give a local folder.")
+        location = cls(join(path, ""), manifest, None if cache is None else join(cache, ""))
+        if cache is None and location._needs_copies:
+            kind = "remote" if is_url(location.folder) else "gzipped"
+            advice = f"These shards are {kind}. Give a local folder to keep plain copies in."
+            raise invalid("cache", None, advice)
+        return location
+
+    def local_shards(self, shards: Sequence[Shard]) -> list[LocalShard]:
+        """Raises DatasetError for a file that is missing or of the wrong size, or a bad index."""
+        if not self._needs_copies and all(shard.index for shard in shards):
+            return list(map(self._local, shards))
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            # Processes that start together each take the shards that no other is working on.
+            list(pool.map(partial(self._fill_cache, wait=False), shards))
+            return list(pool.map(self._local, shards))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    @property
+    def _needs_copies(self) -> bool:
+        return is_url(self.folder) or self.manifest.compression == "gzip"
+
+    def _local(self, shard: Shard) -> LocalShard:
+        path = join(self.folder, shard.path)
+        if not self._needs_copies:
+            check_size(path, shard.bytes)
+        if not (copy := self._fill_cache(shard, wait=True)):
+            index = self._given_index(shard) or self._scan(shard, path)
+        else:
+            with _advising(_FOR_A_COPY):
+                index = self._read_index(copy + INDEX_SUFFIX, shard)
+        if copy and self._needs_copies:
+            with _advising(_FOR_A_COPY):
+                check_size(copy, int(index.offsets[-1]))
+            return LocalShard(copy, index, _FOR_A_COPY)
+        if index.offsets[-1] != shard.bytes:
+            raise DatasetError(f"The index of {path} is that of a file of another size.")
+        return LocalShard(path, index, _FOR_A_SHARD)
+
+    def _fill_cache(self, shard: Shard, wait: bool) -> str | None:
+        """Makes what the cache should hold for a shard, and returns the name that it goes by."""
+        if self.cache is None or (shard.index and not self._needs_copies):
+            return None
+        # The name follows from the content, so one cache serves many datasets and rebuilds.
+        name = PurePosixPath(shard.path).name.removesuffix(".gz")
+        copy = os.path.join(self.cache, f"{shard.crc32c:08x}-{shard.bytes}-{name}")
+        files = [copy + INDEX_SUFFIX, *([copy] if self._needs_copies else [])]
+        if not all(map(os.path.exists, files)):
+            with _writing(copy), suppress(BlockingIOError), _locked(f"{copy}.lock", wait):
+                if not all(map(os.path.exists, files)):
+                    self._copy(shard, copy)
+        return copy
+
+    def _copy(self, shard: Shard, copy: str) -> None:
+        path = plain = join(self.folder, shard.path)
+        check_size(path, shard.bytes)
+        if self._needs_copies:
+            plain, compression = copy, self.manifest.compression
+            with _placing(copy) as write, unpacking(path, shard, compression) as read:
+                while block := read(_BLOCK):
+                    write(block)
+        index = self._given_index(shard) or self._scan(shard, plain)
+        with _placing(copy + INDEX_SUFFIX) as write:
+            write(index.to_bytes(shard.crc32c))
+
+    def _given_index(self, shard: Shard) -> ShardIndex | None:
+        return self._read_index(join(self.folder, shard.index), shard) if shard.index else None
+
+    def _read_index(self, file: str, shard: Shard) -> ShardIndex:
+        index = read_index(file, shard, client=True)
+        check_index(index, self.manifest, file)
+        return index
+
+    def _scan(self, shard: Shard, plain: str) -> ShardIndex:
+        origin = join(self.folder, shard.path)
+        if plain == origin:
+            with unpacking(plain, shard, "none") as read:
+                index = make_index(read, shard, self.manifest, origin)
+        else:
+            with open(plain, "rb") as file:
+                index = make_index(file.read, shard, self.manifest, origin)
+        return ShardIndex.from_bytes(index.to_bytes(shard.crc32c), shard, origin)  # narrower
+
+
+@contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except DatasetError as error:
+        raise DatasetError(f"{error} {advice}") from None
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise DatasetError(f"{path} can't be written: {reason}. Give another cache.") from None
+
+
+@contextmanager
+def _locked(path: str, wait: bool) -> Iterator[None]:
+    """The system lifts the lock if its holder dies. Raises BlockingIOError rather than wait."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # a process forked meanwhile has the file open too
+
+
+@contextmanager
+def _placing(path: str) -> Iterator[Callable[[bytes], None]]:
+    """A `write` to a file that appears whole or not at all. The caller holds its lock."""
+
+    def write(data: bytes) -> None:
+        with _writing(path):  # or the reader around this call would take the blame
+            file.write(data)
+
+    unfinished = Path(f"{path}.partial")
+    try:
+        with unfinished.open("wb") as file:
+            yield write
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,105 @@
+"""A shard's index, worked out from its records; and the checks on one that was read."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfrecord_io.codec.index import ShardIndex
+from tfrecord_io.codec.records import DamagedRecords, read_records
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.indexed.shards.decoder import Decoder, StoredSequences
+from tfrecord_io.indexed.shards.kernels import HEAD, TAIL
+from tfrecord_io.manifest import Manifest, Shard
+
+
+def make_index(
+    read: Callable[[int], bytes], shard: Shard, manifest: Manifest, origin: str
+) -> ShardIndex:
+    """The index of the unpacked bytes that `read` gives.
+
+    Raises DatasetError, naming `origin`, unless they are the shard's number of sound records, each
+    with the manifest's features.
+    """
+    label = manifest.label.feature if manifest.label else None
+    sequences = [name for name, feature in manifest.features.items() if feature.is_sequence]
+    empty = np.zeros(0, np.int64)
+    sizes, labels, lengths = [empty], [empty], {name: [empty] for name in sequences}
+    for frame_sizes, columns in read_columns(read, manifest, origin):
+        sizes.append(frame_sizes)
+        for name in sequences:
+            lengths[name].append(columns[name].lengths.copy())
+        if label is not None:
+            labels.append(flat_labels(columns[label]).copy())
+    if (done := sum(map(len, sizes))) != shard.examples:
+        raise DatasetError(f"{origin} has {done:,} records, and should have {shard.examples:,}.")
+    joined = {name: np.concatenate(parts) for name, parts in lengths.items()}
+    label_bounds = bounds_of(joined.pop(label)) if label in joined else None
+    all_labels = None if label is None else np.concatenate(labels)
+    index = ShardIndex(bounds_of(np.concatenate(sizes)), all_labels, label_bounds, joined)
+    check_index(index, manifest, origin)
+    return index
+
+
+def read_columns(
+    read: Callable[[int], bytes], manifest: Manifest, origin: str
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    """The records in order, a few megabytes at a time: their frames' sizes, and their features."""
+    decoder, done = Decoder(manifest.features), 0
+    try:
+        for frames in read_records(read):
+            blame = partial(_blame, origin, done)
+            yield np.diff(frames.offsets), decoder.columns(frames.data, frames.offsets, blame)
+            done += len(frames)
+    except DamagedRecords as damage:
+        raise DatasetError(f"{origin} {damage}.") from None
+
+
+def check_index(index: ShardIndex, manifest: Manifest, origin: str) -> None:
+    """Raises DatasetError, naming `origin`, unless compiled code can rely on the index."""
+    if fault := next(_faults(index, manifest), None):
+        raise DatasetError(f"{origin} {fault}.")
+
+
+def flat_labels(column: np.ndarray | StoredSequences) -> np.ndarray:
+    """The class indices of some records, end to end."""
+    if isinstance(column, np.ndarray):
+        return column
+    kept = column.lengths.copy()
+    bounds = bounds_of(kept)
+    return column.fill(np.zeros_like(kept), kept, bounds[:-1], bounds[-1], None)
+
+
+def bounds_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of these sizes starts when they are laid end to end, and where the last ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=bounds[1:])
+    return bounds
+
+
+def _faults(index: ShardIndex, manifest: Manifest) -> Iterator[str]:
+    label = manifest.label.feature if manifest.label else None
+    sequences = {name for name, feature in manifest.features.items() if feature.is_sequence}
+    if (
+        index.lengths.keys() != sequences - {label}
+        or (index.labels is None) != (label is None)
+        or (index.label_bounds is None) == (label in sequences)
+    ):
+        yield "has other features than the manifest"
+    for bounds, least in ((index.offsets, HEAD + TAIL), (index.label_bounds, 0)):
+        if bounds is not None and not _ascends(bounds, least):
+            yield "has records that overlap"
+    if manifest.label and index.labels is not None:
+        lowest, highest = index.labels.min(initial=0), index.labels.max(initial=0)
+        if len(index.labels) and not 0 <= lowest <= highest < len(manifest.label.classes):
+            yield "has a label that is not among the manifest's classes"
+
+
+def _ascends(bounds: np.ndarray, least: int) -> bool:
+    before, after = bounds[:-1], bounds[1:]
+    return bool(bounds[0] == 0 and (after >= before).all() and (after - before >= least).all())
+
+
+def _blame(origin: str, done: int, row: int, fault: str) -> DatasetError:
+    return DatasetError(f"{origin} {fault} record {done + row + 1:,}.")

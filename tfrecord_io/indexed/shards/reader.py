@@ -1,0 +1,137 @@
+"""Any records of a split, by number, with their checksums checked."""
+
+import os
+import resource
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfrecord_io.codec.memory import address
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.indexed.shards import kernels
+from tfrecord_io.indexed.shards.cache import Location
+from tfrecord_io.indexed.shards.decoder import Blame
+from tfrecord_io.indexed.shards.indexing import bounds_of
+from tfrecord_io.manifest import Shard
+
+_FAULTS = {
+    kernels.UNREADABLE: "can't be read at",
+    kernels.CUT_SHORT: "is cut short in",
+    kernels.WRONG_CHECKSUM: "has a wrong checksum in",
+}
+#: Descriptors that are left for the rest of the program.
+_SPARE_FILES = 512
+#: Where the split fits in memory, a disk is asked for blocks of this size, as all will be needed.
+_DISK_BLOCK = 128 << 10
+
+
+class Reader:
+    """Numbers the records of `shards` from 0, end to end. Threads and forks may share one.
+
+    Attributes:
+        firsts: The number of each shard's first record, and then the count of all.
+        labels, label_counts: All records' labels end to end; how many each has, if several.
+        lengths: For each sequence, the length of every record's.
+    """
+
+    def __init__(self, location: Location, shards: Sequence[Shard], lengths: Sequence[str]) -> None:
+        local = location.local_shards(shards)
+        indexes = [shard.index for shard in local]
+        self._paths, self._advice = [shard.path for shard in local], local[0].advice
+        self.firsts = bounds_of(np.array([shard.examples for shard in shards]))
+        self.bytes = sum(int(index.offsets[-1]) for index in indexes)
+        # Record n of shard s is at n + s, since each shard has one more offset than records.
+        self._offsets = np.concatenate([index.offsets for index in indexes])
+        self.labels = _joined([index.labels for index in indexes])
+        self.label_counts = _joined([_sizes(index.label_bounds) for index in indexes])
+        self.lengths = {n: np.concatenate([i.lengths[n] for i in indexes]) for n in lengths}
+        self._descriptors = np.full(len(local), -1)
+        weakref.finalize(self, _close, self._descriptors).atexit = False
+        for number in range(_files_allowed(len(local))):
+            self._descriptors[number] = self._open(number)
+        self._waits_for_disk = False
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self._disk_block = _DISK_BLOCK if self.bytes < memory // 4 else 1
+
+    def __len__(self) -> int:
+        return int(self.firsts[-1])
+
+    def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blame]:
+        """The records' frames end to end, their bounds, and what words an error for one of them."""
+        shards = np.searchsorted(self.firsts, numbers, "right") - 1
+        places = numbers + shards
+        starts = self._offsets[places].astype(np.int64)
+        bounds = bounds_of(self._offsets[places + 1].astype(np.int64) - starts)
+        data, descriptors = np.empty(bounds[-1], np.uint8), self._descriptors[shards]
+        blame = partial(self._blame, numbers, shards)
+
+        def read_from(descriptors: np.ndarray) -> None:
+            fault, row = kernels.read_frames(descriptors, starts, bounds, address(data))
+            if fault:
+                raise blame(row, _FAULTS[fault])
+
+        began = _blocks_from_disk()
+        if self._waits_for_disk and len(numbers) > 1:
+            self._ask_ahead(descriptors, starts, np.diff(bounds))
+        read_from(descriptors)
+        self._waits_for_disk = _blocks_from_disk() > began
+        if self._descriptors[-1] < 0:
+            for shard in np.unique(shards[descriptors < 0]).tolist():
+                descriptor = self._open(shard)
+                try:
+                    read_from(np.where(shards == shard, descriptor, -1))
+                finally:
+                    os.close(descriptor)
+        return data, bounds, blame
+
+    def _ask_ahead(self, descriptors: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
+        """Has the disk fetch all the records at once, rather than each after the one before."""
+        before = starts % self._disk_block
+        sizes = sizes + before + -(sizes + before) % self._disk_block
+        ranges = np.stack([descriptors, starts - before, sizes], 1)
+        kernels.ask_for(np.ascontiguousarray(ranges[descriptors >= 0]))
+
+    def _open(self, shard: int) -> int:
+        try:
+            return os.open(self._paths[shard], os.O_RDONLY)
+        except OSError as error:
+            raise DatasetError(f"{self._paths[shard]} can't be read: {error.strerror}.") from None
+
+    def _blame(self, numbers: np.ndarray, shards: np.ndarray, row: int, fault: str) -> DatasetError:
+        path, record = self._paths[shards[row]], numbers[row] - self.firsts[shards[row]] + 1
+        return DatasetError(f"{path} {fault} record {record:,}. {self._advice}")
+
+
+def _joined(arrays: list[Any]) -> np.ndarray | None:
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
+def _sizes(bounds: np.ndarray | None) -> np.ndarray | None:
+    return None if bounds is None else np.diff(bounds)
+
+
+def _blocks_from_disk() -> int:
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_inblock
+
+
+def _files_allowed(wanted: int) -> int:
+    """How many more files may stay open, once the soft limit on them is raised if need be."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return wanted
+    taken = len(os.listdir("/dev/fd")) + min(_SPARE_FILES, soft // 2)
+    if soft < taken + wanted:
+        raised = taken + wanted if hard == resource.RLIM_INFINITY else min(taken + wanted, hard)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+            soft = raised
+    return max(0, min(wanted, soft - taken))
+
+
+def _close(descriptors: np.ndarray) -> None:
+    for descriptor in descriptors[descriptors >= 0].tolist():
+        os.close(descriptor)

@@ -34,6 +34,7 @@ _ESCAPES = tuple(string.punctuation)
 
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
 MAX_COLUMNS = 100_000
+MAX_DEPTH = 64  # of JSON's lists and objects
 MAX_ROW_BYTES = 128 << 20
 MAX_SAMPLE_BYTES = 1 << 30  # a file that is one example, and so is never divided
 

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,8 +13,10 @@ import pyarrow.compute as pc
 from readers.errors import BuildError
 from readers.faults import Fault, in_order
 from readers.formats import FilePart, ParsedRows
-from readers.formats.nested import flatten, table_of
+from readers.formats.nested import flat_remedy, shapeless, table_of
+from readers.names import Names
 from readers.options import ReadOptions
+from tfrecord_io.schema import Shape
 
 
 class _Decimal(str):
@@ -36,23 +37,66 @@ _DECODER = json.JSONDecoder(
 
 
 def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOptions) -> ParsedRows:
-    """Reads the `lines` that `rows` index."""
-    records, kept, faults = [], [], []
+    """Reads the `lines` that `rows` index. What it makes of a line never depends on the others."""
+    records, numbers, faults = [], [], []
     for number, line in zip((rows + 1).tolist(), lines.take(rows).to_pylist(), strict=True):
         try:
             records.append(_record(line))
-            kept.append(number)
-        except (ValueError, RecursionError) as error:
+            numbers.append(number)
+        except ValueError as error:
             why = error if not isinstance(error, json.JSONDecodeError) else _explain(error)
             problem = f"It can't be read as JSON: {why}. Each line must be one whole object."
             faults.append(Fault(number, "not JSON", problem, line))
-    arrays, cells = {}, set()
-    for name in dict.fromkeys(chain.from_iterable(records)):
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    as_text = set(Names(names).resolve(part.as_text, lenient=True))
+    stored_flat = shapeless(names, options.columns)
+    arrays, cells, uneven = {}, set(), dict[int, Fault]()
+    row_shapes: dict[str, list[Shape | None]] = {}
+    for name in names:
         values = [record.get(name) for record in records]
-        arrays[name], mixed = _column(values, name, part)
+        if list in set(map(type, values)):
+            values, found = map(list, zip(*map(_flattened, values), strict=True))
+            row_shapes |= {} if name in stored_flat else {name: found}
+        arrays[name], mixed = _column(values, name in as_text)
         cells |= {name} if mixed else set()
-    parsed = flatten(table_of(arrays, len(records)), part, options, np.array(kept, np.int64))
-    return replace(parsed, faults=in_order(faults, parsed.faults), cells=frozenset(cells))
+    for name, found in sorted(row_shapes.items()):
+        problem = f"Its inner lists are empty or differ in length. {flat_remedy(name)}"
+        for row in (row for row, shape in enumerate(found) if shape is None):
+            uneven.setdefault(row, Fault(numbers[row], "uneven lists", problem, None, name))
+    good = np.setdiff1d(np.arange(len(records)), list(uneven)).astype(np.int64)
+    shapes = {n: _agreed(n, [found[r] for r in good], part) for n, found in row_shapes.items()}
+    return ParsedRows(
+        table_of({name: values.take(good) for name, values in arrays.items()}, len(good)),
+        np.array(numbers, np.int64)[good],
+        faults=in_order(faults, uneven.values()),
+        shapes={name: shape for name, shape in shapes.items() if shape},
+        cells=frozenset(cells),
+    )
+
+
+def _flattened(value: Any) -> tuple[Any, Shape | None]:
+    """A list's innermost values and its shape: () for no list, and None for an uneven one."""
+    if not isinstance(value, list) or not value:
+        return None if value == [] else value, ()
+    shape: Shape | None = (None,)
+    while list in (kinds := set(map(type, value))):
+        lengths = {len(item) for item in value if isinstance(item, list)}
+        is_even = kinds == {list} and len(lengths) == 1 and 0 not in lengths
+        shape = (*shape, *lengths) if shape and is_even else None
+        inner = (item if isinstance(item, list) else [item] for item in value if item is not None)
+        value = list(chain.from_iterable(inner))
+    return value or None, shape
+
+
+def _agreed(name: str, shapes: list[Shape | None], part: FilePart) -> Shape:
+    """The one shape of a column's lists."""
+    first, *others = dict.fromkeys(filter(None, shapes)) or [()]
+    if others:
+        raise BuildError(
+            f'{part.path}, column "{name}": its lists are nested to different depths or widths.\n'
+            f"{flat_remedy(name)}"
+        )
+    return first
 
 
 def columns(value: Any, name: str | None = None) -> dict[str, Any]:
@@ -110,29 +154,21 @@ def _is_huge(value: Any) -> bool:
     return type(value) is int and not -(2**63) <= value < 2**63
 
 
-def _column(values: list[Any], name: str, part: FilePart) -> tuple[pa.Array, bool]:
-    """The values in Arrow, and whether they are text that may yet turn out to be numbers."""
+def _column(values: list[Any], as_text: bool) -> tuple[pa.Array, bool]:
+    """Single values and flat lists in Arrow, and whether they are text that may yet be numbers."""
     if is_list := list in set(map(type, values)):
-        values = [None if value == [] else value for value in values]
-    if is_list := is_list and list in set(map(type, values)):  # [] alone is only a gap
-        values = [None if value == "" else value for value in values]
+        values = [v if isinstance(v, list) else None if v in ("", None) else [v] for v in values]
     innermost = list(_innermost(values)) if is_list else values
     kinds = set(map(type, innermost)) - {type(None)}
-    if kinds == {_Decimal} and not is_list and name not in part.as_text:  # the commonest, quickly
+    if kinds == {_Decimal} and not is_list and not as_text:  # the commonest, quickly
         numbers = pa.array(values, pa.string()).cast(pa.float64())
         if not pc.any(pc.is_inf(numbers)).as_py():
             return numbers, False
-    as_text = str in kinds or name in part.as_text or any(map(_is_huge, innermost))
+    as_text = as_text or str in kinds or any(map(_is_huge, innermost))
     if as_text:
         values = _mapped(values, _spelling)
     elif len(kinds) > 1 or _Decimal in kinds:
         values = _mapped(values, int if kinds == {int, bool} else float)
-    if is_list:
-        values = [v if v is None or isinstance(v, list) else [v] for v in values]
-    try:
-        return pa.array(values), as_text and kinds != {str}
-    except pa.ArrowException:
-        raise BuildError(
-            f'{part.path}, column "{name}": its lists are nested to different depths. '
-            "Give every line the same form."
-        ) from None
+    array = pa.array(values)
+    array = array.cast(pa.large_list(array.type.value_type)) if is_list else array
+    return array, as_text and kinds != {str}

@@ -1,10 +1,12 @@
-"""JSON Lines: an object on each line.
+"""JSON Lines: an object on each line. `json_array` turns an array of objects into that.
 
 Arrow reads a part where it can do so exactly. Otherwise `json_by_line` reads it line by line, to
 the same result, and finds the lines at fault.
 """
 
 import json
+import shlex
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,33 +16,110 @@ import pyarrow.json
 
 from readers.errors import BuildError
 from readers.faults import Fault, in_order
-from readers.formats import FilePart, Format, ParsedRows, each_part, json_by_line
-from readers.formats.nested import flatten
-from readers.options import ReadOptions
-from readers.values.text import split_lines
+from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
+from readers.formats.nested import flatten, table_of
+from readers.names import Names
+from readers.options import MAX_DEPTH, ReadOptions
+from readers.values.text import buffers, split_lines
+from tfrecord_io.codec import arrays
 
 _EXACT = 2.0**53  # a float past this may have been an integer that Arrow rounded
-_TOO_DEEP = b"[" * 32  # Arrow recurses without a limit
+_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     lines = pc.ascii_trim(split_lines(part.text), " \t")
-    # Arrow takes no notice of line breaks, and crashes on a line that is only `null`.
+    # Arrow takes no notice of line breaks, and crashes on a line that is only `null` or too deep.
     braced = np.asarray(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")))
-    strays = np.flatnonzero(~braced & (pc.binary_length(lines).to_numpy() > 0))
-    rows, text, faults = np.flatnonzero(braced), part.text, list[Fault]()
+    deep = _too_deep(lines)
+    strays = np.flatnonzero(~braced & ~deep & (pc.binary_length(lines).to_numpy() > 0))
+    problem = f"It is nested more than {MAX_DEPTH} deep, which is the limit."
+    faults = [
+        Fault(int(n) + 1, "not JSON", problem, lines[n].as_py()) for n in np.flatnonzero(deep)
+    ]
+    rows, text = np.flatnonzero(braced & ~deep), part.text
     if len(strays):
         if part.start == 0 and not braced[: strays[0]].any():
-            _refuse_plain_json(lines[strays[0]].as_py(), part.path)
+            _refuse_indented(lines[strays[0]].as_py(), part.path)
         faults += json_by_line.parse(lines, strays, part, options).faults
+    if faults:
         text = "\n".join(lines.take(rows).to_pylist()).encode()
     table = _read_quickly(text, len(rows))
-    parsed = None if table is None else flatten(table, part, options, rows + 1)
-    if parsed is None or not _is_exact(parsed.table, part.as_text):
-        parsed = json_by_line.parse(lines, rows, part, options)
+    parsed = None if table is None else _exactly(table, lines, rows, part, options)
+    parsed = parsed or json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
     table = _ordered_columns(replace(parsed, table=_nullify_empty(parsed.table)), lines)
     return replace(parsed, table=table, count=len(lines), faults=faults)
+
+
+def _too_deep(lines: pa.Array) -> np.ndarray:
+    """Which lines nest lists and objects beyond the limit."""
+    offsets, data = buffers(lines)
+    opened = np.searchsorted(np.flatnonzero(data | 0x20 == ord("{")), offsets)  # or [
+    deep = np.diff(opened) > MAX_DEPTH
+    if deep.any():
+        bare = pc.replace_substring_regex(lines.filter(deep), _STRING, "_")
+        offsets, data = buffers(bare)
+        depths = np.append(np.int32(0), np.cumsum(json_array.STEP[data], dtype=np.int32))
+        peaks = np.maximum.reduceat(depths[1:], offsets[:-1])
+        deep[deep] = peaks - depths[offsets[:-1]] > MAX_DEPTH
+    return deep
+
+
+def _exactly(
+    table: pa.Table, lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOptions
+) -> ParsedRows | None:
+    """Arrow's table as flat rows. None unless that is just what `json_by_line` would give."""
+    try:
+        parsed = flatten(table, part, options, rows + 1)
+    except BuildError:
+        return None
+    if parsed.faults:
+        return None
+    columns = dict(zip(parsed.table.column_names, parsed.table.columns, strict=True))
+    as_text = set(Names(list(columns)).resolve(part.as_text, lenient=True))
+    in_lists, cells = tuple(_lists_of_objects(table.schema)), set()
+    for name, column in columns.items():
+        is_list = pa.types.is_large_list(column.type)
+        values = pc.list_flatten(column) if is_list else column
+        if name.startswith(in_lists) and values.null_count:
+            columns[name] = _nullify_absent(arrays.whole(column))
+        if not pa.types.is_floating(values.type):
+            continue
+        if name in as_text:
+            if is_list or (written := _as_written(name, column, lines.take(rows))) is None:
+                return None
+            columns[name], cells = written, {*cells, name}
+        elif (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT:
+            return None
+    return replace(parsed, table=table_of(columns, len(rows)), cells=frozenset(cells))
+
+
+def _lists_of_objects(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
+    """How the names start of the columns that come from objects within lists."""
+    for field in fields:
+        kind = field.type
+        while pa.types.is_list(kind):
+            kind = kind.value_type
+        if pa.types.is_struct(field.type):
+            yield from _lists_of_objects(kind, f"{prefix}{field.name}.")
+        elif pa.types.is_struct(kind):
+            yield f"{prefix}{field.name}."
+
+
+def _nullify_absent(lists: pa.Array) -> pa.Array:
+    """No list where no object of a row has the key. Arrow fills it in if other rows have it."""
+    present = arrays.bounds_of(np.asarray(lists.flatten().is_valid()))[arrays.bounds(lists)]
+    return lists.take(pa.array(np.arange(len(lists)), mask=np.diff(present) == 0))
+
+
+def _as_written(name: str, numbers: pa.ChunkedArray, lines: pa.Array) -> pa.Array | None:
+    """The spelling of a column's numbers, if its key occurs plainly and once in each line."""
+    key = f'"{name.rpartition(".")[2]}"'
+    if not key[1:-1].isidentifier() or pc.max(pc.count_substring(lines, key)).as_py() > 1:
+        return None
+    written = pc.extract_regex(lines, rf"{key}\s*:\s*(?P<n>-?\d[-+.\deE]*)").flatten()[0]
+    return written if written.cast(pa.float64()).equals(arrays.whole(numbers)) else None
 
 
 def _nullify_empty(table: pa.Table) -> pa.Table:
@@ -57,17 +136,16 @@ def _nullify_empty(table: pa.Table) -> pa.Table:
     return table
 
 
-def _refuse_plain_json(first_line: str, path: str) -> None:
-    if first_line.startswith("[") or first_line == "{":
-        form, items = ("a JSON array", ".[]") if first_line != "{" else ("indented JSON", ".")
+def _refuse_indented(first_line: str, path: str) -> None:
+    if first_line == "{":
         raise BuildError(
-            f"{path} starts as {form}, and JSON Lines has one object on each line.\n"
-            f"Convert it, for example with: jq -c '{items}' FILE > data.jsonl"
+            f"{path} starts as one indented object. Give an array of objects, or an object on each "
+            f"line.\nIf the objects are in one of its keys: jq -c '.KEY[]' {shlex.quote(path)}"
         )
 
 
 def _read_quickly(text: bytes, rows: int) -> pa.Table | None:
-    if not rows or _TOO_DEEP in text:
+    if not rows:
         return None
 
     def read(schema: pa.Schema | None) -> pa.Table:
@@ -79,7 +157,7 @@ def _read_quickly(text: bytes, rows: int) -> pa.Table | None:
         schema = pa.schema(_without_times(pa.struct(table.schema)))
         if schema != table.schema or not _is_valid(table):
             table = read(schema)
-    except (pa.ArrowException, RecursionError):
+    except pa.ArrowException:
         return None
     return table if len(table) == rows and _is_valid(table) else None
 
@@ -102,16 +180,6 @@ def _is_valid(table: pa.Table) -> bool:
     return True
 
 
-def _is_exact(table: pa.Table, as_text: frozenset[str]) -> bool:
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        values = pc.list_flatten(column) if pa.types.is_large_list(column.type) else column
-        if pa.types.is_floating(values.type) and (
-            name in as_text or (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT
-        ):
-            return False
-    return True
-
-
 def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
     """The columns in the order of their first values, which no cut of the file can change.
 
@@ -131,4 +199,10 @@ def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
     return parsed.table.select(names)
 
 
-FORMAT = Format(each_part(parse), text=True, sparse=True)
+FORMAT = Format(
+    each_part(parse),
+    text=True,
+    sparse=True,
+    needs_recoding=json_array.is_array,
+    recode=json_array.as_lines,
+)

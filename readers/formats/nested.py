@@ -48,7 +48,7 @@ def flatten(
     typed = _table_leaves(table)
     names = [leaf.name for leaf in typed]
     unread = _unread(names, options.columns)
-    shapeless = unread.union(Names(names).resolve(options.columns.shapes, lenient=True))
+    stored_flat = shapeless(names, options.columns)
     faults: list[Fault] = []
     leaves, good = [], np.ones(len(table), bool)
 
@@ -58,9 +58,9 @@ def flatten(
 
     for given, fine in zip(typed, typed if finer is None else _table_leaves(finer), strict=True):
         leaf = replace(given, values=plain(given.values, fine.values))
-        leaf = _as_one_list(leaf) if leaf.name in shapeless else leaf
+        leaf = _as_one_list(leaf) if leaf.name in stored_flat else leaf
         if len(leaf.lengths) > 1:
-            problem = f"Its inner lists are empty or differ in length. {_remedy(leaf.name)}"
+            problem = f"Its inner lists are empty or differ in length. {flat_remedy(leaf.name)}"
             reject(_ragged(leaf), leaf.name, "uneven lists", problem)
         is_time = pa.types.is_temporal(given.values.type) and leaf.values.type == pa.large_string()
         if is_time and leaf.name not in unread:
@@ -78,6 +78,11 @@ def flatten(
     flat = table_of(columns, len(table))
     flat = flat if good.all() else flat.take(np.flatnonzero(good))
     return ParsedRows(flat, lines[good], len(table), in_order(faults), shapes)
+
+
+def shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
+    """The columns whose lists may be nested in any way: --shape says how, or they are left out."""
+    return _unread(columns, flags).union(Names(columns).resolve(flags.shapes, lenient=True))
 
 
 def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
@@ -194,7 +199,7 @@ def _column(leaf: _Leaf, good: np.ndarray, path: str) -> tuple[pa.Array, Shape]:
         if len(widths) > 1:
             raise BuildError(
                 f'{path}, column "{leaf.name}": some rows have inner lists of {widths[0]} values '
-                f"and others of {widths[1]}.\n{_remedy(leaf.name)}"
+                f"and others of {widths[1]}.\n{flat_remedy(leaf.name)}"
             )
         if not widths:  # these rows say nothing of the shape, so they must not claim one
             return pa.nulls(len(good)), ()
@@ -204,6 +209,6 @@ def _column(leaf: _Leaf, good: np.ndarray, path: str) -> tuple[pa.Array, Shape]:
     return pa.LargeListArray.from_arrays(offsets, leaf.values, mask=absent), tuple(shape)
 
 
-def _remedy(name: str) -> str:
+def flat_remedy(name: str) -> str:
     flat, drop = shell_flag("--shape", f"{name}=-1"), shell_flag("--drop", name)
     return f"Store the values flat with {flat}, or leave them out with {drop}."

@@ -35,6 +35,14 @@ def find_byte(data: np.ndarray, byte: int) -> np.ndarray:
     return np.concatenate(found) if found else np.empty(0, np.int64)
 
 
+def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where the escape character occurs, and which of those escape a quote or another escape."""
+    at = find_byte(data, escape)
+    order = np.arange(len(at))
+    run_start = np.maximum.accumulate(np.where(np.diff(at, prepend=-2) != 1, order, 0))
+    return at, ((order - run_start) & 1 == 0) & np.isin(data[at + 1], (ord('"'), escape))
+
+
 def line_offsets(text: bytes) -> np.ndarray:
     """Where each line starts, and then where the last one ends."""
     data = np.frombuffer(text, np.uint8)

@@ -106,12 +106,6 @@ def test_a_value_among_lists_is_a_list_of_one(jsonl):
     assert jsonl('{"tags": "a"}', '{"tags": ["b", "c"]}').values == {"tags": [["a"], ["b", "c"]]}
 
 
-@pytest.mark.parametrize("indent", [None, 1])
-def test_a_json_array_gets_a_message(jsonl, indent):
-    with pytest.raises(BuildError, match=r"JSON array.*\n.*jq"):
-        jsonl(json.dumps([{"x": 1}, {"x": 2}], indent=indent), skip_errors=True)
-
-
 FIELDS = {
     "n": st.integers(-(2**63), 2**63 - 1),
     "f": st.integers(-99, 99).map(lambda n: n / 4 if n % 2 else n),

@@ -9,7 +9,7 @@ from operator import attrgetter
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.options import MAX_COLUMNS, MAX_ROW_BYTES
+from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect
 
 _UNREADABLE = "unreadable file"
 _SHOWN = 60  # characters of a cell that a message repeats
@@ -100,6 +100,13 @@ def shell_flag(flag: str, value: object) -> str:
     """A flag and its value as they must be typed in a shell: `--type 'unit price=string'`."""
     text = str(value)
     return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+
+
+def escape_hint(record: str, dialect: Dialect) -> str:
+    """Advice for a bad record that has a backslash before a quote. Otherwise nothing."""
+    if '\\"' not in record or dialect.escape or not dialect.quoting:
+        return ""
+    return "If \\\" stands for a quote within a quoted cell, use --escape '\\'."
 
 
 def in_order(*faults: Iterable[Fault]) -> list[Fault]:

@@ -32,6 +32,8 @@ class Names:
         """Each column once, in the order asked for. `lenient` passes over what matches none."""
         found: list[str] = []
         for entry in entries:
+            if lenient and self.find(entry) is None and ".." not in entry:
+                continue  # wording the error would search all names for a close one
             try:
                 found += self._expand(entry)
             except BuildError:

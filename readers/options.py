@@ -1,8 +1,10 @@
 """What to read and how. Every class here is frozen, and refuses bad values when it is made."""
 
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from readers.errors import UsageError
 from tfrecord_io.schema import Shape
@@ -31,6 +33,7 @@ RAW_TYPES = {
 TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in RAW_TYPES))
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _ESCAPES = tuple(string.punctuation)
+_PLAIN_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:[.,]([0-9]+))?")
 
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
 MAX_COLUMNS = 100_000
@@ -60,7 +63,7 @@ class Dialect:
     """How text files are written. A field that is None is detected from each file."""
 
     delimiter: str | None = None  # one character, "tab" or "space"
-    decimal: str = "."
+    decimal: str | None = None
     thousands: str | None = None  # one character, or "space"
     encoding: str = "utf-8"
     comment: str | None = None
@@ -75,10 +78,14 @@ class Dialect:
         given = self.separator
         if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
             raise _refusal("--delimiter", given, "one ASCII character but a quote, tab or space")
-        if self.decimal not in (".", ","):
+        if self.decimal not in (None, ".", ","):
             raise _refusal("--decimal", self.decimal, '"." or ","')
         if self.thousands not in (None, ",", ".", "'", "_", " ", "space"):
             raise _refusal("--thousands", self.thousands, '",", ".", "\'", "_" or space')
+        if self.thousands is not None and self.thousands == self.decimal:
+            raise _refusal("--thousands", self.thousands, "another mark than that of --decimal")
+        if self.escape is not None and not self.quoting:
+            raise UsageError("--escape is for quoted cells, so it can't go with --no-quoting.")
         if self.escape is not None and (self.escape not in _ESCAPES or self.escape == given):
             raise _refusal("--escape", self.escape, "one punctuation mark, such as a backslash")
         try:
@@ -98,6 +105,33 @@ class Dialect:
     def separator(self) -> str | None:
         """The delimiter as a character."""
         return self.delimiter and _DELIMITERS.get(self.delimiter, self.delimiter)
+
+    @property
+    def escape_byte(self) -> bytes:
+        """The escape, unless there is none but the doubling of quotes."""
+        return b"" if self.escape in (None, '"') else str(self.escape).encode()
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if a flag states or implies it."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
+    @property
+    def point(self) -> str:
+        """The decimal mark of plain numbers."""
+        return self.mark or "."
+
+    @cached_property
+    def missing_cells(self) -> tuple[str, ...]:
+        """--na-values, and its numbers with more or fewer zeros: -999 is also -999.0."""
+        cells = list(self.na_values)
+        for number in filter(None, map(_PLAIN_NUMBER.fullmatch, self.na_values)):
+            whole, fraction = number[1], (number[2] or "").rstrip("0")
+            padded = {fraction.ljust(places, "0") for places in range(9)}
+            cells += [f"{whole}.{one}" if one else whole for one in padded]
+            cells += [f"{whole},{one}" for one in padded if len(one) not in (0, 3)]
+            cells.append(f"{float(f'{whole}.{fraction}'):.18e}")  # as NumPy writes it
+        return tuple(sorted(set(cells)))
 
 
 @dataclass(frozen=True)

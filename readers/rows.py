@@ -44,6 +44,11 @@ class Column:
     shape: Shape = ()
     largest: float = 0.0  # the greatest magnitude among its numbers
     from_path: bool = False
+    #: Text only to keep the spelling of its decimals, such as 250.10 or 008.45.
+    number_text: bool = False
+    trimmed: bool = False  # it came from delimited text, which loses the blanks around a cell
+    decimal: str = "."  # the mark that its numbers were written with
+    thousands: str = ""  # the characters that may stand between their thousands
     selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()
 

@@ -13,7 +13,7 @@ from readers.names import Names
 from readers.options import ColumnOptions, Dialect, ReadOptions
 from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE
-from readers.schema.stats import ColumnStats, collect_stats, normalized
+from readers.schema.stats import ColumnStats, collect_stats, normalized, spellings_of
 from readers.schema.summary import BatchSummary, ChunkSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.values.lists import parse_lists
@@ -55,8 +55,9 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
 
 
 def _surely_text(flags: ColumnOptions) -> frozenset[str]:
-    """Columns that --type says not to parse as floats. If others need it, `read` parses again."""
-    return frozenset(name for name, kind in flags.types.items() if not kind.startswith("float"))
+    """Columns whose spelling the flags say will matter. If others need it, `read` parses again."""
+    typed = (name for name, kind in flags.types.items() if not kind.startswith("float"))
+    return frozenset((*typed, *flags.categorical))
 
 
 def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scratch) -> BatchSummary:
@@ -68,8 +69,10 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
     flags, names = options.columns, Names(batch.table.column_names)
     form = format_named(chunk.group.format)
     declared = names.spread(flags.types, lenient=True)
-    ordered = names.resolve(flags.ordered, lenient=True)
-    exact = {*ordered, *names.resolve(flags.categorical, lenient=True)}
+    ordered = set(names.resolve(flags.ordered, lenient=True))
+    categorical = set(names.resolve(flags.categorical, lenient=True))
+    categorical |= {"label"} if form.samples(options) else set()
+    exact = ordered | categorical
     exact |= {name for name, kind in declared.items() if kind != "float32"}
     unused = set(names.resolve(flags.drop, lenient=True))
     unused -= set(names.resolve((*flags.needed, *exact), lenient=True))
@@ -89,6 +92,10 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
         spilled, stats = collect_stats(values, is_cells, options.dialect, locate)
         if is_text and name in declared and not declared[name].startswith("float"):
             spilled = spilled if _NUMBER_TYPES.get(spilled.type) == declared[name] else values
+        if name in categorical and name not in declared and stats.numbers:
+            stats = replace(stats, spellings=spellings_of(values, options.dialect))
+        if name in categorical and (stats.missing_words or stats.spellings.unusual) and is_text:
+            spilled = values
         if name in ordered and pa.types.is_large_string(spilled.type):
             stats = replace(stats, times=time_stats(spilled))
         if spilled.type == pa.float64() and not stats.needs_float64 and name not in exact:

@@ -12,7 +12,9 @@ from readers.schema import agreement
 from readers.schema.agreement import FileKind
 from readers.schema.inference import ColumnCast, infer_cast
 from readers.schema.input_stats import BatchSchema, InputStats, merge_columns
+from readers.schema.marks import proven_marks
 from readers.schema.stats import ColumnStats
+from readers.values.numbers import group_marks
 from tfrecord_io.schema import Shape
 
 _RESERVED = ("__evenshard:", sort_key(""))  # how the names of the build's own columns start
@@ -68,20 +70,29 @@ def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
     channels = dict(pair for kind in reversed(kept) for pair in kind.schema.channels)
     columns, casts = {}, {}
     warnings = [stats.warnings[reason].text for reason in sorted(stats.warnings)]
+    delimited = {name for kind in kept if kind.stats.file.format == "csv" for name in kind.names}
+    plain = (name for name in to_read if name not in categorical and name not in types)
+    marks = proven_marks(found[name].stats for name in plain)
     for name in to_read:
         use = ColumnUse(name in categorical, name in ordered, required.get(name))
         shape = declared_shapes.get(name) or shapes.get(name)
-        cast, warning = infer_cast(name, found[name].stats, use, types.get(name), shape, options)
+        cast, own, notes = infer_cast(
+            name, found[name].stats, use, types.get(name), shape, options, marks
+        )
         casts[name] = cast
         columns[name] = Column(
             cast.dtype,
             cast.shape,
-            _largest(found[name].stats, cast),
+            _largest(own, cast),
             from_path=name in fields,
+            number_text=cast.number_text,
+            trimmed=name in delimited,
+            decimal=cast.mark or options.dialect.point,
+            thousands=group_marks(cast.mark, options.dialect) if cast.mark else "",
             selected=name in selected,
             channels=channels.get(name, ()) if name in shapes else (),
         )
-        warnings += [warning] if warning else []
+        warnings += notes
     odd = {kind.schema: kind.fault for kind in kinds if kind.fault}
     return InputSchema(columns, casts, stats.samples, stats.files, stats.size, tuple(warnings), odd)
 

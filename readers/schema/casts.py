@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from readers.faults import quote_cell
+from readers.faults import quote_cell, shell_flag
 from readers.options import Dialect
 from readers.schema.inference import ColumnCast
+from readers.schema.spellings import without_point_zero
 from readers.schema.stats import normalized
 from readers.values import numbers, times
 from readers.values.lists import lists_with, parse_lists, unpack_raw
@@ -29,6 +31,9 @@ class Converter:
         self._name, self._cast, self._dialect = name, cast, dialect
         given = normalized(_as_lists(column, cast) if cast.shape else column)
         self._given = numbers.nullify_missing(given, dialect) if _is_bytes(given) else given
+        if cast.mark and _is_text(given):
+            self._given = numbers.ungrouped(self._given, cast.mark, dialect)
+            self._dialect = replace(dialect, decimal=cast.mark)
         self._reject = reject
         self.values = self._shaped(self._lists()) if cast.shape else self._scalars()
         self.key = self._sort_key() if cast.order else None
@@ -37,19 +42,34 @@ class Converter:
         cast = self._cast
         values, bad = _cast_values(self._given, cast.element_type, self._dialect)
         self._flag(bad, "not a number", self._not_a_number)
-        if values.null_count and (what := cast.required):
-            problem = f"the {what} is empty.\nFill it in."
-            self._flag(np.asarray(values.is_null()), f"empty {what}", lambda _: problem)
+        if cast.number_text:
+            values = numbers.nullify_words(values)
+        if cast.folds_point_zero:
+            values = without_point_zero(values)
+        if values.null_count and cast.required:
+            self._flag(np.asarray(values.is_null()), f"empty {cast.required}", self._absent)
         elif values.null_count and cast.rejects_missing:
             self._flag_missing(np.asarray(values.is_null()), "float32")
         return values
 
+    def _absent(self, row: int) -> str:
+        what = self._cast.required
+        if not self._given[row].is_valid:
+            return f"the {what} is empty.\nFill it in."
+        return (
+            f"the {what} is {self._cell(row)}, which among numbers is a missing value.\n"
+            f"If it is a {what} like the others, use {self._type('string')}."
+        )
+
+    def _type(self, kind: str) -> str:
+        return shell_flag("--type", f"{self._name}={kind}")
+
     def _not_a_number(self, row: int) -> str:
-        name, cell = self._name, self._given.slice(row, 1)
+        cell = self._given.slice(row, 1)
         if not _cast_values(cell, pa.float64(), self._dialect)[1][0]:
             wider = "float64" if self._cast.dtype == "float32" else "float64 or string"
             return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it as {wider}."
-        remedy = f"Store the column as text with --type {name}=string, or list the cell in"
+        remedy = f"Store the column as text with {self._type('string')}, or list the cell in"
         return f"{self._cell(row)} is not a number.\n{remedy} --na-values."
 
     def _lists(self) -> pa.Array:
@@ -70,7 +90,7 @@ class Converter:
                 flat = numbers.nullify_missing(flat, self._dialect)
             values, unfit = _cast_values(flat, cast.element_type, self._dialect)
             lists, bad = arrays.lists(offsets, values), lists_with(unfit, offsets)
-        remedy = f"Store the column as text with --type {self._name}=string."
+        remedy = f"Store the column as text with {self._type('string')}."
         problem = f"is not a list of {cast.dtype} values.\n{remedy}"
         self._flag(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
         return lists
@@ -110,7 +130,7 @@ class Converter:
         return quote_cell(self._given[row].as_py())
 
     def _flag_missing(self, rows: np.ndarray, wider: str) -> None:
-        problem = f"a value is missing, and int64 has no NaN.\nUse --type {self._name}={wider}."
+        problem = f"a value is missing, and int64 has no NaN.\nUse {self._type(wider)}."
         self._flag(rows, "missing integer", lambda _: problem)
 
     def _flag(self, rows: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:

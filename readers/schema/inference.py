@@ -1,23 +1,27 @@
 """Chooses each column's type from its statistics over the whole input, and from the flags."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.faults import Fault, quote_cell
+from readers.faults import Fault, quote_cell, shell_flag
 from readers.formats import format_named
 from readers.options import RAW_TYPES, ColumnUse, ReadOptions
+from readers.schema import marks
 from readers.schema.stats import ColumnStats
 from readers.values import times
+from readers.values.numbers import EXACT_INTEGERS
 from tfrecord_io.schema import DType, Shape
 
 _SKIPPABLE = 0.05  # with --on-error skip, text up to this share of a column of numbers is rejected
 _NOTABLE = 0.1  # numbers past this share of a column of text get a warning
 _LIST = re.compile(r"[\[(\s]*[-+]?\.?\d[\d.eE+-]*([\])\[(,\s]+[-+]?\.?\d[\d.eE+-]*)+[\]),\s]*")
 _MARKER = re.compile(r"[-?.*/_]{1,3}|#[A-Z/0]+[!?]?")  # what people and Excel write for a gap
+_IN_A_ROW = re.compile(r"[#?]|[-+$<>]?\d")  # how a bad value starts, and no unit or name does
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ _]\d{3})+")
 _POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 
 
@@ -32,6 +36,10 @@ class ColumnCast:
     parsed: bool = False  # a cell of text holds a whole list
     rejects_missing: bool = False  # a missing value rejects its row
     required: str | None = None
+    #: The decimal mark of a column with cells that are not plain numbers, such as 1,234.5.
+    mark: str | None = None
+    number_text: bool = False  # as in `Column`
+    folds_point_zero: bool = False  # among text, 1.0 is stored as 1
     #: For its sort key: the format of its times, or the type of its numbers.
     order: times.TimeFormat | DType | None = None
 
@@ -47,6 +55,8 @@ class ColumnCast:
             return False
         if spilled_as.startswith("list:"):
             return self.parsed and spilled_as == f"list:{self.dtype}"
+        if self.mark and spilled_as != "int64":
+            return False
         if spilled_as == "float32":
             return self.dtype == "float32" and not self.order
         return spilled_as != "float64" or self.dtype != "int64"
@@ -59,20 +69,28 @@ def infer_cast(
     declared: str | None,
     shape: Shape | None,
     options: ReadOptions,
-) -> tuple[ColumnCast, str | None]:
-    """How to convert the column, and perhaps a warning. `declared` is its --type, if any."""
+    proven_marks: frozenset[str],
+) -> tuple[ColumnCast, ColumnStats, list[str]]:
+    """How to convert the column, its stats when read so, and warnings. `declared` is its --type."""
     container, _, element = (declared or "").rpartition(":")
     shape = shape or ((None,) if container or stats.is_list else ())
+    dialect, mark, warnings = options.dialect, None, list[str | None]()
+    may_be_numbers = element != "string" if element else stats.inferred and not use.categorical
+    if may_be_numbers and not shape and (stats.formatted or not element):
+        mark = marks.decimal_mark(name, stats, proven_marks, dialect)
+    if mark:
+        warnings.append(marks.assumption(name, mark, stats, dialect))
+        stats = marks.read_with(mark, stats, dialect)
     dtype: DType
-    warning = None
     if element:
         dtype = RAW_TYPES[element] if container == "raw" else element  # type: ignore[assignment]
     else:
         dtype, warning = _infer(name, stats, use, options)
+        warnings = [warning] if dtype == "string" else [*warnings, warning]
     if dtype == "string" and shape and not (element or stats.is_list):
         raise BuildError(
             f'--shape needs to know what the cells of column "{name}" hold.\n'
-            f"Add --type {name}=list:float32, or --type {name}=raw:float32 for packed bytes."
+            f"Add {_type(name, 'list:float32')}, or {_type(name, 'raw:float32')} for packed bytes."
         )
     cast = ColumnCast(
         dtype=dtype,
@@ -82,9 +100,34 @@ def infer_cast(
         parsed=container == "list" or (bool(element) and not stats.is_list),
         rejects_missing=bool(element) and dtype == "int64",
         required=use.required,
+        mark=mark if dtype != "string" else None,
         order=_order(name, stats, dtype) if use.ordered and not shape else None,
     )
-    return cast, warning
+    if stats.inferred and not element:
+        cast = _with_spellings(name, cast, stats, warnings)
+    return cast, stats, list(filter(None, warnings))
+
+
+def _with_spellings(
+    name: str, cast: ColumnCast, stats: ColumnStats, warnings: list[str | None]
+) -> ColumnCast:
+    """The cast of an untyped column, given how its numbers are written. Adds to `warnings`."""
+    spellings, is_text = stats.spellings, cast.dtype == "string"
+    all_numbers = not (stats.texts or stats.formatted)
+    merges = spellings.mixes_point_zero and (all_numbers or cast.required == "label")
+    merges &= not (is_text and cast.shape)
+    if merges:
+        remedy = f"To keep them apart, use {_type(name, 'string')}."
+        warnings.append(f'column "{name}": {spellings.merged_warning()} {remedy}')
+    if is_text and spellings.unusual and (problem := spellings.apart_warning()):
+        remedy = f"If they are the same, use {_type(name, 'float64')}."
+        warnings.append(f'column "{name}": {problem} {remedy}')
+    number_text = is_text and all_numbers and stats.decimals > 0
+    return replace(cast, number_text=number_text, folds_point_zero=is_text and merges)
+
+
+def _type(name: str, kind: str) -> str:
+    return shell_flag("--type", f"{name}={kind}")
 
 
 def _infer(
@@ -93,7 +136,7 @@ def _infer(
     if stats.binary and stats.inferred:
         raise BuildError(
             f'Column "{name}" holds bytes in some records and numbers in others.\n'
-            f"Give it one type everywhere, or leave it out with --drop {name}."
+            f"Give it one type everywhere, or leave it out with {shell_flag('--drop', name)}."
         )
     if stats.binary:
         return "string", None
@@ -101,10 +144,14 @@ def _infer(
         return "string", None if use.categorical else _quoted_numbers(name, stats)
     if not (stats.texts or stats.formatted):
         if stats.numbers:
-            return _number_type(stats, use), None
+            return _number_type(stats, use), _padding_warning(name, stats, use)
         return "string" if use.categorical else "float32", None  # nothing but gaps
     if use.categorical:
         return "string", None
+    if _are_ids(stats):
+        problem = "is taken for a code, so the column is stored as text. If it holds numbers, use"
+        kind = "float32" if stats.decimals else "int64"
+        return "string", _at_first_text(name, stats, f"{problem} {_type(name, kind)}.")
     if stats.numbers and _may_skip_text(stats, options):
         return _number_type(stats, use), None
     if stats.numbers + stats.formatted >= stats.texts and not _are_times(stats):
@@ -113,15 +160,33 @@ def _infer(
 
 
 def _number_type(stats: ColumnStats, use: ColumnUse) -> DType:
+    is_rounded = stats.from_text and stats.decimals and stats.largest >= EXACT_INTEGERS
+    if stats.padded or (use.categorical and (stats.spellings.unusual or is_rounded)):
+        return "string"
     if not stats.decimals:
         return "string" if stats.codes else "int64"
     return "float64" if stats.needs_float64 or use.categorical else "float32"
 
 
+def _padding_warning(name: str, stats: ColumnStats, use: ColumnUse) -> str | None:
+    if not (stats.padded and stats.decimals) or use.categorical:
+        return None
+    return (
+        f'column "{name}" has leading zeros, as codes do, and is stored as text. For numbers, use '
+        f"{_type(name, 'float32')}."
+    )
+
+
+def _are_ids(stats: ColumnStats) -> bool:
+    """Whether the text in a column that is mostly numbers shows that they are all codes."""
+    is_measured = stats.formatted or (stats.decimals and not stats.padded)
+    return not is_measured and stats.numbers >= stats.texts and 2 * stats.lettered > stats.texts
+
+
 def _may_skip_text(stats: ColumnStats, options: ReadOptions) -> bool:
     """Whether the text among numbers is rare enough for --on-error skip to reject its rows."""
     most = max(_SKIPPABLE * stats.numbers, stats.numbers > 1)
-    is_code = stats.codes and not stats.decimals
+    is_code = stats.padded or (stats.codes and not stats.decimals)
     return options.skip_errors and not (stats.formatted or is_code) and stats.texts <= most
 
 
@@ -140,39 +205,44 @@ def _order(name: str, stats: ColumnStats, dtype: DType) -> times.TimeFormat | DT
 def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) -> str:
     cell = stats.first_text
     assert cell
-    text = cell.text.strip(" \t")
+    text, as_text = cell.text.strip(" \t"), _type(name, "string")
     dtype = "float32" if stats.decimals or stats.formatted else "int64"
+    dtype = "float64" if stats.needs_float64 and dtype == "float32" else dtype
     remedy = (
-        f"Store the column as text with --type {name}=string, read that cell as missing with "
-        f"--na-values, or leave such rows out with --type {name}={dtype} --on-error skip."
+        f"Store the column as text with {as_text}, read that cell as missing with "
+        f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}, or "
+        f"leave such rows out with {_type(name, dtype)} --on-error skip."
     )
-    if _COMMA.fullmatch(text) and options.dialect.decimal == ".":
+    is_second = cell.line == options.dialect.skip_rows + 2
+    if _COMMA.fullmatch(text) and options.dialect.point == ".":
+        remedy = f"The column has both marks. Mend the file, or store it as text with {as_text}."
         remedy = (
-            "If the comma is a decimal mark, use --decimal ','. If it parts thousands, save the "
-            f"file without it. Or store the column as text with --type {name}=string."
+            "If the comma is a decimal mark, use --decimal ','." if not stats.points else remedy
         )
     elif _POINT.fullmatch(text):
-        remedy = "If the point is a decimal mark, leave --decimal out."
+        remedy = "If the point is a decimal mark, use --decimal '.'."
+    elif _SPACED.fullmatch(text):
+        flag = "--thousands space" if " " in text else "--thousands _"
+        remedy = f"If it is one number, use {flag}. Or store the column as text with {as_text}."
     elif text == name:
         remedy = f"If this row repeats the header, remove it. {remedy}"
-    elif stats.formatted > stats.numbers:
-        remedy = f"Save the column as plain numbers, or store it as text with --type {name}=string."
-    elif cell.line == options.dialect.skip_rows + 2 and format_named(cell.file.format).has_header:
+    elif stats.formatted > stats.numbers or stats.padded:
+        remedy = f"Save the column as plain numbers, or store it as text with {as_text}."
+    elif is_second and format_named(cell.file.format).has_header and not _IN_A_ROW.match(text):
         remedy += (
             f" If this row holds units, use --skip-rows {cell.line} and --column-names. If the "
             "header is here or further down, pass over the lines above it with --skip-rows."
         )
-    problem = f"{quote_cell(text)} is not a number, in a column that seems to hold numbers."
-    return cell.file.describe(Fault(cell.line, "not a number", f"{problem}\n{remedy}", column=name))
+    problem = f"is not a number, in a column that seems to hold numbers.\n{remedy}"
+    return _at_first_text(name, stats, problem)
 
 
 def _quoted_numbers(name: str, stats: ColumnStats) -> str | None:
-    if not stats.numbers or stats.codes or stats.texts or stats.formatted:
+    if not stats.numbers or stats.codes or stats.padded or stats.texts or stats.formatted:
         return None
-    dtype = _number_type(stats, ColumnUse())
     return (
         f'column "{name}" has its numbers as strings, and is stored as text. For numbers, use '
-        f"--type {name}={dtype}."
+        f"{_type(name, _number_type(stats, ColumnUse()))}."
     )
 
 
@@ -183,15 +253,20 @@ def _text_warning(name: str, stats: ColumnStats) -> str | None:
     is_notable = stats.numbers > max(_NOTABLE * (stats.numbers + stats.texts), 1)
     if is_notable or (stats.numbers and _MARKER.fullmatch(cell.text)):
         problem = (
-            f"the column has {stats.numbers:,} numbers, but is stored as text because of cells "
-            f"such as {quote_cell(cell.text)}. If those are gaps, name them in --na-values."
+            f"and other such cells make the column text, though it has {stats.numbers:,} numbers. "
+            "If those cells are gaps, name them in --na-values."
         )
     elif _LIST.fullmatch(cell.text) and not stats.is_list:
-        dtype = "float32" if re.search(r"[.eE]", cell.text) else "int64"
-        problem = (
-            f"{quote_cell(cell.text)} is stored as text. For a list of numbers, use "
-            f"--type {name}=list:{dtype}."
-        )
+        kind = "list:float32" if re.search(r"[.eE]", cell.text) else "list:int64"
+        problem = f"is stored as text. For a list of numbers, use {_type(name, kind)}."
     else:
         return None
+    return _at_first_text(name, stats, problem)
+
+
+def _at_first_text(name: str, stats: ColumnStats, problem: str) -> str:
+    """A message that places and quotes the column's first cell of text."""
+    cell = stats.first_text
+    assert cell
+    problem = f"{quote_cell(cell.text.strip())} {problem}"
     return cell.file.describe(Fault(cell.line, "text", problem, column=name))

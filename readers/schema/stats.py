@@ -1,6 +1,6 @@
 """Statistics that show a column's type. Those of batches merge into those of the whole input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,19 +9,27 @@ import pyarrow.compute as pc
 
 from readers.faults import InputFile
 from readers.options import Dialect
+from readers.schema.spellings import Spellings, collect_spellings, merge_spellings
 from readers.values.numbers import (
     EXACT_INTEGERS,
     CellKind,
+    Points,
     classify,
+    count_lettered,
     nullify_missing,
+    plain_integers,
     plain_numbers,
+    ungrouped,
+    written_form,
 )
 from readers.values.times import TimeStats, merge_time_stats
 from tfrecord_io.codec import arrays
 
 _EXACT_IN_FLOAT32 = 2**24
 _VISIBLE = 0.005  # an error that changes the cents of a price
-_SAFE = 2**17  # below this, float32 is never that far off
+_PLACES = 4  # a decimal with no more places than this must come back from float32 as written
+_SAFE = 2**10  # below this, float32 passes both tests
+_TINY = float(np.finfo(np.float32).tiny)
 _KEPT = 200  # characters of a cell, for messages
 
 
@@ -44,6 +52,9 @@ class ColumnStats:
     formatted: int = 0
     texts: int = 0
     missing_words: int = 0
+    lettered: int = 0  # texts that are ids of letters and digits
+    points: Points = Points.NONE
+    padded: bool = False  # a number starts with a zero that it does not need
     largest: float = 0  # magnitude
     needs_float64: bool = False  # float32 would visibly damage a value
     inferred: bool = False  # the format does not say that these are all strings
@@ -52,6 +63,10 @@ class ColumnStats:
     is_list: bool = False
     first_text: ExampleCell | None = None  # or formatted number
     times: TimeStats = field(default_factory=TimeStats)
+    spellings: Spellings = field(default_factory=Spellings)  # only of labels and keys
+    #: By decimal mark, the stats of the formatted numbers when they are read with it. `first_text`
+    #: there is the first cell of the whole column that is still no number.
+    readings: Mapping[str, "ColumnStats"] = field(default_factory=dict)
 
     @property
     def numbers(self) -> int:
@@ -66,14 +81,29 @@ class ColumnStats:
         cell = self.first_text
         if not (lines and cell and cell.line):
             return self
-        return replace(self, first_text=replace(cell, line=cell.line + lines))
+        readings = {mark: reading.shifted(lines) for mark, reading in self.readings.items()}
+        return replace(self, first_text=replace(cell, line=cell.line + lines), readings=readings)
+
+
+_SUMS = ("integers", "codes", "decimals", "formatted", "texts", "missing_words", "lettered")
+_MAXIMA = (
+    *("points", "padded", "largest", "needs_float64"),
+    *("inferred", "from_text", "binary", "is_list"),
+)
 
 
 def merge_stats(parts: list[ColumnStats]) -> ColumnStats:
-    sums = ("integers", "codes", "decimals", "formatted", "texts", "missing_words")
-    maxima = ("largest", "needs_float64", "inferred", "from_text", "binary", "is_list")
-    values = {name: max(getattr(part, name) for part in parts) for name in maxima}
-    values |= {name: sum(getattr(part, name) for part in parts) for name in sums}
+    if len(parts) == 1:
+        return parts[0]
+    values = {name: max(getattr(part, name) for part in parts) for name in _MAXIMA}
+    values |= {name: sum(getattr(part, name) for part in parts) for name in _SUMS}
+    values["readings"] = {
+        mark: merge_stats(
+            [part.readings.get(mark) or ColumnStats(first_text=part.first_text) for part in parts]
+        )
+        for mark in next((part.readings for part in parts if part.readings), ())
+    }
+    values["spellings"] = merge_spellings([part.spellings for part in parts])
     cells = [part.first_text for part in parts if part.first_text]
     first = min(cells, key=lambda cell: (cell.file.index, cell.line or 0), default=None)
     times = merge_time_stats(part.times for part in parts)
@@ -120,20 +150,65 @@ def collect_stats(
         return values, _of_values(values)
     cells = nullify_missing(values, dialect)
     if is_cells and (numbers := plain_numbers(cells, dialect)) is not None:
+        stats = _of_values(numbers)
+        points, padded = written_form(cells) if stats.decimals else (Points.NONE, False)
         words = numbers.null_count - cells.null_count
-        return numbers, replace(_of_values(numbers), missing_words=words, from_text=True)
+        stats = replace(stats, points=points, padded=padded, missing_words=words, from_text=True)
+        return cells if padded else numbers, stats
+    kinds, numbers, stats = _of_cells(cells, dialect)
+    is_odd = kinds >= CellKind.FORMATTED
+    is_plain = not (is_odd.any() or stats.codes or stats.padded) and stats.largest < EXACT_INTEGERS
+
+    def first(among: np.ndarray) -> ExampleCell | None:
+        row = int(np.argmax(among))
+        return ExampleCell(*locate(row), cells[row].as_py()[:_KEPT]) if among[row] else None
+
+    readings = {}
+    for mark in (dialect.mark or ".,") if stats.formatted else ():
+        rows = np.flatnonzero(kinds == CellKind.FORMATTED)
+        plain = ungrouped(cells.take(rows), mark, dialect)
+        their_kinds, _, reading = _of_cells(plain, Dialect(decimal=mark))
+        still_odd = is_odd.copy()
+        still_odd[rows] = their_kinds >= CellKind.FORMATTED
+        readings[mark] = replace(reading, first_text=first(still_odd), points=Points.NONE)
+    return numbers if is_cells and is_plain and stats.numbers else cells, replace(
+        stats,
+        lettered=count_lettered(cells, kinds) if stats.texts else 0,
+        inferred=is_cells,
+        from_text=cells.null_count < len(cells),
+        first_text=first(is_odd) if len(cells) else None,
+        readings=readings,
+    )
+
+
+def spellings_of(values: pa.Array, dialect: Dialect) -> Spellings:
+    """How the numbers among the `normalized` values are written."""
+    values = pc.unique(values.flatten() if pa.types.is_large_list(values.type) else values)
+    if not pa.types.is_large_string(values.type):
+        return collect_spellings(values)
+    cells = nullify_missing(values, dialect)
+    if (integers := plain_integers(cells)) is not None:
+        return collect_spellings(integers)
+    numbers = classify(cells, dialect)[1]
+    return collect_spellings(pc.if_else(_has_plus(cells, numbers), cells, numbers))
+
+
+def _has_plus(cells: pa.Array, numbers: pa.Array) -> pa.Array:
+    """`classify` drops the plus sign, which is part of a telephone number."""
+    return pc.and_(pc.match_substring_regex(cells, r"^\+[\d.]+$"), numbers.is_valid())
+
+
+def _of_cells(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array, ColumnStats]:
+    """Each cell's CellKind, the numbers among them, and their stats."""
     kinds, numbers = classify(cells, dialect)
     counts = np.bincount(kinds, minlength=len(CellKind)).tolist()
-    odd = counts[CellKind.FORMATTED] + counts[CellKind.TEXT]
     stats = ColumnStats()
     if numbers.null_count < len(numbers):
+        points, padded = written_form(numbers)
         whole = not (counts[CellKind.CODE] or counts[CellKind.DECIMAL])
         numbers = numbers.cast(pa.int64() if whole else pa.float64())
-        stats = _of_values(numbers)
-        if is_cells and not odd and not counts[CellKind.CODE] and stats.largest < EXACT_INTEGERS:
-            cells = numbers
-    row = int(np.argmax(kinds >= CellKind.FORMATTED)) if odd else 0
-    return cells, replace(
+        stats = replace(_of_values(numbers), points=points, padded=padded, inferred=False)
+    stats = replace(
         stats,
         integers=counts[CellKind.INTEGER],
         codes=counts[CellKind.CODE],
@@ -141,10 +216,8 @@ def collect_stats(
         formatted=counts[CellKind.FORMATTED],
         texts=counts[CellKind.TEXT],
         missing_words=counts[CellKind.MISSING_WORD],
-        inferred=is_cells,
-        from_text=counts[CellKind.EMPTY] < len(cells),
-        first_text=ExampleCell(*locate(row), cells[row].as_py()[:_KEPT]) if odd else None,
     )
+    return kinds, numbers, stats
 
 
 def _of_values(values: pa.Array) -> ColumnStats:
@@ -154,18 +227,28 @@ def _of_values(values: pa.Array) -> ColumnStats:
     if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
         return ColumnStats(texts=count, binary=pa.types.is_large_binary(values.type))
     numbers = (values.drop_null() if values.null_count else values).to_numpy()
-    largest = max(-numbers.min().item(), numbers.max().item())
     if pa.types.is_integer(values.type):
+        largest = max(-numbers.min().item(), numbers.max().item())
         wide = largest > _EXACT_IN_FLOAT32
         return ColumnStats(integers=count, largest=largest, needs_float64=wide, inferred=True)
-    if largest == np.inf:
-        numbers = numbers[np.isfinite(numbers)]
-        largest = np.abs(numbers).max(initial=0).item()
-    wide = values.type == pa.float64() and _is_damaged(numbers, largest)
-    return ColumnStats(decimals=count, largest=largest, needs_float64=wide, inferred=True)
+    sizes = np.abs(numbers)
+    if (largest := sizes.max().item()) == np.inf:
+        sizes = sizes[np.isfinite(sizes)]
+        largest = sizes.max(initial=0).item()
+    wide = values.type == pa.float64() and _is_damaged(sizes, largest)
+    return ColumnStats(
+        decimals=count, points=Points.DECIMAL, largest=largest, needs_float64=wide, inferred=True
+    )
 
 
-def _is_damaged(numbers: np.ndarray, largest: float) -> bool:
-    if not _SAFE <= largest <= _EXACT_IN_FLOAT32:
-        return largest > _EXACT_IN_FLOAT32
-    return bool((np.abs(numbers - numbers.astype(np.float32)) >= _VISIBLE).any())
+def _is_damaged(sizes: np.ndarray, largest: float) -> bool:
+    """Whether float32 would visibly change one of these magnitudes."""
+    if largest > _EXACT_IN_FLOAT32 or sizes[sizes < _TINY].any():
+        return True
+    if largest < _SAFE:
+        return False
+    sizes = sizes[sizes >= _SAFE]
+    errors, allowed = np.abs(sizes - sizes.astype(np.float32)), np.full(len(sizes), _VISIBLE)
+    for places in range(_PLACES, 1, -1):
+        allowed[sizes.round(places) == sizes] = 0.5 / 10**places
+    return bool((errors >= allowed).any())

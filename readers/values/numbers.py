@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from enum import IntEnum
 from functools import cache
+from itertools import chain, product
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +13,32 @@ import pyarrow.compute as pc
 from readers.options import Dialect
 from readers.values.text import buffers, byte_set, matches
 
+
+def _in_any_case(*words: str) -> list[str]:
+    cases = (product(*({letter, letter.upper()} for letter in word)) for word in words)
+    return sorted(map("".join, chain(*cases)))
+
+
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
 MISSING_WORDS = (
-    *("NA", "N/A", "na", "n/a", "#N/A", "<NA>", "NULL", "null", "Null", "None", "\\N"),
-    *("NaN", "nan", "NAN", "-nan"),
+    *("NA", "na", "#N/A", "<NA>", "None", "\\N", "-nan"),
+    *_in_any_case("null", "nan", "n/a"),
 )
 EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
 _MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
 _MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
-_GROUPED = r"\d{1,3}(?:[.,' \x{a0}\x{202f}]\d{3})+"
+_GROUP_MARKS = "'\u2019\xa0\u202f\u2009"  # these can mean nothing else
+_GROUPED = rf"\d{{1,3}}(?:[.,_ {_GROUP_MARKS}]\d{{3}})+"
 _FORMATTED = (
-    rf"^[-+(\x{{2212}}]?[$£€¥]? ?-?(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+    rf"^[-+(]?[$£€¥]? ?-?(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
     r"[ \x{a0}]?[%$£€]?\)?$"
 )
-_ZERO, _MINUS = b"0-"
+_ZERO, _MINUS, _PLUS, _POINT = b"0-+."
+_WORDS = frozenset(("", *MISSING_WORDS))
+_MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+#: An id of letters and digits: `A/5 100`, `C536379`, `85123A`, `12B4`. Not `12 kg`, `5M` or `0x10`.
+_LETTERED = r"^(?:[A-Z][A-Z\d ./_-]*\d[A-Z]*|[A-Za-z]+[_-]?\d+|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
 _GLANCE = 8  # cells that show whether a column may be one of numbers
 
 
@@ -42,25 +54,80 @@ class CellKind(IntEnum):
     TEXT = 6
 
 
+class Points(IntEnum):
+    """What the points in a column's numbers are."""
+
+    NONE = 0
+    EITHER = 1  # all are as in 1.234, which is over a thousand where 1,5 is a decimal
+    DECIMAL = 2
+
+
 def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
-    """Whether these few cells are all numbers or missing, and one is surely no integer."""
-    digits = (cell.lstrip("+-").isdigit() for cell in _present(cells, dialect))
-    return not all(digits) and _are_numbers(cells, dialect)
+    """Whether these few cells are all numbers or missing, and one surely has a decimal mark."""
+    marked = (cell for cell in _present(cells, dialect) if dialect.point in cell)
+    is_sure = any(dialect.mark or not _MAY_BE_GROUPED.fullmatch(cell) for cell in marked)
+    return is_sure and _are_numbers(cells, dialect)
 
 
 def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
-    return all(map(re.compile(_number(dialect.decimal), re.ASCII).match, _present(cells, dialect)))
+    return all(map(re.compile(_number(dialect.point), re.ASCII).match, _present(cells, dialect)))
 
 
 def _present(cells: list[str], dialect: Dialect) -> set[str]:
-    return set(cells).difference(("",), MISSING_WORDS, dialect.na_values)
+    return (set(cells) - _WORDS).difference(dialect.missing_cells)
+
+
+def written_form(numbers: pa.Array) -> tuple[Points, bool]:
+    """Of numbers as text: what their points are, and whether one is padded with zeros."""
+    offsets, data = buffers(numbers)
+    starts, ends = offsets[:-1], offsets[1:]
+    if len(data) == 0:
+        return Points.NONE, False
+    first = data.take(starts, mode="clip")
+    starts = starts + ((first == _MINUS) | (first == _PLUS))
+    sizes, from_zero = ends - starts, data.take(starts, mode="clip") == _ZERO
+    padded = from_zero & (sizes > 1) & (data.take(starts + 1, mode="clip") - _ZERO < 10)
+    grouped = (sizes > 4) & (sizes < 8) & ~from_zero & (data.take(ends - 4, mode="clip") == _POINT)
+    points = np.count_nonzero(data == _POINT)
+    return Points(int(points > 0) + int(points > np.count_nonzero(grouped))), bool(padded.any())
+
+
+def group_marks(mark: str, dialect: Dialect) -> str:
+    """The characters that may part thousands where `mark` is the decimal mark."""
+    given = (dialect.thousands or "").replace("space", " ")
+    return "".join(dict.fromkeys(".,".replace(mark, "") + given + _GROUP_MARKS))
+
+
+def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
+    """The cells, without the marks between thousands in those that are grouped correctly.
+
+    A space counts only before a decimal `mark` or with --thousands, since `12 345` may be a list.
+    """
+    marks, fraction = group_marks(mark, dialect), rf"\{mark}\d*"
+    groups = rf"(?:[{marks}]\d{{3}})+(?:{fraction})?|(?: \d{{3}})+{fraction}"
+    fits = pc.match_substring_regex(cells, rf"^[-+\x{{2212}}]?[1-9]\d{{0,2}}(?:{groups})$")
+    if not pc.any(fits).as_py():
+        return cells
+    return pc.if_else(fits, pc.replace_substring_regex(cells, f"[ {marks}]", ""), cells)
+
+
+def count_lettered(cells: pa.Array, kinds: np.ndarray) -> int:
+    """How many of the cells of text are ids of letters and digits."""
+    if not (buffers(cells)[1] - _ZERO < 10).any():
+        return 0
+    return int(np.count_nonzero(matches(cells.filter(kinds == CellKind.TEXT), _LETTERED)))
+
+
+def nullify_words(cells: pa.Array) -> pa.Array:
+    """The cells, with null for those that are MISSING_WORDS."""
+    return _erased(cells, np.asarray(pc.is_in(cells, pa.array(MISSING_WORDS, cells.type))))
 
 
 def nullify_missing(cells: pa.Array, dialect: Dialect) -> pa.Array:
     """The cells, with null for those that are empty or among --na-values."""
     gaps = np.diff(buffers(cells)[0]) == 0
     if dialect.na_values:
-        gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.na_values, cells.type)))
+        gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.missing_cells, cells.type)))
         return _erased(cells, gaps) if gaps.any() else cells
     return pc.if_else(gaps, None, cells) if gaps.any() else cells
 
@@ -104,7 +171,7 @@ def plain_numbers(cells: pa.Array, dialect: Dialect) -> pa.Array | None:
             cells = _erased(cells, words)
             if (integers := plain_integers(cells)) is not None:
                 return integers
-    if dialect.decimal != "." or not (data == ord(".")).any():
+    if dialect.point != "." or not (data == ord(".")).any():
         return None
     with suppress(pa.ArrowInvalid):
         if is_ordinary(floats := cells.cast(pa.float64())):
@@ -130,7 +197,7 @@ def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
     numbers = pa.nulls(len(cells), pa.large_string())
     if len(rows):  # most text is ruled out by its first byte
         suspects = (cells if len(rows) == len(cells) else cells.take(rows)).fill_null("")
-        kinds[rows], literals = _classify(suspects, dialect.decimal)
+        kinds[rows], literals = _classify(suspects, dialect.point)
         indices = np.zeros(len(cells), np.int64)
         indices[rows] = np.arange(len(rows))
         if (found := is_number(kinds)).any():
@@ -163,6 +230,8 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
         return found
 
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
+    if buffers(cells)[1].max(initial=0) > 127:
+        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
     number = matching(_number(decimal), ~word)
     kinds = np.full(len(cells), CellKind.TEXT, np.uint8)

@@ -6,13 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from readers.faults import Fault
+from readers.faults import Fault, escape_hint, shell_flag
 from readers.formats.csv.header import CsvHead
 from readers.formats.csv.records import CsvRecords
 from readers.options import Dialect
-from readers.values.text import CR, LF, matches
+from readers.values.numbers import MISSING_WORDS
+from readers.values.text import matches, slices
+from tfrecord_io.codec import arrays
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
+_GLANCE = 1 << 10  # bytes of a record that has no end
 _NUMBERS = r'[-+\d\s",;|.eE%]*'
 _TOTALS = (
     r'^[\s",;|]*(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Sum|SUM):?"?[\s,;|]'
@@ -29,7 +32,7 @@ class RecordChecks:
     """Which records to keep. Each fault and warning is paired with its record, and has no line."""
 
     def __init__(self, records: CsvRecords, head: CsvHead, dialect: Dialect) -> None:
-        self._records, self._dialect = records, dialect
+        self._records, self._head, self._dialect = records, head, dialect
         self._width, self._header = len(head.names), head.header.rstrip(b"\r\n")
         self._blank = records.blank()
         self.keep = ~(self._blank | records.comments)
@@ -43,7 +46,9 @@ class RecordChecks:
         self._rows_in_quotes()
         self._totals(file_ends)
         if unclosed:
-            problem = f"a quote opens a cell here and is never closed.\n{_LITERAL}"
+            rest = self._records.text[self._records.offsets[-1] :][:_GLANCE].decode(errors="ignore")
+            remedy = escape_hint(rest, self._dialect) or _LITERAL
+            problem = f"a quote opens a cell here and is never closed.\n{remedy}"
             fault = Fault(None, "stray quote", problem, fatal=True)
             self.faults.append((len(self._records), fault))
 
@@ -52,7 +57,9 @@ class RecordChecks:
         for width in np.unique(widths[self.keep & (widths != self._width)]):
             cause = "Put quotes around a cell that holds the delimiter, or check --delimiter."
             if width < self._width:
-                cause = "If such lines are not data, use --comment or --skip-rows."
+                cause = (
+                    "If it is a note, and no row starts as it does, name its start in --comment."
+                )
             cells = "1 cell" if width == 1 else f"{width} cells"
             problem = f"the row has {cells}, but the file has {self._width} columns.\n{cause}"
             self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
@@ -81,21 +88,37 @@ class RecordChecks:
         self._reject(strays[long], "stray quote", problem, fatal=True)
 
     def _rows_in_quotes(self) -> None:
-        """Finds two stray quotes that paired up: every line between still has a row's tabs."""
-        records = self._records
-        if records.delimiter != b"\t" or self._width < 2 or len(records) == records.lines[-1]:
-            return
-        tabs = np.diff(np.searchsorted(np.flatnonzero(records.data == 9), records.line_offsets))
-        empty = np.isin(records.data[records.line_offsets[:-1]], (CR, LF))
-        whole_rows = np.append(0, np.cumsum((tabs == self._width - 1) | empty))[records.lines]
+        """Finds two stray quotes that paired up: every line between still looks like a row."""
+        records, head = self._records, self._head
         spans = np.diff(records.lines)
-        merged = np.flatnonzero((spans > 1) & (np.diff(whole_rows) == spans) & self.keep)
+        long = np.flatnonzero((spans > 1) & self.keep)
+        if self._width < 2 or len(long) == 0:
+            return
+        lines = slices(records.text, records.line_offsets)
+        lines = lines.take(arrays.ranges(records.lines[long], spans[long]))
+        are_rows = self._look_like_rows(pc.ascii_trim(lines, "\r\n "))
+        merged = long[np.logical_and.reduceat(are_rows, arrays.bounds_of(spans[long])[:-1])]
         problem = f"a quoted cell runs over lines that each look like a row.\n{_LITERAL}"
-        if self._dialect.delimiter is None:
-            problem += " If it is one cell, confirm that with --delimiter tab."
+        # In a table of text that quotes other cells, two lines with a comma each are common.
+        is_likely_text = head.quotes_cells and head.numeric_column is None
+        if self._dialect.delimiter is None and not is_likely_text:
+            name = {b"\t": "tab", b" ": "space"}.get(head.delimiter, head.delimiter.decode())
+            problem += f" If it is one cell, confirm that with {shell_flag('--delimiter', name)}."
             self._reject(merged, "stray quote", problem, fatal=True)
         else:
             self._warn(merged, "quoted rows", problem)
+
+    def _look_like_rows(self, lines: pa.Array) -> np.ndarray:
+        """Which lines are blank, or have a row's cells, with a number where the table has one."""
+        delimiter, column = self._head.delimiter.decode(), self._head.numeric_column
+        split = pc.ascii_split_whitespace if delimiter == " " else pc.split_pattern
+        cells = split(lines, *delimiter.strip(" "))
+        fits = pc.list_value_length(cells).to_numpy() == self._width
+        if column is not None and delimiter != "\t":  # text seldom holds tabs
+            some = pc.ascii_trim(pc.list_element(cells.filter(fits), column), ' \t"')
+            is_gap = pc.is_in(some, pa.array((*MISSING_WORDS, *self._dialect.missing_cells)))
+            fits[fits] = matches(some, r"^[^\pL]*$|^[-+.\d]+[eE]") | np.asarray(is_gap)
+        return fits | (pc.binary_length(lines).to_numpy() == 0)
 
     def _totals(self, file_ends: np.ndarray) -> None:
         filled = np.flatnonzero(~self._blank)
@@ -106,7 +129,8 @@ class RecordChecks:
         written = self._records.written.take(last)
         problem = (
             "the last row looks like totals. If it is data, move it up.\n"
-            "Pass over it with --comment and its start, as in --comment 'Total,'."
+            "Else delete it or, if no other row starts as it does, use --comment, as in "
+            "--comment 'Total,'."
         )
         self._reject(last[matches(written, _TOTALS)], "totals row", problem)
         perhaps = matches(written, _PERHAPS_TOTALS) & self.keep[last]
@@ -123,5 +147,9 @@ class RecordChecks:
             return
         self.keep[which] = False
         for record, text in zip(which, self._records.written.take(which).to_pylist(), strict=True):
-            fault = Fault(None, reason, problem, text.rstrip("\r\n"), fatal=fatal)
+            hint = escape_hint(text, self._dialect)
+            if text.startswith("#") and reason == "wrong number of cells":
+                hint = "If every line that starts with # is a comment, use --comment '#'."
+            said = f"{problem.splitlines()[0]}\n{hint}" if hint else problem
+            fault = Fault(None, reason, said, text.rstrip("\r\n"), fatal=fatal)
             self.faults.append((record, fault))

@@ -26,7 +26,7 @@ def read_columns(
 ) -> pa.Table:
     """The records as a table of text, with float64 for columns that are plainly decimals.
 
-    Integers come as text, because Arrow reads `007` as 7 and `0x10` as 16.
+    Integers come as text, because Arrow reads `0x10` as 16.
     """
     sample = _read(data, offsets[: _SAMPLE_ROWS + 1], head, set(), dialect)
     floats = {
@@ -48,12 +48,13 @@ def _read(
     parsing = csv.ParseOptions(
         delimiter=head.delimiter.decode(),
         quote_char='"' if dialect.quoting else False,
+        escape_char=dialect.escape_byte.decode() or False,
         newlines_in_values=dialect.quoting,
     )
     converting = csv.ConvertOptions(
         column_types={n: pa.float64() if n in floats else pa.large_string() for n in head.names},
-        null_values=["", *MISSING_WORDS, *dialect.na_values],
-        decimal_point=dialect.decimal,
+        null_values=["", *MISSING_WORDS, *dialect.missing_cells],
+        decimal_point=dialect.point,
         check_utf8=False,  # done already, for the whole text
     )
     # Each call is one block of whole records. Arrow's own blocks can split a quoted CRLF.

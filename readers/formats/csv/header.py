@@ -2,39 +2,27 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 
 from readers.errors import BuildError
-from readers.faults import quote_cell, too_many_columns
+from readers.faults import escape_hint, quote_cell, too_many_columns
 from readers.formats.csv import sniffing
 from readers.formats.csv.sniffing import SampleRow, first_row, is_number_like, usual_width
-from readers.options import MAX_COLUMNS, Dialect, ReadOptions
-from readers.values.numbers import MISSING_WORDS
+from readers.formats.csv.top_row import (
+    HeaderHints,
+    TopRow,
+    differ_by_separators,
+    has_flag_name,
+    trimmed,
+)
+from readers.options import MAX_COLUMNS, Dialect
 from readers.values.text import count_breaks
 
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's own
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+")
 _SENTENCE = re.compile(r".{80}|.*\w[.!。]$")
 _ASK = "Use --header if it names the columns, or --no-header if it is data."
-
-
-@dataclass(frozen=True)
-class HeaderHints:
-    """What the flags say about the top of a file."""
-
-    dialect: Dialect
-    names: frozenset[str]  # that flags mention, folded
-    lists: bool
-    skip_errors: bool
-
-    @classmethod
-    def of(cls, options: ReadOptions) -> "HeaderHints":
-        flags = options.columns
-        names = {end.strip().casefold() for name in flags.names for end in name.split("..")}
-        lists = any(kind.startswith("list:") for kind in flags.types.values())
-        return cls(options.dialect, frozenset(names), lists, options.skip_errors)
 
 
 @dataclass(frozen=True)
@@ -46,7 +34,9 @@ class CsvHead:
     header: bytes = b""  # as written, with its line break
     unnamed: frozenset[str] = frozenset()  # unnamed columns that may be only stray separators
     numeric_column: int | None = None
-    warning: str | None = None
+    row_names: bool = False  # the first column has no name in the header, and is left out
+    quotes_cells: bool = False  # the first rows show that the file puts cells in quotes
+    warnings: tuple[tuple[str, str], ...] = ()  # each one's `Fault.reason` and `Fault.problem`
 
     def body_of(self, text: bytes, dialect: Dialect) -> int | None:
         """Where the data of another file starts, if that file starts just as this one does.
@@ -61,7 +51,7 @@ class CsvHead:
             return None  # this header goes on where the other ends
         line = _REST_OF_LINE.match(text, start)
         cells = line[0].split(None if self.delimiter == b" " else self.delimiter) if line else []
-        if len(cells) != len(self.names):
+        if len(cells) != len(self.names) or text.startswith(b"#", start):
             return None
         if self.header or self.numeric_column is None:
             return start
@@ -75,192 +65,236 @@ def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int]
     start, delimiter = first_row(text, dialect), (dialect.separator or "").encode()
     if declared := _DECLARED.match(text, start):
         start, delimiter = declared.end(), delimiter or declared[1]
-    delimiter = delimiter or sniffing.find_delimiter(text, start, dialect, hints.lists)
-    rows = sniffing.sample_rows(text, start, delimiter, dialect)
-    if not rows:
+    remarks = sniffing.remarks(text, start)
+    body = remarks[-1] if remarks else start
+    delimiter = delimiter or sniffing.find_delimiter(text, body, dialect, hints.lists)
+    if not (rows := sniffing.sample_rows(text, body, delimiter, dialect)):
         return None
-    top = _HeaderSniffer(path, text, rows, hints)
-    header = top.has_header()
-    names = top.names(header)
-    numbers = min(top.numeric, default=None)
-    written = text[top.row.start : top.row.end] if header else b""
-    head = CsvHead(delimiter, names, written, top.unnamed(names, header), numbers, top.warning)
-    return head, top.row.end if header else start
+    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
+        raise too_many_columns(path)
+    sniffer = _HeaderSniffer(path, text, delimiter, hints)
+    top = sniffer.top_of_table(rows, remarks[-2] if remarks else None)
+    if top.row.start > (remarks[0] if remarks else rows[0].start):
+        sniffer.warn_of_title(start, top.row)
+    return sniffer.head(top)
 
 
 class _HeaderSniffer:
-    """Decides whether the first row of the usual width is a header, from the rows below it."""
+    """Finds where a file's table starts, and whether with a header, from its first rows."""
 
-    def __init__(self, path: str, text: bytes, rows: list[SampleRow], hints: HeaderHints) -> None:
-        self._path, self._text, self._hints, self._dialect = path, text, hints, hints.dialect
-        self._width = usual_width(rows[1:] if _differ_by_separators(rows) else rows)
-        self._first = rows[0]
-        if max(self._width, len(self._first.cells)) > MAX_COLUMNS:
-            raise too_many_columns(path)
-        usual = [row for row in rows if len(row.cells) == self._width]
-        self.row = rows[0] if _differ_by_separators(rows) else usual[0]
-        self._cells = (*self.row.cells, *[""] * self._width)[: self._width]
-        self._below = [row for row in usual if row is not self.row]
-        self._missing = {"", *MISSING_WORDS, *self._dialect.na_values}
-        self.numeric = [index for index in range(self._width) if self._is_numeric(index)]
-        self.warning: str | None = None
+    def __init__(self, path: str, text: bytes, delimiter: bytes, hints: HeaderHints) -> None:
+        self._path, self._text, self._delimiter = path, text, delimiter
+        self._hints, self._dialect = hints, hints.dialect
+        self._header = hints.dialect.header
+        if self._header is None and hints.dialect.column_names:
+            self._header = False
+        self._warnings: dict[str, str] = {}
+        self._quotes_cells = False
 
-    def has_header(self) -> bool:
-        header = self._dialect.header
-        if header is None and self._dialect.column_names:
-            header = False
-        if header is not False:
-            self._refuse_padded_title()
-            self._refuse_lower_header()
-        if self.row is not self._first and not self._skips_strays(header):
-            raise self._title(self.row, f"has {_cells(self._first)}, but the rows below have")
-        return self._looks_like_header() if header is None else header
+    def top_of_table(self, rows: list[SampleRow], remark: int | None) -> TopRow:
+        """The table's first row. `remark` is where the last `#` line above `rows` starts."""
+        self._quotes_cells = any(self._quotes_a_cell(row) for row in rows)
+        top = self._below_titles(rows) or self._first_row(rows)
+        if remark is None or (top.is_header and self._header is not False):
+            return top
+        # That line may be the header, as NumPy writes it, or just a row that starts with #.
+        bare = self._sample(remark + 1)[0]
+        named = TopRow([replace(bare, start=remark), *rows], top.width, self._hints)
+        is_numpy = len(named.words) == top.width or named.is_mentioned
+        whole = TopRow([self._sample(remark)[0], *rows], top.width, self._hints)
+        if len(bare.cells) == top.width and is_numpy and self._header is not False:
+            if has_flag_name(whole.cells[:1], self._hints):
+                return whole
+            self._warnings["header"] = "the line that starts with # was read as the header."
+            return named
+        return whole if len(whole.row.cells) == top.width and not is_numpy else top
 
-    def names(self, header: bool) -> tuple[str, ...]:
+    def head(self, top: TopRow) -> tuple[CsvHead, int]:
+        header = self._is_header(top) if self._header is None else self._header
+        names = self._names(top, header)
+        if given := self._dialect.column_names:
+            unnamed = frozenset(names[len(given) :])
+        elif header:
+            unnamed = frozenset(n for n, cell in zip(names, top.cells, strict=True) if not cell)
+        else:
+            unnamed = frozenset(names[len(trimmed(top.cells)) :])
+        head = CsvHead(
+            self._delimiter,
+            names,
+            header=self._text[top.row.start : top.row.end] if header else b"",
+            unnamed=unnamed - set(names[:1]) if top.row_names else unnamed,
+            numeric_column=min(top.numeric, default=None),
+            row_names=top.row_names,
+            quotes_cells=self._quotes_cells,
+            warnings=tuple(self._warnings.items()),
+        )
+        return head, top.row.end if header else top.row.start
+
+    def warn_of_title(self, start: int, table: SampleRow) -> None:
+        lines = count_breaks(self._text[: table.start])
+        title = self._text[start : table.start].decode(errors="replace").strip()
+        self._warnings["title"] = (
+            f"the table was taken to start on line {lines + 1}, below {quote_cell(title)}. "
+            f"--skip-rows {lines} confirms that."
+        )
+
+    def _below_titles(self, rows: list[SampleRow]) -> TopRow | None:
+        """A sure header further down, if no row above it could be the header or a row of data."""
+        if self._header is False:
+            return None
+        width = usual_width(rows[len(rows) // 2 :])
+        for index, row in enumerate(rows[:-1]):
+            if len(row.cells) > 1 and is_number_like(row.cells[0]):
+                return None
+            if index and len(row.cells) == width > 1:
+                top = TopRow(rows[index:], width, self._hints)
+                is_full = all(top.tops) and not (top.numbers and not top.is_mentioned)
+                if top.is_header and is_full and self._are_titles(rows[:index], top):
+                    return top
+            if len(row.cells) > 1 and has_flag_name(row.cells, self._hints):
+                return None
+        return None
+
+    def _are_titles(self, rows: list[SampleRow], top: TopRow) -> bool:
+        """Whether these rows are unlike the table's. A spreadsheet pads a title to its width."""
+        if top.is_mentioned and top.words and not top.numbers:
+            return True
+        most = min(max(2, top.width // 2), len(trimmed(top.cells)) - 1)
+        alike = (row for row in rows if len(row.cells) == top.width)
+        return all(len(trimmed(row.cells)) <= most for row in alike) and not any(
+            differ_by_separators([row, top.row]) and len(trimmed(row.cells)) > most for row in rows
+        )
+
+    def _first_row(self, rows: list[SampleRow]) -> TopRow:
+        """The first row as the top of the table. Raises if its width leaves that in doubt."""
+        first, width = rows[0], usual_width(rows[1:] or rows)
+        own = TopRow(rows, len(first.cells), self._hints)
+        if own.width == width:
+            self._refuse_padded_title(own, rows)
+            return own
+        if differ_by_separators(rows):
+            return TopRow(rows, width, self._hints)
+        if self._has_row_names(rows, width):
+            top = TopRow([replace(first, cells=("", *first.cells)), *rows[1:]], width, self._hints)
+            top.row_names = self._header = True
+            self._warnings["row names"] = (
+                "the header has one cell fewer than the rows, as R writes it. The first cell of "
+                "each row was taken for its name, and left out."
+            )
+            return top
+        if self._header and len(self._dialect.column_names) == width:
+            return TopRow(rows, width, self._hints)
+        if own.below and (own.is_header or len(rows[1].cells) == own.width) and own.width > 1:
+            return own  # the other rows are at fault
+        if own.width == usual_width(rows) and len(rows) > 2:
+            return own
+        usual = TopRow(rows, width, self._hints)
+        if self._hints.skip_errors and not (self._header or own.is_mentioned):
+            rest = TopRow([row for row in rows if len(row.cells) == width], width, self._hints)
+            if rest.numbers and not (rest.words or usual.words[1:]):  # no header, and a bad row
+                rest.row = replace(rest.row, start=first.start)
+                return rest
+        raise self._unequal(first, next(row for row in rows[1:] if len(row.cells) == width), own)
+
+    def _has_row_names(self, rows: list[SampleRow], width: int) -> bool:
+        """Whether each row starts with a name of its own: in quotes, or its number."""
+        names = [row.cells[0] for row in rows[1:]]
+        if self._header is False or self._dialect.column_names or len(rows[0].cells) != width - 1:
+            return False
+        if len(set(names)) < len(names) or any(len(row.cells) != width for row in rows[1:]):
+            return False
+        if all(self._text.startswith(b'"', row.start) for row in rows) and self._dialect.quoting:
+            return not any(b'\\"' in self._text[row.start : row.end] for row in rows)
+        numbered = names == [str(number + 1) for number in range(len(names))]
+        return numbered and self._delimiter in b" \t" and width > 2 and len(names) > 1
+
+    def _is_header(self, top: TopRow) -> bool:
+        if top.is_header:
+            return True
+        if top.words or top.may_be_names:
+            raise BuildError(f"{self._where(top.row)} may be a header or data.\n{_ASK}")
+        return not any(top.tops) and self._text_is_header(top)
+
+    def _text_is_header(self, top: TopRow) -> bool:
+        """For a table of only text: assumes a header unless its values recur, and warns."""
+        if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(top.cells):
+            return False
+        others = [row for row in top.below if row != top.cells]
+        recurs = any(a and a == b for row in others for a, b in zip(top.cells, row, strict=True))
+        if not recurs and any(is_number_like(cell) or _SENTENCE.match(cell) for cell in top.cells):
+            raise BuildError(f"{self._where(top.row)} may be a header or data.\n{_ASK}")
+        why = (
+            "data, since its values recur below" if recurs else "a header, though all rows are text"
+        )
+        self._warnings["header"] = f"the first row was read as {why}. {_ASK}"
+        return not recurs
+
+    def _names(self, top: TopRow, header: bool) -> tuple[str, ...]:
         given = self._dialect.column_names
-        rows = [row.cells for row in self._below] or [self._cells]
-        if given and len(given) != self._width:
-            if len(given) > self._width or any(any(row[len(given) :]) for row in rows):
+        if given and len(given) != top.width:
+            rows = top.below or [top.cells]
+            if len(given) > top.width or any(any(row[len(given) :]) for row in rows):
                 raise BuildError(
-                    f"{self._path} has {self._width} columns, but --column-names gives "
+                    f"{self._path} has {top.width} columns, but --column-names gives "
                     f"{len(given)}.\nGive one name for each column, and check --delimiter."
                 )
-            given += ("",) * (self._width - len(given))
-        written = given or (self._cells if header else [""] * self._width)
+            given += ("",) * (top.width - len(given))
+        written = given or (top.cells if header else [""] * top.width)
         names = tuple(name or f"c{index}" for index, name in enumerate(written))
         name, times = Counter(names).most_common(1)[0]
         if times > 1:
             raise BuildError(
-                f"{self._where(self.row)}: {times} columns are called {quote_cell(name)}.\n"
+                f"{self._where(top.row)}: {times} columns are called {quote_cell(name)}.\n"
                 "Rename them with --header --column-names, or use --no-header if this row is data."
             )
         return names
 
-    def unnamed(self, names: tuple[str, ...], header: bool) -> frozenset[str]:
-        if given := self._dialect.column_names:
-            return frozenset(names[len(given) :])
-        if header:
-            return frozenset(n for n, cell in zip(names, self._cells, strict=True) if not cell)
-        return frozenset(names[len(_trimmed(self._cells)) :])
+    def _refuse_padded_title(self, top: TopRow, rows: list[SampleRow]) -> None:
+        """In a table of text any row looks like names, so one below a short row may be a header."""
+        filled = len(trimmed(top.cells))
+        is_short = filled <= max(2, top.width // 2) and filled < top.width
+        if is_short and self._header is None and not (top.numeric or top.is_mentioned):
+            row = next((row for row in rows[1:11] if len(trimmed(row.cells)) > filled), None)
+            if row and all(trimmed(row.cells)) and not any(map(is_number_like, row.cells)):
+                raise BuildError(
+                    f"{self._quoted(top.row)} may be a title.\n"
+                    f"{self._skipping(row)} If it is no title: {_ASK}"
+                )
 
-    def _skips_strays(self, header: bool | None) -> bool:
-        """Whether odd first lines may be rejected as rows. Above a header, they could be it."""
-        if not self._hints.skip_errors:
-            return False
-        return not (self._looks_like_header() if header is None else header)
-
-    def _is_numeric(self, index: int) -> bool:
-        cells = [row.cells[index] for row in self._below if row.cells[index] not in self._missing]
-        numbers = sum(map(is_number_like, cells))
-        return 2 * numbers >= len(cells) > 0 or (not cells and is_number_like(self._cells[index]))
-
-    def _looks_like_header(self) -> bool:
-        tops = [self._cells[index] for index in self.numeric]
-        numbers = [cell for cell in tops if is_number_like(cell)]
-        words = [cell for cell in tops if not is_number_like(cell) and cell not in self._missing]
-        if self._is_mentioned(self._cells):
-            return True
-        if words and (not numbers or _count_up(numbers) or len(words) > len(numbers)):
-            return True
-        if words or self._may_be_numbered(numbers) or self._may_be_a_scale(numbers):
-            raise BuildError(f"{self._where(self.row)} may be a header or data.\n{_ASK}")
-        return not numbers and not any(tops) and self._text_is_header()
-
-    def _may_be_numbered(self, numbers: list[str]) -> bool:
-        """Whether these could be names: 0, 1, 2, ... as pandas writes, or consecutive years."""
-        if not _count_up(numbers):
-            return False
-        from_zero = numbers[0] == "0" and (len(numbers) > 2 or len(numbers) == self._width)
-        return from_zero or 1800 < int(numbers[0]) < 2200
-
-    def _may_be_a_scale(self, numbers: list[str]) -> bool:
-        """Rising whole numbers above nothing but decimals, such as wavelengths above spectra."""
-        if not (numbers and self._below and all(c.isdecimal() and len(c) < 9 for c in numbers)):
-            return False
-        if len(numbers) == 1 and "".join(self._cells) != "0":  # what pandas calls a lone column
-            return False
-        indices = [index for index in self.numeric if self._cells[index] in numbers]
-        below = (row.cells[index] for row in self._below for index in indices)
-        rising = all(int(before) < int(after) for before, after in pairwise(numbers))
-        return rising and all(self._dialect.decimal in cell for cell in below)
-
-    def _text_is_header(self) -> bool:
-        """For a table of only text: assumes a header unless its values recur, and warns."""
-        if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(self._cells):
-            return False
-        others = [row.cells for row in self._below if row.cells != self._cells]
-        recurs = any(a and a == b for row in others for a, b in zip(self._cells, row, strict=True))
-        if recurs:
-            self.warning = f"the first row was read as data, since its values recur below. {_ASK}"
-        elif any(is_number_like(cell) or _SENTENCE.match(cell) for cell in self._cells):
-            raise BuildError(f"{self._where(self.row)} may be a header or data.\n{_ASK}")
-        else:
-            self.warning = f"the first row was read as a header, though all rows are text. {_ASK}"
-        return not recurs
-
-    def _refuse_padded_title(self) -> None:
-        """Raises if the first row is a title that a spreadsheet padded to the table's width."""
-        filled = _trimmed(self._cells)
-        if len(filled) > max(2, self._width // 2) or len(filled) == self._width:
-            return
-        for row in self._below[:10]:
-            names = _trimmed(row.cells)
-            if len(names) > len(filled):
-                if not all(names) or any(map(is_number_like, names)):
-                    return
-                problem = "looks like a title, above a table whose rows have"
-                if self.numeric:
-                    raise self._title(row, problem)
-                if self._dialect.header is None:  # in a table of text, any row looks like names
-                    raise BuildError(f"{self._title(row, problem)} If it is no title: {_ASK}")
-                return
-
-    def _refuse_lower_header(self) -> None:
-        """Raises if the names that flags use stand further down, below a title or headings."""
-        if not self.numeric or self._dialect.column_names or self._is_mentioned(self._cells):
-            return
-        for row in self._below[:10]:
-            tops = [row.cells[index] for index in self.numeric]
-            if self._is_mentioned(row.cells) and all(tops) and not any(map(is_number_like, tops)):
-                raise self._title(row, "seems to stand above the header, which has")
-
-    def _is_mentioned(self, cells: tuple[str, ...]) -> bool:
-        return any(not is_number_like(c) and c.casefold() in self._hints.names for c in cells)
-
-    def _title(self, table: SampleRow, problem: str) -> BuildError:
-        written = self._text[self._first.start : self._first.end].decode(errors="replace").strip()
-        lines = count_breaks(self._text[: table.start])
-        mark = written[:1] if written[:1] in tuple("#%|;/!*@") else None
-        comment = f", or --comment '{mark}' if such lines are comments" if mark else ""
+    def _unequal(self, first: SampleRow, row: SampleRow, top: TopRow) -> BuildError:
+        """For a first row that is not as wide as those below it."""
+        cells = "1 cell" if top.width == 1 else f"{top.width} cells"
+        written = self._text[row.start : row.end].decode(errors="replace")
+        remedy = "Put quotes around a cell that holds the delimiter, or check --delimiter."
+        if top.width == 1 and len(row.cells) == 2 and self._delimiter == b",":
+            remedy = "If the commas are decimal marks, use --decimal ','."
+        if top.width == 1 or not (top.is_mentioned or self._header):
+            remedy += (
+                f" If line {self._line(first)} is a title, and no header: {self._skipping(row)}"
+            )
         return BuildError(
-            f"{self._where(self._first)}: {quote_cell(written)} {problem} {_cells(table)}.\n"
-            f"If the table starts on line {lines + 1}, use --skip-rows {lines}{comment}. "
-            "If the cells are parted wrongly, use --delimiter or --decimal."
+            f"{self._where(row)}: the row has {len(row.cells)} cells, but line {self._line(first)} "
+            f"has {cells}.\n{escape_hint(written, self._dialect) or remedy}"
         )
 
+    def _quotes_a_cell(self, row: SampleRow) -> bool:
+        """Whether a row of one line has a cell in quotes, as its holding the delimiter shows."""
+        is_one_line = count_breaks(self._text[row.start : row.end]) <= 1
+        return is_one_line and any(self._delimiter.decode() in cell for cell in row.cells)
+
+    def _sample(self, start: int) -> list[SampleRow]:
+        return sniffing.sample_rows(self._text, start, self._delimiter, self._dialect)
+
+    def _skipping(self, table: SampleRow) -> str:
+        line = self._line(table)
+        return f"--skip-rows {line - 1} starts the table on line {line}."
+
+    def _quoted(self, row: SampleRow) -> str:
+        written = self._text[row.start : row.end].decode(errors="replace").strip()
+        return f"{self._where(row)}: {quote_cell(written)}"
+
     def _where(self, row: SampleRow) -> str:
-        return f"{self._path} line {count_breaks(self._text[: row.start]) + 1}"
+        return f"{self._path} line {self._line(row)}"
 
-
-def _differ_by_separators(rows: list[SampleRow]) -> bool:
-    """Whether the first row and the rest differ only in that one side has trailing separators."""
-    first, width = rows[0].cells, usual_width(rows[1:])
-    if width in (0, len(first)) or any(map(is_number_like, first)):
-        return False
-    shared = min(width, len(first))
-    usual = [row.cells for row in rows[1:] if len(row.cells) == width]
-    return not any(any(cells[shared:]) for cells in (first, *usual))
-
-
-def _count_up(cells: list[str]) -> bool:
-    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-        return False
-    return all(int(after) == int(before) + 1 for before, after in pairwise(cells))
-
-
-def _trimmed(cells: tuple[str, ...]) -> tuple[str, ...]:
-    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
-
-
-def _cells(row: SampleRow) -> str:
-    return "1 cell" if len(row.cells) == 1 else f"{len(row.cells)} cells"
+    def _line(self, row: SampleRow) -> int:
+        return count_breaks(self._text[: row.start]) + 1

@@ -14,10 +14,12 @@ from readers.faults import Fault, row_too_long, unreadable_file
 from readers.formats import FilePart, Format, ParsedChunk, ParsedRows
 from readers.formats.csv.checks import RecordChecks
 from readers.formats.csv.columns import RaggedRows, read_columns
-from readers.formats.csv.header import CsvHead, HeaderHints, read_head
+from readers.formats.csv.header import CsvHead, read_head
 from readers.formats.csv.quotes import next_record
 from readers.formats.csv.records import CsvRecords
 from readers.formats.csv.sniffing import opening
+from readers.formats.csv.top_row import HeaderHints
+from readers.names import Names
 from readers.options import MAX_ROW_BYTES, Dialect, ReadOptions
 from readers.values.text import count_breaks
 
@@ -55,8 +57,7 @@ def _bodies(
         except BuildError as error:
             parsed.faults.append(unreadable_file(error, part.position))
             continue
-        if head.warning:
-            parsed.warnings.append(Fault(None, "header", head.warning, position=part.position))
+        parsed.warnings += [Fault(None, *one, position=part.position) for one in head.warnings]
         above = max(start - part.start, 0)
         yield _CsvBody(part, head, part.text[above:], above and count_breaks(part.text[:above]))
 
@@ -99,6 +100,7 @@ def _parse(bodies: list[_CsvBody], dialect: Dialect, parsed: ParsedChunk) -> Non
         into += [replace(f, line=int(lines[at]), position=int(positions[at])) for at, f in found]
     parsed.lines, parsed.unread = int(lines[-1]) - 1, unread
     if table is not None:
+        table = table.remove_column(0) if head.row_names else table
         rows = ParsedRows(table, lines[:-1][checks.keep], positions=positions[:-1][checks.keep])
         cells, positional = frozenset(head.names), not head.header
         rows = replace(rows, cells=cells, positional=positional, unnamed=head.unnamed)
@@ -109,12 +111,16 @@ def _read(
     records: CsvRecords, checks: RecordChecks, body: _CsvBody, dialect: Dialect
 ) -> pa.Table | None:
     """The good records. Cells are counted only once Arrow has met a row of the wrong width."""
-    dialect = replace(dialect, quoting=records.has_quotes)  # Arrow is quicker without
+    if not records.has_quotes:  # Arrow is quicker without
+        dialect = replace(dialect, quoting=False, escape=None)
+    names = body.head.names
+    padded = (names[index] for index in records.padded_columns() if index < len(names))
+    as_text = frozenset((*Names(names).resolve(body.part.as_text, lenient=True), *padded))
 
     def read() -> pa.Table | None:
         if not checks.keep.any():
             return None
-        return read_columns(*records.tidy(checks.keep), body.head, body.part.as_text, dialect)
+        return read_columns(*records.tidy(checks.keep), body.head, as_text, dialect)
 
     with suppress(RaggedRows):
         return read()

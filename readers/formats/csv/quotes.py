@@ -87,6 +87,8 @@ def next_record(text: bytes, options: ReadOptions) -> int:
     """
     if not options.dialect.quoting or b'"' not in text:
         return 0
+    if escape := options.dialect.escape_byte:
+        text = text.replace(2 * escape, b"__").replace(escape + b'"', b"__")
     data = np.frombuffer(b'" ' + text + b"\n", np.uint8)
     marks = find_byte(data, QUOTE)
     syntax = CsvSyntax.of((options.dialect.separator or ",;|\t").encode())

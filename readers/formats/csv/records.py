@@ -8,10 +8,12 @@ import pyarrow as pa
 from readers.formats.csv import quotes
 from readers.formats.csv.quotes import NO_QUOTES, QUOTE, CsvSyntax, Quotes, find_quotes, skip
 from readers.options import Dialect
-from readers.values.text import byte_set, find_byte, line_offsets, matches, slices
+from readers.values.text import byte_set, find_byte, find_escapes, line_offsets, matches, slices
 from tfrecord_io.codec import arrays
 
-_SPACE, _TAB = b" \t"
+_SPACE, _TAB, _ZERO, _POINT = b" \t0."
+_SIGN, _PADDING = byte_set(b"+-"), byte_set(b' \t"')
+_BLOCK = 1 << 16  # several masks of this size stay in the processor's cache
 _BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")
 
 
@@ -24,6 +26,7 @@ class CsvRecords:
         self._syntax = CsvSyntax.of(delimiter)
         self._blank = _WHITE if delimiter == b" " else self._syntax.blank
         self.has_quotes = dialect.quoting and b'"' in text
+        self.escape = dialect.escape_byte if self.has_quotes else b""
         self.line_offsets = line_offsets(text)
         comments = self._comment_lines()
         self.quotes = self._find_quotes(comments)
@@ -73,6 +76,28 @@ class CsvRecords:
     def widths(self) -> np.ndarray:
         return np.diff(np.searchsorted(self.separators(), self.offsets)) + 1
 
+    def padded_columns(self) -> np.ndarray:
+        """The columns in which a cell starts with a zero and another digit, as `008.45` does."""
+        data, found = self.data, [np.empty(0, np.int64)]
+        for start in range(0, len(data), _BLOCK):
+            block = data[start : start + _BLOCK + 2]
+            before = block[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
+            if self.delimiter[0] >= _POINT:
+                before |= block[:-2] == self.delimiter[0]
+            before &= block[1:-1] == _ZERO
+            before &= block[2:] >= _ZERO
+            if before.any():
+                found.append(np.flatnonzero(before) + start)
+        at = np.concatenate([[-1] if self.text[:1] == b"0" else [], *found]).astype(np.int64)
+        at = at[data[at + 2] - _ZERO < 10]
+        at = at - _SIGN[data[at]]
+        at = skip(data, at, -1, _PADDING & ~self._syntax.edge)
+        at = at[self._syntax.edge[data[at]] & (at + 1 < self.offsets[-1])] + 1
+        if len(at) == 0:
+            return at
+        separators, starts = self.separators(), self.offsets[self.holding(at)]
+        return np.unique(np.searchsorted(separators, at) - np.searchsorted(separators, starts))
+
     def tidy(self, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kept records without the spaces around their cells, and their offsets."""
         data, offsets = self.data, self.offsets
@@ -83,11 +108,22 @@ class CsvRecords:
         if len(padding):
             offsets = offsets - np.searchsorted(padding, offsets)
             data = np.delete(data, padding)
+        if self.escape:  # Arrow takes every escape for one, so the others are doubled
+            literal = self._literal_escapes()
+            literal -= np.searchsorted(padding, literal)
+            offsets = offsets + np.searchsorted(literal, offsets)
+            data = np.insert(data, literal, self.escape[0])
         if not keep.all():
             sizes = np.diff(offsets)
             data = data[: offsets[-1]][np.repeat(keep, sizes)]
             offsets = arrays.bounds_of(sizes[keep])
         return data, offsets
+
+    def _literal_escapes(self) -> np.ndarray:
+        """The escapes that stand for themselves. Outside quotes, only a quote can be escaped."""
+        at, escapes = find_escapes(self.data, self.escape[0])
+        escapes &= self.quotes.inside(at) | (self.data[at + 1] == QUOTE)
+        return np.setdiff1d(at[~escapes], at[escapes] + 1)
 
     def _padding(self) -> np.ndarray:
         """The blanks that touch a cell's edge from outside any quotes, in order."""
@@ -133,6 +169,9 @@ class CsvRecords:
         if not self.has_quotes:
             return NO_QUOTES
         marks = find_byte(self.data, QUOTE)
+        if self.escape:
+            at, escapes = find_escapes(self.data, self.escape[0])
+            marks = np.setdiff1d(marks, at[escapes] + 1, assume_unique=True)
         if not comments.any():
             usual = quotes.well_formed(self.data, marks, self._syntax)
             return usual or find_quotes(self.data, marks, self._syntax)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile
 from typing import BinaryIO
 
 from readers.options import MAX_ROW_BYTES, Dialect
@@ -14,10 +15,11 @@ from readers.values.text import count_breaks
 _ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
 _CANDIDATES = (b"\t", b",", b";", b"|")
 _LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
+_REMARK = re.compile(rb"#(?=[ #\r\n])%b(?:[ \t]*+(?:\r\n?|\n))*+" % _LINE)  # and blank lines
 _PARTING_COMMA = re.compile(rb",\D|[^\d\s;|+-],")  # one that can't be a decimal mark
 _PARTING_TAB = re.compile(rb"[^,;\t ] *+\t[\t ]*+[^,;]")  # one that does not pad another delimiter
 #: Numbers, dates, times and lists of numbers: what a column's name rarely looks like.
-_NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
+_NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£\u2212]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
         text = file.read(1 << 14).removeprefix(BOM_UTF8)
         while len(text) <= MAX_ROW_BYTES and (more := file.read(len(text))):
             text += more
-            if count_breaks(text[first_row(text, dialect) :]) > _ROWS:
+            start = first_row(text, dialect)
+            if count_breaks(text[_remark_ends(text, start)[-1] :]) > _ROWS:
                 return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
     return text
 
@@ -48,15 +51,28 @@ def first_row(text: bytes, dialect: Dialect) -> int:
     return found.end() if found else len(text)
 
 
+def remarks(text: bytes, start: int) -> list[int]:
+    """Where each leading line like `# note` starts, and then the rest. Empty if there is none."""
+    bounds = _remark_ends(text, start)
+    return bounds if len(bounds) > 1 and text[bounds[-1] :].strip() else []
+
+
+def _remark_ends(text: bytes, start: int) -> list[int]:
+    bounds = [start]
+    while found := _REMARK.match(text, bounds[-1]):
+        bounds.append(found.end())
+    return bounds
+
+
 def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> list[SampleRow]:
     """The first rows that hold anything. A stray quote is taken literally here."""
-    cell, rows = _cell(delimiter, dialect.quoting), list[SampleRow]()
-    between = _preamble(0, dialect.comment)
+    cell, rows = _cell(delimiter, dialect.quoting, dialect.escape_byte), list[SampleRow]()
+    between, escaped = _preamble(0, dialect.comment), _escaped(dialect.escape_byte)
     while len(rows) < _ROWS and start < len(text):
         cells = []
         for found in cell.finditer(text, start):
             quoted = found["quoted"]
-            value = found["bare"] if quoted is None else quoted.replace(b'""', b'"')
+            value = found["bare"] if quoted is None else escaped.sub(rb"\1", quoted)
             cells.append(value.strip().decode(errors="replace"))
             if found["end"] is not None:
                 break
@@ -82,7 +98,7 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
     for delimiter in _CANDIDATES:
         if delimiter in text and _may_part_cells(delimiter, text, dialect):
             rows = sample_rows(text, start, delimiter, dialect)
-            if (width := usual_width(rows)) > 1:
+            if (width := usual_width(_below_titles(rows))) > 1:
                 even = sum(len(row.cells) == width for row in rows) / len(rows)
                 scores[delimiter] = (even, delimiter == b"\t", _share_of_numbers(rows))
     if lists and not _splits_first_row(text, start, scores, dialect):
@@ -93,6 +109,13 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
     if not lists and usual_width(rows) > 1 and _are_numbers(rows[1:] or rows):
         return b" "
     return b";" if dialect.decimal == "," else b","
+
+
+def _below_titles(rows: list[SampleRow]) -> list[SampleRow]:
+    """The rows below any lone cells at the top, if they are a table of one width with numbers."""
+    rest = list(dropwhile(lambda row: len(row.cells) == 1, rows))
+    is_table = len(rest) > 1 and len({len(row.cells) for row in rest}) == 1
+    return rest if is_table and _share_of_numbers(rest[1:]) else rows
 
 
 def _may_part_cells(delimiter: bytes, text: bytes, dialect: Dialect) -> bool:
@@ -124,11 +147,20 @@ def _preamble(skipped: int, comment: str | None) -> re.Pattern[bytes]:
 
 
 @cache
-def _cell(delimiter: bytes, quoting: bool) -> re.Pattern[bytes]:
+def _escaped(escape: bytes) -> re.Pattern[bytes]:
+    """Matches a character that is escaped within quotes, and captures it."""
+    mark = re.escape(escape or b'"')
+    return re.compile(rb'(?:"(?=")|%b)(["%b])' % (mark, mark))
+
+
+@cache
+def _cell(delimiter: bytes, quoting: bool, escape: bytes) -> re.Pattern[bytes]:
     """Matches a cell and what ends it. `end` is set where that is the end of the row."""
     edge = rb" \t" if delimiter == b" " else re.escape(delimiter)
     blank = rb" " if delimiter == b"\t" else rb" \t"
-    quoted = rb'"(?P<quoted>(?:[^"]++|"")*+)"' if quoting else rb"(?P<quoted>(?!))"
+    mark = re.escape(escape)
+    inside = rb'[^"%b]++|""|%b["%b]?' % (mark, mark, mark) if escape else rb'[^"]++|""'
+    quoted = rb'"(?P<quoted>(?:%b)*+)"' % inside if quoting else rb"(?P<quoted>(?!))"
     return re.compile(
         rb"[%b]*+(?:%b|(?P<bare>[^%b\r\n]*+))(?:[%b]*+(?P<end>\r\n?|\n|\Z)|[%b]*[%b])"
         % (blank, quoted, edge, blank, blank, edge)

@@ -58,7 +58,7 @@ def test_an_empty_column_is_text_where_a_flag_says_so(either):
     assert either(column("", ""), types={"v": "string"}).dtypes["v"] == "string"
 
 
-@pytest.mark.parametrize("cell", ["#DIV/0!", "12 kg", "1,234.5", "0x10", "1e999", "5%", "nan(1)"])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "12 kg", "1,23.5", "0x10", "1e999", "5%", "nan(1)"])
 @pytest.mark.parametrize("number", ["2", "2.5"])
 def test_one_odd_cell_among_numbers_is_shown_with_the_flag_that_settles_it(either, number, cell):
     content = column(*[number] * 20, cell)

@@ -72,9 +72,6 @@ def test_an_unknown_extension_is_delimited_text(either, name):
 
 
 NEED_A_FLAG = {
-    "title": ("Sales 2020\n\n" + CLEAN, "line 1.*--skip-rows 2", {"skip_rows": 2}),
-    "padded title": ("Sales,,\n,,\n" + CLEAN, "title.*--skip-rows 2", {"skip_rows": 2}),
-    "export details": ("User,Bo,\nRate,50,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
     "details as wide as the table": ("a,b,c\n" + CLEAN, "line 2.*--skip-rows", {"skip_rows": 1}),
     "comments": ('# 5" disc\n' + CLEAN + "# end", "--comment '#'", {"comment": "#"}),
     "footer": (CLEAN + "\nSource: us\n", "line 6.*--comment", {"comment": "Source:"}),
@@ -84,16 +81,6 @@ NEED_A_FLAG = {
         {"skip_rows": 2, "column_names": ("x", "v", "y")},
     ),
     "totals": (CLEAN + "Total,3.25,\n\n", "line 5.*totals.*--comment", {"comment": "Total,"}),
-    "decimal comma": (
-        CLEAN.replace(",", ";").replace(".", ","),
-        """line 2, column "v": "1,5".*--decimal ','""",
-        {"decimal": ","},
-    ),
-    "quoted decimal comma": (
-        'x,v,y\n1,"1,5",a\n2,"-2,25",é\n3,4,a\n',
-        "--decimal ','",
-        {"decimal": ","},
-    ),
     "Latin-1": (CLEAN.encode("latin-1"), "line 3.*--encoding", {"encoding": "latin-1"}),
     "UTF-16 with no mark": (CLEAN.encode("utf-16-be"), "--encoding", {"encoding": "utf-16-be"}),
 }
@@ -105,6 +92,23 @@ def test_the_message_names_the_file_and_the_flag_that_settles_it(either, form):
     with pytest.raises(BuildError, match=rf"(?s)^\S+\.csv .*{message}"):
         either(content)
     assert either(content, **flags).values == VALUES
+
+
+ASSUMED = {
+    "title": ("Sales 2020\n\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
+    "padded title": ("Sales,,\n,,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
+    "export details": ("User,Bo,\nRate,50,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
+    "decimal comma": (CLEAN.replace(",", ";").replace(".", ","), "--decimal ','", {"decimal": ","}),
+    "quoted comma": ('x,v,y\n1,"1,5",a\n2,"-2,25",é\n3,4,a\n', "--decimal ','", {"decimal": ","}),
+}
+
+
+@pytest.mark.parametrize("form", ASSUMED)
+def test_the_only_reading_comes_with_a_warning_until_a_flag_confirms_it(either, form):
+    content, flag, flags = ASSUMED[form]
+    assumed, confirmed = either(content), either(content, **flags)
+    assert assumed.values == confirmed.values == VALUES
+    assert flag in assumed.warnings and not confirmed.warnings
 
 
 def test_a_wrong_encoding_is_named(either):

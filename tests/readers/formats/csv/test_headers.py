@@ -54,8 +54,9 @@ def test_a_padded_title_above_rows_of_text_is_no_header(either):
 
 @pytest.mark.parametrize("above", ["Details,,Values", "Device,A1,on"])
 def test_a_header_below_a_row_of_headings_is_found_by_the_names_in_flags(either, above):
-    with pytest.raises(BuildError, match=r"(?s)line 1: .* above the header.*--skip-rows 1"):
-        either(f"{above}\nx,v,y\n1,2,a\n3,4,b\n", needed=("y",))
+    found = either(f"{above}\nx,v,y\n1,2,a\n3,4,b\n", needed=("y",))
+    assert found.values == {"x": [1, 3], "v": [2, 4], "y": ["a", "b"]}
+    assert "--skip-rows 1" in found.warnings
 
 
 def test_column_names_stand_in_for_a_header_or_replace_it(either):

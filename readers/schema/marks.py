@@ -1,0 +1,79 @@
+"""Whether a column's commas and points are decimal marks, or part its thousands."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from readers.errors import BuildError
+from readers.faults import Fault, quote_cell, shell_flag
+from readers.options import Dialect
+from readers.schema.stats import ColumnStats, merge_stats
+from readers.values.numbers import Points
+
+
+def proven_marks(columns: Iterable[ColumnStats]) -> frozenset[str]:
+    """The decimal marks that some column leaves no doubt about."""
+    possible = (_possible_marks(stats) for stats in columns if stats.inferred)
+    return frozenset(marks[0] for marks in possible if len(marks) == 1)
+
+
+def decimal_mark(
+    name: str, stats: ColumnStats, proven: frozenset[str], dialect: Dialect
+) -> str | None:
+    """The mark to read the column with, where its cells are not all plain numbers.
+
+    Raises if both marks fit and the other columns, which prove `proven`, don't settle it.
+    """
+    marks = _possible_marks(stats)
+    if not stats.formatted:
+        if len(marks) == 2 and stats.points and "," in proven and dialect.mark is None:
+            raise BuildError(
+                f'Column "{name}" has numbers such as 1.234, and other columns have decimal '
+                "commas.\nIf its points part thousands, use --thousands '.'. If they are decimal "
+                f"marks, use {shell_flag('--type', f'{name}=float32')}."
+            )
+        return None
+    if len(marks) == 2 and stats.readings["."] == stats.readings[","] and not stats.points:
+        return "."  # as in 1'234
+    if len(marks) == 2 and len(proven) != 1:
+        cell = stats.first_text
+        assert cell
+        problem = (
+            f"{quote_cell(cell.text)} is ambiguous.\nIf commas part thousands, use "
+            "--thousands ','. If they are decimal marks, use --decimal ','. Or store the column "
+            f"as text with {shell_flag('--type', f'{name}=string')}."
+        )
+        raise BuildError(cell.file.describe(Fault(cell.line, "ambiguous", problem, column=name)))
+    return min(proven) if len(marks) == 2 else next(iter(marks), None)
+
+
+def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
+    """The column's stats once its formatted numbers are read with this decimal mark."""
+    plain = replace(stats, formatted=0, first_text=None, readings={})
+    if mark != dialect.point and stats.points:  # 1.234 was counted as a decimal
+        plain = replace(plain, integers=plain.integers + plain.decimals, decimals=0)
+    return merge_stats([plain, stats.readings[mark]])
+
+
+def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> str | None:
+    """A warning of how the formatted numbers are read, unless a flag has said so."""
+    cell = stats.first_text
+    if dialect.thousands or not cell:
+        return None
+    problem = f"{quote_cell(cell.text)} is read as a number, with "
+    if mark == dialect.point:
+        problem += "marks between its thousands. --thousands confirms that."
+    else:
+        problem += "a comma as the decimal mark. --decimal ',' confirms that, and is faster."
+    return cell.file.describe(Fault(cell.line, "marks", problem, column=name))
+
+
+def _possible_marks(stats: ColumnStats) -> list[str]:
+    """The marks that fit the most formatted cells, and over half. None fits a column of text."""
+    if stats.texts > stats.numbers + stats.formatted or stats.is_list:
+        return []
+    unfit = {mark: reading.formatted for mark, reading in stats.readings.items()}
+    unfit = unfit or {".": 0, ",": 0}
+    if stats.points == Points.DECIMAL and len(unfit) == 2:
+        del unfit[","]
+    fewest = min(unfit.values())
+    return [mark for mark, n in unfit.items() if n == fewest and 2 * n < max(stats.formatted, 1)]

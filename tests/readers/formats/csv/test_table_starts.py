@@ -1,0 +1,90 @@
+"""What other programs put above a table or in its quotes, and rows of the wrong width."""
+
+import pytest
+
+from readers.errors import BuildError
+
+TABLE = "id;shop;price\n1;a;2.5\n2;b;3.5\n"
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Export of 2025-01-06\n",
+        "Sales, by shop\nAll regions\nIn euros\nFinal\n\n",
+        "Sales;;\n;;\n",
+        "User;Bo\nRate;50\n",
+        '# a;b;c\n# 5" disc\n',
+        "#generated\n",
+        "# note\n" * 50,
+    ],
+    ids=len,
+)
+def test_lines_above_a_sure_header_are_passed_over_with_a_warning(either, above):
+    found = either(above + TABLE, chunk_sizes=[40, 9999])
+    assert found.values == {"id": [1, 2], "shop": ["a", "b"], "price": [2.5, 3.5]}
+    assert f"--skip-rows {above.count(chr(10))} confirms" in found.warnings
+
+
+@pytest.mark.parametrize("content", ["# x,y\n1.0,2.0\n", "# note\n# x y\n1.0 2.0\n"])
+def test_numpys_header(either, content):
+    assert either(content).values == {"x": [1], "y": [2]}
+
+
+def test_a_hash_may_start_a_name_or_a_row(table):
+    assert table("# of items,shop\n1,a\n").values == {"# of items": [1], "shop": ["a"]}
+    assert table("#,x\n1,2\n").values == {"#": [1], "x": [2]}
+    assert table("#f00,1\n#0f0,2\n").rows == [["#f00", 1], ["#0f0", 2]]
+    assert table("# made by us today\n1,2\n3,4\n").rows == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("delimiter", ", \t")
+def test_rs_row_names_are_left_out(either, delimiter):
+    found = either('"x","y"\n"1",0.5,"a"\n"2",1.5,"b"\n'.replace(",", delimiter))
+    assert found.values == {"x": [0.5, 1.5], "y": ["a", "b"]}
+    assert "as R writes" in found.warnings
+
+
+def test_a_ragged_row_is_named_though_most_are_like_it(table):
+    content = "a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n"
+    with pytest.raises(BuildError, match="line 3: the row has 3 cells") as refusal:
+        table(content)
+    assert "--skip-rows" not in str(refusal.value)
+    assert table(content, skip_errors=True).values == {"a": [1], "b": [2]}
+
+
+@pytest.mark.parametrize(
+    "content", ["id,price\n1,2,5\n2,3,75\n", "v\n1,5\n2,25\n", "t\na, b\nc, d\n"]
+)
+def test_a_header_narrower_than_every_row_is_never_dropped(table, content):
+    with pytest.raises(BuildError, match="line 2: the row has"):
+        table(content)
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        (r'"say \"hi\", then go"', 'say "hi", then go'),
+        (r'"5\""', '5"'),
+        ('"\\"a\n\\\\ \\d\\\\"', '"a\n\\ \\d\\'),
+    ],
+)
+def test_quotes_escaped_as_spark_does(either, written, cell):
+    content = f"n,t\n1,{written}\n2, C:\\dir\\\n"
+    with pytest.raises(BuildError, match=r"--escape '\\'"):
+        either(content)
+    assert either(content, escape="\\").rows == [[1, cell], [2, "C:\\dir\\"]]
+
+
+@pytest.mark.parametrize("delimiter", ",;|")
+def test_stray_quotes_that_pair_up_never_merge_rows(table, delimiter):
+    content = 'n,t\n0,w\n1,"x\n2,y\n3,z"\n'.replace(",", delimiter)
+    with pytest.raises(BuildError, match=r"(?s)line 3: .*--no-quoting"):
+        table(content)
+    assert table(content, quoting=False).values["n"] == [0, 1, 2, 3]
+    assert table(content, delimiter=delimiter).values["n"] == [0, 1]
+
+
+def test_text_with_a_line_break_and_a_comma_is_one_cell(table):
+    found = table('n,t\n1,"Hello\nBo, my friend"\n')
+    assert (found.rows, found.warnings) == ([[1, "Hello\nBo, my friend"]], "")

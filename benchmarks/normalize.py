@@ -28,5 +28,5 @@ def run(bench: Bench) -> None:
         },
     ).values()
     bench.report(work, against, ours.rate / theirs.rate, 5)
-    bench.report(work, "time without it", ours.seconds / without.seconds)
+    bench.report(work, "time without it", ours.seconds / without.seconds, 1.6, at_most=True)
     bench.report(work, "peak memory at five times the rows", (large.peak or 0) / (ours.peak or 1))

@@ -1,24 +1,35 @@
-"""Between the two jobs of a fitted build."""
+"""Between the two jobs of a build with --preprocessing-fn."""
 
+import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsIter
+from apache_beam.pvalue import AsSingleton, PDone
 
 from beam_jobs.stages.examples import Examples
+from beam_jobs.stages.partition import Partition
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
+from beam_jobs.stages.transform import Fit
 from beam_jobs.tasks import checkpoint
 from beam_jobs.tasks.checkpoint import METADATA
 
 
 class SaveCheckpoint(Stage):
-    def expand(self, examples: Examples) -> PCollection[bool]:
+    """Fits the flags, and saves the result, the metadata and the batches' names."""
+
+    def expand(self, examples: Examples) -> PDone:
         batches, metadata = examples
-        return metadata | "Save" >> self.step(checkpoint.save, AsIter(batches))
+        fitted = AsSingleton(examples | Partition(self.job) | Fit(self.job))
+        _ = metadata | "SaveMetadata" >> self.step(checkpoint.save_metadata, fitted)
+        sections = batches | "Number" >> self.step(checkpoint.number) | beam.GroupByKey()
+        _ = sections | "SaveBatches" >> self.step(checkpoint.save_batches)
+        return PDone(batches.pipeline)
 
 
 class RestoreCheckpoint(Stage):
-    """A step reads the batches' names, so the job's graph does not grow with them."""
+    """Steps read the batches' names, so the job's graph does not grow with them."""
 
     def expand(self, start: PCollection[bytes]) -> Examples:
-        restored = start | "Restore" >> self.step(checkpoint.restore, outputs=(METADATA,))
-        return restored.main | Redistribute(self.job), restored[METADATA.tag]
+        listed = start | "List" >> self.step(checkpoint.list_sections, outputs=(METADATA,))
+        sections = listed.main | "SpreadSections" >> Redistribute(self.job)
+        batches = sections | "Restore" >> self.step(checkpoint.restore_batches)
+        return batches | "SpreadBatches" >> Redistribute(self.job), listed[METADATA.tag]

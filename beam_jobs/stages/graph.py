@@ -1,6 +1,6 @@
-"""The stages in order: one job, or two where a transform is fitted."""
+"""The stages in order: one job, or two with --preprocessing-fn."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 import apache_beam as beam
 
@@ -9,42 +9,48 @@ from beam_jobs.stages.checkpoint import RestoreCheckpoint, SaveCheckpoint
 from beam_jobs.stages.examples import MakeExamples
 from beam_jobs.stages.partition import Partition
 from beam_jobs.stages.scan import Scan
+from beam_jobs.stages.transform import FitAndTransform
 from beam_jobs.stages.write import Write
-from beam_jobs.tasks.checkpoint import saved_metadata
+from beam_jobs.tasks.checkpoint import saved_metadata, saved_transform
 from beam_jobs.tasks.job import Job
+from beam_jobs.transform import exporter
+from beam_jobs.transform.quiet import without_tensorflow_logs
 
 
 def run(job: Job, runner: Runner) -> None:
-    if job.spec.fitting:
-        _run_fitted(job, runner)
+    fitting = job.spec.fitting
+    if fitting.preprocessing_fn:
+        with without_tensorflow_logs():
+            _run_with_function(job, runner, fitting.preprocessing_fn)
         return
-    with runner.pipeline() as pipeline:
+    saves_here = fitting and job.workers and not job.spec.destination.plan_only
+    exporting = exporter.started(job.folder.build) if saves_here else nullcontext()
+    with exporting, runner.pipeline() as pipeline:
         lay_out(pipeline, job)
 
 
 def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
-    """The whole job, where nothing is fitted."""
-    _ = pipeline | beam.Impulse() | Scan(job) | MakeExamples(job) | Partition(job) | Write(job)
+    """The whole job, unless there is a --preprocessing-fn."""
+    partitioned = pipeline | beam.Impulse() | Scan(job) | MakeExamples(job) | Partition(job)
+    if job.spec.fitting:
+        partitioned |= FitAndTransform(job)
+    _ = partitioned | Write(job)
 
 
-def _run_fitted(job: Job, runner: Runner) -> None:
-    """TensorFlow takes seconds to import, so it waits until the input has proved sound."""
-    users = None
-    if name := job.spec.fitting.preprocessing_fn:  # but a fault here shouldn't wait for the input
-        from beam_jobs.transform.users_function import UsersFunction
+def _run_with_function(job: Job, runner: Runner, name: str) -> None:
+    """tensorflow-transform traces the function before its job starts, so an earlier job reads."""
+    from beam_jobs.transform.users.function import UsersFunction
 
-        users = UsersFunction.find(name)
+    users = UsersFunction.find(name)
     with runner.pipeline() as pipeline:
         _ = pipeline | beam.Impulse() | Scan(job) | MakeExamples(job) | SaveCheckpoint(job)
 
-    from beam_jobs.stages.transform import FitAndTransform
-    from beam_jobs.tasks.transform import make_transformer
+    from beam_jobs.stages.users_function import AnalyzeAndTransform
+    from beam_jobs.transform.users.transformer import Transformer
 
-    transformer = make_transformer(job, saved_metadata(job))
-    blaming: AbstractContextManager[None] = nullcontext()
-    if users:
-        transformer, trial = transformer.followed_by(users)
-        blaming = users.blamed(trial)
-    with blaming, runner.pipeline() as pipeline:
+    metadata, fitted = saved_metadata(job), saved_transform(job)
+    raw = metadata.transform_plan.raw(metadata.features)
+    transformer, trial = Transformer.of(raw, metadata.label, fitted, job.scratch, users)
+    with users.blamed(trial), runner.pipeline() as pipeline:
         examples = pipeline | beam.Impulse() | RestoreCheckpoint(job)
-        _ = examples | Partition(job) | FitAndTransform(job, transformer) | Write(job)
+        _ = examples | Partition(job) | AnalyzeAndTransform(job, transformer) | Write(job)

@@ -1,89 +1,54 @@
-"""Fitting a transform on the training split, and applying it to every split."""
+"""Fitting the flags on the training split, and applying them to every split."""
 
-import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
+from beam_jobs.examples.counters import add_up
+from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.partitioner import Partitioner
-from beam_jobs.runners.local import LocalRunner
+from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
-from beam_jobs.tasks.job import Job
-from beam_jobs.tasks.partition import RankedBatch
-from beam_jobs.transform.tft_internals import tft_beam
-from beam_jobs.transform.transformer import Transformer
-from tfrecord_io.storage import is_url
+from beam_jobs.transform.fitted import FittedTransform
+
+
+class Fit(Stage):
+    """Summarises each batch, and merges the summaries in a tree. Gives one element."""
+
+    def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
+        ranked, partitioner = partitioned
+        found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
+        for level in range(2):
+            groups = found | f"Group{level}" >> beam.GroupByKey()
+            found = groups | f"Merge{level}" >> self.parallel(transform.merge)
+        return partitioner | "Fit" >> self.step(transform.fit, AsIter(found))
 
 
 class FitAndTransform(Stage):
     """Gives the same batches transformed, and a partitioner for their new size."""
 
-    def __init__(self, job: Job, transformer: Transformer) -> None:
-        super().__init__(job)
-        self._transformer = transformer
-
     def expand(self, partitioned: Partitioned) -> Partitioned:
-        (ranked, partitioner), transformer = partitioned, self._transformer
-        if _tensorflow_reaches(self.job.scratch.folder):
-            saved = partitioned | Analyze(self.job, transformer, self.job.scratch.folder)
-        else:
-            alone = self.step(_analyze_alone, AsIter(ranked), transformer)
-            saved = partitioner | "AnalyzeAlone" >> alone
-        describe = self.step(transform.describe, AsSingleton(partitioner), transformer)
-        metadata = AsSingleton(saved | "Describe" >> describe)
+        ranked, partitioner = partitioned
+        fitted = partitioned | Fit(self.job)
+        metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioner))
         applied = ranked | "Apply" >> self.parallel(
-            transform.apply, metadata, transformer, outputs=(COUNTERS,)
+            transform.apply, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
         )
-        replan = self.step(transform.replan, metadata, AsIter(applied[COUNTERS.tag]))
-        return applied.main, partitioner | "Replan" >> replan
+        resized = (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
+        return applied.main, resized | "Save" >> self.step(transform.save, AsSingleton(fitted))
 
 
-class Analyze(Stage):
-    """Gives one element, once the transform is saved. Workers exchange graphs in `folder`."""
+class Replan(Stage):
+    """Takes the partitioner, the transformed metadata, and each transformed batch's counters."""
 
-    def __init__(self, job: Job, transformer: Transformer, folder: str) -> None:
-        super().__init__(job)
-        self._transformer, self._folder = transformer, folder
-
-    def expand(self, partitioned: Partitioned) -> PCollection[bool]:
-        (ranked, partitioner), transformer = partitioned, self._transformer
-        batches = ranked | "TrainingBatches" >> self.step(
-            transform.training_batches, AsSingleton(partitioner), transformer
-        )
-        # Locally, Beam would hold every batch in memory between passes, unless each reads anew.
-        with tft_beam.Context(self._folder, use_deep_copy_optimization=self.job.runs_here):
-            analysis = tft_beam.AnalyzeDataset(transformer.preprocessing_fn)
-            graphs, metadata = (batches, transformer.feed.config) | "Analyze" >> analysis
-        return graphs | "Save" >> self.step(transform.save, metadata.asset_map)
-
-
-def _tensorflow_reaches(folder: str) -> bool:
-    """TensorFlow knows no S3, and would ignore an emulator of Cloud Storage for the real one."""
-    is_real_gcs = folder.startswith("gs://") and "STORAGE_EMULATOR_HOST" not in os.environ
-    return is_real_gcs or not is_url(folder)
-
-
-def _analyze_alone(
-    job: Job, partitioner: Partitioner, ranked: Iterable[RankedBatch], transformer: Transformer
-) -> Iterator[bool]:
-    """Where workers have no folder in common, one of them runs the analysis as a local job."""
-
-    def run(batches: list[RankedBatch]) -> None:
-        with tempfile.TemporaryDirectory() as folder, LocalRunner([]).pipeline() as pipeline:
-            given = (
-                pipeline | "Batches" >> beam.Create(batches),
-                pipeline | beam.Create([partitioner]),
-            )
-            _ = given | Analyze(replace(job, runs_here=True), transformer, folder)
-
-    with ThreadPoolExecutor(1) as thread:  # Beam keeps the state of this step in this thread
-        thread.submit(run, list(ranked)).result()
-    yield True
+    def expand(
+        self, given: tuple[PCollection[Partitioner], PCollection[DatasetMetadata], PCollection[Any]]
+    ) -> PCollection[Partitioner]:
+        partitioner, metadata, counters = given
+        replan = self.step(transform.replan, AsSingleton(partitioner), AsSingleton(metadata))
+        return counters | AddUp(self.job, add_up) | "Replan" >> replan

@@ -1,4 +1,4 @@
-"""The example batches and their metadata, kept in scratch between the two jobs of a fitted build.
+"""What is kept in scratch between the two jobs of a build with --preprocessing-fn.
 
 tensorflow-transform needs the schema before its job starts, and only a job can find it.
 """
@@ -11,6 +11,7 @@ from typing import Any
 from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.tasks.job import Job, Output, Tagged
+from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from tfrecord_io import storage
 from tfrecord_io.schema import Feature
@@ -18,29 +19,58 @@ from tfrecord_io.schema import Feature
 METADATA = Output("metadata", DatasetMetadata)
 
 
-def save(job: Job, metadata: DatasetMetadata, batches: Iterable[ExampleBatch]) -> Iterator[bool]:
-    for name, content in (("metadata", asdict(metadata)), ("batches", list(map(asdict, batches)))):
-        storage.write_bytes(_path(job, name), json.dumps(content).encode())
+#: The batches of this many chunks share a file, so that no worker gathers them all.
+_SECTION = 256
+
+
+def save_metadata(job: Job, metadata: DatasetMetadata, fitted: FittedTransform) -> Iterator[bool]:
+    _save(job, "metadata", asdict(metadata))
+    _save(job, "fitted", asdict(fitted))
     yield True
 
 
-def restore(job: Job, _: bytes) -> Iterator[ExampleBatch | Tagged]:
+def number(job: Job, batch: ExampleBatch) -> Iterator[tuple[int, ExampleBatch]]:
+    yield batch.index[0] // _SECTION, batch
+
+
+def save_batches(job: Job, section: tuple[int, Iterable[ExampleBatch]]) -> Iterator[bool]:
+    _save(job, f"batches/{section[0]}", list(map(asdict, section[1])))
+    yield True
+
+
+def list_sections(job: Job, _: bytes) -> Iterator[str | Tagged]:
     yield METADATA(saved_metadata(job))
-    yield from (_record(ExampleBatch, fields) for fields in _load(job, "batches"))
+    yield from (file.path for file in storage.walk(_path(job, "batches")))
+
+
+def restore_batches(job: Job, path: str) -> Iterator[ExampleBatch]:
+    return (_record(ExampleBatch, fields) for fields in json.loads(storage.read_bytes(path)))
 
 
 def saved_metadata(job: Job) -> DatasetMetadata:
     found = _record(DatasetMetadata, _load(job, "metadata"))
-    transforms = {
-        name: _record(FeatureTransform, each | _features({k: each[k] for k in ("raw", "result")}))
-        for name, each in found.transform_plan["transforms"].items()
-    }
-    plan = TransformPlan(transforms, found.transform_plan["columns"])
+    plan = TransformPlan(**_with_transforms(found.transform_plan))
     return replace(found, features=_features(found.features), transform_plan=plan)
 
 
+def saved_transform(job: Job) -> FittedTransform:
+    return FittedTransform(**_with_transforms(_load(job, "fitted")))
+
+
+def _with_transforms(fields: dict[str, Any]) -> dict[str, Any]:
+    transforms = {
+        name: _record(FeatureTransform, each | _features({k: each[k] for k in ("raw", "result")}))
+        for name, each in fields["transforms"].items()
+    }
+    return fields | {"transforms": transforms}
+
+
 def _path(job: Job, name: str) -> str:
-    return f"{job.scratch.folder}/{name}.json"
+    return f"{job.scratch.folder}/checkpoint/{name}"
+
+
+def _save(job: Job, name: str, content: object) -> None:
+    storage.write_bytes(_path(job, name), json.dumps(content).encode())
 
 
 def _load(job: Job, name: str) -> Any:

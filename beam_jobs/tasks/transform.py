@@ -1,36 +1,93 @@
-"""Feeds the training split to the analysis, and applies the fitted transform to every batch."""
+"""Fits the flags on the training split, applies them to every batch, and saves them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from beam_jobs.examples.counters import Counters, add_up
+from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, measured
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
-from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.job import Advance, Job, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from beam_jobs.transform import saving
-from beam_jobs.transform.artifacts import Artifacts
-from beam_jobs.transform.transformer import Transformer
+from beam_jobs.transform import artifacts, exporter
+from beam_jobs.transform.analysis import Summary
+from beam_jobs.transform.fitted import FittedTransform
 from readers.errors import BuildError
+from tfrecord_io import storage
+from tfrecord_io.manifest import Transform
 
-_load_graph = lru_cache(1)(saving.load_graph)  # by its folder, which no other build has
+#: Summaries are merged this many chunks at a time, and then this many of those results at a time.
+#: The tree follows from the input's order alone, so the sums are the same with any workers.
+FAN_IN = 16
+
+Numbered = tuple[tuple[int, int], Summary]  # by its place among those that it is merged with
+Keyed = tuple[int, Numbered]
 
 
-def make_transformer(job: Job, metadata: DatasetMetadata) -> Transformer:
-    folder, relative = job.folder.path(TRANSFORM_NAME), job.folder.relative(TRANSFORM_NAME)
-    artifacts = Artifacts(folder, relative, job.scratch.folder, metadata.transform_plan.transforms)
-    return Transformer.of(metadata.features, metadata.label, artifacts)
+def summarize(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> Iterator[Keyed]:
+    table, index = job.scratch.load(ranked.batch.features), ranked.batch.index
+    transforms = partitioner.metadata.transform_plan.transforms
+    summary = Summary.of(table, training_rows(job, ranked, partitioner), transforms, job.scratch)
+    yield index[0] // FAN_IN, (index, summary)
 
 
-def training_batches(
-    job: Job, ranked: RankedBatch, partitioner: Partitioner, transformer: Transformer
-) -> Iterator[pa.RecordBatch]:
+def merge(job: Job, group: tuple[int, Iterable[Numbered]]) -> Iterator[Keyed]:
+    number, members = group
+    yield number // FAN_IN, ((number, 0), _merged(job, members))
+
+
+def fit(job: Job, partitioner: Partitioner, merged: Iterable[Keyed]) -> Iterator[FittedTransform]:
+    summary = _merged(job, (numbered for _, numbered in merged))
+    yield summary.fitted(partitioner.metadata.transform_plan.transforms, job.scratch)
+
+
+def describe(
+    job: Job, fitted: FittedTransform, partitioner: Partitioner
+) -> Iterator[DatasetMetadata | Advance]:
+    """The metadata, with the features that the transform gives."""
+    metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
+    names = artifacts.vocabulary_names(fitted)
+    yield Advance("Transforming", expected=metadata.examples)
+    yield replace(
+        metadata,
+        features=metadata.transform_plan.results(metadata.features),
+        transform=Transform(folder, {name: f"{folder}/{file}" for name, file in names.items()}),
+        warnings=(*metadata.warnings, *artifacts.warnings(fitted)),
+    )
+
+
+def apply(
+    job: Job, ranked: RankedBatch, metadata: DatasetMetadata, fitted: FittedTransform
+) -> Iterator[RankedBatch | Tagged | Advance]:
+    table = fitted.apply(job.scratch.load(ranked.batch.features), job.scratch)
+    return transformed(job, ranked, table, metadata)
+
+
+def replan(
+    job: Job, counters: Counters, partitioner: Partitioner, metadata: DatasetMetadata
+) -> Iterator[Partitioner]:
+    """Plans the shards again, since the transform has changed the examples' size."""
+    yield partitioner.resized(measured(metadata, counters), job.spec)
+
+
+def save(
+    job: Job, partitioner: Partitioner, fitted: FittedTransform, *_: Iterable[Any]
+) -> Iterator[Partitioner]:
+    """Writes the transform's folder, and passes the partitioner on. Other inputs only delay it."""
+    if not job.spec.destination.plan_only:
+        metadata, tokens = partitioner.metadata, fitted.tokens(job.scratch)
+        needs = {name: [name] for name in metadata.features if name != metadata.label}
+        files = plain_files(job, metadata, fitted, needs)
+        write_files(job, files | exporter.export(job.folder.build, fitted, tokens))
+    yield partitioner
+
+
+def training_rows(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> np.ndarray:
     metadata = partitioner.metadata
     if not partitioner.plan.held[metadata.training].any():
         raise BuildError(
@@ -38,55 +95,39 @@ def training_batches(
             "nothing to fit on. Give it a larger share with --splits."
         )
     _, positions = ranked.split(job, partitioner)
-    table = _examples(job, ranked, metadata).select(list(transformer.feed.features))
-    is_training = positions.cells // metadata.strata == metadata.training
-    return transformer.feed.batches(table.filter(is_training))
+    return np.flatnonzero(positions.cells // metadata.strata == metadata.training)
 
 
-def save(job: Job, graph: str, assets: dict[str, str]) -> Iterator[bool]:
-    saving.save_graph(graph, assets, job.folder.path(TRANSFORM_NAME))
-    yield True
-
-
-def describe(
-    job: Job, _: bool, partitioner: Partitioner, transformer: Transformer
-) -> Iterator[DatasetMetadata | Advance]:
-    """The metadata, with the features that the saved transform gives."""
-    metadata = partitioner.metadata
-    features = transformer.features(_load_graph(transformer.artifacts.folder))
-    if metadata.label:
-        features[metadata.label] = metadata.features[metadata.label]
-    entry, warnings = saving.describe(transformer, metadata.transform_plan.columns)
-    yield Advance("Transforming", expected=metadata.examples)
-    yield replace(
-        metadata, features=features, transform=entry, warnings=(*metadata.warnings, *warnings)
-    )
-
-
-def apply(
-    job: Job, ranked: RankedBatch, metadata: DatasetMetadata, transformer: Transformer
+def transformed(
+    job: Job, ranked: RankedBatch, table: pa.Table, metadata: DatasetMetadata
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    graph = _load_graph(transformer.artifacts.folder)
-    features = {name: f for name, f in metadata.features.items() if name != metadata.label}
-    table = transformer.apply(_examples(job, ranked, metadata), graph, features)
+    """The batch with `table` as its features, and their counts."""
     counters = Counters()
-    counters.keep(table, features)
+    counters.keep(table, {name: metadata.features[name] for name in table.column_names})
     yield replace(ranked, batch=replace(ranked.batch, features=job.scratch.spill(table)))
     yield COUNTERS(counters)
     yield Advance("Transforming", len(table))
 
 
-def replan(
-    job: Job, partitioner: Partitioner, metadata: DatasetMetadata, counters: Iterable[Counters]
-) -> Iterator[Partitioner]:
-    """Plans the shards again, since the transform has changed the examples' size."""
-    yield partitioner.resized(measured(metadata, add_up(counters)), job.spec)
+def plain_files(
+    job: Job,
+    metadata: DatasetMetadata,
+    fitted: FittedTransform,
+    needs: Mapping[str, list[str]],
+    **more: str,
+) -> dict[str, bytes]:
+    """The files beside the SavedModel. `more` is added to the signature."""
+    plan, tokens = metadata.transform_plan, fitted.tokens(job.scratch)
+    raw = plan.raw(metadata.features)
+    signature = artifacts.signature(raw, needs, plan, fitted, tokens, job.spec)
+    return artifacts.plain_files(fitted, tokens, signature | more)
 
 
-def _examples(job: Job, ranked: RankedBatch, metadata: DatasetMetadata) -> pa.Table:
-    """The batch's features; with the label too, where the user's function may ask for it."""
-    table = job.scratch.load(ranked.batch.features)
-    if not (metadata.label and job.spec.fitting.preprocessing_fn):
-        return table
-    keys = job.scratch.load(ranked.batch.keys)
-    return table.append_column(metadata.label, label_indices(keys, metadata))
+def write_files(job: Job, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        storage.write_bytes(job.folder.path(f"{TRANSFORM_NAME}/{name}"), content)
+
+
+def _merged(job: Job, members: Iterable[Numbered]) -> Summary:
+    in_order = sorted(members, key=lambda member: member[0])
+    return Summary.merged([summary for _, summary in in_order], job.scratch)

@@ -1,4 +1,5 @@
-"""The transform that is fitted on the training split, through tensorflow-transform.
+"""The transform that is fitted on the training split.
 
-`plan`, `feature_names`, `artifacts` and `statistics` need no TensorFlow.
+The flags are fitted and applied with NumPy and Arrow. Only `graph`, which saves them for serving,
+and `users`, which is --preprocessing-fn, import TensorFlow.
 """

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from beam_jobs.dtypes import float_for
 from beam_jobs.options import values
 from beam_jobs.options.spec import Fitting
 from beam_jobs.transform.feature_names import FeatureNames
 from readers.errors import BuildError, UsageError
+from readers.faults import shell_flag
 from tfrecord_io.schema import DType, Feature
 
 MEAN = "mean"
@@ -34,6 +36,14 @@ class FeatureTransform:
     def has_vocabulary(self) -> bool:
         return not self.is_numeric and self.result.dtype == "int64"
 
+    @property
+    def has_moments(self) -> bool:
+        return any(self.scaled) or MEAN in self.fills
+
+    @property
+    def text_fills(self) -> list[bytes]:
+        return [(fill or "").encode(errors="surrogateescape") for fill in self.fills]
+
 
 @dataclass(frozen=True)
 class TransformPlan:
@@ -41,6 +51,15 @@ class TransformPlan:
 
     transforms: dict[str, FeatureTransform] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # that became source and target
+    #: How the readers took each feature's cells, from which `Cleaning` in serving follows.
+    cleaning: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def raw(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+        """All the features, as the transform takes them."""
+        return {**features, **{name: each.raw for name, each in self.transforms.items()}}
+
+    def results(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {**features, **{name: each.result for name, each in self.transforms.items()}}
 
 
 def channel_count(feature: Feature) -> int:
@@ -80,15 +99,30 @@ def plan_transform(
             feature, feature, is_scaled, fills.get(name, nothing), units.get(name)
         )
         if name in coded or name in units:
-            transforms[name] = _as_ids(name, asked, fitting)
+            transforms[name] = _as_ids(name, asked, fitting, names)
         elif feature.dtype == "string":
-            transforms[name] = _as_text(name, asked)
+            transforms[name] = _as_text(name, asked, names)
         else:
             transforms[name] = _as_numbers(name, asked, names.columns[names.origins[name]].largest)
     if fitting.bos_eos and not any(each.is_enclosed for each in transforms.values()):
         raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
     renamed = {name: names.origins[name] for name in ("source", "target") if name in features}
-    return TransformPlan(transforms, renamed)
+    return TransformPlan(transforms, renamed, {name: _cleaning(name, names) for name in features})
+
+
+def _cleaning(name: str, names: FeatureNames) -> dict[str, Any]:
+    origin = names.columns[names.origins[name]]
+    members = [names.columns[each] for each in names.members[name] if each in names.columns]
+    columns = members or [origin]
+    is_delimited, is_single = any(each.trimmed for each in columns), not columns[0].shape
+    return {
+        "holds_numbers": origin.dtype != "string",
+        "trims": is_delimited,
+        # They match whole cells of text, and neither a list's values nor a typed file's numbers.
+        "has_na_values": is_single and (is_delimited or origin.dtype == "string"),
+        "decimal": min(each.decimal for each in columns),
+        "thousands": max(each.thousands for each in columns),
+    }
 
 
 FlagValues = Iterable[tuple[tuple[str, ...], str]]  # names, and the value that a flag gives them
@@ -164,11 +198,11 @@ def _number(name: str, fill: str) -> float:
     return number
 
 
-def _as_text(name: str, asked: FeatureTransform) -> FeatureTransform:
+def _as_text(name: str, asked: FeatureTransform, names: FeatureNames) -> FeatureTransform:
     if any(asked.scaled):
         raise BuildError(
             f'--normalize needs numbers, and "{name}" holds text or nothing. For ids, use '
-            "--vocabulary. To read it as numbers, give --type COL=float32."
+            f"--vocabulary. To read it as numbers, give {_retyping(name, 'float32', names)}."
         )
     if MEAN in asked.fills:
         raise BuildError(
@@ -178,7 +212,18 @@ def _as_text(name: str, asked: FeatureTransform) -> FeatureTransform:
     return asked
 
 
-def _as_ids(name: str, asked: FeatureTransform, fitting: Fitting) -> FeatureTransform:
+def _retyping(name: str, dtype: str, names: FeatureNames) -> str:
+    """The flags that read a feature's columns as this type, as they are typed in a shell."""
+    members = [each for each in names.members[name] if each in names.columns]
+    return " ".join(
+        shell_flag("--type", f"{column}={'list:' if names.columns[column].shape else ''}{dtype}")
+        for column in members or [names.origins[name]]
+    )
+
+
+def _as_ids(
+    name: str, asked: FeatureTransform, fitting: Fitting, names: FeatureNames
+) -> FeatureTransform:
     feature = asked.raw
     flag = "--tokenize" if asked.unit else "--vocabulary"
     if any(asked.scaled):
@@ -192,7 +237,7 @@ def _as_ids(name: str, asked: FeatureTransform, fitting: Fitting) -> FeatureTran
         kind = "text" if asked.unit else "text or integers"
         raise BuildError(
             f'{flag} needs {kind}, and "{name}" is {feature.dtype}. Read its column as text with '
-            f"--type COL={'list:' if feature.shape else ''}string."
+            f"{_retyping(name, 'string', names)}."
         )
     shape = (None,) if asked.unit else feature.shape
     is_tokens = shape == (None,) or (len(shape) == 1 and feature.role in ("source", "target"))
@@ -200,7 +245,7 @@ def _as_ids(name: str, asked: FeatureTransform, fitting: Fitting) -> FeatureTran
     if is_enclosed := fitting.bos_eos and is_tokens:
         result = replace(result, shape=(shape[0] and shape[0] + 2,), channels=())
     return replace(
-        _as_text(name, asked),
+        _as_text(name, asked, names),
         raw=replace(feature, dtype="string"),
         result=result,
         is_enclosed=is_enclosed,

@@ -66,12 +66,12 @@ def test_the_graph_holds_no_list_of_files(dataflow, gcs, inputs):
     assert max(sizes) < 1e6 and np.ptp(sizes) < 2000
 
 
-def test_a_transform_is_fitted_in_a_second_job(dataflow, gcs, inputs, tmp_path):
+def test_a_transform_is_fitted_in_the_same_job(dataflow, gcs, inputs, tmp_path):
     service, there = dataflow()
     raw = gcs.upload(inputs, "raw")
     build("--input", f"{raw}/table.csv", "--normalize=x", "--output", f"{gcs.url}/out", *there)
     scores = Built(gcs.download("out", tmp_path / "copy")).column("x", "train")
-    assert len(service.jobs) == 2
+    assert len(service.jobs) == 1
     assert (np.mean(scores), np.std(scores)) == pytest.approx((0, 1), abs=1e-5)
 
 

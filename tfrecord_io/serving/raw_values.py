@@ -1,13 +1,18 @@
 """Convert a caller's lists, arrays and tensors to the tensors that a fitted transform takes."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.schema import Feature
+from tfrecord_io.serving.cleaning import Cleaning
 
 
 def batch_spec(feature: Feature) -> tf.TypeSpec:
@@ -17,32 +22,17 @@ def batch_spec(feature: Feature) -> tf.TypeSpec:
     return tf.TensorSpec(shape, feature.dtype)
 
 
-def as_batch(values: Any, feature: Feature) -> Any:
+def as_batch(values: Any, feature: Feature, cleaning: Cleaning) -> Any:
     """A tensor that fits `batch_spec`. Raises TypeError or ValueError for values that don't."""
-    if not feature.is_sequence:
-        return _dense(values, feature.dtype, feature.shape)
-    step = feature.shape[1:]
-    if isinstance(values, tf.Tensor):
-        values = tf.RaggedTensor.from_tensor(values)
-    if isinstance(values, tf.RaggedTensor):
-        values = values.with_row_splits_dtype(tf.int64)
-        steps = values.values.to_tensor() if values.ragged_rank > 1 else values.values
-        if values.ragged_rank > 1:  # to_tensor would pad a short step
-            tf.debugging.assert_equal(tf.size(steps), tf.size(values), "Steps differ in size.")
-        return values.with_values(_dense(steps, feature.dtype, step))
-    rows = [_array(row, feature.dtype, step) for row in values]
-    steps = np.concatenate([_array([], feature.dtype, step), *rows])
-    lengths = np.array([len(row) for row in rows], np.int64)
-    flat = tf.constant(steps, feature.dtype)
-    return tf.RaggedTensor.from_row_lengths(flat, lengths, validate=False)
+    return _finished(*_cleaned(values, feature, cleaning), feature, cleaning)
 
 
-def stacked(channels: Sequence[Any], feature: Feature) -> Any:
+def stacked(channels: Sequence[Any], feature: Feature, cleaning: Cleaning) -> Any:
     """Stacks one batch for each channel along a new last axis."""
-    batches = [as_batch(each, replace(feature, shape=feature.shape[:-1])) for each in channels]
-    if feature.is_sequence:
-        return tf.ragged.map_flat_values(tf.stack, batches, axis=-1)
-    return tf.stack(batches, axis=-1)
+    single = replace(feature, shape=feature.shape[:-1])
+    cleaned = zip(*(_cleaned(each, single, cleaning) for each in channels), strict=True)
+    values, gaps = (tf.ragged.map_flat_values(tf.stack, list(each), axis=-1) for each in cleaned)
+    return _finished(values, gaps, feature, cleaning)
 
 
 def row_count(batch: Any) -> tf.Tensor:
@@ -57,26 +47,71 @@ def blank_batch(feature: Feature, rows: tf.Tensor) -> Any:
     return tf.zeros([rows, *feature.shape], feature.dtype)
 
 
-def _dense(values: Any, dtype: str, shape: tuple[int | None, ...]) -> tf.Tensor:
-    if not tf.is_symbolic_tensor(values):
-        return tf.constant(_array(values, dtype, shape), dtype)
-    if dtype == "string" and values.dtype.is_integer:
-        values = tf.strings.as_string(values)
-    elif dtype.startswith("float") or values.dtype.is_integer:
-        values = tf.cast(values, dtype)
-    return tf.ensure_shape(tf.convert_to_tensor(values, dtype), [None, *shape])
-
-
-def _array(values: Any, dtype: str, shape: tuple[int | None, ...]) -> np.ndarray:
-    """`values` as an array of shape [rows, *shape]. None and NaN are missing values."""
-    if dtype == "string":
-        array = np.asarray(values, object)
-        array = np.array([_text(value) for value in array.flat], object).reshape(array.shape)
+def _cleaned(values: Any, feature: Feature, cleaning: Cleaning) -> tuple[Any, Any]:
+    """The values in the feature's type and shape, and which of them stand for a missing one."""
+    if not feature.is_sequence:
+        return cleaning.apply(_dense(values, feature.shape, feature, cleaning), feature.dtype)
+    step = feature.shape[1:]
+    if isinstance(values, tf.Tensor) and values.shape.rank != 1:
+        values = tf.RaggedTensor.from_tensor(values)
+    if isinstance(values, tf.RaggedTensor):
+        steps = values.values.to_tensor() if values.ragged_rank > 1 else values.values
+        if values.ragged_rank > 1:  # to_tensor would pad a short step
+            tf.debugging.assert_equal(tf.size(steps), tf.size(values), "Steps differ in size.")
+        lengths = tf.cast(values.row_lengths(), tf.int64)
     else:
-        array = np.asarray(values, None if dtype == "int64" else dtype)
-        if array.dtype.kind == "f" and dtype == "int64" and not (array % 1 == 0).all():
-            raise ValueError("a value is missing or not whole.")
-        array = array.astype(dtype, copy=False)
+        rows = [_array(_items(row, cleaning), step) for row in values]
+        filled = [row for row in rows if len(row)] or [_array([], step)]
+        is_mixed = len({row.dtype for row in filled}) > 1
+        steps = np.concatenate(filled, dtype=object if is_mixed else None)
+        lengths = np.array([len(row) for row in rows], np.int64)
+    found, gaps = cleaning.apply(_dense(steps, step, feature, cleaning), feature.dtype)
+    ragged = tf.RaggedTensor.from_row_lengths(found, lengths, validate=False)
+    return ragged, ragged.with_values(gaps)
+
+
+def _finished(values: Any, gaps: Any, feature: Feature, cleaning: Cleaning) -> Any:
+    if feature.is_sequence and cleaning.padding is not None:
+        is_padding = cleaning.is_padding(values.values, gaps.values)
+        is_real = ~tf.reduce_all(is_padding, axis=list(range(1, len(feature.shape))))
+        places, rows = tf.range(gaps.row_splits[-1]), gaps.value_rowids()
+        last = tf.math.unsorted_segment_max(tf.where(is_real, places, -1), rows, gaps.nrows())
+        is_kept = tf.RaggedTensor.from_row_splits(places <= tf.gather(last, rows), gaps.row_splits)
+        values, gaps = (tf.ragged.boolean_mask(each, is_kept) for each in (values, gaps))
+    return tf.ragged.map_flat_values(cleaning.erase, values, gaps)
+
+
+def _items(row: Any, cleaning: Cleaning) -> Any:
+    """A sequence's values. Numbers may come as a cell's text: `1 2 3` or `[1, 2, 3]`."""
+    if cleaning.holds_numbers and isinstance(row, str):
+        return re.findall(r"[^\s,\[\]]+", row)
+    return [] if np.ndim(row) == 0 and _is_missing(row) else row
+
+
+def _dense(
+    values: Any, shape: tuple[int | None, ...], feature: Feature, cleaning: Cleaning
+) -> tf.Tensor:
+    """A tensor [rows, *shape] of numbers, or else of text."""
+    if tf.is_symbolic_tensor(values):
+        return tf.ensure_shape(values, [None, *shape])
+    array = _array(values, shape)
+    if array.dtype == object and feature.dtype.startswith("float"):
+        with suppress(TypeError, ValueError):
+            if all(isinstance(value, int | float | None) for value in array.flat):
+                array = array.astype(np.float64)
+    if array.dtype.kind in "biuf" and (feature.dtype != "string" or array.dtype.kind != "f"):
+        return tf.constant(array)
+    texts = np.array([_text(value, cleaning) for value in array.flat], object)
+    return tf.constant(texts.reshape(array.shape), tf.string)
+
+
+def _array(values: Any, shape: tuple[int | None, ...]) -> np.ndarray:
+    """`values` as an array [rows, *shape] of numbers, or else of the objects that they were."""
+    array = np.asarray(values, None if hasattr(values, "dtype") else object)
+    if array.dtype == object and set(map(type, array.flat)) in ({int}, {float}):
+        with suppress(OverflowError):
+            array = array.astype(type(array.flat[0]))
+    array = array if array.dtype.kind in "biufmM" else array.astype(object)
     if array.shape == (0,):
         return array.reshape(0, *shape)
     if not array.ndim or array.shape[1:] != shape:
@@ -84,9 +119,35 @@ def _array(values: Any, dtype: str, shape: tuple[int | None, ...]) -> np.ndarray
     return array
 
 
-def _text(value: Any) -> bytes:
-    if isinstance(value, bytes):
-        return value
-    if isinstance(value, float | np.floating):  # how pandas holds integers with gaps
-        value = None if np.isnan(value) else int(value) if value % 1 == 0 else value
-    return b"" if value is None else str(value).encode(errors="surrogateescape")
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating | np.datetime64 | np.timedelta64)
+    is_nan = is_nan and np.isnan(value)
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")  # of pandas
+
+
+def _text(value: Any, cleaning: Cleaning) -> bytes:
+    """The value as a cell of the input would have had it."""
+    if isinstance(value, str | bytes):
+        return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+    if _is_missing(value):
+        return b""
+    if isinstance(value, list | tuple | np.ndarray):
+        raise ValueError("its rows differ in shape.")
+    if isinstance(value, timedelta | np.timedelta64):
+        value = np.timedelta64(value) / np.timedelta64(1, "s")
+    elif isinstance(value, date):
+        value = _in_utc(value)
+    elif isinstance(value, bool | np.bool_):
+        value = int(value) if cleaning.holds_numbers else bool(value)
+    if isinstance(value, bool | np.datetime64 | time):
+        value = cleaning.spelled(value)
+    elif isinstance(value, float | np.floating | Decimal):  # pandas holds integers with gaps so
+        point = cleaning.decimal if cleaning.holds_numbers else "."
+        value = int(value) if float(value).is_integer() else str(value).replace(".", point)
+    return str(value).encode()
+
+
+def _in_utc(moment: date) -> np.datetime64:
+    if isinstance(moment, datetime) and moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64(moment.isoformat())  # which has the nanoseconds of a pandas Timestamp

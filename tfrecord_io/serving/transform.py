@@ -1,6 +1,9 @@
 """`load_transform`, and the SavedModel that it runs."""
 
+import difflib
 import json
+import uuid
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,12 +12,16 @@ import tensorflow as tf
 from tfrecord_io.dataset_files import PathLike, join, open_binary, read_manifest
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side
-from tfrecord_io.schema import Feature
+from tfrecord_io.schema import METADATA_ROLES, Feature
+from tfrecord_io.serving.cleaning import Cleaning
 from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
 from tfrecord_io.streaming.padding import Sequences
 
 GRAPH_NAME = "transform_fn"
-SIGNATURE_NAME = "signature.json"
+#: Tells this process from others. A graph that calls Python runs only in the one that made it.
+PROCESS = uuid.uuid4().hex
+
+_PYTHON_OPERATIONS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 Tensors = dict[str, Any]
 
@@ -31,7 +38,8 @@ def load_transform(
     """The function that made the stored features of the dataset in `path` from raw values.
 
     It takes a batch of values for each name: lists, arrays, tensors or a DataFrame's columns. It
-    returns every stored feature that follows from those, padded as `load` would pad it.
+    returns every stored feature that follows from those, padded as `load` would pad it. Values
+    are cleaned as the build cleaned its input's.
 
         transform = load_transform("out/")
         model.predict(transform({"text": ["see you at six"]})["text"])
@@ -48,6 +56,13 @@ class SavedGraph:
         self.inputs: Tensors = self._model.transform_fn.structured_input_signature[0][0]
         self.outputs: Tensors = self._model.transform_fn.structured_outputs
 
+    @property
+    def calls_python(self) -> bool:
+        """Whether it uses tf.numpy_function or tf.py_function, whose code is not saved."""
+        graph = self._model.transform_fn.graph.as_graph_def()
+        nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+        return any(node.op in _PYTHON_OPERATIONS for node in nodes)
+
     def __call__(self, inputs: Tensors) -> Tensors:
         return self._model.transform_fn(*tf.nest.flatten(inputs, expand_composites=True))
 
@@ -62,15 +77,27 @@ class _Transform:
             )
         folder = join(path, manifest.transform.path)
         try:
-            with open_binary(join(folder, SIGNATURE_NAME)) as file:
+            with open_binary(join(folder, "signature.json")) as file:
                 signature = json.loads(file.read())
             self._graph = SavedGraph(join(folder, GRAPH_NAME))
         except (OSError, ValueError, tf.errors.OpError) as error:
             raise DatasetError(f"The transform in {folder} can't be loaded: {error}") from None
+        if signature.get("process") != PROCESS and self._graph.calls_python:
+            raise DatasetError(
+                f"The transform in {folder} can't be served: its --preprocessing-fn calls Python "
+                "through tf.numpy_function or tf.py_function, and that code was not saved. Write "
+                "it with TensorFlow operations, and build again. The shards load as they are."
+            )
         self._raw = {
             name: Feature(each["dtype"], tuple(each["shape"]), channels=tuple(each["channels"]))
             for name, each in signature["inputs"].items()
         }
+        recorded = signature.get("cleaning", {"all": {}, "inputs": {}})
+        self._cleaning = {
+            name: Cleaning(**recorded["all"], **recorded["inputs"].get(name, {}))
+            for name in self._raw
+        }
+        self._label = manifest.label and manifest.label.feature
         self._columns: dict[str, str] = signature["columns"]
         self._needs: dict[str, list[str]] = signature["needs"]
         self._stored, self._contents = manifest.features, contents
@@ -86,6 +113,7 @@ class _Transform:
                 f"No stored feature follows from {list(raw)}. The transform takes "
                 f"{list(dict.fromkeys(n for needs in self._needs.values() for n in needs))}."
             )
+        self._warn_of_strays(raw, keys)
         inputs = [self._batch(name, keys[name], raw) for name in names]
         counts = {name: each.shape[0] for name, each in zip(names, inputs, strict=True)}
         if len(set(counts.values()) - {None}) > 1:
@@ -103,13 +131,41 @@ class _Transform:
         choices = ((name,), (self._columns.get(name, name),), self._raw[name].channels)
         return next((keys for keys in choices if all(key in raw for key in keys)), ())
 
+    def _warn_of_strays(self, raw: Mapping[str, Any], keys: Mapping[str, tuple[str, ...]]) -> None:
+        """A column that the transform doesn't take may be a misspelling of one that it lacks."""
+        lacking = {
+            need: None
+            for output, needs in self._needs.items()
+            for need in needs
+            if need not in keys and self._stored[output].role not in METADATA_ROLES
+        }
+        used = {self._label, *(key for found in keys.values() for key in found)}
+        if not lacking or not (strays := [key for key in raw if key not in used]):
+            return
+        wanted = [
+            key
+            for name in lacking
+            for key in self._raw[name].channels or [self._columns.get(name, name)]
+            if key not in raw
+        ]
+        folded = {key.casefold(): key for key in wanted}
+        hints = "".join(
+            f" Is {stray!r} meant to be {folded[close]!r}?"
+            for stray in strays
+            for close in difflib.get_close_matches(str(stray).casefold(), folded, 1)
+        )
+        warnings.warn(
+            f"The transform ignores {strays}, and leaves out what needs {wanted}.{hints}",
+            stacklevel=3,
+        )
+
     def _batch(self, name: str, keys: tuple[str, ...], raw: Mapping[str, Any]) -> Any:
-        feature = self._raw[name]
+        feature, cleaning = self._raw[name], self._cleaning[name]
         try:
             if keys == feature.channels and keys != (name,):
-                return stacked([raw[key] for key in keys], feature)
-            return as_batch(raw[keys[0]], feature)
-        except (TypeError, ValueError) as error:
+                return stacked([raw[key] for key in keys], feature, cleaning)
+            return as_batch(raw[keys[0]], feature, cleaning)
+        except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
             shape = ", ".join(str(size or "time") for size in ("batch", *feature.shape))
             raise ValueError(
                 f'"{name}" should be a batch of {feature.dtype}, shaped [{shape}]: {error}'

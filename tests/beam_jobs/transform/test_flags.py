@@ -201,7 +201,7 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
         ({"normalize": "x", "drop": "x"}, BuildError, "--normalize"),
         ({"fill_missing": "x=some"}, BuildError, "'some' is not one"),
         ({"fill_missing": "t=mean"}, BuildError, "no mean"),
-        ({"tokenize": "x=chars"}, BuildError, "--type COL=string"),
+        ({"tokenize": "x=chars"}, BuildError, "--type x=string"),
         ({"tokenize": "t=words"}, UsageError, "whitespace or chars"),
         ({"vocabulary": "t", "bos_eos": True}, UsageError, "sequence of tokens"),
         ({"vocabulary": "t", "vocabulary_size": 4}, UsageError, "no room"),

@@ -1,11 +1,12 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_jobs.transform.statistics import Moments, commonest, gather_counts, token_counts
+from beam_jobs.transform.statistics import Moments, add_counts, commonest, token_counts
 
 
 @given(st.integers(0, 99), st.integers(1, 6), st.sampled_from([0, 1e9]))
@@ -26,6 +27,7 @@ def test_a_constant_channel_has_no_variance_at_all():
 
 @given(st.lists(st.lists(st.sampled_from([b"", b"a", b"b", b"c", b"\n"])), min_size=1))
 def test_tokens_are_ranked_by_count_and_then_by_their_bytes(batches):
-    tables = (token_counts(np.array(b, object), np.ones(len(b), np.int64)) for b in batches)
+    tables = (token_counts(pa.array(b, pa.large_binary()).dictionary_encode()) for b in batches)
     counts = Counter(token for batch in batches for token in batch if token)
-    assert commonest(gather_counts(tables), 3) == sorted(counts, key=lambda t: (-counts[t], t))[:3]
+    found = commonest(add_counts(tables), 3)["token"].to_pylist()
+    assert found == sorted(counts, key=lambda t: (-counts[t], t))[:3]

@@ -2,7 +2,7 @@
 
 import os
 
-from beam_jobs.transform.tft_internals import SAVED_METADATA, tf, tft, trace
+from beam_jobs.transform.users.tft_internals import SAVED_METADATA, tf, tft, trace
 
 
 def test_a_function_is_traced_without_running_its_analyzers():

@@ -69,3 +69,13 @@ def test_its_error_is_shown_as_the_users_and_nothing_is_published(shop, body, me
 def test_a_function_that_is_not_there_is_named(shop, name, message):
     with pytest.raises(UsageError, match=message):
         shop.build(TABLE, preprocessing_fn=name)
+
+
+def test_python_in_the_graph_gets_a_warning_and_is_not_served_elsewhere(shop, monkeypatch):
+    call = "tf.numpy_function(lambda x: x * 2, [inputs['x']], tf.float32)"
+    built = build(shop, f"return {{'x': tf.ensure_shape({call}, [None])}}")
+    assert sorted(built.column("x")) == [3 * index for index in range(40)]
+    assert "load_transform won't work in any other process" in built.warnings
+    monkeypatch.setattr("tfrecord_io.serving.transform.PROCESS", "another")
+    with pytest.raises(tfrecord_io.DatasetError, match=r"can't be served.*tf\.numpy_function"):
+        tfrecord_io.load_transform(built.folder)

@@ -4,19 +4,17 @@ tensorflow-transform sets TF_USE_LEGACY_KERAS, and `tf.keras` reads that once, o
 it has chosen Keras 3, the library imports Keras 2 under its own name, and both live side by side.
 """
 
-import os
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from beam_jobs.environment import environment
+from beam_jobs.transform.quiet import quiet_import
 
-_QUIET = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")  # the build reports errors itself
-
-with environment(TF_CPP_MIN_LOG_LEVEL=_QUIET):
+with quiet_import():
     import tensorflow as tf
 
     dir(tf.keras)
+    tf.config.list_physical_devices()  # which logs an error where there is no GPU
 
     import tensorflow_transform as tft
     import tensorflow_transform.beam as tft_beam

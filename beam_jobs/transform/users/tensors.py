@@ -10,7 +10,7 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
-from beam_jobs.transform.tft_internals import tf
+from beam_jobs.transform.users.tft_internals import tf
 from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
 
@@ -69,12 +69,6 @@ def _lists(column: pa.ChunkedArray, feature: Feature) -> pa.Array:
     return arrays.lists(offsets, values)
 
 
-def storable(tensor: Any) -> Any:
-    """A float64 as the int64 with its bits, which is how it is stored and all that tft allows."""
-    is_float64 = tensor.dtype == tf.float64
-    return tf.ragged.map_flat_values(tf.bitcast, tensor, tf.int64) if is_float64 else tensor
-
-
 def described(spec: tf.TypeSpec, like: Feature) -> Feature:
     """The feature for a batch of this shape, with the type, role and channels of `like`."""
     shape = tuple(spec.shape.as_list()[1:])
@@ -82,7 +76,7 @@ def described(spec: tf.TypeSpec, like: Feature) -> Feature:
 
 
 def column(tensor: Any, feature: Feature) -> pa.Array:
-    """A batch that `storable` returned, with nulls for what is missing."""
+    """A batch that `graph.storable` returned, with nulls for what is missing."""
     values = (tensor.flat_values if feature.is_sequence else tensor).numpy().ravel()
     if feature.dtype == "string":
         array = pa.array(values, pa.large_binary(), mask=values == b"")

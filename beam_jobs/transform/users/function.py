@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from beam_jobs.transform.tft_internals import tf, trace
+from beam_jobs.transform.users.tft_internals import tf, trace
 from readers.errors import BuildError, UsageError
 from tfrecord_io.schema import DType
 

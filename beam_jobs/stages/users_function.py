@@ -1,0 +1,89 @@
+"""--preprocessing-fn: tensorflow-transform's analysis, and applying the graph that it saves."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import apache_beam as beam
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton
+
+from beam_jobs.partitioning.partitioner import Partitioner
+from beam_jobs.runners.local import LocalRunner
+from beam_jobs.stages.partition import Partitioned
+from beam_jobs.stages.step import Stage
+from beam_jobs.stages.transform import Replan
+from beam_jobs.tasks import users_function
+from beam_jobs.tasks.examples import COUNTERS
+from beam_jobs.tasks.job import Job
+from beam_jobs.tasks.partition import RankedBatch
+from beam_jobs.transform.users.tft_internals import tft_beam
+from beam_jobs.transform.users.transformer import Transformer
+from tfrecord_io.storage import is_url
+
+
+class AnalyzeAndTransform(Stage):
+    """Gives the same batches transformed, and a partitioner for their new size."""
+
+    def __init__(self, job: Job, transformer: Transformer) -> None:
+        super().__init__(job)
+        self._transformer = transformer
+
+    def expand(self, partitioned: Partitioned) -> Partitioned:
+        (ranked, partitioner), transformer = partitioned, self._transformer
+        if _tensorflow_reaches(self.job.scratch.folder):
+            saved = partitioned | Analyze(self.job, transformer, self.job.scratch.folder)
+        else:
+            alone = self.step(_analyze_alone, AsIter(ranked), transformer)
+            saved = partitioner | "AnalyzeAlone" >> alone
+        describe = self.step(users_function.describe, AsSingleton(partitioner), transformer)
+        metadata = saved | "Describe" >> describe
+        applied = ranked | "Apply" >> self.threaded(
+            users_function.apply, AsSingleton(metadata), transformer, outputs=(COUNTERS,)
+        )
+        return applied.main, (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
+
+
+class Analyze(Stage):
+    """Gives one element, once the transform is saved. Workers exchange graphs in `folder`."""
+
+    def __init__(self, job: Job, transformer: Transformer, folder: str) -> None:
+        super().__init__(job)
+        self._transformer, self._folder = transformer, folder
+
+    def expand(self, partitioned: Partitioned) -> PCollection[bool]:
+        (ranked, partitioner), transformer = partitioned, self._transformer
+        batches = ranked | "TrainingBatches" >> self.step(
+            users_function.training_batches, AsSingleton(partitioner), transformer
+        )
+        # Locally, Beam would hold every batch in memory between passes, unless each reads anew.
+        with tft_beam.Context(self._folder, use_deep_copy_optimization=self.job.runs_here):
+            analysis = tft_beam.AnalyzeDataset(transformer.preprocessing_fn)
+            graphs, metadata = (batches, transformer.feed.config) | "Analyze" >> analysis
+        return graphs | "Save" >> self.step(users_function.save, metadata.asset_map)
+
+
+def _tensorflow_reaches(folder: str) -> bool:
+    """TensorFlow knows no S3, and would ignore an emulator of Cloud Storage for the real one."""
+    is_real_gcs = folder.startswith("gs://") and "STORAGE_EMULATOR_HOST" not in os.environ
+    return is_real_gcs or not is_url(folder)
+
+
+def _analyze_alone(
+    job: Job, partitioner: Partitioner, ranked: Iterable[RankedBatch], transformer: Transformer
+) -> Iterator[bool]:
+    """Where workers have no folder in common, one of them runs the analysis as a local job."""
+
+    def run(batches: list[RankedBatch]) -> None:
+        with tempfile.TemporaryDirectory() as folder, LocalRunner([]).pipeline() as pipeline:
+            given = (
+                pipeline | "Batches" >> beam.Create(batches),
+                pipeline | beam.Create([partitioner]),
+            )
+            _ = given | Analyze(replace(job, runs_here=True), transformer, folder)
+
+    with ThreadPoolExecutor(1) as thread:  # Beam keeps the state of this step in this thread
+        thread.submit(run, list(ranked)).result()
+    yield True

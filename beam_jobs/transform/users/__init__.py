@@ -1,0 +1,1 @@
+"""--preprocessing-fn: the user's own function, which runs through tensorflow-transform."""

@@ -1,0 +1,121 @@
+"""The flags' fitted transform and then the user's function, as one `preprocessing_fn`."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+
+from beam_jobs.transform.fitted import FittedTransform
+from beam_jobs.transform.graph import (
+    ASSETS_NAME,
+    METADATA_NAME,
+    Tensors,
+    lookup_tables,
+    preprocess,
+    storable,
+)
+from beam_jobs.transform.users import tensors
+from beam_jobs.transform.users.function import Trial, UsersFunction
+from beam_jobs.transform.users.tft_internals import SAVED_METADATA, tf
+from readers.scratch import Scratch
+from tfrecord_io import storage
+from tfrecord_io.codec.arrays import narrowed
+from tfrecord_io.schema import DType, Feature
+from tfrecord_io.serving import GRAPH_NAME, SavedGraph
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """What tensorflow-transform analyses, and how batches go through the graph that it saves."""
+
+    raw: dict[str, Feature]  # every feature and the label, as the graph takes them
+    label: str | None
+    fitted: FittedTransform
+    scratch: Scratch
+    users: UsersFunction
+    dtypes: Mapping[str, DType]  # of each feature to store
+    needs: Mapping[str, list[str]]  # the raw features, for each of those
+
+    @classmethod
+    def of(
+        cls,
+        raw: dict[str, Feature],
+        label: str | None,
+        fitted: FittedTransform,
+        scratch: Scratch,
+        users: UsersFunction,
+    ) -> tuple[Self, Trial]:
+        found = cls(raw, label, fitted, scratch, users, {}, {})
+        trial = users.try_out(tensors.Feed(found._after_flags).adapter.TypeSpecs(), label)
+        return replace(found, dtypes=trial.dtypes, needs=trial.needs), trial
+
+    @property
+    def _after_flags(self) -> dict[str, Feature]:
+        return self.raw | {name: each.result for name, each in self.fitted.transforms.items()}
+
+    @cached_property
+    def feed(self) -> tensors.Feed:
+        return tensors.Feed(self.raw)
+
+    def preprocessing_fn(self, inputs: Tensors) -> Tensors:
+        tables = lookup_tables(self.fitted.tokens(self.scratch))
+        return storable(self.users(preprocess(inputs, self.fitted, tables), self.label))
+
+    def features(self, graph: SavedGraph) -> dict[str, Feature]:
+        """What is stored, but for the label. A shape may follow from what was fitted."""
+        given, found = self._after_flags, {}
+        for name, dtype in self.dtypes.items():
+            like = replace(given.get(name, Feature(dtype)), dtype=dtype)
+            found[name] = tensors.described(graph.outputs[name], like)
+        return found
+
+    def apply(
+        self, table: pa.Table, graph: SavedGraph, features: Mapping[str, Feature]
+    ) -> pa.Table:
+        runs = [self._apply(batch, graph, features) for batch in self.feed.batches(table)]
+        return pa.table({n: narrowed(pa.concat_arrays([run[n] for run in runs])) for n in features})
+
+    def _apply(
+        self, batch: pa.RecordBatch, graph: SavedGraph, features: Mapping[str, Feature]
+    ) -> dict[str, pa.Array]:
+        with tf.device("CPU"):
+            outputs = graph(self.feed.adapter.ToBatchTensors(batch))
+        columns = {name: tensors.column(outputs[name], f) for name, f in features.items()}
+        for name, column in columns.items():
+            if len(column) != len(batch):
+                raise self.users.refusal(
+                    f'returns {len(column):,} values of "{name}" for {len(batch):,} examples. '
+                    "The first axis is the batch. To leave examples out, use --where."
+                )
+        return columns
+
+
+def save_graph(graph: str, assets: Mapping[str, str], folder: str) -> None:
+    """Copies what the analysis saved. `assets` names the file of each vocabulary that it made."""
+    for file in storage.walk(graph):
+        name = file.path.removeprefix(f"{graph}/")
+        first, _, rest = name.partition("/")
+        place = f"{METADATA_NAME}/{rest}" if first == SAVED_METADATA else f"{GRAPH_NAME}/{name}"
+        storage.write_bytes(f"{folder}/{place}", storage.read_bytes(file.path))
+    storage.write_bytes(f"{folder}/{ASSETS_NAME}", json.dumps(assets, indent=1).encode())
+
+
+def load_graph(folder: str) -> SavedGraph:
+    """Through the build's storage, which reaches more than TensorFlow's does."""
+    graph = f"{folder}/{GRAPH_NAME}"
+    with tempfile.TemporaryDirectory(prefix="evenshard-") as copy:
+        for file in storage.walk(graph):
+            storage.write_bytes(copy + file.path.removeprefix(graph), storage.read_bytes(file.path))
+        return SavedGraph(copy)
+
+
+def own_vocabularies(folder: str) -> Iterator[tuple[str, list[bytes]]]:
+    """The name and tokens of each vocabulary that the user's function saved as text."""
+    for name, file_name in json.loads(storage.read_bytes(f"{folder}/{ASSETS_NAME}")).items():
+        path = f"{folder}/{GRAPH_NAME}/assets/{file_name}"
+        if storage.status(path) and not path.endswith(".tfrecord.gz"):
+            yield name, storage.read_bytes(path).splitlines()

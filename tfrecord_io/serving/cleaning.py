@@ -1,0 +1,151 @@
+"""What the build's readers did to a column's cells, done again to the values that are served."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import time
+
+import numpy as np
+import tensorflow as tf
+
+_OUTER_BLANKS = r"^[ \t]+|[ \t]+$"
+_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)"
+_INTEGER = r"-?\d{1,19}"
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """For one raw feature, from signature.json. It works eagerly and inside a tf.function."""
+
+    holds_numbers: bool = False  # as it was read, though a vocabulary takes integers as text
+    trims: bool = False  # blanks around a text are dropped
+    untrimmed: Sequence[str] = ()  # but not around these, which are tokens with their blanks
+    decimal: str = "."
+    thousands: str = ""  # the characters that may stand between groups of digits
+    #: How its texts wrote a boolean or a time: "TRUE", or "0000-00-00T00:00". Empty if they are
+    #: neither, and None if the build did not record it.
+    form: str | None = None
+    na_values: Sequence[str] = ()
+    missing_words: Sequence[str] = ()  # missing among numbers only; in lower case
+    padding: Sequence[str] | None = None  # with --trim-padding, what it takes beside gaps
+
+    def apply(self, values: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
+        """Text or numbers as `dtype`, and which of them stand for a missing value."""
+        is_text = dtype == "string" and not self.holds_numbers
+        if values.dtype == tf.bool and is_text:
+            values = tf.where(values, self.spelled(True), self.spelled(False))
+        elif values.dtype == tf.bool:
+            values = tf.cast(values, tf.int64)
+        if is_text:
+            return self._texts(values if values.dtype == tf.string else _as_text(values))
+        wanted = "int64" if dtype == "string" else dtype
+        if values.dtype == tf.string:
+            numbers, gaps = self._parsed(values, wanted)
+        else:
+            numbers, gaps = values, tf.zeros_like(values, tf.bool)
+        if numbers.dtype.is_floating:
+            gaps |= tf.math.is_nan(numbers)
+        gaps |= self._is_marked(numbers, self.na_values)
+        if wanted == "int64" and numbers.dtype.is_floating:
+            _check(gaps | (numbers % 1 == 0), numbers, "is not whole")
+        numbers = tf.cast(numbers, wanted)
+        return tf.strings.as_string(numbers) if dtype == "string" else numbers, gaps
+
+    def erase(self, values: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
+        """With NaN or an empty text in the gaps. Integers can have none."""
+        if values.dtype == tf.int64:
+            _check(~gaps, values, "stands for a missing value, and int64 has no NaN")
+            return values
+        blank = "" if values.dtype == tf.string else math.nan
+        return tf.where(gaps, tf.constant(blank, values.dtype), values)
+
+    def is_padding(self, values: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
+        return gaps | self._is_marked(values, self.padding or ())
+
+    def spelled(self, value: bool | np.datetime64 | time) -> str:
+        """A boolean or a time, as the input's texts had it."""
+        form, is_boolean = self.form, isinstance(value, bool)
+        if form is None:
+            return str(value)
+        if is_boolean and form.isalpha():
+            return {"true": str.lower, "TRUE": str.upper}.get(form, str)(str(value))
+        is_clock = isinstance(value, time)
+        if is_boolean or not form.startswith("00:" if is_clock else "0000-"):
+            raise ValueError(f"give {value} as text, written as it was in the input.")
+        digits = re.sub(r"\D", "", str(value))
+        # A finer time than the input had stays another time, and is not rounded to one of those.
+        if digits[form.removesuffix("+00:00").count("0") :].strip("0"):
+            return str(value)
+        remaining = iter(digits)
+        return re.sub("0", lambda _: next(remaining, "0"), form)
+
+    def _texts(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if self.trims:
+            trimmed = tf.strings.regex_replace(texts, _OUTER_BLANKS, "")
+            texts = tf.where(_is_among(texts, self.untrimmed), texts, trimmed)
+        return texts, _is_among(texts, ["", *self.na_values])
+
+    def _parsed(self, given: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
+        texts = tf.strings.regex_replace(given, _OUTER_BLANKS, "")
+        gaps = _is_among(texts, ["", *self.na_values])
+        texts = tf.strings.lower(texts)
+        gaps |= _is_among(texts, self.missing_words)
+        texts = tf.where(gaps, "0", texts)
+        texts = self._respelled(texts)
+        _check(tf.strings.regex_full_match(texts, _NUMBER), given, "is not a number")
+        floats = tf.strings.to_number(texts, tf.float64)
+        if dtype != "int64":
+            return floats, gaps
+        _check(floats % 1 == 0, given, "is not whole")
+        digits = tf.strings.regex_replace(texts, r"^\+|\.0*$", "")
+        is_plain = tf.strings.regex_full_match(digits, _INTEGER)  # a float would round these
+        plain = tf.strings.to_number(tf.where(is_plain, digits, "0"), tf.int64)
+        return tf.where(is_plain, plain, tf.cast(floats, tf.int64)), gaps
+
+    def _respelled(self, texts: tf.Tensor) -> tf.Tensor:
+        """From the input's notation to TensorFlow's. JSON's booleans are 1 and 0."""
+        for word, number in (("\N{MINUS SIGN}", "-"), ("^true$", "1"), ("^false$", "0")):
+            texts = tf.strings.regex_replace(texts, word, number)
+        if self.thousands:
+            marks, fraction = self.thousands, rf"\{self.decimal}\d*"
+            groups = rf"([{marks}]\d{{3}})+({fraction})?|( \d{{3}})+{fraction}"
+            is_grouped = tf.strings.regex_full_match(texts, rf"[-+]?[1-9]\d{{0,2}}({groups})")
+            texts = tf.where(is_grouped, tf.strings.regex_replace(texts, f"[ {marks}]", ""), texts)
+        return tf.strings.regex_replace(texts, rf"\{self.decimal}", ".")
+
+    def _is_marked(self, values: tf.Tensor, markers: Sequence[str]) -> tf.Tensor:
+        if values.dtype == tf.string:
+            return _is_among(values, markers)
+        found = tf.zeros_like(values, tf.bool)
+        numbers = values if values.dtype.is_floating else tf.cast(values, tf.float64)
+        for marker in markers:
+            with suppress(ValueError):
+                found |= numbers == float(marker.replace(self.decimal, "."))
+        return found
+
+
+def _as_text(numbers: tf.Tensor) -> tf.Tensor:
+    """Floats are taken for integers with gaps, which is how pandas holds those."""
+    if numbers.dtype.is_integer:
+        return tf.strings.as_string(numbers)
+    gaps = tf.math.is_nan(numbers)
+    _check(gaps | (numbers % 1 == 0), numbers, "is neither text nor an integer")
+    return tf.where(gaps, "", tf.strings.as_string(tf.cast(numbers, tf.int64)))
+
+
+def _is_among(texts: tf.Tensor, choices: Sequence[str]) -> tf.Tensor:
+    listed = tf.constant(
+        [each.encode(errors="surrogateescape") for each in set(choices)], tf.string
+    )
+    numbers = tf.unique(tf.concat([listed, tf.reshape(texts, [-1])], 0)).idx  # by first appearance
+    return tf.reshape(numbers[listed.shape[0] :] < listed.shape[0], tf.shape(texts))
+
+
+def _check(is_good: tf.Tensor, values: tf.Tensor, fault: str) -> None:
+    if tf.is_symbolic_tensor(is_good):
+        tf.debugging.Assert(tf.reduce_all(is_good), [tf.boolean_mask(values, ~is_good), fault])
+    elif len(bad := values.numpy()[~is_good.numpy()]):
+        first = bad[0].decode(errors="replace") if values.dtype == tf.string else bad[0].item()
+        raise ValueError(f"{first!r} {fault}.")

@@ -48,4 +48,6 @@ def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None
         print("This is a plan. Nothing was written.")
     else:
         print(f"The dataset is in {destination.output}. Load it with")
-        print(f"  tfrecord_io.load({destination.output!r}, {manifest.training_split!r})")
+        # Padding looks like the first class, so only its weight keeps it out of the loss.
+        more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
+        print(f"  tfrecord_io.load({destination.output!r}, {manifest.training_split!r}{more})")

@@ -37,8 +37,12 @@ def info(path: PathLike) -> DatasetInfo:
 
 
 def _class_weights(classes: list[str], split: Split) -> dict[int, float]:
-    """Weights that give each class the same total and average 1. An absent class gets 1."""
-    counts = {name: count for name, count in split.label_counts.items() if count}
+    """Weights that give each class the same total and average 1. An absent class gets 1.
+
+    Where each step has a class, they are weights of steps.
+    """
+    found = split.step_counts or split.label_counts
+    counts = {name: count for name, count in found.items() if count}
     share = sum(counts.values()) / max(len(counts), 1)
     return {i: share / counts[name] if name in counts else 1.0 for i, name in enumerate(classes)}
 

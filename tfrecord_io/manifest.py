@@ -43,6 +43,7 @@ class Split:
     label_counts: dict[str, int] = field(default_factory=dict)
     label_counts_before_balancing: dict[str, int] = field(default_factory=dict)
     round_size: int | None = None
+    step_counts: dict[str, int] = field(default_factory=dict)  # by class, where steps have classes
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Label:
 
     feature: str
     classes: tuple[str, ...]
+    steps: str | None = None  # the feature with a class for each step, which `feature` then lists
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,23 @@ import numpy as np
 import pyarrow as pa
 
 import readers
-from beam_jobs.examples import filters, keys, labels, sequences, vectors
+from beam_jobs.examples import filters, keys, labels, vectors
 from beam_jobs.examples.columns import with_columns
-from beam_jobs.examples.counters import Counters, Message, count_values
+from beam_jobs.examples.counters import SKIP_ADVICE, Counters, Message, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.examples.sequences import padding, step_labels
+from beam_jobs.examples.sequences.plan import STEP_CLASSES
+from beam_jobs.examples.sequences.rows import collapse, majority, varies
+from beam_jobs.examples.sequences.windows import windows
 from beam_jobs.options.roles import (
     GROUP_BY,
     JOIN_ON,
     LABEL,
     ORDER_BY,
     SEQUENCE_ID,
-    SOURCE,
     SPLIT_BY_HASH,
     SPLIT_COLUMN,
-    TARGET,
 )
 from beam_jobs.options.spec import Spec
 from readers.faults import quote_cell
@@ -34,7 +36,6 @@ from tfrecord_io.codec.arrays import narrowed
 SPLIT_KEY = "__evenshard:split_key"
 
 _IN_FILE_ORDER = [(FILE, "ascending"), (LINE, "ascending")]
-SKIP_ADVICE = "leave such examples out with --on-error skip."
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,7 @@ class ExampleBuilder:
         """How the chunk's labels, if they are text, spell the numbers that flags name."""
         if not self._label or self.plan.columns[self._label].dtype != "string":
             return []
-        column = arrays.whole(self._widened(self.read(chunk))[self._label])
-        if separator := self.spec.examples.multi_label:
-            column = labels.several(column, separator)
+        column = self._split(arrays.whole(self._widened(self.read(chunk))[self._label]))
         return labels.spellings(arrays.flat(column), labels.numbers_named(self.spec))
 
     def examples(self, rows: pa.Table) -> Iterator[pa.Table]:
@@ -90,14 +89,21 @@ class ExampleBuilder:
         options, wanted = self.spec.examples, self.spec.filters
         if not len(rows := self._widened(rows)):
             return
-        table = self._trimmed(self._collapsed(rows))
+        if options.step_labels and self._label:
+            rows = arrays.put(rows, STEP_CLASSES, self._names(arrays.whole(rows[self._label])))
+        table = self._collapsed(rows)
+        if options.trim_padding:
+            table = padding.trim(table, self.plan, self.spec, self.counters)
+        if options.step_labels:
+            table = step_labels.aligned(table, self.plan, self.counters)
         table = filters.by_length(table, self.plan, wanted, self.counters)
         for examples in self._windows(table) if options.window else [table]:
             examples = self._labelled(self._picked(examples))
             if wanted.where:
                 examples = filters.by_where(examples, wanted.where, self.plan.where, self.counters)
             if keep := self.plan.label_flags.keep:
-                examples = filters.by_label(examples, keep, self.counters)
+                by_label = step_labels.of_classes if options.step_labels else filters.by_label
+                examples = by_label(examples, keep, self.counters)
             examples = filters.by_size(examples, self.plan, self.counters)
             if len(examples):
                 yield examples
@@ -107,7 +113,8 @@ class ExampleBuilder:
         counters, origins = self.counters, self.plan.origins
         columns = {name: arrays.whole(examples[column]) for name, column in origins.items()}
         features = pa.table({name: narrowed(column) for name, column in columns.items()})
-        counters.keep(features, self.plan.features, examples[CLASSES] if self._label else None)
+        stored = step_labels.as_stored(features) if self.plan.labelled else features
+        counters.keep(stored, self.plan.features, examples[CLASSES] if self._label else None)
         if examples[SPLIT].null_count < len(examples):
             counters.splits.update(count_values(keys.as_text(examples[SPLIT])))
         deciding = examples.select(
@@ -161,34 +168,9 @@ class ExampleBuilder:
         if not (how := self.plan.sequence_plan):
             return rows
         owners = self.sequence_keys(rows).dictionary_encode().indices if self._ids else rows[FILE]
-        return sequences.collapse(
+        return collapse(
             rows, arrays.numbers(owners), self.plan.roles.one(ORDER_BY), how, self.counters
         )
-
-    def _trimmed(self, table: pa.Table) -> pa.Table:
-        """Without padding. What the rows of a sequence made stays aligned, but for a pair."""
-        options, how, roles = self.spec.examples, self.plan.sequence_plan, self.plan.roles
-        if not options.trim_padding:
-            return table
-        markers = (*self.spec.reading.dialect.na_values, *options.pad_value)
-        widths = self.plan.sequences
-        steps = {
-            n: vectors.real_steps(arrays.whole(table[n]), w, markers) for n, w in widths.items()
-        }
-        pair = roles[SOURCE] + roles[TARGET]
-        if how and (
-            aligned := [name for name in steps if name in how.stepwise and name not in pair]
-        ):
-            longest = np.maximum.reduce([steps[name] for name in aligned])
-            for name in (*aligned, *how.picked):
-                is_label = name in how.picked and not options.window  # which even padding has
-                steps[name] = np.maximum(longest, int(is_label))
-        trimmed = {}
-        for name, counts in steps.items():
-            values, starts = arrays.flat(table[name]), arrays.bounds(table[name])[:-1]
-            trimmed[name] = vectors.slices(values, starts, counts * widths.get(name, 1))
-            self.counters.trimmed += len(values) - len(trimmed[name].values)
-        return with_columns(table, trimmed)
 
     def _windows(self, table: pa.Table) -> Iterator[pa.Table]:
         size, how = self.spec.examples.window, self.plan.sequence_plan
@@ -196,7 +178,7 @@ class ExampleBuilder:
         stride = self.spec.examples.stride or size
         widths = how.stepwise if how else self.plan.sequences
         most = self.spec.reading.chunk_size // 8  # a value, and its index, take 8 bytes at most
-        return sequences.windows(table, widths, size, stride, most, self.counters)
+        return windows(table, widths, size, stride, most, self.counters)
 
     def _picked(self, table: pa.Table) -> pa.Table:
         """With one value of each column to which --sequence-label applies."""
@@ -204,21 +186,26 @@ class ExampleBuilder:
         for name in how.picked if how else ():
             values, offsets = arrays.flat(table[name]), arrays.bounds(table[name])
             meant = self._classes(values) if name == self._label else values
-            chosen = sequences.majority(meant, offsets) if rule == "majority" else offsets[1:] - 1
+            chosen = majority(meant, offsets) if rule == "majority" else offsets[1:] - 1
             table = arrays.put(table, name, values.take(chosen))
             if rule == "constant":
+                each = "keep every step's with --step-labels, " if name == self._label else ""
                 message = (
                     f'column "{name}" changes within the sequence that starts here. Choose with '
-                    f"--sequence-label last or majority, add it to --sequence-id, or {SKIP_ADVICE}"
+                    f"--sequence-label last or majority, {each}add it to --sequence-id, or "
+                    + SKIP_ADVICE
                 )
-                bad = sequences.varies(meant, offsets)
+                bad = varies(meant, offsets)
                 table = self.counters.reject(table, bad, "label varies", message)
         return table
 
     def _labelled(self, table: pa.Table) -> pa.Table:
         if not self._label:
             return table
-        names = self._classes(arrays.whole(table[self._label]))
+        if self.plan.labelled:
+            names = step_labels.classes_in(table)
+        else:
+            names = self._classes(arrays.whole(table[self._label]))
         is_list = arrays.is_list(names)
         lacks = np.diff(arrays.bounds(names)) == 0 if is_list else arrays.numbers(names.is_null())
         message = f'the label "{self._label}" is empty. Fill it in, or {SKIP_ADVICE}'
@@ -228,10 +215,19 @@ class ExampleBuilder:
 
     def _classes(self, cells: pa.Array) -> pa.Array:
         """Each cell's class name; with --multi-label, its sorted list of them."""
-        separator = self.spec.examples.multi_label
-        lists = labels.several(cells, separator) if separator else None
-        names, used = self.plan.label_flags.classes(cells if lists is None else lists.flatten())
+        names = self._names(cells)
+        return labels.distinct(names) if arrays.is_list(names) else names
+
+    def _names(self, cells: pa.Array) -> pa.Array:
+        """The class names in each cell, in their order, after --label-map."""
+        cells = self._split(cells)
+        names, used = self.plan.label_flags.classes(arrays.flat(cells))
         self.counters.mapped.update(used)
-        return (
-            names if lists is None else labels.distinct(arrays.lists(arrays.bounds(lists), names))
-        )
+        return arrays.lists(arrays.bounds(cells), names) if arrays.is_list(cells) else names
+
+    def _split(self, cells: pa.Array) -> pa.Array:
+        """The label's cells as lists, where one may hold several classes."""
+        if separator := self.spec.examples.multi_label:
+            return labels.several(cells, separator)
+        is_whole_sequence = self.plan.labelled and not self.plan.sequence_plan
+        return step_labels.as_lists(cells) if is_whole_sequence else cells

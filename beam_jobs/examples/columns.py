@@ -1,6 +1,6 @@
 """The columns that flags can name: the input's, the joined table's, and stacks of those."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -66,6 +66,15 @@ class ColumnResolver:
 def shown(name: str) -> str:
     """A column's name as users know it."""
     return name.removeprefix(_STACK)
+
+
+def quoted(names: Sequence[str]) -> str:
+    """The first few of these columns, for a message."""
+    return ", ".join(f'"{shown(name)}"' for name in names[:10]) + (", ..." if names[10:] else "")
+
+
+def without_columns(table: pa.Table, names: Container[str]) -> pa.Table:
+    return table.select([index for index, n in enumerate(table.column_names) if n not in names])
 
 
 def with_columns(table: pa.Table, new: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Table:

@@ -17,6 +17,7 @@ from tfrecord_io.schema import Feature
 
 LABEL_LIMIT = 1_000_000
 SPLIT_LIMIT = 100
+SKIP_ADVICE = "leave such examples out with --on-error skip."
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
 

@@ -12,7 +12,7 @@ from beam_jobs.examples.columns import with_columns
 from beam_jobs.examples.counters import Counters, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.examples.sequences import WINDOW
+from beam_jobs.examples.sequences.windows import WINDOW
 from beam_jobs.options.roles import LABEL, SEQUENCE_ID, SPLIT_COLUMN
 from beam_jobs.options.spec import Filters
 from readers.files.folders import TRAINING_NAME
@@ -32,7 +32,7 @@ def by_length(table: pa.Table, plan: ExamplePlan, filters: Filters, counters: Co
     ):
         if bound is not None:
             lengths = [np.diff(arrays.bounds(table[n])) // w for n, w in plan.sequences.items()]
-            lengths += [_tokens(table[name], unit) for name, unit in plan.tokenized.items()]
+            lengths += [count_tokens(table[name], unit) for name, unit in plan.tokenized.items()]
             table = counters.filter(table, np.logical_and.reduce(within(lengths, bound)), flag)
     return table
 
@@ -74,7 +74,9 @@ def content(table: pa.Table, plan: ExamplePlan) -> pa.Array:
         for column, feature in zip(plan.origins.values(), plan.features.values(), strict=True)
         if not (plan.columns[column].from_path or column in identifying)
     }
-    if plan.roles[LABEL]:
+    if plan.labelled:
+        features[plan.origins["target"]] = Feature("string", (None,))  # class names so far
+    elif plan.roles[LABEL]:
         features[CLASSES] = Feature("string", (None,) if arrays.is_list(table[CLASSES]) else ())
     texts = {}
     for name, feature in features.items():
@@ -103,7 +105,7 @@ def distinct(table: pa.Table, contents: pa.Array, counters: Counters) -> pa.Tabl
     return counters.filter(table.take(order), keep, "--dedupe")
 
 
-def _tokens(texts: pa.ChunkedArray, unit: str) -> np.ndarray:
+def count_tokens(texts: pa.ChunkedArray, unit: str) -> np.ndarray:
     texts = texts.cast(pa.large_string()).fill_null("")
     if unit == "chars":
         return arrays.numbers(pc.utf8_length(texts))

@@ -17,6 +17,8 @@ from tfrecord_io.codec import arrays
 
 #: The class name of each example: a large_string, or a large_list of them when multi-label.
 CLASSES = "__evenshard:label"
+#: With --step-labels, the stored label: the classes that occur in `target`.
+TARGET_CLASSES = "target_classes"
 
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _CODE = r"^0\d+$"
@@ -144,12 +146,15 @@ class ClassIndex:
 
     def indices(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
         """Class names as indices; ascending within each example when multi-label."""
+        found = self.of_each(column)
+        return distinct(found) if arrays.is_list(found) else found
+
+    def of_each(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """The column with an index in place of each class name."""
         coded = arrays.flat(column).dictionary_encode()
         places = map(self._places.__getitem__, coded.dictionary.to_pylist())
         found = pa.array(np.fromiter(places, np.int64)).take(coded.indices)
-        if arrays.is_list(column):
-            return distinct(arrays.lists(arrays.bounds(column), found))
-        return found
+        return arrays.lists(arrays.bounds(column), found) if arrays.is_list(column) else found
 
     def rarest(self, lists: pa.Array) -> np.ndarray:
         """Of each list of class indices, the one with the fewest examples."""

@@ -43,6 +43,7 @@ class DatasetMetadata:
     class_sizes: tuple[int, ...] = ()  # the mean stored bytes of an example of each class
     missing: dict[str, int] = field(default_factory=dict)
     zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
+    step_labels: str | None = None  # the feature that has a class index for each step
 
     @property
     def strata(self) -> int:
@@ -64,9 +65,9 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
             feature = replace(feature, dtype=float_for(name, largest))
         features[name] = feature
     if label := plan.roles.one(LABEL):
-        features[shown(label)] = Feature(
-            "int64", (None,) if spec.examples.multi_label else (), "label"
-        )
+        label = labels.TARGET_CLASSES if plan.labelled else shown(label)
+        shape = (None,) if spec.examples.has_label_lists else ()
+        features[label] = Feature("int64", shape, "label")
     classes = labels.in_order(counters.labels)
     by_size = sorted(
         counters.splits, key=lambda name: (name != "train", -counters.splits[name], name)
@@ -78,7 +79,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
     splits = tuple(dict.fromkeys([*shares, *named]))
     metadata = DatasetMetadata(
         features=features,
-        label=label and shown(label),
+        label=label,
         classes=classes,
         class_counts=tuple(counters.labels[name] for name in classes),
         splits=splits,
@@ -92,6 +93,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         inputs={"files": plan.schema.files, "bytes": plan.schema.size},
         warnings=(*plan.warnings, *warnings(counters, classes, plan, spec)),
         transform_plan=plan.transform_plan,
+        step_labels="target" if plan.labelled else None,
     )
     return measured(metadata, counters)
 
@@ -99,7 +101,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
 def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     """The metadata with the examples' size, gaps and zeros, which a transform changes."""
     features, label = metadata.features, metadata.label
-    integers = [name for name, feature in features.items() if feature.dtype == "int64"]
+    integers = [n for n, f in features.items() if f.dtype == "int64" and n != metadata.step_labels]
     for_label = len(label) + 12 if label else 0
     counts = zip(metadata.classes, metadata.class_counts, strict=True)
     return replace(

@@ -6,8 +6,15 @@ from dataclasses import dataclass, replace
 
 import readers
 from beam_jobs.examples import keys, labels
-from beam_jobs.examples.columns import ColumnResolver, shown
+from beam_jobs.examples.columns import ColumnResolver, quoted, shown
 from beam_jobs.examples.join import JoinTable, read_join_table, spill_join_table
+from beam_jobs.examples.labels import TARGET_CLASSES
+from beam_jobs.examples.sequences.plan import (
+    STEP_CLASSES,
+    SequencePlan,
+    labelled_features,
+    plan_sequences,
+)
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import (
     CONTEXT,
@@ -18,7 +25,6 @@ from beam_jobs.options.roles import (
     SEQUENCE_ID,
     SOURCE,
     SPLIT_BY_HASH,
-    SPLIT_BY_TIME,
     TARGET,
     RoleColumns,
 )
@@ -34,17 +40,6 @@ from tfrecord_io.schema import METADATA_ROLES, Feature
 #: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
 #: must not follow the chunk size.
 _BUCKET_SIZE = 32 << 20
-
-
-@dataclass(frozen=True)
-class SequencePlan:
-    """How rows become one example. A column that is not named here takes its first row's value."""
-
-    stepwise: dict[str, int]  # become sequences, with this many values to a step
-    picked: tuple[str, ...]  # of those, the ones of which --sequence-label then takes one step
-    constant: tuple[str, ...]  # may not vary
-    earliest: str | None  # takes its least value
-    channels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -64,6 +59,7 @@ class ExamplePlan:
     buckets: int
     transform_plan: TransformPlan
     warnings: tuple[str, ...] = ()
+    labelled: tuple[str, ...] = ()  # the features that have a step for each of --step-labels
 
     def with_spellings(self, spec: Spec, found: Collection[str]) -> "ExamplePlan":
         """The plan, once it is known how text labels spell the numbers that flags name."""
@@ -98,7 +94,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     where = {name: resolver.find((name,))[0] for name in tested}
     if ids := [name for name in roles[SEQUENCE_ID] if resolver.is_joined(name)]:
         raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
-    sequences = _plan_sequences(roles, where, resolver, options.per_file) if from_rows else None
+    sequences = plan_sequences(roles, where, resolver, options) if from_rows else None
     features, origins, unstored = _features(roles, where, resolver, sequences, spec)
     names = FeatureNames(
         {shown(name): column for name, column in resolver.columns.items()},
@@ -116,7 +112,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     warnings = schema.warnings
     if unstored:
         warnings += (
-            f"only numbers are channels, so {_quoted(unstored)} will not be stored. Name such a "
+            f"only numbers are channels, so {quoted(unstored)} will not be stored. Name such a "
             "column in --context to store it once for each example, or in --drop.",
         )
     join = None
@@ -141,7 +137,28 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         warnings=warnings,
     )
     _check(plan, spec)
-    return plan
+    return _with_step_labels(plan, spec) if options.step_labels else plan
+
+
+def _with_step_labels(plan: ExamplePlan, spec: Spec) -> ExamplePlan:
+    """With `target`. It joins the features last, since no fitting flag may name it."""
+    if taken := [name for name in ("target", TARGET_CLASSES) if name in plan.features]:
+        raise _name_clash(taken[0])
+    tokenized = [name for name, column in plan.origins.items() if column in plan.tokenized]
+    labelled = labelled_features(plan.features, tokenized, plan.roles[CONTEXT])
+    uncut = [plan.origins[name] for name in labelled if not plan.features[name].is_sequence]
+    if spec.examples.window and uncut:
+        raise UsageError(
+            f"--window can't cut {quoted(uncut)} as it cuts the labels. Read it as a list, with "
+            "--type COL=list:TYPE."
+        )
+    return replace(
+        plan,
+        columns=plan.columns | {STEP_CLASSES: Column("string", (None,))},
+        features=plan.features | {"target": Feature("int64", (None,), "target")},
+        origins=plan.origins | {"target": STEP_CLASSES},
+        labelled=labelled,
+    )
 
 
 def _stacks(
@@ -171,67 +188,10 @@ def _resolve_roles(
         return (name,) if is_implied and name not in spec.reading.columns.drop else ()
 
     given = {role: spec.roles[role] or implied(role.option) for role in (LABEL, TARGET)}
-    if given[LABEL] == ("target",):  # then that column is no target, unless a flag says so
+    if given[LABEL] == ("target",) or spec.examples.step_labels:  # then no target is implied
         given[TARGET] = spec.roles[TARGET]
     names = RoleColumns(spec.roles | given)
     return RoleColumns({role: resolver.find_for(role, names[role]) for role in ROLES})
-
-
-def _plan_sequences(
-    roles: RoleColumns, where: dict[str, str], resolver: ColumnResolver, per_file: bool
-) -> SequencePlan:
-    """Also stacks the columns of numbers that have no other use, under the name `sequence`."""
-    label, source, target, time = map(roles.one, (LABEL, SOURCE, TARGET, SPLIT_BY_TIME))
-    columns, once = resolver.columns, {*roles[CONTEXT], *roles[SEQUENCE_ID]}
-
-    def varying(*names: str | None) -> tuple[str, ...]:
-        given = dict.fromkeys(name for name in names if name and name not in once)
-        return tuple(name for name in given if not (per_file and columns[name].from_path))
-
-    serving = {name for names in roles.values() for name in names}
-    serving |= {member for members in resolver.stacks.values() for member in members}
-    channels = tuple(
-        name
-        for name, column in columns.items()
-        if column.selected and column.dtype != "string" and not column.shape
-        if not (column.from_path or name in serving or resolver.is_joined(name))
-    )
-    if channels and "sequence" in map(shown, resolver.stacks):
-        raise UsageError(
-            f"--stack sequence takes the name of the feature that {_quoted(list(channels))} would "
-            "make. Rename it, or leave those out with --drop."
-        )
-    if channels:
-        resolver.stack("sequence", channels)
-    # Beside a source, the target is a sequence too. Alone, it is treated as a label is.
-    picked = varying(label, None if source else target)
-    vectors = [
-        name
-        for name, column in columns.items()
-        if column.selected and column.shape and None not in column.shape
-    ]
-    stepwise = varying(*vectors, source, target, *picked)
-    for name in stepwise:
-        if None in columns[name].shape or (name in picked and columns[name].shape):
-            raise BuildError(
-                f'column "{shown(name)}" holds a list in each row, which a sequence of rows can\'t '
-                "store. If it is the same throughout a sequence, name it in --context."
-            )
-    tested = [name for name in where.values() if name not in (*picked, time)]
-    if along := [name for name in tested if name in (*channels, *stepwise, *roles[ORDER_BY])]:
-        raise UsageError(
-            f'--where keeps or drops whole examples, and "{shown(along[0])}" has a value for each '
-            "step. If it is the same throughout a sequence, name it in --context."
-        )
-    fields = [n for n, c in columns.items() if c.from_path and c.selected and n not in serving]
-    constant = (*roles.having("constant"), *tested, *varying(*fields))
-    return SequencePlan(
-        stepwise={name: math.prod(size or 1 for size in columns[name].shape) for name in stepwise},
-        picked=picked,
-        constant=tuple(dict.fromkeys(constant)),
-        earliest=None if time in stepwise else time,
-        channels=channels,
-    )
 
 
 def _features(
@@ -266,10 +226,7 @@ def _features(
             feature = replace(feature, shape=(None, *column.shape[1:]))
         stored = role if role in ("source", "target") else shown(name)
         if stored in features or (label and stored == shown(label)):
-            raise BuildError(
-                f'two features would be called "{stored}". Leave the column of that name out with '
-                "--drop, or rename it."
-            )
+            raise _name_clash(stored)
         if (name,) == roles[SOURCE] == roles[TARGET]:
             features["source"], origins["source"] = replace(feature, role="source"), name
         features[stored], origins[stored] = feature, name
@@ -281,12 +238,19 @@ def _features(
     return features, origins, unstored
 
 
+def _name_clash(name: str) -> BuildError:
+    return BuildError(
+        f'two features would be called "{name}". Leave the column of that name out with --drop, '
+        "or rename it."
+    )
+
+
 def _check(plan: ExamplePlan, spec: Spec) -> None:
     """Refuses flags that turn out to have nothing to work on."""
     label, given = plan.roles.one(LABEL), spec.recorded
     if not plan.features or (plan.sequence_plan and not plan.sequences):
         kind = "column of numbers for a sequence" if plan.sequence_plan else "column to store"
-        raise BuildError(f"the input has no {kind}. It has {_quoted(list(plan.columns))}.")
+        raise BuildError(f"the input has no {kind}. It has {quoted(list(plan.columns))}.")
     for key, lacks, what in (
         ("multi_label", not label, "--label"),
         ("label_map", not label, "--label"),
@@ -301,13 +265,11 @@ def _check(plan: ExamplePlan, spec: Spec) -> None:
     ):
         if key in given and lacks:
             raise UsageError(f"--{key.replace('_', '-')} needs {what}.")
-    for name in (*plan.roles.having("one_value"), None if spec.examples.multi_label else label):
+    for name in (*plan.roles.having("one_value"), None if spec.examples.has_label_lists else label):
         if name and plan.columns[name].shape:
-            remedy = " For several labels, add --multi-label ','." if name == label else ""
-            raise BuildError(
-                f'column "{shown(name)}" holds lists, and one value is needed.{remedy}'
+            remedy = (
+                " For several labels, add --multi-label ','. For a class for each step or token, "
+                "use --step-labels in place of --label."
             )
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(f'"{shown(name)}"' for name in names[:10]) + (", ..." if names[10:] else "")
+            problem = f'column "{shown(name)}" holds lists, and one value is needed.'
+            raise BuildError(problem + (remedy if name == label else ""))

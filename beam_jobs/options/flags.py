@@ -88,6 +88,8 @@ class ExampleFlags(TypedDict, total=False):
     target_input: Annotated[Texts, Flag("PATTERN",
         "lines of targets, aligned with those of --input; one for each --input", v.texts)]
     label: Annotated[str, Flag("COL", "the column that holds the class")]
+    step_labels: Annotated[str, Flag("COL",
+        "the column that holds a class for each step or token, stored as target")]
     multi_label: Annotated[str, Flag("SEP",
         "the label is a list, or text with SEP between classes")]
     label_map: Annotated[ByName, Flag("OLD NEW", "rename a class; repeatable", v.text_by_name)]
@@ -185,6 +187,8 @@ EXCLUSIVE = (
     ("per_file", "sequence_id", "pair_array", "target_input"),
     ("source", "pair_array", "target_input"),
     ("target", "pair_array", "target_input"),
+    *(("step_labels", key) for key in ("label", "target", "multi_label", "sequence_label")),
+    ("step_labels", "bos_eos"),  # whose two tokens would have no class
     SPLIT_METHODS,
     ("splits", "split_column"),
     ("num_shards", "shard_size"),

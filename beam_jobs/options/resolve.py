@@ -95,7 +95,9 @@ def _inputs(settings: Settings) -> tuple[Input, ...]:
 def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
     """What patterns and other flags say, for the flags that were not given."""
     implied: Settings = {}
-    if any("{label}" in each.pattern for each in inputs):
+    if "step_labels" in settings:
+        implied["label"] = settings["step_labels"]
+    elif any("{label}" in each.pattern for each in inputs):
         implied["label"] = "label"
     if not any(key in settings for key in ("splits", *SPLIT_METHODS)) and any(
         "{split}" in pattern for pattern in settings.get("input", ())
@@ -104,7 +106,7 @@ def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
     if "target_input" in settings:
         implied["format"] = "lines"
     if "target_input" in settings or "pair_array" in settings:
-        label = settings.get("label", "").casefold()
+        label = (implied | settings).get("label", "").casefold()
         implied |= {side: side for side in ("source", "target") if side != label}
     return implied
 
@@ -135,6 +137,8 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
     for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
         if role == SPLIT_COLUMN and "split_input" in settings:  # whose files need no value
             uses[replace(role, required=None)] = roles[role]
+        elif role == LABEL and settings.get("step_labels") in stacks:
+            uses[replace(role, required=None)] = stacks[settings["step_labels"]]
         elif role.categorical or role.ordered:
             uses[role] = roles[role]
         else:

@@ -38,6 +38,12 @@ class ExampleOptions:
     multi_label: str | None = None
     label_map: dict[str, str] = field(default_factory=dict)
     sequence_label: str = "constant"
+    step_labels: str | None = None  # the column, which then has the label's role
+
+    @property
+    def has_label_lists(self) -> bool:
+        """Whether an example may have several classes."""
+        return bool(self.multi_label or self.step_labels)
 
 
 @dataclass(frozen=True)

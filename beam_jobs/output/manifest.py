@@ -28,13 +28,13 @@ class BuildResult:
 
     metadata: DatasetMetadata
     plan: ShardingPlan
-    label_counts: np.ndarray  # [before and after balancing, splits, classes]
+    label_counts: np.ndarray  # [before balancing, after it, and steps after it; splits; classes]
     written: Mapping[int, WrittenShard]  # by shard
     lengths: SparseCounts  # by `length_keys`; none with --plan-only
 
 
 def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manifest:
-    metadata = result.metadata
+    metadata, label = result.metadata, result.metadata.label
     splits = {
         name: _split(index, result, spec, folder) for index, name in enumerate(metadata.splits)
     }
@@ -44,7 +44,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         splits=splits,
         training_split=metadata.splits[metadata.training],
         accounting=_accounting(result),
-        label=Label(metadata.label, metadata.classes) if metadata.label else None,
+        label=Label(label, metadata.classes, metadata.step_labels) if label else None,
         compression=cast(Literal["none", "gzip"], spec.sharding.compression),
         shard_layout="by-label" if result.plan.by_label else "mixed",
         lengths=_lengths(result),
@@ -108,7 +108,7 @@ def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> 
         shards.append(
             Shard(path, written.examples, written.bytes, written.crc32c, label, index_path)
         )
-    before, after = (
+    before, after, steps = (
         dict(zip(metadata.classes, counts.tolist(), strict=False))
         for counts in result.label_counts[:, split]
     )
@@ -118,6 +118,7 @@ def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> 
         shards=tuple(shards),
         label_counts=after,
         label_counts_before_balancing=before,
+        step_counts=steps if metadata.step_labels else {},
         round_size=int(plan.round_size[split]) if has_rounds else None,
     )
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.examples import keys
-from beam_jobs.examples.builder import SKIP_ADVICE, SPLIT_KEY, ExampleBuilder
+from beam_jobs.examples.builder import SPLIT_KEY, ExampleBuilder
+from beam_jobs.examples.counters import SKIP_ADVICE
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.roles import (
     GROUP_BY,

@@ -39,6 +39,9 @@ class MakeExamples(Stage):
                 buckets = steps[-1][BLOCKS.tag] | f"Group{name}" >> GroupBlocks(self.job)
                 steps.append(buckets | name >> self.parallel(task, plan, outputs=outputs))
         counters = [step[COUNTERS.tag] for step in steps] | beam.Flatten() | AddUp(self.job, add_up)
-        return steps[-1].main, plans | "Describe" >> self.step(
-            examples.describe, AsSingleton(counters)
-        )
+        batches = steps[-1].main
+        metadata = plans | "Describe" >> self.step(examples.describe, AsSingleton(counters))
+        if spec.examples.step_labels:
+            index = self.parallel(examples.index_step_labels, AsSingleton(metadata))
+            batches |= "IndexStepLabels" >> index
+        return batches, metadata

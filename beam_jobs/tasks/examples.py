@@ -4,6 +4,7 @@ Rows that must meet, those of a sequence and duplicates, go to a bucket by the h
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from beam_jobs.examples.builder import ExampleBatch, ExampleBuilder
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, make_metadata
 from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.examples.sequences import step_labels
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import choose_split_method
@@ -66,6 +68,15 @@ def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch
 
 def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
     yield make_metadata(counters, plan, job.spec)
+
+
+def index_step_labels(
+    job: Job, batch: ExampleBatch, metadata: DatasetMetadata
+) -> Iterator[ExampleBatch]:
+    """The batch with class indices as its target, now that all the classes are known."""
+    scratch = LinkingScratch(job.scratch.folder)
+    table = step_labels.indexed(scratch.load(batch.features), metadata.class_index)
+    yield replace(batch, features=scratch.spill(table))
 
 
 def _build(

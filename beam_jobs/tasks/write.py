@@ -22,11 +22,11 @@ from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.index import INDEX_SUFFIX
 
-#: Keyed by the flat index into [before and after balancing, splits, classes].
+#: Keyed by the flat index into [before balancing, after it, and steps after it; splits; classes].
 LABEL_COUNTS = Output("label_counts", SparseCounts)
 LENGTHS = Output("lengths", SparseCounts)
 
-_BEFORE, _AFTER = 0, 1
+_BEFORE, _AFTER, _STEPS = range(3)
 _SHARD = "__evenshard:shard"  # among those of its writer
 
 
@@ -40,7 +40,8 @@ def assign_shards(
     def count_labels(when: int, labels: pa.Array, split: np.ndarray) -> Tagged:
         split = split[arrays.owners(arrays.bounds(labels))] if arrays.is_list(labels) else split
         first = (when * len(metadata.splits) + split) * metadata.strata
-        return LABEL_COUNTS(SparseCounts.of(first + arrays.numbers(arrays.flat(labels))))
+        classes = arrays.numbers(arrays.flat(labels))  # negative for a step that has none
+        return LABEL_COUNTS(SparseCounts.of((first + classes)[classes >= 0]))
 
     yield count_labels(_BEFORE, indices, splits)
     table = job.scratch.load(ranked.batch.features)
@@ -52,6 +53,9 @@ def assign_shards(
     writer_of = arrays.owners(plan.writer_bounds)  # [shards]
     for some in assign.assign_shards(positions, plan, job.spec.seed, most):
         yield count_labels(_AFTER, indices.take(some.rows), splits[some.rows])
+        if metadata.step_labels:
+            steps = arrays.whole(table[metadata.step_labels]).take(some.rows)
+            yield count_labels(_STEPS, steps, splits[some.rows])
         if len(some.rows) and not job.spec.destination.plan_only:
             is_each_once = np.array_equal(some.rows, np.arange(len(table)))
             copies = table if is_each_once else arrays.take(table, some.rows)
@@ -103,7 +107,7 @@ def publish(
     folder, metadata = job.folder, partitioner.metadata
     if folder.is_finished():  # the runner is trying a step again that had done its work
         return
-    shape = (2, len(metadata.splits), metadata.strata)
+    shape = (3, len(metadata.splits), metadata.strata)
     label_counts = counts.dense(int(np.prod(shape))).reshape(shape)
     shards = {shard.index: shard for shard in written}
     result = BuildResult(metadata, partitioner.plan, label_counts, shards, lengths)

@@ -1,0 +1,1 @@
+"""Examples that have steps: made from rows, trimmed, cut into windows, and labelled."""

@@ -158,6 +158,8 @@ class ColumnOptions:
     uses: Mapping[ColumnUse, Columns] = field(default_factory=dict)
     #: Names that match no column are passed over, except in `select` and `drop`.
     lenient: bool = False
+    #: Decimals that are inferred to be float32 come as float64, for the caller to round later.
+    unrounded: bool = False
 
     def __post_init__(self) -> None:
         for name, kind in self.types.items():

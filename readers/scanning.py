@@ -98,7 +98,8 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
             spilled = values
         if name in ordered and pa.types.is_large_string(spilled.type):
             stats = replace(stats, times=time_stats(spilled))
-        if spilled.type == pa.float64() and not stats.needs_float64 and name not in exact:
+        may_round = not (stats.needs_float64 or name in exact or flags.unrounded)
+        if spilled.type == pa.float64() and may_round:
             spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
         if form.sparse and spilled.null_count > column.null_count:
             spilled = column  # "" or NaN may yet turn out to be the one value of a list

@@ -112,6 +112,9 @@ class ExampleBuilder:
         """Counts the examples as kept, and writes them to scratch."""
         counters, origins = self.counters, self.plan.origins
         columns = {name: arrays.whole(examples[column]) for name, column in origins.items()}
+        for name, feature in self.plan.features.items():
+            if feature.dtype == "float32":  # --dedupe has compared them unrounded
+                columns[name] = vectors.as_float32(columns[name])
         features = pa.table({name: narrowed(column) for name, column in columns.items()})
         stored = step_labels.as_stored(features) if self.plan.labelled else features
         counters.keep(stored, self.plan.features, examples[CLASSES] if self._label else None)

@@ -84,6 +84,8 @@ def content(table: pa.Table, plan: ExamplePlan) -> pa.Array:
             text = pa.large_list(pa.large_string()) if feature.shape else pa.large_string()
             texts[name] = table[name].cast(text)
             features[name] = replace(feature, dtype="string")
+        elif arrays.flat(table[name][:0]).type == pa.float64():  # perhaps not yet rounded
+            features[name] = replace(feature, dtype="float64")
     if not features:
         return pa.repeat(pa.scalar(b"", pa.large_binary()), len(table))
     return encode(with_columns(table, texts), features)

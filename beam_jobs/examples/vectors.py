@@ -18,6 +18,8 @@ def stack(table: pa.Table, members: tuple[str, ...], dtype: DType) -> pa.Array:
     if dtype == "string":
         across = np.arange(offsets[-1]).reshape(len(members), len(table)).T.ravel()
         return arrays.lists(offsets, pa.concat_arrays(columns).take(across))
+    if any(column.type == pa.float64() for column in columns):  # --dedupe rounds them later
+        dtype = "float64"
     values = np.empty((len(table), len(members)), dtype)
     missing = np.zeros(values.shape, bool) if any(c.null_count for c in columns) else None
     for index, column in enumerate(columns):
@@ -30,6 +32,11 @@ def stack(table: pa.Table, members: tuple[str, ...], dtype: DType) -> pa.Array:
         values[:, index] = arrays.numbers(column)
     mask = None if missing is None else missing.ravel()
     return arrays.lists(offsets, pa.array(values.ravel(), mask=mask))
+
+
+def as_float32(column: pa.Array) -> pa.Array:
+    """Floats, or lists of them, rounded."""
+    return column.cast(pa.large_list(pa.float32()) if arrays.is_list(column) else pa.float32())
 
 
 def real_steps(lists: pa.Array, width: int, markers: Iterable[str]) -> np.ndarray:

@@ -152,6 +152,7 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
         shapes=settings.get("shape", {}),
         uses=uses | {ColumnUse(): tuple(name for name in others if name not in stacks)},
         lenient="join" in settings,
+        unrounded="dedupe" in settings,
     )
 
 

@@ -40,6 +40,7 @@ class ColumnCast:
     mark: str | None = None
     number_text: bool = False  # as in `Column`
     folds_point_zero: bool = False  # among text, 1.0 is stored as 1
+    unrounded: bool = False  # its float32s come as float64
     #: For its sort key: the format of its times, or the type of its numbers.
     order: times.TimeFormat | DType | None = None
 
@@ -47,7 +48,7 @@ class ColumnCast:
     def element_type(self) -> pa.DataType:
         if self.dtype == "string":
             return pa.large_binary() if self.binary else pa.large_string()
-        return pa.type_for_alias(self.dtype)
+        return pa.float64() if self.unrounded else pa.type_for_alias(self.dtype)
 
     def can_use(self, spilled_as: str) -> bool:
         """Whether values that were spilled as this type give what their text would."""
@@ -92,6 +93,7 @@ def infer_cast(
             f'--shape needs to know what the cells of column "{name}" hold.\n'
             f"Add {_type(name, 'list:float32')}, or {_type(name, 'raw:float32')} for packed bytes."
         )
+    rounds = dtype == "float32" and stats.from_float64 and not element
     cast = ColumnCast(
         dtype=dtype,
         shape=shape,
@@ -101,6 +103,7 @@ def infer_cast(
         rejects_missing=bool(element) and dtype == "int64",
         required=use.required,
         mark=mark if dtype != "string" else None,
+        unrounded=rounds and options.columns.unrounded,
         order=_order(name, stats, dtype) if use.ordered and not shape else None,
     )
     if stats.inferred and not element:

@@ -57,6 +57,7 @@ class ColumnStats:
     padded: bool = False  # a number starts with a zero that it does not need
     largest: float = 0  # magnitude
     needs_float64: bool = False  # float32 would visibly damage a value
+    from_float64: bool = False  # some decimals came finer than float32
     inferred: bool = False  # the format does not say that these are all strings
     from_text: bool = False  # some came as text
     binary: bool = False
@@ -87,7 +88,7 @@ class ColumnStats:
 
 _SUMS = ("integers", "codes", "decimals", "formatted", "texts", "missing_words", "lettered")
 _MAXIMA = (
-    *("points", "padded", "largest", "needs_float64"),
+    *("points", "padded", "largest", "needs_float64", "from_float64"),
     *("inferred", "from_text", "binary", "is_list"),
 )
 
@@ -235,9 +236,13 @@ def _of_values(values: pa.Array) -> ColumnStats:
     if (largest := sizes.max().item()) == np.inf:
         sizes = sizes[np.isfinite(sizes)]
         largest = sizes.max(initial=0).item()
-    wide = values.type == pa.float64() and _is_damaged(sizes, largest)
     return ColumnStats(
-        decimals=count, points=Points.DECIMAL, largest=largest, needs_float64=wide, inferred=True
+        decimals=count,
+        points=Points.DECIMAL,
+        largest=largest,
+        needs_float64=values.type == pa.float64() and _is_damaged(sizes, largest),
+        from_float64=values.type == pa.float64(),
+        inferred=True,
     )
 
 

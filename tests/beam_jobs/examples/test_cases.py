@@ -1,5 +1,7 @@
 """Inputs and flags that could lose or change data without a word."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,14 @@ def test_advice_can_be_pasted_into_a_shell(shop):
 def test_a_suggestion_is_close_and_prefers_our_own_flags(typed, hint):
     beams = ["--region", "--labels", "--runner", "--num_workers", "--streaming"]
     assert hint in str(unknown_flag(typed, beams))
+
+
+def test_dedupe_compares_decimals_before_they_are_rounded(shop):
+    rows = [(f"{50000 + n / 1000:.3f}", 0.5, 0.5, 1) for n in range(1000)]
+    rows += [(1, "0.100000001", 0.5, 1), (1, "0.100000002", 0.5, 1), (1, "0.1000000020", 0.5, 1)]
+    rows += [(2, 0.5, "0.100000001", 1), (2, 0.5, "0.100000002", 1)]
+    built = shop.build_whole([("t", "x", "a", "b"), *rows], dedupe=True, stack="s=a,b")
+    assert Counter(map(int, built.column("t"))) == {50000: 1000, 1: 2, 2: 2}
+    dtypes = {name: feature["dtype"] for name, feature in built.features.items()}
+    assert dtypes == {"t": "float64", "x": "float32", "s": "float32"}
+    assert sorted(set(built.column("x"))) == pytest.approx([0.1, 0.5])

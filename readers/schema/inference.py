@@ -182,7 +182,8 @@ def _padding_warning(name: str, stats: ColumnStats, use: ColumnUse) -> str | Non
 
 def _are_ids(stats: ColumnStats) -> bool:
     """Whether the text in a column that is mostly numbers shows that they are all codes."""
-    is_measured = stats.formatted or (stats.decimals and not stats.padded)
+    has_point = stats.first_text and "." in stats.first_text.text  # as V45.81 has
+    is_measured = stats.formatted or (stats.decimals and not (stats.padded or has_point))
     return not is_measured and stats.numbers >= stats.texts and 2 * stats.lettered > stats.texts
 
 

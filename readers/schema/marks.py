@@ -63,7 +63,7 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
     if mark == dialect.point:
         problem += "marks between its thousands. --thousands confirms that."
     else:
-        problem += "a comma as the decimal mark. --decimal ',' confirms that, and is faster."
+        problem += "any comma as the decimal mark. --decimal ',' confirms that, and is faster."
     return cell.file.describe(Fault(cell.line, "marks", problem, column=name))
 
 

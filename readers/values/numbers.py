@@ -21,14 +21,16 @@ def _in_any_case(*words: str) -> list[str]:
 
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
 MISSING_WORDS = (
-    *("NA", "na", "#N/A", "<NA>", "None", "\\N", "-nan"),
-    *_in_any_case("null", "nan", "n/a"),
+    *("#N/A", "<NA>", "None", "\\N", "-nan"),
+    *_in_any_case("null", "nan", "na", "n/a"),
 )
 EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
 _MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
 _MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
 _GROUP_MARKS = "'\u2019\xa0\u202f\u2009"  # these can mean nothing else
+_MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}"
+_IP_ADDRESS = r"^(?:(?:1\d\d|2[0-4]\d|25[0-5]|\d\d?)(?:\.|$)){4}$"
 _GROUPED = rf"\d{{1,3}}(?:[.,_ {_GROUP_MARKS}]\d{{3}})+"
 _FORMATTED = (
     rf"^[-+(]?[$£€¥]? ?-?(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
@@ -38,7 +40,7 @@ _ZERO, _MINUS, _PLUS, _POINT = b"0-+."
 _WORDS = frozenset(("", *MISSING_WORDS))
 _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 #: An id of letters and digits: `A/5 100`, `C536379`, `85123A`, `12B4`. Not `12 kg`, `5M` or `0x10`.
-_LETTERED = r"^(?:[A-Z][A-Z\d ./_-]*\d[A-Z]*|[A-Za-z]+[_-]?\d+|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
+_LETTERED = r"^(?:[A-Z][A-Z\d ./_-]*\d[A-Z]*|[A-Za-z]+[_-]?\d\w*|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
 _GLANCE = 8  # cells that show whether a column may be one of numbers
 
 
@@ -105,7 +107,9 @@ def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
     """
     marks, fraction = group_marks(mark, dialect), rf"\{mark}\d*"
     groups = rf"(?:[{marks}]\d{{3}})+(?:{fraction})?|(?: \d{{3}})+{fraction}"
-    fits = pc.match_substring_regex(cells, rf"^[-+\x{{2212}}]?[1-9]\d{{0,2}}(?:{groups})$")
+    fits = pc.match_substring_regex(cells, rf"^[-+{_MINUS_SIGNS}]?[1-9]\d{{0,2}}(?:{groups})$")
+    if not dialect.thousands:
+        fits = pc.and_not(fits, pc.match_substring_regex(cells, _IP_ADDRESS))
     if not pc.any(fits).as_py():
         return cells
     return pc.if_else(fits, pc.replace_substring_regex(cells, f"[ {marks}]", ""), cells)
@@ -231,7 +235,7 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
 
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
     if buffers(cells)[1].max(initial=0) > 127:
-        cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+        cells = pc.replace_substring_regex(cells, f"[{_MINUS_SIGNS}]", "-")
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
     number = matching(_number(decimal), ~word)
     kinds = np.full(len(cells), CellKind.TEXT, np.uint8)

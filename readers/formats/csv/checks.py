@@ -103,7 +103,7 @@ class RecordChecks:
         is_likely_text = head.quotes_cells and head.numeric_column is None
         if self._dialect.delimiter is None and not is_likely_text:
             name = {b"\t": "tab", b" ": "space"}.get(head.delimiter, head.delimiter.decode())
-            problem += f" If it is one cell, confirm that with {shell_flag('--delimiter', name)}."
+            problem += f" If it is one cell, {shell_flag('--delimiter', name)} confirms that."
             self._reject(merged, "stray quote", problem, fatal=True)
         else:
             self._warn(merged, "quoted rows", problem)

@@ -146,7 +146,8 @@ class _HeaderSniffer:
         for index, row in enumerate(rows[:-1]):
             if len(row.cells) > 1 and is_number_like(row.cells[0]):
                 return None
-            if index and len(row.cells) == width > 1:
+            are_notes = all(one.cells[0].startswith("#") for one in rows[: index + 1])
+            if index and len(row.cells) == width > 1 and not are_notes:
                 top = TopRow(rows[index:], width, self._hints)
                 is_full = all(top.tops) and not (top.numbers and not top.is_mentioned)
                 if top.is_header and is_full and self._are_titles(rows[:index], top):
@@ -158,6 +159,8 @@ class _HeaderSniffer:
     def _are_titles(self, rows: list[SampleRow], top: TopRow) -> bool:
         """Whether these rows are unlike the table's. A spreadsheet pads a title to its width."""
         if top.is_mentioned and top.words and not top.numbers:
+            return True
+        if all(row.cells[0].startswith("#") for row in rows) and not top.numbers:
             return True
         most = min(max(2, top.width // 2), len(trimmed(top.cells)) - 1)
         alike = (row for row in rows if len(row.cells) == top.width)
@@ -266,7 +269,7 @@ class _HeaderSniffer:
         cells = "1 cell" if top.width == 1 else f"{top.width} cells"
         written = self._text[row.start : row.end].decode(errors="replace")
         remedy = "Put quotes around a cell that holds the delimiter, or check --delimiter."
-        if top.width == 1 and len(row.cells) == 2 and self._delimiter == b",":
+        if top.width == 1 and re.fullmatch(r"-?\d+,\d+", written.strip()):
             remedy = "If the commas are decimal marks, use --decimal ','."
         if top.width == 1 or not (top.is_mentioned or self._header):
             remedy += (

@@ -15,11 +15,15 @@ from readers.values.text import count_breaks
 _ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
 _CANDIDATES = (b"\t", b",", b";", b"|")
 _LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
-_REMARK = re.compile(rb"#(?=[ #\r\n])%b(?:[ \t]*+(?:\r\n?|\n))*+" % _LINE)  # and blank lines
+#: `# note` or `#a note`, with the blank lines below it. Not `#id,x` or `#f00`.
+_REMARK = re.compile(
+    rb"#(?=[ #\r\n]|[^\s,;|]++ [^\t,;|\r\n]*+[\r\n])%b(?:[ \t]*+(?:\r\n?|\n))*+" % _LINE
+)
+_QUOTED_WORDS = re.compile(rb'"[^"\r\n]*+"(?: "[^"\r\n]*+")++[\r\n]')  # a header, as R writes it
 _PARTING_COMMA = re.compile(rb",\D|[^\d\s;|+-],")  # one that can't be a decimal mark
 _PARTING_TAB = re.compile(rb"[^,;\t ] *+\t[\t ]*+[^,;]")  # one that does not pad another delimiter
 #: Numbers, dates, times and lists of numbers: what a column's name rarely looks like.
-_NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£\u2212]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
+_NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£\u2212\u2013]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,8 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
     Spaces part cells only where nothing else does and most cells are then numbers. `lists` says
     that a cell is expected to hold several.
     """
+    if dialect.quoting and _QUOTED_WORDS.match(text, start):
+        return b" "
     scores = {}
     for delimiter in _CANDIDATES:
         if delimiter in text and _may_part_cells(delimiter, text, dialect):

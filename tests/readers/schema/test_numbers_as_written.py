@@ -95,11 +95,23 @@ def test_prices_and_measurements_stay_float32(table):
     assert table(column("99999.99", "-54.12345", "0.1234567890123", 0)).dtypes["v"] == "float32"
 
 
-@pytest.mark.parametrize("code", ["A/5 100", "STON/O2. 3101282", "C536379", "85123A"])
+@pytest.mark.parametrize("code", ["A/5 100", "STON/O2. 3101282", "C536379", "85123A", "ab12cd"])
 def test_a_code_among_integers_makes_them_text(table, code):
     found = table(column(code, 31200, 47110))
     assert found.values["v"] == [code, "31200", "47110"]
     assert f'"{code}" is taken for a code' in found.warnings
+
+
+def test_among_decimals_only_a_code_with_a_point_makes_text(table):
+    assert table(column("V45.81", "401.9", "428.0")).values["v"] == ["V45.81", "401.9", "428.0"]
+    with pytest.raises(BuildError, match='"Q1" is not a number'):
+        table(column("Q1", "401.9", "428.0"))
+
+
+def test_ip_addresses_are_no_numbers(table):
+    with pytest.raises(BuildError, match="--type v=string"):
+        table(column("192.168.100.200", "172.116.254.123"))
+    assert table(column("1.100.200.150"), thousands=".").values["v"] == [1100200150]
 
 
 @pytest.mark.parametrize(
@@ -146,8 +158,8 @@ def test_a_cell_that_fits_no_reading_is_the_one_shown(table, cells):
 
 
 def test_a_unicode_minus_and_gaps_in_any_case(table):
-    found = table(column("1.5", "\u221214.75", "NuLL", "Nan"))
-    assert (found.values["v"], found.warnings) == ([1.5, -14.75, None, None], "")
+    found = table(column("1.5", "\u221214.75", "NuLL", "Nan", "\u20133", "Na"))
+    assert (found.values["v"], found.warnings) == ([1.5, -14.75, None, None, -3, None], "")
 
 
 def test_a_number_in_na_values_matches_with_any_zeros(table):

@@ -16,6 +16,7 @@ TABLE = "id;shop;price\n1;a;2.5\n2;b;3.5\n"
         "User;Bo\nRate;50\n",
         '# a;b;c\n# 5" disc\n',
         "#generated\n",
+        "#a;b;c\n#d;e;f\n",
         "# note\n" * 50,
     ],
     ids=len,
@@ -43,6 +44,11 @@ def test_rs_row_names_are_left_out(either, delimiter):
     found = either('"x","y"\n"1",0.5,"a"\n"2",1.5,"b"\n'.replace(",", delimiter))
     assert found.values == {"x": [0.5, 1.5], "y": ["a", "b"]}
     assert "as R writes" in found.warnings
+
+
+def test_tables_of_text_as_r_writes_them_or_below_a_note(table):
+    assert table('"x" "y"\n"1" "a, b" "c"\n').values == {"x": ["a, b"], "y": ["c"]}
+    assert table("#made today\nx,y\na,b\n").values == {"x": ["a"], "y": ["b"]}
 
 
 def test_a_ragged_row_is_named_though_most_are_like_it(table):
@@ -88,3 +94,8 @@ def test_stray_quotes_that_pair_up_never_merge_rows(table, delimiter):
 def test_text_with_a_line_break_and_a_comma_is_one_cell(table):
     found = table('n,t\n1,"Hello\nBo, my friend"\n')
     assert (found.rows, found.warnings) == ([[1, "Hello\nBo, my friend"]], "")
+
+
+def test_a_name_that_the_build_uses_itself_is_refused(table):
+    with pytest.raises(BuildError, match='"__evenshard:label" is reserved'):
+        table("__evenshard:label,y\n1,2\n")

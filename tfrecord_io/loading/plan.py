@@ -1,15 +1,17 @@
 """The arithmetic of one pass over a split: which shards, how many steps, how large a pool."""
 
-import math
+import bisect
+import itertools
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tfrecord_io.dataset_files import PathLike, join, read_manifest
 from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.label_mix import label_weights
 from tfrecord_io.loading.options import Order, group_arguments
-from tfrecord_io.manifest import Manifest, Shard
+from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 
 #: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
 #: larger one would cost memory and gain little.
@@ -38,12 +40,13 @@ class EpochPlan:
     compressed: bool
     round_size: int | None = None  # set only where batches are to be made of whole rounds
     record_bytes: int = 1  # an estimate, uncompressed
+    manifest_path: str = ""
 
-    @property
+    @cached_property
     def shards(self) -> list[Shard]:
         return [shard for source in self.sources for shard in source.shards]
 
-    @property
+    @cached_property
     def examples(self) -> int:
         return sum(source.examples for source in self.sources)
 
@@ -57,14 +60,23 @@ class EpochPlan:
 
     @property
     def share(self) -> int:
-        """The records that this host reads in a pass.
+        """The examples that this host reads in a pass.
 
         A lone host with no `label_mix` reads them all, even if it then drops a remainder: that is
         cheaper than skipping into a shard so as to leave out different ones each time.
         """
-        if self.order.num_hosts == 1 and not (self.order.label_mix and self.order.drops_remainder):
+        if self.order.num_hosts == 1 and not self.order.label_mix:
             return self.examples
-        return self.steps * self.order.batch_size
+        return self._examples_before(self.order.host_index + 1) - self.share_start
+
+    @property
+    def share_start(self) -> int:
+        return self._examples_before(self.order.host_index)
+
+    def _examples_before(self, host: int) -> int:
+        """The shares of earlier hosts. Those take the examples of a last step that isn't full."""
+        full, rest = divmod(self.examples - self.left_out, self.order.step_size)
+        return host * full * self.order.batch_size + min(host * self.order.batch_size, rest)
 
     @property
     def pool_size(self) -> int:
@@ -78,24 +90,33 @@ class EpochPlan:
         rest = self.share % self.order.batch_size
         full, short = divmod(self.share - rest, self.pool_size)
         sizes = [short] * (short > 0 or not full) + [self.pool_size] * full
-        sizes[-1] += rest
+        # A host that gets only filler still needs a record to make it of.
+        sizes[-1] += rest if self.share else 1
         return sizes
 
-    def locate(self, step: int) -> tuple[int, int, int]:
-        """The pass that `step` falls in, the pool within that pass, and the batch within that."""
-        pass_number, batch = divmod(step, self.steps)
-        for pool, size in enumerate(self.pool_sizes):
-            batches = math.ceil(size / self.order.batch_size)
-            if batch < batches:
-                return pass_number, pool, batch
-            batch -= batches
-        raise AssertionError("the pools hold every step of a pass")
+    def locate(self, step: int) -> tuple[int, int]:
+        """The pool that a step of a pass falls in, and the batch within that pool."""
+        batches = [size // self.order.batch_size for size in self.pool_sizes[:-1]]
+        firsts = [0, *itertools.accumulate(batches)]
+        pool = bisect.bisect_right(firsts, step) - 1
+        return pool, step - firsts[pool]
 
 
 def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
     """The number of batches in one pass of `load(path, split, **arguments)`."""
     _, order = group_arguments(arguments)
-    return plan_epoch(path, read_manifest(path), split, order).steps
+    manifest = read_manifest(path)
+    chooses_labels = order.labels is not None or order.label_mix is not None
+    if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):
+        return plan_epoch(path, manifest, split, order).steps
+    name, order = choose_split(manifest, split, order)
+    counts = manifest.splits[name].label_counts
+    if not manifest.label or manifest.features[manifest.label.feature].is_sequence:
+        advice = "The manifest counts single labels only. Use len(tfrecord_io.batches(...))."
+        raise invalid("labels", order.labels, advice)
+    chosen = label_weights({label: count for label, count in counts.items() if count}, order)
+    check_steps(order, name, examples := sum(counts[label] for label in chosen))
+    return order.steps(examples)
 
 
 def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[str, Order]:
@@ -136,10 +157,16 @@ def say_what_is_left_out(order: Order, examples: int) -> None:
 def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Order) -> EpochPlan:
     name, order = choose_split(manifest, name, order)
     split = manifest.splits[name]
-    shards = tuple(replace(shard, path=join(path, shard.path)) for shard in split.shards)
+    shards = tuple(
+        replace(shard, path=join(path, shard.path), index=shard.index and join(path, shard.index))
+        for shard in split.shards
+    )
     compressed = manifest.compression == "gzip"
     round_size = _usable_round_size(manifest, split.round_size, order)
-    plan = EpochPlan(_sources(manifest, shards, order), order, compressed, round_size)
+    sources = _sources(manifest, shards, order)
+    plan = EpochPlan(
+        sources, order, compressed, round_size, manifest_path=join(path, MANIFEST_NAME)
+    )
     check_steps(order, name, plan.examples)
     return plan
 
@@ -155,7 +182,7 @@ def _sources(manifest: Manifest, shards: tuple[Shard, ...], order: Order) -> tup
     if manifest.shard_layout == "mixed":
         for option in ("labels", "label_mix"):
             if getattr(order, option) is not None:
-                advice = "It needs a dataset built with --shard-layout by-label; this one is mixed."
+                advice = "It needs indexed=True, or a dataset built with --shard-layout by-label."
                 raise invalid(option, getattr(order, option), advice)
         return (Source(shards),)
     by_label: dict[str, list[Shard]] = {}

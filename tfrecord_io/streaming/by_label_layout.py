@@ -5,102 +5,83 @@ That tells every host and every pass where to begin in each label, with nothing 
 """
 
 import contextlib
-import itertools
 import sys
 
-import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.loading.label_mix import apportion
 from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan
+from tfrecord_io.streaming.lanes import numbered_pools, pool_edges, spread, take_turns
 from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
-from tfrecord_io.streaming.shards import Dataset, read_blocks, record_ranges, shard_table
+from tfrecord_io.streaming.shards import Dataset, read_blocks, window
+from tfrecord_io.streaming.stretches import COUNT, closes_files, cut_stretches
 
 #: A parallel interleave starts several threads for each label, which is too many past this.
 _MOST_LABELS_IN_PARALLEL = 8
 
 
-def pools(plan: EpochPlan, rng: StatelessRng) -> Dataset:
-    """Pairs of a pool of serialized records and the order in which to use them."""
-    order, labels = plan.order, len(plan.sources)
-    _allow_open_files(labels)
-    if order.label_mix is None:
-        first = share_start(plan, rng)
-    else:
-        first = (rng.pass_number * order.num_hosts + order.host_index) * plan.share
-    edges = first + tf.constant([0, *itertools.accumulate(plan.pool_sizes)], tf.int64)
-    weights = [source.weight for source in plan.sources]
-    taken = apportion(edges, weights, tf.experimental.numpy)  # [pools + 1, labels]
-    counts = taken[1:] - taken[:-1]  # [pools, labels]
+class ByLabelLayout:
+    def __init__(self, plan: EpochPlan) -> None:
+        self._plan, self._stretches = plan, cut_stretches(plan)
+        self._weights = [source.weight for source in plan.sources]
+        _allow_open_files(len(plan.sources))
 
-    def arrange(pool: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return records, _spread(plan, counts[pool], rng.of_part(pool))
+    def pools(self, rng: StatelessRng, first: tf.Tensor) -> Dataset:
+        """The numbered pools of a pass, from number `first` on."""
+        plan, labels = self._plan, len(self._weights)
+        taken = self._taken(rng, pool_edges(plan)[first:])
 
-    each_label = (tf.range(labels, dtype=tf.int64), taken[0], tf.transpose(counts))
-    pieces = Dataset.from_tensor_slices(each_label).interleave(
-        lambda label, start, sizes: _pieces(plan, rng, label, start, sizes),
-        cycle_length=labels,
-        num_parallel_calls=labels if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
-        deterministic=True if 1 < labels <= _MOST_LABELS_IN_PARALLEL else None,
-    )
-    return pieces.rebatch(tf.constant(plan.pool_sizes, tf.int64)).enumerate().map(arrange)
+        def read_lane(label: tf.Tensor) -> Dataset:
+            return self._read(rng, label, taken[0, label], (taken[-1] - taken[0])[label])
 
+        in_parallel = labels <= _MOST_LABELS_IN_PARALLEL and not closes_files(plan)
+        blocks = take_turns(read_lane, taken[1:] - taken[:-1], labels, in_parallel)
+        return numbered_pools(plan, blocks, first)
 
-def _pieces(
-    plan: EpochPlan, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, sizes: tf.Tensor
-) -> Dataset:
-    """Vectors of `sizes[i]` records of one label, from record `start`, wrapping around."""
-    labels = len(plan.sources)
-    paths, shard_sizes = _shards_of(plan, rng, label)
-    examples = tf.reduce_sum(shard_sizes)
-    lap = tf.minimum(tf.reduce_sum(sizes), examples)
-    block = max(1, plan.pool_size // max(labels, 16))
-    blocks = read_blocks(
-        record_ranges(paths, shard_sizes, start % examples, lap),
-        block,
-        compressed=plan.compressed,
-        buffer_bytes=min(2**18, max(2**12, POOL_BYTES // labels)),
-    )
-    # A rare label is kept in memory, or its file would be opened again for every few records.
-    kept = examples <= max(1, POOL_BYTES // labels // plan.record_bytes)
-    blocks = blocks.rebatch(tf.where(kept, examples, block)[None])
-    times = tf.cast(tf.where(kept, -1, 1), tf.int64)
-    endless = blocks.flat_map(lambda records: Dataset.from_tensors(records).repeat(times)).repeat()
-    # A label takes its turn in every pool, also where it has nothing to give.
-    filled = endless.rebatch(tf.concat([tf.gather_nd(sizes, tf.where(sizes > 0)), [1]], 0))
-    empty = Dataset.from_tensors(tf.zeros([0], tf.string)).repeat()
-    turns = Dataset.from_tensor_slices(tf.cast(sizes > 0, tf.int64))
-    return Dataset.choose_from_datasets([empty, filled], turns)
+    def arrange(self, records: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
+        """The order in which to use the records of pool `rng.part`, which come label by label."""
+        order, weights = self._plan.order, self._weights
+        taken = self._taken(rng.of_part(0), pool_edges(self._plan)[rng.part : rng.part + 2])
+        places = tf.range(tf.size(records, tf.int64))
+        labels = tf.searchsorted(tf.cumsum(taken[1] - taken[0]), places, side="right")
+        # Pacing by weight keeps full batches exact where the pool ends in a short one.
+        paces = weights if order.batch_size % sum(weights) == 0 else None
+        return spread(labels, paces, rng if order.shuffle else None)
 
+    def _taken(self, rng: StatelessRng, edges: tf.Tensor) -> tf.Tensor:
+        """[edges, labels]: each label's place at each of these places in the host's share."""
+        plan = self._plan
+        if plan.order.label_mix and plan.order.shuffle:
+            first = rng.pass_number * (plan.examples - plan.left_out) + plan.share_start
+        else:
+            first = share_start(plan, rng)
+        return apportion(first + edges, self._weights, tf.experimental.numpy)
 
-def _shards_of(plan: EpochPlan, rng: StatelessRng, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    bounds = tf.constant([0, *itertools.accumulate(len(s.shards) for s in plan.sources)])
-    own = tf.range(bounds[label], bounds[label + 1])
-    if plan.order.shuffle:
-        # Under a label_mix each pass goes on from the last, so the order must stay the same.
-        rng = StatelessRng(rng.seed, 0 if plan.order.label_mix else rng.pass_number, label)
-        own = own[0] + rng.permutation(Use.SHARDS, tf.size(own))
-    paths, sizes = shard_table(plan.shards)
-    return tf.gather(paths, own), tf.gather(sizes, own)
-
-
-def _spread(plan: EpochPlan, counts: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
-    """An order that interleaves the labels evenly. The pool has `counts[i]` of label i in a row."""
-    weights = [source.weight for source in plan.sources]
-    ends = tf.cumsum(counts)
-    records = tf.range(ends[-1])
-    labels = tf.searchsorted(ends, records, side="right")
-    ranks = tf.cast(records - tf.gather(ends - counts, labels), tf.float64)
-    phases = tf.fill([len(weights)], np.float64(0.5))
-    records = tf.cast(records, tf.int32)
-    if plan.order.shuffle:
-        phases = rng.fractions(Use.PHASES, [len(weights)])
-        records = rng.permutation(Use.RECORDS, tf.size(records))
-        records = tf.gather(records, tf.argsort(tf.gather(labels, records), stable=True))
-    # Pacing by weight keeps full batches exact where the pool ends in a short one.
-    paces = weights if plan.order.batch_size % sum(weights) == 0 else counts
-    times = (ranks + tf.gather(phases, labels)) / tf.gather(tf.cast(paces, tf.float64), labels)
-    return tf.gather(records, tf.argsort(times, stable=True))
+    def _read(
+        self, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, count: tf.Tensor
+    ) -> Dataset:
+        """Vectors with `count` or more records of one label, from record `start`, going round."""
+        plan, labels, bounds = self._plan, len(self._weights), tf.constant(self._stretches.bounds)
+        table = tf.constant(self._stretches.table)[bounds[label] : bounds[label + 1]]
+        if plan.order.shuffle:
+            # Under a label_mix each pass goes on from the last, so the order must stay the same.
+            rng = StatelessRng(rng.seed, 0 if plan.order.label_mix else rng.pass_number, label)
+            table = tf.gather(table, rng.permutation(Use.STRETCHES, tf.shape(table)[0]))
+        examples = tf.reduce_sum(table[:, COUNT])
+        block = max(1, plan.pool_size // max(labels, 16))
+        blocks = read_blocks(
+            plan,
+            window(table, start % examples, tf.minimum(count, examples)),
+            self._stretches.longest + 1 if closes_files(plan) else block,
+            buffer_bytes=min(2**16, max(2**12, POOL_BYTES // labels)),
+        )
+        if not plan.order.label_mix:
+            return blocks
+        # A rare label is kept in memory, or its file would be opened again for every few records.
+        kept = examples <= max(1, POOL_BYTES // labels // plan.record_bytes)
+        blocks = blocks.rebatch(tf.where(kept, examples, block)[None])
+        times = tf.cast(tf.where(kept, -1, 1), tf.int64)
+        return blocks.flat_map(lambda records: Dataset.from_tensors(records).repeat(times)).repeat()
 
 
 def _allow_open_files(labels: int) -> None:

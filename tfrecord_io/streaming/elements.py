@@ -3,119 +3,91 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.checks import as_list, check_choice, invalid
-from tfrecord_io.loading.options import Contents, Padding
+from tfrecord_io.loading.options import Contents, Order
+from tfrecord_io.loading.selection import Selection, View
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
-from tfrecord_io.streaming.padding import Sequences, fill_value
+from tfrecord_io.streaming.decoding import Decoder
+from tfrecord_io.streaming.padding import Sequences
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
 
 _PARTS_OF_POOL = 16
 
-Parsed = dict[str, Any]  # a Sequences for each sequence, and a tensor for every other feature
+Columns = dict[str, Any]  # a Sequences for each sequence, and a tensor for every other feature
 
 
 class Parser:
     """Parses records into what `contents` asks for. Raises ValueError if the dataset lacks it."""
 
-    def __init__(self, manifest: Manifest, contents: Contents) -> None:
-        self.features, self.contents = manifest.features, contents
-        self.label = manifest.label.feature if manifest.label else None
-        self.classes = len(manifest.label.classes) if manifest.label else 0
-        self.sequences = [n for n, f in self.features.items() if f.is_sequence and n != self.label]
-        #: Each name that can be asked for, with its feature and what is wanted of it.
-        self.views = {name: (name, "values") for name in self.features}
-        for name in self.sequences:
-            for view in ("length", "mask"):
-                self.views.setdefault(f"{name}_{view}", (name, view))
-        self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
-        self.x = self._default_x() if contents.features is None else as_list(contents.features)
-        self._check()
-        needed = [self.views[name][0] for name in self.x] + ([self.y] if self.y else [])
-        self.needed = list(dict.fromkeys(needed))
-        self.padded = [name for name in self.needed if name in self.sequences]
-        for name in self.padded:
-            fill_value(contents.padding_of(name), tf.as_dtype(self.features[name].dtype))
+    def __init__(self, manifest: Manifest, contents: Contents, order: Order) -> None:
+        self.selection = selection = Selection(manifest, contents, order.pad_last_batch)
+        self.features, self.label = manifest.features, selection.label
+        self.sequences = [name for name in selection.padded if self.features[name].is_sequence]
+        self._decoders = {name: Decoder(selection, name) for name in selection.decode}
+        counts = manifest.splits[manifest.training_split].label_counts
+        classes = manifest.label.classes if manifest.label else ()
+        self._rarity = np.argsort([counts.get(c, 0) for c in classes], kind="stable").argsort()
 
-    def elements(self, records: tf.Tensor) -> Any:
-        contents = self.contents
-        parsed = self._parse(records, self.needed)
-        inputs = parsed
-        if contents.teacher_forcing and self.y:
-            inputs = parsed | {self.y: parsed[self.y].without_last()}
-            parsed = parsed | {self.y: parsed[self.y].without_first()}
-        x: Any = {name: self._view(inputs, name) for name in self.x}
-        unnamed = contents.features is None and contents.supervised and len(x) == 1
-        if unnamed or isinstance(contents.features, str):
-            x = x[self.x[0]]
-        if self.y is None:
-            return x
-        if contents.teacher_forcing:
-            x = (x, inputs[self.y].padded())
-        if contents.sample_weight:
-            return x, self._view(parsed, self.y), tf.cast(parsed[self.y].mask(), tf.float32)
-        return x, self._view(parsed, self.y)
+    def parse(self, records: tf.Tensor, row_weights: tf.Tensor | None = None) -> Any:
+        columns = self._columns(records, self.selection.needed)
+        if (label := self.label) in columns:
+            if isinstance(columns[label], Sequences):
+                columns[label] = _multi_hot(columns[label], self.selection.classes)
+            elif self.selection.contents.one_hot:
+                columns[label] = tf.one_hot(columns[label], self.selection.classes)
+        return self.element(columns, row_weights)
+
+    def element(self, columns: Columns, row_weights: tf.Tensor | None) -> Any:
+        """From stored values, but for the label, which has its final form."""
+        columns = columns | {name: run(columns[name]) for name, run in self._decoders.items()}
+
+        def array_of(view: View) -> Any:
+            if view.form == "row_weights":
+                return row_weights
+            if not isinstance(found := columns[view.feature], Sequences):
+                return found
+            if view.shift:
+                found = getattr(found, view.shift)()
+            if view.form == "length":
+                return tf.cast(found.kept_lengths(), tf.int64)
+            if view.form == "step_weights":
+                return found.weights(row_weights)
+            return found.mask() if view.form == "mask" else found.padded()
+
+        return self.selection.element(array_of)
 
     def read_labels(self, records: tf.Tensor) -> tf.Tensor:
-        return self._parse(records, [str(self.label)])[str(self.label)]
+        """A small number for each record, by its label; where it has several, by the rarest."""
+        (labels,) = self._columns(records, [str(self.label)]).values()
+        if not isinstance(labels, Sequences):
+            return tf.cast(labels, tf.int32)
+        ranks = tf.gather(self._rarity.astype(np.int32), labels.steps)
+        rarest = tf.math.unsorted_segment_min(ranks, _rows(labels), tf.size(records))
+        return tf.minimum(rarest, len(self._rarity))
 
     def read_lengths(self, records: tf.Tensor) -> tf.Tensor:
         """Numbers to sort records by, so that neighbours need little padding."""
         if all(
-            feature.dtype == "float32" if name in self.padded else _is_small(feature)
+            feature.dtype == "float32" if name in self.sequences else _is_small(feature)
             for name, feature in self.features.items()
         ):
             # Every step takes the same number of bytes, so there is no need to parse.
             return tf.strings.length(records)
 
         def lengths(part: tf.Tensor) -> tf.Tensor:
-            return tf.add_n([s.kept_lengths() for s in self._parse(part, self.padded).values()])
+            found = self._columns(part, self.sequences).values()
+            return tf.add_n([sequences.kept_lengths() for sequences in found])
 
         # A part at a time, since a parsed integer may be eight times as large as a stored one.
         size = tf.size(records, tf.int64)
         parts = tf.data.Dataset.from_tensor_slices(records).batch(size // _PARTS_OF_POOL + 1)
         return parts.map(lengths).rebatch(size[None]).get_single_element()
 
-    def _with_role(self, *roles: str) -> list[str]:
-        return [name for name, feature in self.features.items() if feature.role in roles]
-
-    def _default_x(self) -> list[str]:
-        if not self.contents.supervised:
-            return list(self.features)
-        inputs = [name for name in self._with_role("feature") if name != self.label]
-        if names := self._with_role("source") or inputs:
-            return names
-        advice = f"No feature is an input by default. Choose from {list(self.features)}."
-        raise invalid("features", None, advice)
-
-    def _check(self) -> None:
-        contents = self.contents
-        for name in self.x:
-            check_choice("features", name, self.views)
-        contents.check_keys(self.sequences)
-        for option in ("teacher_forcing", "sample_weight"):
-            if getattr(contents, option) and self.y not in self.sequences:
-                raise invalid(option, True, "It needs a dataset whose target is a sequence.")
-        if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
-            raise invalid("one_hot", True, "It needs a label, and these elements have none.")
-
-    def _view(self, parsed: Parsed, name: str) -> Any:
-        feature, view = self.views[name]
-        found = parsed[feature]
-        if feature == self.label:
-            if isinstance(found, Sequences):
-                return _multi_hot(found, self.classes)
-            return tf.one_hot(found, self.classes) if self.contents.one_hot else found
-        if view == "length":
-            return tf.cast(found.kept_lengths(), tf.int64)
-        if view == "mask":
-            return found.mask()
-        return found.padded() if isinstance(found, Sequences) else found
-
-    def _parse(self, records: tf.Tensor, names: Iterable[str]) -> Parsed:
+    def _columns(self, records: tf.Tensor, names: Iterable[str]) -> Columns:
         # The raw op, because tf.io.parse_example is slow to trace and makes op names from keys.
         fixed = {name: self.features[name] for name in names if not self.features[name].is_sequence}
         ragged = {name: self.features[name] for name in names if name not in fixed}
@@ -140,8 +112,7 @@ class Parser:
             steps = tf.reshape(_typed(values, feature), [-1, *feature.shape[1:]])
             splits //= feature.width  # [batch + 1]
             starts, ends = (tf.ensure_shape(s, records.shape) for s in (splits[:-1], splits[1:]))
-            # Labels are never padded, and a max_length for each feature needn't name them.
-            options = self.contents.padding_of(name) if name != self.label else Padding()
+            options = self.selection.padding_of(name)
             parsed[name] = Sequences(steps, starts, ends - starts, options, end_to_end=True)
         return parsed
 
@@ -157,8 +128,12 @@ def _is_small(feature: Feature) -> bool:
     return not feature.shape or (feature.dtype == "float32" and not feature.is_sequence)
 
 
+def _rows(labels: Sequences) -> tf.Tensor:
+    return tf.searchsorted(labels.starts, tf.range(tf.size(labels.steps)), side="right") - 1
+
+
 def _multi_hot(labels: Sequences, classes: int) -> tf.Tensor:
-    rows = tf.searchsorted(labels.starts, tf.range(tf.size(labels.steps)), side="right") - 1
+    rows = _rows(labels)
     places = tf.stack([rows, tf.cast(labels.steps, tf.int32)], axis=1)
     shape = [tf.size(labels.starts), classes]
     counts = tf.scatter_nd(places, tf.ones_like(rows, tf.float32), shape)

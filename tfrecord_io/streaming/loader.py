@@ -1,6 +1,6 @@
 """`load` and `distribute`: a stored split as a `tf.data.Dataset`. docs/loader.md is the manual."""
 
-import sys
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.options import (
     ClassName,
     Contents,
+    Decode,
     LabelMix,
     Order,
     PadTo,
@@ -19,13 +20,14 @@ from tfrecord_io.loading.options import (
     Side,
     group_arguments,
 )
-from tfrecord_io.loading.plan import EpochPlan, plan_epoch
+from tfrecord_io.loading.plan import EpochPlan, plan_epoch, say_what_is_left_out
 from tfrecord_io.streaming.batches import record_batches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.shards import Dataset, check_sizes, record_bytes
 
-#: Batches being parsed, and batches ready. Fixed, so that memory doesn't grow with the machine.
-_PARSED_AT_ONCE = 4
+#: Batches being parsed: one for each core, within these bounds and about so many bytes of records.
+_FEWEST_PARSED, _MOST_PARSED = 4, 32
+_PARSED_BYTES = 128 * 2**20
 _PREFETCHED = 2
 
 
@@ -55,6 +57,11 @@ def load(
     host_index: int = 0,
     start_step: int = 0,
     device: str | None = None,
+    initial_epoch: int = 0,
+    pad_last_batch: bool = False,
+    decode: Decode = None,
+    indexed: bool = False,
+    cache: PathLike | None = None,
 ) -> Dataset:
     """Batches of `(x, y)` from one split of the dataset in `path`; by default the training split.
 
@@ -75,6 +82,10 @@ def load(
         num_hosts, host_index: Give each host its own examples, and the same number of full batches.
         start_step: With `repeat`, go on from this batch of the run.
         device: Prefetch onto this device, such as "GPU:0".
+        initial_epoch: The first iteration is that pass of an unbroken run.
+        pad_last_batch: Every example once, in full batches. A last element weighs filler with 0.
+        decode: By feature, a TensorFlow function to apply to each example before padding.
+        indexed, cache: The batches of `tfrecord_io.batches`, which shuffles the whole split.
 
     Raises:
         ValueError: An argument is wrong, or doesn't suit the dataset.
@@ -82,7 +93,8 @@ def load(
     """
     arguments = {name: value for name, value in locals().items() if name not in ("path", "split")}
     target = None if device is None else _find_device(device)
-    dataset = _dataset(path, split, *group_arguments(arguments))
+    contents, order = group_arguments(arguments)
+    dataset = _dataset(path, split, contents, order, 1, num_hosts > 1, indexed, cache)
     return dataset if target is None else _on_device(dataset, target)
 
 
@@ -104,40 +116,78 @@ def distribute(
         own = replace(
             order,
             batch_size=order.batch_size // hosts,
-            drop_remainder=True,
+            drop_remainder=order.drop_remainder or not order.pad_last_batch,
             num_hosts=hosts,
             host_index=context.input_pipeline_id,
         )
-        return _dataset(path, split, contents, own, replicas // hosts)
+        loader = {name: arguments[name] for name in ("indexed", "cache") if name in arguments}
+        is_unasked = hosts > 1 or not order.drop_remainder
+        return _dataset(path, split, contents, own, replicas // hosts, is_unasked, **loader)
 
     return strategy.distribute_datasets_from_function(for_host)
 
 
-# No function of the loader needs AutoGraph, which would take most of its start-up time.
-@tf.autograph.experimental.do_not_convert
 def _dataset(
-    path: PathLike, split: str | None, contents: Contents, order: Order, replicas: int = 1
+    path: PathLike,
+    split: str | None,
+    contents: Contents,
+    order: Order,
+    replicas: int,
+    tells_remainder: bool,
+    indexed: bool = False,
+    cache: PathLike | None = None,
 ) -> Dataset:
-    manifest = read_manifest(path)
-    plan = plan_epoch(path, manifest, split, order)
-    parser = Parser(manifest, contents)
-    if order.bucket_by_length and not parser.padded:
-        advice = "It needs a sequence, and these elements have none."
+    check_choice("indexed", indexed, (True, False))
+    # The loader's own functions need no AutoGraph, which would take most of its start-up time.
+    unconverted = tf.autograph.experimental.do_not_convert
+    if indexed:
+        from tfrecord_io.streaming.indexed_batches import IndexedBatches  # imports Numba
+
+        source = IndexedBatches(path, split, contents, order, cache)
+        batches, steps = unconverted(source.dataset)(_threads()), source.batches.steps
+        order, examples = source.batches.order, source.batches.examples
+    else:
+        if cache is not None:
+            raise invalid("cache", cache, "It needs indexed=True.")
+        manifest = read_manifest(path)
+        plan = plan_epoch(path, manifest, split, order)
+        batches, steps = unconverted(_streamed)(plan, Parser(manifest, contents, order)), plan.steps
+        order, examples = plan.order, plan.examples
+    if tells_remainder:
+        say_what_is_left_out(order, examples)
+    if replicas > 1:
+        batches = unconverted(_divided)(batches, replicas, order.batch_size // replicas)
+    length = tf.data.INFINITE_CARDINALITY if order.repeat else steps * replicas
+    batches = batches.apply(tf.data.experimental.assert_cardinality(length))
+    return batches.prefetch(_PREFETCHED * replicas).with_options(_options(order))
+
+
+def _streamed(plan: EpochPlan, parser: Parser) -> Dataset:
+    order = plan.order
+    if order.bucket_by_length and not parser.sequences:
+        advice = "It needs a stored sequence, and these elements have none."
         raise invalid("bucket_by_length", True, advice)
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
-    _say_what_is_left_out(plan)
     size = order.batch_size if order.full_batches_only else None
 
     def parse(pool: tf.Tensor, picks: tf.Tensor) -> Any:
-        return parser.elements(tf.gather(pool, tf.ensure_shape(picks, [size])))
+        weights = None
+        if order.pad_last_batch:
+            rows, real = tf.range(size), tf.size(picks)
+            weights = tf.cast(rows < real, tf.float32)
+            picks = tf.gather(tf.concat([picks, [0]], 0), rows % tf.maximum(real, 1))
+        return parser.parse(tf.gather(pool, tf.ensure_shape(picks, [size])), weights)
 
-    batches = record_batches(plan, parser).map(parse, _PARSED_AT_ONCE, deterministic=True)
-    if replicas > 1:
-        batches = _divided(batches, replicas, order.batch_size // replicas)
-    length = tf.data.INFINITE_CARDINALITY if order.repeat else plan.steps * replicas
-    batches = batches.apply(tf.data.experimental.assert_cardinality(length))
-    return batches.prefetch(_PREFETCHED * replicas).with_options(_options(order))
+    fitting = _PARSED_BYTES // (plan.record_bytes * order.batch_size)
+    at_once = max(_FEWEST_PARSED, min(_threads(), fitting))
+    return record_batches(plan, parser).map(parse, at_once, deterministic=True)
+
+
+def _threads() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_PARSED)
 
 
 def _divided(batches: Dataset, parts: int, size: int) -> Dataset:
@@ -162,17 +212,6 @@ def _options(order: Order) -> tf.data.Options:
     policy = tf.data.experimental.AutoShardPolicy["DATA" if order.num_hosts == 1 else "OFF"]
     options.experimental_distribute.auto_shard_policy = policy
     return options
-
-
-def _say_what_is_left_out(plan: EpochPlan) -> None:
-    order = plan.order
-    if order.num_hosts > 1 and plan.left_out and not order.label_mix:
-        print(
-            f"tfrecord_io: each of {order.num_hosts} hosts takes {plan.steps} batches of "
-            f"{order.batch_size}. That leaves out {plan.left_out} of {plan.examples} examples, "
-            "different ones from pass to pass.",
-            file=sys.stderr,
-        )
 
 
 def _find_device(device: str) -> str:

@@ -1,6 +1,5 @@
 """Pad and truncate sequences on either side, a whole batch at a time."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import tensorflow as tf
 
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import Padding, PadTo, Side
+from tfrecord_io.loading.selection import fill_value
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,13 @@ class Sequences:
     lengths: tf.Tensor  # [batch], int32
     options: Padding
     end_to_end: bool = False  # whether the sequences fill `steps`, with no gap
+    length: int | None = None  # that of every sequence, where it is known beforehand
 
     def without_first(self) -> "Sequences":
         return replace(self.without_last(), starts=self.starts + 1)
 
     def without_last(self) -> "Sequences":
-        return replace(self, lengths=tf.nn.relu(self.lengths - 1), end_to_end=False)
+        return replace(self, lengths=tf.nn.relu(self.lengths - 1), end_to_end=False, length=None)
 
     def kept_lengths(self) -> tf.Tensor:
         limit = self.options.max_length
@@ -38,6 +39,15 @@ class Sequences:
             return _ragged(tf.fill([tf.reduce_sum(kept)], True), kept)
         return self._real(kept)
 
+    def weights(self, row_weights: tf.Tensor | None) -> tf.Tensor | tf.RaggedTensor:
+        """The mask as floats, with each row multiplied by its weight."""
+        mask = tf.cast(self.mask(), tf.float32)
+        if row_weights is None:
+            return mask
+        if isinstance(mask, tf.RaggedTensor):
+            return mask.with_values(tf.gather(row_weights, mask.value_rowids()))
+        return mask * row_weights[:, None]
+
     def padded(self) -> tf.Tensor | tf.RaggedTensor:
         """[batch, time, ...]"""
         kept, starts = self.kept_lengths(), self.starts
@@ -47,7 +57,7 @@ class Sequences:
             picks = tf.ragged.range(starts, starts + kept).values
             return _ragged(tf.gather(self.steps, picks), kept)
         width = self._width(kept)
-        fill = fill_value(self.options, self.steps.dtype)
+        fill = _fill(self.options, self.steps.dtype)
         if self.end_to_end and self.options.padding == self.options.truncating == "post":
             # This copies a whole sequence at a time, where the gather below copies a step.
             rows = _ragged(self.steps, self.lengths)
@@ -63,8 +73,10 @@ class Sequences:
         return tf.gather(steps, picks)
 
     def _width(self, kept: tf.Tensor) -> Any:
-        fixed = self.options.pad_to == "max_length"
-        return self.options.max_length if fixed else tf.reduce_max(kept)
+        limit = self.options.max_length
+        if self.options.pad_to == "max_length":
+            return limit
+        return min(self.length, limit or self.length) if self.length else tf.reduce_max(kept)
 
     def _real(self, kept: tf.Tensor) -> tf.Tensor:
         width = self._width(kept)
@@ -73,20 +85,8 @@ class Sequences:
         return tf.range(width) < kept[:, None]
 
 
-def fill_value(options: Padding, dtype: tf.DType) -> tf.Tensor:
-    """`pad_value` as a tensor of `dtype`. Strings take any number to mean the empty string."""
-    value = options.pad_value
-    if isinstance(value, str | bytes):
-        if dtype == tf.string:
-            return tf.constant(value)
-    elif dtype == tf.string:
-        return tf.constant("")
-    elif not dtype.is_integer or (
-        math.isfinite(value) and value == int(value) and dtype.min <= value <= dtype.max
-    ):
-        return tf.constant(np.array(value, dtype.as_numpy_dtype))
-    advice = "Give one that can, or one for each feature."
-    raise invalid("pad_value", value, f"A sequence of {dtype.name} can't hold it. {advice}")
+def _fill(options: Padding, dtype: tf.DType) -> tf.Tensor:
+    return tf.constant(np.array(fill_value(options, dtype.name), dtype.as_numpy_dtype), dtype)
 
 
 def _ragged(steps: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
@@ -134,7 +134,7 @@ def padded_batch(
         return tf.nest.pack_sequence_as(layout, padded)
 
     fills = tuple(
-        fill_value(own or Padding(), spec.dtype)
+        _fill(own or Padding(), spec.dtype)
         for spec, own in zip(tf.nest.flatten(layout), options, strict=True)
     )
     batches = dataset.map(measure).padded_batch(

@@ -11,11 +11,10 @@ from tfrecord_io.loading.plan import EpochPlan
 class Use(IntEnum):
     """Random numbers for different uses are independent."""
 
-    SHARDS = auto()
+    STRETCHES = auto()
     START = auto()
     RECORDS = auto()
     PHASES = auto()
-    PLACES = auto()
     BATCHES = auto()
 
 
@@ -27,16 +26,13 @@ class StatelessRng:
     pass_number: int | tf.Tensor
     part: int | tf.Tensor = 0
 
-    def of_part(self, part: tf.Tensor) -> "StatelessRng":
+    def of_part(self, part: int | tf.Tensor) -> "StatelessRng":
         return replace(self, part=part)
 
     def permutation(self, use: Use, size: int | tf.Tensor) -> tf.Tensor:
         return tf.random.experimental.stateless_shuffle(tf.range(size), self._key(use))
 
-    def integers(self, use: Use, shape: list[int], below: int | tf.Tensor) -> tf.Tensor:
-        return tf.random.stateless_uniform(shape, self._key(use), 0, below, tf.int32)
-
-    def fractions(self, use: Use, shape: list[int]) -> tf.Tensor:
+    def fractions(self, use: Use, shape: list[int] | tf.Tensor) -> tf.Tensor:
         return tf.random.stateless_uniform(shape, self._key(use), dtype=tf.float64)
 
     def _key(self, use: Use) -> tf.Tensor:
@@ -52,10 +48,7 @@ def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
     start changes which those are.
     """
     order, unit = plan.order, plan.round_size or 1
-    if order.num_hosts == 1:
-        return tf.constant(0, tf.int64)
-    if order.shuffle:
-        first = tf.cast(rng.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
-    else:
-        first = rng.pass_number * plan.left_out
-    return (first + order.host_index * plan.share) % plan.examples
+    if order.num_hosts == 1 or not order.shuffle:
+        return tf.constant(plan.share_start, tf.int64)
+    first = tf.cast(rng.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
+    return (first + plan.share_start) % plan.examples

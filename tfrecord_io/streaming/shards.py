@@ -1,9 +1,11 @@
-"""Read ranges of serialized records, in blocks. An error names the damaged shard."""
+"""Read stretches of serialized records, in blocks. An error names the shard."""
 
 import math
+import re
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from pathlib import Path
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -21,14 +23,6 @@ _ADVICE = "Check the dataset with `python -m tfrecord_io verify`, and copy or bu
 _PROBE_BYTES = 2**20
 _PROBED_SHARDS = 4
 _GZIP = 16 + zlib.MAX_WBITS
-
-
-class RecordRanges(NamedTuple):
-    """Runs of records: `counts[i]` of them, from number `starts[i]` of the file `paths[i]`."""
-
-    paths: tf.Tensor
-    starts: tf.Tensor
-    counts: tf.Tensor
 
 
 def check_sizes(shards: Sequence[Shard]) -> None:
@@ -63,40 +57,38 @@ def _expansion(shard: Shard) -> float:
     return max(1, unpacked / max(1, packed))
 
 
-def shard_table(shards: Sequence[Shard]) -> tuple[tf.Tensor, tf.Tensor]:
-    """The shards' paths, and their sizes in records."""
-    sizes = tf.constant([shard.examples for shard in shards], tf.int64)
-    return tf.constant([shard.path for shard in shards]), sizes
-
-
-def record_ranges(
-    paths: tf.Tensor, sizes: tf.Tensor, start: tf.Tensor, count: tf.Tensor
-) -> RecordRanges:
-    """Where records `start` to `start + count` lie, if the shards are joined into a circle.
+def window(table: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """The stretches that hold records `start` to `start + count`, if `table`'s form a circle.
 
     Neither number may be more than the circle's length.
     """
-    paths, sizes = tf.tile(paths, [2]), tf.tile(sizes, [2])
-    offsets = start - tf.cumsum(sizes, exclusive=True)
-    starts = tf.nn.relu(offsets)
-    counts = tf.minimum(offsets + count, sizes) - starts
-    used = tf.where(counts > 0)[:, 0]
-    return RecordRanges(*(tf.gather(column, used) for column in (paths, starts, counts)))
+    shards, offsets, skips, sizes = tf.unstack(tf.tile(table, [2, 1]), 4, axis=1)
+    ahead = start - tf.cumsum(sizes, exclusive=True)
+    passed = tf.nn.relu(ahead)
+    counts = tf.minimum(ahead + count, sizes) - passed
+    rows = tf.stack([shards, offsets, skips + passed, counts], axis=1)
+    return tf.gather(rows, tf.where(counts > 0)[:, 0])
 
 
 def read_blocks(
-    ranges: RecordRanges,
-    block: int | tf.Tensor,
-    *,
-    compressed: bool,
-    at_once: int = 1,
-    buffer_bytes: int = 2**18,
+    plan: EpochPlan, table: tf.Tensor, block: int, *, at_once: int = 1, buffer_bytes: int = 2**18
 ) -> Dataset:
-    """Vectors of `block` records, from `at_once` ranges in turn. A range's last may be shorter."""
+    """The records of a table of stretches, in vectors of `block`; a stretch's last is shorter.
 
-    def read(path: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> Dataset:
-        records = tf.data.TFRecordDataset(path, "GZIP" if compressed else "", buffer_bytes)
-        blocks = records.skip(start).take(count).batch(block)
+    A file is closed by the time that a short vector comes. Reading several stretches `at_once`
+    keeps their order only if each is shorter than `block`.
+    """
+    paths = tf.constant([shard.path for shard in plan.shards])
+
+    def read(path: tf.Tensor, offset: tf.Tensor, skip: tf.Tensor, count: tf.Tensor) -> Dataset:
+        opened = tf.raw_ops.TFRecordDatasetV2(
+            filenames=path,
+            compression_type="GZIP" if plan.compressed else "",
+            buffer_size=buffer_bytes,
+            byte_offsets=offset,
+        )
+        records = tf.data.experimental.from_variant(opened, tf.TensorSpec([], tf.string))
+        blocks = records.skip(skip).take(count).batch(block)
         remaining = Dataset.range(count, 0, -block)
         # TensorFlow's errors don't say which file is damaged, and can't be caught in a graph. So
         # they are logged and turned into an early end, which `check` reports. The inner zip bounds
@@ -108,12 +100,25 @@ def read_blocks(
     def check(path: tf.Tensor, remaining: tf.Tensor, got: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         _, records = got
         whole = tf.size(records, tf.int64) == tf.minimum(remaining, block)
-        message = [path, f"is damaged, cut short or unreadable. {_ADVICE}"]
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=whole, data=message)]):
+        fault = tf.cond(whole, lambda: path, lambda: _fault(plan, path))
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=whole, data=[fault])]):
             return tf.identity(records)
 
-    files = Dataset.from_tensor_slices(tuple(ranges))
+    shards, *places = tf.unstack(table, 4, axis=1)
+    files = Dataset.from_tensor_slices((tf.gather(paths, shards), *places))
     if at_once == 1:
         return files.flat_map(read).map(check)
     blocks = files.interleave(read, at_once, num_parallel_calls=at_once, deterministic=True)
     return blocks.map(check)
+
+
+def _fault(plan: EpochPlan, path: tf.Tensor) -> tf.Tensor:
+    """Why a shard gave too few records. Each build keeps its shards in a folder of a new name."""
+    build = re.escape(Path(plan.shards[0].path).parent.name)
+    manifest = tf.io.read_file(plan.manifest_path)
+    reason = tf.where(
+        tf.strings.regex_full_match(manifest, f"(?s).*{build}.*"),
+        f" is damaged, cut short or unreadable. {_ADVICE}",
+        " is gone: the dataset was replaced by a new build while it was read. Call load again.",
+    )
+    return path + reason

@@ -17,7 +17,7 @@ from tests.building import labelled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
 from tfrecord_io.loading import plan
-from tfrecord_io.streaming import batches
+from tfrecord_io.streaming import mixed_layout
 
 
 def pools_of(records):
@@ -37,6 +37,7 @@ def runs(draw, kind):
         "compression": draw(st.sampled_from(["none", "gzip"])),
         "layout": "by-label" if kind == "by-label" else "mixed",
         "rounds": kind == "rounds",
+        "indexed": draw(st.booleans()),
     }
     arguments = {
         "batch_size": min(size, sum(counts) // hosts),
@@ -168,7 +169,7 @@ def test_a_balanced_build_gives_exactly_even_batches(shop, hosts):
 
 def test_hosts_that_read_only_their_own_share_are_even_but_for_the_last_batches(tmp_path):
     folder = numbered(tmp_path, [103] * 3, shards=5, rounds=True)
-    with mock.patch.object(batches, "SHARED_READ_BYTES", 0), pools_of(48):
+    with mock.patch.object(mixed_layout, "SHARED_READ_BYTES", 0), pools_of(48):
         hosts = [load_whole(folder, batch_size=12, num_hosts=2, host_index=i) for i in range(2)]
     for _ in range(3):
         shares = [list(host.as_numpy_iterator()) for host in hosts]
@@ -202,7 +203,7 @@ def test_two_hosts_share_one_shard_and_say_what_is_left_out(tmp_path, capsys, sh
         seen = set(flat(first + second))
         assert len(seen) == 8
         left_out.update(set(range(11)) - seen)
-    assert max(left_out.values()) < 6
+    assert max(left_out.values()) < 6 if shuffle else left_out == {8: 6, 9: 6, 10: 6}
 
 
 def padding_share(folder, names, **arguments):

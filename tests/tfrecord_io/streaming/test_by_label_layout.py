@@ -56,7 +56,9 @@ def test_every_full_batch_has_the_stated_mix_and_passes_cover_each_label(
     ):
         datasets = [load_whole(folder, host_index=host, **arguments) for host in range(hosts)]
     seen = [Counter() for _ in counts]
-    for _ in range(3):
+    if not shuffle:
+        assert [column(d) for d in datasets] == [column(d) for d in datasets]
+    for _ in range(3 if shuffle else 1):
         for batch in flat(dataset.as_numpy_iterator() for dataset in datasets):
             if len(batch["y"]) == size:
                 assert np.bincount(batch["y"]).tolist() == weights

@@ -43,12 +43,15 @@ def mirrored(folder):
     for dataset in (plain, spread):
         model.fit(dataset, epochs=3, verbose=0, shuffle=False)
         steps.append(int(model.optimizer.iterations.numpy()))
+    full = tfrecord_io.load(folder, batch_size=BATCH_SIZE, drop_remainder=True)
+    weighted = model.fit(full, class_weight={0: 0, 1: 0}, verbose=0, shuffle=False)
     epochs = [[[ids_in(part) for part in x.values] for x, _ in spread] for _ in range(3)]
     ragged, _ = next(iter(tfrecord_io.distribute(strategy, folder, batch_size=8, pad_to=None)))
     placed = tfrecord_io.load(folder, batch_size=BATCH_SIZE, device="cpu:1")
     devices = [x.device.rpartition("device:")[2] for x, _ in placed]
     return {
         "steps": steps,
+        "weighted_loss": weighted.history["loss"][0],
         "epochs": epochs,
         "ragged": [part.to_list() for part in ragged.values],
         "devices": devices,

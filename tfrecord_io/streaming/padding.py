@@ -64,6 +64,9 @@ class Sequences:
             size = tf.concat([[tf.size(kept), width], tf.shape(self.steps)[1:]], 0)
             static = [kept.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
             return tf.ensure_shape(rows.to_tensor(fill, shape=size), static)
+        is_whole = self.end_to_end and self.options.max_length is None
+        if is_whole and self.options.padding == "pre" and self.steps.shape.rank > 1:
+            return self._scattered(width, fill)
         if self.options.padding == "pre":
             starts -= width - kept
         # One gather does it all: padding is a copy of an extra step, put after the real ones.
@@ -71,6 +74,22 @@ class Sequences:
         steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), fill)], 0)
         picks = tf.where(self._real(kept), starts[:, None] + tf.range(width), shape[0])
         return tf.gather(steps, picks)
+
+    def _scattered(self, width: Any, fill: tf.Tensor) -> tf.Tensor:
+        """Pre-pads with one copy for each sequence, which beats a gather where steps are wide."""
+        rows, step_shape = tf.size(self.lengths), tf.shape(self.steps)[1:]
+        ends = tf.range(1, rows + 1) * width
+        # Each place of the result is a row that holds one step or none.
+        places = tf.ragged.range(ends - self.lengths, ends).values
+        flat = tf.raw_ops.RaggedTensorToTensor(
+            shape=tf.concat([[rows * width, 1], step_shape], 0),
+            values=self.steps,
+            default_value=fill,
+            row_partition_tensors=[rows * width, places],
+            row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
+        )
+        static = [self.lengths.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
+        return tf.ensure_shape(tf.reshape(flat, tf.concat([[rows, width], step_shape], 0)), static)
 
     def _width(self, kept: tf.Tensor) -> Any:
         limit = self.options.max_length

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -59,6 +58,7 @@ def test_fit_under_a_mirrored_strategy_on_two_devices(tmp_path):
     assert [[row == tokens_of(row[0] - 1) for row in part] for part in found["ragged"]] == [
         [True] * 4
     ] * 2
+    assert found["weighted_loss"] == 0
     assert found["devices"] == ["CPU:1"] * 5 and found["length"] == 5
 
 
@@ -80,19 +80,76 @@ def test_prefetching_to_a_device_changes_no_batch(tmp_path):
     assert [column(placed), column(placed)] == [column(plain), column(plain)]
 
 
-@pytest.mark.parametrize("library", ["numpy", "jax", "torch"])
-def test_the_manuals_training_loop_learns(shop, library):
-    if not find_spec(library):
-        pytest.skip(f"{library} is not installed")
-    rng = np.random.default_rng(0)
-    rows = [(*row, int(row[0] > row[1])) for row in rng.normal(size=(200, 2)).round(3)]
-    folder = shop.build_whole([("a", "b", "y"), *rows], label="y", stack={"v": "a,b"}).folder
+def run_recipe(containing, folder, **names):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loader.md").read_text(), re.S)
-    (loop,) = [block for block in blocks if block.startswith(f"import {library}")]
-    # In a process of its own, since the order of imports matters.
-    program = loop.replace('"out/"', repr(str(folder))) + "print(*w.tolist())"
-    a, b = map(float, subprocess.check_output([sys.executable, "-c", program]).split())
-    assert a > 1 and b < -1
+    (recipe,) = [block for block in blocks if containing in block]
+    exec(recipe.replace('"out/"', repr(str(folder))), names)
+    return names
+
+
+def test_the_manuals_image_recipe_gives_each_picture_with_its_label(shop, tmp_path):
+    for number in range(6):
+        pixels = np.full((5 + number, 9, 3 if number % 3 else 1), number % 2 * 255, np.uint8)
+        name = tmp_path / "pictures" / ["black", "white"][number % 2] / f"{number}.png"
+        tf.io.write_file(str(name), tf.io.encode_png(pixels))
+    folder = shop.build_whole(input=tmp_path / "pictures", per_file=True, format="bytes").folder
+    train = run_recipe("decode_image", folder)["train"]
+    ((x, y),) = train.as_numpy_iterator()
+    assert train.element_spec[0].shape.as_list() == [None, 32, 32, 3] and len(train) == 1
+    assert x.mean(axis=(1, 2, 3)).tolist() == y.tolist() and y.sum() == 3
+
+
+def test_the_manuals_backup_recipe_goes_on_in_the_right_order(tmp_path, monkeypatch):
+    folder, seen = numbered(tmp_path, [20, 20]), []
+    monkeypatch.chdir(tmp_path)
+
+    class Recorder(keras.Model):
+        def train_step(self, batch):
+            if len(seen) == self.fails_at:
+                raise KeyboardInterrupt
+            seen.append(batch[0].numpy().tolist())
+            return {}
+
+    def model(fails_at):
+        made = Recorder()
+        made.fails_at, made.built = fails_at, True
+        made.compile(optimizer=None, run_eagerly=True)
+        return made
+
+    with pytest.raises(KeyboardInterrupt):
+        run_recipe("BackupAndRestore", folder, model=model(fails_at=2))
+    run_recipe("BackupAndRestore", folder, model=model(fails_at=None))
+    assert seen == [
+        x.tolist() for x, _ in tfrecord_io.load(folder, repeat=True).take(6).as_numpy_iterator()
+    ]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_keras_evaluates_and_predicts_each_example_once(tmp_path, indexed):
+    folder = numbered(tmp_path, [7, 3], indexed=True)
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    model.compile(loss="mae", weighted_metrics=["mae"], run_eagerly=True)
+    arguments = {"features": "id", "batch_size": 4, "shuffle": False, "indexed": indexed}
+    exact = tfrecord_io.load(folder, pad_last_batch=True, **arguments)
+    columns = exact.map(lambda x, y, weights: (x[:, None], y[:, None], weights))
+    assert model.predict(columns, verbose=0)[:10, 0].tolist() == list(range(10))
+    errors = [abs(x - y) for x, y in tfrecord_io.load(folder, **arguments).unbatch()]
+    assert model.evaluate(columns, verbose=0)[1] == pytest.approx(np.mean(errors))
+
+
+def test_keras_distribution_can_be_told_to_leave_a_hosts_share_whole(tmp_path):
+    class TwoProcesses(keras.distribution.Distribution):
+        num_processes = num_model_replicas = num_data_shards = 2
+        data_shard_id = 1
+
+    folder, model = numbered(tmp_path, [8, 8]), keras.Sequential([keras.layers.Identity()])
+    share = tfrecord_io.load(
+        folder, features="id", batch_size=4, shuffle=False, num_hosts=2, host_index=1
+    )
+    model.compile(run_eagerly=True)
+    model.build((None,))
+    with TwoProcesses(None, auto_shard_dataset=False).scope():
+        assert model.predict(share, verbose=0).tolist() == list(range(8, 16))
 
 
 @pytest.mark.parametrize("record_bytes", [10, 10**4, 10**6, 10**8])

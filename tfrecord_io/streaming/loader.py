@@ -165,7 +165,7 @@ def _dataset(
 def _streamed(plan: EpochPlan, parser: Parser) -> Dataset:
     order = plan.order
     if order.bucket_by_length and not parser.sequences:
-        advice = "It needs a stored sequence, and these elements have none."
+        advice = "It needs a sequence, and these elements have none."
         raise invalid("bucket_by_length", True, advice)
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
@@ -177,7 +177,9 @@ def _streamed(plan: EpochPlan, parser: Parser) -> Dataset:
             rows, real = tf.range(size), tf.size(picks)
             weights = tf.cast(rows < real, tf.float32)
             picks = tf.gather(tf.concat([picks, [0]], 0), rows % tf.maximum(real, 1))
-        return parser.parse(tf.gather(pool, tf.ensure_shape(picks, [size])), weights)
+        # The shape follows from the arguments alone, so that every split has the same spec.
+        picks = tf.raw_ops.PlaceholderWithDefault(input=picks, shape=[size])
+        return parser.parse(tf.gather(pool, picks), weights)
 
     fitting = _PARSED_BYTES // (plan.record_bytes * order.batch_size)
     at_once = max(_FEWEST_PARSED, min(_threads(), fitting))

@@ -4,7 +4,6 @@ Any place in that order can be found by arithmetic, so a resumed run starts at i
 """
 
 import math
-from dataclasses import replace
 
 import tensorflow as tf
 
@@ -30,9 +29,9 @@ class MixedLayout:
     def __init__(self, plan: EpochPlan, parser: Parser) -> None:
         seeks = stretches.can_seek(plan)
         is_large = plan.examples * plan.record_bytes > SHARED_READ_BYTES
-        if plan.order.num_hosts > 1 and is_large and not seeks:
-            plan = replace(plan, round_size=None)
-        self._plan, self._parser, self._stretches = plan, parser, stretches.cut_stretches(plan)
+        regroups = seeks or plan.order.num_hosts == 1 or not is_large
+        self._plan, self._parser = plan, parser
+        self._stretches = stretches.cut_stretches(plan, (regroups and plan.round_size) or 1)
         # Short stretches are read whole, several at a time. Long ones are read in lanes.
         self._is_short = seeks and not stretches.is_remote(plan)
         lanes = min(_READ_AT_ONCE, math.ceil(len(self._stretches.table) / _SHARDS_PER_LANE))
@@ -82,7 +81,9 @@ class MixedLayout:
             return tf.range(tf.size(records))
         if self._parser.label is None or order.bucket_by_length:
             return rng.permutation(Use.RECORDS, tf.size(records))
-        return spread(self._parser.read_labels(records), None, rng)
+        # At one pace, whole rounds come first, and what a shard's end left over comes last.
+        paces = [1] * self._parser.selection.classes if self._plan.round_size else None
+        return spread(self._parser.read_labels(records), paces, rng)
 
     def _regroup(self) -> Dataset:
         """One vector: the partial rounds of all shards, as whole rounds. It is read only once."""

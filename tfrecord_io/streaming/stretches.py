@@ -56,8 +56,9 @@ def closes_files(plan: EpochPlan) -> bool:
     return is_remote(plan) and len(plan.sources) > MOST_OPEN_REMOTE_FILES
 
 
-def cut_stretches(plan: EpochPlan) -> Stretches:
-    unit, seeks = plan.round_size or 1, can_seek(plan)
+def cut_stretches(plan: EpochPlan, unit: int = 1) -> Stretches:
+    """Stretches of whole rounds of `unit` records."""
+    seeks = can_seek(plan)
 
     def cut(number: int, shard: Shard, length: int) -> np.ndarray:
         """The last row is the shard's partial round, which may be empty."""

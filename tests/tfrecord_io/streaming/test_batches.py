@@ -167,16 +167,15 @@ def test_a_balanced_build_gives_exactly_even_batches(shop, hosts):
         assert (label_counts(column(dataset, "y")[: 309 // 12], 3) == 4).all()
 
 
-def test_hosts_that_read_only_their_own_share_are_even_but_for_the_last_batches(tmp_path):
+def test_hosts_that_read_only_their_own_share_are_even_but_for_a_batch_a_shard(tmp_path):
     folder = numbered(tmp_path, [103] * 3, shards=5, rounds=True)
     with mock.patch.object(mixed_layout, "SHARED_READ_BYTES", 0), pools_of(48):
         hosts = [load_whole(folder, batch_size=12, num_hosts=2, host_index=i) for i in range(2)]
     for _ in range(3):
         shares = [list(host.as_numpy_iterator()) for host in hosts]
         assert len(set(flat(batch["id"] for batch in flat(shares)))) == 2 * 12 * 12
-        for share in shares:
-            counts = label_counts([batch["y"] for batch in share], 3)
-            assert (counts[:-4] == 4).all() and abs(counts - 4).max() <= 2
+        counts = label_counts([batch["y"] for batch in flat(shares)], 3)
+        assert (counts != 4).any(axis=1).sum() <= 5 and abs(counts - 4).max() <= 2
 
 
 def test_an_uneven_mix_is_closer_in_each_batch_than_a_plain_shuffle_gets_it(shop):

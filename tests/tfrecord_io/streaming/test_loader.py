@@ -138,9 +138,8 @@ def test_keras_evaluates_and_predicts_each_example_once(tmp_path, indexed):
 
 
 def test_keras_distribution_can_be_told_to_leave_a_hosts_share_whole(tmp_path):
-    class TwoProcesses(keras.distribution.Distribution):
-        num_processes = num_model_replicas = num_data_shards = 2
-        data_shard_id = 1
+    class TwoProcesses(keras.distribution.DataParallel):
+        num_processes, data_shard_id = 2, 1
 
     folder, model = numbered(tmp_path, [8, 8]), keras.Sequential([keras.layers.Identity()])
     share = tfrecord_io.load(
@@ -148,7 +147,7 @@ def test_keras_distribution_can_be_told_to_leave_a_hosts_share_whole(tmp_path):
     )
     model.compile(run_eagerly=True)
     model.build((None,))
-    with TwoProcesses(None, auto_shard_dataset=False).scope():
+    with TwoProcesses(devices=["cpu:0", "cpu:1"], auto_shard_dataset=False).scope():
         assert model.predict(share, verbose=0).tolist() == list(range(8, 16))
 
 

@@ -5,6 +5,7 @@ The two classes each save over 5% of a small build's time.
 
 import argparse
 from functools import lru_cache
+from graphlib import TopologicalSorter
 from typing import Any
 
 import apache_beam as beam
@@ -13,6 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN, DATA_OUTPUT_URN
 
 
 class CachedOptions(PipelineOptions):
@@ -27,11 +29,27 @@ class StatelessDoFn(beam.DoFn):
         return ["process"]
 
 
+class _WritersFirstRunner(fn_runner.FnApiRunner):
+    """Beam takes a side input from the first stage that has it, even one that only reads it.
+
+    Its own order puts such a reader before the writer now and then, and the side input is empty.
+    """
+
+    def run_stages(self, context: Any, stages: list[Any]) -> Any:
+        def buffers(stage: Any, urn: str) -> set[bytes]:
+            return {each.spec.payload for each in stage.transforms if each.spec.urn == urn}
+
+        written = {stage: buffers(stage, DATA_OUTPUT_URN) for stage in stages}
+        read = {stage: buffers(stage, DATA_INPUT_URN) for stage in stages}
+        writers = {stage: [w for w in stages if written[w] & read[stage]] for stage in stages}
+        return super().run_stages(context, list(TopologicalSorter(writers).static_order()))
+
+
 def local_runner(options: PipelineOptions) -> fn_runner.FnApiRunner:
     """What DirectRunner falls back to. DirectRunner itself would first download and start Prism."""
     encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
     info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
-    return fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
+    return _WritersFirstRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
 
 
 def add_beam_flags(parser: argparse.ArgumentParser) -> list[str]:

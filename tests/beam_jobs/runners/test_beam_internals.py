@@ -6,6 +6,8 @@ import apache_beam as beam
 from apache_beam.coders import VarIntCoder
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.pvalue import AsSingleton
+from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.userstate import BagStateSpec, is_stateful_dofn
 
@@ -18,6 +20,15 @@ def test_the_local_runner_runs_a_pipeline_and_carries_its_options():
     assert "here" in str(runner._provision_info.provision_info.pipeline_options)
     with beam.Pipeline(runner, options) as pipeline:
         assert_that(pipeline | beam.Create([1, 2]) | beam.CombineGlobally(sum), equal_to([3]))
+
+
+def test_a_side_input_is_ready_even_if_beam_lists_its_reader_before_its_writer(monkeypatch):
+    in_order = translations.sort_stages
+    monkeypatch.setattr(translations, "sort_stages", lambda *given: in_order(*given)[::-1])
+    with beam.Pipeline(beam_internals.local_runner(PipelineOptions([]))) as pipeline:
+        first = pipeline | "First" >> beam.Impulse() | beam.Map(lambda _: 1)
+        second = pipeline | beam.Impulse() | beam.Map(lambda _, n: n + 1, AsSingleton(first))
+        assert_that(first | beam.Map(lambda a, b: a + b, AsSingleton(second)), equal_to([3]))
 
 
 def test_a_cached_view_is_made_once_and_shares_its_values():

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -23,6 +24,7 @@ class ColumnResolver:
     def __init__(self, schema: readers.InputSchema, joined: readers.InputSchema | None) -> None:
         self.columns: dict[str, Column] = dict(schema.columns)
         self.stacks: dict[str, tuple[str, ...]] = {}
+        self.parts: dict[str, list[str]] = {}  # of each stack that has one-hot columns
         self._schema, self._joined = schema, joined
 
     def find(self, names: Columns) -> tuple[str, ...]:
@@ -30,6 +32,11 @@ class ColumnResolver:
 
     def find_for(self, role: ColumnRole, names: Columns) -> tuple[str, ...]:
         found = self.find(names)
+        if role.one_column and names and names[0] in self.parts:
+            raise BuildError(
+                f'{role.flag} can\'t name "{names[0]}", a stack with --one-hot columns. Without '
+                "that flag it is stored as a feature."
+            )
         if role.one_column and len(found) > 1:
             stack = shell_flag("--stack", f"NAME={names[0]}")
             raise BuildError(f"{role.flag} takes one column. Join several with {stack}.")
@@ -45,7 +52,8 @@ class ColumnResolver:
         if odd and (len(odd) < len(parts) or any(part.shape for part in parts.values())):
             raise BuildError(
                 f'--stack {name} needs columns that are all numbers or all text, and "{odd[0]}" '
-                "is not like the rest. Change it with --type, or leave it out."
+                "is not like the rest. Name it in --one-hot if it holds categories, change it with "
+                "--type, or leave it out."
             )
         largest = max(part.largest for part in parts.values())
         shape, channels = ((None,), ()) if is_trimmed else ((len(members),), members)
@@ -53,7 +61,30 @@ class ColumnResolver:
         self.stacks[_STACK + name] = members
         return _STACK + name
 
+    def stack_in_parts(self, name: str, members: tuple[str, ...], one_hot: Container[str]) -> None:
+        """Adds a stack for each one-hot column, and one of floats for each run of the others.
+
+        The transform joins them, since only it knows how many categories there are.
+        """
+        self.parts[name] = []
+        for category, group in groupby(members, lambda each: each in one_hot and [each]):
+            run = tuple(group)
+            for member in run:
+                column = self.columns[member]
+                if column.shape or (column.dtype == "string" and not category):
+                    remedy = "Leave" if column.shape else "Name it in --one-hot, or leave"
+                    raise BuildError(
+                        f'--stack {name} makes a vector of numbers, and "{member}" holds '
+                        f"{'lists' if column.shape else 'text'}. {remedy} it out."
+                    )
+            part = self.stack(f"{name}[{'..'.join(dict.fromkeys((run[0], run[-1])))}]", run)
+            if not category and (column := self.columns[part]).dtype == "int64":
+                self.columns[part] = replace(column, dtype=float_for(shown(part), column.largest))
+            self.parts[name].append(shown(part))
+
     def _find(self, name: str) -> tuple[str, ...]:
+        if name in self.parts:
+            return tuple(_STACK + part for part in self.parts[name])
         if _STACK + name in self.stacks:
             return (_STACK + name,)
         if self._joined and not self._schema.has(name) and self._joined.has(name):

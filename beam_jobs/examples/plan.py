@@ -29,9 +29,11 @@ from beam_jobs.options.roles import (
     RoleColumns,
 )
 from beam_jobs.options.spec import Spec
+from beam_jobs.transform.binding import plan_transform
 from beam_jobs.transform.feature_names import FeatureNames
-from beam_jobs.transform.plan import TransformPlan, plan_transform
+from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError, UsageError
+from readers.names import Names
 from readers.options import Columns
 from readers.rows import Column
 from readers.scratch import Scratch
@@ -88,7 +90,10 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
     from_rows = bool(spec.roles[SEQUENCE_ID]) or (options.per_file and not schema.samples)
     for name, members in _stacks(spec, resolver, schema).items():
-        resolver.stack(name, members, options.trim_padding and not from_rows)
+        if one_hot := _one_hot_members(name, members, spec, resolver):
+            resolver.stack_in_parts(name, members, one_hot)
+        else:
+            resolver.stack(name, members, options.trim_padding and not from_rows)
     roles = _resolve_roles(spec, resolver, schema)
     tested = where_syntax.columns(spec.filters.where) if spec.filters.where else ()
     where = {name: resolver.find((name,))[0] for name in tested}
@@ -104,7 +109,10 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         },
         {name: shown(origin) for name, origin in origins.items()},
         shown(roles.one(LABEL) or ""),
+        resolver.parts,
     )
+    if taken := resolver.parts.keys() & {*features, *roles[LABEL]}:
+        raise _name_clash(min(taken))
     for name in plan_transform(spec.fitting, names, features).transforms:
         if name in roles[SPLIT_BY_HASH]:  # what is tokenised or scaled is meant for the model
             features[name] = replace(features[name], role="feature")
@@ -176,6 +184,16 @@ def _stacks(
         if not stacks[name]:
             raise UsageError(f"--stack {name} has only columns that other flags use or drop.")
     return stacks
+
+
+def _one_hot_members(
+    name: str, members: tuple[str, ...], spec: Spec, resolver: ColumnResolver
+) -> set[str]:
+    entries = spec.fitting.one_hot
+    named = members if name in entries else Names(list(resolver.columns)).resolve(entries, True)
+    if (found := set(named).intersection(members)) and spec.examples.trim_padding:
+        raise UsageError(f"--trim-padding can't go with --one-hot columns in --stack {name}.")
+    return found
 
 
 def _resolve_roles(

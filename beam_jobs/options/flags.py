@@ -121,11 +121,14 @@ class SplittingFlags(TypedDict, total=False):
 
 class FittingFlags(TypedDict, total=False):
     normalize: Annotated[Texts, Flag("COLS", "z-scores, for each channel", v.names)]
-    fill_missing: Annotated[ByName, Flag("COLS=mean|VALUE",
+    fill_missing: Annotated[ByName, Flag("COLS=mean|median|VALUE",
         "replace missing values; repeatable", v.text_by_name)]
+    one_hot: Annotated[Texts, Flag("COLS",
+        "a channel of 0 or 1 for each category; such columns may be in a --stack", v.names)]
     vocabulary: Annotated[Texts, Flag("COLS",
         "store ids; 0 to 3 are padding, unknown, start and end", v.names)]
     vocabulary_size: Annotated[int, Flag("N", "at most N ids in each vocabulary", v.count)]
+    shared_vocabulary: Annotated[bool, _switch("one vocabulary for the source and the target")]
     tokenize: Annotated[ByName, Flag("COL=whitespace|chars",
         "cut text into tokens; implies a vocabulary; repeatable", v.text_by_name)]
     bos_eos: Annotated[bool, _switch("put the start and end ids around each sequence of tokens")]
@@ -205,5 +208,6 @@ NEEDS = {
     "pad_value": ("trim_padding",),
     "splits": ("input",),
     "vocabulary_size": ("vocabulary", "tokenize"),
+    "shared_vocabulary": ("vocabulary", "tokenize"),
     "bos_eos": ("vocabulary", "tokenize"),
 }

@@ -100,8 +100,10 @@ class Fitting:
 
     normalize: Columns = ()
     fill_missing: dict[str, str] = field(default_factory=dict)
+    one_hot: Columns = ()
     vocabulary: Columns = ()
     vocabulary_size: int | None = None
+    shared_vocabulary: bool = False
     tokenize: dict[str, str] = field(default_factory=dict)
     bos_eos: bool = False
     preprocessing_fn: str | None = None

@@ -11,10 +11,13 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
+from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
+from beam_jobs.transform import medians
 from beam_jobs.transform.fitted import FittedTransform
+from beam_jobs.transform.plan import MEDIAN
 
 
 class Fit(Stage):
@@ -23,10 +26,30 @@ class Fit(Stage):
     def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
         ranked, partitioner = partitioned
         found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
-        for level in range(2):
-            groups = found | f"Group{level}" >> beam.GroupByKey()
-            found = groups | f"Merge{level}" >> self.parallel(transform.merge)
-        return partitioner | "Fit" >> self.step(transform.fit, AsIter(found))
+        merge = transform.merge
+        sections = found | "Group0" >> beam.GroupByKey() | "Merge0" >> self.parallel(merge)
+        found = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
+        fitted = partitioner | "Fit" >> self.step(transform.fit, AsIter(found))
+        if MEDIAN in self.job.spec.fitting.fill_missing.values():
+            return (fitted, sections) | FindMedians(self.job)
+        return fitted
+
+
+class FindMedians(Stage):
+    """Adds them to the fitted transform, by counting passes over each section's sorted values."""
+
+    def expand(
+        self, given: tuple[PCollection[FittedTransform], PCollection[Any]]
+    ) -> PCollection[FittedTransform]:
+        fitted, sections = given
+        sections |= Redistribute(self.job)
+        search = fitted | "Start" >> self.step(transform.start_search)
+        for number in range(medians.PASSES):
+            count = self.parallel(transform.count_below, AsSingleton(search))
+            counts = sections | f"Count{number}" >> count
+            below = AsSingleton(counts | f"AddUp{number}" >> AddUp(self.job, transform.add_arrays))
+            search |= f"Narrow{number}" >> self.step(transform.narrow_search, below)
+        return fitted | "Add" >> self.step(transform.add_medians, AsSingleton(search))
 
 
 class FitAndTransform(Stage):

@@ -17,6 +17,8 @@ from beam_jobs.tasks.partition import RankedBatch
 from beam_jobs.transform import artifacts, exporter
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
+from beam_jobs.transform.medians import MedianSearch
+from beam_jobs.transform.plan import median_channels
 from readers.errors import BuildError
 from tfrecord_io import storage
 from tfrecord_io.manifest import Transform
@@ -43,7 +45,31 @@ def merge(job: Job, group: tuple[int, Iterable[Numbered]]) -> Iterator[Keyed]:
 
 def fit(job: Job, partitioner: Partitioner, merged: Iterable[Keyed]) -> Iterator[FittedTransform]:
     summary = _merged(job, (numbered for _, numbered in merged))
-    yield summary.fitted(partitioner.metadata.transform_plan.transforms, job.scratch)
+    yield summary.fitted(partitioner.metadata.transform_plan, job.scratch)
+
+
+def start_search(job: Job, fitted: FittedTransform) -> Iterator[MedianSearch]:
+    channels = median_channels(fitted.transforms)
+    yield MedianSearch.start([fitted.statistics[name]["count"][index] for name, index in channels])
+
+
+def count_below(job: Job, section: Keyed, search: MedianSearch) -> Iterator[np.ndarray]:
+    _, (_, summary) = section
+    yield add_arrays(search.count(job.scratch.load(path)) for path in summary.sorted_keys)
+
+
+def add_arrays(several: Iterable[np.ndarray]) -> np.ndarray:
+    return sum(several, np.zeros((), np.int64))
+
+
+def narrow_search(job: Job, search: MedianSearch, below: np.ndarray) -> Iterator[MedianSearch]:
+    yield search.narrowed(below)
+
+
+def add_medians(
+    job: Job, fitted: FittedTransform, search: MedianSearch
+) -> Iterator[FittedTransform]:
+    yield fitted.with_medians(search.medians())
 
 
 def describe(
@@ -51,12 +77,13 @@ def describe(
 ) -> Iterator[DatasetMetadata | Advance]:
     """The metadata, with the features that the transform gives."""
     metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
-    names = artifacts.vocabulary_names(fitted)
+    files = artifacts.vocabulary_names(fitted.transforms).items()
+    paths = {n: f"{folder}/{file}" for n, file in files if not fitted.transforms[n].is_one_hot}
     yield Advance("Transforming", expected=metadata.examples)
     yield replace(
         metadata,
-        features=metadata.transform_plan.results(metadata.features),
-        transform=Transform(folder, {name: f"{folder}/{file}" for name, file in names.items()}),
+        features=fitted.results(metadata.features),
+        transform=Transform(folder, paths),
         warnings=(*metadata.warnings, *artifacts.warnings(fitted)),
     )
 

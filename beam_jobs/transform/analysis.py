@@ -3,16 +3,16 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.options.spec import RESERVED_TOKENS
-from beam_jobs.transform import tokens
+from beam_jobs.transform import medians, one_hot, tokens
 from beam_jobs.transform.fitted import FittedTransform, Statistics
-from beam_jobs.transform.plan import FeatureTransform
+from beam_jobs.transform.plan import MEDIAN, PAIR, FeatureTransform, TransformPlan
 from beam_jobs.transform.statistics import Moments, add_counts, commonest, token_counts
 from readers.scratch import Scratch
 from readers.values.text import buffers, byte_set
@@ -31,6 +31,7 @@ class Summary:
 
     moments: Moments  # of the channels of every feature that needs them
     counts: dict[str, str]  # a path, for each feature that gets a vocabulary
+    sorted_keys: tuple[str, ...]  # a path for each batch, if there are medians to find
     spaced: frozenset[str]  # features with a text that begins or ends with a blank
     forms: dict[str, str]  # of the first text of each feature: see `Cleaning.form`
 
@@ -39,14 +40,15 @@ class Summary:
         cls, table: pa.Table, training: np.ndarray, transforms: Transforms, scratch: Scratch
     ) -> "Summary":
         """`training` has the indices of the rows that are in the training split."""
-        moments, counts = [], {}
+        moments, counts, for_medians = [], {}, []
         for name, each in transforms.items():
             if not (each.has_moments or each.has_vocabulary):
                 continue
             column = arrays.take(table.select([name]), training)[name]
             if each.has_moments:
-                values = arrays.numbers(arrays.flat(column))
-                moments.append(Moments.of(values.reshape(-1, len(each.scaled))))
+                values = arrays.numbers(arrays.flat(column)).reshape(-1, len(each.scaled))
+                moments.append(Moments.of(values))
+                for_medians += [values[:, n] for n, fill in enumerate(each.fills) if fill == MEDIAN]
             else:
                 runs = tokens.cut(tokens.texts(column, each), each.unit)
                 counts[name] = scratch.spill(add_counts(token_counts(run) for _, run in runs))
@@ -54,7 +56,8 @@ class Summary:
         texts = {name: each for name, each in columns if each.type == pa.large_string()}
         spaced = frozenset(name for name, each in texts.items() if _is_spaced(each))
         forms = {name: _form(each) for name, each in texts.items() if each.null_count < len(each)}
-        return cls(Moments.side_by_side(moments), counts, spaced, forms)
+        keys = (scratch.spill(medians.sorted_keys(for_medians)),) if for_medians else ()
+        return cls(Moments.side_by_side(moments), counts, keys, spaced, forms)
 
     @classmethod
     def merged(cls, several: Sequence["Summary"], scratch: Scratch) -> "Summary":
@@ -68,15 +71,23 @@ class Summary:
         }
         moments = sum((each.moments for each in rest), first.moments)
         forms = {name: form for each in reversed(several) for name, form in each.forms.items()}
-        return cls(moments, counts, first.spaced.union(*(each.spaced for each in rest)), forms)
+        keys = tuple(path for each in several for path in each.sorted_keys)
+        spaced = first.spaced.union(*(each.spaced for each in rest))
+        return cls(moments, counts, keys, spaced, forms)
 
-    def fitted(self, transforms: Transforms, scratch: Scratch) -> FittedTransform:
-        vocabularies = {}
-        for name, path in self.counts.items():
-            most = (ids := transforms[name].most_ids) and ids - len(RESERVED_TOKENS)
-            vocabularies[name] = scratch.spill(commonest(scratch.load(path), most))
-        statistics, spaced = self._statistics(transforms), sorted(self.spaced)
-        return FittedTransform(dict(transforms), statistics, vocabularies, spaced, self.forms)
+    def fitted(self, plan: TransformPlan, scratch: Scratch) -> FittedTransform:
+        """All but the medians, which take further passes."""
+        vocabularies = {n: self._vocabulary(n, plan.transforms[n], scratch) for n in self.counts}
+        found = FittedTransform.of(plan, self._statistics(plan.transforms), vocabularies, scratch)
+        return replace(found, spaced=sorted(self.spaced), forms=self.forms)
+
+    def _vocabulary(self, name: str, transform: FeatureTransform, scratch: Scratch) -> pa.Table:
+        counted = PAIR if transform.shares_vocabulary else (name,)
+        counts = add_counts(scratch.load(self.counts[each]) for each in counted)
+        found = commonest(counts, (ids := transform.most_ids) and ids - len(RESERVED_TOKENS))
+        if transform.is_one_hot:
+            return one_hot.categories(one_hot.column_of(name, transform.raw), found["token"])
+        return found
 
     def _statistics(self, transforms: Transforms) -> Statistics:
         moments, found, end = self.moments, {}, 0

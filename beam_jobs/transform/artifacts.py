@@ -3,21 +3,29 @@
 transform_fn/           the SavedModel
 transformed_metadata/   the rest of what `tft.TFTransformOutput` reads
 signature.json          the raw features, how each is cleaned, and which each stored one needs
-statistics.json         counts, means, variances and standard deviations
-vocabulary-N.json       tokens, by id; numbered, since a feature's name may not suit a path
+statistics.json         counts, means, variances, standard deviations and medians
+vocabulary-N.json       tokens or categories, by id; numbered, since a name may not suit a path
 """
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+import pyarrow as pa
+
 from beam_jobs.messages import listed
 from beam_jobs.options.spec import RESERVED_TOKENS, Spec
 from beam_jobs.transform.fitted import FittedTransform
-from beam_jobs.transform.plan import MEAN, TransformPlan
+from beam_jobs.transform.one_hot import column_of
+from beam_jobs.transform.plan import FITTED_FILLS, MEDIAN, FeatureTransform, TransformPlan
+from readers.scratch import Scratch
 from readers.values.numbers import MISSING_WORDS
+from tfrecord_io import storage
 from tfrecord_io.schema import Feature
+
+_MANY_CATEGORIES = 1000
 
 
 def plain_files(
@@ -25,13 +33,30 @@ def plain_files(
 ) -> dict[str, bytes]:
     """All but the SavedModel and its metadata, by name."""
     files = {"signature.json": _json(signature), "statistics.json": _json(fitted.statistics)}
-    for name, file in vocabulary_names(fitted).items():
+    for name, file in vocabulary_names(fitted.transforms).items():
         files[file] = vocabulary_file([*RESERVED_TOKENS, *vocabularies[name]])
     return files
 
 
-def vocabulary_names(fitted: FittedTransform) -> dict[str, str]:
-    numbered = enumerate(fitted.transforms.items())
+def restored(plan: TransformPlan, folder: str, scratch: Scratch) -> FittedTransform:
+    """What was fitted for a published dataset, from its transform's folder.
+
+    `plan` is that dataset's own flags, bound to its features. Only JSON is read.
+    """
+    statistics = json.loads(storage.read_bytes(f"{folder}/statistics.json"))
+    for found in statistics.values():
+        if "deviation" not in found:  # older datasets have only the variance
+            found["deviation"] = list(map(math.sqrt, found["variance"]))
+    vocabularies = {}
+    for name, file in vocabulary_names(plan.transforms).items():
+        texts = json.loads(storage.read_bytes(f"{folder}/{file}"))[len(RESERVED_TOKENS) :]
+        tokens = [text.encode(errors="surrogateescape") for text in texts]
+        vocabularies[name] = pa.table({"token": pa.array(tokens, pa.large_binary())})
+    return FittedTransform.of(plan, statistics, vocabularies, scratch)
+
+
+def vocabulary_names(transforms: Mapping[str, FeatureTransform]) -> dict[str, str]:
+    numbered = enumerate(transforms.items())
     return {name: vocabulary_name(n) for n, (name, each) in numbered if each.has_vocabulary}
 
 
@@ -70,24 +95,35 @@ def signature(
     return {
         "inputs": {name: asdict(feature) for name, feature in raw.items()},
         "columns": plan.columns,
-        "needs": needs,
+        "needs": {
+            output: [part for name in names for part in plan.stacks.get(name, [name])]
+            for output, names in needs.items()
+        },
         "cleaning": {"all": shared, "inputs": cleaning},
     }
 
 
 def warnings(fitted: FittedTransform) -> Iterator[str]:
-    empty, constant = [], []
+    empty: dict[str, list[str]] = {}  # by the statistic that they lack
+    constant = []
     for name, found in fitted.statistics.items():
         each = fitted.transforms[name]
         for index, (is_scaled, fill) in enumerate(zip(each.scaled, each.fills, strict=True)):
             shown = name if len(each.scaled) == 1 else f"{name}[{index}]"
             shown = each.raw.channels[index] if each.raw.channels else shown
             if not found["count"][index]:
-                empty += [shown] if is_scaled or fill == MEAN else []
+                if is_scaled or fill in FITTED_FILLS:
+                    empty.setdefault(MEDIAN if fill == MEDIAN else "mean", []).append(shown)
             elif is_scaled and not found["deviation"][index]:
                 constant.append(shown)
-    if empty:
-        yield f"the training split has no value of {listed(empty)}, so its mean is taken as 0."
+    for what, names in empty.items():
+        yield f"the training split has no value of {listed(names)}, so its {what} is taken as 0."
+    for name, each in fitted.transforms.items():
+        if each.is_one_hot and (count := len(each.result.channels)) > _MANY_CATEGORIES:
+            yield (
+                f'--one-hot makes {count:,} channels of "{column_of(name, each.raw)}". If it is an '
+                "id, leave it out; otherwise --vocabulary would store it in far less room."
+            )
     if constant:
         yield (
             f"the training split has only one value of {listed(constant)}, so it is centred "

@@ -25,6 +25,7 @@ class FeatureNames:
         members: Mapping[str, tuple[str, ...]],  # the channels or stacked columns of each feature
         origins: Mapping[str, str],  # the column of each feature
         label: str,
+        stacks: Mapping[str, list[str]],  # the parts of those that have one-hot columns
     ) -> None:
         self.columns, self.members, self.origins, self._label = columns, members, origins, label
         # In the input's order, which is the one that a range follows.
@@ -37,6 +38,10 @@ class FeatureNames:
         for name, origin in origins.items():
             if origin != name or self.members[name]:  # these outrank a column of the same name
                 self._meanings[name] = [FeatureRef(name)]
+        self.stacks = stacks
+        for name, parts in stacks.items():  # the name means its numbers, if it has any
+            numeric = [part for part in parts if columns[part].dtype.startswith("float")]
+            self._meanings[name] = list(map(FeatureRef, numeric or parts))
         self._names = Names(list(self._meanings))
 
     def has(self, name: str) -> bool:

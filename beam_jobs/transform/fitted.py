@@ -3,8 +3,8 @@
 `graph` has the same mapping in TensorFlow, for serving. The two must agree bit for bit.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.options.spec import RESERVED_TOKENS
-from beam_jobs.transform import tokens
-from beam_jobs.transform.plan import MEAN, FeatureTransform
+from beam_jobs.transform import one_hot, tokens
+from beam_jobs.transform.plan import (
+    FITTED_FILLS,
+    MEDIAN,
+    FeatureTransform,
+    TransformPlan,
+    median_channels,
+)
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
+from tfrecord_io.schema import Feature
 
 Statistics = dict[str, dict[str, list[Any]]]  # by feature: count, mean and so on, by channel
 
@@ -42,8 +49,42 @@ class FittedTransform:
     transforms: dict[str, FeatureTransform]
     statistics: Statistics
     vocabularies: dict[str, str]  # the tokens' path in scratch, by feature
-    spaced: list[str]  # features with a text that begins or ends with a blank
-    forms: dict[str, str]  # how each feature of texts writes a boolean or a time
+    stacks: dict[str, list[str]]  # as in the plan
+    #: For serving: the features with a text that begins or ends with a blank, and how each feature
+    #: of texts writes a boolean or a time.
+    spaced: list[str] = field(default_factory=list)
+    forms: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        plan: TransformPlan,
+        statistics: Statistics,
+        vocabularies: Mapping[str, pa.Table],
+        scratch: Scratch,
+    ) -> "FittedTransform":
+        """The plan with what was fitted, whether by this build or by an earlier one."""
+        transforms = dict(plan.transforms)
+        for name, table in vocabularies.items():
+            if (each := transforms[name]).is_one_hot:
+                result = one_hot.described(name, each.raw, table["token"].to_pylist())
+                transforms[name] = replace(each, result=result)
+        paths = {name: scratch.spill(table) for name, table in vocabularies.items()}
+        return cls(transforms, statistics, paths, plan.stacks)
+
+    def with_medians(self, medians: Iterable[float]) -> "FittedTransform":
+        """`medians` has one for each of `median_channels`."""
+        statistics = {name: dict(found) for name, found in self.statistics.items()}
+        for (name, index), median in zip(median_channels(self.transforms), medians, strict=True):
+            own = statistics[name]
+            own.setdefault(MEDIAN, [None] * len(own["count"]))[index] = median
+        return replace(self, statistics=statistics)
+
+    def results(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
+        """All the features, as the transform gives them."""
+        found = {**features, **{name: each.result for name, each in self.transforms.items()}}
+        joined = {name: one_hot.stacked_feature(self._parts(name)) for name in self.stacks}
+        return one_hot.with_stacks(found, self.stacks, joined)
 
     def vocabulary(self, name: str, scratch: Scratch) -> pa.Array:
         """The tokens that follow the reserved ones."""
@@ -67,23 +108,36 @@ class FittedTransform:
             elif each.has_vocabulary:
                 known = self.vocabulary(name, scratch)
                 bounds, values = _ids(tokens.texts(column, each), bounds, each, known)
+                if each.is_one_hot:
+                    bounds = (np.arange(len(table) + 1) if bounds is None else bounds) * len(known)
+                    values = one_hot.encoded(values, len(known))
             else:
                 values = tokens.texts(column, each)
                 values = pc.if_else(np.diff(arrays.bounds(values)) == 0, None, values)
             values = arrays.narrowed(values)
             columns[name] = values if bounds is None else arrays.lists(bounds, values)
-        return pa.table(columns)
+        joined = {
+            name: one_hot.stacked_column([columns[part] for part in parts], self._parts(name))
+            for name, parts in self.stacks.items()
+        }
+        return pa.table(one_hot.with_stacks(columns, self.stacks, joined))
+
+    def _parts(self, stack: str) -> list[Feature]:
+        return [self.transforms[part].result for part in self.stacks[stack]]
 
     def _own(self, name: str) -> Coefficients:
         each, found = self.transforms[name], self.statistics.get(name, {})
         mean, deviation = (np.array(found.get(key, 0.0)) for key in ("mean", "deviation"))
-        fills = [np.nan if fill in (None, MEAN) else float(fill) for fill in each.fills]
+        fills = [
+            found[fill][index] if fill in FITTED_FILLS else float(fill or "nan")
+            for index, fill in enumerate(each.fills)
+        ]
         is_scaled = np.array(each.scaled)
         is_divided = is_scaled & (deviation > 0)
         exponent = np.frexp(np.maximum(abs(mean), deviation))[1].clip(-1000, 1000)
         unit = np.ldexp(1.0, np.where(is_divided & (abs(exponent) > _ORDINARY), -exponent, 0))
         return Coefficients(
-            fill=np.where([fill == MEAN for fill in each.fills], mean, fills),
+            fill=np.array(fills),
             is_scaled=is_scaled,
             unit=unit,
             centre=np.where(is_scaled, mean * unit, 0),

@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from beam_jobs.options.spec import RESERVED_TOKENS
 from beam_jobs.transform.fitted import END_ID, START_ID, UNKNOWN_ID, Coefficients, FittedTransform
+from beam_jobs.transform.one_hot import with_stacks
 from beam_jobs.transform.plan import FeatureTransform, blocks
 from beam_jobs.transform.quiet import quiet_import
 from tfrecord_io.schema import DType, Feature
@@ -52,7 +53,7 @@ def saved_files(
         tf.saved_model.save(model, f"{folder}/{GRAPH_NAME}")
         paths = filter(Path.is_file, Path(folder).rglob("*"))
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    schema = _schema({name: each.result for name, each in fitted.transforms.items()})
+    schema = _schema(fitted.results({}))
     return files | {f"{METADATA_NAME}/schema.pbtxt": schema.encode(), ASSETS_NAME: b"{}"}
 
 
@@ -81,7 +82,12 @@ def preprocess(inputs: Tensors, fitted: FittedTransform, tables: Mapping[str, An
         else:
             matrix = tf.stack([inputs[name] for name in block], axis=1)  # [batch, features]
             outputs |= zip(block, tf.unstack(work(matrix), axis=1), strict=True)
-    return outputs
+    results = fitted.results({})
+    joined = {
+        name: tf.ragged.map_flat_values(_stacked, [outputs[p] for p in parts], results[name].dtype)
+        for name, parts in fitted.stacks.items()
+    }
+    return with_stacks(outputs, fitted.stacks, joined)
 
 
 def storable(outputs: Tensors) -> Tensors:
@@ -111,7 +117,18 @@ def _text(texts: Any, transform: FeatureTransform, table: Any) -> Any:
     elif transform.unit:  # TensorFlow cuts only at the spaces of ASCII
         texts = tf.strings.split(tf.strings.regex_replace(texts, _OTHER_SPACE, " "))
     ids = tf.ragged.map_flat_values(table.lookup, texts)
+    if transform.is_one_hot:
+        return tf.ragged.map_flat_values(_one_hot, ids, transform.result)
     return _enclosed(ids) if transform.is_enclosed else ids
+
+
+def _one_hot(ids: tf.Tensor, result: Feature) -> tf.Tensor:
+    found = tf.one_hot(ids - len(RESERVED_TOKENS), len(result.channels))
+    return tf.reshape(found, [-1, *filter(None, result.shape)])
+
+
+def _stacked(parts: list[tf.Tensor], dtype: DType) -> tf.Tensor:
+    return tf.concat([tf.cast(part, dtype) for part in parts], axis=-1)
 
 
 def _enclosed(ids: Any) -> Any:

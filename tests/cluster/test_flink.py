@@ -33,7 +33,7 @@ def test_flink_gives_the_same_bytes(case, inputs, expected, tmp_path):
 
 
 def test_a_transform_is_fitted_there(inputs, tmp_path):
-    case = Case(TABLE.pattern, f"{TABLE.flags} --normalize x")
+    case = Case(TABLE.pattern, f"{TABLE.flags} --normalize x --fill-missing x=median")
     build(*case.arguments(inputs, tmp_path / "flink"), *flink("[local]"))
     assert main(case.arguments(inputs, tmp_path / "direct")) == 0
     there, here = Built(tmp_path / "flink"), Built(tmp_path / "direct")

@@ -26,3 +26,11 @@ def test_bad_data_in_a_worker_process_gets_its_message(shop, tmp_path):
     log = build("--input", path, "--output", tmp_path / "out", *PROCESSES, status=1)
     assert f"\nerror: {path} line 3" in log
     assert not (tmp_path / "out").exists()
+
+
+def test_worker_processes_find_the_median_and_the_categories(shop, tmp_path):
+    values = np.random.default_rng(0).integers(10**6, size=2000)
+    path = shop.file([("n", "c"), ("", "z"), *((n, "ab"[n % 2]) for n in values)])
+    flags = ("--stack=x=n,c", "--one-hot=c", "--fill-missing=n=median", "--chunk-size=1KB")
+    build("--input", path, "--output", tmp_path / "out", "--splits=train=1", *flags, *PROCESSES)
+    assert [np.median(values), 0, 0, 1] in Built(tmp_path / "out").column("x")

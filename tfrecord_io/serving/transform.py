@@ -4,7 +4,7 @@ import difflib
 import json
 import uuid
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -109,9 +109,10 @@ class _Transform:
         outputs = tuple(name for name, needs in self._needs.items() if keys.keys() >= set(needs))
         names = list(dict.fromkeys(name for output in outputs for name in self._needs[output]))
         if not names:
+            needed = dict.fromkeys(name for needs in self._needs.values() for name in needs)
             raise ValueError(
-                f"No stored feature follows from {list(raw)}. The transform takes "
-                f"{list(dict.fromkeys(n for needs in self._needs.values() for n in needs))}."
+                f"No stored feature follows from {list(raw)}. The transform also takes "
+                f"{self._absent(needed, raw)}."
             )
         self._warn_of_strays(raw, keys)
         inputs = [self._batch(name, keys[name], raw) for name in names]
@@ -142,12 +143,7 @@ class _Transform:
         used = {self._label, *(key for found in keys.values() for key in found)}
         if not lacking or not (strays := [key for key in raw if key not in used]):
             return
-        wanted = [
-            key
-            for name in lacking
-            for key in self._raw[name].channels or [self._columns.get(name, name)]
-            if key not in raw
-        ]
+        wanted = self._absent(lacking, raw)
         folded = {key.casefold(): key for key in wanted}
         hints = "".join(
             f" Is {stray!r} meant to be {folded[close]!r}?"
@@ -158,6 +154,11 @@ class _Transform:
             f"The transform ignores {strays}, and leaves out what needs {wanted}.{hints}",
             stacklevel=3,
         )
+
+    def _absent(self, names: Iterable[str], raw: Mapping[str, Any]) -> list[str]:
+        """The columns of these features that `raw` lacks."""
+        columns = (self._raw[name].channels or [self._columns.get(name, name)] for name in names)
+        return [key for keys in columns for key in keys if key not in raw]
 
     def _batch(self, name: str, keys: tuple[str, ...], raw: Mapping[str, Any]) -> Any:
         feature, cleaning = self._raw[name], self._cleaning[name]

@@ -55,7 +55,7 @@ class Transformer:
 
     @property
     def _after_flags(self) -> dict[str, Feature]:
-        return self.raw | {name: each.result for name, each in self.fitted.transforms.items()}
+        return self.fitted.results(self.raw)
 
     @cached_property
     def feed(self) -> tensors.Feed:

@@ -184,6 +184,23 @@ def test_each_side_of_a_pair_has_a_vocabulary_of_its_own(shop):
     assert pairs == [([1, 4, 5], [5, 4, 1]), ([5, 4, 4], [4, 4, 5])]
 
 
+def test_a_shared_vocabulary_counts_both_sides(shop):
+    built = shop.build_whole(
+        "en,de\nhotel in Rome,Hotel in Rom\nin Rome,in Rom Rom\n",
+        source="en",
+        target="de",
+        tokenize={"en,de": "whitespace"},
+        shared_vocabulary=True,
+        vocabulary_size=7,
+    )
+    tokens = [*RESERVED, "in", "Rom", "Rome"]
+    assert tfrecord_io.info(built.folder).vocabularies == {"source": tokens, "target": tokens}
+    pairs = sorted((row["source"], row["target"]) for row in built.rows())
+    assert pairs == [([1, 4, 6], [1, 4, 5]), ([4, 6], [4, 5, 5])]
+    served = tfrecord_io.load_transform(built.folder)({"en": ["Rom"], "de": ["Rome"]})
+    assert (served["source"].numpy().tolist(), served["target"].numpy().tolist()) == ([[5]], [[6]])
+
+
 def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
     options = {"input": shop.file("t\n0 7 7\n7\n"), "header": True, "delimiter": ","}
     options["type"] = {"t": "list:int64"}
@@ -204,6 +221,7 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
         ({"tokenize": "x=chars"}, BuildError, "--type x=string"),
         ({"tokenize": "t=words"}, UsageError, "whitespace or chars"),
         ({"vocabulary": "t", "bos_eos": True}, UsageError, "sequence of tokens"),
+        ({"vocabulary": "t", "shared_vocabulary": True}, UsageError, "the source has none"),
         ({"vocabulary": "t", "vocabulary_size": 4}, UsageError, "no room"),
     ],
 )

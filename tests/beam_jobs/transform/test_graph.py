@@ -1,5 +1,7 @@
 """The build maps values with NumPy and Arrow, and serving with TensorFlow. They must agree."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import tfrecord_io
 from beam_jobs.transform import graph, tokens
 from beam_jobs.transform.analysis import Summary
-from beam_jobs.transform.plan import FeatureTransform
+from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
@@ -55,9 +57,12 @@ def random_feature(rng):
     is_enclosed = result == Feature("int64", (None,)) and rng.random() < 0.5
     fills = tuple(rng.choice([None, "a b"], channels))
     most = rng.choice([None, 9])
+    is_one_hot = not (unit or is_enclosed) and rng.random() < 0.4
     transform = FeatureTransform(
         Feature("string", shape), result, (False,) * channels, fills, unit, is_enclosed, most
     )
+    if is_one_hot:
+        transform = replace(transform, result=Feature("float32", shape), is_one_hot=True)
     pieces = PIECES + BROKEN * (rng.random() < 0.3)
 
     def text():
@@ -96,14 +101,14 @@ def test_the_saved_graph_gives_the_stored_values_bit_for_bit(seed, tmp_path, mon
         columns[name] = arrays.lists(offsets, values) if raw.shape else values
     table = pa.table(columns)
     fitted = Summary.of(table, np.arange(0, ROWS, 2), transforms, scratch).fitted(
-        transforms, scratch
+        TransformPlan(transforms), scratch
     )
     for name, content in graph.saved_files(fitted, fitted.tokens(scratch)).items():
         tfrecord_io.storage.write_bytes(f"{tmp_path}/{name}", content)
 
     inputs = {name: as_tensor(table[name], each.raw) for name, each in transforms.items()}
     served, stored = SavedGraph(f"{tmp_path}/transform_fn")(inputs), fitted.apply(table, scratch)
-    for name, each in transforms.items():
+    for name, each in fitted.transforms.items():
         found = served[name]
         if each.result.dtype == "float64":
             found = tf.ragged.map_flat_values(tf.bitcast, found, tf.float64)

@@ -71,6 +71,15 @@ def test_a_function_that_is_not_there_is_named(shop, name, message):
         shop.build(TABLE, preprocessing_fn=name)
 
 
+def test_it_gets_a_stack_with_one_hot_columns_whole(shop):
+    options = {"stack": {"v": "x,town"}, "one_hot": "town", "fill_missing": "x=median"}
+    built = build(shop, "return {'twice': inputs['v'] * 2}", **options)
+    expected = [[3 * i, 2 * (i % 3 == 0), 2 * (i % 3 > 0)] for i in range(40)]
+    assert sorted(built.column("twice")) == expected
+    served = tfrecord_io.load_transform(built.folder)({"x": [1.5], "town": ["q"]})
+    assert served["twice"].numpy().tolist() == [expected[1]]
+
+
 def test_python_in_the_graph_gets_a_warning_and_is_not_served_elsewhere(shop, monkeypatch):
     call = "tf.numpy_function(lambda x: x * 2, [inputs['x']], tf.float32)"
     built = build(shop, f"return {{'x': tf.ensure_shape({call}, [None])}}")

@@ -86,7 +86,7 @@ class ElementMaker:
         if view.form == "mask":
             return [sequences(column[rows]).mask() for rows in batches]
         if view.form == "step_weights":
-            return [sequences(column[rows]).mask(real[rows].astype("f4")) for rows in batches]
+            return [sequences(column[rows]).weights(real[rows].astype("f4")) for rows in batches]
         return [sequences(column[rows]).padded() for rows in batches]
 
 

@@ -10,7 +10,8 @@ from tfrecord_io.indexed.shards.decoder import StoredSequences
 from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Padding
-from tfrecord_io.loading.selection import Shift, fill_value
+from tfrecord_io.loading.selection import fill_value, typed_value
+from tfrecord_io.loading.steps import START, Shift, kept_steps, padded_width
 
 _UNPADDED = Padding(pad_to=None)
 
@@ -60,44 +61,74 @@ class DecodedSequences:
 
 
 class Sequences:
-    """One feature of one batch. Of sequence i, the `kept[i]` steps after `skipped[i]` are used."""
+    """One feature of one batch. Sequence i gives `kept[i]` steps, which `kept_steps` chooses."""
 
     def __init__(
         self, source: StoredSequences | DecodedSequences, options: Padding, shift: Shift = None
     ) -> None:
         self._source, self._options = source, options
-        lengths = np.maximum(source.lengths - bool(shift), 0)
-        self.kept = np.minimum(lengths, int(options.max_length)) if options.max_length else lengths
-        self._skipped = lengths - self.kept if options.truncating == "pre" else lengths * 0
-        if shift == "without_first":
-            self._skipped += source.lengths > 0
+        self._firsts, self.kept, self._lasts = kept_steps(source.lengths, options, shift)
 
     def padded(self) -> np.ndarray | Ragged:
         """[batch, time, ...]"""
-        source, kept = self._source, self.kept
-        filler = fill_value(self._options, source.dtype)
+        kept = self.kept
         if self._options.pad_to is None:
             splits = bounds_of(kept)
-            return Ragged(source.fill(self._skipped, kept, splits[:-1], splits[-1], filler), splits)
+            return Ragged(self.placed(splits[:-1], splits[-1]), splits)
         rows, width = len(kept), self._width()
         places = np.arange(rows) * width
         if self._options.padding == "pre":
             places += width - kept
-        steps = source.fill(self._skipped, kept, places, rows * width, filler)
+        steps = self.placed(places, rows * width)
         return steps.reshape(rows, width, *steps.shape[1:])
 
-    def mask(self, weights: np.ndarray | None = None) -> np.ndarray | Ragged:
-        """[batch, time]: True at real steps, or else the weight of their row."""
-        kept, weights = self.kept, np.ones(len(self.kept), bool) if weights is None else weights
+    def placed(self, places: np.ndarray, size: int) -> np.ndarray:
+        """[size, ...]: the pad value, but for the kept steps of sequence i from `places[i]` on."""
+        source, options, firsts, kept = self._source, self._options, self._firsts, self.kept
+        filler = fill_value(options, source.dtype)
+        if options.start_id is None:
+            steps = source.fill(firsts, kept, places, size, filler)
+        else:
+            started = (firsts == START) & (kept > 0)
+            steps = source.fill(firsts.clip(0), kept - started, places + started, size, filler)
+            steps[places[started]] = self._value("start_id", steps)
+        if self._lasts is not None and (cut := (firsts + kept <= self._lasts) & (kept > 0)).any():
+            rows = len(kept)
+            lasts = source.fill(self._lasts * cut, cut * 1, np.arange(rows), rows, filler)
+            steps[(places + kept - 1)[cut]] = lasts[cut]
+        return steps
+
+    def mask(self) -> np.ndarray | Ragged:
+        """[batch, time]: True at real steps."""
+        kept = self.kept
         if self._options.pad_to is None:
-            return Ragged(np.repeat(weights, kept), bounds_of(kept))
+            return Ragged(np.ones(kept.sum(), bool), bounds_of(kept))
         steps = np.arange(self._width())
         steps = steps[::-1] if self._options.padding == "pre" else steps
-        return (steps < kept[:, None]) * weights[:, None]
+        return steps < kept[:, None]
+
+    def weights(self, row_weights: np.ndarray) -> np.ndarray | Ragged:
+        """[batch, time]: its row's weight at each real step that doesn't hold `ignore_value`."""
+        mask = self.mask()
+        is_ragged = isinstance(mask, Ragged)
+        weights = np.repeat(row_weights, self.kept) if is_ragged else mask * row_weights[:, None]
+        if self._options.ignore_value is not None:
+            steps = self.padded()
+            steps = steps.values if isinstance(steps, Ragged) else steps
+            weights[self.ignored(steps, weights.ndim)] = 0
+        return Ragged(weights, bounds_of(self.kept)) if is_ragged else weights
+
+    def ignored(self, steps: np.ndarray, axes: int) -> np.ndarray:
+        """Over the first `axes` axes of `steps`: whether a value of the step is `ignore_value`."""
+        value = self._value("ignore_value", steps)
+        found = np.isnan(steps) if value != value else steps == value
+        return found.any(axis=tuple(range(axes, steps.ndim)))
+
+    def _value(self, option: str, like: np.ndarray) -> np.ndarray:
+        return np.array(typed_value(self._options, option, self._source.dtype), like.dtype)
 
     def _width(self) -> int:
-        limit = self._options.max_length
-        return int(limit if limit and self._options.pad_to == "max_length" else self.kept.max())
+        return int(padded_width(self.kept.max(), self._options))
 
 
 def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:

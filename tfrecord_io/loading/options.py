@@ -17,13 +17,17 @@ Decode = Mapping[str, Callable[[Any], Any]] | None
 
 @dataclass(frozen=True)
 class Padding:
-    """How the sequences of one feature become one tensor."""
+    """How the sequences of one feature become one tensor. Only `y` has the last two."""
 
     padding: Side = "post"
     truncating: Side = "post"
     max_length: int | None = None
     pad_value: PadValue = 0
     pad_to: PadTo = "longest"
+    pad_to_multiple_of: int | None = None
+    keep_last: bool = False
+    start_id: PadValue | None = None
+    ignore_value: PadValue | None = None
 
     def __post_init__(self) -> None:
         check_choice("padding", self.padding, ("pre", "post"))
@@ -33,8 +37,16 @@ class Padding:
             check_integer("max_length", self.max_length, least=1)
         elif self.pad_to == "max_length":
             raise invalid("pad_to", self.pad_to, "Give max_length too, or use 'longest' or None.")
-        if not isinstance(self.pad_value, Real | str | bytes):
-            raise invalid("pad_value", self.pad_value, "Give a number or a string.")
+        for option in ("pad_value", "start_id", "ignore_value"):
+            is_given = (value := getattr(self, option)) is not None or option == "pad_value"
+            if is_given and not isinstance(value, Real | str | bytes):
+                raise invalid(option, value, "Give a number or a string.")
+        if (multiple := self.pad_to_multiple_of) is not None:
+            check_integer("pad_to_multiple_of", multiple, least=1)
+            fixed_width = self.max_length if self.pad_to == "max_length" else None
+            if self.pad_to is None or (fixed_width and fixed_width % multiple):
+                advice = "It needs pad_to='longest', or a max_length that is a multiple of it."
+                raise invalid("pad_to_multiple_of", multiple, advice)
 
 
 @dataclass(frozen=True)
@@ -52,9 +64,18 @@ class Contents:
     teacher_forcing: bool = False
     sample_weight: bool = False
     decode: Decode = None
+    pad_to_multiple_of: int | None = None
+    start_id: PadValue | None = None
+    keep_last: bool = False
+    ignore_value: PadValue | None = None
 
     def __post_init__(self) -> None:
-        _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight")
+        _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight", "keep_last")
+        for option, needed in (("start_id", "teacher_forcing"), ("ignore_value", "sample_weight")):
+            if (value := getattr(self, option)) is not None and not getattr(self, needed):
+                raise invalid(option, value, f"It needs {needed}=True.")
+        if self.keep_last and not self.max_length:
+            raise invalid("keep_last", True, "It needs max_length, or nothing is truncated.")
         if self.features is not None and not as_list(self.features):
             raise invalid("features", self.features, "Give a name or a list of names.")
         for option in ("teacher_forcing", "sample_weight"):
@@ -81,7 +102,8 @@ class Contents:
             raise invalid("max_length", length, advice)
         max_length = length.get(name) if isinstance(length, Mapping) else length
         pad_value = value.get(name, 0) if isinstance(value, Mapping) else value
-        return Padding(self.padding, self.truncating, max_length, pad_value, self.pad_to)
+        sides, multiple = (self.padding, self.truncating), self.pad_to_multiple_of
+        return Padding(*sides, max_length, pad_value, self.pad_to, multiple, self.keep_last)
 
 
 @dataclass(frozen=True)

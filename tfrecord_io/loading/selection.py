@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from tfrecord_io.loading.checks import as_list, check_choice, invalid
 from tfrecord_io.loading.options import Contents, Padding, PadValue
+from tfrecord_io.loading.steps import Shift
 from tfrecord_io.manifest import Manifest
 
 Form = Literal["values", "length", "mask", "one_hot", "multi_hot", "step_weights", "row_weights"]
-Shift = Literal["without_first", "without_last"] | None
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class View:
     """One array of a batch: a feature in some form, after teacher forcing's `shift`.
 
     A length is int64 and a mask is bool; the hot forms and the weights are float32. `step_weights`
-    is the mask, and `row_weights`, which has no feature, is 1 for each row. Both are 0 in filler.
+    is the mask, and `row_weights`, which has no feature, is 1 for each row. Both are 0 in filler,
+    and `step_weights` also at each step that holds `ignore_value`.
     """
 
     feature: str
@@ -52,13 +53,19 @@ class Selection:
             self._views.setdefault(f"{name}_mask", View(name, "mask"))
         self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
         self.x = self._default_x() if contents.features is None else as_list(contents.features)
+        self._is_lone = contents.teacher_forcing and self.y not in self._sequences
+        if self._is_lone:
+            self.y = self._lone_sequence()
         self._check()
         needed = [self._views[name].feature for name in self.x] + ([self.y] if self.y else [])
         self.needed = list(dict.fromkeys(needed))
         self.decode = {name: decode[name] for name in self.needed if name in decode}
         self.padded = [name for name in self.needed if self._is_padded(name)]
         for name in set(self.padded) - set(self.decode):
-            fill_value(self.padding_of(name), self.features[name].dtype)
+            check_values(self.padding_of(name), self.features[name].dtype)
+        for option in ("pad_to_multiple_of", "keep_last"):
+            if (value := getattr(contents, option)) and not self.padded:
+                raise invalid(option, value, "It needs a sequence, and these elements have none.")
 
     def element(self, array_of: Callable[[View], Any]) -> Any:
         """The nest that a model takes, with `array_of(view)` in each view's place."""
@@ -73,7 +80,7 @@ class Selection:
         unnamed = contents.features is None and contents.supervised and len(x) == 1
         if unnamed or isinstance(contents.features, str):
             x = x[self.x[0]]
-        parts = [(x, given(View(forced))) if forced else x]
+        parts = [(x, given(View(forced))) if forced and not self._is_lone else x]
         if y is not None:
             shift: Shift = "without_first" if forced else None
             parts.append(array_of(View(y, self._form_of(y), shift)))
@@ -91,9 +98,23 @@ class Selection:
 
     def padding_of(self, name: str) -> Padding:
         """A decoded feature that is not in `padded` is only padded to the longest, with zeros."""
-        if name in self.padded:
-            return self.contents.padding_of(name)
-        return Padding(self.contents.padding)
+        contents = self.contents
+        if name not in self.padded:
+            return Padding(contents.padding)
+        padding = contents.padding_of(name)
+        if name != self.y:
+            return padding
+        return replace(padding, start_id=contents.start_id, ignore_value=contents.ignore_value)
+
+    def _lone_sequence(self) -> str:
+        """The one sequence in `x`, which teacher forcing shifts where no target is a sequence."""
+        for name in self.x:
+            check_choice("features", name, self._views)
+        found = [name for name in self.x if name in self._sequences]
+        if len(found) != 1:
+            advice = "It needs a dataset whose target is a sequence, or one sequence in `features`."
+            raise invalid("teacher_forcing", True, f"{advice} These elements have {found}.")
+        return found[0]
 
     def _is_padded(self, name: str) -> bool:
         if name not in self.decode or self.features[name].is_sequence:
@@ -136,24 +157,38 @@ class Selection:
         for name in self.x:
             check_choice("features", name, self._views)
         contents.check_keys(self._sequences)
-        for option in ("teacher_forcing", "sample_weight"):
-            if getattr(contents, option) and self.y not in self._sequences:
-                raise invalid(option, True, "It needs a dataset whose target is a sequence.")
+        if contents.sample_weight and self.y not in self._sequences:
+            raise invalid("sample_weight", True, "It needs a dataset whose target is a sequence.")
         if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
             raise invalid("one_hot", True, "It needs a label, and these elements have none.")
 
 
 def fill_value(options: Padding, dtype: str) -> PadValue:
     """`pad_value` for "string" or a NumPy type. Strings take any number to mean the empty one."""
-    value = options.pad_value
+    if dtype == "string" and not isinstance(options.pad_value, str | bytes):
+        return b""
+    return typed_value(options, "pad_value", dtype)
+
+
+def typed_value(options: Padding, option: str, dtype: str) -> PadValue:
+    """One of the values in `options`, as a sequence of `dtype` holds it."""
+    value = getattr(options, option)
     if isinstance(value, str | bytes):
         if dtype == "string":
             return value.encode() if isinstance(value, str) else value
-    elif dtype == "string":
-        return b""
-    elif not dtype.startswith(("int", "uint")):
+    elif dtype.startswith(("int", "uint")):
+        limits = np.iinfo(dtype)
+        if math.isfinite(value) and limits.min <= value == int(value) <= limits.max:
+            return int(value)
+    elif dtype != "string":
         return value
-    elif math.isfinite(value) and np.iinfo(dtype).min <= value == int(value) <= np.iinfo(dtype).max:
-        return int(value)
-    advice = "Give one that can, or one for each feature."
-    raise invalid("pad_value", value, f"A sequence of {dtype} can't hold it. {advice}")
+    advice = ", or one for each feature" if option == "pad_value" else ""
+    raise invalid(option, value, f"A sequence of {dtype} can't hold it. Give one that can{advice}.")
+
+
+def check_values(options: Padding, dtype: str) -> None:
+    """Refuses a value in `options` that a sequence of `dtype` can't hold."""
+    fill_value(options, dtype)
+    for option in ("start_id", "ignore_value"):
+        if getattr(options, option) is not None:
+            typed_value(options, option, dtype)

@@ -1,6 +1,7 @@
 """Turn a batch of serialized records into what a model takes, with one parse."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,7 @@ class Parser:
                 return row_weights
             if not isinstance(found := columns[view.feature], Sequences):
                 return found
-            if view.shift:
-                found = getattr(found, view.shift)()
+            found = replace(found, shift=view.shift)
             if view.form == "length":
                 return tf.cast(found.kept_lengths(), tf.int64)
             if view.form == "step_weights":

@@ -60,6 +60,10 @@ def load(
     initial_epoch: int = 0,
     pad_last_batch: bool = False,
     decode: Decode = None,
+    pad_to_multiple_of: int | None = None,
+    start_id: PadValue | None = None,
+    keep_last: bool = False,
+    ignore_value: PadValue | None = None,
     indexed: bool = False,
     cache: PathLike | None = None,
 ) -> Dataset:
@@ -74,7 +78,8 @@ def load(
         padding, truncating: "pre" or "post".
         max_length, pad_value: One for every sequence, or a dict by feature.
         pad_to: "longest" in the batch, "max_length", or None for ragged tensors.
-        teacher_forcing: Gives `((x, target[:-1]), target[1:])`.
+        teacher_forcing: Gives `((x, target[:-1]), target[1:])`; of a lone sequence,
+            `(x[:-1], x[1:])`.
         sample_weight: Adds the target's mask as a third element.
         labels, label_mix: In a by-label dataset, the class names to read and their mix: "equal",
             or weights by name.
@@ -85,6 +90,10 @@ def load(
         initial_epoch: The first iteration is that pass of an unbroken run.
         pad_last_batch: Every example once, in full batches. A last element weighs filler with 0.
         decode: By feature, a TensorFlow function to apply to each example before padding.
+        pad_to_multiple_of: Round the padded length up, though never past `max_length`.
+        start_id: With `teacher_forcing`, put this before the target.
+        keep_last: Truncating keeps a sequence's last step.
+        ignore_value: With `sample_weight`, steps of `y` that hold this get weight 0.
         indexed, cache: The batches of `tfrecord_io.batches`, which shuffles the whole split.
 
     Raises:

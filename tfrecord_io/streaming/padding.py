@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.loading.checks import check_integer, invalid
-from tfrecord_io.loading.options import Padding, PadTo, Side
-from tfrecord_io.loading.selection import fill_value
+from tfrecord_io.loading.options import Padding, PadTo, PadValue, Side
+from tfrecord_io.loading.selection import fill_value, typed_value
+from tfrecord_io.loading.steps import START, KeptSteps, Shift, kept_steps, padded_width
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,10 @@ class Sequences:
     options: Padding
     end_to_end: bool = False  # whether the sequences fill `steps`, with no gap
     length: int | None = None  # that of every sequence, where it is known beforehand
-
-    def without_first(self) -> "Sequences":
-        return replace(self.without_last(), starts=self.starts + 1)
-
-    def without_last(self) -> "Sequences":
-        return replace(self, lengths=tf.nn.relu(self.lengths - 1), end_to_end=False, length=None)
+    shift: Shift = None
 
     def kept_lengths(self) -> tf.Tensor:
-        limit = self.options.max_length
-        return self.lengths if limit is None else tf.minimum(self.lengths, int(limit))
+        return self._kept().counts
 
     def mask(self) -> tf.Tensor | tf.RaggedTensor:
         """[batch, time]: true at real steps."""
@@ -40,40 +35,75 @@ class Sequences:
         return self._real(kept)
 
     def weights(self, row_weights: tf.Tensor | None) -> tf.Tensor | tf.RaggedTensor:
-        """The mask as floats, with each row multiplied by its weight."""
-        mask = tf.cast(self.mask(), tf.float32)
+        """The mask as floats, each row multiplied by its weight, and 0 at `ignore_value`."""
+        weights = tf.cast(self.mask(), tf.float32)
+        if self.options.ignore_value is not None:
+            weights = tf.ragged.map_flat_values(self._without_ignored, weights, self.padded())
         if row_weights is None:
-            return mask
-        if isinstance(mask, tf.RaggedTensor):
-            return mask.with_values(tf.gather(row_weights, mask.value_rowids()))
-        return mask * row_weights[:, None]
+            return weights
+        if isinstance(weights, tf.RaggedTensor):
+            of_steps = tf.gather(row_weights, weights.value_rowids())
+            return weights.with_values(weights.values * of_steps)
+        return weights * row_weights[:, None]
 
     def padded(self) -> tf.Tensor | tf.RaggedTensor:
         """[batch, time, ...]"""
-        kept, starts = self.kept_lengths(), self.starts
-        if self.options.truncating == "pre":
-            starts += self.lengths - kept
+        firsts, kept, lasts = self._kept()
+        if lasts is not None or (self.shift and self.options.start_id is not None):
+            return self._copied().padded()
+        starts, is_plain = self.starts + firsts, self.end_to_end and not self.shift
         if self.options.pad_to is None:
             picks = tf.ragged.range(starts, starts + kept).values
             return _ragged(tf.gather(self.steps, picks), kept)
         width = self._width(kept)
         fill = _fill(self.options, self.steps.dtype)
-        if self.end_to_end and self.options.padding == self.options.truncating == "post":
+        if is_plain and self.options.padding == self.options.truncating == "post":
             # This copies a whole sequence at a time, where the gather below copies a step.
             rows = _ragged(self.steps, self.lengths)
             size = tf.concat([[tf.size(kept), width], tf.shape(self.steps)[1:]], 0)
             static = [kept.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
             return tf.ensure_shape(rows.to_tensor(fill, shape=size), static)
-        is_whole = self.end_to_end and self.options.max_length is None
+        is_whole = is_plain and self.options.max_length is None
         if is_whole and self.options.padding == "pre" and self.steps.shape.rank > 1:
             return self._scattered(width, fill)
         if self.options.padding == "pre":
             starts -= width - kept
-        # One gather does it all: padding is a copy of an extra step, put after the real ones.
+        return self._gather(starts[:, None] + tf.range(width), self._real(kept), fill)
+
+    def _kept(self) -> KeptSteps:
+        return kept_steps(self.lengths, self.options, self.shift, tf)
+
+    def _gather(self, picks: tf.Tensor, is_stored: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+        """The steps at `picks`. Where one is not stored, a step that is all `other`."""
         shape = tf.shape(self.steps)
-        steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), fill)], 0)
-        picks = tf.where(self._real(kept), starts[:, None] + tf.range(width), shape[0])
-        return tf.gather(steps, picks)
+        steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), other)], 0)
+        return tf.gather(steps, tf.where(is_stored, picks, shape[0]))
+
+    def _copied(self) -> "Sequences":
+        """The kept steps alone, with `start_id` and the last steps in their places."""
+        firsts, kept, lasts = self._kept()
+        ranges = tf.ragged.range(firsts, firsts + kept)
+        numbers, rows = ranges.values, ranges.value_rowids()
+        if lasts is not None:
+            is_last = numbers == tf.gather(firsts + kept - 1, rows)
+            numbers = tf.where(is_last, tf.gather(lasts, rows), numbers)
+        picks = tf.gather(self.starts, rows) + numbers
+        if self.options.start_id is None:
+            steps = tf.gather(self.steps, picks)
+        else:
+            steps = self._gather(picks, numbers != START, self._value("start_id"))
+        options, starts = replace(self.options, keep_last=False), tf.cumsum(kept, exclusive=True)
+        return Sequences(steps, starts, kept, options, True, None if self.shift else self.length)
+
+    def _without_ignored(self, weights: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+        value = self._value("ignore_value")
+        is_nan = self.options.ignore_value != self.options.ignore_value
+        found = tf.math.is_nan(steps) if is_nan else steps == value
+        found = tf.reduce_any(found, list(range(weights.shape.rank, steps.shape.rank)))
+        return weights * tf.cast(~found, tf.float32)
+
+    def _value(self, option: str) -> tf.Tensor:
+        return _constant(typed_value(self.options, option, self.steps.dtype.name), self.steps.dtype)
 
     def _scattered(self, width: Any, fill: tf.Tensor) -> tf.Tensor:
         """Pre-pads with one copy for each sequence, which beats a gather where steps are wide."""
@@ -92,10 +122,10 @@ class Sequences:
         return tf.ensure_shape(tf.reshape(flat, tf.concat([[rows, width], step_shape], 0)), static)
 
     def _width(self, kept: tf.Tensor) -> Any:
-        limit = self.options.max_length
-        if self.options.pad_to == "max_length":
-            return limit
-        return min(self.length, limit or self.length) if self.length else tf.reduce_max(kept)
+        if self.length and not self.shift:
+            longest = min(self.length, self.options.max_length or self.length)
+            return int(padded_width(longest, self.options))
+        return padded_width(tf.reduce_max(kept), self.options, tf)
 
     def _real(self, kept: tf.Tensor) -> tf.Tensor:
         width = self._width(kept)
@@ -105,7 +135,11 @@ class Sequences:
 
 
 def _fill(options: Padding, dtype: tf.DType) -> tf.Tensor:
-    return tf.constant(np.array(fill_value(options, dtype.name), dtype.as_numpy_dtype), dtype)
+    return _constant(fill_value(options, dtype.name), dtype)
+
+
+def _constant(value: PadValue, dtype: tf.DType) -> tf.Tensor:
+    return tf.constant(np.array(value, dtype.as_numpy_dtype), dtype)
 
 
 def _ragged(steps: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:

@@ -22,6 +22,7 @@ from dataclasses import dataclass, replace
 
 from beam_jobs.options.spec import Destination
 from readers.errors import UsageError
+from readers.files.listing import printable
 from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.errors import DatasetError
@@ -238,6 +239,12 @@ class BuildFolder:
 def check_destination(destination: Destination) -> None:
     """Refuses an output that holds a dataset, unless told to replace it, or another's manifest."""
     output = destination.output
+    for flag, path in (("--output", output), ("--scratch", destination.scratch)):
+        if path and (shown := printable(_absolute(path))) != _absolute(path):
+            raise UsageError(
+                f"{shown} is not a UTF-8 path, which Beam and TensorFlow need. Rename the "
+                f"folder, or change {flag}."
+            )
     if not output or destination.plan_only:
         return
     if not is_url(output) and os.path.isfile(output):

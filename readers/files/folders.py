@@ -1,7 +1,7 @@
 """What the names of folders say of the files in them: Hive's columns, labels and splits."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import unquote
@@ -15,7 +15,12 @@ from readers.options import Input, ReadOptions
 TRAINING_NAME = re.compile("train(ing)?", re.IGNORECASE)
 HELD_OUT_NAME = re.compile("test(ing)?|val|valid|validation|dev|eval", re.IGNORECASE)
 
+_SPLIT_WORDS = [
+    re.compile(f"(?<![a-z])({name.pattern})(?![a-z])", re.IGNORECASE)
+    for name in (TRAINING_NAME, HELD_OUT_NAME)
+]
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_NAMES_SEEN = 10_000  # files whose own names are looked at: splits that are files come in few
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -57,8 +62,11 @@ def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> P
                     "splits, so test rows may be trained on. To keep them, use "
                     f"--split-column {key}."
                 )
-    if matches.is_folder:
-        _add_plain_folders(found, folders, source, root, options)
+    levels = _Levels(folders)
+    if matches.is_folder and options.per_file and "label" not in found.fields:
+        _add_labels(found, levels, source, matches, options)
+    if not (source.split or found.splits or "split" in matches.fields):
+        found.warnings += _unused_splits(found, levels, matches, options)
     return found
 
 
@@ -76,46 +84,89 @@ def _unescaped(text: str) -> str:
     return unquote(text, errors="backslashreplace")
 
 
-def _add_plain_folders(
-    found: PathFields, folders: list[str], source: Input, root: str, options: ReadOptions
+class _Levels:
+    """The folders on the way to each file, without Hive's. Level 0 is the outermost."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self._folders = folders
+        self.ways = {
+            folder: [name for name in folder.split("/") if name and not _PARTITION.fullmatch(name)]
+            for folder in dict.fromkeys(folders)
+        }
+        depth = max(map(len, self.ways.values()))
+        #: The distinct names at each level.
+        self.names = [{way[at] for way in self.ways.values() if way[at:]} for at in range(depth)]
+
+    def of_files(self, level: int) -> list[str]:
+        """Each file's folder at this level, or "" where it has none."""
+        return ["".join(self.ways[folder][level : level + 1]) for folder in self._folders]
+
+
+def _add_labels(
+    found: PathFields, levels: _Levels, source: Input, matches: MatchedFiles, options: ReadOptions
 ) -> None:
     """With --per-file, subfolders are the labels, and those above or below them may be splits."""
-    levels = {folder: tuple(_plain_names(folder)) for folder in dict.fromkeys(folders)}
-    depth = max(map(len, levels.values()))
-    names = [{some[level] for some in levels.values() if some[level:]} for level in range(depth)]
-    of_splits = next((at for at, some in enumerate(names) if all(map(is_split_name, some))), None)
     labels = [name for name, role in options.columns.required.items() if role == "label"]
-
-    def at_level(level: int) -> list[str]:
-        return ["".join(levels[folder][level : level + 1]) for folder in folders]
-
-    if options.per_file and labels in ([], ["label"]) and "label" not in found.fields:
-        if depth == 1:
-            found.fields["label"] = at_level(0)
-            return
-        if depth == 2 and of_splits is not None and not source.split:
-            found.fields["label"] = at_level(1 - of_splits)
-            if options.folder_splits:
-                found.splits = at_level(of_splits)
-                return
-            found.fields.setdefault("split", at_level(of_splits))
-        elif depth and not labels:
-            nested = next(folder for folder, some in levels.items() if len(some) == depth)
-            above = "{split}/" if of_splits == 0 else ""
-            raise BuildError(
-                f"{root}{nested} is a folder within a folder, so either may be the label.\nSay "
-                f"which, as in {shell_flag('--input', f'{root}{above}{{label}}/**')} or "
-                f"{shell_flag('--input', f'{root}*/{{label}}/**')}, or use "
-                f"{shell_flag('--input', f'{root}**')} for no label."
-            )
-    is_used = "split" in found.fields and "split" in options.columns.needed
-    if of_splits is not None and len(names[of_splits]) > 1 and not (source.split or is_used):
-        found.warnings.append(
-            f"{root} has the folders {' and '.join(sorted(names[of_splits]))}, but they don't "
-            "decide the splits, so test examples may be trained on. To keep them, name each with "
-            "--split-input."
+    root, depth = matches.root, len(levels.names)
+    if not depth or labels not in ([], ["label"]):
+        return
+    of_splits = next((at for at, names in enumerate(levels.names) if _are_splits(names)), None)
+    if depth == 1:
+        found.fields["label"] = levels.of_files(0)
+    elif depth == 2 and of_splits is not None and not source.split:
+        # A file with only one folder has no label, whichever that folder is.
+        pairs = zip(levels.of_files(1 - of_splits), levels.of_files(1), strict=True)
+        found.fields["label"] = [inner and label for label, inner in pairs]
+        if options.folder_splits:
+            found.splits = levels.of_files(of_splits)
+        else:
+            found.fields.setdefault("split", levels.of_files(of_splits))
+    elif labels:
+        return
+    else:
+        nested = next(folder for folder, way in levels.ways.items() if len(way) == depth)
+        has_splits = of_splits == 0 or _suggesting_splits(levels.names[0])
+        above = f"{root}{{split}}/" if has_splits else root
+        raise BuildError(
+            f"{root}{nested} is a folder within a folder, so either may be the label.\nSay "
+            f"which, as in {shell_flag('--input', f'{above}{{label}}/**')} or "
+            f"{shell_flag('--input', f'{root}*/{{label}}/**')}, or use "
+            f"{shell_flag('--input', f'{root}**')} for no label."
+        )
+    if "" in (innermost := levels.of_files(depth - 1)) and not (labels or options.skip_errors):
+        raise BuildError(
+            f"{matches.files[innermost.index('')].path} is not in a label's folder, as the other "
+            "files are.\nMove it, narrow --input, or leave such files out with --on-error skip."
         )
 
 
-def _plain_names(folder: str) -> Iterator[str]:
-    return (name for name in folder.split("/") if name and not _PARTITION.fullmatch(name))
+def _are_splits(names: set[str]) -> bool:
+    """Beside `train` and `test`, any other name is that of a split too."""
+    has_both = all(any(map(kind.fullmatch, names)) for kind in (TRAINING_NAME, HELD_OUT_NAME))
+    return has_both or all(map(is_split_name, names))
+
+
+def _suggesting_splits(names: Collection[str]) -> list[str]:
+    """A name with a word for training, such as `train2017`, and one with a word for held out."""
+    training, held_out = (set(filter(word.search, names)) for word in _SPLIT_WORDS)
+    if training <= held_out or held_out <= training:
+        return []
+    return sorted([min(training - held_out), min(held_out - training)])
+
+
+def _unused_splits(
+    found: PathFields, levels: _Levels, matches: MatchedFiles, options: ReadOptions
+) -> Iterator[str]:
+    """Warns of folders or files that seem to be the splits, unless a column tells them apart."""
+    used = [set(texts) for name, texts in found.fields.items() if name in options.columns.names]
+    used += [set(found.fields.get("label", ()))]  # such labels get a warning of their own
+    files = {status.path.rpartition("/")[2] for status in matches.files[:_NAMES_SEEN]}
+    for what, names in (*(("folders", some) for some in levels.names), ("files", files)):
+        if pair := _suggesting_splits(names):
+            if not any(map(_suggesting_splits, used)):
+                yield (
+                    f"{matches.root or './'} has the {what} {' and '.join(pair)}, but they don't "
+                    "decide the splits, so test examples may be trained on. To keep them, name "
+                    "each with --split-input."
+                )
+            return

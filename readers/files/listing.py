@@ -15,6 +15,7 @@ from readers.files.folders import path_fields
 from readers.files.patterns import MatchedFiles, Skips, expand
 from readers.formats import format_named
 from readers.options import FORMATS, Input, ReadOptions
+from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus
 
 _GROUP_FILES = 2048  # tiny files cost by their number, so bytes alone would make too few groups
@@ -135,6 +136,13 @@ def _refuse_other_layouts(matches: MatchedFiles) -> None:
     """Raises for a folder whose own index says which of its files are data."""
     paths = [status.path for status in matches.files]
     manifests = {path for path in paths if path.endswith("manifest.json")}
+    if f"{matches.root}manifest.json" in manifests:  # the pattern may not reach the shards
+        paths += (status.path for status in storage.walk(matches.root, 2))
+    if matches.is_folder and storage.status(f"{matches.root}.hoodie/hoodie.properties"):
+        raise BuildError(
+            f"{matches.root} is a Hudi table, whose files may hold several versions of a row.\n"
+            "Export it as Parquet."
+        )
     for path in paths:
         if "/_delta_log/" in path[max(len(matches.root) - 1, 0) :]:
             table = path.partition("_delta_log/")[0]
@@ -158,8 +166,8 @@ def _refuse_other_layouts(matches: MatchedFiles) -> None:
 def _passed_over(matches: MatchedFiles) -> Iterator[str]:
     if matches.unfinished:
         yield (
-            f"files such as {matches.unfinished[0]} are left out, since a job keeps its "
-            "unfinished work in _temporary. Check that the job has ended."
+            f"files such as {matches.unfinished[0]} are left out, since that is where a job keeps "
+            "its unfinished work. Check that the job has ended."
         )
 
 

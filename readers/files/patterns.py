@@ -16,7 +16,8 @@ _SYSTEM_FILES = re.compile(
     r"/(__MACOSX|_spark_metadata|_impala_insert_staging)/|_\$folder\$$|/(Thumbs\.db|desktop\.ini"
     r"|_SUCCESS|_(common_)?metadata|_(started|committed)_(vacuum)?\d+)$"
 )
-_UNFINISHED = "/_temporary/"  # where Hadoop and Spark write a task's files until it succeeds
+# Where Hadoop, Spark and Beam write a file until it is whole.
+_UNFINISHED = re.compile(r"/_temporary/|/beam-temp-[^/]+-[0-9a-f]{32}/|\._COPYING_$")
 
 
 Skips = Callable[[str], bool]  # whether a path is to be treated as if it were not there
@@ -75,7 +76,7 @@ def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
         match = expression.fullmatch(below, 1)
         if not match or ("/." in below and not wants_hidden) or _SYSTEM_FILES.search(below):
             continue
-        if _UNFINISHED in below and _UNFINISHED not in f"/{root}{glob}":
+        if _UNFINISHED.search(below) and not _UNFINISHED.search(f"/{root}{glob}"):
             found.unfinished.append(status.path)
         else:
             found.files.append(status)

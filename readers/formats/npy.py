@@ -124,9 +124,13 @@ def _read_header(file: BinaryIO, path: str) -> _NpyHeader:
     file.seek(0)
     formats = np.lib.format
     try:
-        major, _ = formats.read_magic(file)
+        major, minor = formats.read_magic(file)
+        if major not in (1, 2, 3) or minor:
+            raise ValueError(f"its version is {major}.{minor}")
         read = formats.read_array_header_1_0 if major == 1 else formats.read_array_header_2_0
         shape, fortran_order, dtype = read(file, max_header_size=_LONGEST_HEADER)
+        if any(isinstance(size, bool) for size in shape) or dtype.shape:
+            raise ValueError("its shape is not valid")
         if major == 3 and dtype.names:  # the same header as version 2, but its names are UTF-8
             dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
     except _BAD_HEADER as error:

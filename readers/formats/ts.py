@@ -16,10 +16,11 @@ from readers.faults import Fault, in_order
 from readers.formats import FilePart, Format, ParsedRows, each_part
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
 from readers.values.lists import parse_lists
-from readers.values.text import split_lines
+from readers.values.text import matches, split_lines
 from tfrecord_io.codec import arrays
 
 _NO_SAMPLE = r"^([#%@]|$)"
+_NO_VALUES = r"[\[\]()]|[^,\s]\?|\?[^,\s]"  # pairs of a time and a value, or ? within a number
 _NOT_WHOLE = r"[^-+\d,?\s]|\d{19}"
 
 
@@ -49,6 +50,8 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
     cells = pc.list_slice(fields, 0, header.channels).flatten()
     series, bad_cells = _numbers(cells, "float64")
+    if any(mark in part.text for mark in b"[]()?"):
+        bad_cells = np.append(bad_cells, np.flatnonzero(matches(cells, _NO_VALUES)))
     unreadable = np.isin(np.arange(len(rows)), bad_cells // header.channels)
     lengths = pc.list_value_length(series).to_numpy().reshape(-1, header.channels)
     uneven = ~unreadable & ((lengths != lengths[:, :1]).any(axis=1) | (lengths[:, 0] == 0))

@@ -1,6 +1,10 @@
 """Whole builds in which folders give the splits, labels and columns."""
 
+import os
+
 import pytest
+
+from beam_jobs import UsageError
 
 
 @pytest.fixture
@@ -43,3 +47,11 @@ def test_hives_partitions_serve_any_flag_and_otherwise_stay_out_of_x(shop):
     built = shop.build(input=shop.folder / "h", label="city", split_column="split")
     assert built.rows("test") == [{"x": 2, "split": "test", "city": "a/b", "day": 2}]
     assert [name for name, one in built.features.items() if one["role"] == "feature"] == ["x"]
+
+
+def test_an_input_may_be_named_in_latin_1_and_such_an_output_gets_a_message(shop):
+    name = os.fsdecode(b"caf\xe9")
+    path = shop.file("x\n1\n", f"{name}/{name}.csv")
+    assert shop.build_whole(input=path).rows() == [{"x": 1}]
+    with pytest.raises(UsageError, match=r"caf\\xe9/out is not a UTF-8 path.*--output"):
+        shop.build(input=path, output=shop.folder / name / "out")

@@ -23,6 +23,24 @@ def test_labels_that_are_text_are_never_rewritten(shop):
     assert built.counts() == {"1.1": 1, "1.10": 1}
 
 
+def test_ids_and_join_keys_that_spell_one_number_stay_apart(shop):
+    options = {"join": shop.file("k,y\n1.1,a\n1.10,b\n"), "join_on": "k", "label": "y"}
+    built = shop.build_whole("k,x\n1.10,5\n1.1,7\n1.10,9\n", sequence_id="k", **options)
+    assert {row["y"]: row["sequence"] for row in built.rows()} == {"a": [[7]], "b": [[5], [9]]}
+    assert shop.build_whole("k,x\n1.10,5\n", **options).column("y") == ["b"]
+    assert shop.build_whole("k,x\n1.1,5\n", **options).column("y") == ["a"]
+
+
+def test_labels_and_groups_that_spell_one_number_stay_apart_with_a_warning(shop):
+    rows = [("1E2", "250.1"), ("10E1", "250.10")] * 5
+    built = shop.build([("g", "y"), *rows], label="y", group_by="g", splits="a=50,b=50")
+    assert sorted(built.counts(split).most_common() for split in "ab") == [
+        [("250.1", 5)],
+        [("250.10", 5)],
+    ]
+    assert all(f'"{text}"' in built.warnings for text in ("1E2", "10E1", "250.1", "250.10"))
+
+
 @pytest.mark.parametrize(
     ("present", "flags", "renames", "keep"),
     [

@@ -96,3 +96,49 @@ def test_advice_for_deeper_folders_keeps_the_splits(save):
     save("pics/train/cat/old/0.png", "a")
     with pytest.raises(BuildError, match=r"--input 'pics/\{split\}/\{label\}/\*\*'"):
         read("pics", per_file=True)
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "warned"),
+    [
+        ("train/cat/0 test/cat/0", "d/*/{label}/*", "folders test and train"),
+        ("train2017/0 val2017/0 other/0", "d/**", "folders train2017 and val2017"),
+        ("x_train x_test", "d", "files x_test.csv and x_train.csv"),
+        ("train/0 test/0", "d/{split}/*", ""),
+        ("train/0 bus/0 contest/0", "d", ""),
+        ("train_test_0 train_test_1", "d", ""),
+    ],
+)
+def test_splits_that_a_pattern_runs_together_get_a_warning(save, names, pattern, warned):
+    for name in names.split():
+        save(f"d/{name}.csv", ROW)
+    warnings = read(pattern).warnings
+    assert warned in warnings and bool(warnings) == bool(warned)
+
+
+def test_a_folder_beside_train_and_test_is_a_split_too(save):
+    for split in ("extra", "test", "train"):
+        save(f"pics/{split}/cat/0.png", "a")
+    assert splits("pics") == ["extra", "test", "train"]
+
+
+def test_advice_never_makes_classes_of_folders_such_as_seg_train(save):
+    for split in ("seg_test", "seg_train"):
+        save(f"pics/{split}/cat/0.png", "a")
+    with pytest.raises(BuildError, match=r"as in --input 'pics/\{split\}/\{label\}/\*\*'"):
+        read("pics", per_file=True)
+
+
+@pytest.mark.parametrize(
+    ("labelled", "loose"), [("cat/0", "1"), ("train/cat/0", "test/1"), ("cat/train/0", "cat/1")]
+)
+def test_a_file_outside_the_labels_folders_is_named_or_left_out(save, labelled, loose):
+    save(f"pics/{labelled}.png", "a")
+    save(f"pics/{loose}.png", "b")
+    with pytest.raises(BuildError, match=f"pics/{loose}.png is not in a label's folder"):
+        read("pics", per_file=True)
+    found = read("pics", per_file=True, skip_errors=True)
+    assert dict(zip(found.values["bytes"], found.values["label"], strict=True)) == {
+        b"a": "cat",
+        b"b": None,  # which the build rejects
+    }

@@ -130,7 +130,7 @@ def test_what_spark_leaves_is_passed_over_but_no_file_of_the_users(save, pattern
     assert len(read("out/_temporary").rows) == 1
 
 
-@pytest.mark.parametrize("pattern", ["built", "built/**", "."])
+@pytest.mark.parametrize("pattern", ["built", "built/**", ".", "built/*", "built/manifest.json"])
 def test_a_dataset_is_named_as_one(save, pattern):
     save("built/manifest.json", "{}")
     save("built/shards-20260101-000000-0a0a0a0a/train-00000-of-00001.tfrecord", "")
@@ -143,6 +143,21 @@ def test_a_delta_table_is_refused_since_its_log_deletes_rows(save):
     save("t/part-0.csv", ROW)
     with pytest.raises(BuildError, match="t/ is a Delta Lake table"):
         read("t")
+
+
+def test_a_hudi_table_is_refused_since_it_keeps_old_versions(save):
+    save("t/.hoodie/hoodie.properties", "hoodie.table.name=t")
+    save("t/part-0.csv", ROW)
+    with pytest.raises(BuildError, match="t/ is a Hudi table"):
+        read("t")
+
+
+@pytest.mark.parametrize("name", [f"beam-temp-part-{'0a' * 16}/1.part", "b.csv._COPYING_"])
+def test_what_beam_and_hadoop_have_not_finished_is_left_out_with_a_warning(save, name):
+    save("out/a.csv", ROW)
+    save(f"out/{name}", ROW)
+    found = read("out")
+    assert found.paths == ["out/a.csv"] and f"{name} are left out" in found.warnings
 
 
 def test_names_that_are_not_utf8_are_read_and_shown_with_escapes(save):

@@ -36,6 +36,10 @@ def folder(shop, monkeypatch):
             example.features.feature["data"].bytes_list.value.append(steps.tobytes())
             example.features.feature["label"].int64_list.value.append(number % 2)
             writer.write(example.SerializeToString())
+    hours = np.arange(600)
+    daily = np.sin(hours * np.pi / 12 + [[0], [1]]) + rng.normal(0, 0.1, (2, 600))
+    power = zip(np.datetime64("2024-01-01T00:00") + 60 * hours, *(50 + 9 * daily), strict=True)
+    shop.file([("date", "load", "temperature"), *power], "power.csv")
     return shop.folder
 
 
@@ -56,7 +60,7 @@ def first(dataset):
 
 
 def test_the_recipes_do_their_jobs(folder):
-    mined, words, pairs, waves, samples, padded = follow("docs/recipes.md")
+    mined, words, pairs, waves, samples, padded, forecast = follow("docs/recipes.md")
     assert Counter(first(mined["train"])[1]) == {0: 8, 1: 8, 2: 8}
     assert sum(len(y) for _, y in mined["train"]) == 300
     assert Counter(first(words["train"])[1]) == {0: 8, 2: 24}
@@ -66,6 +70,7 @@ def test_the_recipes_do_their_jobs(folder):
     assert samples["steps"].shape[::2] == [32, 6]
     pre, post = first(padded["pre"])[0], first(padded["post"])[0]
     assert pre[:, -1].all() and not pre[:, 0].all() and post[:, 0].all() and not post[:, -1].all()
+    assert forecast["error"] < 0.2  # of 1, for a forecast of the mean
 
     (stock,) = follow("docs/format.md")
     assert sum(len(batch["label"]) for batch in stock["train"]) == 48

@@ -1,7 +1,7 @@
 """The path from a table of rows to tables of finished examples."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,10 @@ from beam_jobs.examples.columns import with_columns
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters, Message, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.examples.sequences import padding, step_labels
+from beam_jobs.examples.sequences import padding, periods, step_labels
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.examples.sequences.rows import collapse, majority, varies
-from beam_jobs.examples.sequences.windows import windows
+from beam_jobs.examples.sequences.windows import WindowCutter
 from beam_jobs.options.roles import (
     GROUP_BY,
     JOIN_ON,
@@ -27,7 +27,7 @@ from beam_jobs.options.roles import (
 )
 from beam_jobs.options.spec import Spec
 from readers.faults import quote_cell
-from readers.rows import FILE, LINE, SPLIT
+from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.arrays import narrowed
@@ -59,7 +59,7 @@ class ExampleBuilder:
         rows = readers.read(chunk, self.plan.schema, self.spec.reading, self.scratch)
         self.counters.read += len(rows.table) + len(rows.rejects)
         self.counters.record(rows.rejects)
-        self.counters.holes += len(rows.rejects) if self._ids else 0
+        self.counters.holes += len(rows.rejects) if self.plan.spans_files else 0
         return rows.table
 
     def sequence_keys(self, rows: pa.Table) -> pa.Array:
@@ -83,6 +83,13 @@ class ExampleBuilder:
             return []
         column = self._split(arrays.whole(self._widened(self.read(chunk))[self._label]))
         return labels.spellings(arrays.flat(column), labels.numbers_named(self.spec))
+
+    def step_times(self, chunk: readers.ScannedChunk, time: str) -> tuple[np.ndarray, pa.Array]:
+        """The sort keys of the chunk's steps that --splits divides, and their sequences."""
+        rows = self._widened(self.read(chunk))
+        is_free = arrays.numbers(rows[SPLIT].is_null())
+        rows = rows.filter(is_free & periods.wanted(rows, self.plan, self.spec))
+        return arrays.numbers(rows[sort_key(time)]), self._owners(rows).unique()
 
     def examples(self, rows: pa.Table) -> Iterator[pa.Table]:
         """The kept examples. `rows` holds every row of each sequence that it has any of."""
@@ -127,7 +134,7 @@ class ExampleBuilder:
 
     def _widened(self, rows: pa.Table) -> pa.Table:
         """With the joined columns and the stacks."""
-        if self._ids:
+        if self.plan.spans_files:
             rows = rows.sort_by(_IN_FILE_ORDER)  # a shuffle delivers them in any order
         rows = self._joined(rows)
         stacks, columns = self.plan.stacks.items(), self.plan.columns
@@ -156,7 +163,7 @@ class ExampleBuilder:
 
     def _without(self, rows: pa.Table, bad: np.ndarray, reason: str, message: Message) -> pa.Table:
         """Rejects rows as the readers do: under --per-file, each takes its whole file with it."""
-        if self._ids:
+        if self.plan.spans_files:
             self.counters.holes += int(bad.sum())
         if not (self.spec.examples.per_file and bad.any()):
             return self.counters.reject(rows, bad, reason, message)
@@ -167,21 +174,29 @@ class ExampleBuilder:
         self.counters.regrouped(int(is_lost.sum()), int(is_first.sum()))
         return rows.filter(~is_lost)
 
+    def _owners(self, rows: pa.Table) -> pa.Array:
+        """For each row, a value that the other rows of its sequence share."""
+        return self.sequence_keys(rows) if self.plan.spans_files else arrays.whole(rows[FILE])
+
     def _collapsed(self, rows: pa.Table) -> pa.Table:
         if not (how := self.plan.sequence_plan):
             return rows
-        owners = self.sequence_keys(rows).dictionary_encode().indices if self._ids else rows[FILE]
-        return collapse(
-            rows, arrays.numbers(owners), self.plan.roles.one(ORDER_BY), how, self.counters
-        )
+        owners = arrays.numbers(self._owners(rows).dictionary_encode().indices)
+        order_by, time = self.plan.roles.one(ORDER_BY), self.plan.step_time
+        if not time:
+            return collapse(rows, owners, order_by, how, self.counters)
+        rows = periods.marked(rows, time, self.plan, self.spec)
+        how = replace(how, stepwise=how.stepwise | dict.fromkeys(periods.MARKS, 1))
+        series = collapse(rows, owners, order_by or time, how, self.counters)
+        return periods.in_time_order(series, self.plan, self.counters)
 
     def _windows(self, table: pa.Table) -> Iterator[pa.Table]:
-        size, how = self.spec.examples.window, self.plan.sequence_plan
-        assert size
-        stride = self.spec.examples.stride or size
-        widths = how.stepwise if how else self.plan.sequences
-        most = self.spec.reading.chunk_size // 8  # a value, and its index, take 8 bytes at most
-        return windows(table, widths, size, stride, most, self.counters)
+        """Windows overlap, so the steps of a training period are set aside to be fitted on."""
+        if self.plan.periods and self.plan.transform_plan.transforms and len(table):
+            order = table[FILE][0].as_py(), table[LINE][0].as_py()
+            path = self.scratch.spill(periods.training_steps(table, self.plan))
+            self.counters.step_files.append((order, path))
+        return WindowCutter(table, self.plan, self.spec, self.counters).windows()
 
     def _picked(self, table: pa.Table) -> pa.Table:
         """With one value of each column to which --sequence-label applies."""

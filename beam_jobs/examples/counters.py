@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,15 @@ Values: TypeAlias = pa.Array | pa.ChunkedArray
 Message = str | Callable[[np.ndarray], list[str]]
 
 
+class ShortSeries(NamedTuple):
+    """A series with too few steps in a split's period for a window, and where it starts."""
+
+    split: str
+    file: int
+    line: int
+    message: str
+
+
 @dataclass
 class Counters:
     """What became of the rows of one task. A row leaves a table only by `filter` or `reject`.
@@ -39,6 +48,12 @@ class Counters:
     steps: int = 0  # from one row of a sequence to the next
     holes: int = 0  # rejected rows whose sequences went on without them
     trimmed: int = 0  # values of padding
+    ties: int = 0  # steps of a series that have the time of the one before
+    windowed: int = 0  # sequences that were to be cut into windows
+    placed: Counter[str] = field(default_factory=Counter)  # windows, by their period's split
+    short: Counter[str] = field(default_factory=Counter)  # series with no window in that period
+    first_short: list[ShortSeries] = field(default_factory=list)  # of those, for each split
+    step_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
     counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
     labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
     label_sizes: Counter[str] = field(default_factory=Counter)  # their stored bytes
@@ -131,6 +146,8 @@ class Counters:
             else:
                 setattr(self, name, mine + theirs)
         self.first_rejects = sorted(self.first_rejects)[:1]
+        latest_first = sorted(self.first_short, reverse=True)
+        self.first_short = sorted({each.split: each for each in latest_first}.values())
         if max(len(self.labels), len(self.seen)) > LABEL_LIMIT:
             raise BuildError(
                 f"the label has more than the limit of {LABEL_LIMIT:,} different values. For a "

@@ -44,6 +44,7 @@ class DatasetMetadata:
     missing: dict[str, int] = field(default_factory=dict)
     zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
     step_labels: str | None = None  # the feature that has a class index for each step
+    training_steps: tuple[str, ...] = ()  # tables in scratch, to fit on in place of the windows
 
     @property
     def strata(self) -> int:
@@ -75,7 +76,8 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
     whole, free = spec.splitting.whole, counters.kept - counters.splits.total()
     named = [*by_size, *whole] if spec.roles[SPLIT_COLUMN] else [*whole, *by_size]
     # Where folders have given every example its split, the default shares divide nothing.
-    shares = spec.splitting.shares if free or counters.splits.keys() <= set(whole) else ()
+    are_shared = free or plan.periods or counters.splits.keys() <= set(whole)
+    shares = spec.splitting.shares if are_shared else ()
     splits = tuple(dict.fromkeys([*shares, *named]))
     metadata = DatasetMetadata(
         features=features,
@@ -83,7 +85,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         classes=classes,
         class_counts=tuple(counters.labels[name] for name in classes),
         splits=splits,
-        training=_training(splits, spec),
+        training=training_split(splits, spec),
         examples=counters.kept,
         free=free,
         read=counters.read,
@@ -94,6 +96,7 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         warnings=(*plan.warnings, *warnings(counters, classes, plan, spec)),
         transform_plan=plan.transform_plan,
         step_labels="target" if plan.labelled else None,
+        training_steps=tuple(path for _, path in sorted(counters.step_files)),
     )
     return measured(metadata, counters)
 
@@ -113,7 +116,8 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     )
 
 
-def _training(splits: tuple[str, ...], spec: Spec) -> int:
+def training_split(splits: tuple[str, ...], spec: Spec) -> int:
+    """Its index. Raises BuildError where a held-out split would be balanced or fitted on."""
     name = next(filter(TRAINING_NAME.fullmatch, sorted(splits, key="train".__ne__)), splits[0])
     is_changed = spec.fitting or spec.balancing.balance != "none" or spec.balancing.per_label
     if is_changed and HELD_OUT_NAME.fullmatch(name):
@@ -127,6 +131,9 @@ def _training(splits: tuple[str, ...], spec: Spec) -> int:
 def _check(counters: Counters, plan: ExamplePlan, spec: Spec) -> None:
     if counters.rejected and not spec.reading.skip_errors:
         raise BuildError(min(counters.first_rejects)[-1])
+    for series in counters.first_short:
+        if not counters.placed[series.split]:
+            raise BuildError(series.message)
     asked = plan.label_flags.keep
     if counters.seen and (absent := [name for name in asked if name not in counters.seen]):
         after = " after the other filters" if counters.filtered.keys() - {"--keep-labels"} else ""

@@ -9,8 +9,16 @@ from beam_jobs.examples import keys, labels
 from beam_jobs.examples.columns import ColumnResolver, quoted, shown
 from beam_jobs.examples.join import JoinTable, read_join_table, spill_join_table
 from beam_jobs.examples.labels import TARGET_CLASSES
+from beam_jobs.examples.sequences.forecast import (
+    FUTURE,
+    FUTURE_STEP,
+    Forecast,
+    find_series,
+    plan_forecast,
+)
 from beam_jobs.examples.sequences.plan import (
     STEP_CLASSES,
+    Periods,
     SequencePlan,
     labelled_features,
     plan_sequences,
@@ -25,6 +33,7 @@ from beam_jobs.options.roles import (
     SEQUENCE_ID,
     SOURCE,
     SPLIT_BY_HASH,
+    SPLIT_BY_TIME,
     TARGET,
     RoleColumns,
 )
@@ -62,6 +71,19 @@ class ExamplePlan:
     transform_plan: TransformPlan
     warnings: tuple[str, ...] = ()
     labelled: tuple[str, ...] = ()  # the features that have a step for each of --step-labels
+    forecast: Forecast | None = None
+    periods: Periods | None = None  # set once it is known that time splits cut through sequences
+
+    @property
+    def spans_files(self) -> bool:
+        """Whether a shuffle must gather the rows of each sequence."""
+        return bool(self.sequence_plan and self.sequence_plan.spans_files)
+
+    @property
+    def step_time(self) -> str | None:
+        """The column of times, where each window has its own and not that of its sequence."""
+        how = self.sequence_plan
+        return how.time if how and (self.forecast or self.periods) else None
 
     def with_spellings(self, spec: Spec, found: Collection[str]) -> "ExamplePlan":
         """The plan, once it is known how text labels spell the numbers that flags name."""
@@ -79,7 +101,8 @@ class ExamplePlan:
     @property
     def sequences(self) -> dict[str, int]:
         """The columns of the features that vary in length, and the values in one of their steps."""
-        return {self.origins[name]: f.width for name, f in self.features.items() if f.is_sequence}
+        found = {self.origins[name]: f.width for name, f in self.features.items() if f.is_sequence}
+        return {name: width for name, width in found.items() if name != FUTURE}  # made of another
 
 
 def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePlan:
@@ -88,7 +111,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     joined = read_join_table(spec.join, scratch) if spec.join else None
     resolver = ColumnResolver(schema, joined[0] if joined else None)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
-    from_rows = bool(spec.roles[SEQUENCE_ID]) or (options.per_file and not schema.samples)
+    from_rows = _rows_are_steps(spec, schema)
     for name, members in _stacks(spec, resolver, schema).items():
         if one_hot := _one_hot_members(name, members, spec, resolver):
             resolver.stack_in_parts(name, members, one_hot)
@@ -100,6 +123,8 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     if ids := [name for name in roles[SEQUENCE_ID] if resolver.is_joined(name)]:
         raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
     sequences = plan_sequences(roles, where, resolver, options) if from_rows else None
+    if options.horizon:
+        roles[SOURCE] = (find_series(roles, resolver, sequences, options),)
     features, origins, unstored = _features(roles, where, resolver, sequences, spec)
     names = FeatureNames(
         {shown(name): column for name, column in resolver.columns.items()},
@@ -113,6 +138,9 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     )
     if taken := resolver.parts.keys() & {*features, *roles[LABEL]}:
         raise _name_clash(min(taken))
+    forecast = plan_forecast(features, origins["source"], options) if options.horizon else None
+    if forecast:
+        names.call_channels("target", "source", forecast.target.channels)
     for name in plan_transform(spec.fitting, names, features).transforms:
         if name in roles[SPLIT_BY_HASH]:  # what is tokenised or scaled is meant for the model
             features[name] = replace(features[name], role="feature")
@@ -145,13 +173,48 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         warnings=warnings,
     )
     _check(plan, spec)
+    if forecast:
+        return _with_forecast(plan, forecast)
     return _with_step_labels(plan, spec) if options.step_labels else plan
+
+
+def _rows_are_steps(spec: Spec, schema: readers.InputSchema) -> bool:
+    if spec.may_be_one_series:
+        return not (schema.samples or any(column.shape for column in schema.columns.values()))
+    return bool(spec.roles[SEQUENCE_ID]) or (spec.examples.per_file and not schema.samples)
+
+
+def _with_forecast(plan: ExamplePlan, forecast: Forecast) -> ExamplePlan:
+    """With `target`, which is transformed as its channels of `source` are."""
+    future = replace(plan.columns[forecast.series], shape=forecast.target.shape)
+    plan = replace(
+        _with_feature(plan, "target", forecast.target, FUTURE, future),
+        forecast=forecast,
+        transform_plan=plan.transform_plan.with_target(forecast.target, forecast.channels),
+    )
+    if plan.sequence_plan and plan.sequence_plan.time:
+        return plan
+    return _with_feature(plan, "step", Feature("int64", (), "time"), FUTURE_STEP, Column("int64"))
+
+
+def _with_feature(
+    plan: ExamplePlan, name: str, feature: Feature, origin: str, column: Column
+) -> ExamplePlan:
+    """With a feature that the builder makes, in the column `origin`."""
+    if name in plan.features:
+        raise _name_clash(name)
+    return replace(
+        plan,
+        columns=plan.columns | {origin: column},
+        features=plan.features | {name: feature},
+        origins=plan.origins | {name: origin},
+    )
 
 
 def _with_step_labels(plan: ExamplePlan, spec: Spec) -> ExamplePlan:
     """With `target`. It joins the features last, since no fitting flag may name it."""
-    if taken := [name for name in ("target", TARGET_CLASSES) if name in plan.features]:
-        raise _name_clash(taken[0])
+    if TARGET_CLASSES in plan.features:
+        raise _name_clash(TARGET_CLASSES)
     tokenized = [name for name, column in plan.origins.items() if column in plan.tokenized]
     labelled = labelled_features(plan.features, tokenized, plan.roles[CONTEXT])
     uncut = [plan.origins[name] for name in labelled if not plan.features[name].is_sequence]
@@ -160,13 +223,8 @@ def _with_step_labels(plan: ExamplePlan, spec: Spec) -> ExamplePlan:
             f"--window can't cut {quoted(uncut)} as it cuts the labels. Read it as a list, with "
             "--type COL=list:TYPE."
         )
-    return replace(
-        plan,
-        columns=plan.columns | {STEP_CLASSES: Column("string", (None,))},
-        features=plan.features | {"target": Feature("int64", (None,), "target")},
-        origins=plan.origins | {"target": STEP_CLASSES},
-        labelled=labelled,
-    )
+    target, names = Feature("int64", (None,), "target"), Column("string", (None,))
+    return replace(_with_feature(plan, "target", target, STEP_CLASSES, names), labelled=labelled)
 
 
 def _stacks(
@@ -206,8 +264,10 @@ def _resolve_roles(
         return (name,) if is_implied and name not in spec.reading.columns.drop else ()
 
     given = {role: spec.roles[role] or implied(role.option) for role in (LABEL, TARGET)}
-    if given[LABEL] == ("target",) or spec.examples.step_labels:  # then no target is implied
-        given[TARGET] = spec.roles[TARGET]
+    if given[LABEL] == ("target",) or spec.examples.step_labels or spec.examples.horizon:
+        given[TARGET] = spec.roles[TARGET]  # the name is taken, so no column implies a target
+    if spec.examples.horizon and not spec.roles[SPLIT_BY_TIME]:  # a forecast stores its time
+        given[SPLIT_BY_TIME] = spec.roles[ORDER_BY]
     names = RoleColumns(spec.roles | given)
     return RoleColumns({role: resolver.find_for(role, names[role]) for role in ROLES})
 
@@ -223,6 +283,7 @@ def _features(
     stored_as, label = roles.stored_as(), roles.one(LABEL)
     selected = set(resolver.find(spec.reading.columns.select) if spec.join else ())
     asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT]}
+    asked_for.update(roles[SPLIT_BY_TIME] if spec.examples.horizon else ())
     absorbed = {member for members in resolver.stacks.values() for member in members}
     absorbed.update(roles[ORDER_BY])
     features, origins, unstored = {}, {}, []

@@ -58,3 +58,12 @@ def real_steps(lists: pa.Array, width: int, markers: Iterable[str]) -> np.ndarra
 def slices(values: pa.Array, starts: np.ndarray, sizes: np.ndarray) -> pa.Array:
     """A list for each of these runs of the values."""
     return arrays.lists(arrays.bounds_of(sizes), values.take(arrays.ranges(starts, sizes)))
+
+
+def chosen_channels(lists: pa.Array, channels: int, chosen: tuple[int, ...]) -> pa.Array:
+    """Lists of steps that have so many channels each, with only the chosen ones."""
+    if chosen == tuple(range(channels)):
+        return lists
+    offsets = arrays.bounds(lists) // channels
+    places = np.arange(offsets[-1])[:, None] * channels + chosen  # [steps, chosen]
+    return arrays.lists(offsets * len(chosen), lists.flatten().take(places.ravel()))

@@ -23,6 +23,7 @@ def warnings(
     """In an order that does not depend on how the counters were added up."""
     yield from _labels(counters, classes, spec)
     yield from _steps(counters, plan, spec)
+    yield from _series(counters, plan, spec)
     yield from _splits(counters, spec)
     yield from _columns(plan, spec)
     for key, is_idle, reason in _idle_flags(counters, plan, spec):
@@ -75,6 +76,24 @@ def _steps(counters: Counters, plan: ExamplePlan, spec: Spec) -> Iterator[str]:
             )
 
 
+def _series(counters: Counters, plan: ExamplePlan, spec: Spec) -> Iterator[str]:
+    for first in counters.first_short:
+        within = f' in "{first.split}"' if first.split else ""
+        count = counters.short[first.split]
+        yield f"there is no window{within} of {count:,} series. {first.message}"
+    if counters.ties:
+        yield (
+            f'{counters.ties:,} steps have the same "{plan.step_time}" as the step before. If they '
+            "belong to different series, name the columns that tell those apart in --sequence-id."
+        )
+    is_divided = len(spec.splitting.shares) < 2 or counters.splits or plan.periods
+    if counters.windowed == 1 and not is_divided:
+        yield (
+            "the input is one sequence, so all its windows share a split. To divide it, name a "
+            "column with each step's time in --split-by-time."
+        )
+
+
 def _splits(counters: Counters, spec: Spec) -> Iterator[str]:
     has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
     if has_field and not spec.roles[SPLIT_COLUMN]:
@@ -117,7 +136,8 @@ def _idle_flags(
     yield "multi_label", has_one_label and not spec.filters.keep_labels, "no example has two labels"
     is_unused = bool(plan.join and not plan.join.columns and not counters.rejected)
     yield "join", is_unused, "no flag names a column of its table. Name them in --select"
+    has_no_choice = len(spec.splitting.shares) < 2 and not plan.periods
     for key in ("group_by", "split_by_time", "split_by_hash"):
-        yield key, len(spec.splitting.shares) < 2, "no example has a choice of split"
+        yield key, has_no_choice, "no example has a choice of split"
     is_named = all(each.split for each in spec.reading.inputs)
     yield "split_column", is_named, "--split-input names the split of every file"

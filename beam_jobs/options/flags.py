@@ -78,12 +78,16 @@ class ExampleFlags(TypedDict, total=False):
     context: Annotated[Texts, Flag("COLS", "store these once for each sequence", v.names)]
     window: Annotated[int, Flag("N", "cut sequences into windows of N steps", v.count)]
     stride: Annotated[int, Flag("M", "start a window every M steps (default: N)", v.count)]
+    horizon: Annotated[int, Flag("H",
+        "forecast: the window is source, and the H steps after it are target", v.count)]
     stack: Annotated[ByName, Flag("NAME=COLS",
         "store these columns as one vector; repeatable", v.names_by_name)]
     trim_padding: Annotated[bool, _switch("drop the missing values that end a vector or sequence")]
     pad_value: Annotated[Texts, Flag("LIST", "values that are padding too, at the end", v.names)]
     source: Annotated[str, Flag("COL", "store this column as source")]
-    target: Annotated[str, Flag("COL", "store this column as target; alone, a regression target")]
+    target: Annotated[Texts, Flag("COL",
+        "store this column as target; alone, a regression target. With --horizon, the channels to "
+        "forecast (default: all)", v.name_or_names)]
     pair_array: Annotated[bool, _switch("the input array is (n, 2, length): source, then target")]
     target_input: Annotated[Texts, Flag("PATTERN",
         "lines of targets, aligned with those of --input; one for each --input", v.texts)]
@@ -109,7 +113,8 @@ class SplittingFlags(TypedDict, total=False):
     splits: Annotated[ByName, Flag("NAME=SHARE,...",
         "default: train=0.8,validation=0.1,test=0.1", v.shares)]
     group_by: Annotated[Texts, Flag("COLS", "no group is divided between splits", v.names)]
-    split_by_time: Annotated[str, Flag("COL", "the earliest examples go to the first split")]
+    split_by_time: Annotated[str, Flag("COL",
+        "the earliest examples go to the first split; of a series, the earliest steps")]
     split_by_hash: Annotated[Texts, Flag("COLS",
         "an example keeps its split as the data grows", v.names)]
     split_column: Annotated[str, Flag("COL", "the data names the split")]
@@ -192,6 +197,8 @@ EXCLUSIVE = (
     ("target", "pair_array", "target_input"),
     *(("step_labels", key) for key in ("label", "target", "multi_label", "sequence_label")),
     ("step_labels", "bos_eos"),  # whose two tokens would have no class
+    ("horizon", "step_labels"),
+    ("horizon", "pair_array", "target_input"),
     SPLIT_METHODS,
     ("splits", "split_column"),
     ("num_shards", "shard_size"),
@@ -201,10 +208,11 @@ EXCLUSIVE = (
 NEEDS = {
     "join": ("join_on",),
     "join_on": ("join",),
-    "order_by": ("per_file", "sequence_id"),
-    "context": ("per_file", "sequence_id"),
-    "sequence_label": ("per_file", "sequence_id"),
+    "order_by": ("per_file", "sequence_id", "window"),
+    "context": ("per_file", "sequence_id", "window"),
+    "sequence_label": ("per_file", "sequence_id", "window"),
     "stride": ("window",),
+    "horizon": ("window",),
     "pad_value": ("trim_padding",),
     "splits": ("input",),
     "vocabulary_size": ("vocabulary", "tokenize"),

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from beam_jobs.options import where_syntax
+from beam_jobs.options import values, where_syntax
 from beam_jobs.options.flags import SPLIT_METHODS
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
@@ -33,7 +33,7 @@ _SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
 
 def resolve(given: Settings) -> Spec:
     inputs = _inputs(given)
-    settings = _implied(given, inputs) | given
+    settings = _with_forecast(_implied(given, inputs) | given)
     roles, filters = _roles(settings), _pick(Filters, settings)
     whole = tuple(dict.fromkeys(each.split for each in inputs if each.split))
     splitting = _pick(Splitting, settings, shares=_shares(settings, whole), whole=whole)
@@ -111,6 +111,16 @@ def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
     return implied
 
 
+def _with_forecast(settings: Settings) -> Settings:
+    """Beside --horizon, --target chooses among the channels, and gives no column a role."""
+    if "horizon" in settings:
+        others = {key: value for key, value in settings.items() if key != "target"}
+        return others | {"forecast": values.names(settings.get("target", ()))}
+    if not isinstance(settings.get("target", ""), str):
+        raise UsageError("--target takes one column, or several with --horizon. See --stack.")
+    return settings
+
+
 def _shares(settings: Settings, whole: tuple[str, ...]) -> dict[str, Fraction]:
     if "splits" in settings:
         return dict(settings["splits"])
@@ -133,6 +143,7 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
     stacks = settings.get("stack", {})
     uses: dict[ColumnUse, Columns] = {}
     others = [name for members in stacks.values() for name in members]
+    others += [name for name in settings.get("forecast", ()) if name != "sequence"]
     others += where_syntax.columns(settings["where"]) if "where" in settings else ()
     for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
         if role == SPLIT_COLUMN and "split_input" in settings:  # whose files need no value

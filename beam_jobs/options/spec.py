@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from beam_jobs.options.roles import RoleColumns
+from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, RoleColumns
 from readers.errors import UsageError
 from readers.options import Columns, ReadOptions
 
@@ -32,6 +32,8 @@ class ExampleOptions:
     per_file: bool = False
     window: int | None = None
     stride: int | None = None
+    horizon: int = 0
+    forecast: Columns = ()  # what --target names beside --horizon
     stack: dict[str, Columns] = field(default_factory=dict)
     trim_padding: bool = False
     pad_value: tuple[str, ...] = ()
@@ -156,6 +158,18 @@ class Spec:
     destination: Destination
     seed: int
     recorded: dict[str, Any]  # the settings, as the manifest shows them
+
+    @property
+    def may_have_periods(self) -> bool:
+        """Whether --split-by-time may cut through sequences. The input decides if it does."""
+        return bool(self.examples.window and self.roles[SPLIT_BY_TIME])
+
+    @property
+    def may_be_one_series(self) -> bool:
+        """Whether a plain table's rows make one sequence, since no flag says which make one."""
+        options = self.examples
+        is_told = options.per_file or self.roles[SEQUENCE_ID] or options.stack
+        return bool(options.horizon or self.may_have_periods) and not is_told
 
     def paths(self) -> list[tuple[str, str]]:
         """Every path or pattern that the user gave, with its flag."""

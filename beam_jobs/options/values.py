@@ -63,6 +63,12 @@ def names(value: Any) -> tuple[str, ...]:
     return texts(value)
 
 
+def name_or_names(value: Any) -> str | tuple[str, ...]:
+    """One piece of text as it is, since a name may hold a comma; or several, as `names`."""
+    given = texts(value)
+    return given[0] if len(set(given)) == 1 else names(value)
+
+
 def pairs(value: Any) -> Pairs:
     """NAME=VALUE, a list of those or of two-item lists, or a mapping."""
     if isinstance(value, Mapping):

@@ -14,7 +14,6 @@ from beam_jobs.examples.counters import SKIP_ADVICE
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.roles import (
     GROUP_BY,
-    SEQUENCE_ID,
     SPLIT_BY_HASH,
     SPLIT_BY_TIME,
     SPLIT_COLUMN,
@@ -109,7 +108,7 @@ class BySequence(ByGroup):
     """The default with --window: a sequence's windows overlap, so they are one group."""
 
     def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        if builder.plan.roles[SEQUENCE_ID]:
+        if builder.plan.spans_files:
             return _with_hash(examples, builder.sequence_keys(examples))
         origin = (FILE,) if builder.plan.sequence_plan else (FILE, LINE)
         key = mix(*(arrays.numbers(examples[name]) for name in origin))
@@ -118,7 +117,10 @@ class BySequence(ByGroup):
 
 @dataclass(frozen=True)
 class ByTime(SplitMethod):
-    """--split-by-time: the earliest examples go to the first split."""
+    """--split-by-time: the earliest examples go to the first split.
+
+    Windows that were cut in periods come with their split, and leave nothing to divide.
+    """
 
     cuts: tuple[times.Cut, ...] = ()
     done: int = 0  # passes

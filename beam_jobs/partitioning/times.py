@@ -55,14 +55,16 @@ def narrow(found: SparseCounts, cuts: Sequence[Cut]) -> list[Cut]:
     return narrowed
 
 
+def ends(cuts: Sequence[Cut]) -> list[int]:
+    """The last time before each cut. Those at a cut's very time go to the side with most room."""
+    stay_earlier = (not cut.before or 2 * (cut.rank - cut.before) >= cut.within for cut in cuts)
+    pairs = zip(cuts, stay_earlier, strict=True)
+    return sorted(cut.prefix - (1 << 63) - (not stays) for cut, stays in pairs)
+
+
 def splits(times: np.ndarray, cuts: Sequence[Cut]) -> np.ndarray:
-    """Each example's split. Those at a cut's very time all go to the side that has most room."""
-    unsigned = _unsigned(times)
-    split = np.zeros(len(times), np.int64)
-    for cut in cuts:
-        stays_earlier = not cut.before or 2 * (cut.rank - cut.before) >= cut.within
-        split += unsigned > cut.prefix if stays_earlier else unsigned >= cut.prefix
-    return split
+    """Each example's split."""
+    return np.searchsorted(np.array(ends(cuts), np.int64), times)
 
 
 def _unsigned(times: np.ndarray) -> np.ndarray:

@@ -8,15 +8,36 @@ from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.counters import add_up
 from beam_jobs.examples.labels import numbers_named
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.options.roles import SEQUENCE_ID
+from beam_jobs.partitioning import times
+from beam_jobs.partitioning.sparse_counts import total
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.scan import Scanned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
-from beam_jobs.tasks import examples
+from beam_jobs.tasks import examples, periods
 from beam_jobs.tasks.examples import BLOCKS, COUNTERS
+from beam_jobs.tasks.periods import STEP_COUNTS
 
 Examples = tuple[PCollection[ExampleBatch], PCollection[DatasetMetadata]]  # many, and a single one
+
+
+class FindPeriods(Stage):
+    """Gives the plan, with each split's period if --split-by-time cuts through sequences."""
+
+    def expand(self, scanned: Scanned) -> PCollection[ExamplePlan]:
+        chunks, plans = scanned
+        spill = self.parallel(periods.spill_times, AsSingleton(plans), outputs=(STEP_COUNTS,))
+        spilled = chunks | "Times" >> spill
+        count = spilled[STEP_COUNTS.tag] | "AddUpSteps" >> AddUp(self.job, periods.add_up_steps)
+        search = plans | "Start" >> self.step(periods.start_search, AsSingleton(count))
+        for number in range(times.PASSES):
+            count_digits = self.parallel(periods.count_digits, AsSingleton(search))
+            counts = spilled.main | f"Count{number}" >> count_digits
+            found = AsSingleton(counts | f"AddUp{number}" >> AddUp(self.job, total))
+            search |= f"Narrow{number}" >> self.step(periods.narrow, found)
+        return plans | "Periods" >> self.step(periods.with_periods, AsSingleton(search))
 
 
 class MakeExamples(Stage):
@@ -29,10 +50,13 @@ class MakeExamples(Stage):
                 examples.find_spellings, AsSingleton(plans)
             )
             plans = plans | "Respell" >> self.step(examples.respell, AsIter(found))
+        if self.job.spec.may_have_periods:
+            plans = (chunks, plans) | FindPeriods(self.job)
         spec, plan, outputs = self.job.spec, AsSingleton(plans), (BLOCKS, COUNTERS)
         steps = [chunks | "Read" >> self.parallel(examples.read, plan, outputs=outputs)]
+        may_span_files = spec.roles[SEQUENCE_ID] or spec.may_be_one_series
         for name, is_needed, task in (
-            ("Sequences", spec.roles[SEQUENCE_ID], examples.make_sequences),
+            ("Sequences", may_span_files, examples.make_sequences),
             ("Duplicates", spec.filters.dedupe, examples.dedupe),
         ):
             if is_needed:
@@ -40,6 +64,8 @@ class MakeExamples(Stage):
                 steps.append(buckets | name >> self.parallel(task, plan, outputs=outputs))
         counters = [step[COUNTERS.tag] for step in steps] | beam.Flatten() | AddUp(self.job, add_up)
         batches = steps[-1].main
+        if spec.may_be_one_series and not spec.filters.dedupe:  # or a row may be a sequence already
+            batches = (steps[0].main, batches) | "AllBatches" >> beam.Flatten()
         metadata = plans | "Describe" >> self.step(examples.describe, AsSingleton(counters))
         if spec.examples.step_labels:
             index = self.parallel(examples.index_step_labels, AsSingleton(metadata))

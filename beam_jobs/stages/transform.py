@@ -26,6 +26,11 @@ class Fit(Stage):
     def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
         ranked, partitioner = partitioned
         found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
+        if self.job.spec.may_have_periods:
+            steps = partitioner | "Steps" >> self.step(transform.list_steps)
+            steps |= "SpreadSteps" >> Redistribute(self.job)
+            summarize = self.parallel(transform.summarize_steps, AsSingleton(partitioner))
+            found = (found, steps | "SummarizeSteps" >> summarize) | beam.Flatten()
         merge = transform.merge
         sections = found | "Group0" >> beam.GroupByKey() | "Merge0" >> self.parallel(merge)
         found = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)

@@ -15,7 +15,6 @@ from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, make_metadata
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences import step_labels
-from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
@@ -42,7 +41,7 @@ def read(
     builder = ExampleBuilder(job.spec, plan, LinkingScratch(job.scratch.folder))
     rows = builder.read(chunk)
     yield Metric("rows_read", builder.counters.read)
-    if plan.roles[SEQUENCE_ID]:
+    if plan.spans_files:
         yield from _to_buckets(job, plan, rows, builder.sequence_keys(rows))
     else:
         yield from _build(job, builder, rows, chunk.index)

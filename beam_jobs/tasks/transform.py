@@ -34,8 +34,20 @@ Keyed = tuple[int, Numbered]
 def summarize(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> Iterator[Keyed]:
     table, index = job.scratch.load(ranked.batch.features), ranked.batch.index
     transforms = partitioner.metadata.transform_plan.transforms
-    summary = Summary.of(table, training_rows(job, ranked, partitioner), transforms, job.scratch)
-    yield index[0] // FAN_IN, (index, summary)
+    rows = training_rows(job, ranked, partitioner)
+    rows = rows[:0] if partitioner.metadata.training_steps else rows
+    yield index[0] // FAN_IN, (index, Summary.of(table, rows, transforms, job.scratch))
+
+
+def list_steps(job: Job, partitioner: Partitioner) -> Iterator[tuple[int, str]]:
+    yield from enumerate(partitioner.metadata.training_steps)
+
+
+def summarize_steps(job: Job, steps: tuple[int, str], partitioner: Partitioner) -> Iterator[Keyed]:
+    """Steps of the training period. They stand in for its windows, which would repeat them."""
+    table, transforms = job.scratch.load(steps[1]), partitioner.metadata.transform_plan.transforms
+    summary = Summary.of(table, np.arange(len(table)), transforms, job.scratch)
+    yield steps[0] // FAN_IN, ((steps[0], -1), summary)
 
 
 def merge(job: Job, group: tuple[int, Iterable[Numbered]]) -> Iterator[Keyed]:

@@ -32,7 +32,8 @@ def plain_files(
     fitted: FittedTransform, vocabularies: Mapping[str, list[bytes]], signature: dict[str, Any]
 ) -> dict[str, bytes]:
     """All but the SavedModel and its metadata, by name."""
-    files = {"signature.json": _json(signature), "statistics.json": _json(fitted.statistics)}
+    statistics = {n: found for n in fitted.transforms if (found := fitted.statistics_of(n))}
+    files = {"signature.json": _json(signature), "statistics.json": _json(statistics)}
     for name, file in vocabulary_names(fitted.transforms).items():
         files[file] = vocabulary_file([*RESERVED_TOKENS, *vocabularies[name]])
     return files

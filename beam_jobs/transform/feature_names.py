@@ -44,6 +44,11 @@ class FeatureNames:
             self._meanings[name] = list(map(FeatureRef, numeric or parts))
         self._names = Names(list(self._meanings))
 
+    def call_channels(self, name: str, feature: str, channels: tuple[str, ...]) -> None:
+        """Lets `name` mean these channels of the feature, or all of one that names none."""
+        self._meanings[name] = [FeatureRef(feature, each) for each in channels or [None]]
+        self._names = Names(list(self._meanings))
+
     def has(self, name: str) -> bool:
         return self._names.find(name) is not None
 

@@ -125,8 +125,15 @@ class FittedTransform:
     def _parts(self, stack: str) -> list[Feature]:
         return [self.transforms[part].result for part in self.stacks[stack]]
 
+    def statistics_of(self, name: str) -> dict[str, list[Any]]:
+        """Empty if the feature needs none. A forecast's target has those of its channels."""
+        if not (channels := self.transforms[name].source_channels):
+            return self.statistics.get(name, {})
+        found = self.statistics.get("source", {}).items()
+        return {key: [values[index] for index in channels] for key, values in found}
+
     def _own(self, name: str) -> Coefficients:
-        each, found = self.transforms[name], self.statistics.get(name, {})
+        each, found = self.transforms[name], self.statistics_of(name)
         mean, deviation = (np.array(found.get(key, 0.0)) for key in ("mean", "deviation"))
         fills = [
             found[fill][index] if fill in FITTED_FILLS else float(fill or "nan")

@@ -1,9 +1,10 @@
 """What is done to each feature, before anything is fitted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from readers.errors import UsageError
 from tfrecord_io.schema import Feature
 
 FITTED_FILLS = (MEAN := "mean", MEDIAN := "median")
@@ -23,6 +24,7 @@ class FeatureTransform:
     most_ids: int | None = None
     is_one_hot: bool = False
     shares_vocabulary: bool = False  # with the other side of the pair
+    source_channels: tuple[int, ...] = ()  # for a forecast's target: whose statistics it takes
 
     @property
     def is_numeric(self) -> bool:
@@ -35,6 +37,8 @@ class FeatureTransform:
 
     @property
     def has_moments(self) -> bool:
+        if self.source_channels:
+            return False
         return any(self.scaled) or any(fill in FITTED_FILLS for fill in self.fills)
 
     @property
@@ -53,6 +57,22 @@ class TransformPlan:
     #: The parts of each stack that has one-hot columns. They are joined once they are transformed.
     stacks: dict[str, list[str]] = field(default_factory=dict)
 
+    def with_target(self, target: Feature, channels: tuple[int, ...]) -> "TransformPlan":
+        """With a target that is made of these channels of `source`, and is treated as they are."""
+        cleaning = self.cleaning and self.cleaning | {"target": self.cleaning["source"]}
+        if not (source := self.transforms.get("source")):
+            return replace(self, cleaning=cleaning)
+        if source.has_vocabulary:
+            raise UsageError("--horizon forecasts numbers, so the series can't have a vocabulary.")
+        own = FeatureTransform(
+            raw=replace(target, dtype=source.raw.dtype),
+            result=replace(target, dtype=source.result.dtype),
+            scaled=tuple(source.scaled[index] for index in channels),
+            fills=tuple(source.fills[index] for index in channels),
+            source_channels=channels,
+        )
+        return replace(self, transforms=self.transforms | {"target": own}, cleaning=cleaning)
+
     def raw(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """All the features, as the transform takes them."""
         whole = {name: each for name, each in features.items() if name not in self.stacks}
@@ -66,7 +86,7 @@ def channel_count(feature: Feature) -> int:
 
 def median_channels(transforms: Mapping[str, FeatureTransform]) -> list[tuple[str, int]]:
     """The feature and index of each channel that is filled with its median."""
-    fills = ((name, enumerate(each.fills)) for name, each in transforms.items())
+    fills = ((name, enumerate(each.fills)) for name, each in transforms.items() if each.has_moments)
     return [(name, index) for name, own in fills for index, fill in own if fill == MEDIAN]
 
 

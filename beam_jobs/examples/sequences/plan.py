@@ -32,6 +32,17 @@ class SequencePlan:
     constant: tuple[str, ...]  # may not vary
     earliest: str | None  # takes its least value
     channels: tuple[str, ...]
+    spans_files: bool  # a sequence's rows may lie anywhere, so a shuffle gathers them
+    time: str | None  # the column with each step's time, if steps can differ in it
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The span of time that each split has, where --split-by-time cuts through sequences."""
+
+    splits: tuple[str, ...]  # those with a period, in order; then those that --split-input names
+    ends: tuple[int, ...]  # the sort key of each period's last moment, but for the last period
+    training: int
 
 
 def plan_sequences(
@@ -47,10 +58,11 @@ def plan_sequences(
 
     serving = {name for names in roles.values() for name in names}
     serving |= {member for members in resolver.stacks.values() for member in members}
+    forecast = resolver.find(tuple(name for name in options.forecast if name != "sequence"))
     channels = tuple(
         name
         for name, column in columns.items()
-        if column.selected and column.dtype != "string" and not column.shape
+        if (column.selected or name in forecast) and column.dtype != "string" and not column.shape
         if not (column.from_path or name in serving or resolver.is_joined(name))
     )
     if channels and "sequence" in map(shown, resolver.stacks):
@@ -96,6 +108,8 @@ def plan_sequences(
         constant=tuple(dict.fromkeys(constant)),
         earliest=None if time in stepwise else time,
         channels=channels,
+        spans_files=not options.per_file,
+        time=time if varying(time) and time and not resolver.is_joined(time) else None,
     )
 
 

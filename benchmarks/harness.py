@@ -13,17 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from beam_jobs.runners.executor.limits import default_workers
+
 ROOT = Path(__file__).parent.parent
 
-# A child's peak memory starts from its parent's, so a small process in between does the measuring.
-_MEASURE = """
-import json, os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print("\\n" + json.dumps([time.perf_counter() - start, peak]))
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
+CORES = default_workers()
+
 _OFFLINE = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
@@ -34,7 +29,8 @@ class Trial:
     seconds: float
     examples: int
     digest: Hashable = None  # of the examples that it wrote or read; None where it kept none
-    peak: int | None = None  # bytes, for a process of its own
+    peak: int | None = None  # bytes, for a process of its own with all that it starts
+    cpu: float | None = None  # seconds, of the same processes
 
     @property
     def rate(self) -> float:
@@ -60,11 +56,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Process:
-    """A finished process."""
+    """A finished process, with all that it started. `measure.py` says how each figure is found."""
 
     seconds: float
     peak: int
     output: str
+    cpu: float
 
 
 @dataclass
@@ -111,8 +108,13 @@ class Bench:
         for name, trials in runs.items():
             peaks = [trial.peak for trial in trials if trial.peak]
             seconds, last = median(trial.seconds for trial in trials), trials[-1]
+            cpus = [trial.cpu for trial in trials if trial.cpu]
             self.trials[work, name] = Trial(
-                seconds, last.examples, last.digest, max(peaks, default=None)
+                seconds,
+                last.examples,
+                last.digest,
+                max(peaks, default=None),
+                median(cpus) if cpus else None,
             )
         return {name: self.trials[work, name] for name in contenders}
 
@@ -128,14 +130,23 @@ class Bench:
         self.figures.append(Figure(work, against, value, target, at_most))
 
 
-def python(*arguments: object, offline: bool = False) -> Process:
-    """Runs Python as a whole process, from the project's root; if `offline`, on loopback alone."""
+def python(*arguments: object, offline: bool = False, memory_cap: int = 0) -> Process:
+    """Runs Python as a whole process, from the project's root; if `offline`, on loopback alone.
+
+    It fails if all its processes together are seen to hold more than `memory_cap` bytes.
+    """
     command = [*(_OFFLINE if offline else ()), sys.executable, *map(str, arguments)]
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"}
-    measured = [sys.executable, "-S", "-c", _MEASURE, *command]
+    measured = [
+        sys.executable,
+        "-IS",
+        str(ROOT / "benchmarks/measure.py"),
+        str(memory_cap),
+        *command,
+    ]
     done = subprocess.run(measured, capture_output=True, text=True, cwd=ROOT, env=environment)
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-4000:]}")
     output, _, figures = done.stdout.rstrip().rpartition("\n")
-    seconds, peak = json.loads(figures)
-    return Process(seconds, peak, output.strip())
+    seconds, peak, cpu = json.loads(figures)
+    return Process(seconds, peak, output.strip(), cpu)

@@ -1,9 +1,11 @@
 """All that the build uses of Beam beyond its public API. A test pins each of these.
 
-The two classes each save over 5% of a small build's time.
+The two classes and `without_state_cache` each save over 5% of a small build's time.
 """
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from graphlib import TopologicalSorter
 from typing import Any
@@ -12,7 +14,7 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from apache_beam.portability.api import beam_provision_api_pb2
-from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN, DATA_OUTPUT_URN
 
@@ -27,6 +29,23 @@ class StatelessDoFn(beam.DoFn):
     def __dir__(self) -> list[str]:
         """Beam reads the signature of each method listed, many times over, for state and timers."""
         return ["process"]
+
+    def default_type_hints(self) -> Any:
+        """Its step declares any types. Beam would look for them in `process`, again and again."""
+        return beam.typehints.decorators.IOTypeHints.empty()
+
+    def infer_output_type(self, input_type: Any) -> Any:
+        return Any
+
+
+@contextmanager
+def without_state_cache() -> Iterator[None]:
+    """To cache a side input, the local runner would weigh it, and look through every module."""
+    size, worker_handlers.STATE_CACHE_SIZE_MB = worker_handlers.STATE_CACHE_SIZE_MB, 0
+    try:
+        yield
+    finally:
+        worker_handlers.STATE_CACHE_SIZE_MB = size or worker_handlers.STATE_CACHE_SIZE_MB
 
 
 class _WritersFirstRunner(fn_runner.FnApiRunner):

@@ -44,8 +44,12 @@ class LocalRunner:
         """A pipeline, which runs to its end when the block does."""
         import apache_beam as beam
 
-        from beam_jobs.runners.beam_internals import local_runner
+        from beam_jobs.runners.beam_internals import local_runner, without_state_cache
 
         runner = local_runner(self.options)
-        with without_beam_logs(), beam.Pipeline(runner, self.options) as pipeline:
+        with (
+            without_beam_logs(),
+            without_state_cache(),
+            beam.Pipeline(runner, self.options) as pipeline,
+        ):
             yield pipeline

@@ -6,8 +6,11 @@ from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam import PCollection
+from apache_beam.pvalue import AsIter
+from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.runners import failures
+from beam_jobs.runners.beam_internals import StatelessDoFn
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks.job import Job
 
@@ -16,6 +19,7 @@ T = TypeVar("T")
 #: On a cluster, sums meet in this many places, level by level, before they meet in one. Even with a
 #: bundle for each of a terabyte's 60,000 chunks, a place then gets about 40.
 LEVELS = (1600, 40)
+_HELD = 32  # summaries that a local worker holds before it adds them up
 
 
 class AddUp(Stage):
@@ -26,6 +30,8 @@ class AddUp(Stage):
         self._total = total
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
+        if self.job.runs_here:
+            elements |= "AddUpBundles" >> beam.ParDo(_AddUpBundle(self._total))
         for places in () if self.job.runs_here else LEVELS:
             elements = (
                 elements
@@ -33,7 +39,34 @@ class AddUp(Stage):
                 | f"AddUpIn{places}" >> beam.CombinePerKey(_add_up, self._total)
                 | f"Unkey{places}" >> beam.Values()
             )
-        return elements | beam.CombineGlobally(_add_up, self._total)
+        # CombineGlobally would do this in seven steps, which take longer to lay out than to run.
+        last = beam.ParDo(_AddUpAll(self._total), AsIter(elements))
+        return elements.pipeline | beam.Impulse() | "AddUpAll" >> last
+
+
+class _AddUpAll(StatelessDoFn):
+    def __init__(self, total: Callable[[Iterable[Any]], Any]) -> None:
+        self._total = total
+
+    def process(self, _: bytes, sums: Iterable[Any]) -> Iterator[Any]:
+        yield _add_up(sums, self._total)
+
+
+class _AddUpBundle(StatelessDoFn):
+    def __init__(self, total: Callable[[Iterable[Any]], Any]) -> None:
+        self._total = total
+
+    def start_bundle(self) -> None:
+        self._held: list[Any] = []
+
+    def process(self, element: Any) -> None:
+        self._held.append(element)
+        if len(self._held) == _HELD:
+            self._held = [_add_up(self._held, self._total)]
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if self._held:
+            yield GlobalWindows.windowed_value(_add_up(self._held, self._total))
 
 
 class _KeyByBundle(beam.DoFn):

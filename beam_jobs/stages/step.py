@@ -1,6 +1,7 @@
 """How a task becomes a typed Beam step."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import cache, reduce
 from operator import or_
@@ -14,6 +15,10 @@ from beam_jobs.runners import beam_internals
 from beam_jobs.runners.runtime import Submit, Task, awaited, runtime_of
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from tfrecord_io import storage
+
+#: Tasks that a step may have under way for each local worker. With more, results would pile up in
+#: the launcher. With fewer, one slow task would leave the other workers idle.
+_AHEAD = 16
 
 
 class Stage(beam.PTransform):
@@ -72,9 +77,7 @@ class _RunTask(beam_internals.StatelessDoFn):
             storage.configure(beam_internals.process_options())
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
-        results = runtime_of(self._job).stream(self._task, self._job, element, *sides)
-        for result in _counted(results):
-            yield beam.pvalue.TaggedOutput(*result) if isinstance(result, Tagged) else result
+        return _for_beam(runtime_of(self._job).stream(self._task, self._job, element, *sides))
 
 
 class _SubmitToProcesses(_RunTask):
@@ -82,21 +85,19 @@ class _SubmitToProcesses(_RunTask):
 
     def start_bundle(self) -> None:
         self._submit: Submit | None = None
-        self._futures: list[Future[list[Any]]] = []
+        self._futures: deque[Future[list[Any]]] = deque()
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
         self._submit = self._submit or self._bind(sides)  # every element has the same side inputs
         self._futures.append(self._submit(element))
-        return ()
+        return _for_beam(self._results(leaving=_AHEAD * self._job.workers))
 
     def finish_bundle(self) -> Iterator[Any]:
-        for result in _counted(each for future in self._futures for each in awaited(future)):
-            if isinstance(result, Tagged):
-                yield beam.pvalue.TaggedOutput(
-                    result.tag, GlobalWindows.windowed_value(result.value)
-                )
-            else:
-                yield GlobalWindows.windowed_value(result)
+        return _for_beam(self._results(leaving=0), GlobalWindows.windowed_value)
+
+    def _results(self, leaving: int) -> Iterator[Any]:
+        while len(self._futures) > leaving:
+            yield from awaited(self._futures.popleft())
 
     def _bind(self, sides: tuple[Any, ...]) -> Submit:
         return runtime_of(self._job).on_processes(self._task, self._job, *sides)
@@ -107,10 +108,12 @@ class _SubmitToThreads(_SubmitToProcesses):
         return runtime_of(self._job).on_threads(self._task, self._job, *sides)
 
 
-def _counted(results: Iterable[Any]) -> Iterator[Any]:
-    """Adds each `Metric` to its Beam counter, and passes on the other results."""
+def _for_beam(results: Iterable[Any], wrap: Callable[[Any], Any] = lambda x: x) -> Iterator[Any]:
+    """Adds each `Metric` to its Beam counter, and gives the other results as a DoFn must."""
     for result in results:
         if isinstance(result, Metric):
             beam.metrics.Metrics.counter("evenshard", result.name).inc(result.amount)
+        elif isinstance(result, Tagged):
+            yield beam.pvalue.TaggedOutput(result.tag, wrap(result.value))
         else:
-            yield result
+            yield wrap(result)

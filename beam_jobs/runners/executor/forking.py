@@ -56,6 +56,7 @@ def _prepare() -> None:
     sys.meta_path.insert(0, _NoPandas)
     pa.array([0])
     sys.meta_path.remove(_NoPandas)
+    import_module("numpy.ma")  # which Arrow imports when it is first given a NumPy array
     for name in _TASKS:
         import_module(f"beam_jobs.tasks.{name}")
     for found in pkgutil.walk_packages(import_module("readers").__path__, "readers."):

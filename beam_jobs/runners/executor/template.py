@@ -60,6 +60,7 @@ class Template:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
+        self.pid = self._process.pid
 
     def fork(self) -> tuple[int, Connection]:
         """A new worker's process id, and the line to it. Raises OSError if there can be none."""

@@ -1,6 +1,7 @@
 """Each of these fails when Beam changes something that `beam_internals` relies on."""
 
 import argparse
+from types import SimpleNamespace
 
 import apache_beam as beam
 from apache_beam.coders import VarIntCoder
@@ -8,8 +9,10 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.portability.fn_api_runner import translations
+from apache_beam.runners.worker import statecache
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.userstate import BagStateSpec, is_stateful_dofn
+from apache_beam.utils.secret import Secret
 
 from beam_jobs.runners import beam_internals
 
@@ -60,3 +63,30 @@ def test_a_process_finds_the_options_that_beam_gave_its_file_systems():
         assert beam_internals.process_options() == {"s3_region_name": "here"}
     finally:
         FileSystems.set_options(PipelineOptions([]))
+
+
+def test_side_inputs_are_weighed_only_with_the_state_cache(monkeypatch):
+    weighed = []
+    monkeypatch.setattr(statecache, "get_deep_size", lambda *given: weighed.append(given) or 1)
+
+    def run():
+        with beam.Pipeline("FnApiRunner") as pipeline:
+            start = pipeline | beam.Impulse()
+            _ = start | beam.Map(lambda _, side: list(side), beam.pvalue.AsIter(start))
+
+    with beam_internals.without_state_cache():
+        run()
+    assert not weighed
+    run()
+    assert weighed
+
+
+def test_flags_that_name_secrets_give_the_secrets(monkeypatch):
+    def fetch(name, manager):
+        return SimpleNamespace(get_str=lambda: f"{name} from {manager}")
+
+    monkeypatch.setattr(Secret, "from_json", fetch)
+    flags = ["--aws_credentials_secret_manager=vault", "--aws_access_key_id=id"]
+    found = beam_internals.store_options(PipelineOptions([*flags, "--s3_secret_access_key=key"]))
+    assert found["s3_access_key_id"] == "id from vault"
+    assert found["s3_secret_access_key"] == "key from vault" and not found["s3_session_token"]

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 #: What a worker imports beside Beam. The loader's TensorFlow would take minutes to install.
-LIBRARIES = ("google-crc32c", "isal", "numba", "numpy", "pyarrow")
+LIBRARIES = ("backports.zstd", "isal", "numba", "numpy", "pyarrow", "webencodings")
 FITTING_LIBRARIES = ("tensorflow", "tensorflow-transform")
 
 _NAME = "evenshard_worker-0"

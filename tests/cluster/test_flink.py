@@ -1,40 +1,33 @@
 """Flink itself: inside the job server, and as a cluster of separate processes."""
 
-import json
 import os
 import sys
-from urllib.request import urlopen
 
 import pytest
 
 from beam_jobs.build import main
 from beam_jobs.output.shards import ShardWriter
 from tests.building import Built
+from tests.cluster import flink
 from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
-from tests.cluster.servers import running, tool, wait_until
+from tests.cluster.servers import running, wait_until
 
 pytestmark = pytest.mark.cluster
 
 TABLE = CASES["table"]
-REST_PORT, POOL_PORT = 8081, 50000
-
-
-def flink(master):
-    jar = f"--flink_job_server_jar={tool('flink/target/flink.jar')}"
-    flags = f"--runner=FlinkRunner --flink_version=1.20 --flink_master={master} --parallelism=2"
-    return [jar, *flags.split()]
+POOL_PORT = 50000
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_flink_gives_the_same_bytes(case, inputs, expected, tmp_path):
-    build(*case.arguments(inputs, tmp_path), *flink("[local]"))
+    build(*case.arguments(inputs, tmp_path), *flink.flags("[local]"))
     assert shards(tmp_path) == expected(case)
     assert not list(tmp_path.rglob(".work"))
 
 
 def test_a_transform_is_fitted_there(inputs, tmp_path):
     case = Case(TABLE.pattern, f"{TABLE.flags} --normalize x --fill-missing x=median")
-    build(*case.arguments(inputs, tmp_path / "flink"), *flink("[local]"))
+    build(*case.arguments(inputs, tmp_path / "flink"), *flink.flags("[local]"))
     assert main(case.arguments(inputs, tmp_path / "direct")) == 0
     there, here = Built(tmp_path / "flink"), Built(tmp_path / "direct")
     assert there.column("run") == here.column("run")
@@ -55,71 +48,29 @@ def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(
 
     wanted = expected(TABLE)
     monkeypatch.setattr(ShardWriter, "write", fail_once)  # workers are threads of this process
-    assert main([*TABLE.arguments(inputs, tmp_path), *flink("[local]")]) == 0
+    assert main([*TABLE.arguments(inputs, tmp_path), *flink.flags("[local]")]) == 0
     assert calls.count(calls[1]) > 1 and shards(tmp_path) == wanted
     assert len([path for path in tmp_path.rglob("*") if "tfrecord" in path.name]) == 2 * len(wanted)
 
 
 def test_bad_data_gets_its_message(shop, tmp_path):
     path = shop.file("x,y\n1,2\n3\n")
-    log = build("--input", path, "--output", tmp_path / "out", *flink("[local]"), status=1)
-    assert f"\nerror: {path} line 3" in log
+    log = build("--input", path, "--output", tmp_path / "out", *flink.flags("[local]"), status=1)
+    assert log.startswith(f"error: {path} line 3") and "Traceback" not in log, log
     assert not (tmp_path / "out").exists()
-
-
-def ask(path):
-    with urlopen(f"http://127.0.0.1:{REST_PORT}/{path}") as answer:
-        return json.load(answer)
 
 
 def job_states():
     """One for each id. Flink's own totals count a job twice while it is being archived."""
-    return list({job["jid"]: job["state"] for job in ask("jobs/overview")["jobs"]}.values())
+    return list({job["jid"]: job["state"] for job in flink.ask("jobs/overview")["jobs"]}.values())
 
 
 @pytest.fixture
 def cluster(environment, tmp_path):
     """A JobManager, a TaskManager with two slots, and a pool that starts Python workers."""
-    memory = {"network": "512m", "managed.size": "128m", "task.heap.size": "512m"}
-    settings = {
-        "jobmanager.rpc.address": "127.0.0.1",
-        "rest.address": "127.0.0.1",
-        "taskmanager.host": "127.0.0.1",
-        "taskmanager.numberOfTaskSlots": 2,
-        "taskmanager.cpu.cores": 2,
-        "taskmanager.memory.network.min": memory["network"],
-        "taskmanager.memory.network.max": memory["network"],
-        "taskmanager.memory.managed.size": memory["managed.size"],
-        "taskmanager.memory.task.heap.size": memory["task.heap.size"],
-        "taskmanager.memory.task.off-heap.size": "128m",
-        "taskmanager.memory.framework.heap.size": "128m",
-        "taskmanager.memory.framework.off-heap.size": "128m",
-        "taskmanager.memory.jvm-metaspace.size": "256m",
-        "taskmanager.memory.jvm-overhead.min": "192m",
-        "taskmanager.memory.jvm-overhead.max": "192m",
-    }
-    (tmp_path / "config.yaml").write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
-
-    def java(main_class):
-        opens = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")]
-        jar = tool("flink/target/flink.jar")
-        main_class = f"org.apache.flink.runtime.{main_class}"
-        return [
-            "java",
-            "-Xmx1g",
-            "-XX:MaxDirectMemorySize=1g",
-            *opens,
-            "-cp",
-            jar,
-            main_class,
-            "--configDir",
-            tmp_path,
-        ]
-
     pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main"]
     with (
-        running(java("entrypoint.StandaloneSessionClusterEntrypoint"), tmp_path / "jm", REST_PORT),
-        running(java("taskexecutor.TaskManagerRunner"), tmp_path / "tm"),
+        flink.cluster(tmp_path),
         running(
             [*pool, f"--service_port={POOL_PORT}"],
             tmp_path / "pool",
@@ -128,9 +79,8 @@ def cluster(environment, tmp_path):
             PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
         ),
     ):
-        wait_until(lambda: ask("overview")["slots-total"], "the TaskManager")
         workers = f"--environment_type=EXTERNAL --environment_config=localhost:{POOL_PORT}"
-        yield [*flink(f"127.0.0.1:{REST_PORT}"), *workers.split()]
+        yield [*flink.flags(), *workers.split()]
 
 
 def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(

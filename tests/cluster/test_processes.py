@@ -24,7 +24,7 @@ def test_worker_processes_fit_a_transform(inputs, tmp_path):
 def test_bad_data_in_a_worker_process_gets_its_message(shop, tmp_path):
     path = shop.file("x,y\n1,2\n3\n")
     log = build("--input", path, "--output", tmp_path / "out", *PROCESSES, status=1)
-    assert f"\nerror: {path} line 3" in log
+    assert log.startswith(f"error: {path} line 3") and "Traceback" not in log, log
     assert not (tmp_path / "out").exists()
 
 

@@ -10,8 +10,6 @@ import threading
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
-import beam_jobs
-
 #: A request is 0 with a socket, for a new worker, or the id of a worker to end.
 #: The answer is the new worker's id, or the ended one's exit status.
 NUMBER_BYTES = 8
@@ -47,7 +45,7 @@ class Template:
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
         # "" stands for the current folder, which may have changed since this package was found.
-        home = str(Path(beam_jobs.__path__[0]).parent)
+        home = str(Path(__file__).parents[3])
         paths = [*(os.fspath(path) or home for path in sys.path), home]
         command = [sys.executable, f"-Xutf8={sys.flags.utf8_mode}", "-c", _PROGRAM]
         command += [str(theirs.fileno()), str(os.getpid()), *paths]

@@ -1,6 +1,8 @@
 """What is settled before a job is submitted anywhere."""
 
 import pickle
+import subprocess
+import sys
 import zipfile
 from importlib import metadata
 
@@ -75,3 +77,21 @@ def test_a_million_files_are_in_no_graph_and_in_few_elements(monkeypatch):
     runs = list(readers.list_inputs(spec.reading))
     assert sum(len(run.paths) for run in runs) == 1_000_000
     assert len(runs) < 1000 and max(len(pickle.dumps(run)) for run in runs) < 1e6
+
+
+def test_the_wheel_asks_for_every_library_that_a_worker_imports():
+    script = """
+import sys
+wanted, plain = set(), __builtins__.__import__
+def noting(name, scope=None, *rest, **more):
+    if (scope or {}).get("__name__", "").startswith(("beam_jobs", "readers", "tfrecord_io")):
+        wanted.add(name.split(".")[0])
+    return plain(name, scope, *rest, **more)
+__builtins__.__import__ = noting
+from beam_jobs.runners.executor import forking
+forking._prepare()
+print(*wanted - {*sys.stdlib_module_names, "beam_jobs", "readers", "tfrecord_io", ""})
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    numbas_own = {"llvmlite"}
+    assert set(imported) - numbas_own == {name.split(".")[0] for name in staging.LIBRARIES}

@@ -4,19 +4,24 @@ The two classes and `without_state_cache` each save over 5% of a small build's t
 """
 
 import argparse
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from graphlib import TopologicalSorter
 from typing import Any
 
 import apache_beam as beam
+import grpc
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, S3Options
 from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.runners.worker import sdk_worker
 from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN, DATA_OUTPUT_URN
+
+from beam_jobs.runners import failures
 
 
 class CachedOptions(PipelineOptions):
@@ -62,6 +67,27 @@ class _WritersFirstRunner(fn_runner.FnApiRunner):
         read = {stage: buffers(stage, DATA_INPUT_URN) for stage in stages}
         writers = {stage: [w for w in stages if written[w] & read[stage]] for stage in stages}
         return super().run_stages(context, list(TopologicalSorter(writers).static_order()))
+
+
+@cache
+def hush_worker() -> None:
+    """Keeps a Beam worker from printing tracebacks beside the launcher's message for bad data.
+
+    It prints each task's failure, as well as logging it. And where it is a thread of the launcher,
+    its threads die aloud when the failed job hangs up on them.
+    """
+
+    def print_unless_packed(*texts: str, **options: Any) -> None:
+        if not any(map(failures.is_packed, map(str, texts))):
+            print(*texts, **options)
+
+    def report_unless_hung_up(failure: threading.ExceptHookArgs) -> None:
+        is_beams = getattr(failure.thread, "name", "").startswith(("run_worker_", "read_"))
+        if not (is_beams and isinstance(failure.exc_value, grpc.RpcError)):
+            report(failure)
+
+    sdk_worker.print = print_unless_packed
+    report, threading.excepthook = threading.excepthook, report_unless_hung_up
 
 
 def local_runner(options: PipelineOptions) -> fn_runner.FnApiRunner:

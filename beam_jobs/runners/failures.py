@@ -57,6 +57,10 @@ def packed() -> Iterator[None]:
         raise RuntimeError(f"{error} [evenshard {kind} {text}]") from None
 
 
+def is_packed(text: str) -> bool:
+    return bool(_TOKEN.search(text))
+
+
 @contextmanager
 def unpacked() -> Iterator[None]:
     """Around a job: raises such an error again. Only a bug keeps its traceback."""

@@ -73,8 +73,9 @@ class _RunTask(beam_internals.StatelessDoFn):
         self._job, self._task = job, task
 
     def setup(self) -> None:
-        if not self._job.workers:  # or this is the launcher, which has done so
+        if not self._job.workers:  # this is one of Beam's own workers
             storage.configure(beam_internals.process_options())
+            beam_internals.hush_worker()
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
         return _for_beam(runtime_of(self._job).stream(self._task, self._job, element, *sides))

@@ -1,4 +1,4 @@
-"""The worker processes of a local build. tests/beam_jobs/test_faults.py kills and interrupts them."""
+"""The worker processes of a local build. test_faults.py kills and interrupts them."""
 
 import operator
 import os

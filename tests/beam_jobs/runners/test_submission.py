@@ -93,5 +93,5 @@ forking._prepare()
 print(*wanted - {*sys.stdlib_module_names, "beam_jobs", "readers", "tfrecord_io", ""})
 """
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    numbas_own = {"llvmlite"}
-    assert set(imported) - numbas_own == {name.split(".")[0] for name in staging.LIBRARIES}
+    not_ours = {"llvmlite", "dateutil", "pandas"}  # Numba's own, and what Arrow looks for
+    assert set(imported) - not_ours == {name.split(".")[0] for name in staging.LIBRARIES}

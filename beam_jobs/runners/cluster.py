@@ -17,7 +17,7 @@ from beam_jobs.messages import tell
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners import flink, staging
 from beam_jobs.runners.failures import NotAwaited
-from beam_jobs.runners.logs import without_beam_logs
+from beam_jobs.runners.logs import without_beam_logs, without_beam_logs_at_exit
 from readers.errors import BuildError, UsageError
 from tfrecord_io import storage
 from tfrecord_io.storage import is_url
@@ -92,6 +92,8 @@ class ClusterRunner:
             self.may_be_running = False
             reason = str(error) or type(error).__name__
             raise BuildError(f"the job could not be submitted: {reason}") from error
+        finally:
+            without_beam_logs_at_exit()
 
     def _await(self, result: Any) -> None:
         name = self.options.view_as(beams.GoogleCloudOptions).job_name

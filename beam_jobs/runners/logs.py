@@ -1,5 +1,6 @@
 """Beam logs a traceback for each failure, which the build reports itself."""
 
+import atexit
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,3 +21,11 @@ def without_beam_logs() -> Iterator[None]:
     finally:
         root.removeFilter(is_not_beams)
         logger.setLevel(level)
+
+
+def without_beam_logs_at_exit() -> None:
+    """Beam stops its job server at exit, and logs a traceback for each connection that this cuts.
+
+    Call this once the server has started, since the last to register runs first.
+    """
+    atexit.register(logging.getLogger("apache_beam").setLevel, logging.CRITICAL)

@@ -1,7 +1,9 @@
 """Each of these fails when Beam changes something that `beam_internals` relies on."""
 
 import argparse
+import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import apache_beam as beam
 from apache_beam.coders import VarIntCoder
@@ -9,12 +11,13 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.portability.fn_api_runner import translations
-from apache_beam.runners.worker import statecache
+from apache_beam.runners.worker import sdk_worker, statecache
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.userstate import BagStateSpec, is_stateful_dofn
 from apache_beam.utils.secret import Secret
 
-from beam_jobs.runners import beam_internals
+from beam_jobs.runners import beam_internals, failures
+from readers.errors import BuildError
 
 
 def test_the_local_runner_runs_a_pipeline_and_carries_its_options():
@@ -90,3 +93,18 @@ def test_flags_that_name_secrets_give_the_secrets(monkeypatch):
     found = beam_internals.store_options(PipelineOptions([*flags, "--s3_secret_access_key=key"]))
     assert found["s3_access_key_id"] == "id from vault"
     assert found["s3_secret_access_key"] == "key from vault" and not found["s3_session_token"]
+
+
+def test_a_worker_prints_only_the_failures_that_the_launcher_does_not_report(capsys, monkeypatch):
+    monkeypatch.setattr(threading, "excepthook", threading.excepthook)
+    monkeypatch.setattr(sdk_worker, "print", print, raising=False)
+    beam_internals.hush_worker.__wrapped__()
+    harness = mock.Mock(_state_cache=None)
+
+    def bad_data():
+        with failures.packed():
+            raise BuildError("line 3 is short")
+
+    for task, is_printed in ((bad_data, False), (lambda: 1 / 0, True)):
+        sdk_worker.SdkHarness._execute(harness, task, mock.Mock(instruction_id="1"))
+        assert ("Traceback" in capsys.readouterr().err) == is_printed

@@ -2,6 +2,8 @@
 
 import io
 import math
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from tokenize import TokenError
@@ -18,7 +20,10 @@ from readers.options import MAX_COLUMNS, ReadOptions
 from tfrecord_io.schema import Shape
 
 _ZIP = b"PK\x03\x04"
+_SURROGATES = 0xD800 >> 11  # the bits that all of them share
 _LONGEST_HEADER = 64 * MAX_COLUMNS  # NumPy's own limit allows only some hundreds of fields
+#: A unit of time such as [s/0] or [0s], with which NumPy divides by zero and ends the process.
+_ZERO_UNIT = re.compile(rb"[mM]8\[(0+\D|\w+/)")
 #: What NumPy raises for a header that it did not write.
 _BAD_HEADER = (
     ValueError,
@@ -58,9 +63,16 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     with part.open() as file:
         header = _read_header(file, part.path)
         array = _read_rows(file, header, part.start, part.stop or header.shape[0])
+    _check_texts(array, part.path)
     if options.pair_array:
         return _pairs(array[None] if options.per_file else array, header, part.path)
     if array.dtype.names:
+        if options.per_file and len(array) > 1:
+            raise BuildError(
+                f"{part.path} has {len(array):,} records with named fields, and --per-file takes "
+                "one.\nFor steps of a sequence, use a pattern such as '{id}.npy' with "
+                "--sequence-id id; for an example each, leave --per-file out."
+            )
         return _columns({name: array[name] for name in array.dtype.names})
     if options.per_file:
         steps = array.reshape(-1, 1) if array.ndim == 1 else array  # [time, channels, ...]
@@ -70,6 +82,14 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
         return _columns({"tensor": array})
     table = array.reshape(len(array), -1)
     return _columns(dict(zip(_names(options, table.shape[1], part.path), table.T, strict=True)))
+
+
+def _check_texts(array: np.ndarray, path: str) -> None:
+    for values in [array[name] for name in array.dtype.names] if array.dtype.names else [array]:
+        if values.dtype.kind == "U" and values.itemsize:
+            codes = np.frombuffer(values.tobytes(), f"{values.dtype.byteorder}u4")
+            if ((codes > sys.maxunicode) | (codes >> 11 == _SURROGATES)).any():
+                raise BuildError(f"{path} holds text that is not Unicode. Save it as bytes.")
 
 
 def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
@@ -127,12 +147,17 @@ def _read_header(file: BinaryIO, path: str) -> _NpyHeader:
         major, minor = formats.read_magic(file)
         if major not in (1, 2, 3) or minor:
             raise ValueError(f"its version is {major}.{minor}")
+        start, length = file.tell(), int.from_bytes(file.read(2 if major == 1 else 4), "little")
+        if _ZERO_UNIT.search(file.read(min(length, _LONGEST_HEADER))):
+            raise ValueError("its unit of time is not valid")
+        file.seek(start)
         read = formats.read_array_header_1_0 if major == 1 else formats.read_array_header_2_0
         shape, fortran_order, dtype = read(file, max_header_size=_LONGEST_HEADER)
         if any(isinstance(size, bool) for size in shape) or dtype.shape:
             raise ValueError("its shape is not valid")
         if major == 3 and dtype.names:  # the same header as version 2, but its names are UTF-8
             dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        "".join(dtype.names or ()).encode()  # Arrow takes no name that has a lone surrogate
     except _BAD_HEADER as error:
         reason = str(error).partition("\n")[0][:100]
         raise BuildError(
@@ -151,7 +176,8 @@ def _check(header: _NpyHeader, file_size: int, path: str) -> None:
             "numbers; for sequences of different lengths, a file each, read with --per-file."
         )
     for kind in [dtype[name].base for name in dtype.names] if dtype.names else [dtype]:
-        if kind.kind not in "biufSUMm" or (kind.kind == "f" and kind.itemsize > 8):
+        is_too_fine = kind.itemsize > 8 if kind.kind == "f" else re.search(r"m8\[\d*as", kind.str)
+        if kind.kind not in "biufSUMm" or is_too_fine:
             raise BuildError(f"{path} holds {kind}, which can't be stored. Save it as floats.")
         if kind.kind == "m" and np.datetime_data(kind)[0] in ("Y", "M"):
             raise BuildError(

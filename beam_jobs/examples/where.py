@@ -1,7 +1,7 @@
 """Evaluates a --where expression as Arrow operations on whole columns.
 
 As with None in Python, a missing value equals nothing and is unequal to everything; it is also
-neither less nor greater than anything.
+neither less nor greater than anything. Arithmetic on it gives a missing value.
 """
 
 import ast
@@ -9,10 +9,18 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.options.where_syntax import column_name, constant, named_columns, parse
+from beam_jobs.options.where_syntax import (
+    ColumnMention,
+    arithmetic_operands,
+    constant,
+    mention,
+    mentions,
+    parse,
+)
 from readers.errors import UsageError
 from tfrecord_io.codec import arrays
 
@@ -22,35 +30,103 @@ _ORDERINGS = {
     ast.Gt: pc.greater,
     ast.GtE: pc.greater_equal,
 }
+_CHECKED = {
+    ast.Add: pc.add_checked,
+    ast.Sub: pc.subtract_checked,
+    ast.Mult: pc.multiply_checked,
+    ast.Pow: pc.power_checked,
+}
+#: NumPy rounds a quotient down as Python does, where Arrow rounds it towards zero.
+_DIVISIONS = {ast.Div: np.true_divide, ast.FloorDiv: np.floor_divide, ast.Mod: np.mod}
+
+Operands = Mapping[ColumnMention, pa.Array]
 
 
-def holds(expression: str, values: Mapping[str, pa.Array]) -> pa.Array:
-    """For each row, whether the expression holds. `values` has the columns by their names there."""
-    return _condition(parse(expression), values)
+def holds(
+    expression: str, values: Mapping[str, pa.Array], lengths: Mapping[str, pa.Array] | None = None
+) -> pa.Array:
+    """For each row, whether the expression holds. Columns are given by their names in it."""
+    operands = {ColumnMention(name, False): column for name, column in values.items()}
+    operands |= {ColumnMention(name, True): column for name, column in (lengths or {}).items()}
+    return _condition(parse(expression), operands)
 
 
-def _condition(node: ast.expr, values: Mapping[str, pa.Array]) -> pa.Array:
-    def value(operand: ast.expr) -> Any:
-        name = column_name(operand)
-        return constant(operand) if name is None else values[name]
-
+def _condition(node: ast.expr, operands: Operands) -> pa.Array:
     match node:
         case ast.BoolOp(op=op, values=parts):
             combine = pc.and_ if isinstance(op, ast.And) else pc.or_
-            return reduce(combine, (_condition(part, values) for part in parts))
+            return reduce(combine, (_condition(part, operands) for part in parts))
         case ast.UnaryOp(op=ast.Not(), operand=part):
-            return pc.invert(_condition(part, values))
+            return pc.invert(_condition(part, operands))
     try:
         if isinstance(node, ast.Compare):
-            sides = [value(operand) for operand in (node.left, *node.comparators)]
+            sides = [_value(side, operands) for side in (node.left, *node.comparators)]
             return reduce(pc.and_, map(_compare, sides, node.ops, sides[1:]))
-        return pc.not_equal(value(node), 0).fill_null(False)
+        return pc.not_equal(_value(node, operands), 0).fill_null(False)
     except (pa.ArrowException, TypeError, OverflowError):
-        types = ", ".join(f"{name} holds {_kind(values[name])}" for name in named_columns(node, 0))
+        types = ", ".join(
+            f"len({each.name}) is a number"
+            if each.is_length
+            else f"{each.name} holds {_kind(operands[each])}"
+            for each in dict.fromkeys(mentions(node))
+        )
         raise UsageError(
-            f"--where can't work out `{ast.unparse(node)}`: {types}. Compare numbers with numbers "
-            "and text with 'quoted text', True or False; or change a column with --type."
+            f"--where can't work out `{ast.unparse(node)}`: {types}. Calculate only with numbers. "
+            "Compare numbers with numbers, text with 'quoted text', True or False, and lists by "
+            "len(COL); or change a column with --type."
         ) from None
+
+
+def _value(node: ast.expr, operands: Operands) -> Any:
+    """A column, or a constant as Python holds it."""
+    if named := mention(node):
+        return operands[named]
+    if not (parts := arithmetic_operands(node)):
+        return constant(node)
+    rows = len(next(iter(operands.values())))
+    numbers = [_as_numbers(_value(part, operands), rows) for part in parts]
+    try:
+        match node:
+            case ast.BinOp(op=ast.Pow(), right=exponent) if not isinstance(exponent, ast.Constant):
+                # A negative exponent gives a fraction, and the type can't depend on the rows.
+                return _calculate(_as_written(numbers[0]), ast.Pow(), numbers[1])
+            case ast.BinOp(op=op):
+                return _calculate(numbers[0], op, numbers[1])
+            case ast.UnaryOp(op=sign):
+                return pc.negate_checked(*numbers) if isinstance(sign, ast.USub) else numbers[0]
+        return pc.abs_checked(*numbers)
+    except (pa.ArrowInvalid, FloatingPointError):
+        raise UsageError(
+            f"--where: `{ast.unparse(node)}` is too large for a 64-bit integer. To calculate in "
+            "floats, multiply its first operand by 1.0."
+        ) from None
+
+
+def _as_numbers(operand: Any, rows: int) -> pa.Array:
+    """As int64 or float64. Raises TypeError for anything but numbers."""
+    if isinstance(operand, int | float):
+        is_int64 = isinstance(operand, int) and -(2**63) <= operand < 2**63
+        return pa.repeat(int(operand) if is_int64 else float(operand), rows)
+    if not isinstance(operand, pa.Array) or _kind(operand) != "numbers":
+        raise TypeError
+    return operand.cast(pa.int64()) if pa.types.is_integer(operand.type) else _as_written(operand)
+
+
+def _calculate(left: pa.Array, op: ast.operator, right: pa.Array) -> pa.Array:
+    """Exact for integers. What has no result, such as a division by zero, is missing."""
+    if left.type != right.type or isinstance(op, ast.Div):
+        left, right = _as_written(left), _as_written(right)
+    is_exact = left.type == pa.int64()
+    if type(op) in _CHECKED:
+        result = _CHECKED[type(op)](left, right)
+        if isinstance(op, ast.Pow):
+            result = pc.if_else(pc.and_(pc.equal(left, 0), pc.less(right, 0)), None, result)
+    else:
+        dividend, divisor = arrays.numbers(left.fill_null(0)), arrays.numbers(right.fill_null(0))
+        with np.errstate(all="ignore", over="raise" if is_exact else "ignore"):
+            quotient = _DIVISIONS[type(op)](dividend, divisor)
+        result = pa.array(quotient, mask=(divisor == 0) | arrays.numbers(left.is_null()))
+    return result if is_exact else pc.if_else(pc.is_nan(result), None, result)
 
 
 def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:

@@ -3,18 +3,39 @@
 import ast
 import re
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from readers.errors import UsageError
 
 NESTING_LIMIT = 64
 
-_ALLOWED = "columns, col('odd name'), constants, comparisons, in, and, or, not and is None"
+_ALLOWED = (
+    "columns, col('odd name'), len(COL), constants, + - * / // % **, abs(), comparisons, in, and, "
+    "or, not and is None"
+)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+
+
+class ColumnMention(NamedTuple):
+    """A column in an expression, which asks for its values or for their lengths."""
+
+    name: str
+    is_length: bool
 
 
 def columns(expression: str) -> tuple[str, ...]:
-    """The columns that the expression names. Raises UsageError if it is not of the allowed form."""
-    return tuple(dict.fromkeys(named_columns(parse(expression), 0)))
+    """The columns whose values are used. Raises UsageError unless the form is an allowed one."""
+    return _names(expression, is_length=False)
+
+
+def measured(expression: str) -> tuple[str, ...]:
+    """The columns that stand in `len`."""
+    return _names(expression, is_length=True)
+
+
+def _names(expression: str, is_length: bool) -> tuple[str, ...]:
+    found = mentions(parse(expression))
+    return tuple(dict.fromkeys(each.name for each in found if each.is_length == is_length))
 
 
 def parse(expression: str) -> ast.expr:
@@ -29,6 +50,11 @@ def parse(expression: str) -> ast.expr:
             f"--where {expression!r} is not a Python expression. It may hold {_ALLOWED}; "
             "equality is ==."
         ) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(NESTING_LIMIT + 2):  # the last two are a comparison's column, and its context
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise _too_deep()
     for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
         if isinstance(value, int) and value > sys.float_info.max:
             raise UsageError("--where has a number that is larger than any that a column can hold.")
@@ -41,27 +67,55 @@ def _too_deep() -> UsageError:
     return UsageError(f"--where is nested deeper than the limit of {NESTING_LIMIT} levels.")
 
 
-def named_columns(node: ast.expr, depth: int) -> list[str]:
-    if depth > NESTING_LIMIT:
-        raise _too_deep()
-    match node:
+def mentions(condition: ast.expr) -> list[ColumnMention]:
+    """Every column in a condition. Raises UsageError for a part that is not allowed."""
+    match condition:
         case ast.BoolOp(values=parts):
-            return [name for part in parts for name in named_columns(part, depth + 1)]
+            return [each for part in parts for each in mentions(part)]
         case ast.UnaryOp(op=ast.Not(), operand=part):
-            return named_columns(part, depth + 1)
+            return mentions(part)
         case ast.Compare(left=left, comparators=rest):
             operands = [left, *rest]
         case _:
-            operands = [node]
-    for operand in operands:
-        if column_name(operand) is None:
-            constant(operand)
-    if not (names := [name for name in map(column_name, operands) if name is not None]):
-        raise UsageError(f"--where: `{ast.unparse(node)}` names no column. Try col('name').")
-    return names
+            operands = [condition]
+    if not (found := [each for operand in operands for each in _in_value(operand)]):
+        raise UsageError(f"--where: `{ast.unparse(condition)}` names no column. Try col('name').")
+    return found
 
 
-def column_name(node: ast.expr) -> str | None:
+def _in_value(node: ast.expr) -> list[ColumnMention]:
+    if named := mention(node):
+        return [named]
+    if not (operands := arithmetic_operands(node)):
+        constant(node)
+    return [each for operand in operands for each in _in_value(operand)]
+
+
+def arithmetic_operands(node: ast.expr) -> list[ast.expr]:
+    """What an arithmetic operation works on. Nothing for any other node, or a negative constant."""
+    match node:
+        case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC):
+            return [left, right]
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
+            return []
+        case (
+            ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand)
+            | ast.Call(func=ast.Name(id="abs"), args=[operand], keywords=[])
+        ):
+            return [operand]
+    return []
+
+
+def mention(node: ast.expr) -> ColumnMention | None:
+    match node:
+        case ast.Call(func=ast.Name(id="len"), args=[column], keywords=[]):
+            name, is_length = _column_name(column), True
+        case _:
+            name, is_length = _column_name(node), False
+    return None if name is None else ColumnMention(name, is_length)
+
+
+def _column_name(node: ast.expr) -> str | None:
     match node:
         case (
             ast.Name(id=name)

@@ -33,6 +33,14 @@ COLUMNS = {
         ("s == True", [3]),
         ("n == True", [1]),
         ("col('odd name') >= 4", [0, 1]),
+        ("n + 1 > 2", [2, 4]),
+        ("n - 1 == 2**53", [4]),
+        ("x * 3 == 0.1 * 3", [0]),
+        ("-col('odd name') // 2 == -2", [1, 2]),
+        ("x % 2 == 0.5", [1]),
+        ("abs(x) > +n", [0, 1]),
+        ("2 ** -n == 0.25", [2]),
+        ("n % 2", [1, 4]),
     ],
 )
 def test_an_expression_means_what_it_would_in_python(expression, rows):
@@ -46,7 +54,11 @@ def test_an_expression_means_what_it_would_in_python(expression, rows):
         ("n = 1", "equality is =="),
         ("print('x')", "can't use"),
         ("s.lower() == 'a'", "can't use"),
-        ("n + 1 > 2", "can't use"),
+        ("n & 1", "can't use"),
+        ("len(s + s) > 1", "can't use"),
+        ("len('s') > 1", "can't use"),
+        ("2 * 3 > 5", "names no column"),
+        ("-" * 100 + "n", "limit of 64"),
         ("'odd name' > 3", "names no column"),
         ("not " * 100 + "n", "limit of 64"),
         ("(" * 500 + "n" + ")" * 500, "limit of 64"),
@@ -57,7 +69,23 @@ def test_anything_else_is_refused_before_the_build(expression, cause):
         where_syntax.columns(expression)
 
 
-@pytest.mark.parametrize("expression", ["s > 3", "n == '1'", "n in 5"])
+@pytest.mark.parametrize("expression", ["s > 3", "n == '1'", "n in 5", "s * 2", "n + '1' > 0"])
 def test_mixing_text_and_numbers_is_an_error_and_never_just_false(expression):
     with pytest.raises(UsageError, match="holds"):
         where.holds(expression, COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("value", "rows"),
+    [("1 / n", [0, 3]), ("5 // n", [0, 3]), ("x % n", [0, 3, 4]), ("x ** 0.5", [1, 4])],
+)
+def test_arithmetic_with_no_result_gives_a_missing_value(value, rows):
+    assert where.holds(f"{value} is None", COLUMNS).to_pylist() == [n in rows for n in range(5)]
+
+
+@pytest.mark.parametrize(
+    "value", ["n * n", "n ** 2", f"-{2**63} // (n - 2)", f"-(n - {2**63 - 1} - 1)"]
+)
+def test_integers_never_wrap_around(value):
+    with pytest.raises(UsageError, match="too large for a 64-bit integer"):
+        where.holds(f"{value} > 0", COLUMNS)

@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 
 import pyarrow as pa
-from hypothesis import given, settings
+import pyarrow.compute as pc
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from beam_jobs.examples import where
@@ -22,10 +23,12 @@ COLUMNS = PLAIN | {
     "blob": pa.array([b"\xff", None, b"a", b"1"], pa.large_binary()),
     "ids": pa.array([[1], [], [2, 3], [4]], pa.large_list(pa.int64())),
 }
+LENGTHS = {"s": pc.utf8_length(PLAIN["s"])}
 ORDERINGS = ["==", "!=", "<", "<=", ">", ">="]
 OPERATORS = [*ORDERINGS, "in", "not in", "is", "is not"]
 ODD = ["None", "True", "''", "[]", "[[1]]", "1e999", "-0.0", "9" * 30, "9" * 400, "0x" + "f" * 5000]
 ODD += [r"'\ud800'", r"'\0'", r"'\d'", "b'a'", "1j", "...", "col('n')", "f'{n}'", "-n", "-True"]
+ODD += ["len(s)", "len(1)", "len()", "abs(s)", "-None", str(-(2**63))]
 
 
 def expressions(tests):
@@ -40,9 +43,20 @@ def comparison(*parts):
     return st.tuples(*map(st.sampled_from, parts)).map(" ".join)
 
 
+def arithmetic(atoms):
+    def combined(parts):
+        operators = st.sampled_from(["+", "-", "*", "/", "//", "%"])
+        both = st.tuples(parts, operators, parts).map(" ".join)
+        forms = st.sampled_from(["-{}", "+{}", "abs({})", "({}) ** 2", "({}) ** -1"])
+        return both.map("({})".format) | st.builds(str.format, forms, parts)
+
+    return st.recursive(st.sampled_from(atoms), combined, max_leaves=5)
+
+
 NAMES, ATOMS = list(COLUMNS), [*COLUMNS, *ODD, "1", "0.5", "'a'", "(1, 'a', None)", "{2.5}"]
 ANYTHING = st.one_of(
     expressions(comparison(NAMES, OPERATORS, ATOMS) | comparison(ATOMS, OPERATORS, NAMES)),
+    st.builds("{} {}".format, arithmetic(ATOMS), comparison([*OPERATORS, "**"], NAMES)),
     comparison(ATOMS, OPERATORS, ATOMS, OPERATORS, ATOMS),
     st.lists(st.sampled_from([*ATOMS, *OPERATORS, *"()[],.'\\\n#\0"]), max_size=7).map(" ".join),
     st.text(st.characters(exclude_categories=()), max_size=12),
@@ -63,8 +77,9 @@ WELL_TYPED = expressions(
 @given(ANYTHING)
 def test_any_text_is_evaluated_or_refused(expression):
     with suppress(UsageError):
-        if set(where_syntax.columns(expression)) <= set(COLUMNS):
-            mask = where.holds(expression, COLUMNS)
+        tested, measured = where_syntax.columns(expression), where_syntax.measured(expression)
+        if set(tested) <= set(COLUMNS) and set(measured) <= set(LENGTHS):
+            mask = where.holds(expression, COLUMNS, LENGTHS)
             assert (mask.type, len(mask), mask.null_count) == (pa.bool_(), 4, 0)
 
 
@@ -73,3 +88,20 @@ def test_any_text_is_evaluated_or_refused(expression):
 def test_a_well_typed_expression_agrees_with_python(expression):
     expected = [bool(eval(expression, {}, row)) for row in pa.table(PLAIN).to_pylist()]
     assert where.holds(expression, PLAIN).to_pylist() == expected
+
+
+@RUNS
+@given(arithmetic(["n", "x", "len(s)", "0", "3", "-2", "0.1", "True"]))
+def test_arithmetic_gives_the_number_that_python_does(value):
+    def in_python(row):
+        with suppress(ZeroDivisionError):
+            return eval(value, {}, row)
+        return None
+
+    table = pa.table(PLAIN | {"n": pa.array([0, 1, -2, 7])})
+    expected = list(map(in_python, table.to_pylist()))
+    if any(abs(number or 0) > 2**53 for number in expected):
+        reject()
+    columns = {name: table[name].chunk(0) for name in PLAIN} | {"y": pa.array(expected, "float64")}
+    same = f"abs({value} - y) <= 1e-12 * abs(y) or (y is None and {value} + x is None)"
+    assert where.holds(same, columns, LENGTHS).to_pylist() == [True] * 4

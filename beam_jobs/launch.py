@@ -44,6 +44,10 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
             check_destination(destination)
             stack.enter_context(_tidy(folder, runner))
             stack.enter_context(folder.claimed())
+            if spec.tokenizers:
+                from beam_jobs.output.tokenizers import with_saved_tokenizers  # and their library
+
+                spec = with_saved_tokenizers(spec, folder)
         job = Job(spec, folder, runner.runs_here, runner.workers)
         try:
             with running(job, store_options, listener) as runtime:

@@ -25,13 +25,12 @@ def info(path: PathLike) -> DatasetInfo:
     """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""
     manifest = read_manifest(path, client=True)
     classes = list(manifest.label.classes) if manifest.label else []
-    token_files = manifest.transform.vocabularies if manifest.transform else {}
     return DatasetInfo(
         features=manifest.features,
         splits=manifest.splits,
         classes=classes,
         class_weights=_class_weights(classes, manifest.splits[manifest.training_split]),
-        vocabularies={name: _tokens(join(path, file)) for name, file in token_files.items()},
+        vocabularies={name: _tokens(join(path, f)) for name, f in manifest.vocabularies.items()},
         manifest=manifest,
     )
 

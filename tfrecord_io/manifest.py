@@ -91,6 +91,20 @@ class Transform:
 
 
 @dataclass(frozen=True)
+class SavedTokenizer:
+    """The pretrained tokenizer that made a feature's ids, and what it was given."""
+
+    path: str  # a tokenizer.json
+    vocabulary: str  # a JSON list of its tokens, indexed by id
+    size: int  # of that list
+    pad_id: int | None = None
+    column: str = ""
+    takes: Literal["text", "words", "words in a text"] = "text"
+    trims: bool = False  # the reader dropped the blanks around every text
+    na_values: tuple[str, ...] = ()  # the texts that it took for empty ones
+
+
+@dataclass(frozen=True)
 class Manifest:
     """Everything known about a dataset. Paths are relative to its folder, and stay inside it."""
 
@@ -107,6 +121,7 @@ class Manifest:
     rejected_by: dict[str, int] = field(default_factory=dict)  # rows or files, by reason
     rejects: str | None = None  # the path of rejects.jsonl
     transform: Transform | None = None
+    tokenizers: dict[str, SavedTokenizer] = field(default_factory=dict)  # by feature
     warnings: tuple[str, ...] = ()
     inputs: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
@@ -142,7 +157,27 @@ class Manifest:
             paths.append(self.rejects)
         if self.transform:
             paths += [self.transform.path, *self.transform.vocabularies.values()]
-        return paths
+        return paths + [
+            p for each in self.tokenizers.values() for p in (each.path, each.vocabulary)
+        ]
+
+    @property
+    def vocabularies(self) -> dict[str, str]:
+        """For each feature of ids, fitted or pretrained, its file of tokens."""
+        files = {name: each.vocabulary for name, each in self._stored_tokenizers.items()}
+        return files | (self.transform.vocabularies if self.transform else {})
+
+    @property
+    def pad_ids(self) -> dict[str, int]:
+        """The default pad value of each feature whose tokenizer has one."""
+        found = self._stored_tokenizers.items()
+        return {name: each.pad_id for name, each in found if each.pad_id is not None}
+
+    @property
+    def _stored_tokenizers(self) -> dict[str, SavedTokenizer]:
+        """Without those whose ids a user's function did not pass on."""
+        ids = {name for name, feature in self.features.items() if feature.dtype == "int64"}
+        return {name: each for name, each in self.tokenizers.items() if name in ids}
 
     def miscounts(self) -> Iterator[str]:
         """Each count that another contradicts, as the end of a sentence about the manifest."""

@@ -16,6 +16,7 @@ from beam_jobs.examples.sequences import padding, periods, step_labels
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.examples.sequences.rows import collapse, majority, varies
 from beam_jobs.examples.sequences.windows import WindowCutter
+from beam_jobs.examples.tokens.ids import tokenize
 from beam_jobs.options.roles import (
     GROUP_BY,
     JOIN_ON,
@@ -100,14 +101,15 @@ class ExampleBuilder:
             rows = arrays.put(rows, STEP_CLASSES, self._names(arrays.whole(rows[self._label])))
         table = self._collapsed(rows)
         if options.trim_padding:
-            table = padding.trim(table, self.plan, self.spec, self.counters)
+            table = padding.trim(table, self.plan.before_tokenizers, self.spec, self.counters)
         if options.step_labels:
-            table = step_labels.aligned(table, self.plan, self.counters)
+            table = step_labels.aligned(table, self.plan.before_tokenizers, self.counters)
+        table = tokenize(table, self.plan, self.counters)
         table = filters.by_length(table, self.plan, wanted, self.counters)
         for examples in self._windows(table) if options.window else [table]:
             examples = self._labelled(self._picked(examples))
             if wanted.where:
-                examples = filters.by_where(examples, wanted.where, self.plan.where, self.counters)
+                examples = filters.by_where(examples, wanted.where, self.plan, self.counters)
             if keep := self.plan.label_flags.keep:
                 by_label = step_labels.of_classes if options.step_labels else filters.by_label
                 examples = by_label(examples, keep, self.counters)

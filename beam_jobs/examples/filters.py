@@ -1,6 +1,6 @@
 """Which examples are kept: by length, by --where, by label, and one of each set of duplicates."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -31,17 +31,18 @@ def by_length(table: pa.Table, plan: ExamplePlan, filters: Filters, counters: Co
         ("--max-length", filters.max_length, np.less_equal),
     ):
         if bound is not None:
-            lengths = [np.diff(arrays.bounds(table[n])) // w for n, w in plan.sequences.items()]
-            lengths += [count_tokens(table[name], unit) for name, unit in plan.tokenized.items()]
+            lengths = [_lengths(table, name, plan) for name in (*plan.sequences, *plan.tokenized)]
             table = counters.filter(table, np.logical_and.reduce(within(lengths, bound)), flag)
     return table
 
 
-def by_where(
-    table: pa.Table, expression: str, names: Mapping[str, str], counters: Counters
-) -> pa.Table:
-    values = {name: arrays.whole(table[column]) for name, column in names.items()}
-    return counters.filter(table, arrays.numbers(where.holds(expression, values)), "--where")
+def by_where(table: pa.Table, expression: str, plan: ExamplePlan, counters: Counters) -> pa.Table:
+    values = {name: arrays.whole(table[column]) for name, column in plan.where.items()}
+    lengths = {
+        name: pa.array(_lengths(table, column, plan)) for name, column in plan.measured.items()
+    }
+    holds = where.holds(expression, values, lengths)
+    return counters.filter(table, arrays.numbers(holds), "--where")
 
 
 def by_label(table: pa.Table, keep: tuple[str, ...], counters: Counters) -> pa.Table:
@@ -105,6 +106,17 @@ def distinct(table: pa.Table, contents: pa.Array, counters: Counters) -> pa.Tabl
     keep = np.zeros(len(table), bool)
     keep[np.unique(codes, return_index=True)[1]] = True
     return counters.filter(table.take(order), keep, "--dedupe")
+
+
+def _lengths(table: pa.Table, column: str, plan: ExamplePlan) -> np.ndarray:
+    """Each example's steps in a list, or tokens in a text. One that stays text has characters."""
+    values = table[column]
+    if arrays.is_list(values):
+        inner = math.prod(filter(None, plan.columns[column].shape[1:]))
+        return np.diff(arrays.bounds(values)) // plan.sequences.get(column, inner)
+    if pa.types.is_large_binary(values.type) and column not in plan.tokenized:
+        return np.diff(arrays.bounds(values.fill_null(b"")))
+    return count_tokens(values, plan.tokenized.get(column, "chars"))
 
 
 def count_tokens(texts: pa.ChunkedArray, unit: str) -> np.ndarray:

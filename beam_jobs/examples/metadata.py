@@ -15,7 +15,7 @@ from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError
 from readers.files.folders import HELD_OUT_NAME, TRAINING_NAME
-from tfrecord_io.manifest import Transform
+from tfrecord_io.manifest import SavedTokenizer, Transform
 from tfrecord_io.schema import Feature
 
 
@@ -45,6 +45,7 @@ class DatasetMetadata:
     zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
     step_labels: str | None = None  # the feature that has a class index for each step
     training_steps: tuple[str, ...] = ()  # tables in scratch, to fit on in place of the windows
+    tokenizers: dict[str, SavedTokenizer] = field(default_factory=dict)
 
     @property
     def strata(self) -> int:
@@ -95,6 +96,10 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         inputs={"files": plan.schema.files, "bytes": plan.schema.size},
         warnings=(*plan.warnings, *warnings(counters, classes, plan, spec)),
         transform_plan=plan.transform_plan,
+        tokenizers={
+            name: replace(each.saved, trims=each.saved.trims and not counters.spaced[name])
+            for name, each in plan.tokenizers.items()
+        },
         step_labels="target" if plan.labelled else None,
         training_steps=tuple(path for _, path in sorted(counters.step_files)),
     )

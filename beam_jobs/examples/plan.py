@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import readers
 from beam_jobs.examples import keys, labels
@@ -23,6 +23,7 @@ from beam_jobs.examples.sequences.plan import (
     labelled_features,
     plan_sequences,
 )
+from beam_jobs.examples.tokens.plan import TokenizedFeature, plan_tokenizers
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import (
     CONTEXT,
@@ -51,6 +52,7 @@ from tfrecord_io.schema import METADATA_ROLES, Feature
 #: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
 #: must not follow the chunk size.
 _BUCKET_SIZE = 32 << 20
+_MADE = ("source", "target", "sequence")  # features that need no column of their name
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class ExamplePlan:
     transform_plan: TransformPlan
     warnings: tuple[str, ...] = ()
     labelled: tuple[str, ...] = ()  # the features that have a step for each of --step-labels
+    tokenizers: dict[str, TokenizedFeature] = field(default_factory=dict)  # the pretrained ones
+    measured: dict[str, str] = field(default_factory=dict)  # the column for each len() in --where
     forecast: Forecast | None = None
     periods: Periods | None = None  # set once it is known that time splits cut through sequences
 
@@ -99,6 +103,13 @@ class ExamplePlan:
         }
 
     @property
+    def before_tokenizers(self) -> "ExamplePlan":
+        """The plan for the steps at which pretrained tokenizers' features still hold their text."""
+        features = self.features | {name: each.raw for name, each in self.tokenizers.items()}
+        origins = self.origins | {name: each.text for name, each in self.tokenizers.items()}
+        return replace(self, features=features, origins=origins, tokenizers={})
+
+    @property
     def sequences(self) -> dict[str, int]:
         """The columns of the features that vary in length, and the values in one of their steps."""
         found = {self.origins[name]: f.width for name, f in self.features.items() if f.is_sequence}
@@ -120,12 +131,14 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     roles = _resolve_roles(spec, resolver, schema)
     tested = where_syntax.columns(spec.filters.where) if spec.filters.where else ()
     where = {name: resolver.find((name,))[0] for name in tested}
+    in_len = where_syntax.measured(spec.filters.where) if spec.filters.where else ()
+    measured = {n: resolver.find((n,))[0] for n in in_len if n not in _MADE or schema.has(n)}
     if ids := [name for name in roles[SEQUENCE_ID] if resolver.is_joined(name)]:
         raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
     sequences = plan_sequences(roles, where, resolver, options) if from_rows else None
     if options.horizon:
         roles[SOURCE] = (find_series(roles, resolver, sequences, options),)
-    features, origins, unstored = _features(roles, where, resolver, sequences, spec)
+    features, origins, unstored = _features(roles, where | measured, resolver, sequences, spec)
     names = FeatureNames(
         {shown(name): column for name, column in resolver.columns.items()},
         {
@@ -141,7 +154,11 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     forecast = plan_forecast(features, origins["source"], options) if options.horizon else None
     if forecast:
         names.call_channels("target", "source", forecast.target.channels)
-    for name in plan_transform(spec.fitting, names, features).transforms:
+    fitted = plan_transform(spec.fitting, names, features).transforms
+    tokenizers = plan_tokenizers(spec, names, features, origins, fitted)
+    for name, each in tokenizers.items():
+        features[name], origins[name] = Feature("int64", (None,), each.raw.role), each.ids
+    for name in (*fitted, *tokenizers):
         if name in roles[SPLIT_BY_HASH]:  # what is tokenised or scaled is meant for the model
             features[name] = replace(features[name], role="feature")
     overlap = (options.window or 1) / (options.stride or options.window or 1)
@@ -159,7 +176,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     as_labels = keys.as_text(labels.numbers_named(spec)).to_pylist()
     plan = ExamplePlan(
         schema=schema,
-        columns=resolver.columns,
+        columns=resolver.columns | {t.ids: Column("int64", (None,)) for t in tokenizers.values()},
         roles=roles,
         where=where,
         stacks=resolver.stacks,
@@ -171,11 +188,35 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         buckets=2 ** math.ceil(math.log2(max(schema.size * max(overlap, 1) / _BUCKET_SIZE, 1))),
         transform_plan=plan_transform(spec.fitting, names, features),
         warnings=warnings,
+        tokenizers=tokenizers,
     )
     _check(plan, spec)
     if forecast:
-        return _with_forecast(plan, forecast)
-    return _with_step_labels(plan, spec) if options.step_labels else plan
+        plan = _with_forecast(plan, forecast)
+    elif options.step_labels:
+        plan = _with_step_labels(plan, spec)
+    for name in in_len:
+        column = plan.origins.get(name) if name in _MADE else None
+        plan = _measuring(plan, name, column or measured.get(name) or resolver.find((name,))[0])
+    return plan
+
+
+def _measuring(plan: ExamplePlan, name: str, column: str) -> ExamplePlan:
+    """With the column in which an example has the tokens or steps that `len(name)` counts."""
+    how = plan.sequence_plan
+    stepwise = [each for each in how.stepwise if each not in how.picked] if how else []
+    becomes = {member: stack for stack in stepwise for member in plan.stacks.get(stack, ())}
+    becomes |= {each.text: each.ids for each in plan.tokenizers.values()}
+    becomes |= dict.fromkeys(plan.roles[LABEL] if plan.labelled else (), STEP_CLASSES)
+    column = becomes.get(column, column)
+    if column not in plan.sequences:
+        if not (plan.columns[column].shape or plan.columns[column].dtype == "string"):
+            raise UsageError(
+                f'--where: len needs a sequence or a text, and "{name}" holds single numbers.'
+            )
+        if how and column not in (*how.stepwise, *how.constant):
+            how = replace(how, constant=(*how.constant, column))
+    return replace(plan, sequence_plan=how, measured=plan.measured | {name: column})
 
 
 def _rows_are_steps(spec: Spec, schema: readers.InputSchema) -> bool:
@@ -217,6 +258,11 @@ def _with_step_labels(plan: ExamplePlan, spec: Spec) -> ExamplePlan:
         raise _name_clash(TARGET_CLASSES)
     tokenized = [name for name, column in plan.origins.items() if column in plan.tokenized]
     labelled = labelled_features(plan.features, tokenized, plan.roles[CONTEXT])
+    if labelled[1:] and (cut := [name for name in labelled if name in plan.tokenizers]):
+        raise UsageError(
+            f"--step-labels can't follow both the tokens of {quoted(cut[:1])} and the steps of "
+            "other features. Name the labelled column in --source."
+        )
     uncut = [plan.origins[name] for name in labelled if not plan.features[name].is_sequence]
     if spec.examples.window and uncut:
         raise UsageError(
@@ -224,7 +270,9 @@ def _with_step_labels(plan: ExamplePlan, spec: Spec) -> ExamplePlan:
             "--type COL=list:TYPE."
         )
     target, names = Feature("int64", (None,), "target"), Column("string", (None,))
-    return replace(_with_feature(plan, "target", target, STEP_CLASSES, names), labelled=labelled)
+    plan = _with_feature(plan, "target", target, STEP_CLASSES, names)
+    tokenizers = {n: t.by_words() if n in labelled else t for n, t in plan.tokenizers.items()}
+    return replace(plan, labelled=labelled, tokenizers=tokenizers)
 
 
 def _stacks(

@@ -54,6 +54,12 @@ def _labels(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterato
 
 
 def _steps(counters: Counters, plan: ExamplePlan, spec: Spec) -> Iterator[str]:
+    if counters.untokenized:
+        yield (
+            f"the tokenizer makes no token of {counters.untokenized:,} word"
+            f"{'s' * (counters.untokenized > 1)}, such as invisible characters, so their classes "
+            "are not stored."
+        )
     if counters.holes:
         windows = ", so windows run across those gaps" if spec.examples.window else ""
         yield (

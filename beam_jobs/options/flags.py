@@ -134,8 +134,9 @@ class FittingFlags(TypedDict, total=False):
         "store ids; 0 to 3 are padding, unknown, start and end", v.names)]
     vocabulary_size: Annotated[int, Flag("N", "at most N ids in each vocabulary", v.count)]
     shared_vocabulary: Annotated[bool, _switch("one vocabulary for the source and the target")]
-    tokenize: Annotated[ByName, Flag("COL=whitespace|chars",
-        "cut text into tokens; implies a vocabulary; repeatable", v.text_by_name)]
+    tokenize: Annotated[ByName, Flag("COL=whitespace|chars|FILE.json|hub:NAME",
+        "cut text into tokens, with a fitted vocabulary or by a pretrained tokenizer; repeatable",
+        v.text_by_name)]
     bos_eos: Annotated[bool, _switch("put the start and end ids around each sequence of tokens")]
     preprocessing_fn: Annotated[str, Flag("MODULE:NAME", "your own tensorflow-transform function")]
 

@@ -7,10 +7,11 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from beam_jobs.options import values, where_syntax
-from beam_jobs.options.flags import SPLIT_METHODS
+from beam_jobs.options.flags import FLAGS, NEEDS, SPLIT_METHODS
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import (
+    TOKEN_UNITS,
     Balancing,
     Destination,
     ExampleOptions,
@@ -20,6 +21,7 @@ from beam_jobs.options.spec import (
     Sharding,
     Spec,
     Splitting,
+    TokenizerSource,
 )
 from readers.errors import UsageError
 from readers.options import ColumnOptions, Columns, ColumnUse, Dialect, Input, ReadOptions
@@ -29,6 +31,12 @@ T = TypeVar("T")
 _DEFAULT_SHARES = {"train": Fraction(8, 10), "validation": Fraction(1, 10), "test": Fraction(1, 10)}
 #: How values are written. These hold for a joined table too, whose layout is found anew.
 _SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
+#: The features that have a name of their own, and the flags that make each.
+_MADE_FEATURES = {
+    "source": {"source", "horizon"},
+    "target": {"target", "step_labels", "horizon"},
+    "sequence": {"per_file", "sequence_id"},
+}
 
 
 def resolve(given: Settings) -> Spec:
@@ -49,6 +57,7 @@ def resolve(given: Settings) -> Spec:
         skip_errors=settings.get("on_error") == "skip",
         folder_splits=not any(key in settings for key in ("splits", *SPLIT_METHODS)),
     )
+    units, tokenizers = _tokenizing(settings)
     return Spec(
         reading=reading,
         join=_join(settings, reading),
@@ -58,7 +67,8 @@ def resolve(given: Settings) -> Spec:
         splitting=splitting,
         balancing=_pick(Balancing, settings),
         sharding=_pick(Sharding, settings),
-        fitting=_pick(Fitting, settings),
+        fitting=_pick(Fitting, settings, tokenize=units),
+        tokenizers=tokenizers,
         destination=_pick(Destination, settings),
         seed=settings.get("seed", 0),
         recorded=json.loads(json.dumps(given, default=float)),
@@ -69,6 +79,20 @@ def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
     """A dataclass from the settings that have its fields' names."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
+
+
+def _tokenizing(settings: Settings) -> tuple[dict[str, str], dict[str, TokenizerSource]]:
+    """--tokenize, parted into the texts that get a fitted vocabulary and the pretrained rest."""
+    given = settings.get("tokenize", {})
+    units = {column: how for column, how in given.items() if how in TOKEN_UNITS}
+    tokenizers = {name: TokenizerSource(how) for name, how in given.items() if name not in units}
+    for key, needed in NEEDS.items():
+        if key in settings and "tokenize" in needed and not (units or "vocabulary" in settings):
+            raise UsageError(
+                f"{FLAGS[key].name} is for a fitted vocabulary, and a pretrained tokenizer has its "
+                "own tokens, the special ones too. Leave it out."
+            )
+    return units, tokenizers
 
 
 def _inputs(settings: Settings) -> tuple[Input, ...]:
@@ -86,6 +110,7 @@ def _inputs(settings: Settings) -> tuple[Input, ...]:
     if not inputs:
         raise UsageError("say what to read with --input PATTERN.")
     paths = [path for each in inputs for path in (each.pattern, each.aligned)]
+    paths += settings.get("tokenize", {}).values()
     for path in paths + [settings.get(key) for key in ("output", "scratch", "join")]:
         if re.match(r"\w+://[^/]*@", path or ""):
             raise UsageError("a URL can't hold credentials. Give them in the environment.")
@@ -144,7 +169,7 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
     uses: dict[ColumnUse, Columns] = {}
     others = [name for members in stacks.values() for name in members]
     others += [name for name in settings.get("forecast", ()) if name != "sequence"]
-    others += where_syntax.columns(settings["where"]) if "where" in settings else ()
+    others += _tested(settings) if "where" in settings else ()
     for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
         if role == SPLIT_COLUMN and "split_input" in settings:  # whose files need no value
             uses[replace(role, required=None)] = roles[role]
@@ -165,6 +190,13 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
         lenient="join" in settings,
         unrounded="dedupe" in settings,
     )
+
+
+def _tested(settings: Settings) -> list[str]:
+    """The columns that --where needs. In `len` it may also name a feature that the flags make."""
+    made = [name for name, keys in _MADE_FEATURES.items() if settings.keys() & keys]
+    measured = (name for name in where_syntax.measured(settings["where"]) if name not in made)
+    return [*where_syntax.columns(settings["where"]), *measured]
 
 
 def _join(settings: Settings, reading: ReadOptions) -> Join | None:

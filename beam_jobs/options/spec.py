@@ -8,6 +8,8 @@ from typing import Any
 from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, RoleColumns
 from readers.errors import UsageError
 from readers.options import Columns, ReadOptions
+from tfrecord_io.manifest import SavedTokenizer
+from tfrecord_io.storage import is_url
 
 #: A split's name is part of its shards' file names.
 SPLIT_NAME = re.compile(r"\w[\w. -]{0,63}")
@@ -15,6 +17,8 @@ SPLIT_NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscore
 
 #: What ids 0 to 3 of every vocabulary stand for: padding, unknown, start and end.
 RESERVED_TOKENS = (b"<pad>", b"<unk>", b"<s>", b"</s>")
+#: What --tokenize cuts a text into for a fitted vocabulary, and how it names a hub's model.
+TOKEN_UNITS, HUB = ("whitespace", "chars"), "hub:"
 
 
 @dataclass(frozen=True)
@@ -111,9 +115,6 @@ class Fitting:
     preprocessing_fn: str | None = None
 
     def __post_init__(self) -> None:
-        for column, unit in self.tokenize.items():
-            if unit not in ("whitespace", "chars"):
-                raise UsageError(f"--tokenize {column}={unit} should be whitespace or chars.")
         if self.vocabulary_size and self.vocabulary_size <= len(RESERVED_TOKENS):
             raise UsageError(
                 f"--vocabulary-size {self.vocabulary_size} leaves no room for a token: ids 0 to 3 "
@@ -126,6 +127,22 @@ class Fitting:
 
     def __bool__(self) -> bool:
         return self != Fitting()
+
+
+@dataclass(frozen=True)
+class TokenizerSource:
+    """A pretrained tokenizer. The launcher fetches it, and fills in where it has saved it."""
+
+    name: str  # FILE.json or hub:NAME
+    path: str = ""
+    saved: SavedTokenizer | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(rf"{HUB}.+|.+\.(?i:json)", self.name):
+            raise UsageError(
+                f"--tokenize can't use {self.name!r}. Give whitespace, chars, the path of a "
+                f"tokenizer.json, or {HUB}NAME, as in {HUB}google-t5/t5-small."
+            )
 
 
 @dataclass(frozen=True)
@@ -155,6 +172,7 @@ class Spec:
     balancing: Balancing
     sharding: Sharding
     fitting: Fitting
+    tokenizers: dict[str, TokenizerSource]  # by the name that --tokenize gives a column
     destination: Destination
     seed: int
     recorded: dict[str, Any]  # the settings, as the manifest shows them
@@ -178,6 +196,8 @@ class Spec:
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),
             ("--join", self.join.table.inputs[0].pattern if self.join else None),
+            # A tokenizer's local file needs no sharing: only the launcher reads it.
+            *(("--tokenize", each.name) for each in self.tokenizers.values() if is_url(each.name)),
             ("--output", self.destination.output),
             ("--scratch", self.destination.scratch),
         ]

@@ -1,7 +1,7 @@
 """A build's own folder in the output: claimed, published in one step, and cleared away.
 
 OUT/manifest.json       names the one build that is the dataset
-OUT/shards-BUILD/       its shards, and rejects.jsonl and transform/ if it has them
+OUT/shards-BUILD/       its shards, and rejects.jsonl, transform/ and tokenizers/ if it has them
     .build              says that the folder is ours; locked while a local build lives
     .draft              says that it was never published, so that any later build may clear it
     .manifest           what the build published, or with --plan-only would have
@@ -31,6 +31,7 @@ from tfrecord_io.storage import is_url
 
 REJECTS_NAME = "rejects.jsonl"
 TRANSFORM_NAME = "transform"
+TOKENIZERS_NAME = "tokenizers"
 
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
 _SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
@@ -228,7 +229,8 @@ class BuildFolder:
             if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
                 storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return
-        storage.remove_tree(self.path(TRANSFORM_NAME))
+        for name in (TRANSFORM_NAME, TOKENIZERS_NAME):
+            storage.remove_tree(self.path(name))
         paths = (found.path for found in storage.walk(self.path(), 1))
         storage.remove(*(path for path in paths if _SHARD_FILE.fullmatch(os.path.basename(path))))
         for name in _OTHER_FILES:

@@ -53,6 +53,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         rejected_by=metadata.rejected,
         rejects=folder.relative(REJECTS_NAME) if has_rejects else None,
         transform=None if spec.destination.plan_only else metadata.transform,
+        tokenizers={} if spec.destination.plan_only else metadata.tokenizers,
         warnings=(
             *metadata.warnings,
             *_padding_warnings(metadata),
@@ -142,9 +143,15 @@ def _accounting(result: BuildResult) -> Accounting:
 
 
 def _padding_warnings(metadata: DatasetMetadata) -> Iterator[str]:
-    if metadata.zeros:
+    tokenizers = metadata.tokenizers
+    for name in (name for name, each in tokenizers.items() if each.pad_id is None):
         yield (
-            f"0 is among the tokens of {listed(list(metadata.zeros))}, and is also the default "
+            f'the tokenizer of "{name}" has no pad token, so its batches are padded with 0, which '
+            "is a token too. Use the loader's masks or weights, or load with another pad_value."
+        )
+    if zeros := [name for name in metadata.zeros if name not in tokenizers]:
+        yield (
+            f"0 is among the tokens of {listed(zeros)}, and is also the default "
             "pad value, so a model that masks zeros would skip them. Load with another pad_value "
             "or use the loader's masks; or build with --vocabulary, which keeps 0 for padding."
         )

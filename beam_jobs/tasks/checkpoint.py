@@ -14,6 +14,7 @@ from beam_jobs.tasks.job import Job, Output, Tagged
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from tfrecord_io import storage
+from tfrecord_io.manifest import SavedTokenizer
 from tfrecord_io.schema import Feature
 
 METADATA = Output("metadata", DatasetMetadata)
@@ -50,7 +51,9 @@ def restore_batches(job: Job, path: str) -> Iterator[ExampleBatch]:
 def saved_metadata(job: Job) -> DatasetMetadata:
     found = _record(DatasetMetadata, _load(job, "metadata"))
     plan = TransformPlan(**_with_transforms(found.transform_plan))
-    return replace(found, features=_features(found.features), transform_plan=plan)
+    tokenizers = {name: _record(SavedTokenizer, each) for name, each in found.tokenizers.items()}
+    features = _features(found.features)
+    return replace(found, features=features, transform_plan=plan, tokenizers=tokenizers)
 
 
 def saved_transform(job: Job) -> FittedTransform:

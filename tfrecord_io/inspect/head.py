@@ -20,6 +20,8 @@ _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
     """A table for each example, with class names and tokens beside their indices."""
     label, vocabularies = manifest.label, info(path).vocabularies
+    if label and label.steps:
+        vocabularies = vocabularies | {label.steps: list(label.classes)}
     for number, example in enumerate(islice(_stored(path, manifest, split, count), count), 1):
         rows = []
         for name, feature in manifest.features.items():
@@ -32,7 +34,8 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
                 shown = _show(values)
             rows.append([name, str(list(values.shape)) if feature.shape else "", shown])
             if name in vocabularies:
-                tokens = [vocabularies[name][index].encode() for index in values.flat]
+                known = vocabularies[name]  # a step with no class has an index outside it
+                tokens = [known[n].encode() if 0 <= n < len(known) else "-" for n in values.flat]
                 rows.append(["", "", _show(np.array(tokens, object).reshape(values.shape))])
         yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
 

@@ -43,8 +43,10 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
         yield from check(manifest.rejects, _rejects_faults, sum(manifest.rejected_by.values()))
     if manifest.transform:
         yield from check(manifest.transform.path, _transform_faults)
-        for vocabulary in manifest.transform.vocabularies.values():
-            yield from check(vocabulary, _vocabulary_faults)
+    for vocabulary in dict.fromkeys(manifest.vocabularies.values()):
+        yield from check(vocabulary, _json_faults, list)
+    for tokenizer in dict.fromkeys(each.path for each in manifest.tokenizers.values()):
+        yield from check(tokenizer, _json_faults, dict)
 
 
 def _scan(path: str, shard: Shard, manifest: Manifest) -> ShardIndex:
@@ -84,8 +86,8 @@ def _transform_faults(path: str) -> Iterator[str]:
         yield "is missing"
 
 
-def _vocabulary_faults(path: str) -> Iterator[str]:
+def _json_faults(path: str, kind: type) -> Iterator[str]:
     with open_binary(path, client=True) as file, suppress(ValueError):
-        if isinstance(json.loads(file.read()), list):
+        if isinstance(json.loads(file.read()), kind):
             return
-    yield "is not a whole JSON list"
+    yield f"is not a whole JSON {'list' if kind is list else 'object'}"

@@ -56,7 +56,7 @@ class Contents:
     padding: Side = "post"
     truncating: Side = "post"
     max_length: int | Mapping[str, int] | None = None
-    pad_value: PadValue | Mapping[str, PadValue] = 0
+    pad_value: PadValue | Mapping[str, PadValue] | None = None
     pad_to: PadTo = "longest"
     features: str | Sequence[str] | None = None
     supervised: bool = True
@@ -95,13 +95,15 @@ class Contents:
                 for name in by_feature:
                     check_choice(f"{option} key", name, sequences)
 
-    def padding_of(self, name: str) -> Padding:
+    def padding_of(self, name: str, pad_id: int = 0) -> Padding:
+        """`pad_id` is the feature's own pad value, for where none was given."""
         length, value = self.max_length, self.pad_value
         if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
             raise invalid("max_length", length, advice)
         max_length = length.get(name) if isinstance(length, Mapping) else length
-        pad_value = value.get(name, 0) if isinstance(value, Mapping) else value
+        pad_value = value.get(name) if isinstance(value, Mapping) else value
+        pad_value = pad_id if pad_value is None else pad_value
         sides, multiple = (self.padding, self.truncating), self.pad_to_multiple_of
         return Padding(*sides, max_length, pad_value, self.pad_to, multiple, self.keep_last)
 

@@ -42,6 +42,7 @@ class Selection:
         self.features, self.contents, self.has_filler = manifest.features, contents, has_filler
         self.label = manifest.label.feature if manifest.label else None
         self.classes = len(manifest.label.classes) if manifest.label else 0
+        self._pad_ids = manifest.pad_ids
         decode = contents.decode or {}
         unlabelled = [name for name in self.features if name != self.label]
         for name in decode:
@@ -101,7 +102,7 @@ class Selection:
         contents = self.contents
         if name not in self.padded:
             return Padding(contents.padding)
-        padding = contents.padding_of(name)
+        padding = contents.padding_of(name, self._pad_ids.get(name, 0))
         if name != self.y:
             return padding
         return replace(padding, start_id=contents.start_id, ignore_value=contents.ignore_value)

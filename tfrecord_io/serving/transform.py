@@ -15,6 +15,7 @@ from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side
 from tfrecord_io.schema import METADATA_ROLES, Feature
 from tfrecord_io.serving.cleaning import Cleaning
 from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
+from tfrecord_io.serving.tokenizers import ServedTokenizer
 from tfrecord_io.streaming.padding import Sequences
 
 GRAPH_NAME = "transform_fn"
@@ -32,7 +33,7 @@ def load_transform(
     padding: Side = "post",
     truncating: Side = "post",
     max_length: int | Mapping[str, int] | None = None,
-    pad_value: PadValue | Mapping[str, PadValue] = 0,
+    pad_value: PadValue | Mapping[str, PadValue] | None = None,
     pad_to: PadTo = "longest",
 ) -> Callable[[Mapping[str, Any]], Tensors]:
     """The function that made the stored features of the dataset in `path` from raw values.
@@ -67,27 +68,36 @@ class SavedGraph:
         return self._model.transform_fn(*tf.nest.flatten(inputs, expand_composites=True))
 
 
+def _load_graph(folder: str) -> tuple[SavedGraph, dict[str, Any]]:
+    """The fitted transform, and its signature."""
+    try:
+        with open_binary(join(folder, "signature.json")) as file:
+            signature = json.loads(file.read())
+        graph = SavedGraph(join(folder, GRAPH_NAME))
+    except (OSError, ValueError, tf.errors.OpError) as error:
+        raise DatasetError(f"The transform in {folder} can't be loaded: {error}") from None
+    if signature.get("process") != PROCESS and graph.calls_python:
+        raise DatasetError(
+            f"The transform in {folder} can't be served: its --preprocessing-fn calls Python "
+            "through tf.numpy_function or tf.py_function, and that code was not saved. Write "
+            "it with TensorFlow operations, and build again. The shards load as they are."
+        )
+    return graph, signature
+
+
 class _Transform:
     def __init__(self, path: PathLike, contents: Contents) -> None:
         manifest = read_manifest(path)
-        if not manifest.transform:
+        if not (manifest.transform or manifest.tokenizers):
             raise DatasetError(
                 f"The dataset in {path} has no transform: it was built without --normalize, "
                 "--fill-missing, --vocabulary, --tokenize and --preprocessing-fn."
             )
-        folder = join(path, manifest.transform.path)
-        try:
-            with open_binary(join(folder, "signature.json")) as file:
-                signature = json.loads(file.read())
-            self._graph = SavedGraph(join(folder, GRAPH_NAME))
-        except (OSError, ValueError, tf.errors.OpError) as error:
-            raise DatasetError(f"The transform in {folder} can't be loaded: {error}") from None
-        if signature.get("process") != PROCESS and self._graph.calls_python:
-            raise DatasetError(
-                f"The transform in {folder} can't be served: its --preprocessing-fn calls Python "
-                "through tf.numpy_function or tf.py_function, and that code was not saved. Write "
-                "it with TensorFlow operations, and build again. The shards load as they are."
-            )
+        self._graph = None
+        signature: dict[str, Any] = {"inputs": {}, "columns": {}}
+        signature["needs"] = {name: [name] for name in manifest.tokenizers}
+        if manifest.transform:
+            self._graph, signature = _load_graph(join(path, manifest.transform.path))
         self._raw = {
             name: Feature(each["dtype"], tuple(each["shape"]), channels=tuple(each["channels"]))
             for name, each in signature["inputs"].items()
@@ -100,10 +110,16 @@ class _Transform:
         self._label = manifest.label and manifest.label.feature
         self._columns: dict[str, str] = signature["columns"]
         self._needs: dict[str, list[str]] = signature["needs"]
-        self._stored, self._contents = manifest.features, contents
+        self._fed = dict(self._raw)  # the graph takes a tokenizer's ids, and the caller its text
+        self._tokenizers = {n: ServedTokenizer(path, t) for n, t in manifest.tokenizers.items()}
+        for name, each in self._tokenizers.items():
+            self._raw[name], self._cleaning[name] = each.raw, each.cleaning
+            self._columns[name] = manifest.tokenizers[name].column
+        self._stored, self._contents, self._pad_ids = manifest.features, contents, manifest.pad_ids
         self._traced: dict[tuple[str, ...], Callable[[list[Any]], Tensors]] = {}
         contents.check_keys([name for name in self._needs if self._stored[name].is_sequence])
 
+    @tf.autograph.experimental.do_not_convert
     def __call__(self, raw: Mapping[str, Any]) -> Tensors:
         keys = {name: found for name in self._raw if (found := self._keys(name, raw))}
         outputs = tuple(name for name, needs in self._needs.items() if keys.keys() >= set(needs))
@@ -173,13 +189,15 @@ class _Transform:
             ) from None
 
     def _apply(self, given: Tensors, outputs: tuple[str, ...]) -> Tensors:
-        # The graph takes every input. What follows from the blank ones is pruned, and never runs.
-        rows = row_count(next(iter(given.values())))
-        fed = {
-            name: given[name] if name in given else blank_batch(self._raw[name], rows)
-            for name in self._graph.inputs
-        }
-        found = given | self._graph(fed)
+        found = given | {n: each(given[n]) for n, each in self._tokenizers.items() if n in given}
+        if self._graph:
+            # It takes every input. What follows from the blank ones is pruned, and never runs.
+            rows = row_count(next(iter(given.values())))
+            fed = {
+                name: found[name] if name in found else blank_batch(self._fed[name], rows)
+                for name in self._graph.inputs
+            }
+            found |= self._graph(fed)
         return {name: self._as_loaded(name, found[name]) for name in outputs}
 
     def _as_loaded(self, name: str, tensor: Any) -> Any:
@@ -191,5 +209,5 @@ class _Transform:
             return values
         steps = tf.reshape(values, [-1, *feature.shape[1:]])
         ends = tf.cast(tensor.row_splits, "int32")
-        options = self._contents.padding_of(name)
+        options = self._contents.padding_of(name, self._pad_ids.get(name, 0))
         return Sequences(steps, ends[:-1], ends[1:] - ends[:-1], options).padded()

@@ -45,7 +45,7 @@ def load(
     padding: Side = "post",
     truncating: Side = "post",
     max_length: int | Mapping[str, int] | None = None,
-    pad_value: PadValue | Mapping[str, PadValue] = 0,
+    pad_value: PadValue | Mapping[str, PadValue] | None = None,
     pad_to: PadTo = "longest",
     one_hot: bool = False,
     teacher_forcing: bool = False,

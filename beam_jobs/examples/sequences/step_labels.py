@@ -76,8 +76,8 @@ def as_stored(features: pa.Table) -> pa.Table:
 
 def _steps(table: pa.Table, name: str, plan: ExamplePlan) -> np.ndarray:
     feature, column = plan.features[name], plan.origins[name]
-    if column in plan.tokenized:
-        return filters.count_tokens(table[column], plan.tokenized[column])
+    if not feature.shape:  # a pretrained tokenizer's text has a class for each word
+        return filters.count_tokens(table[column], plan.tokenized.get(column, "whitespace"))
     if feature.is_sequence:
         return np.diff(arrays.bounds(table[column])) // feature.width
     return np.full(len(table), feature.shape[0])
@@ -87,7 +87,7 @@ def _mismatch(
     label: str, classes: np.ndarray, name: str, steps: np.ndarray, plan: ExamplePlan
 ) -> Message:
     column = plan.origins[name]
-    unit = "tokens" if column in plan.tokenized else "steps"
+    unit = "steps" if plan.features[name].shape else "tokens"
     choose = "name the labelled column in --source, " if plan.labelled[1:] else ""
     return lambda bad: [
         f'"{label}" has {found:,} classes and "{shown(column)}" has {needed:,} {unit}, but '

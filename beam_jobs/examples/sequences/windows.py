@@ -37,7 +37,9 @@ class WindowCutter:
         self._size, self._horizon = options.window, options.horizon
         self._stride, self._span = options.stride or self._size, self._size + self._horizon
         self._before_predicted = self._size if self._horizon else 0
-        self._widths = how.stepwise if how else plan.sequences
+        widths = how.stepwise if how else plan.sequences
+        widths = widths | {t.ids: 1 for t in plan.tokenizers.values() if t.text in widths}
+        self._widths = {name: w for name, w in widths.items() if name in table.column_names}
         values = self._span * sum(self._widths.values())  # each, and its index, 8 bytes at most
         self._at_a_time = max(spec.reading.chunk_size // 8 // values, 1)
         message = "its sequences differ in length, so --window can't cut them alike."

@@ -89,3 +89,28 @@ def test_arithmetic_with_no_result_gives_a_missing_value(value, rows):
 def test_integers_never_wrap_around(value):
     with pytest.raises(UsageError, match="too large for a 64-bit integer"):
         where.holds(f"{value} > 0", COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("n,t\n1,é b\n2,abcd\n3,\n", {"drop": "t", "where": "len(t) == 3"}),
+        ("n,t\n1,a b c\n2,abc\n", {"tokenize": "t=whitespace", "where": "len(t) == 3"}),
+        (
+            "n,v\n1,1 2 3 4\n2,1 2\n",
+            {"type": "v=list:int64", "shape": "v=-1,2", "drop": "v", "where": "len(v) == 2"},
+        ),
+        (
+            "n,x,y\n1,0,5\n1,0,5\n2,0,5\n",
+            {"sequence_id": "n", "where": "len(sequence) == len(x) == 2 * n"},
+        ),
+    ],
+    ids=["characters", "tokens", "steps of a list", "rows of a sequence"],
+)
+def test_len_counts_what_a_column_is_made_of(shop, content, flags):
+    assert shop.build_whole(content, **flags).column("n") == [1]
+
+
+def test_len_of_a_number_is_refused(shop):
+    with pytest.raises(UsageError, match='"n" holds single numbers'):
+        shop.build("n\n1\n", where="len(n) > 1")

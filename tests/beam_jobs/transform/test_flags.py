@@ -219,7 +219,7 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
         ({"fill_missing": "x=some"}, BuildError, "'some' is not one"),
         ({"fill_missing": "t=mean"}, BuildError, "no mean"),
         ({"tokenize": "x=chars"}, BuildError, "--type x=string"),
-        ({"tokenize": "t=words"}, UsageError, "whitespace or chars"),
+        ({"tokenize": "t=words"}, UsageError, "whitespace, chars, the path"),
         ({"vocabulary": "t", "bos_eos": True}, UsageError, "sequence of tokens"),
         ({"vocabulary": "t", "shared_vocabulary": True}, UsageError, "the source has none"),
         ({"vocabulary": "t", "vocabulary_size": 4}, UsageError, "no room"),

@@ -1,0 +1,1 @@
+"""Pretrained tokenizers: which features they make, and their ids for a table of examples."""

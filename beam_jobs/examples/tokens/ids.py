@@ -1,0 +1,84 @@
+"""Adds each pretrained tokenizer's column of ids, and moves step labels from words to tokens."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.examples import labels
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.examples.sequences.plan import STEP_CLASSES
+from beam_jobs.examples.tokens.plan import TokenizedFeature
+from beam_jobs.options.roles import SOURCE, TARGET
+from readers.errors import BuildError
+from tfrecord_io import storage
+from tfrecord_io.codec import arrays
+
+if TYPE_CHECKING:
+    from tfrecord_io.tokenizing import TextEncoder
+
+#: Bytes of text in one call. The library's objects take some 20 times as much, and with more they
+#: would leave the processor's cache.
+_BATCH_SIZE = 1 << 18
+
+
+def tokenize(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table:
+    """With the ids, and without the texts that nothing else needs."""
+    for name, each in plan.tokenizers.items():
+        try:
+            ids, started = _ids(arrays.whole(table[each.text]), each)
+        except ValueError as error:  # Arrow's for bytes that are not UTF-8, or the tokenizer's
+            raise BuildError(
+                f'--tokenize failed on "{each.saved.column}": {error}\nThe column must hold UTF-8 '
+                "text, and the tokenizer must have a token for what it doesn't know."
+            ) from None
+        table = arrays.put(table, each.ids, ids)
+        if each.saved.trims:
+            texts = table[each.text]
+            is_spaced = pc.not_equal(texts, pc.ascii_trim(texts, " \t"))
+            counters.spaced[name] += pc.sum(is_spaced, min_count=0).as_py()
+        if name in plan.labelled:
+            classes = arrays.flat(table[STEP_CLASSES])
+            counters.untokenized += len(classes) - int((started >= 0).sum())
+            classes = classes.take(pa.array(started, mask=started < 0))
+            table = arrays.put(table, STEP_CLASSES, arrays.lists(arrays.bounds(ids), classes))
+    # A document's text would otherwise be copied for each of its windows.
+    needed = {*plan.where.values(), *plan.origins.values()}
+    needed.update(*(names for role, names in plan.roles.items() if role not in (SOURCE, TARGET)))
+    return table.drop_columns(list({each.text for each in plan.tokenizers.values()} - needed))
+
+
+def _ids(column: pa.Array, how: TokenizedFeature) -> tuple[pa.Array, np.ndarray]:
+    """Each example's ids; and, where it comes as words, the word that each id starts or -1."""
+    encoder = _encoder(how.path)
+    texts = arrays.flat(column).cast(pa.large_string()).fill_null("")
+    if how.saved.takes == "text":
+        found, started = encoder.texts(_batches(texts)), np.empty(0, np.int64)
+    else:
+        if arrays.is_list(column):
+            words = arrays.lists(arrays.bounds(column), texts)
+        else:
+            words = pc.utf8_split_whitespace(texts).cast(pa.large_list(pa.large_string()))
+            words = labels.kept(words, np.diff(arrays.bounds(words.flatten())) > 0)
+        coded, counts = words.flatten().dictionary_encode(), np.diff(arrays.bounds(words))
+        indices = arrays.numbers(coded.indices)
+        found, started = encoder.words(coded.dictionary.to_pylist(), indices, counts)
+    ids = pa.array(found.ids.astype(np.int64))
+    return arrays.lists(arrays.bounds_of(found.counts), ids), started
+
+
+def _batches(texts: pa.Array) -> Iterator[list[str]]:
+    for start, stop in pairwise(arrays.run_bounds(arrays.bounds(texts)[:-1] // _BATCH_SIZE)):
+        yield texts[start:stop].to_pylist()
+
+
+@lru_cache(4)  # by its path, which no other build has
+def _encoder(path: str) -> "TextEncoder":
+    from tfrecord_io.tokenizing import TextEncoder  # a cluster installs the library only for this
+
+    return TextEncoder(storage.read_bytes(path).decode())

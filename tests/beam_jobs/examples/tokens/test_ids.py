@@ -1,0 +1,152 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tokenizers import Tokenizer
+
+import tfrecord_io
+from readers.errors import BuildError
+from tests.building import Workshop
+from tests.tokenizer_files import CLS, PAD, SEP, TOKENS, characters, ids, padding, word_piece
+from tfrecord_io.__main__ import main
+
+IDS = {
+    "A cat sat": ids("a cat sat"),
+    "New Yorker cats": ids("new york ##er cat ##s"),
+    "dog": ids("[UNK]"),
+    "N/A": ids(""),
+}
+
+
+def by(key, built, *names):
+    return {row[key]: [row[name] for name in names] for row in built.rows()}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """From a tokenizer that would cut and pad, and that is gone by now."""
+    shop = Workshop(tmp_path_factory.mktemp("ids"))
+    cut = {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0}
+    file = shop.file(word_piece(truncation=cut, padding=padding("[PAD]", PAD)), "t.json")
+    rows = [("n", "en"), *enumerate([*IDS, "a a a a a a", "a sat cat"])]
+    where = "len(en) < 8 and len(source) > 1 and 'sat c' not in en"
+    flags = {"source": "en", "tokenize": f"en={file}", "where": where, "na_values": "N/A"}
+    built = shop.build_whole(rows, chunk_size=30, **flags)
+    os.remove(file)
+    return built
+
+
+def test_whole_texts_become_ids_which_len_counts(built):
+    assert by("n", built, "source") == {n: [found] for n, found in enumerate(IDS.values())}
+    assert (built.manifest["filtered_by"], built.warnings) == ({"--where": 2}, "")
+
+
+@pytest.mark.parametrize("loader", ["load", "batches"])
+def test_the_pad_id_is_the_default_pad_value(built, loader):
+    def padded(**options):
+        batch = next(iter(getattr(tfrecord_io, loader)(built.folder, "train", **options)))
+        return sorted(np.asarray(batch).tolist())
+
+    for options, value in (({}, PAD), ({"pad_value": {}}, PAD), ({"pad_value": 0}, 0)):
+        assert padded(**options) == sorted(row + [value] * (7 - len(row)) for row in IDS.values())
+
+
+def test_a_moved_dataset_serves_and_shows_its_tokens(built, tmp_path, capsys):
+    folder = str(shutil.copytree(built.folder, tmp_path / "moved"))
+    transform = tfrecord_io.load_transform(folder)
+    expected = [row + [PAD] * (7 - len(row)) for row in [*IDS.values(), ids("")]]
+    assert transform({"en": [*IDS, None]})["source"].numpy().tolist() == expected
+    mapped = tf.data.Dataset.from_tensors({"source": list(IDS)}).map(transform)
+    assert next(iter(mapped))["source"].numpy().tolist() == expected[:-1]
+    assert tfrecord_io.info(folder).vocabularies == {"source": TOKENS}
+    assert main(["head", folder]) == main(["verify", folder]) == 0
+    assert "['[CLS]', '[UNK]', '[SEP]']" in capsys.readouterr().out
+    os.truncate(f"{folder}/{built.manifest['tokenizers']['source']['path']}", 99)
+    assert main(["verify", folder]) == 1
+
+
+def test_it_combines_with_fitted_flags_on_other_columns(shop):
+    file = shop.file(characters(), "t.json")
+    built = shop.build_whole(
+        'n,text,town\n1,"ab ",x y\n3, a b,x\n',
+        tokenize={"text": file, "town": "whitespace"},
+        normalize="n",
+    )
+    assert by("n", built, "text", "town") == {-1: [[1, 2, 0], [4, 5]], 1: [[1, 0, 2], [4]]}
+    assert 'tokenizer of "text" has no pad token' in built.warnings
+    transform = tfrecord_io.load_transform(built.folder)
+    served = transform({"n": [1], "text": ["ab "], "town": ["x y"]})
+    served = {name: values.numpy().tolist() for name, values in served.items()}
+    assert served == {"n": [-1], "text": [[1, 2, 0]], "town": [[4, 5]]}
+    assert list(transform({"n": [3]})) == ["n"]
+
+
+def test_a_document_is_cut_into_windows_of_tokens(shop):
+    file = shop.file(word_piece(), "t.json")
+    flags = {"format": "lines", "tokenize": f"text={file}", "window": 3, "dedupe": True}
+    built = shop.build_whole("a cats sat a\nA CATS\n", **flags)
+    assert sorted(built.column("text")) == [ids("a cat")[:3], ids("##s sat a")[1:4]]
+
+
+TAGGED = [("New", "B"), ("Yorker", "I"), ("\u200d", "O"), ("cats", "O")]
+WORDS = [word for word, _ in TAGGED]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "served"),
+    [
+        ("".join(f"{w}\t{t}\n" for w, t in TAGGED), {"format": "conll"}, WORDS),
+        (f"c0,c1\n{'  '.join(WORDS)},B I O O\n", {}, " ".join(WORDS)),
+        ([("s", "c0", "c1"), *((1, *row) for row in TAGGED)], {"sequence_id": "s"}, WORDS),
+    ],
+)
+def test_a_words_class_goes_to_its_first_token(shop, capsys, content, flags, served):
+    file = shop.file(word_piece(), "t.json")
+    flags |= {"source": "c0", "step_labels": "c1", "where": "len(c0) == len(c1) == 7"}
+    built = shop.build_whole(content, tokenize=f"c0={file}", **flags)
+    (row,) = built.rows()
+    assert row["source"] == ids("new york ##er cat ##s")
+    assert row["target"] == [-100, 0, 1, -100, 2, -100, -100]
+    assert built.manifest["splits"]["train"]["step_counts"] == {"B": 1, "I": 1, "O": 1}
+    assert "no token of 1 word" in built.warnings
+    found = tfrecord_io.load_transform(built.folder)({"c0": [served, served[:0]]})["source"]
+    assert found.numpy().tolist() == [row["source"], [CLS, SEP, *[PAD] * 5]]
+    assert main(["head", str(built.folder)]) == 0
+    assert "[-, 'B', 'I', -, 'O', -, -]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"tokenize": "n={}"}, "--type n=string"),
+        ({"tokenize": "t={}", "vocabulary": "t"}, "Leave it out of one"),
+        ({"tokenize": "t={}", "bos_eos": True}, "--bos-eos is for a fitted vocabulary"),
+        ({"tokenize": "t={}", "step_labels": "u"}, r'line 2: "u" has 1 classes and "t" has 2'),
+        ({"tokenize": "t={}", "step_labels": "u", "type": "n=list:int64"}, "in --source"),
+    ],
+)
+def test_what_it_cant_do_is_refused_with_a_remedy(shop, flags, message):
+    tokenize = flags["tokenize"].format(shop.file(word_piece(), "t.json"))
+    with pytest.raises(BuildError, match=message):
+        shop.build("n,t,u\n1,a cats,O\n", **flags | {"tokenize": tokenize})
+
+
+def test_ntrex_gets_the_ids_of_the_library(shop, public_data):
+    models = {"source": "google-bert/bert-base-uncased", "target": "google-t5/t5-small"}
+    library = [Tokenizer.from_pretrained(model).compile() for model in models.values()]
+    english = public_data / "ntrex/newstest2019-src.eng.txt"
+    others = sorted((public_data / "ntrex").glob("*-ref.*"))
+    sides = [english.read_text().split("\n")[:-1] * 3]
+    sides += [[line for path in others for line in path.read_text().split("\n")[:-1]]]
+    built = shop.build(
+        input=shop.file("\r\n".join(sides[0]), "source.txt"),
+        target_input=shop.file("\r\n".join(sides[1]), "target.txt"),
+        tokenize={name: f"hub:{model}" for name, model in models.items()},
+    )
+    expected = [[library[n].encode(line).ids for line in sides[n]] for n in (0, 1)]
+    stored = sorted((row["source"], row["target"]) for row in built.rows())
+    assert len(stored) == 3 * 1997 and stored == sorted(zip(*expected, strict=True))
+    sizes = [len(tokens) for tokens in tfrecord_io.info(built.folder).vocabularies.values()]
+    assert sizes == [each.get_vocab_size() for each in library]

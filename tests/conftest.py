@@ -16,6 +16,10 @@ settings.register_profile(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+# `--hypothesis-profile thorough` fuzzes for minutes, with new examples in each run.
+settings.register_profile(
+    "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
 settings.load_profile("seeded")
 
 

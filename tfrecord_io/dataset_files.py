@@ -4,6 +4,7 @@ A URL is read through TensorFlow's file systems, as the streaming loader's shard
 `client`, or on a host that lacks TensorFlow, it is read through the client of the store's maker.
 """
 
+import json
 import os
 import shlex
 from collections.abc import Iterator
@@ -64,6 +65,15 @@ def read_index(file: str, shard: Shard, *, client: bool = False) -> "ShardIndex"
 
     with open_binary(file, client=client) as stream:
         return ShardIndex.from_bytes(stream.read(), shard, file)
+
+
+def read_vocabulary(file: str) -> list[str]:
+    """The tokens, by id."""
+    with open_binary(file, client=True) as stream, suppress(ValueError, RecursionError):
+        tokens = json.loads(stream.read())
+        if isinstance(tokens, list) and set(map(type, tokens)) <= {str}:
+            return tokens
+    raise DatasetError(f"{file} is not a whole JSON list of tokens.")
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """What a training script needs to know about a dataset before it reads one."""
 
-import json
 from dataclasses import dataclass, field
 
-from tfrecord_io.dataset_files import PathLike, join, open_binary, read_manifest
-from tfrecord_io.errors import DatasetError
+from tfrecord_io.dataset_files import PathLike, join, read_manifest, read_vocabulary
 from tfrecord_io.manifest import Manifest, Split
 from tfrecord_io.schema import Feature
 
@@ -30,7 +28,7 @@ def info(path: PathLike) -> DatasetInfo:
         splits=manifest.splits,
         classes=classes,
         class_weights=_class_weights(classes, manifest.splits[manifest.training_split]),
-        vocabularies={name: _tokens(join(path, f)) for name, f in manifest.vocabularies.items()},
+        vocabularies={n: read_vocabulary(join(path, f)) for n, f in manifest.vocabularies.items()},
         manifest=manifest,
     )
 
@@ -44,11 +42,3 @@ def _class_weights(classes: list[str], split: Split) -> dict[int, float]:
     counts = {name: count for name, count in found.items() if count}
     share = sum(counts.values()) / max(len(counts), 1)
     return {i: share / counts[name] if name in counts else 1.0 for i, name in enumerate(classes)}
-
-
-def _tokens(file: str) -> list[str]:
-    with open_binary(file, client=True) as stream:
-        try:
-            return json.loads(stream.read())
-        except ValueError as error:
-            raise DatasetError(f"{file} is not a vocabulary: {error}") from None

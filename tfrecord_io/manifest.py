@@ -1,6 +1,7 @@
 """`manifest.json`: the one file that says what a dataset is. It needs only the standard library."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
@@ -12,6 +13,8 @@ from tfrecord_io.schema import Feature
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
+
+_MOST_AXES = 30  # NumPy 1 allows 32, and a batch adds one
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,8 @@ class Manifest:
         try:
             found = _typed(dict[str, Any], json.loads(text), "it")
             version = _typed(int, found.get("format_version"), "format_version")
+            if not version:
+                raise ValueError("format_version can't be 0")
             if version > FORMAT_VERSION:
                 raise DatasetError(
                     f"{origin} has format_version {version}, and this evenshard reads up to "
@@ -220,9 +225,12 @@ class Manifest:
                 raise ValueError(fault)
 
         require(self.training_split in self.splits, "training_split is not among its splits")
+        require(self.features, "it has no features")
         for name, feature in self.features.items():
             require(None not in feature.shape[1:], f'"{name}" varies along a later axis')
-            require(feature.width < 2**31, f'"{name}" has too large a shape')
+            values = math.prod(size or 1 for size in feature.shape)
+            is_small = values < 2**31 and len(feature.shape) <= _MOST_AXES
+            require(is_small, f'"{name}" has too large a shape')
             require(feature.width or not feature.is_sequence, f'"{name}" has steps of no values')
         classes = set(self.label.classes if self.label else ())
         if self.label:
@@ -230,9 +238,15 @@ class Manifest:
             is_indices = label and label.dtype == "int64" and label.shape in ((), (None,))
             require(is_indices, "label.feature is no feature of class indices")
             require(len(classes) == len(self.label.classes), "label.classes has a name twice")
+            require(self.label.steps in (None, *self.features), "label.steps is no feature")
+        for name, feature in self.features.items():
+            is_label = self.label is not None and name == self.label.feature
+            require(is_label or feature.role != "label", f'"{name}" is a label with no classes')
         shard_labels = classes if self.shard_layout == "by-label" else {None}
         for name, split in self.splits.items():
             counted = split.label_counts.keys() | split.label_counts_before_balancing.keys()
+            counted |= split.step_counts.keys()
+            require(all(s.examples for s in split.shards), f'a shard of "{name}" has no examples')
             require(counted <= classes, f'"{name}" counts a label that is not in label.classes')
             suits = all(shard.label in shard_labels for shard in split.shards)
             require(suits, f'a shard of "{name}" has a label that doesn\'t suit shard_layout')
@@ -245,6 +259,8 @@ class Manifest:
         shards = [shard.path for split in self.splits.values() for shard in split.shards]
         require(len(set(shards)) == len(shards), "it lists a shard twice")
         require(all(path and "\0" not in path for path in self.paths()), "it has a malformed path")
+        for name in (*self.features, *self.paths()):
+            require(name.encode(errors="replace").decode() == name, f"{name!a} is not Unicode")
 
 
 def _stays_inside(path: str) -> bool:

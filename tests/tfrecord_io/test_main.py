@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -52,6 +53,33 @@ def test_inspect_needs_only_the_manifest_and_no_heavy_library(tmp_path):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "rich" in imported
     assert not imported & {"tensorflow", "matplotlib", "numpy"}
+
+
+def test_a_light_host_runs_each_command_or_is_told_what_to_install(tmp_path):
+    code = f"""
+import sys
+absent = "tensorflow keras apache_beam pyarrow google google_crc32c isal matplotlib rich numba"
+sys.modules.update(dict.fromkeys(absent.split()))
+import tfrecord_io
+from tfrecord_io.__main__ import main
+folder = {str(dataset(tmp_path, compression="gzip"))!r}
+for use in ("load(folder)", "batches(folder, cache=folder)", "examples(folder, cache=folder)"):
+    try:
+        eval("tfrecord_io." + use)
+    except ModuleNotFoundError as error:
+        print(error, file=sys.stderr)
+assert main(["inspect", folder, "--json"]) == 0 and main(["verify", folder]) == 1
+del sys.modules["numba"]
+assert main(["verify", folder]) == 0 and main(["inspect", folder]) == 1
+del sys.modules["rich"]
+assert main(["inspect", folder]) == main(["head", folder]) == 0
+assert main(["inspect", folder, "--html", folder + "/report.html"]) == 1
+"""
+    root = Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root)
+    assert done.returncode == 0, done.stderr
+    told = re.findall(r"Install it with `pip install (\w+)`", done.stderr)
+    assert told == ["tensorflow", "numba", "numba", "numba", "rich", "matplotlib"]
 
 
 def test_inspect_prints_json(tmp_path, run):
@@ -114,10 +142,13 @@ def test_head_names_every_label_of_an_example(tmp_path, run):
 
 def test_head_spells_out_the_ids_of_a_vocabulary(tmp_path, run):
     transform = {"path": "transform", "vocabularies": {"text": "text.json"}}
-    features, rows = {"text": feature("int64", [None])}, [{"text": [5, 1, 4]}]
+    features, rows = {"text": feature("int64", [None])}, [{"text": [5, 1, -1, 6]}]
     write_dataset(tmp_path, features, {"train": rows}, transform=transform)
     (tmp_path / "text.json").write_text(json.dumps(["", "?", "<", ">", "cat", "the"]))
-    assert run("head", tmp_path)[1] == "train, example 1 text [3] [5, 1, 4] ['the', '?', 'cat']"
+    shown = "train, example 1 text [4] [5, 1, -1, 6] ['the', '?', -, -]"
+    assert run("head", tmp_path)[1] == shown
+    (tmp_path / "text.json").write_text("[0]")
+    assert "text.json is not a whole JSON list of tokens" in run("head", tmp_path)[2]
 
 
 @pytest.mark.parametrize("command", ["inspect", "head", "verify"])
@@ -178,7 +209,7 @@ def test_verify_finds_sound_records_that_are_not_the_ones_written(tmp_path, run)
 
 
 def test_verify_checks_the_other_files_and_the_manifest_itself(tmp_path, run):
-    transform = {"path": "transform", "vocabularies": {"note": "note.json"}}
+    transform = {"path": "transform", "vocabularies": {"y": "note.json"}}
     dataset(tmp_path, rejects="rejects.jsonl", rejected_by={"bad": 2}, transform=transform)
     (tmp_path / "rejects.jsonl").write_text("{}\n")
     (tmp_path / "note.json").write_text('["a", ')

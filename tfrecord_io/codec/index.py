@@ -69,7 +69,9 @@ class ShardIndex:
             arrays = _views(view, _START.size + header_size, header["arrays"])
             named = (name for name in arrays if name.startswith(_LENGTHS))
             lengths = {name.removeprefix(_LENGTHS): arrays[name] for name in named}
-            index = cls(arrays["offsets"], *map(arrays.get, ("labels", "label_bounds")), lengths)
+            index = cls(
+                arrays["offsets"], arrays.get("labels"), arrays.get("label_bounds"), lengths
+            )
             is_its_own = header["shard_crc32c"] == shard.crc32c and index._holds(shard.examples)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise DatasetError(f"{origin} is not an evenshard index: {error!r}") from None

@@ -1,6 +1,6 @@
 """The first examples of a split, as they are stored, in readable form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -29,15 +29,20 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
             dtype = "object" if feature.dtype == "string" else feature.dtype
             values = np.asarray(example[name], dtype)
             if label and name == label.feature:
-                shown = ", ".join(f"{label.classes[index]} ({index})" for index in values.flat)
+                names = dict(enumerate(label.classes))
+                shown = ", ".join(f"{names.get(index, '-')} ({index})" for index in values.flat)
             else:
                 shown = _show(values)
             rows.append([name, str(list(values.shape)) if feature.shape else "", shown])
-            if name in vocabularies:
-                known = vocabularies[name]  # a step with no class has an index outside it
-                tokens = [known[n].encode() if 0 <= n < len(known) else "-" for n in values.flat]
+            if name in vocabularies and feature.dtype == "int64":
+                tokens = [_token(vocabularies[name], index) for index in values.flat]
                 rows.append(["", "", _show(np.array(tokens, object).reshape(values.shape))])
         yield Table(f"{split}, example {number}", ["", "", ""], rows, numbers_from=3)
+
+
+def _token(tokens: Sequence[str], index: int) -> bytes | str:
+    """A step with no class, or a token that a user's vocabulary lacks, has an index outside."""
+    return tokens[index].encode(errors="replace") if 0 <= index < len(tokens) else "-"
 
 
 def _stored(path: str, manifest: Manifest, split: str, most: int) -> Iterator[dict[str, Any]]:

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rich.filesize import decimal
-
 from tfrecord_io.manifest import Manifest, Split
 from tfrecord_io.schema import Feature
 
@@ -97,6 +95,8 @@ def commonest_first(manifest: Manifest) -> list[str]:
 
 def splits(manifest: Manifest, most: int) -> Table:
     """Examples, shards and bytes of each split. Bytes are left out until shards are written."""
+    from rich.filesize import decimal  # `verify` uses this module, and needs no rich
+
     written = any(shard.bytes for split in manifest.splits.values() for shard in split.shards)
     header = ["split", "examples", "shards", "examples per shard", "size"]
     rows = [

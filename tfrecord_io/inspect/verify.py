@@ -2,13 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from tfrecord_io.codec.index import ShardIndex
-from tfrecord_io.dataset_files import PathLike, is_folder, join, open_binary, read_index
+from tfrecord_io.dataset_files import (
+    PathLike,
+    is_folder,
+    join,
+    open_binary,
+    read_index,
+    read_vocabulary,
+)
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards.indexing import make_index
 from tfrecord_io.indexed.shards.stored import check_size, unpacking
@@ -18,7 +25,7 @@ from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard, Split
 def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     """A sentence for each thing that is wrong, naming the file. A sound dataset gives none."""
 
-    def check(relative: str, faults: Callable[..., Iterator[str]], *more: object) -> Iterator[str]:
+    def check(relative: str, faults: Callable[..., Iterable[str]], *more: object) -> Iterator[str]:
         path = join(folder, relative)
         try:
             yield from (f"{path} {fault}." for fault in faults(path, *more))
@@ -28,6 +35,7 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     yield from check(MANIFEST_NAME, lambda _: manifest.miscounts())
     for name, split in manifest.splits.items():
         labels: Counter[int] = Counter()
+        scanned = 0
         for shard in split.shards:
             try:
                 index = _scan(join(folder, shard.path), shard, manifest)
@@ -36,17 +44,19 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
                 index = None
             if shard.index:
                 yield from check(shard.index, _index_faults, shard, index)
-            if index and index.labels is not None and index.label_bounds is None:
+            if index and index.labels is not None:
+                scanned += shard.examples
                 labels.update(dict(enumerate(np.bincount(index.labels).tolist())))
-        yield from check(MANIFEST_NAME, _label_faults, manifest, name, split, labels)
+        if scanned == split.examples:  # or else a shard has been named
+            yield from check(MANIFEST_NAME, _label_faults, manifest, name, split, labels)
     if manifest.rejects:
         yield from check(manifest.rejects, _rejects_faults, sum(manifest.rejected_by.values()))
     if manifest.transform:
         yield from check(manifest.transform.path, _transform_faults)
     for vocabulary in dict.fromkeys(manifest.vocabularies.values()):
-        yield from check(vocabulary, _json_faults, list)
+        yield from check(vocabulary, _vocabulary_faults)
     for tokenizer in dict.fromkeys(each.path for each in manifest.tokenizers.values()):
-        yield from check(tokenizer, _json_faults, dict)
+        yield from check(tokenizer, _tokenizer_faults)
 
 
 def _scan(path: str, shard: Shard, manifest: Manifest) -> ShardIndex:
@@ -68,10 +78,9 @@ def _index_faults(path: str, shard: Shard, scanned: ShardIndex | None) -> Iterat
 def _label_faults(
     path: str, manifest: Manifest, name: str, split: Split, found: Counter[int]
 ) -> Iterator[str]:
-    if manifest.label and found.total() == split.examples:  # or else a shard has been named
-        for index, label in enumerate(manifest.label.classes):
-            if (listed := split.label_counts.get(label, 0)) != found[index]:
-                yield f'gives "{name}" {listed:,} of "{label}", but it holds {found[index]:,}'
+    for index, label in enumerate(manifest.label.classes if manifest.label else ()):
+        if (listed := split.label_counts.get(label, 0)) != found[index]:
+            yield f'gives "{name}" {listed:,} of "{label}", but it holds {found[index]:,}'
 
 
 def _rejects_faults(path: str, expected: int) -> Iterator[str]:
@@ -86,8 +95,13 @@ def _transform_faults(path: str) -> Iterator[str]:
         yield "is missing"
 
 
-def _json_faults(path: str, kind: type) -> Iterator[str]:
-    with open_binary(path, client=True) as file, suppress(ValueError):
-        if isinstance(json.loads(file.read()), kind):
+def _vocabulary_faults(path: str) -> Iterable[str]:
+    read_vocabulary(path)
+    return ()
+
+
+def _tokenizer_faults(path: str) -> Iterator[str]:
+    with open_binary(path, client=True) as file, suppress(ValueError, RecursionError):
+        if isinstance(json.loads(file.read()), dict):
             return
-    yield f"is not a whole JSON {'list' if kind is list else 'object'}"
+    yield "is not a whole JSON object"

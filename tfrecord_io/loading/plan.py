@@ -105,7 +105,7 @@ class EpochPlan:
 def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
     """The number of batches in one pass of `load(path, split, **arguments)`."""
     _, order = group_arguments(arguments)
-    manifest = read_manifest(path)
+    manifest = read_manifest(path, client=bool(arguments.get("indexed")))
     chooses_labels = order.labels is not None or order.label_mix is not None
     if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):
         return plan_epoch(path, manifest, split, order).steps

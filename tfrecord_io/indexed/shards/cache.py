@@ -117,7 +117,7 @@ class Location:
 
     def _read_index(self, file: str, shard: Shard) -> ShardIndex:
         index = read_index(file, shard, client=True)
-        check_index(index, self.manifest, file)
+        check_index(index, shard, self.manifest, file)
         return index
 
     def _scan(self, shard: Shard, plain: str) -> ShardIndex:

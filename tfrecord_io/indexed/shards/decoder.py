@@ -55,7 +55,8 @@ class StoredSequences:
         They are those after its first `skipped[i]`, and it must have so many.
         """
         feature, is_text = self.feature, self.feature.dtype == "string"
-        out = np.empty((steps, *feature.shape[1:]), _decoded_type(feature))  # type: ignore[arg-type]
+        shape: Any = (steps, *feature.shape[1:])
+        out = np.empty(shape, _decoded_type(feature))
         bits = 0 if is_text or filler is None else np.full(2, filler, out.dtype).view(np.int64)[0]
         how = _KINDS[feature.dtype], feature.width, skipped, kept, places, bits
         if (row := kernels.fill_rows(self.spans, *how, address(out), steps)) >= 0:
@@ -76,10 +77,15 @@ class Decoder:
             entry[:] = address(name), len(name), _KINDS[feature.dtype], feature.width, place
             if not feature.is_sequence:
                 self._row_size += -(-feature.width * _decoded_type(feature).itemsize // 8) * 8
+        self._fixed_widths = self._table[:, kernels.WIDTH] * (self._table[:, kernels.PLACE] >= 0)
 
     def columns(self, data: np.ndarray, bounds: np.ndarray, blame: Blame) -> dict[str, Any]:
         """An array or a StoredSequences for each feature. Frame i starts at `data[bounds[i]]`."""
         rows = len(bounds) - 1
+        # A value takes a byte at least. A wrong shape in a manifest could ask for terabytes below.
+        if rows * self._fixed_widths.max() > len(data):
+            widest = int(self._fixed_widths.argmax())
+            raise blame(int(np.diff(bounds).argmin()), self._wording(kernels.WRONG_VALUES, widest))
         spans = np.empty((rows, len(self._table), 3), np.int64)
         fixed = np.empty(rows * self._row_size, np.uint8)
         fault, row, which = kernels.parse(address(data), bounds, self._table, spans, address(fixed))

@@ -38,7 +38,7 @@ def make_index(
     label_bounds = bounds_of(joined.pop(label)) if label in joined else None
     all_labels = None if label is None else np.concatenate(labels)
     index = ShardIndex(bounds_of(np.concatenate(sizes)), all_labels, label_bounds, joined)
-    check_index(index, manifest, origin)
+    check_index(index, shard, manifest, origin)
     return index
 
 
@@ -56,9 +56,9 @@ def read_columns(
         raise DatasetError(f"{origin} {damage}.") from None
 
 
-def check_index(index: ShardIndex, manifest: Manifest, origin: str) -> None:
+def check_index(index: ShardIndex, shard: Shard, manifest: Manifest, origin: str) -> None:
     """Raises DatasetError, naming `origin`, unless compiled code can rely on the index."""
-    if fault := next(_faults(index, manifest), None):
+    if fault := next(_faults(index, shard, manifest), None):
         raise DatasetError(f"{origin} {fault}.")
 
 
@@ -78,7 +78,7 @@ def bounds_of(sizes: np.ndarray) -> np.ndarray:
     return bounds
 
 
-def _faults(index: ShardIndex, manifest: Manifest) -> Iterator[str]:
+def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str]:
     label = manifest.label.feature if manifest.label else None
     sequences = {name for name, feature in manifest.features.items() if feature.is_sequence}
     if (
@@ -94,6 +94,10 @@ def _faults(index: ShardIndex, manifest: Manifest) -> Iterator[str]:
         lowest, highest = index.labels.min(initial=0), index.labels.max(initial=0)
         if len(index.labels) and not 0 <= lowest <= highest < len(manifest.label.classes):
             yield "has a label that is not among the manifest's classes"
+        if shard.label is not None:
+            own = index.labels == manifest.label.classes.index(shard.label)
+            if own.sum() != shard.examples:
+                yield f'has examples that are not of "{shard.label}", as the manifest says they are'
 
 
 def _ascends(bounds: np.ndarray, least: int) -> bool:

@@ -18,7 +18,7 @@ _GZIP_ERRORS: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.er
 if find_spec("isal"):  # twice as fast, and a training host need not have it
     from isal import igzip, isal_zlib
 
-    _GZIP, _GZIP_ERRORS = igzip, (*_GZIP_ERRORS, isal_zlib.error)  # type: ignore[assignment]
+    _GZIP, _GZIP_ERRORS = igzip, (*_GZIP_ERRORS, isal_zlib.error)  # type: ignore[arg-type]
 
 
 def check_size(path: str, expected: int) -> None:

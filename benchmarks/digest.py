@@ -1,5 +1,6 @@
 """A digest of the examples in a folder of TFRecords, in any order, by stock TensorFlow."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,11 +15,25 @@ TABLE = (
     | dict.fromkeys(TEXTS, "string")
 )
 
+_known: dict[object, tuple[int, int]] = {}  # by the files' bytes, since most runs repeat them
+
 
 def digest(folder: Path, dtypes: Mapping[str, str]) -> tuple[int, int]:
     """The number of examples, and the sum of a hash of each one's values and their places."""
     names = ("*.tfrecord*", "*.tar")  # the second is what Ray calls its TFRecord files
     paths = [str(path) for name in names for path in folder.rglob(name)]
+    key = frozenset((Path(path).name, sha256(path)) for path in paths), *dtypes.items()
+    if key not in _known:
+        _known[key] = _parsed_digest(paths, dtypes)
+    return _known[key]
+
+
+def sha256(path: str | Path) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _parsed_digest(paths: list[str], dtypes: Mapping[str, str]) -> tuple[int, int]:
     spec = {
         name: tf.io.RaggedFeature(tf.as_dtype(dtype), row_splits_dtype=tf.int64)
         for name, dtype in dtypes.items()

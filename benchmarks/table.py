@@ -1,8 +1,8 @@
-"""A table of 2M rows x 20 columns: against the tuned script and parsing alone."""
+"""A table of 10M rows x 20 columns: against the tuned script and parsing alone."""
 
 from benchmarks import data
 from benchmarks.digest import TABLE
-from benchmarks.harness import Bench, Trial, python
+from benchmarks.harness import CORES, Bench, Trial, python
 from benchmarks.writers import baseline, build
 
 
@@ -16,21 +16,25 @@ def run(bench: Bench) -> None:
         return Trial(float(process.output), rows, peak=process.peak)
 
     work = "Table, whole process"
-    whole = bench.race(
+    ours, tuned = bench.race(
         work,
         {
             "evenshard": build(bench, TABLE, *flags),
             "tuned script": baseline(bench, TABLE, "tuned", table),
-            "evenshard, gzip": build(bench, TABLE, *flags, "--compression=gzip"),
-            "tuned script, gzip": baseline(bench, TABLE, "tuned", table, "GZIP"),
         },
-    )
-    ours, gzip = whole["evenshard"], whole["evenshard, gzip"]
-    bench.report(work, "the tuned script", ours.rate / whole["tuned script"].rate, 2.5)
-    bench.report(work, "peak memory in GB", (ours.peak or 0) / 1e9, 1, at_most=True)
-    bench.report(
-        f"{work}, gzip", "the tuned script, gzip", gzip.rate / whole["tuned script, gzip"].rate, 4
-    )
+    ).values()
+    bench.report(work, "the tuned script", ours.rate / tuned.rate, 5)
+    bench.report(work, "peak memory in GB", (ours.peak or 0) / 1e9, 0.3 + 0.3 * CORES, at_most=True)
+
+    work, fifth = "A fifth of the table, writing gzip", data.table(bench, rows // 5)
+    ours, tuned = bench.race(
+        work,
+        {
+            "evenshard": build(bench, TABLE, "--input", fifth, *flags[2:], "--compression=gzip"),
+            "tuned script": baseline(bench, TABLE, "tuned", fifth, "GZIP"),
+        },
+    ).values()
+    bench.report(work, "the tuned script", ours.rate / tuned.rate, 4)
 
     work = "Table, imports excluded"
     inner = bench.race(
@@ -41,4 +45,4 @@ def run(bench: Bench) -> None:
         },
     )
     parsing = inner["evenshard"].rate / inner["pyarrow.csv alone"].rate
-    bench.report(work, "pyarrow.csv parsing alone", parsing, 1 / 3)
+    bench.report(work, "pyarrow.csv parsing alone", parsing, 0.7)

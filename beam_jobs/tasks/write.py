@@ -74,7 +74,7 @@ def write_shards(
     order, shards = (
         np.concatenate([arrays.numbers(t[n]) for t in tables]) for n in (ORDER, _SHARD)
     )
-    rows = np.argsort(order)
+    rows = np.argsort(order, kind="stable")  # it merges the blocks, each of which is sorted
     rows = rows[stable_order(shards[rows])]
     # A task gets threads by its share of the work, so that a few large shards use every core too.
     threads = -(-max(job.workers, 1) * len(rows) // int(plan.stored.sum()))

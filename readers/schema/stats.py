@@ -146,7 +146,7 @@ def collect_stats(
         _, stats = collect_stats(values.flatten(), is_cells, dialect, locate_item)
         return values, replace(stats, is_list=True)
     if pa.types.is_large_binary(values.type):
-        return values, _of_values(nullify_missing(values, dialect))
+        return values, replace(_of_values(nullify_missing(values, dialect)), inferred=is_cells)
     if not pa.types.is_large_string(values.type):
         return values, _of_values(values)
     cells = nullify_missing(values, dialect)

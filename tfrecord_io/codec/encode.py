@@ -26,13 +26,8 @@ from tfrecord_io.codec.memory import (
     store64,
 )
 from tfrecord_io.codec.varints import varint_size, write_varint
+from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, INTEGERS, KINDS, SECOND
 from tfrecord_io.schema import Feature
-
-# The tags of fields 1, 2 and 3, when a length follows.
-_FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
-# A `Feature` message holds one of these, by tensorflow/core/example/feature.proto.
-_BYTES, _FLOATS, _INTEGERS = _FIRST, _SECOND, _THIRD
-_KINDS = {"string": _BYTES, "float32": _FLOATS, "float64": _INTEGERS, "int64": _INTEGERS}
 
 #: More than a map entry takes, apart from its name and any list or string in it.
 _ROOM = 64
@@ -57,10 +52,10 @@ class RecordEncoder:
     def __init__(self, tables: Sequence[pa.Table], features: Mapping[str, Feature]) -> None:
         # Records list their float32 features of fixed shape first.
         names = sorted(features, key=lambda name: not _is_fixed_float(features[name]))
-        keys = [_field(_FIRST, name.encode()) for name in names]
+        keys = [_field(FIRST, name.encode()) for name in names]
         self._keys = np.frombuffer(b"".join(keys) + bytes(16), np.uint8)
         key_bounds = arrays.bounds_of(np.array([len(key) for key in keys], np.int64))
-        kinds = np.array([_KINDS[features[name].dtype] for name in names], np.int64)
+        kinds = np.array([KINDS[features[name].dtype] for name in names], np.int64)
         self._entries = np.column_stack(
             [kinds, address(self._keys) + key_bounds[:-1], np.diff(key_bounds)]
         )
@@ -145,7 +140,7 @@ def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray
     sizes, in_every_row = np.zeros(len(table), np.int64), FRAME_OVERHEAD + 3
     for name, feature in features.items():
         # The length of an entry with one byte of values, less that byte.
-        in_every_row += len(_field(_FIRST, _field(_FIRST, name.encode()) + bytes(7))) - 1
+        in_every_row += len(_field(FIRST, _field(FIRST, name.encode()) + bytes(7))) - 1
         values = arrays.flat(table[name])
         lists = arrays.bounds(table[name]) if arrays.is_list(table[name]) else None
         if feature.dtype == "string":
@@ -235,7 +230,7 @@ def _write_records(
         if _opening_size(size) != opening:
             copy(record + _opening_size(size), record + opening, size)
             opening = _opening_size(size)
-        _open(record, _FIRST, size)
+        _open(record, FIRST, size)
         offsets[number + 1] = record + opening + size + after - origin
     return len(offsets) - 1
 
@@ -247,16 +242,16 @@ def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
     values, width = load64(source), load64(source + 8)
     lists, strings = load64(source + 16), load64(source + 24)
     # Each table is read in order, but there are more columns of tables than a processor follows.
-    if lists == 0 and kind == _FLOATS:
+    if lists == 0 and kind == FLOATS:
         prefetch(values + 4 * row + 64)
         at = _open_entry(at, kind, key, key_size, 4, 1)
         store32(at, load32(values + 4 * row))
         return at + 4
-    if lists == 0 and kind == _INTEGERS:
+    if lists == 0 and kind == INTEGERS:
         prefetch(values + width * row + 64)
         value = load(values + width * row, width)
         return write_varint(_open_entry(at, kind, key, key_size, varint_size(value), 1), value)
-    if lists and kind == _BYTES:
+    if lists and kind == BYTES:
         first = strings + 8 * load64(lists + 8 * row)
         last = strings + 8 * load64(lists + 8 * row + 8)
         size = load64(last) - load64(first)
@@ -267,7 +262,7 @@ def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
         at = _open_long_entry(at, kind, key, key_size, size, 0)
         for string in range(first, last, 8):
             size = load64(string + 8) - load64(string)
-            at = _open(at, _FIRST, size)
+            at = _open(at, FIRST, size)
             copy(at, values + load64(string), size)
             at += size
         return at
@@ -275,11 +270,11 @@ def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
     start, count = values + width * load64(bounds), load64(bounds + 8) - load64(bounds)
     prefetch(bounds + 64)
     prefetch(start + width * count + 64)
-    size = _varint_bytes(start, width, count) if kind == _INTEGERS else width * count
+    size = _varint_bytes(start, width, count) if kind == INTEGERS else width * count
     if at + size > limit:
         return limit + 1
-    at = _open_entry(at, kind, key, key_size, size, size > 0 or kind == _BYTES)
-    if kind != _INTEGERS:
+    at = _open_entry(at, kind, key, key_size, size, size > 0 or kind == BYTES)
+    if kind != INTEGERS:
         copy(at, start, size)
         return at + size
     if width == 2:  # most token ids, for which the loop is much shorter
@@ -320,13 +315,13 @@ def _open_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packe
     """
     if key_size + 6 + size >= 0x80 or not is_packed:
         return _open_long_entry(at, kind, key, key_size, size, is_packed)
-    store16(at, _FIRST | key_size + 6 + size << 8)
+    store16(at, FIRST | key_size + 6 + size << 8)
     store64(at + 2, load64(key))
     store64(at + 10, load64(key + 8))
     if key_size > 16:
         copy(at + 2, key, key_size)
     at += 2 + key_size
-    store64(at, _SECOND | size + 4 << 8 | kind << 16 | size + 2 << 24 | _FIRST << 32 | size << 40)
+    store64(at, SECOND | size + 4 << 8 | kind << 16 | size + 2 << 24 | FIRST << 32 | size << 40)
     return at + 6
 
 
@@ -334,10 +329,10 @@ def _open_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packe
 def _open_long_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packed: int) -> int:
     list_size = size + _opening_size(size) if is_packed else size
     feature_size = list_size + _opening_size(list_size)
-    at = _open(at, _FIRST, key_size + feature_size + _opening_size(feature_size))
+    at = _open(at, FIRST, key_size + feature_size + _opening_size(feature_size))
     copy(at, key, key_size)
-    at = _open(_open(at + key_size, _SECOND, feature_size), kind, list_size)
-    return _open(at, _FIRST, size) if is_packed else at
+    at = _open(_open(at + key_size, SECOND, feature_size), kind, list_size)
+    return _open(at, FIRST, size) if is_packed else at
 
 
 @inline

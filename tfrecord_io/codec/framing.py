@@ -8,7 +8,8 @@ from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import kernel
 from tfrecord_io.codec.memory import address_of, load32, load64, store32, store64
 
-FRAME_HEAD, FRAME_OVERHEAD = 12, 16
+FRAME_HEAD, FRAME_TAIL = 12, 4
+FRAME_OVERHEAD = FRAME_HEAD + FRAME_TAIL
 
 
 @kernel
@@ -42,11 +43,3 @@ def find_frames(start: int, size: int, offsets: np.ndarray) -> tuple[int, int]:
         count, at = count + 1, at + length + FRAME_OVERHEAD
         offsets[count] = at
     return count, 0
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("checksums", "fixed_width", "join"):
-        raise AttributeError(name)
-    from tfrecord_io.codec import arrays
-
-    return getattr(arrays, name)

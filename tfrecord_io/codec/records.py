@@ -1,12 +1,12 @@
 """Read and check the frames that `framing` describes, from any stream and without TensorFlow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, find_frames
+from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL, find_frames
 from tfrecord_io.codec.memory import address
 
 #: The most that is read at once because a frame asks for it, which may be for terabytes.
@@ -29,7 +29,16 @@ class Frames:
 
     def __iter__(self) -> Iterator[bytes]:
         for start, end in pairwise(self.offsets.tolist()):
-            yield self.data[start + FRAME_HEAD : end + FRAME_HEAD - FRAME_OVERHEAD].tobytes()
+            yield self.data[start + FRAME_HEAD : end - FRAME_TAIL].tobytes()
+
+
+def joined(blocks: Sequence[Frames]) -> Frames:
+    """The blocks' frames as one block."""
+    if len(blocks) == 1:
+        return blocks[0]
+    sizes = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
+    data = np.concatenate([np.zeros(0, np.uint8), *(block.data for block in blocks)])
+    return Frames(data, np.cumsum(sizes))
 
 
 def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Iterator[Frames]:

@@ -71,6 +71,9 @@ def test_json_lines(table, written, dtype, values):
         ([[math.nan], [2.0, 3.0]], "float32", [[None], [2, 3]]),
         ([[b""], [b"12"], [b"\xff"]], "string", [None, b"12", b"\xff"]),
         ([[b""], [b"a", b"\xff"]], "string", [[b""], [b"a", b"\xff"]]),
+        ([[1], [b"2"]], "int64", [1, 2]),
+        ([[2.0], [b"3"], [1]], "float32", [2, 3, 1]),
+        ([[b"a"], [7], [b"b"], [0.5], [b"c"]], "string", ["a", "7", "b", "0.5", "c"]),
     ],
     ids=str,
 )
@@ -84,8 +87,7 @@ def test_a_word_in_lists_of_numbers_is_never_silently_text(table):
         table('{"v": [1, 2]}\n{"v": [3, "oops"]}', name="a.jsonl")
 
 
-@pytest.mark.parametrize("chunk_size", [1, 1000])
-def test_bytes_among_numbers_are_refused(tmp_path, chunk_size):
+def test_bytes_among_numbers_are_refused(tmp_path):
     path = write(tmp_path / "a.tfrecord", [example(v=[1]), example(v=[b"\xff"])])
     with pytest.raises(BuildError, match='"v" holds bytes in some records and numbers in others'):
-        read(path, chunk_sizes=[chunk_size])
+        read(path)

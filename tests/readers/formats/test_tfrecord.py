@@ -89,6 +89,11 @@ def test_unpacked_values_and_repeated_names_read_as_protobuf_reads_them(tfrecord
     }
 
 
+def test_a_field_that_protobuf_does_not_know_is_passed_over(tfrecord):
+    record = example(a=[1, 2]) + b"\x3a\x02zz"
+    assert tfrecord(record, record).values == {"a": [[1, 2], [1, 2]]}
+
+
 def test_packed_bytes_are_unpacked(tfrecord):
     arrays = [np.arange(12), np.arange(250, 256)]  # the first is valid UTF-8 by chance
     wanted = ColumnOptions(types={"data": "raw:int64"}, shapes={"data": (None, 6)})

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.memory import address
+from tfrecord_io.codec.wire import KINDS
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards import kernels
 from tfrecord_io.schema import Feature
@@ -15,12 +16,6 @@ from tfrecord_io.schema import Feature
 #: Makes the error for a row, from the start of a phrase such as "has a wrong checksum in".
 Blame = Callable[[int, str], DatasetError]
 
-_KINDS = {
-    "int64": kernels.INTEGERS,
-    "float64": kernels.INTEGERS,
-    "float32": kernels.FLOATS,
-    "string": kernels.BYTES,
-}
 #: Strings up to this size become objects in one cast by NumPy; longer ones, one at a time.
 _SHORT_STRING = 32
 
@@ -58,7 +53,7 @@ class StoredSequences:
         shape: Any = (steps, *feature.shape[1:])
         out = np.empty(shape, _decoded_type(feature))
         bits = 0 if is_text or filler is None else np.full(2, filler, out.dtype).view(np.int64)[0]
-        how = _KINDS[feature.dtype], feature.width, skipped, kept, places, bits
+        how = KINDS[feature.dtype], feature.width, skipped, kept, places, bits
         if (row := kernels.fill_rows(self.spans, *how, address(out), steps)) >= 0:
             raise self.blame(self.first + row, _wrong_values(self.name, feature))
         return _strings(self.data, out, filler) if is_text else out
@@ -74,7 +69,7 @@ class Decoder:
         self._row_size = 0
         for entry, name, feature in zip(self._table, self._names, features.values(), strict=True):
             place = -1 if feature.is_sequence else self._row_size
-            entry[:] = address(name), len(name), _KINDS[feature.dtype], feature.width, place
+            entry[:] = address(name), len(name), KINDS[feature.dtype], feature.width, place
             if not feature.is_sequence:
                 self._row_size += -(-feature.width * _decoded_type(feature).itemsize // 8) * 8
         self._fixed_widths = self._table[:, kernels.WIDTH] * (self._table[:, kernels.PLACE] >= 0)
@@ -124,7 +119,7 @@ def _strings(data: np.ndarray, fields: np.ndarray, filler: bytes | None = None) 
     """The strings at these addresses within `data`, as `bytes`; `filler` for an address of 0."""
     flat = fields.reshape(math.prod(fields.shape))
     short, spans = np.zeros(len(flat), f"S{_SHORT_STRING}"), np.zeros((len(flat), 2), np.int64)
-    kernels.copy_strings(flat, spans, address(short), _SHORT_STRING)
+    kernels.copy_strings(flat, address(data) + len(data), spans, address(short), _SHORT_STRING)
     strings = short.astype(object)
     if len(others := np.flatnonzero(spans[:, kernels.STOP])):
         view, within = data.data, (spans[others] - address(data)).tolist()

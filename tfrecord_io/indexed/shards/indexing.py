@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_io.codec.framing import FRAME_OVERHEAD
 from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.codec.records import DamagedRecords, read_records
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards.decoder import Decoder, StoredSequences
-from tfrecord_io.indexed.shards.kernels import HEAD, TAIL
 from tfrecord_io.manifest import Manifest, Shard
 
 
@@ -87,7 +87,7 @@ def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str
         or (index.label_bounds is None) == (label in sequences)
     ):
         yield "has other features than the manifest"
-    for bounds, least in ((index.offsets, HEAD + TAIL), (index.label_bounds, 0)):
+    for bounds, least in ((index.offsets, FRAME_OVERHEAD), (index.label_bounds, 0)):
         if bounds is not None and not _ascends(bounds, least):
             yield "has records that overlap"
     if manifest.label and index.labels is not None:

@@ -11,23 +11,12 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
+from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import (
-    copy,
-    load8,
-    load32,
-    load64,
-    shift_right,
-    store32,
-    store64,
-    trailing_zeros,
-    wrapping_product,
-)
+from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
+from tfrecord_io.codec.varints import read_varint
+from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field
 
-#: A frame has a length and its checksum before the record, and the record's checksum after it.
-HEAD, TAIL = 12, 4
-#: The tag of each kind of list within a `Feature`.
-BYTES, FLOATS, INTEGERS = 0x0A, 0x12, 0x1A
 #: What can be wrong with a record.
 SOUND, UNREADABLE, CUT_SHORT, WRONG_CHECKSUM, MALFORMED, LACKS_FEATURE, WRONG_VALUES = range(7)
 #: The columns of `parse`'s table of features. PLACE is -1 for a sequence.
@@ -35,8 +24,7 @@ NAME, NAME_SIZE, KIND, WIDTH, PLACE = range(5)
 #: The columns of a sequence's span.
 START, STOP, STEPS = range(3)
 
-_FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
-_LOW_BITS, _HIGH_BITS = 0x0101010101010101, ~0x7F7F7F7F7F7F7F7F
+_LOW_BITS = 0x0101010101010101
 
 
 @kernel
@@ -56,11 +44,11 @@ def read_frames(
             if got <= 0:
                 return UNREADABLE if got else CUT_SHORT, row
             done += got
-        size -= HEAD + TAIL
+        size -= FRAME_OVERHEAD
         if (
             load64(at) != size
             or load32(at + 8) != mask(crc_of_word(size))
-            or load32(at + HEAD + size) != mask(crc_at(at + HEAD, size))
+            or load32(at + FRAME_HEAD + size) != mask(crc_at(at + FRAME_HEAD, size))
         ):
             return WRONG_CHECKSUM, row
     return SOUND, 0
@@ -86,15 +74,15 @@ def parse(
     for row in range(rows):
         for feature in range(count):
             spans[row, feature, STEPS] = -1
-        limit = data + bounds[row + 1] - TAIL
-        tag, at, end = _field(data + bounds[row] + HEAD, limit)
-        if tag != _FIRST_FIELD or end != limit:
+        limit = data + bounds[row + 1] - FRAME_TAIL
+        tag, at, end = next_field(data + bounds[row] + FRAME_HEAD, limit)
+        if tag != FIRST or end != limit:
             return MALFORMED, row, 0
         while at < end:
-            entry_tag, entry, at = _field(at, end)
-            key_tag, key, key_end = _field(entry, at)
-            value_tag, value, value_end = _field(key_end, at)
-            is_entry = entry_tag == key_tag == _FIRST_FIELD and value_tag == _SECOND_FIELD
+            entry_tag, entry, at = next_field(at, end)
+            key_tag, key, key_end = next_field(entry, at)
+            value_tag, value, value_end = next_field(key_end, at)
+            is_entry = entry_tag == key_tag == FIRST and value_tag == SECOND
             if not is_entry or value_end != at:
                 return MALFORMED, row, 0
             feature = _find(features, key, key_end - key, guess)
@@ -150,37 +138,19 @@ def fill_rows(
 
 
 @kernel
-def copy_strings(fields: np.ndarray, spans: np.ndarray, short: int, width: int) -> None:
+def copy_strings(fields: np.ndarray, end: int, spans: np.ndarray, short: int, width: int) -> None:
     """Copies each string that NumPy's type S`width` can hold to its slot, which starts as zeros.
 
-    `fields` are addresses, as `parse` and `fill_rows` leave them, with 0 for padding. The span of
-    each other string is put in `spans`, which starts as zeros.
+    `fields` are addresses before `end`, as `parse` and `fill_rows` leave them, with 0 for padding.
+    The span of each other string is put in `spans`, which starts as zeros.
     """
     for item in range(len(fields)):
         if fields[item]:
-            _, start, stop = _field(fields[item], 2**63 - 1)
+            _, start, stop = next_field(fields[item], end)
             if stop - start <= width and load8(stop - 1):  # NumPy would drop a last zero
                 copy(short + item * width, start, stop - start)
             elif stop > start:
                 spans[item, START], spans[item, STOP] = start, stop
-
-
-@inline
-def _field(at: int, end: int) -> tuple[int, int, int]:
-    """The tag, start and stop of the length-delimited field at `at`; a tag of 0 if it overruns."""
-    if end - at < 2:
-        return 0, end, end
-    tag, size, start = load8(at), load8(at + 1), at + 2
-    if size >= 0x80:
-        size, shift, byte = size & 0x7F, 7, size
-        while byte >= 0x80:
-            if start == end or shift > 28:
-                return 0, end, end
-            byte = load8(start)
-            size, shift, start = size | (byte & 0x7F) << shift, shift + 7, start + 1
-    if size > end - start:
-        return 0, end, end
-    return tag, start, start + size
 
 
 @inline
@@ -203,7 +173,7 @@ def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
     """How many values a `Feature` has, and their start and stop; -1 unless it is a sound `kind`."""
     if at == end:
         return 0, end, end
-    tag, at, stop = _field(at, end)
+    tag, at, stop = next_field(at, end)
     if tag != kind or stop != end:
         return -1, end, end
     if at == end:
@@ -212,13 +182,13 @@ def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
     if kind == BYTES:
         stop = at
         while stop < end:
-            tag, _, stop = _field(stop, end)
-            if tag != _FIRST_FIELD:
+            tag, _, stop = next_field(stop, end)
+            if tag != FIRST:
                 return -1, end, end
             count += 1
         return count, at, end
-    tag, at, stop = _field(at, end)
-    if tag != _FIRST_FIELD or stop != end:
+    tag, at, stop = next_field(at, end)
+    if tag != FIRST or stop != end:
         return -1, end, end
     if kind == FLOATS:
         return -1 if (end - at) & 3 else (end - at) >> 2, at, end
@@ -245,37 +215,14 @@ def _decode(at: int, end: int, kind: int, skipped: int, count: int, to: int) -> 
         return True
     for item in range(-skipped, count):
         if kind == BYTES:
-            value, at = at, _field(at, end)[2]
+            value, at = at, next_field(at, end)[2]
         else:
-            value, size = _varint(at, end)
-            if size > 10:
+            value, at = read_varint(at, end)
+            if at > end:
                 return False
-            at += size
         if item >= 0:
             store64(to + 8 * item, value)
     return True
-
-
-@inline
-def _varint(at: int, end: int) -> tuple[int, int]:
-    """The value and size of a varint that is known to stop by `end`."""
-    if at + 8 <= end + TAIL:
-        # With no branch on the size, which tokens make hard to predict.
-        word = load64(at)
-        stops = ~word & _HIGH_BITS
-        if stops:
-            bits = trailing_zeros(stops) + 1
-            word &= shift_right(-1, 64 - bits)
-            word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
-            word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
-            return word & 0x000000000FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4, bits >> 3
-    value = 0
-    for size in range(10):
-        byte = load8(at + size)
-        value |= (byte & 0x7F) << 7 * size
-        if byte < 0x80:
-            return value, size + 1
-    return 0, 11
 
 
 @inline

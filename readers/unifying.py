@@ -28,6 +28,7 @@ class InputSchema:
     columns: dict[str, Column]
     casts: dict[str, ColumnCast]
     samples: bool  # each row is already a whole sample
+    formats: frozenset[str]  # of the files that have rows
     files: int
     size: int  # in bytes, unpacked
     warnings: tuple[str, ...]
@@ -94,7 +95,10 @@ def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
         )
         warnings += notes
     odd = {kind.schema: kind.fault for kind in kinds if kind.fault}
-    return InputSchema(columns, casts, stats.samples, stats.files, stats.size, tuple(warnings), odd)
+    formats = frozenset(kind.stats.file.format for kind in kinds)
+    return InputSchema(
+        columns, casts, stats.samples, formats, stats.files, stats.size, tuple(warnings), odd
+    )
 
 
 def _compare_files(

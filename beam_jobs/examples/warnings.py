@@ -10,11 +10,21 @@ from beam_jobs.examples.keys import NUMBER
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.messages import listed
 from beam_jobs.options.flags import FLAGS
+from beam_jobs.options.resolve import SHARED_DIALECT
 from beam_jobs.options.roles import LABEL, ORDER_BY, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from readers.faults import shell_flag
 from readers.files.folders import TRAINING_NAME, is_split_name
 from readers.names import Names
+
+#: The formats that heed each flag for how a file is written.
+_FORMATS_OF = {
+    **dict.fromkeys(("escape", "no_quoting"), ("csv",)),
+    **dict.fromkeys(("delimiter", "comment", "skip_rows", "header", "no_header"), ("csv", "conll")),
+    **dict.fromkeys(("decimal", "thousands"), ("csv", "jsonl", "ts")),
+    "column_names": ("csv", "conll", "npy"),
+    "encoding": ("csv", "conll", "jsonl", "lines", "ts"),
+}
 
 
 def warnings(
@@ -26,6 +36,7 @@ def warnings(
     yield from _series(counters, plan, spec)
     yield from _splits(counters, spec)
     yield from _columns(plan, spec)
+    yield from _missing_numbers(plan, spec)
     for key, is_idle, reason in _idle_flags(counters, plan, spec):
         if is_idle and key in spec.recorded:
             yield f"{FLAGS[key].name} has no effect: {reason}."
@@ -130,6 +141,23 @@ def _columns(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
             yield f"{flag} names {listed(unread)}, which is not among the columns that are used."
 
 
+def _missing_numbers(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
+    """Numbers in --na-values, where the input has numbers that are no cells of text."""
+    if spec.examples.trim_padding:  # which does look for them
+        return
+    for cell in filter(re.compile(NUMBER).fullmatch, spec.reading.dialect.na_values):
+        if names := [
+            name
+            for name, column in plan.schema.columns.items()
+            if column.dtype != "string" and column.largest >= abs(float(cell))
+            if (column.shape or not column.trimmed) and not column.from_path
+        ]:
+            yield (
+                f"--na-values matches whole cells of text, so {cell} stays wherever "
+                f"{listed(names)} has it as a number or within a list. Save such values as NaN."
+            )
+
+
 def _idle_flags(
     counters: Counters, plan: ExamplePlan, spec: Spec
 ) -> Iterator[tuple[str, bool, str]]:
@@ -147,3 +175,12 @@ def _idle_flags(
         yield key, has_no_choice, "no example has a choice of split"
     is_named = all(each.split for each in spec.reading.inputs)
     yield "split_column", is_named, "--split-input names the split of every file"
+    for key, formats in _FORMATS_OF.items():
+        is_heeded = not plan.schema.formats.isdisjoint(formats)
+        is_heeded |= bool(plan.join) and key in SHARED_DIALECT
+        is_heeded |= bool(spec.reading.columns.types) and key in ("decimal", "thousands")
+        yield (
+            key,
+            not is_heeded,
+            f"the input is read as {' and '.join(sorted(plan.schema.formats))}",
+        )

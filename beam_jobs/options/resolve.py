@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 _DEFAULT_SHARES = {"train": Fraction(8, 10), "validation": Fraction(1, 10), "test": Fraction(1, 10)}
 #: How values are written. These hold for a joined table too, whose layout is found anew.
-_SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
+SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
 #: The features that have a name of their own, and the flags that make each.
 _MADE_FEATURES = {
     "source": {"source", "horizon"},
@@ -209,7 +209,7 @@ def _join(settings: Settings, reading: ReadOptions) -> Join | None:
     uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
-        dialect=_pick(Dialect, {key: settings[key] for key in _SHARED_DIALECT if key in settings}),
+        dialect=_pick(Dialect, {key: settings[key] for key in SHARED_DIALECT if key in settings}),
         columns=replace(columns, select=(key,), drop=(), uses=uses),
     )
     return Join(table, key)

@@ -56,11 +56,12 @@ def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> P
     for key in keys:
         if key not in found.fields and (key in asked_for or key not in spelled):
             found.fields[key] = [partitions(root + folder).get(key, "") for folder in folders]
-            if key.casefold() == "split" and key not in used and not source.split:
+            are_splits = key.casefold() == "split" or _suggesting_splits(set(found.fields[key]))
+            if are_splits and key not in used and not source.split:
                 found.warnings.append(
                     f"{source.pattern} has folders called {key}=..., but they don't decide the "
                     "splits, so test rows may be trained on. To keep them, use "
-                    f"--split-column {key}."
+                    f"{shell_flag('--split-column', key)}."
                 )
     levels = _Levels(folders)
     if matches.is_folder and options.per_file and "label" not in found.fields:

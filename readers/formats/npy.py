@@ -179,7 +179,12 @@ def _check(header: _NpyHeader, file_size: int, path: str) -> None:
         is_too_fine = kind.itemsize > 8 if kind.kind == "f" else re.search(r"m8\[\d*as", kind.str)
         if kind.kind not in "biufSUMm" or is_too_fine:
             raise BuildError(f"{path} holds {kind}, which can't be stored. Save it as floats.")
-        if kind.kind == "m" and np.datetime_data(kind)[0] in ("Y", "M"):
+        unit = np.datetime_data(kind)[0] if kind.kind in "Mm" else None
+        if unit == "generic":
+            raise BuildError(
+                f"{path} holds {kind} with no unit. Give it one, as in {kind.name}[s]."
+            )
+        if kind.kind == "m" and unit in ("Y", "M"):
             raise BuildError(
                 f"{path} holds {kind}. Durations are stored as seconds, and months and years have "
                 "no fixed length.\nSave their number, with array.astype('int64')."

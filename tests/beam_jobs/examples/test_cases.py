@@ -3,7 +3,9 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from beam_jobs import BuildError, UsageError
 from beam_jobs.options.settings import check, unknown_flag
@@ -84,6 +86,16 @@ def test_flags_that_did_nothing_are_named(shop):
         check({"keep_labels": ""})
 
 
+def test_flags_for_text_are_named_where_the_input_is_not_text(shop):
+    parquet.write_table(pa.table({"a": [-999, 2], "b": [3, 4]}), path := shop.folder / "a.parquet")
+    options = {"skip_rows": 1, "column_names": "p,q", "decimal": ",", "encoding": "cp1252"}
+    warnings = shop.build_whole(input=path, **options, na_values="-999").warnings
+    assert warnings.count("has no effect: the input is read as parquet") == len(options)
+    assert '-999 stays wherever "a" has it as a number' in warnings
+    built = shop.build_whole("title\n-999;3\n2;4\n", **options, na_values="-999")
+    assert (built.warnings, built.manifest["missing"]) == ("", {"p": 1})
+
+
 def test_advice_can_be_pasted_into_a_shell(shop):
     text = "row no,x,y\n0,5,it's\n1,7,it's\n2,8,it's\n"
     assert "--drop 'row no'." in shop.build_whole(text, per_file=True, label="y").warnings
@@ -94,7 +106,8 @@ def test_advice_can_be_pasted_into_a_shell(shop):
 @pytest.mark.parametrize(
     ("typed", "hint"),
     [
-        ("--horizon", "See --help"),
+        ("--reason", "See --help"),
+        ("--horizont", "--horizon?"),
         ("--batch-size", "See --help"),
         ("--stream", "See --help"),
         ("--lables", "--label?"),

@@ -60,6 +60,13 @@ def test_a_partition_called_split_is_used_or_warned_of(save):
     assert (found.values["split"], found.warnings) == (["test", "train"], "")
 
 
+def test_so_is_a_partition_of_another_name_whose_values_are_splits(save):
+    save("h/data set=train/by=train/a.csv", ROW)
+    save("h/data set=val/by=bus/a.csv", ROW)
+    warnings = read("h").warnings
+    assert warnings.endswith("--split-column 'data set'.") and "by=" not in warnings
+
+
 def test_partitions_are_not_taken_for_the_labels_of_samples(save):
     save("h/day=1/cat/0.png", "a")
     assert read("h", per_file=True).values == {"bytes": [b"a"], "day": [1], "label": ["cat"]}

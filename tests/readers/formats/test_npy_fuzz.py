@@ -75,6 +75,7 @@ def files(draw):
 @example(npy("'<i8'", "(1,)", version=4), {}, 1)
 @example(npy("'<m8[s/0]'", "(1,)"), {}, 1)
 @example(npy("'<m8[as]'", "(1,)"), {}, 1)
+@example(npy("'<M8'", "(1,)"), {}, 1)
 @example(npy("'>U1'", "(1,)"), {}, 1)
 @example(npy(r"[('\ud800', '<i8')]", "(1,)"), {}, 1)
 @example(npy("[('a', '<i8')]", "(2,)"), {"per_file": True}, 1)

@@ -19,7 +19,7 @@ from beam_jobs.transform.plan import (
 )
 from readers.errors import BuildError, UsageError
 from readers.faults import shell_flag
-from tfrecord_io.schema import DType, Feature
+from tfrecord_io.schema import METADATA_ROLES, DType, Feature
 
 
 def plan_transform(
@@ -35,6 +35,10 @@ def plan_transform(
     units = binder.by_feature("--tokenize", binder.listed(fitting.tokenize))
     hot = binder.by_feature("--one-hot", [(fitting.one_hot, "yes")])
     parts = {part for each in names.stacks.values() for part in each}
+    stacked = {member for part in parts for member in names.members[part]}
+    for name in stacked.intersection(hot):  # its copy as a group or an id stays as it is
+        if features[name].role in METADATA_ROLES:
+            del hot[name]
     transforms = {}
     for name, feature in features.items():
         if not any(name in asked for asked in (scaled, fills, coded, units, hot, parts)):

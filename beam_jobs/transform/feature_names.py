@@ -67,7 +67,7 @@ class FeatureNames:
                 )
             if not found:
                 raise BuildError(
-                    f'{flag} names "{entry}", which is not stored. Store it with --select or '
-                    f"--context, or leave it out of {flag}."
+                    f'{flag} names "{entry}", which is not stored. Store it with --select, '
+                    f"--context or --stack, or leave it out of {flag}."
                 )
             yield from found

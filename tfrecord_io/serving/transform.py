@@ -91,7 +91,7 @@ class _Transform:
         if not (manifest.transform or manifest.tokenizers):
             raise DatasetError(
                 f"The dataset in {path} has no transform: it was built without --normalize, "
-                "--fill-missing, --vocabulary, --tokenize and --preprocessing-fn."
+                "--fill-missing, --one-hot, --vocabulary, --tokenize and --preprocessing-fn."
             )
         self._graph = None
         signature: dict[str, Any] = {"inputs": {}, "columns": {}}

@@ -70,6 +70,12 @@ def test_raw_rows_are_served_as_the_same_vectors(built):
         transform({name: row[name] for name in ("age", "town", "floor", "area")})
 
 
+def test_a_group_that_is_in_the_vector_is_still_stored_by_name(shop):
+    rows = "id,g\n" + "".join(f"{n},{'pqr'[n]}\n" for n in range(3))
+    built = shop.build_whole(rows, group_by="g", stack={"x": "g"}, one_hot="g")
+    assert by_id(built, "g") == ["p", "q", "r"] and by_id(built, "x") == np.eye(3).tolist()
+
+
 def test_each_step_of_a_sequence_gets_a_vector(shop):
     built = shop.build_whole(
         "id,v,state\n0,1,on\n0,3,off\n1,,on\n",

@@ -51,8 +51,9 @@ class ClusterRunner:
         if not self._is_loopback:
             _check_paths(spec)
             _check_secrets(options)
-        if not self._is_awaited and (spec.fitting or not self._outlives_us):
-            needs = "fitting takes a second job" if spec.fitting else "the job runs inside it"
+        function = spec.fitting.preprocessing_fn
+        if not self._is_awaited and (function or not self._outlives_us):
+            needs = "--preprocessing-fn takes two jobs" if function else "the job runs inside it"
             raise UsageError(f"--no_wait_until_finish would end this process, and {needs}.")
         if kind == "dataflow":
             storage.require("gs://")

@@ -16,11 +16,13 @@ from beam_jobs.options.resolve import resolve
 from beam_jobs.options.settings import check
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.runners import staging
+from beam_jobs.runners.choose import choose_runner
 from beam_jobs.stages import graph
 from beam_jobs.tasks.job import Job
 from tfrecord_io import storage
 
 FLINK = {"runner": "FlinkRunner", "flink_master": "flink.invalid:8081"}
+NO_WAIT = {"no_wait_until_finish": True}
 URLS = {"input": "s3://bucket/in.csv", "output": "s3://bucket/out"}
 
 
@@ -30,6 +32,7 @@ URLS = {"input": "s3://bucket/in.csv", "output": "s3://bucket/out"}
         (URLS | FLINK | {"input": "in.csv"}, "--input in.csv is on this machine"),
         (URLS | {"runner": "DataflowRunner", "output": "out"}, "--output out is on this machine"),
         (URLS | FLINK | {"s3_secret_access_key": "x"}, "would copy --s3_secret_access_key"),
+        (URLS | FLINK | NO_WAIT | {"preprocessing_fn": "a:b"}, "--preprocessing-fn takes two jobs"),
         (URLS | {"runner": "DaskRunner"}, "wrong results"),
         (URLS | {"input": "s3://key:secret@bucket/in.csv"}, "can't hold credentials"),
         (URLS | {"input": "ftp://bucket/in.csv", "output": "ftp://bucket/out"}, "gs://, s3://"),
@@ -38,6 +41,12 @@ URLS = {"input": "s3://bucket/in.csv", "output": "s3://bucket/out"}
 def test_a_job_that_could_not_work_is_refused(options, message):
     with pytest.raises(UsageError, match=message):
         build_dataset(**options)
+
+
+def test_a_job_with_fitted_flags_need_not_be_waited_for():
+    settings, arguments = check(URLS | FLINK | NO_WAIT | {"normalize": "x"})
+    runner, _ = choose_runner(arguments, resolve(settings))
+    assert not runner.runs_here
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
@@ -13,6 +13,7 @@ from beam_jobs.runners.progress import Listener
 from beam_jobs.runners.runtime import running
 from beam_jobs.tasks import scan
 from beam_jobs.tasks.job import Job
+from beam_jobs.transform import exporter
 from readers.errors import BuildError
 from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
@@ -50,7 +51,7 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
                 spec = with_saved_tokenizers(spec, folder)
         job = Job(spec, folder, runner.runs_here, runner.workers)
         try:
-            with running(job, store_options, listener) as runtime:
+            with running(job, store_options, listener) as runtime, _exporting(job):
                 if job.workers:
                     runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
                 from beam_jobs.stages import graph  # workers read while this imports Beam
@@ -62,6 +63,13 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
     if not manifest:
         raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
     return manifest
+
+
+def _exporting(job: Job) -> AbstractContextManager[None]:
+    """Starts the import of TensorFlow, if this machine will save the flags' transform."""
+    fitting = job.spec.fitting
+    is_saved = fitting and not (fitting.preprocessing_fn or job.spec.destination.plan_only)
+    return exporter.started(job.folder.build) if is_saved and job.workers else nullcontext()
 
 
 @contextmanager

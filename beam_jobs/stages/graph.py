@@ -1,7 +1,5 @@
 """The stages in order: one job, or two with --preprocessing-fn."""
 
-from contextlib import nullcontext
-
 import apache_beam as beam
 
 from beam_jobs.runners.choose import Runner
@@ -13,19 +11,15 @@ from beam_jobs.stages.transform import FitAndTransform
 from beam_jobs.stages.write import Write
 from beam_jobs.tasks.checkpoint import saved_metadata, saved_transform
 from beam_jobs.tasks.job import Job
-from beam_jobs.transform import exporter
 from beam_jobs.transform.quiet import without_tensorflow_logs
 
 
 def run(job: Job, runner: Runner) -> None:
-    fitting = job.spec.fitting
-    if fitting.preprocessing_fn:
+    if function := job.spec.fitting.preprocessing_fn:
         with without_tensorflow_logs():
-            _run_with_function(job, runner, fitting.preprocessing_fn)
+            _run_with_function(job, runner, function)
         return
-    saves_here = fitting and job.workers and not job.spec.destination.plan_only
-    exporting = exporter.started(job.folder.build) if saves_here else nullcontext()
-    with exporting, runner.pipeline() as pipeline:
+    with runner.pipeline() as pipeline:
         lay_out(pipeline, job)
 
 

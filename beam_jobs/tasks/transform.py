@@ -20,6 +20,7 @@ from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.medians import MedianSearch
 from beam_jobs.transform.plan import median_channels
 from readers.errors import BuildError
+from readers.scratch import LinkingScratch, Scratch
 from tfrecord_io import storage
 from tfrecord_io.manifest import Transform
 
@@ -103,8 +104,9 @@ def describe(
 def apply(
     job: Job, ranked: RankedBatch, metadata: DatasetMetadata, fitted: FittedTransform
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    table = fitted.apply(job.scratch.load(ranked.batch.features), job.scratch)
-    return transformed(job, ranked, table, metadata)
+    scratch = LinkingScratch(job.scratch.folder)
+    table = fitted.apply(scratch.load(ranked.batch.features), job.scratch)
+    return transformed(scratch, ranked, table, metadata)
 
 
 def replan(
@@ -138,12 +140,12 @@ def training_rows(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> np
 
 
 def transformed(
-    job: Job, ranked: RankedBatch, table: pa.Table, metadata: DatasetMetadata
+    scratch: Scratch, ranked: RankedBatch, table: pa.Table, metadata: DatasetMetadata
 ) -> Iterator[RankedBatch | Tagged | Advance]:
     """The batch with `table` as its features, and their counts."""
     counters = Counters()
     counters.keep(table, {name: metadata.features[name] for name in table.column_names})
-    yield replace(ranked, batch=replace(ranked.batch, features=job.scratch.spill(table)))
+    yield replace(ranked, batch=replace(ranked.batch, features=scratch.spill(table)))
     yield COUNTERS(counters)
     yield Advance("Transforming", len(table))
 

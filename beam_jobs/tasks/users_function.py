@@ -75,7 +75,7 @@ def apply(
     graph = _load_graph(job.folder.path(TRANSFORM_NAME))
     features = {name: f for name, f in metadata.features.items() if name != metadata.label}
     table = transformer.apply(_examples(job, ranked, metadata), graph, features)
-    return transform.transformed(job, ranked, table, metadata)
+    return transform.transformed(job.scratch, ranked, table, metadata)
 
 
 def _examples(job: Job, ranked: RankedBatch, metadata: DatasetMetadata) -> pa.Table:

@@ -15,12 +15,11 @@ from beam_jobs.transform.fitted import FittedTransform, Statistics
 from beam_jobs.transform.plan import MEDIAN, PAIR, FeatureTransform, TransformPlan
 from beam_jobs.transform.statistics import Moments, add_counts, commonest, token_counts
 from readers.scratch import Scratch
-from readers.values.text import buffers, byte_set
+from readers.values.text import buffers
 from tfrecord_io.codec import arrays
 
 Transforms = Mapping[str, FeatureTransform]
 
-_IS_BLANK = byte_set(b" \t")
 _BOOLEAN = re.compile("true|false|True|False|TRUE|FALSE")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]?)?(\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|\+00:00)?)?")
 
@@ -115,5 +114,8 @@ def _form(texts: pa.Array) -> str:
 
 def _is_spaced(values: pa.Array) -> bool:
     offsets, data = buffers(values)
-    has_text = offsets[1:] > offsets[:-1]
-    return any(_IS_BLANK[data[at[has_text]]].any() for at in (offsets[:-1], offsets[1:] - 1))
+    if not len(data):
+        return False
+    # On each side of every boundary is some text's first or last byte, even beside an empty one.
+    edges = np.concatenate([data.take(offsets, mode="clip"), data.take(offsets - 1, mode="clip")])
+    return any((edges == blank).any() for blank in b" \t")

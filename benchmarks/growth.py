@@ -86,9 +86,8 @@ def run(bench: Bench) -> None:
         }
         work = f"Ten times: {name}"
         small, large = bench.race(work, builds).values()
-        bench.report(
-            work, "time, imports excluded", large.seconds / small.seconds, 12, at_most=True
-        )
+        growth = (large.cpu or 0) / (small.cpu or 1)
+        bench.report(work, "CPU time, imports excluded", growth, 12, at_most=True)
         most = None if make is joined else 1.5  # the second table is held whole
         bench.report(work, "memory", (large.peak or 0) / (small.peak or 1), most, at_most=True)
         if make is unlike_labels:
@@ -113,4 +112,5 @@ def _build(bench: Bench, flags: list[str]) -> Trial:
         "-m", "benchmarks.timed_build", *flags, "--output", output, memory_cap=_MEMORY_CAP
     )
     examples = info(output).manifest.accounting.written
-    return Trial(float(process.output.splitlines()[-1]), examples, peak=process.peak)
+    launchers, workers, seconds = map(float, process.output.split()[-3:])
+    return Trial(seconds, examples, peak=process.peak, cpu=launchers + workers)

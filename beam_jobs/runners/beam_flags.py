@@ -34,6 +34,10 @@ def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | Cluste
             raise UsageError(f"--{flag} {reason}.")
     if given.get("dry_run") and kind != "dataflow":
         raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
+    if kind != "dataflow" and any("=" not in tag for tag in given.get("labels") or ()):
+        raise UsageError(
+            "--labels is Beam's flag for tagging a Dataflow job. Did you mean --label?"
+        )
     if kind not in _DIRECT:
         return ClusterRunner(options, kind, spec)
     has_count = any(flag.startswith("--direct_num_workers") for flag in arguments)  # Beam's is 1

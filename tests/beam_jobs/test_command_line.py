@@ -42,6 +42,7 @@ def test_a_build_ends_with_its_labels_and_the_line_that_loads_it(command):
         ("--input pets.csv --label colour", 1, '"colour"'),
         ("--input short.csv", 1, "short.csv line 3"),
         ("--input pets.csv --lable y", 2, "Did you mean --label?"),
+        ("--input pets.csv --labels y", 2, "Did you mean --label?"),
         ("--input pets.csv --direct_num_worker=2", 2, "Did you mean --direct_num_workers?"),
         ("--input pets.csv short.csv", 2, "Put quotes around a pattern"),
         ("--input pets.csv --splits train=0.8,test=0.1", 2, "sums to 0.9"),

@@ -92,6 +92,10 @@ class Template:
 class _Keeper:
     """Lends one template to all the builds of this process, and ends it once it has been idle."""
 
+    _template: Template | None
+    _timer: threading.Timer | None
+    _borrowers: int
+
     def __init__(self) -> None:
         self.forget()
 
@@ -121,8 +125,7 @@ class _Keeper:
     def forget(self) -> None:
         """In a fork of the launcher, which needs a template of its own."""
         self._lock = threading.Lock()
-        self._template: Template | None = None
-        self._timer: threading.Timer | None = None
+        self._template = self._timer = None
         self._borrowers = 0
 
 

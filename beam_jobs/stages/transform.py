@@ -15,9 +15,14 @@ from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
+from beam_jobs.tasks.partition import RankedBatch
 from beam_jobs.transform import medians
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.plan import MEDIAN
+
+Transformed = tuple[
+    PCollection[RankedBatch], PCollection[Partitioner], PCollection[FittedTransform]
+]
 
 
 class Fit(Stage):
@@ -58,9 +63,9 @@ class FindMedians(Stage):
 
 
 class FitAndTransform(Stage):
-    """Gives the same batches transformed, and a partitioner for their new size."""
+    """Gives the same batches transformed, a partitioner for their new size, and what was fitted."""
 
-    def expand(self, partitioned: Partitioned) -> Partitioned:
+    def expand(self, partitioned: Partitioned) -> Transformed:
         ranked, partitioner = partitioned
         fitted = partitioned | Fit(self.job)
         metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioner))
@@ -68,7 +73,7 @@ class FitAndTransform(Stage):
             transform.apply, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
         )
         resized = (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
-        return applied.main, resized | "Save" >> self.step(transform.save, AsSingleton(fitted))
+        return applied.main, resized, fitted
 
 
 class Replan(Stage):

@@ -7,15 +7,16 @@ from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
-from beam_jobs.tasks import write
+from beam_jobs.stages.transform import Transformed
+from beam_jobs.tasks import transform, write
 from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
 
 
 class Write(Stage):
-    """Sends every example to its shards, writes those, and publishes the manifest."""
+    """Sends every example to its shards, writes those and any transform, and publishes."""
 
-    def expand(self, partitioned: Partitioned) -> PDone:
-        ranked, partitioners = partitioned
+    def expand(self, partitioned: Partitioned | Transformed) -> PDone:
+        ranked, partitioners, *fitted = partitioned
         partitioner = AsSingleton(partitioners)
         assigned = ranked | "AssignShards" >> self.parallel(
             write.assign_shards, partitioner, outputs=(LABEL_COUNTS,)
@@ -31,6 +32,9 @@ class Write(Stage):
                 write.write_shards, partitioner, outputs=(LENGTHS,)
             )
         lengths = writing[LENGTHS.tag] | "AddUpLengths" >> AddUp(self.job, total)
+        if fitted:  # after the shards, so that none of them waits for TensorFlow's import
+            save = self.step(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
+            partitioners |= "SaveTransform" >> save
         _ = partitioners | "Publish" >> self.step(
             write.publish, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
         )

@@ -19,7 +19,7 @@ from readers.errors import BuildError
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 #: TensorFlow imports these where it finds them, and saves a graph without them.
-_NOT_NEEDED = ("h5py", "jax", "keras", "pandas", "scipy")
+_NOT_NEEDED = ("dill", "googleapiclient", "h5py", "jax", "keras", "pandas", "scipy")
 
 _started: dict[str, subprocess.Popen[bytes]] = {}  # by build
 

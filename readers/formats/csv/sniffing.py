@@ -9,7 +9,7 @@ from functools import cache
 from itertools import dropwhile
 from typing import BinaryIO
 
-from readers.options import MAX_ROW_BYTES, Dialect
+from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect
 from readers.values.text import count_breaks
 
 _ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
@@ -80,6 +80,8 @@ def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> 
             cells.append(value.strip().decode(errors="replace"))
             if found["end"] is not None:
                 break
+            if len(cells) > MAX_COLUMNS:  # too wide to read, and slow to split
+                return [*rows, SampleRow(tuple(cells), start, found.end())]
         if any(cells):
             rows.append(SampleRow(tuple(cells), start, found.end()))
         skipped = between.match(text, found.end())

@@ -33,6 +33,7 @@ RAW_TYPES = {
 TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in RAW_TYPES))
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _ESCAPES = tuple(string.punctuation)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:[.,]([0-9]+))?")
 
 # Far above what real tables have, so that a wrong file is refused before it fills the memory.
@@ -120,6 +121,11 @@ class Dialect:
     def point(self) -> str:
         """The decimal mark of plain numbers."""
         return self.mark or "."
+
+    @cached_property
+    def missing_numbers(self) -> tuple[float, ...]:
+        """The values of the numbers in --na-values."""
+        return tuple(map(float, filter(_NUMBER.fullmatch, self.na_values)))
 
     @cached_property
     def missing_cells(self) -> tuple[str, ...]:

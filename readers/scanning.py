@@ -99,7 +99,7 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
         if name in ordered and pa.types.is_large_string(spilled.type):
             stats = replace(stats, times=time_stats(spilled))
         may_round = not (stats.needs_float64 or name in exact or flags.unrounded)
-        if spilled.type == pa.float64() and may_round:
+        if spilled.type == pa.float64() and may_round and not options.dialect.missing_numbers:
             spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
         if form.sparse and spilled.null_count > column.null_count:
             spilled = column  # "" or NaN may yet turn out to be the one value of a list
@@ -126,7 +126,7 @@ def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array 
     container, _, dtype = declared.partition(":")
     if container != "list" or dtype == "string":
         return None
-    lists, bad = parse_lists(nullify_missing(cells, dialect), dtype, narrow=True)
+    lists, bad = parse_lists(nullify_missing(cells, dialect), dtype, True, dialect.point)
     return None if len(bad) else lists
 
 

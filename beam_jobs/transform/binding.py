@@ -83,8 +83,7 @@ def _cleaning(name: str, names: FeatureNames) -> dict[str, Any]:
     return {
         "holds_numbers": origin.dtype != "string",
         "trims": is_delimited,
-        # They match whole cells of text, and neither a list's values nor a typed file's numbers.
-        "has_na_values": is_single and (is_delimited or origin.dtype == "string"),
+        "has_na_values": is_single,  # they don't match the values within a list
         "decimal": min(each.decimal for each in columns),
         "thousands": max(each.thousands for each in columns),
     }

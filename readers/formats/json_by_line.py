@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.errors import BuildError
-from readers.faults import Fault, in_order
+from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, ParsedRows
 from readers.formats.nested import flat_remedy, shapeless, table_of
 from readers.names import Names
-from readers.options import ReadOptions
+from readers.options import MAX_COLUMNS, ReadOptions
 from tfrecord_io.schema import Shape
 
 
@@ -48,6 +48,8 @@ def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOption
             problem = f"It can't be read as JSON: {why}. Each line must be one whole object."
             faults.append(Fault(number, "not JSON", problem, line))
     names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(names) > MAX_COLUMNS:
+        raise too_many_columns(part.path)
     as_text = set(Names(names).resolve(part.as_text, lenient=True))
     stored_flat = shapeless(names, options.columns)
     arrays, cells, uneven = {}, set(), dict[int, Fault]()

@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from readers.errors import BuildError
-from readers.faults import Fault, in_order
+from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
 from readers.formats.nested import flatten, table_of
 from readers.names import Names
-from readers.options import MAX_DEPTH, ReadOptions
+from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
 from readers.values.text import buffers, split_lines
 from tfrecord_io.codec import arrays
 
@@ -44,7 +44,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
         faults += json_by_line.parse(lines, strays, part, options).faults
     if faults:
         text = "\n".join(lines.take(rows).to_pylist()).encode()
-    table = _read_quickly(text, len(rows))
+    table = _read_quickly(text, len(rows), part.path)
     parsed = None if table is None else _exactly(table, lines, rows, part, options)
     parsed = parsed or json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
@@ -144,7 +144,7 @@ def _refuse_indented(first_line: str, path: str) -> None:
         )
 
 
-def _read_quickly(text: bytes, rows: int) -> pa.Table | None:
+def _read_quickly(text: bytes, rows: int, path: str) -> pa.Table | None:
     if not rows:
         return None
 
@@ -154,12 +154,19 @@ def _read_quickly(text: bytes, rows: int) -> pa.Table | None:
 
     try:
         table = read(None)
+        if _count_keys(table.schema) > MAX_COLUMNS:  # now, since each step below is slow for each
+            raise too_many_columns(path)
         schema = pa.schema(_without_times(pa.struct(table.schema)))
         if schema != table.schema or not _is_valid(table):
             table = read(schema)
     except pa.ArrowException:
         return None
     return table if len(table) == rows and _is_valid(table) else None
+
+
+def _count_keys(fields: Iterable[pa.Field]) -> int:
+    kinds = (field.type for field in fields)
+    return sum(_count_keys(map(k.field, range(k.num_fields))) or 1 for k in kinds)
 
 
 def _without_times(kind: pa.DataType) -> pa.DataType:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from readers.faults import quote_cell, shell_flag
 from readers.options import Dialect
@@ -41,6 +42,9 @@ class Converter:
     def _scalars(self) -> pa.Array:
         cast = self._cast
         values, bad = _cast_values(self._given, cast.element_type, self._dialect)
+        if cast.dtype != "string" and self._dialect.missing_numbers:
+            gaps = self._marked_as_missing()
+            values, bad = pc.if_else(gaps, None, values), bad & ~gaps
         self._flag(bad, "not a number", self._not_a_number)
         if cast.number_text:
             values = numbers.nullify_words(values)
@@ -51,6 +55,13 @@ class Converter:
         elif values.null_count and cast.rejects_missing:
             self._flag_missing(np.asarray(values.is_null()), "float32")
         return values
+
+    def _marked_as_missing(self) -> np.ndarray:
+        """Which numbers equal one in --na-values, however they are written or typed."""
+        kind = pa.float32() if self._given.type == pa.float32() else pa.float64()
+        values, _ = _cast_values(self._given, kind, self._dialect)
+        markers = pa.array(self._dialect.missing_numbers).cast(kind, safe=False)
+        return np.isin(values.to_numpy(zero_copy_only=False), markers.to_numpy())
 
     def _absent(self, row: int) -> str:
         what = self._cast.required
@@ -82,7 +93,7 @@ class Converter:
             self._flag(bad, "not packed values", lambda _: problem)
             return lists
         if _is_text(given):
-            lists, rows = parse_lists(given, cast.dtype)
+            lists, rows = parse_lists(given, cast.dtype, decimal=self._dialect.point)
             bad[rows] = True
         else:
             offsets, flat = arrays.bounds(given), given.flatten()

@@ -20,6 +20,7 @@ from tfrecord_io.codec import arrays
 _UNSIGNED = ("uint8", "uint16", "uint32")
 _INTEGER = r"^[+-]?0*\d{1,19}$"
 _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_DECIMAL_COMMAS = r"^(?:[^,.\s\[(]*(?:,\d[^,.\s]*)?(?:\s+|$))*$"
 _MISSING = r"(?i)^(nan|na|null|none)$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
 _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
@@ -28,16 +29,20 @@ ListsAndBadRows = tuple[pa.LargeListArray, np.ndarray]
 
 
 def parse_lists(
-    cells: pa.Array | pa.ChunkedArray, dtype: str, narrow: bool = False
+    cells: pa.Array | pa.ChunkedArray, dtype: str, narrow: bool = False, decimal: str = "."
 ) -> ListsAndBadRows:
     """Values parted by spaces or else by commas, flat whatever brackets they are in.
 
     `nan` and `null` among numbers are missing values. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
+    If `decimal` is a comma, so is each one in a cell of floats such as `1,5` or `1,5 2,5`.
     With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
     """
     cells = _filled(cells, pa.large_string())
     if dtype == "string":
         return _parse_strings(cells)
+    if decimal == "," and dtype != "int64":
+        pointed = pc.replace_substring(cells, ",", ".")
+        cells = pc.if_else(matches(cells, _DECIMAL_COMMAS), pointed, cells)
     kinds = (*_UNSIGNED, dtype) if narrow and dtype == "int64" else (dtype,)
     numbers = next(filter(None, (read_numbers(cells, kind) for kind in kinds)))
     values, bad, missing = numbers.values, numbers.bad, None

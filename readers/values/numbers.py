@@ -21,8 +21,8 @@ def _in_any_case(*words: str) -> list[str]:
 
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
 MISSING_WORDS = (
-    *("#N/A", "<NA>", "None", "\\N", "-nan"),
-    *_in_any_case("null", "nan", "na", "n/a"),
+    *("<NA>", "None", "\\N"),
+    *_in_any_case("null", "nan", "-nan", "na", "n/a", "#n/a"),
 )
 EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
@@ -40,7 +40,10 @@ _ZERO, _MINUS, _PLUS, _POINT = b"0-+."
 _WORDS = frozenset(("", *MISSING_WORDS))
 _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 #: An id of letters and digits: `A/5 100`, `C536379`, `85123A`, `12B4`. Not `12 kg`, `5M` or `0x10`.
-_LETTERED = r"^(?:[A-Z][A-Z\d ./_-]*\d[A-Z]*|[A-Za-z]+[_-]?\d\w*|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
+_LETTERED = (
+    r"^(?:[A-Z](?:[A-Z\d ./_-]|[./][A-Z][a-z]+)*\d[A-Z]*|[A-Za-z]+[_-]?\d\w*"
+    r"|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
+)
 _GLANCE = 8  # cells that show whether a column may be one of numbers
 
 
@@ -236,6 +239,7 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
     if buffers(cells)[1].max(initial=0) > 127:
         cells = pc.replace_substring_regex(cells, f"[{_MINUS_SIGNS}]", "-")
+        cells = pc.utf8_trim(cells, " \t\xa0")  # as a table that is copied from a web page has
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
     number = matching(_number(decimal), ~word)
     kinds = np.full(len(cells), CellKind.TEXT, np.uint8)

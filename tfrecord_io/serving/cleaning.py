@@ -88,7 +88,7 @@ class Cleaning:
         return texts, _is_among(texts, ["", *self.na_values])
 
     def _parsed(self, given: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
-        texts = tf.strings.regex_replace(given, _OUTER_BLANKS, "")
+        texts = tf.strings.regex_replace(given, r"^[ \t\xa0]+|[ \t\xa0]+$", "")
         gaps = _is_among(texts, ["", *self.na_values])
         texts = tf.strings.lower(texts)
         gaps |= _is_among(texts, self.missing_words)
@@ -106,7 +106,7 @@ class Cleaning:
 
     def _respelled(self, texts: tf.Tensor) -> tf.Tensor:
         """From the input's notation to TensorFlow's. JSON's booleans are 1 and 0."""
-        for word, number in (("\N{MINUS SIGN}", "-"), ("^true$", "1"), ("^false$", "0")):
+        for word, number in (("[\u2212\u2013]", "-"), ("^true$", "1"), ("^false$", "0")):
             texts = tf.strings.regex_replace(texts, word, number)
         if self.thousands:
             marks, fraction = self.thousands, rf"\{self.decimal}\d*"

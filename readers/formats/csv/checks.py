@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.faults import Fault, escape_hint, shell_flag
-from readers.formats.csv.header import CsvHead
+from readers.formats.csv.header import CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
 from readers.options import Dialect
 from readers.values.numbers import MISSING_WORDS
@@ -60,8 +60,8 @@ class RecordChecks:
                 cause = (
                     "If it is a note, and no row starts as it does, name its start in --comment."
                 )
-            cells = "1 cell" if width == 1 else f"{width} cells"
-            problem = f"the row has {cells}, but the file has {self._width} columns.\n{cause}"
+            problem = f"the row has {in_cells(width)}, but the file has {self._width} columns."
+            problem += f"\n{cause}"
             self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
 
     def _repeated_headers(self) -> None:
@@ -88,7 +88,7 @@ class RecordChecks:
         self._reject(strays[long], "stray quote", problem, fatal=True)
 
     def _rows_in_quotes(self) -> None:
-        """Finds two stray quotes that paired up: every line between still looks like a row."""
+        """Finds two stray quotes that paired up: most lines between still look like rows."""
         records, head = self._records, self._head
         spans = np.diff(records.lines)
         long = np.flatnonzero((spans > 1) & self.keep)
@@ -96,20 +96,20 @@ class RecordChecks:
             return
         lines = slices(records.text, records.line_offsets)
         lines = lines.take(arrays.ranges(records.lines[long], spans[long]))
-        are_rows = self._look_like_rows(pc.ascii_trim(lines, "\r\n "))
-        merged = long[np.logical_and.reduceat(are_rows, arrays.bounds_of(spans[long])[:-1])]
-        problem = f"a quoted cell runs over lines that each look like a row.\n{_LITERAL}"
+        lines, starts = pc.ascii_trim(lines, "\r\n "), arrays.bounds_of(spans[long])[:-1]
+        filled = np.add.reduceat(pc.binary_length(lines).to_numpy() > 0, starts)
+        rows = np.add.reduceat(self._look_like_rows(lines), starts)
+        problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL}"
         # In a table of text that quotes other cells, two lines with a comma each are common.
         is_likely_text = head.quotes_cells and head.numeric_column is None
         if self._dialect.delimiter is None and not is_likely_text:
             name = {b"\t": "tab", b" ": "space"}.get(head.delimiter, head.delimiter.decode())
-            problem += f" If it is one cell, {shell_flag('--delimiter', name)} confirms that."
-            self._reject(merged, "stray quote", problem, fatal=True)
-        else:
-            self._warn(merged, "quoted rows", problem)
+            remedy = f"If it is one cell, {shell_flag('--delimiter', name)} confirms that."
+            self._reject(long[rows == filled], "stray quote", f"{problem} {remedy}", fatal=True)
+        self._warn(long[(2 * rows > filled) & self.keep[long]], "quoted rows", problem)
 
     def _look_like_rows(self, lines: pa.Array) -> np.ndarray:
-        """Which lines are blank, or have a row's cells, with a number where the table has one."""
+        """Which lines have a row's cells, with a number where the table has one."""
         delimiter, column = self._head.delimiter.decode(), self._head.numeric_column
         split = pc.ascii_split_whitespace if delimiter == " " else pc.split_pattern
         cells = split(lines, *delimiter.strip(" "))
@@ -118,7 +118,7 @@ class RecordChecks:
             some = pc.ascii_trim(pc.list_element(cells.filter(fits), column), ' \t"')
             is_gap = pc.is_in(some, pa.array((*MISSING_WORDS, *self._dialect.missing_cells)))
             fits[fits] = matches(some, r"^[^\pL]*$|^[-+.\d]+[eE]") | np.asarray(is_gap)
-        return fits | (pc.binary_length(lines).to_numpy() == 0)
+        return np.asarray(fits)
 
     def _totals(self, file_ends: np.ndarray) -> None:
         filled = np.flatnonzero(~self._blank)

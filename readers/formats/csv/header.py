@@ -58,6 +58,10 @@ class CsvHead:
         return start if cells[self.numeric_column].strip(b' "+-.')[:1].isdigit() else None
 
 
+def in_cells(count: int) -> str:
+    return "1 cell" if count == 1 else f"{count} cells"
+
+
 @lru_cache(maxsize=16)  # every chunk of a large file asks
 def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int] | None:
     """The head of the file that opens with `text`, and where its data starts. None if empty."""
@@ -266,18 +270,21 @@ class _HeaderSniffer:
 
     def _unequal(self, first: SampleRow, row: SampleRow, top: TopRow) -> BuildError:
         """For a first row that is not as wide as those below it."""
-        cells = "1 cell" if top.width == 1 else f"{top.width} cells"
         written = self._text[row.start : row.end].decode(errors="replace")
         remedy = "Put quotes around a cell that holds the delimiter, or check --delimiter."
         if top.width == 1 and re.fullmatch(r"-?\d+,\d+", written.strip()):
             remedy = "If the commas are decimal marks, use --decimal ','."
-        if top.width == 1 or not (top.is_mentioned or self._header):
+        above_data = any(map(is_number_like, row.cells)) > any(map(is_number_like, first.cells))
+        if top.width > 1 and (top.is_mentioned or self._header or above_data):
+            remedy += " If the header lacks names, give them all with --header --column-names."
+        else:
             remedy += (
                 f" If line {self._line(first)} is a title, and no header: {self._skipping(row)}"
             )
         return BuildError(
-            f"{self._where(row)}: the row has {len(row.cells)} cells, but line {self._line(first)} "
-            f"has {cells}.\n{escape_hint(written, self._dialect) or remedy}"
+            f"{self._where(row)}: the row has {in_cells(len(row.cells))}, but line "
+            f"{self._line(first)} has {in_cells(top.width)}.\n"
+            f"{escape_hint(written, self._dialect) or remedy}"
         )
 
     def _quotes_a_cell(self, row: SampleRow) -> bool:

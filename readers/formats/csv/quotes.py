@@ -13,6 +13,7 @@ from readers.options import ReadOptions
 from readers.values.text import byte_set, find_byte, line_offsets
 
 QUOTE = ord('"')
+_REACH = 1 << 16  # bytes that `skip` looks at for one position at a time
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,12 @@ class CsvSyntax:
 def skip(data: np.ndarray, at: np.ndarray, step: int, over: np.ndarray) -> np.ndarray:
     """Moves each position by `step` while its byte is in `over`. `data` ends in a line break."""
     at = at.copy()
-    moving = np.flatnonzero(over[data[at]])
-    while len(moving):
-        at[moving] += step
-        moving = moving[over[data[at[moving]]]]
+    moving, reach = np.flatnonzero(over[data[at]]), 1
+    while len(moving):  # each round looks twice as far, so that one long run takes few
+        ahead = at[moving, None] + step * np.arange(1, reach + 1)  # [moving, reach]
+        passed = np.logical_and.accumulate(over[data.take(ahead, mode="wrap")], 1).sum(1)
+        at[moving] += step * np.minimum(passed + 1, reach)
+        moving, reach = moving[passed == reach], min(2 * reach, _REACH)
     return at
 
 

@@ -132,10 +132,9 @@ class CsvRecords:
         for blanks in map(self._occurrences, present):
             for step in (1, -1):
                 at = self._outside(blanks[self._syntax.edge[self.data[blanks - step]]])
-                while len(at):
-                    found.append(at)
-                    at = at[self._blank[self.data[at + step]]] + step
-        if not found:
+                sizes = np.abs(skip(self.data, at, step, self._blank) - at)
+                found.append(arrays.ranges(at if step == 1 else at + 1 - sizes, sizes))
+        if not any(map(len, found)):
             return np.empty(0, np.int64)
         marked = np.zeros(len(self.data), bool)
         marked[np.concatenate(found)] = True

@@ -34,7 +34,7 @@ class SampleRow:
 
 
 def is_number_like(cell: str) -> bool:
-    return _NUMBER_LIKE.fullmatch(cell) is not None
+    return _NUMBER_LIKE.fullmatch(cell.strip("\xa0")) is not None
 
 
 def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:

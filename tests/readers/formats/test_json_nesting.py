@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.errors import BuildError
-from readers.formats import json_array
+from readers.formats import json_array, json_by_line, jsonl
 
 ROWS = [{"x": 1, "t": 'a"],\\'}, {"x": 2, "t": "{é"}]
 
@@ -42,6 +42,14 @@ def test_the_limit_on_nesting_is_stated(table, opening, closing):
         table(f'{{"x": {opening * 30_000}1{closing * 30_000}}}', "a.jsonl", chunk_sizes=[1 << 22])
     assert table(f'{{"x": {opening * 20}1{closing * 20}}}', "a.jsonl").lines == [1]
     assert table(json.dumps({"x": opening * 99}), "a.jsonl").values == {"x": [opening * 99]}
+
+
+@pytest.mark.parametrize("last", ["", '{"a": "mixed"}'])
+def test_keys_within_objects_count_towards_the_limit_on_columns(table, monkeypatch, last):
+    for module in (jsonl, json_by_line):
+        monkeypatch.setattr(module, "MAX_COLUMNS", 2)
+    with pytest.raises(BuildError, match="columns, which is the limit"):
+        table('{"a": 1, "b": [{"c": 2, "d": 3}]}\n' + last, "a.jsonl", chunk_sizes=[99])
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_prices_and_measurements_stay_float32(table):
     assert table(column("99999.99", "-54.12345", "0.1234567890123", 0)).dtypes["v"] == "float32"
 
 
-@pytest.mark.parametrize("code", ["A/5 100", "STON/O2. 3101282", "C536379", "85123A", "ab12cd"])
+@pytest.mark.parametrize("code", ["A/5 100", "SC/Paris 2123", "C536379", "85123A", "ab12cd"])
 def test_a_code_among_integers_makes_them_text(table, code):
     found = table(column(code, 31200, 47110))
     assert found.values["v"] == [code, "31200", "47110"]
@@ -168,6 +168,26 @@ def test_a_number_in_na_values_matches_with_any_zeros(table):
         1.5,
         None,
     ]
+
+
+def test_a_number_in_na_values_matches_by_its_value_in_any_format(table):
+    flags = {"na_values": ("-9999", "9.97e36")}
+    cells = ["-9999", "-9.999e3", "9.970E+36", "-9999.0001", "2"]
+    for found in (table(column(*cells), **flags), table(records(*cells), "a.jsonl", **flags)):
+        assert found.values["v"] == [None, None, None, pytest.approx(-9999.0001), 2]
+    assert table(records(-9999, 2), "a.jsonl", **flags).values["v"] == [None, 2]
+    assert table(column("-9,999", "1,234"), thousands=",", **flags).values["v"] == [None, 1234]
+
+
+def test_spaces_that_do_not_break_may_pad_a_number(table):
+    found = table(column("1.5\xa0", "\xa02", "\xa0", "-NaN", "#n/a"))
+    assert (found.values["v"], found.warnings) == ([1.5, 2, None, None, None], "")
+
+
+def test_a_decimal_comma_counts_within_a_list(table):
+    cells = column("1,5", "1,5 -2,25e1 3", "[1,5]", "1, 5", "1,2,3")
+    found = table(cells, types={"v": "list:float32"}, decimal=",")
+    assert found.values["v"] == [[1.5], [1.5, -22.5, 3], [1, 5], [1, 5], [1, 2, 3]]
 
 
 def test_advice_can_be_pasted_into_a_shell(table):

@@ -35,6 +35,9 @@ SAVED = {
     "aligned with spaces": "x     v  y\n1   1.5  a\n2 -2.25  é\n 3    4  a \n",
     "comma and tab": CLEAN.replace(",", ",\t"),
     "padded": CLEAN.replace(",", " \t, ").replace("\n", "  \n"),
+    "padded to a width": "".join(
+        ",".join(cell.center(37) for cell in line.split(",")) + "\n" for line in CLEAN.splitlines()
+    ),
     "all quoted": all_quoted(CLEAN),
     "quoted after a space": all_quoted(CLEAN).replace(",", ", "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -59,6 +62,12 @@ def test_ordinary_forms_need_no_flag(either, form):
     found = either(SAVED[form])
     assert (found.values, found.warnings) == (VALUES, "")
     assert found.dtypes == {"x": "int64", "v": "float32", "y": "string"}
+
+
+def test_a_million_blanks_are_padding_too(table):
+    blanks = " " * (1 << 20)
+    found = table(f'n,t\n1,{blanks}" x"{blanks}\n', chunk_sizes=[1 << 22])
+    assert found.rows == [[1, " x"]]
 
 
 def test_each_sample_may_be_saved_in_its_own_way(samples):

@@ -91,6 +91,21 @@ def test_stray_quotes_that_pair_up_never_merge_rows(table, delimiter):
     assert table(content, delimiter=delimiter).values["n"] == [0, 1]
 
 
+@pytest.mark.parametrize("odd", ["a note", "2,q, r"])
+def test_paired_quotes_around_rows_and_a_bad_row_get_a_warning(table, odd):
+    found = table(f'n,t\n0,w\n1,"x\n{odd}\n\n3,z"\n')
+    assert found.rows == [[0, "w"], [1, f"x\n{odd}\n\n3,z"]]
+    assert "line 3" in found.warnings and "--no-quoting" in found.warnings
+
+
+def test_a_header_that_lacks_a_name_is_not_offered_for_skipping(table):
+    content = "x\ty\ng1\t0.5\t1\ng2\t1.5\t2\n"
+    with pytest.raises(BuildError, match="--header --column-names") as refusal:
+        table(content)
+    assert "--skip-rows" not in str(refusal.value)
+    assert table(content, header=True, column_names=("g", "x", "y")).values["g"] == ["g1", "g2"]
+
+
 def test_text_with_a_line_break_and_a_comma_is_one_cell(table):
     found = table('n,t\n1,"Hello\nBo, my friend"\n')
     assert (found.rows, found.warnings) == ([[1, "Hello\nBo, my friend"]], "")

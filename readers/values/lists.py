@@ -6,6 +6,7 @@ list is empty, and so is that of an empty or null cell.
 
 import ast
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -23,6 +24,7 @@ _DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _DECIMAL_COMMAS = r"^(?:[^,.\s\[(]*(?:,\d[^,.\s]*)?(?:\s+|$))*$"
 _MISSING = r"(?i)^(nan|na|null|none)$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
+_LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*,?""")
 _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
 
 ListsAndBadRows = tuple[pa.LargeListArray, np.ndarray]
@@ -139,10 +141,11 @@ def _parse_strings(cells: pa.Array) -> ListsAndBadRows:
 
 
 def _string_literals(cell: str) -> list[str] | None:
-    """A list of strings with escapes, as JSON or Python writes it."""
-    for parse in (json.loads, ast.literal_eval):
+    """A list of strings with escapes, as JSON, Python or NumPy writes it."""
+    with_commas = _LITERAL.sub(r"\1,", cell)  # NumPy has none, and Python would join the strings
+    for parse, text in ((json.loads, cell), (ast.literal_eval, with_commas)):
         try:
-            return pa.array(parse(cell), pa.string()).to_pylist()
+            return pa.array(parse(text), pa.string()).to_pylist()
         except (ValueError, SyntaxError, TypeError, RecursionError):
             continue
     return None

@@ -1,5 +1,6 @@
 """Random cells, against plain Python. Set EVENSHARD_FUZZ_ROUNDS for a longer run."""
 
+import json
 import math
 import os
 import random
@@ -10,6 +11,8 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from readers.values.lists import parse_lists
 
@@ -76,16 +79,39 @@ def cell(rng, dtype, digits):
     return text
 
 
+def check(cells, dtype, narrow):
+    lists, bad = parse_lists(pa.array(cells, pa.large_string()), dtype, narrow)
+    for row, (text, values) in enumerate(zip(cells, lists.to_pylist(), strict=True)):
+        expected = by_python(text, dtype)
+        assert (repr(values), row in bad) == (repr(expected or []), expected is None), text
+
+
 @pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
 def test_cells_read_as_python_reads_them(dtype):
     for seed in range(ROUNDS):
         rng = random.Random(seed)
         for digits, count in [(2, 30), (4, 30), (9, 50), (20, 200)]:
-            cells = [cell(rng, dtype, digits) for _ in range(count)]
-            lists, bad = parse_lists(pa.array(cells, pa.large_string()), dtype, narrow=seed % 2)
-            for row, (text, values) in enumerate(zip(cells, lists.to_pylist(), strict=True)):
-                expected = by_python(text, dtype)
-                assert (repr(values), row in bad) == (repr(expected or []), expected is None), text
+            check([cell(rng, dtype, digits) for _ in range(count)], dtype, narrow=seed % 2)
+
+
+PIECES = st.sampled_from([*"0123456789 ,[]()+-.eE\t\n", ", ", *ODD])
+CELLS = st.lists(PIECES | st.integers().map(str) | st.floats().map(repr), max_size=12).map("".join)
+
+
+@settings(max_examples=50 * ROUNDS)
+@given(st.lists(CELLS), st.sampled_from(["int64", "float32", "float64"]), st.booleans())
+def test_any_cell_is_read_as_python_reads_it_or_is_bad(cells, dtype, narrow):
+    check(cells, dtype, narrow)
+
+
+@settings(max_examples=50 * ROUNDS)
+@given(
+    st.lists(st.lists(st.text("ab ,[]'\"\\\n\x1fé\U0001f600", max_size=4), max_size=4)),
+    st.sampled_from([repr, json.dumps, lambda items: str(np.array(items, object))]),
+)
+def test_strings_come_back_as_python_json_and_numpy_wrote_them(rows, write):
+    lists, bad = parse_lists(pa.array(map(write, rows), pa.large_string()), "string")
+    assert (lists.to_pylist(), list(bad)) == (rows, [])
 
 
 @pytest.mark.parametrize(

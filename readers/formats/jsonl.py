@@ -78,7 +78,7 @@ def _exactly(
         return None
     columns = dict(zip(parsed.table.column_names, parsed.table.columns, strict=True))
     as_text = set(Names(list(columns)).resolve(part.as_text, lenient=True))
-    in_lists, cells = tuple(_lists_of_objects(table.schema)), set()
+    in_lists, cells = tuple(_lists_of_objects(table.schema)), set[str]()
     for name, column in columns.items():
         is_list = pa.types.is_large_list(column.type)
         values = pc.list_flatten(column) if is_list else column

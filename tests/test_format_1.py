@@ -60,3 +60,13 @@ def test_multi_label_pairs_and_their_transform():
     assert tfrecord_io.info(FOLDER / "pairs").vocabularies["target"][4:] == ["好", "你"]
     served = tfrecord_io.load_transform(FOLDER / "pairs")({"en": ["a c"], "size": [4]})
     assert served["source"].numpy().tolist() == [[2, 4, 1, 3]] and served["size"] == 2
+
+
+@pytest.mark.parametrize("name", ["table", "samples", "pairs"])
+def test_the_indexed_loader_needs_no_index_and_gives_the_same(name, tmp_path):
+    def rows(batches):
+        return sorted(repr(sorted((k, v.tolist()) for k, v in b.items())) for b in batches)
+
+    arguments = {"supervised": False, "batch_size": 1}
+    streamed = tfrecord_io.load(FOLDER / name, **arguments).as_numpy_iterator()
+    assert rows(tfrecord_io.batches(FOLDER / name, cache=tmp_path, **arguments)) == rows(streamed)

@@ -130,7 +130,8 @@ def fill_rows(
     for row in range(len(kept)):
         start, stop, to = spans[row, START], spans[row, STOP], out + places[row] * size
         _pad(out + done * size, (places[row] - done) * size, filler)
-        if not _decode(start, stop, kind, skipped[row] * width, kept[row] * width, to):
+        skip = skipped[row] if kept[row] else 0  # a shift passes the end of an empty sequence
+        if not _decode(start, stop, kind, skip * width, kept[row] * width, to):
             return row
         done = places[row] + kept[row]
     _pad(out + done * size, (steps - done) * size, filler)

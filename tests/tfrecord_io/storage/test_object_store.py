@@ -5,16 +5,19 @@ import gzip
 import io
 import os
 import random
+import tempfile
 import time
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
+import readers
 from beam_jobs import UsageError
 from beam_jobs.output.folder import BuildFolder
 from readers.scratch import Scratch
 from tests.cluster.servers import serving
+from tests.readers.reading import options_for
 from tests.tfrecord_io.storage.mock_store import MockStore, Stored
 from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
@@ -127,6 +130,17 @@ def test_an_upload_that_is_cut_short_publishes_nothing(url, is_killed):
 def test_arrow_writes_to_an_upload(url):
     table, scratch = pa.table({"x": range(100_000)}), Scratch(url)
     assert scratch.load(scratch.spill(table)) == table
+
+
+def test_a_large_gz_input_streams_to_scratch_and_needs_no_disk(url, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "no disk"))
+    text = TEXT * 30
+    MockStore.objects["a.csv.gz"] = Stored(gzip.compress(text))
+    options = options_for(f"{url}/a.csv.gz", chunk_size=PART)
+    (files,) = readers.list_inputs(options)
+    chunks = list(readers.split_into_chunks(files, options, Scratch(f"{url}/scratch")))
+    assert [one.data for name, one in MockStore.objects.items() if "scratch" in name] == [text]
+    assert len(chunks) == sum(method == "PUT" for method, *_ in MockStore.requests) == 4
 
 
 @pytest.mark.parametrize("url", ["s3"], indirect=True)

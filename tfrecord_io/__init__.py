@@ -11,9 +11,9 @@ from tfrecord_io.errors import DatasetError, needing_libraries
 from tfrecord_io.manifest import Manifest
 
 if TYPE_CHECKING:
+    from tfrecord_io.epochs import steps_per_epoch
     from tfrecord_io.indexed.batches import batches
     from tfrecord_io.indexed.examples import examples
-    from tfrecord_io.loading.plan import steps_per_epoch
     from tfrecord_io.serving import load_transform
     from tfrecord_io.streaming.loader import distribute, load
     from tfrecord_io.streaming.mixing import merge_every, mix
@@ -28,7 +28,7 @@ _LAZY_MODULES = {
     "examples": "indexed.examples",
     "distribute": "streaming.loader",
     "load": "streaming.loader",
-    "steps_per_epoch": "loading.plan",
+    "steps_per_epoch": "epochs",
     "load_transform": "serving",
     "merge_every": "streaming.mixing",
     "mix": "streaming.mixing",

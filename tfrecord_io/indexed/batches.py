@@ -15,8 +15,11 @@ import numpy as np
 from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker, cores
+from tfrecord_io.indexed.order.planned import PlannedSteps
 from tfrecord_io.indexed.order.sampler import Sampler
+from tfrecord_io.indexed.order.steps import EvenSteps, Steps
 from tfrecord_io.indexed.order.strata import choose_shards, find_strata
+from tfrecord_io.indexed.packed import PackedElementMaker
 from tfrecord_io.indexed.progress import Place, SharedPlace
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
@@ -48,8 +51,7 @@ def batches(
         raise invalid("device", device, "These are NumPy arrays. Move them with your framework.")
     contents, order = group_arguments(arguments)
     made = Batches(path, split, contents, order, cache)
-    if order.num_hosts > 1:
-        say_what_is_left_out(made.order, made.examples)
+    made.say_what_is_lost(tells_remainder=order.num_hosts > 1)
     return made
 
 
@@ -79,7 +81,8 @@ class Batches:
         self._source = _Source(Location.of(path, manifest, cache), name, contents, order)
         self._open()
         epoch, step = order.start(self.steps)
-        self._start = SharedPlace(Place(epoch, step * order.step_size, order.step_size))
+        start = self._beginning(epoch)
+        self._start = SharedPlace(self._after(start, step) if step else start)
         #: The last iteration's start, and the place it has reached.
         self._iterated: tuple[Place, Place] | None = None
 
@@ -145,8 +148,8 @@ class Batches:
             check_integer(f"state[{key!r}]", state[key], least=int(key == "bucket_size"))
         if state["series"] != self._series or state["examples"] > self.examples:
             advice = (
-                "It was saved with another dataset, split, seed, shuffle, labels, label_mix or "
-                "bucket_by_length. To start an epoch afresh, use set_epoch."
+                "It was saved with another dataset, split, seed, shuffle, labels, label_mix, "
+                "bucket_by_length, pack or max_tokens. To start an epoch afresh, use set_epoch."
             )
             raise invalid("state", state, advice)
         place = Place(*(int(state[key]) for key in Place._fields))
@@ -163,26 +166,44 @@ class Batches:
         """Up to `steps` batches of a whole epoch, from `step`. It changes no state."""
         return self._make(self._beginning(int(epoch)), int(step), min(steps, self.steps - step))
 
+    def say_what_is_lost(self, tells_remainder: bool) -> None:
+        """Prints how many examples `pack` truncates, or how many full steps leave out."""
+        if isinstance(self._steps, PlannedSteps):
+            self._steps.say_what_is_truncated()
+        elif tells_remainder:
+            say_what_is_left_out(self.order, self.examples)
+
     def _open(self) -> None:
         location, name, contents, order = self._source
         manifest, self.order = location.manifest, order
         split = manifest.splits[name]
         selection = Selection(manifest, contents, has_filler=order.pad_last_batch)
+        if order.max_tokens:
+            selection.check_measurable("max_tokens", order.max_tokens)
         limits = _sorted_by(selection) if order.bucket_by_length else {}
-        reader = Reader(location, choose_shards(manifest, split, order), list(limits))
+        measured = selection.padded if order.is_planned else list(limits)
+        reader = Reader(location, choose_shards(manifest, split, order), measured)
         strata = find_strata(manifest, split, order, reader)
-        sort_key = partial(_kept_lengths, reader.lengths, limits) if limits else None
-        self._sampler = Sampler(strata, order, sort_key)
+        self._steps: Steps
         self._maker = ElementMaker(reader, selection)
-        self.examples = self._sampler.examples
-        check_steps(order, name, self.examples)
-        self.steps = order.steps(self.examples)
-        rows = min(_TASK_ROWS, _TASK_BYTES * len(reader) // reader.bytes)
-        self.task_steps = 1 if selection.decode else max(1, rows // order.batch_size)
+        if order.is_planned:
+            self._steps = planned = PlannedSteps(reader.lengths, strata, selection, order)
+            if order.pack:
+                self._maker = PackedElementMaker(reader, selection, planned.largest)
+            arrangement = [planned.checksum]
+        else:
+            sort_key = partial(_kept_lengths, reader.lengths, limits) if limits else None
+            self._steps = EvenSteps(Sampler(strata, order, sort_key), order)
+            check_steps(order, name, self._steps.examples)
+            arrangement = list(limits.values())
+        self.examples, self.steps = self._steps.examples, self._steps.count(self._beginning(0))
+        in_a_task = min(_TASK_ROWS, _TASK_BYTES * len(reader) // reader.bytes)
+        in_a_batch = -(-self.examples // (self.steps * order.num_hosts))
+        self.task_steps = 1 if selection.decode else max(1, in_a_task // in_a_batch)
         self._threads = 1 if selection.decode else min(cores(), _MOST_THREADS)
         # All that the series of examples depends on, so that another's state is refused.
         series = [shard.crc32c for shard in split.shards], strata.starts, strata.weights
-        flags = order.shuffle and order.seed + 1, bool(order.label_mix), *limits.values()
+        flags = order.seed + 1 if order.shuffle else 0, bool(order.label_mix), *arrangement
         numbers = [int(number) for part in (*series, flags) for number in part]
         self._series = zlib.crc32(repr(numbers).encode())
 
@@ -193,24 +214,14 @@ class Batches:
         return self._iterated[1] if self._iterated and self._iterated[0] == start else start
 
     def _after(self, start: Place, steps: int) -> Place:
-        examples = min(start.examples + steps * self.order.step_size, self.examples)
-        return Place(start.epoch, examples, start.bucket_size)
+        return start._replace(examples=self._steps.reached(start, steps))
 
     def _steps_from(self, start: Place) -> int:
-        return self.order.steps(self.examples - start.examples)
+        return self._steps.count(start)
 
     def _make(self, start: Place, step: int, steps: int) -> list[Any]:
         """This host's part of some steps, counted from `start`."""
-        order, first = self.order, start.examples + step * self.order.step_size
-        stop = first + steps * order.step_size
-        stop = stop if order.pad_last_batch else min(stop, self.examples)
-        numbers = self._sampler.take(start.epoch, first, stop, start.bucket_size)
-        real = np.arange(first, stop) < self.examples
-        if order.num_hosts > 1:
-            shape, host = (steps, order.num_hosts, order.batch_size), order.host_index
-            numbers, real = (each.reshape(shape)[:, host].ravel() for each in (numbers, real))
-        bounds = [*range(0, len(numbers), order.batch_size), len(numbers)]
-        return self._maker.make(numbers, bounds, real)
+        return self._maker.make(self._steps.take(start, step, steps))
 
     def _tasks(self, start: Place, later: Iterable[Place]) -> Iterator[Callable[[], list[Any]]]:
         def task(start: Place, step: int, steps: int) -> list[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_io.indexed.order.steps import Picks
 from tfrecord_io.indexed.padding import DecodedSequences, Sequences, one_by_one
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels
@@ -35,13 +36,10 @@ class ElementMaker:
             n: selection.padding_of(n) for n in [*selection.padded, *selection.decode]
         }
 
-    def make(self, numbers: np.ndarray, bounds: Sequence[int], real: np.ndarray) -> list[Any]:
-        """An element for each run of examples `numbers[bounds[i] : bounds[i + 1]]`.
-
-        Several are made at once to share the cost of each call. `real` is False for filler rows.
-        """
-        columns, batches = self.columns(numbers), [slice(*pair) for pair in pairwise(bounds)]
-        arrays = [self._arrays(view, columns, batches, real) for view in self._views]
+    def make(self, picks: Picks) -> list[Any]:
+        """An element for each batch. Several are made at once to share the cost of each call."""
+        columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
+        arrays = [self._arrays(view, columns, batches, picks) for view in self._views]
         return [_filled(self._template, each) for each in zip(*arrays, strict=True)]
 
     def columns(self, numbers: np.ndarray) -> dict[str, Any]:
@@ -72,9 +70,10 @@ class ElementMaker:
         return hot
 
     def _arrays(
-        self, view: View, columns: dict[str, Any], batches: list[slice], real: np.ndarray
+        self, view: View, columns: dict[str, Any], batches: list[slice], picks: Picks
     ) -> list[Any]:
         """One view's array for each batch."""
+        real = picks.real
         if view.form == "row_weights":
             return [real[rows].astype(np.float32) for rows in batches]
         column = columns[view.feature]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from tfrecord_io.loading.checks import as_list, check_choice, check_integer, check_weights, invalid
 
@@ -13,6 +13,7 @@ PadValue = float | str | bytes
 ClassName = str | int
 LabelMix = Literal["equal"] | Mapping[Any, float] | None
 Decode = Mapping[str, Callable[[Any], Any]] | None
+Pack = int | Mapping[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,18 @@ class Contents:
     start_id: PadValue | None = None
     keep_last: bool = False
     ignore_value: PadValue | None = None
+    pack: Pack = None
 
     def __post_init__(self) -> None:
         _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight", "keep_last")
         for option, needed in (("start_id", "teacher_forcing"), ("ignore_value", "sample_weight")):
             if (value := getattr(self, option)) is not None and not getattr(self, needed):
                 raise invalid(option, value, f"It needs {needed}=True.")
-        if self.keep_last and not self.max_length:
-            raise invalid("keep_last", True, "It needs max_length, or nothing is truncated.")
+        if self.pack is not None:
+            self._check_pack()
+        elif self.keep_last and not self.max_length:
+            advice = "It needs max_length or pack, or nothing is truncated."
+            raise invalid("keep_last", True, advice)
         if self.features is not None and not as_list(self.features):
             raise invalid("features", self.features, "Give a name or a list of names.")
         for option in ("teacher_forcing", "sample_weight"):
@@ -89,8 +94,8 @@ class Contents:
             self.padding_of(name)
 
     def check_keys(self, sequences: list[str]) -> None:
-        """Refuses a `max_length` or `pad_value` for a feature that is not in `sequences`."""
-        for option in ("max_length", "pad_value"):
+        """Refuses a value by feature for a feature that is not in `sequences`."""
+        for option in ("max_length", "pad_value", "pack"):
             if isinstance(by_feature := getattr(self, option), Mapping):
                 for name in by_feature:
                     check_choice(f"{option} key", name, sequences)
@@ -101,16 +106,40 @@ class Contents:
         if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
             raise invalid("max_length", length, advice)
-        max_length = length.get(name) if isinstance(length, Mapping) else length
+        max_length = self.max_length_of(name)
         pad_value = value.get(name) if isinstance(value, Mapping) else value
         pad_value = pad_id if pad_value is None else pad_value
         sides, multiple = (self.padding, self.truncating), self.pad_to_multiple_of
         return Padding(*sides, max_length, pad_value, self.pad_to, multiple, self.keep_last)
 
+    def max_length_of(self, name: str) -> int | None:
+        length = self.max_length
+        return length.get(name) if isinstance(length, Mapping) else length
+
+    def row_length(self, name: str) -> int:
+        """The steps that a packed row has of a sequence."""
+        length = self.pack.get(name) if isinstance(self.pack, Mapping) else self.pack
+        if length is None:
+            advice = f"It has no length for {name!r}. Give one, or leave that out of `features`."
+            raise invalid("pack", self.pack, advice)
+        return int(length)
+
+    def _check_pack(self) -> None:
+        if self.pad_to != "longest":
+            raise invalid("pad_to", self.pad_to, "Rows have the length in `pack`. Leave it out.")
+        if (multiple := self.pad_to_multiple_of) is not None:
+            check_integer("pad_to_multiple_of", multiple, least=1)
+        by_feature = isinstance(self.pack, Mapping) and self.pack
+        for length in by_feature.values() if by_feature else [self.pack]:
+            check_integer("pack", length, least=1)
+            if multiple and cast(int, length) % multiple:
+                advice = f"Give a multiple of pad_to_multiple_of={multiple}."
+                raise invalid("pack", length, advice)
+
 
 @dataclass(frozen=True)
 class Order:
-    """Which examples come in which batch."""
+    """Which examples come in which batch. `is_distributed` is set by `distribute` alone."""
 
     batch_size: int = 32
     drop_remainder: bool = False
@@ -125,6 +154,9 @@ class Order:
     start_step: int = 0
     initial_epoch: int = 0
     pad_last_batch: bool = False
+    pack: Pack = None
+    max_tokens: int | None = None
+    is_distributed: bool = False
 
     def __post_init__(self) -> None:
         _check_flags(self, "drop_remainder", "repeat", "bucket_by_length", "pad_last_batch")
@@ -146,6 +178,23 @@ class Order:
             check_weights("label_mix", self.label_mix)
         elif self.label_mix not in (None, "equal"):
             raise invalid("label_mix", self.label_mix, "Give 'equal', or weights by class name.")
+        if self.max_tokens is not None:
+            check_integer("max_tokens", self.max_tokens, least=1)
+        arrangers = ("pack", "max_tokens", "bucket_by_length", "label_mix")
+        given = [option for option in arrangers if getattr(self, option)]
+        if self.is_planned and len(given) > 1:
+            advice = f"{given[0]} already decides which examples come together. Give one."
+            raise invalid(given[1], getattr(self, given[1]), advice)
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether steps follow a plan that is made from all examples' lengths."""
+        return bool(self.pack or self.max_tokens)
+
+    @property
+    def has_full_steps(self) -> bool:
+        """Whether a plan's last step, like the others, must give something to every replica."""
+        return self.num_hosts > 1 or self.is_distributed or self.pad_last_batch
 
     @property
     def step_size(self) -> int:
@@ -158,7 +207,8 @@ class Order:
 
     @property
     def full_batches_only(self) -> bool:
-        return self.drops_remainder or self.pad_last_batch
+        is_full = self.drop_remainder or self.has_full_steps
+        return is_full and not self.max_tokens
 
     def steps(self, examples: int) -> int:
         """The batches that each host takes in an epoch of so many examples."""
@@ -177,6 +227,10 @@ class Order:
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
     """Sort keyword arguments of `load` into their groups. Three belong to neither."""
     contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
+    order.remove("is_distributed")
+    size = arguments.get("batch_size", Order.batch_size)
+    if arguments.get("max_tokens") and size != Order.batch_size:
+        raise invalid("batch_size", size, "max_tokens decides how many rows fit. Leave it out.")
     for name in arguments:
         check_choice("argument", name, [*contents, *order, "device", "indexed", "cache"])
     return (

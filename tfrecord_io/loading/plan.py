@@ -5,12 +5,11 @@ import itertools
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-from tfrecord_io.dataset_files import PathLike, join, read_manifest
+from tfrecord_io.dataset_files import PathLike, join
 from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.label_mix import label_weights
-from tfrecord_io.loading.options import Order, group_arguments
+from tfrecord_io.loading.options import Order
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 
 #: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
@@ -100,23 +99,6 @@ class EpochPlan:
         firsts = [0, *itertools.accumulate(batches)]
         pool = bisect.bisect_right(firsts, step) - 1
         return pool, step - firsts[pool]
-
-
-def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
-    """The number of batches in one pass of `load(path, split, **arguments)`."""
-    _, order = group_arguments(arguments)
-    manifest = read_manifest(path, client=bool(arguments.get("indexed")))
-    chooses_labels = order.labels is not None or order.label_mix is not None
-    if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):
-        return plan_epoch(path, manifest, split, order).steps
-    name, order = choose_split(manifest, split, order)
-    counts = manifest.splits[name].label_counts
-    if not manifest.label or manifest.features[manifest.label.feature].is_sequence:
-        advice = "The manifest counts single labels only. Use len(tfrecord_io.batches(...))."
-        raise invalid("labels", order.labels, advice)
-    chosen = label_weights({label: count for label, count in counts.items() if count}, order)
-    check_steps(order, name, examples := sum(counts[label] for label in chosen))
-    return order.steps(examples)
 
 
 def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[str, Order]:

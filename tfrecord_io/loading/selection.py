@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from tfrecord_io.loading.options import Contents, Padding, PadValue
 from tfrecord_io.loading.steps import Shift
 from tfrecord_io.manifest import Manifest
 
-Form = Literal["values", "length", "mask", "one_hot", "multi_hot", "step_weights", "row_weights"]
+PackedForm = Literal["segment_ids", "positions"]
+Form = Literal[
+    "values", "length", "mask", "one_hot", "multi_hot", "step_weights", "row_weights", PackedForm
+]
+_PACKED_FORMS: tuple[PackedForm, ...] = get_args(PackedForm)
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,8 @@ class View:
 
     A length is int64 and a mask is bool; the hot forms and the weights are float32. `step_weights`
     is the mask, and `row_weights`, which has no feature, is 1 for each row. Both are 0 in filler,
-    and `step_weights` also at each step that holds `ignore_value`.
+    and `step_weights` also at each step that holds `ignore_value`. Under `pack` there are
+    `segment_ids` and `positions` too, which are int32.
     """
 
     feature: str
@@ -52,6 +57,8 @@ class Selection:
         for name in self._sequences:
             self._views.setdefault(f"{name}_length", View(name, "length"))
             self._views.setdefault(f"{name}_mask", View(name, "mask"))
+            for form in _PACKED_FORMS if contents.pack else ():
+                self._views.setdefault(f"{name}_{form}", View(name, form))
         self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
         self.x = self._default_x() if contents.features is None else as_list(contents.features)
         self._is_lone = contents.teacher_forcing and self.y not in self._sequences
@@ -62,6 +69,10 @@ class Selection:
         self.needed = list(dict.fromkeys(needed))
         self.decode = {name: decode[name] for name in self.needed if name in decode}
         self.padded = [name for name in self.needed if self._is_padded(name)]
+        self._target_in_x = self._is_lone
+        if contents.pack:
+            self.check_measurable("pack", contents.pack)
+            self._add_boundaries()
         for name in set(self.padded) - set(self.decode):
             check_values(self.padding_of(name), self.features[name].dtype)
         for option in ("pad_to_multiple_of", "keep_last"):
@@ -74,14 +85,13 @@ class Selection:
         forced = y if contents.teacher_forcing else None
 
         def given(view: View) -> Any:
-            shift: Shift = "without_last" if view.feature == forced else None
-            return array_of(View(view.feature, view.form, shift))
+            return array_of(View(view.feature, view.form, self.shift_of(view.feature)))
 
         x: Any = {name: given(self._views[name]) for name in self.x}
         unnamed = contents.features is None and contents.supervised and len(x) == 1
         if unnamed or isinstance(contents.features, str):
             x = x[self.x[0]]
-        parts = [(x, given(View(forced))) if forced and not self._is_lone else x]
+        parts = [(x, given(View(forced))) if forced and not self._target_in_x else x]
         if y is not None:
             shift: Shift = "without_first" if forced else None
             parts.append(array_of(View(y, self._form_of(y), shift)))
@@ -97,15 +107,38 @@ class Selection:
         self.element(found.setdefault)
         return list(found)
 
+    def shift_of(self, name: str) -> Shift:
+        """That of a feature as an input. As `y` it keeps equally many steps."""
+        return "without_last" if self.contents.teacher_forcing and name == self.y else None
+
+    def check_measurable(self, option: str, value: Any) -> None:
+        """Refuses an option that plans from the index's lengths, if those don't say enough."""
+        if self.decode:
+            raise invalid(option, value, "It plans from stored lengths, so it can't take `decode`.")
+        if not self.padded:
+            raise invalid(option, value, "It needs a sequence, and these elements have none.")
+
     def padding_of(self, name: str) -> Padding:
         """A decoded feature that is not in `padded` is only padded to the longest, with zeros."""
         contents = self.contents
         if name not in self.padded:
             return Padding(contents.padding)
         padding = contents.padding_of(name, self._pad_ids.get(name, 0))
+        if contents.pack:
+            row = contents.row_length(name)
+            padding = replace(padding, max_length=min(padding.max_length or row, row))
         if name != self.y:
             return padding
         return replace(padding, start_id=contents.start_id, ignore_value=contents.ignore_value)
+
+    def _add_boundaries(self) -> None:
+        """Makes `x` one dict of all that a model needs of packed rows, unless it is one name."""
+        if isinstance(self.contents.features, str):
+            return
+        self._target_in_x = True
+        forced = [self.y] if self.y and self.contents.teacher_forcing else []
+        boundaries = [f"{name}_{form}" for name in self.padded for form in _PACKED_FORMS]
+        self.x = list(dict.fromkeys([*self.x, *forced, *boundaries]))
 
     def _lone_sequence(self) -> str:
         """The one sequence in `x`, which teacher forcing shifts where no target is a sequence."""

@@ -28,7 +28,7 @@ class IndexedBatches:
     ) -> None:
         manifest = read_manifest(path, client=True)
         self._parser = self._fetched = Parser(manifest, contents, order)
-        if (selection := self._parser.selection).decode:
+        if (selection := self._parser.selection).decode and not order.is_planned:
             # The functions are TensorFlow's, so they, and the padding after them, run in the graph.
             contents = Contents(
                 features=selection.needed, supervised=False, pad_to=None, one_hot=contents.one_hot
@@ -66,6 +66,11 @@ class IndexedBatches:
         """The streaming loader's element for the same arguments, for its types and shapes."""
         order = self.batches.order
         rows = [order.batch_size if order.full_batches_only else None]
+        if order.pack:  # which the streaming loader can't do
+            return tf.nest.map_structure(
+                lambda array: tf.TensorSpec([*rows, *array.shape[1:]], tf.as_dtype(array.dtype)),
+                self.batches.run(order.start(self.batches.steps)[0], 0, 1)[0],
+            )
         weights = tf.TensorSpec(rows) if order.pad_last_batch else None
         parse = tf.function(self._fetched.parse, autograph=False)
         return parse.get_concrete_function(

@@ -15,6 +15,7 @@ from tfrecord_io.loading.options import (
     Decode,
     LabelMix,
     Order,
+    Pack,
     PadTo,
     PadValue,
     Side,
@@ -66,6 +67,8 @@ def load(
     ignore_value: PadValue | None = None,
     indexed: bool = False,
     cache: PathLike | None = None,
+    pack: Pack = None,
+    max_tokens: int | None = None,
 ) -> Dataset:
     """Batches of `(x, y)` from one split of the dataset in `path`; by default the training split.
 
@@ -95,6 +98,8 @@ def load(
         keep_last: Truncating keeps a sequence's last step.
         ignore_value: With `sample_weight`, steps of `y` that hold this get weight 0.
         indexed, cache: The batches of `tfrecord_io.batches`, which shuffles the whole split.
+        pack: Put several examples in each row of this length; or a dict by feature. It is indexed.
+        max_tokens: Batches of similar lengths, with rows x length at most this. It is indexed.
 
     Raises:
         ValueError: An argument is wrong, or doesn't suit the dataset.
@@ -116,6 +121,9 @@ def distribute(
             raise invalid(option, arguments[option], "The strategy decides it; leave it out.")
     contents, order = group_arguments(arguments)
     replicas = strategy.num_replicas_in_sync
+    if order.max_tokens and replicas > 1:
+        advice = "Replicas divide a batch equally, and its rows vary. Use pack, or `load` on each."
+        raise invalid("max_tokens", order.max_tokens, advice)
     if order.batch_size % replicas:
         advice = f"Give a multiple of the {replicas} replicas."
         raise invalid("batch_size", order.batch_size, advice)
@@ -125,7 +133,8 @@ def distribute(
         own = replace(
             order,
             batch_size=order.batch_size // hosts,
-            drop_remainder=order.drop_remainder or not order.pad_last_batch,
+            drop_remainder=order.drop_remainder or not (order.pad_last_batch or order.is_planned),
+            is_distributed=True,
             num_hosts=hosts,
             host_index=context.input_pipeline_id,
         )
@@ -149,21 +158,22 @@ def _dataset(
     check_choice("indexed", indexed, (True, False))
     # The loader's own functions need no AutoGraph, which would take most of its start-up time.
     unconverted = tf.autograph.experimental.do_not_convert
-    if indexed:
+    if indexed or order.is_planned:
         from tfrecord_io.streaming.indexed_batches import IndexedBatches  # imports Numba
 
         source = IndexedBatches(path, split, contents, order, cache)
         batches, steps = unconverted(source.dataset)(_threads()), source.batches.steps
-        order, examples = source.batches.order, source.batches.examples
+        order = source.batches.order
+        source.batches.say_what_is_lost(tells_remainder)
     else:
         if cache is not None:
             raise invalid("cache", cache, "It needs indexed=True.")
         manifest = read_manifest(path)
         plan = plan_epoch(path, manifest, split, order)
         batches, steps = unconverted(_streamed)(plan, Parser(manifest, contents, order)), plan.steps
-        order, examples = plan.order, plan.examples
-    if tells_remainder:
-        say_what_is_left_out(order, examples)
+        order = plan.order
+        if tells_remainder:
+            say_what_is_left_out(order, plan.examples)
     if replicas > 1:
         batches = unconverted(_divided)(batches, replicas, order.batch_size // replicas)
     length = tf.data.INFINITE_CARDINALITY if order.repeat else steps * replicas

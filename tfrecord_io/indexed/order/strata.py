@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from tfrecord_io.codec.jit import kernel
+from tfrecord_io.indexed.order.histogram import group_by
 from tfrecord_io.indexed.order.sampler import Strata
 from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.indexed.shards.reader import Reader
@@ -44,7 +44,7 @@ def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) 
     parts = np.split(labels, range(_COUNTED_AT_ONCE, len(labels), _COUNTED_AT_ONCE))
     counts = np.sum([np.bincount(p.astype(np.int64), minlength=len(classes) + 1) for p in parts], 0)
     starts, members = bounds_of(counts)[:-1], np.empty(len(labels), np.uint32)
-    _group(labels, starts.copy(), members)
+    group_by(labels, starts.copy(), members)
     if chooses:
         number = {name: n for n, name in enumerate(classes) if counts[n]}
         weights = label_weights({name: int(counts[n]) for name, n in number.items()}, order)
@@ -73,10 +73,3 @@ def _rarest(labels: np.ndarray, sizes: np.ndarray, manifest: Manifest) -> np.nda
     rarity = np.argsort(by_rarity).astype(narrow)[labels]
     rarest[has_any] = by_rarity[np.minimum.reduceat(rarity, bounds_of(sizes)[:-1][has_any])]
     return rarest
-
-
-@kernel
-def _group(labels: np.ndarray, next_places: np.ndarray, members: np.ndarray) -> None:
-    for example in range(len(labels)):
-        members[next_places[labels[example]]] = example
-        next_places[labels[example]] += 1

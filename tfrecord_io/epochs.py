@@ -1,0 +1,30 @@
+"""`steps_per_epoch`, for either loader. It imports no TensorFlow."""
+
+from typing import Any
+
+from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.label_mix import label_weights
+from tfrecord_io.loading.options import group_arguments
+from tfrecord_io.loading.plan import check_steps, choose_split, plan_epoch
+
+
+def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
+    """The number of batches in one pass of `load(path, split, **arguments)`."""
+    contents, order = group_arguments(arguments)
+    if order.is_planned:
+        from tfrecord_io.indexed.batches import Batches  # imports Numba
+
+        return Batches(path, split, contents, order, arguments.get("cache")).steps
+    manifest = read_manifest(path, client=bool(arguments.get("indexed")))
+    chooses_labels = order.labels is not None or order.label_mix is not None
+    if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):
+        return plan_epoch(path, manifest, split, order).steps
+    name, order = choose_split(manifest, split, order)
+    counts = manifest.splits[name].label_counts
+    if not manifest.label or manifest.features[manifest.label.feature].is_sequence:
+        advice = "The manifest counts single labels only. Use len(tfrecord_io.batches(...))."
+        raise invalid("labels", order.labels, advice)
+    chosen = label_weights({label: count for label, count in counts.items() if count}, order)
+    check_steps(order, name, examples := sum(counts[label] for label in chosen))
+    return order.steps(examples)

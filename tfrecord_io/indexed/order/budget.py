@@ -1,0 +1,67 @@
+"""Which lengths share a batch under `max_tokens`.
+
+The histogram's cells are laid along a path, which is cut wherever a batch is full. The path snakes
+through strips of the grid, so that neighbours are alike in both sequences. Narrow strips suit many
+examples and wide ones few, so several widths are tried.
+"""
+
+import numpy as np
+
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.indexed.order.histogram import Groups, Histogram
+from tfrecord_io.indexed.shards.indexing import bounds_of
+
+#: A strip's longest length is at most 1 + 1/n times its shortest, for each of these n.
+_FINENESS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64, 256, 1 << 30)
+#: In percent. Too few examples to fill batches of similar lengths get smaller batches.
+_MOST_PADDING = 9
+
+
+def fill_batches(histogram: Histogram) -> Groups:
+    """Batches that hold every example once, with rows x longest within the limit."""
+    counts, examples = np.diff(histogram.starts), len(histogram.members)
+    used = np.flatnonzero(counts)
+    sizes, bounds = histogram.cell_sizes()[:, used], np.zeros(examples + 1, np.int64)
+
+    paths = [_snake(sizes[axis], sizes[1 - axis], n) for axis in (0, 1) for n in _FINENESS]
+    real, limit = int(sizes.sum(axis=0) @ counts[used]), histogram.limits[0]
+
+    def cut(path: np.ndarray) -> tuple[int, int]:
+        return _cut(np.ascontiguousarray(sizes[:, path]), counts[used[path]], limit, bounds)
+
+    while True:
+        steps, batches = cut(path := min(paths, key=cut))
+        if (steps - real) * 100 <= steps * _MOST_PADDING:
+            break
+        limit = min(limit, steps) * 15 // 16
+    cells = used[path]
+    shifts = histogram.starts[cells] - bounds_of(counts[cells])[:-1]
+    slots = np.repeat(shifts, counts[cells]) + np.arange(examples)
+    return Groups(slots.astype(np.uint32), bounds[: batches + 1].copy())
+
+
+def _snake(down: np.ndarray, across: np.ndarray, fineness: int) -> np.ndarray:
+    """The cells from long to short, in strips of `down`: along one, and back along the next."""
+    lengths, edges = np.unique(down), [int(down.max())]
+    while (shorter := lengths.searchsorted(edges[-1] - edges[-1] // (fineness + 1))) > 0:
+        edges.append(int(lengths[shorter - 1]))
+    strips = len(edges) - np.searchsorted(edges[::-1], down)
+    return np.lexsort((-down, np.where(strips % 2, -across, across), strips))
+
+
+@kernel
+def _cut(sizes: np.ndarray, counts: np.ndarray, limit: int, bounds: np.ndarray) -> tuple[int, int]:
+    """Fills in the batches' `bounds`. Returns their steps, padding included, and their number."""
+    batches = rows = width = other_width = steps = 0
+    for cell in range(len(counts)):
+        left = counts[cell]
+        while left:
+            wider, other_wider = max(width, sizes[0, cell]), max(other_width, sizes[1, cell])
+            more = min(left, max(limit // max(wider, other_wider, 1), 1) - rows)
+            if more > 0:
+                rows, left, width, other_width = rows + more, left - more, wider, other_wider
+            if left or cell == len(counts) - 1:
+                bounds[batches + 1], batches = bounds[batches] + rows, batches + 1
+                steps += rows * (width + other_width)
+                rows = width = other_width = 0
+    return steps, batches

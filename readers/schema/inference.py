@@ -20,6 +20,8 @@ _NOTABLE = 0.1  # numbers past this share of a column of text get a warning
 _LIST = re.compile(r"[\[(\s]*[-+]?\.?\d[\d.eE+-]*([\])\[(,\s]+[-+]?\.?\d[\d.eE+-]*)+[\]),\s]*")
 _MARKER = re.compile(r"[-?.*/_]{1,3}|#[A-Z/0]+[!?]?")  # what people and Excel write for a gap
 _IN_A_ROW = re.compile(r"[#?]|[-+$<>]?\d")  # how a bad value starts, and no unit or name does
+#: Good numbers, whose rows must not be offered for skipping: `(1.5)`, `1.5-`, or in wide digits.
+_FOR_PEOPLE = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-|[\uff0d-\uff19]+")
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ _]\d{3})+")
 _POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -230,8 +232,8 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) ->
         remedy = f"If it is one number, use {flag}. Or store the column as text with {as_text}."
     elif text == name:
         remedy = f"If this row repeats the header, remove it. {remedy}"
-    elif stats.formatted > stats.numbers or stats.padded:
-        remedy = f"Save the column as plain numbers, or store it as text with {as_text}."
+    elif stats.formatted > stats.numbers or stats.padded or _FOR_PEOPLE.fullmatch(text):
+        remedy = f"Save the column as plain numbers, like -1.5, or store it as text with {as_text}."
     elif is_second and format_named(cell.file.format).has_header and not _IN_A_ROW.match(text):
         remedy += (
             f" If this row holds units, use --skip-rows {cell.line} and --column-names. If the "

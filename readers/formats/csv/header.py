@@ -161,14 +161,14 @@ class _HeaderSniffer:
         return None
 
     def _are_titles(self, rows: list[SampleRow], top: TopRow) -> bool:
-        """Whether these rows are unlike the table's. A spreadsheet pads a title to its width."""
+        """Whether these rows are unlike the table's. A spreadsheet pads titles and headings."""
         if top.is_mentioned and top.words and not top.numbers:
             return True
         if all(row.cells[0].startswith("#") for row in rows) and not top.numbers:
             return True
         most = min(max(2, top.width // 2), len(trimmed(top.cells)) - 1)
         alike = (row for row in rows if len(row.cells) == top.width)
-        return all(len(trimmed(row.cells)) <= most for row in alike) and not any(
+        return all(sum(map(bool, row.cells)) <= most for row in alike) and not any(
             differ_by_separators([row, top.row]) and len(trimmed(row.cells)) > most for row in rows
         )
 

@@ -13,6 +13,7 @@ TABLE = "id;shop;price\n1;a;2.5\n2;b;3.5\n"
         "Export of 2025-01-06\n",
         "Sales, by shop\nAll regions\nIn euros\nFinal\n\n",
         "Sales;;\n;;\n",
+        "Where;;How much\n",
         "User;Bo\nRate;50\n",
         '# a;b;c\n# 5" disc\n',
         "#generated\n",

@@ -20,6 +20,7 @@ from tfrecord_io.codec.memory import (
     shift_right,
     store64,
     trailing_zeros,
+    without_lowest_bit,
     wrapping_product,
 )
 
@@ -132,7 +133,7 @@ def _read_token_ids(start: int, end: int, values: int, width: int, too_wide: int
         firsts, carried = digits & ~(digits << 1 | carried), shift_right(digits, 63)
         while firsts:
             at = block + trailing_zeros(firsts)
-            firsts &= np.int64(np.uint64(firsts) - np.uint64(1))  # type: ignore[assignment]
+            firsts = without_lowest_bit(firsts)
             word = load64(at)
             size = min(trailing_zeros(~word & 0x1010101010101010) >> 3, end - at)  # not in a space
             # What follows the number is shifted out. Digits then join into twos, fours and eight.

@@ -5,9 +5,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfrecord_io.codec import arrays
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.memory import (
+    address,
+    bytes_between,
+    load8,
+    trailing_zeros,
+    without_lowest_bit,
+)
 
 LF, CR = 10, 13
 _BLOCK = 1 << 18  # a comparison's mask of this size stays in the processor's cache
+_SHORT_LINE = 16  # a text whose lines average fewer bytes is searched twice
 
 
 def byte_set(members: bytes) -> np.ndarray:
@@ -45,14 +54,31 @@ def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]
 
 def line_offsets(text: bytes) -> np.ndarray:
     """Where each line starts, and then where the last one ends."""
-    data = np.frombuffer(text, np.uint8)
-    breaks = find_byte(data, LF)
-    if b"\r" in text:
-        returns = find_byte(data, CR)
-        alone = returns[data[np.minimum(returns + 1, len(data) - 1)] != LF]
-        breaks = np.union1d(breaks, alone) if len(alone) else breaks
-    unfinished = [len(text)] if text and text[-1] not in (LF, CR) else []
-    return np.concatenate([[0], breaks + 1, np.array(unfinished, np.int64)])
+    data, offsets = np.frombuffer(text, np.uint8), np.empty(len(text) // _SHORT_LINE + 2, np.int64)
+    while (count := _find_lines(address(data), len(data), offsets)) > len(offsets):
+        offsets = np.empty(count, np.int64)
+    return offsets[:count]
+
+
+@kernel
+def _find_lines(text: int, size: int, offsets: np.ndarray) -> int:
+    """Returns the number of offsets, having written as many as there is room for."""
+    offsets[0], count, at = 0, 1, 0
+    while at + 64 < size:  # a bit for each of 64 bytes; a CR's depends on the byte after it
+        returns = bytes_between(text + at, CR, CR) & ~bytes_between(text + at + 1, LF, LF)
+        ends = bytes_between(text + at, LF, LF) | returns
+        while ends:
+            if count < len(offsets):
+                offsets[count] = at + trailing_zeros(ends) + 1
+            ends, count = without_lowest_bit(ends), count + 1
+        at += 64
+    for end in range(at + 1, size + 1):
+        byte = load8(text + end - 1)
+        if end == size or byte == LF or (byte == CR and load8(text + end) != LF):
+            if count < len(offsets):
+                offsets[count] = end
+            count += 1
+    return count
 
 
 def count_breaks(text: bytes) -> int:

@@ -88,6 +88,11 @@ def trailing_zeros(context: Any, builder: Any, word: Any) -> Any:
 
 
 @instruction
+def without_lowest_bit(context: Any, builder: Any, word: Any) -> Any:
+    return builder.and_(word, builder.sub(word, word.type(1)))
+
+
+@instruction
 def shift_right(context: Any, builder: Any, word: Any, bits: Any) -> Any:
     """`word >> bits`, filling with zeros whatever the sign."""
     return builder.lshr(word, bits)

@@ -16,16 +16,20 @@ from tfrecord_io.codec.memory import address
 from tfrecord_io.codec.records import DamagedRecords, Frames, joined, read_records
 
 _BLOCK_SIZE = 16 << 20  # most files that are read whole fit in one block
+_WALK_SIZE = 1 << 19  # stays in the processor's cache from being read to being checked
 _GZIP = b"\x1f\x8b\x08"
 
 
 def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
     """Ranges of bytes. Nothing marks a record's start, so the whole file is walked."""
-    start = 0
-    for records in _blocks(part, options.chunk_size):
-        size = len(records.data)
-        yield FileRange(start, start + size, size)
-        start += size
+    start = stop = 0
+    for records in _blocks(part, min(options.chunk_size, _WALK_SIZE)):
+        stop += len(records.data)
+        if stop - start + _WALK_SIZE > options.chunk_size:
+            yield FileRange(start, stop, stop - start)
+            start = stop
+    if stop > start:
+        yield FileRange(start, stop, stop - start)
 
 
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:

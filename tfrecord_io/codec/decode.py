@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfrecord_io.codec import arrays
-from tfrecord_io.codec.decode_loop import COLUMN, SIZE_SHIFT, read_columns
+from tfrecord_io.codec.decode_loop import COLUMN, SIZE_SHIFT, join_strings, read_columns
 from tfrecord_io.codec.memory import address
 from tfrecord_io.codec.records import Frames
 from tfrecord_io.codec.wire import BYTES, FLOATS, INTEGERS, SECOND
@@ -149,7 +149,10 @@ def _values(data: np.ndarray, kind: int, frames: Frames) -> pa.Array:
     typed = data.view(_VALUE_TYPES[kind].base)
     if kind != BYTES:
         return pa.array(typed)
-    strings = arrays.binary(typed, frames.data).take(np.arange(0, len(typed), 2))
+    offsets = arrays.bounds_of(typed[1::2] - typed[::2])
+    joined = pa.allocate_buffer(offsets[-1])
+    join_strings(address(frames.data), address(typed), offsets, joined.address)
+    strings = arrays.binary(offsets, joined)
     with suppress(pa.ArrowInvalid):
         return strings.cast(pa.large_string())
     return strings

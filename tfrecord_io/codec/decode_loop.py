@@ -16,6 +16,7 @@ from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_TAIL
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
     copy,
+    load8,
     load32,
     load64,
     shift_right,
@@ -60,6 +61,7 @@ _START, _ROOM, _USED, _NEED, _BEFORE_ROW = range(0, _BUFFER.itemsize, 8)
 _SLOT = COLUMN.itemsize
 _LONE_INTEGER, _LONE_FLOAT = 1 << 3 | VARINT, 1 << 3 | FIXED32
 _MALFORMED = -1
+_OPENING = 6  # the tags and sizes of a short `Feature`, of its list, and of one field in that
 
 
 @kernel
@@ -88,19 +90,40 @@ def read_columns(
                 is_sound = tag != 0
                 if tag != FIRST:
                     continue
-                name, name_end, value = _name_and_value(entry, entries)
+                name, name_end, value, kind = _name_and_value(entry, entries)
                 column, is_new = _find(table, slots, half, name, name_end)
                 spare -= is_new
                 if spare < 0:
                     return False
-                is_sound = value != _MALFORMED and _read_entry(value, entries, column, row, data)
+                is_sound = value != _MALFORMED and _read_entry(
+                    value, entries, kind, column, row, data
+                )
         malformed[row] = not (is_sound and is_example)
     return True
 
 
+@kernel
+def join_strings(data: int, edges: int, offsets: np.ndarray, to: int) -> None:
+    """Copies the strings whose starts and stops `read_columns` gave, each to its offset."""
+    for string in range(len(offsets) - 1):
+        size = offsets[string + 1] - offsets[string]
+        copy(to + offsets[string], data + load64(edges + 16 * string), size)
+
+
 @inline
-def _name_and_value(at: int, end: int) -> tuple[int, int, int]:
-    """The start and stop of an entry's name, and the address of its first value field."""
+def _name_and_value(at: int, end: int) -> tuple[int, int, int, int]:
+    """The start and stop of an entry's name, and the address of its first value field.
+
+    Last comes the kind of list, if the entry is laid out as protobuf writes a short one; or 0.
+    """
+    size = end - at - 2 - load8(at + 1) - _OPENING
+    if end - at < 0x80 and size >= 0 and load8(at) == FIRST:
+        value = end - size - _OPENING
+        found = shift_right(load64(value + _OPENING - 8), 16)
+        kind = found >> 16 & 0xFF
+        usual = SECOND | size + 4 << 8 | kind << 16 | size + 2 << 24 | FIRST << 32 | size << 40
+        if found == usual and kind in (BYTES, FLOATS, INTEGERS):
+            return at + 2, value, value, kind
     name = name_end = value = end
     while at < end:
         tag, start, stop = next_field(at, end)
@@ -111,7 +134,7 @@ def _name_and_value(at: int, end: int) -> tuple[int, int, int]:
         elif tag == 0:
             value = _MALFORMED
         at = stop
-    return name, name_end, value
+    return name, name_end, value, 0
 
 
 @inline
@@ -147,7 +170,7 @@ def _mixed(word: int) -> int:
 
 
 @inline
-def _read_entry(at: int, end: int, column: int, row: int, data: int) -> bool:
+def _read_entry(at: int, end: int, kind: int, column: int, row: int, data: int) -> bool:
     """Adds an entry's value to its column, in place of any that this record gave before."""
     values, steps, is_list = column + _VALUES, column + _STEPS, load64(column + _HALF) == SECOND
     is_repeated = load64(column + _LAST_ROW) == row + 1
@@ -155,17 +178,31 @@ def _read_entry(at: int, end: int, column: int, row: int, data: int) -> bool:
     source, target = (_BEFORE_ROW, _USED) if is_repeated else (_USED, _BEFORE_ROW)
     store64(values + target, load64(values + source))
     store64(steps + target, load64(steps + source))
-    code = NO_KIND
-    while at < end and code != _MALFORMED:
-        tag, start, at = next_field(at, end)
-        if tag == SECOND and is_list:
-            code = _read_steps(start, at, column, data)
-        elif tag == SECOND:
-            code = _read_feature(start, at, code, values, data)
+    if kind and not is_list:
+        size = _read_values(at + _OPENING, end, FIRST, kind, values, data)
+        if size == _MALFORMED:
+            return False
+        store64(values + _USED, load64(values + _USED) + size)
+        code = size << SIZE_SHIFT | kind
+    else:
+        code = _read_value_fields(at, end, column, data)
     rows = load64(column + _ROWS)
     if rows:
         store64(rows + 8 * row, code)
     return code != _MALFORMED
+
+
+@subroutine
+def _read_value_fields(at: int, end: int, column: int, data: int) -> int:
+    """Adds the value of an entry that is laid out in any way. Returns its code."""
+    code = NO_KIND
+    while at < end and code != _MALFORMED:
+        tag, start, at = next_field(at, end)
+        if tag == SECOND and load64(column + _HALF) == SECOND:
+            code = _read_steps(start, at, column, data)
+        elif tag == SECOND:
+            code = _read_feature(start, at, code, column + _VALUES, data)
+    return code
 
 
 @subroutine
@@ -187,7 +224,7 @@ def _read_steps(at: int, end: int, column: int, data: int) -> int:
     return load64(steps + _USED) - load64(steps + _BEFORE_ROW) << SIZE_SHIFT | NO_KIND
 
 
-@inline
+@subroutine
 def _read_feature(at: int, end: int, code: int, values: int, data: int) -> int:
     """Merges a `Feature` into the last one in `values`, which has this code. Returns its code."""
     kind, size = code & 0xFF, code >> SIZE_SHIFT

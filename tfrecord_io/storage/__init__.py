@@ -141,7 +141,8 @@ def require(url: str) -> str:
     except metadata.PackageNotFoundError:
         raise StoreUnavailable(
             f"{scheme}:// needs {library}, which comes with the {extra} extra.\n"
-            f"In evenshard's folder, run pip install '.[{extra}]'."
+            f"In evenshard's folder, run pip install '.[{extra}]'. "
+            f"On a host that only loads datasets, pip install {library} is enough."
         ) from None
     return library
 

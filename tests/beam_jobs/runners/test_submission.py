@@ -54,13 +54,13 @@ def test_a_missing_extra_is_named(monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "distribution", absent)
-    with pytest.raises(UsageError, match=r"pip install '\.\[s3\]'"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[s3\]'.*pip install boto3"):
         build_dataset(**URLS)
 
 
 def test_the_loader_says_how_to_copy_a_dataset_from_s3():
     with pytest.raises(tfrecord_io.DatasetError, match="aws s3 sync s3://bucket/out"):
-        tfrecord_io.info("s3://bucket/out")
+        tfrecord_io.steps_per_epoch("s3://bucket/out")  # refused before any request
 
 
 def test_the_workers_wheel_has_every_module_and_the_launchers_versions(tmp_path):

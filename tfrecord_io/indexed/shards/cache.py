@@ -2,11 +2,12 @@
 
 import fcntl
 import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from tfrecord_io.codec.index import INDEX_SUFFIX, ShardIndex
@@ -69,6 +70,13 @@ class Location:
     def _needs_copies(self) -> bool:
         return is_url(self.folder) or self.manifest.compression == "gzip"
 
+    @cached_property
+    def _schema(self) -> str:
+        """Stands for what an index depends on besides its shard's bytes."""
+        features, label = self.manifest.features, self.manifest.label
+        shapes = [(name, each.shape) for name, each in features.items()], label and label.feature
+        return f"{zlib.crc32(repr(shapes).encode()):08x}"
+
     def _local(self, shard: Shard) -> LocalShard:
         path = join(self.folder, shard.path)
         if not self._needs_copies:
@@ -92,7 +100,7 @@ class Location:
             return None
         # The name follows from the content, so one cache serves many datasets and rebuilds.
         name = PurePosixPath(shard.path).name.removesuffix(".gz")
-        copy = os.path.join(self.cache, f"{shard.crc32c:08x}-{shard.bytes}-{name}")
+        copy = os.path.join(self.cache, f"{self._schema}{shard.crc32c:08x}-{shard.bytes}-{name}")
         files = [copy + INDEX_SUFFIX, *([copy] if self._needs_copies else [])]
         if not all(map(os.path.exists, files)):
             with _writing(copy), suppress(BlockingIOError), _locked(f"{copy}.lock", wait):

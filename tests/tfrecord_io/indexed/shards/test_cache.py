@@ -7,6 +7,7 @@ import pytest
 
 import tfrecord_io
 from tests.cluster.servers import serving
+from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, flat, load_whole, numbered
 from tests.tfrecord_io.storage.mock_store import MockStore, Stored
 from tfrecord_io import DatasetError, storage
@@ -44,6 +45,14 @@ def test_one_cache_serves_a_rebuild_and_outlasts_a_copy_that_was_broken_off(tmp_
     for copy in tmp_path.glob("cache/*.tfrecord"):
         copy.rename(f"{copy}.partial")
     assert sorted(ids(folder, cache=tmp_path / "cache")) == list(range(6))
+
+
+def test_equal_bytes_under_another_schema_get_an_index_of_their_own(tmp_path):
+    rows = {"train": [{"x": [1, 2]}]}
+    for shape, length in (([None], 2), ([None, 2], 1), ([2], 2)):
+        write_dataset(tmp_path, {"x": feature("int64", shape)}, rows)
+        assert len(tfrecord_io.examples(tmp_path, cache=tmp_path / "cache")[0]["x"]) == length
+    assert len(list(tmp_path.glob("cache/*.index"))) == 3
 
 
 def test_a_cache_that_is_needed_or_can_t_be_written_is_asked_for(tmp_path):

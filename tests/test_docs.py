@@ -13,6 +13,7 @@ import tfrecord_io
 from beam_jobs.options.flags import FLAGS
 from tests import manual
 from tests.manual import ROOT
+from tests.stock import feature, write_dataset
 
 WORDS = ("cat", "dog", "eel", "fox")
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -76,6 +77,27 @@ def test_the_recipes_do_their_jobs(folder):
     assert sum(len(batch["label"]) for batch in stock["train"]) == 48
     (from_python,) = follow("docs/build.md")
     assert from_python["manifest"].splits["train"].examples == 720
+
+
+def test_the_packing_page_runs_and_its_table_is_true(shop, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    for name in ("ids.en", "ids.de"):
+        shop.file("".join(f"{n + 2} " * (n % 17) + "2\n" for n in range(1, 200)), name)
+    packed, lone, budgeted = follow("docs/packing.md")
+    assert packed["cross_attention"].shape == (8, 48, 64)
+    assert (packed["cross_attention"].any(axis=2) == packed["weights"]).all()
+    assert lone["lone"].keys() == {"source", "source_segment_ids", "source_positions"}
+    assert all(n * width <= 256 and width % 8 == 0 for s in budgeted["shapes"] for n, width in s)
+
+    features = {name: feature("int64", [None], name) for name in ("source", "target")}
+    rows = [{"source": [3], "target": target} for target in ([5, 6, 7], [8, 9])]
+    two = write_dataset(shop.folder / "two", features, {"train": rows})
+    ((x, y, weights),) = tfrecord_io.batches(two, pack=6, **packed["forced"])
+    table = re.findall(r"^\| `(.+)` \| `([\d ]+)`", (ROOT / "docs/packing.md").read_text(), re.M)
+    assert len(table) == 5
+    for array, row in table:
+        found = eval(array, {"x": x, "y": y, "weights": weights})
+        assert found.tolist() == [list(map(int, row.split()))]
 
 
 @pytest.mark.skipif(

@@ -36,7 +36,8 @@ def test_loading_needs_only_tensorflow_and_numpy(shop):
     folder = str(shop.build(labelled({"a": 9}), label="y").folder)
     code = f"""
 import sys
-for name in "apache_beam pyarrow google_crc32c isal matplotlib pandas tensorflow_transform".split():
+lacking = "apache_beam pyarrow google_crc32c isal matplotlib numba pandas tensorflow_transform"
+for name in lacking.split():
     sys.modules[name] = None
 import tfrecord_io
 assert "tensorflow" not in sys.modules

@@ -66,7 +66,9 @@ def test_a_model_learns_from_batches_of_any_length(load, folder):
     model = keras.Sequential([keras.Input((None,), dtype="int32"), *pooled])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.SGD(2.0), loss, metrics=["accuracy"])
-    train = load(folder, features="tokens", batch_size=8)
+    # TensorFlow's backend takes a PyDataset's shapes from its first two batches.
+    is_fixed = load is for_keras and keras.backend.backend() == "tensorflow"
+    train = load(folder, features="tokens", batch_size=8, pad_to_multiple_of=8 if is_fixed else 1)
     weights = tfrecord_io.info(folder).class_weights
     model.fit(train, epochs=2, class_weight=weights, shuffle=False, verbose=0)
     assert model.evaluate(train, verbose=0)[1] == 1
@@ -108,3 +110,8 @@ def test_class_weight_reaches_the_loss(load, folder, rows):
     history = echo().fit(train, class_weight={0: 0, 1: 2}, shuffle=False, verbose=0)
     loss = np.mean([2 * row["y"] * abs(row["id"] - 1) for row in rows])
     assert history.history["loss"] == pytest.approx([loss])
+
+
+def test_a_start_within_an_epoch_is_refused(folder):
+    with pytest.raises(ValueError, match="start within an epoch"):
+        echo().fit(for_keras(folder, features="id", repeat=True, start_step=2), verbose=0)

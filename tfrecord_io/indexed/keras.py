@@ -1,7 +1,8 @@
-"""Batches in the one form that Keras takes on every backend."""
+"""Batches in the form that Keras takes on a backend with no TensorFlow."""
 
 from typing import Any
 
+from keras.distribution import distribution
 from keras.utils import PyDataset
 
 
@@ -19,6 +20,19 @@ class KerasBatches(PyDataset):
     def __getitem__(self, index: int) -> Any:
         self._given.add(index)
         return self._batches[index]
+
+    def on_epoch_begin(self) -> None:
+        if len(self) != self._batches.steps:
+            raise ValueError(
+                "These batches start within an epoch, and Keras would make every epoch as short as "
+                "that one. Resume at an epoch's start, with initial_epoch or set_epoch."
+            )
+        spread = distribution()
+        if getattr(spread, "num_data_shards", 1) > 1 and spread.auto_shard_dataset:
+            raise ValueError(
+                "keras.distribution would leave each process only some of its batches. Give it "
+                "auto_shard_dataset=False, and give `batches` num_hosts and host_index."
+            )
 
     def on_epoch_end(self) -> None:
         # Keras also calls this after a look at the first batches, which is no epoch.

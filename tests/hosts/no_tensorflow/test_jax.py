@@ -1,10 +1,12 @@
-"""JAX, fed by `batches` and by Grain."""
+"""JAX, fed by `batches` and by Grain, and `keras.distribution`."""
 
 from itertools import islice
 
 import grain
 import jax
+import keras
 import numpy as np
+import pytest
 
 import tfrecord_io
 
@@ -63,3 +65,20 @@ def test_grain_restores_a_checkpoint_on_a_source_that_is_opened_again(folder):
     before = [row["id"] for row in islice(first, 50)]
     second.set_state(first.get_state())
     assert sorted(before + [row["id"] for row in second]) == list(range(203))
+
+
+def test_keras_spreads_a_hosts_share_over_its_devices_and_never_divides_it_again(folder):
+    class TwoProcesses(keras.distribution.DataParallel):
+        num_processes = 2
+
+    def predict(spread):
+        with spread.scope():
+            model = keras.Sequential([keras.Input(()), keras.layers.Identity()])
+            return model.predict(share.for_keras(), verbose=0).tolist()
+
+    share = tfrecord_io.batches(folder, features="id", shuffle=False, num_hosts=2)
+    spread = keras.distribution.DataParallel(auto_shard_dataset=False)
+    assert spread.num_model_replicas == 2
+    assert predict(spread) == [number for x, _ in share for number in x]
+    with pytest.raises(ValueError, match="auto_shard_dataset=False"):
+        predict(TwoProcesses())

@@ -27,6 +27,8 @@ _FAULTS = {
 _SPARE_FILES = 512
 #: Where the split fits in memory, a disk is asked for blocks of this size, as all will be needed.
 _DISK_BLOCK = 128 << 10
+#: Several times what a thread reads at once.
+_REUSED_BYTES = 16 << 20
 
 
 class Reader:
@@ -53,6 +55,7 @@ class Reader:
         weakref.finalize(self, _close, self._descriptors).atexit = False
         for number in range(_files_allowed(len(local))):
             self._descriptors[number] = self._open(number)
+        _reuse_freed_memory()
         self._waits_for_disk = False
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._disk_block = _DISK_BLOCK if self.bytes < memory // 4 else 1
@@ -104,6 +107,15 @@ class Reader:
     def _blame(self, numbers: np.ndarray, shards: np.ndarray, row: int, fault: str) -> DatasetError:
         path, record = self._paths[shards[row]], numbers[row] - self.firsts[shards[row]] + 1
         return DatasetError(f"{path} {fault} record {record:,}. {self._advice}")
+
+
+def _reuse_freed_memory() -> None:
+    """Spares each batch the page faults of new memory, which are a third of the cost of reading.
+
+    glibc gives freed blocks back to the system, but only those that are large beside the largest
+    yet freed: see M_MMAP_THRESHOLD in mallopt(3). This one is never touched, so it costs nothing.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
 
 
 def _joined(arrays: list[Any]) -> np.ndarray | None:

@@ -47,6 +47,38 @@ def test_with_filler_every_example_counts_once_across_hosts(tmp_path, capsys, co
             assert [row[row > 0].tolist() for row in x["tokens"]] == list(map(tokens_of, x["id"]))
 
 
+@pytest.mark.parametrize("indexed", [False, True])
+def test_evaluation_on_eight_hosts_counts_every_example(tmp_path, indexed):
+    folder, counted = numbered(tmp_path, [700, 256], shards=3, indexed=True), []
+    arguments = {"batch_size": 64, "num_hosts": 8, "shuffle": False, "pad_last_batch": True}
+    for host in range(8):
+        share = load_whole(folder, host_index=host, indexed=indexed, **arguments)
+        counted += [x["id"][weights > 0] for x, weights in share.as_numpy_iterator()]
+    assert len(counted) == 8 * 2 and sorted(flat(counted)) == [*range(956)]
+
+
+def test_an_indexed_run_on_two_hosts_goes_on_on_four(tmp_path):
+    folder = numbered(tmp_path, [50, 30], shards=3, indexed=True)
+
+    def steps(hosts, start, stop):
+        arguments = {"batch_size": 8 // hosts, "num_hosts": hosts, "start_step": start}
+        each = (
+            load_whole(folder, indexed=True, repeat=True, host_index=host, **arguments)
+            for host in range(hosts)
+        )
+        return flat(flat(column(share.take(stop - start))) for share in each)
+
+    assert sorted(steps(2, 0, 3) + steps(4, 3, 10)) == [*range(80)]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_an_unshuffled_label_mix_is_the_same_in_every_pass(tmp_path, indexed):
+    folder = numbered(tmp_path, [17, 4], layout="by-label", indexed=True)
+    dataset = load_whole(folder, batch_size=4, label_mix="equal", shuffle=False, indexed=indexed)
+    first = column(dataset)
+    assert len(flat(first)) == 21 > len(set(flat(first))) and column(dataset) == first
+
+
 def test_distribute_says_what_it_leaves_out_or_keeps_it(tmp_path, capsys):
     folder, strategy = numbered(tmp_path, [6, 5]), tf.distribute.OneDeviceStrategy("CPU:0")
     tfrecord_io.distribute(strategy, folder, batch_size=4)

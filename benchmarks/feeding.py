@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 import tfrecord_io
-from benchmarks import readers
+from benchmarks import data, readers
 from benchmarks.harness import Bench, Trial
 from benchmarks.readers import BATCH
 
@@ -51,23 +52,20 @@ def _waiting(bench: Bench) -> None:
 
 
 def _resuming(bench: Bench) -> None:
-    folder = readers.table(bench)
+    folder = readers.table(bench, rows=data.TABLE_ROWS)
     steps = tfrecord_io.steps_per_epoch(folder, batch_size=BATCH)
-    load = partial(tfrecord_io.load, folder, batch_size=BATCH, repeat=True)
+    starts = (0, steps // 3, steps // 2, steps - 1, _FAR)
 
-    def from_step(step: int) -> Callable[[], Trial]:
-        def resume() -> Trial:
-            start = time.perf_counter()
-            batches = iter(load(start_step=step))
-            _, labels = next(batches)
-            return Trial(time.perf_counter() - start, len(labels))
+    def from_step(loader: Callable[..., Any], step: int) -> Trial:
+        start = time.perf_counter()
+        batches = iter(loader(folder, batch_size=BATCH, repeat=True, start_step=step))
+        _, labels = next(batches)
+        return Trial(time.perf_counter() - start, len(labels))
 
-        return resume
-
-    work, against = "Time to the first batch", "the last step of the first pass"
-    starts = {"step 0": 0, against: steps - 1, "step 1,000,000": _FAR}
-    _, late, far = bench.race(work, {name: from_step(at) for name, at in starts.items()}).values()
-    # Step 1,000,000 is itself near the end of its pass, so the target leaves room for noise.
-    bench.report(
-        f"{work} at step 1,000,000", against, far.seconds / late.seconds, 1.1, at_most=True
-    )
+    for loader in (tfrecord_io.load, tfrecord_io.batches):
+        from_step(loader, 0)  # imports would hide any difference
+        work = f"Time to the first batch of `{loader.__name__}`"
+        contenders = {f"step {step:,}": partial(from_step, loader, step) for step in starts}
+        first, *later = (trial.seconds for trial in bench.race(work, contenders).values())
+        against = f"step 0, at the slowest of {len(later)} later steps"
+        bench.report(work, against, max(later) / first, 2, at_most=True)

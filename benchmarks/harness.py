@@ -130,12 +130,14 @@ class Bench:
         self.figures.append(Figure(work, against, value, target, at_most))
 
 
-def python(*arguments: object, offline: bool = False, memory_cap: int = 0) -> Process:
+def python(
+    *arguments: object, offline: bool = False, memory_cap: int = 0, executable: str = sys.executable
+) -> Process:
     """Runs Python as a whole process, from the project's root; if `offline`, on loopback alone.
 
     It fails if all its processes together are seen to hold more than `memory_cap` bytes.
     """
-    command = [*(_OFFLINE if offline else ()), sys.executable, *map(str, arguments)]
+    command = [*(_OFFLINE if offline else ()), executable, *map(str, arguments)]
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"}
     measured = [
         sys.executable,

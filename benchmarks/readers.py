@@ -1,8 +1,11 @@
 """Contenders that read a dataset in this process, and the datasets that they read."""
 
+import os
+import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import tensorflow as tf
 
 import tfrecord_io
 from benchmarks import data
+from benchmarks.baselines.hashing import digest_of
 from benchmarks.harness import Bench, Trial, python
 
 Dataset = tf.data.Dataset
@@ -32,8 +36,9 @@ def sequences(bench: Bench) -> Path:
     return built(bench, data.samples(bench, bench.size(data.SAMPLES)), "--per-file")
 
 
-def table(bench: Bench, *flags: str) -> Path:
-    return built(bench, data.table(bench, bench.size(data.TABLE_ROWS)), "--label=label", *flags)
+def table(bench: Bench, *flags: str, rows: int = data.TABLE_ROWS // 10) -> Path:
+    """By default a tenth, since the usual pipelines would take minutes over all of it."""
+    return built(bench, data.table(bench, bench.size(rows)), "--label=label", *flags)
 
 
 def records(folder: Path) -> Dataset:
@@ -56,6 +61,25 @@ def record_batches(folder: Path) -> Dataset:
     return batches.with_options(options)
 
 
+def batch_parsed(folder: Path, parse: Callable[[tf.Tensor], Any]) -> Dataset:
+    """The stronger of the usual pipelines: shuffle, batch, and then parse each batch at once."""
+    return records(folder).shuffle(10_000).batch(BATCH).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
+
+
+def sequence_parser(parse: Callable[..., Any]) -> Callable[[tf.Tensor], Any]:
+    """From serialized records to `(steps, label)`. `parse_example` pads at the end."""
+    spec = {
+        "sequence": tf.io.FixedLenSequenceFeature([6], tf.float32, allow_missing=True),
+        "label": tf.io.FixedLenFeature([], tf.int64),
+    }
+
+    def parsed(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        example = parse(serialized, spec)
+        return example["sequence"], example["label"]
+
+    return parsed
+
+
 def table_parser(folder: Path, parse: Callable[..., Any]) -> Callable[[tf.Tensor], Any]:
     """From serialized records to `(columns, label)`, with one of TensorFlow's parsers."""
     features = tfrecord_io.info(folder).features
@@ -74,27 +98,50 @@ def reading(dataset: Dataset, passes: int = 1, *, checked: bool = True) -> Calla
     repeated = dataset.repeat(passes)
     count = tf.function(_count).get_concrete_function(tf.data.IteratorSpec(dataset.element_spec))
     found = digest(dataset) if checked else None
+    return lambda: _timed(lambda: int(count(iter(repeated))), found)
+
+
+def iterating(batches: Any, steps: int, *, checked: bool = True) -> Callable[[], Trial]:
+    """Times a Python loop over so many of some endless NumPy batches of `(x, y)`."""
+    found = digest(islice(batches, len(batches))) if checked else None
+    return lambda: _timed(lambda: sum(len(y) for _, y in islice(batches, steps)), found)
+
+
+def cold(folder: Path, contender: Callable[[], Trial]) -> Callable[[], Trial]:
+    """The contender, once the dataset's files have been dropped from the page cache."""
 
     def run() -> Trial:
-        start, cpu = time.perf_counter(), time.process_time()
-        examples = int(count(iter(repeated)))
-        seconds = time.perf_counter() - start
-        print(f"({time.process_time() - cpu:.2f} s of CPU)", end=" ", file=sys.stderr)
-        return Trial(seconds, examples, found)
+        for path in filter(Path.is_file, folder.rglob("*")):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        trial = contender()
+        if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == before:
+            raise RuntimeError(f"{folder} stayed in memory. Give --data a folder on a disk.")
+        return trial
 
     return run
 
 
-def digest(dataset: Dataset) -> tuple[int, int]:
+def digest(batches: Dataset | Iterable[Any]) -> tuple[int, int]:
     """The number of examples in the batches, and a hash of them in any order."""
-    hashes = np.concatenate([_hashes(batch) for batch in dataset.as_numpy_iterator()])
-    return len(hashes), int(hashes.sum())
+    arrays = batches.as_numpy_iterator() if isinstance(batches, Dataset) else batches
+    return digest_of(map(_numbers, tf.nest.flatten(batch)) for batch in arrays)
 
 
 def same_examples(*trials: Trial) -> None:
     """The harness compares digests only between equal counts, and these must all be equal."""
     if len({trial.digest for trial in trials}) > 1:
         raise RuntimeError("The contenders read different examples.")
+
+
+def _timed(read: Callable[[], int], found: tuple[int, int] | None) -> Trial:
+    start, cpu = time.perf_counter(), time.process_time()
+    examples = read()
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    print(f"({examples / cpu:,.0f} for each second of CPU)", end=" ", file=sys.stderr)
+    return Trial(seconds, examples, found, cpu=cpu)
 
 
 def _count(batches: tf.data.Iterator) -> tf.Tensor:
@@ -111,13 +158,6 @@ def _files(folder: Path) -> Dataset:
     return Dataset.from_tensor_slices([str(folder / shard.path) for shard in shards])
 
 
-def _hashes(batch: Any) -> np.ndarray:
-    """One for each example, from the sum of each feature's bits, so padding has no effect."""
-    hashes = np.zeros(1, np.uint64)
-    for values in tf.nest.flatten(batch):
-        if values.dtype == object:
-            values = tf.strings.to_hash_bucket_fast(values, 2**62).numpy()
-        bits = values.view(f"u{values.itemsize}").reshape(len(values), -1)
-        hashes = (hashes + bits.sum(axis=1, dtype=np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
-    return hashes
+def _numbers(values: np.ndarray) -> np.ndarray:
+    is_text = values.dtype == object
+    return tf.strings.to_hash_bucket_fast(values, 2**62).numpy() if is_text else values

@@ -62,11 +62,15 @@ class LinkingScratch(Scratch):
 
     def spill(self, table: pa.Table) -> str:
         named = zip(table.column_names, table.columns, strict=True)
-        places = {
-            name: self._loaded.get(_identity(column), (None, name))[:2] for name, column in named
-        }
+        places = {name: self._place(column) or (None, name) for name, column in named}
         own = table.select([name for name, (path, _) in places.items() if not path])
         return super().spill(own.replace_schema_metadata({_LINKS: json.dumps(places)}))
+
+    def _place(self, column: pa.ChunkedArray) -> tuple[str, str] | None:
+        """The path and name under which the same values were loaded."""
+        if not (found := self._loaded.get(_identity(column))):
+            return None
+        return found[:2] if not _is_integer_lists(column) or found[2].equals(column) else None
 
 
 def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:
@@ -74,8 +78,17 @@ def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:
         stream.write_table(table)
 
 
+def _is_integer_lists(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_large_list(column.type) and pa.types.is_integer(column.type.value_type))
+
+
 def _identity(column: pa.ChunkedArray) -> object:
-    """Equal for two columns only if they are the same values in the same memory."""
+    """Equal for two columns only if they are the same values in the same memory.
+
+    Lists of integers are widened when read and narrowed again, so theirs only says what to compare.
+    """
+    if _is_integer_lists(column):
+        return column.type, len(column), sum(len(chunk.values) for chunk in column.chunks)
     if pa.types.is_dictionary(column.type) or pa.types.is_nested(column.type):
         return object()  # their buffers alone don't tell
     addresses = [[b and b.address for b in chunk.buffers()] for chunk in column.chunks]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
@@ -42,8 +42,8 @@ def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) 
     """Chunks that cover the group once, in order, sized by what the files unpack or decode to."""
     form = format_named(group.format)
     reader = ContentReader(form, options.dialect.encoding)
-    measure = partial(_decoded_size, group, reader, options)
-    sizes = storage.read_each(measure, range(len(group.paths)), group.paths[0])
+    files = list(zip_longest(group.each_status(), group.targets))
+    sizes = storage.read_each(partial(_decoded_size, reader, options), files, group.paths[0])
     for some in group_slices(sizes, options.chunk_size):
         size = sum(sizes[some])
         if size <= options.chunk_size or options.per_file or not (form.text or form.divide):
@@ -53,17 +53,17 @@ def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) 
 
 
 def _decoded_size(
-    group: FileGroup, reader: ContentReader, options: ReadOptions, position: int
+    reader: ContentReader, options: ReadOptions, files: tuple[FileStatus, FileStatus | None]
 ) -> int:
     """What the file takes in memory, with its aligned one. Measuring stops past a chunk's size."""
-    limit, form, status = options.chunk_size, reader.form, group.status(position)
-    files = (status, *group.targets[position : position + 1])
-    if (size := sum(file.size for file in files)) > limit:
+    limit, form, (status, target) = options.chunk_size, reader.form, files
+    if (size := status.size + (target.size if target else 0)) > limit:
         return size
-    size = sum(reader.unpacked_size(file, limit) for file in files)
+    size = reader.unpacked_size(status, limit)
+    size += reader.unpacked_size(target, limit) if target else 0
     if form.compressed and form.divide and size <= limit:
         with suppress(BuildError):  # which `scan` reports
-            whole = FilePart(group.paths[position], partial(io.BytesIO, reader.read_whole(status)))
+            whole = FilePart(status.path, partial(io.BytesIO, reader.read_whole(status)))
             for decoded in accumulate(one.size for one in form.divide(whole, options)):
                 if (size := max(size, decoded)) > limit:
                     break

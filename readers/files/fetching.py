@@ -39,6 +39,7 @@ class PartFetcher:
 
     def __init__(self, chunk: Chunk, as_text: frozenset[str], options: ReadOptions) -> None:
         self._chunk, self._group, self._options = chunk, chunk.group, options
+        self._statuses = chunk.group.each_status()
         self._form = format_named(chunk.group.format)
         self._reader = ContentReader(self._form, options.dialect.encoding)
         open_first = partial(self._reader.open_start, chunk.group.first)
@@ -46,7 +47,7 @@ class PartFetcher:
 
     def fetch(self, position: int) -> FilePart:
         """The chunk's share of the file at this position in its group."""
-        status = self._group.status(position)
+        status = self._statuses[position]
         part = self._range(status, 0) if self._chunk.ranges else self._whole(status)
         part.position = position
         if self._group.targets:

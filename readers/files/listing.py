@@ -54,6 +54,9 @@ class FileGroup:
     def status(self, position: int) -> FileStatus:
         return FileStatus._make([values[position] for values in self.statuses])
 
+    def each_status(self) -> list[FileStatus]:
+        return list(map(FileStatus, *self.statuses))
+
     def __getitem__(self, some: slice) -> "FileGroup":
         return replace(
             self,

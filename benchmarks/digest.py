@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.baselines.columns import DECIMALS, INTEGERS, LABEL, TEXTS
+from tfrecord_io.codec.index import INDEX_SUFFIX
 
 TABLE = (
     dict.fromkeys(DECIMALS, "float32")
@@ -21,7 +22,8 @@ _known: dict[object, tuple[int, int]] = {}  # by the files' bytes, since most ru
 def digest(folder: Path, dtypes: Mapping[str, str]) -> tuple[int, int]:
     """The number of examples, and the sum of a hash of each one's values and their places."""
     names = ("*.tfrecord*", "*.tar")  # the second is what Ray calls its TFRecord files
-    paths = [str(path) for name in names for path in folder.rglob(name)]
+    found = (path for name in names for path in folder.rglob(name))
+    paths = [str(path) for path in found if path.suffix != INDEX_SUFFIX]
     key = frozenset((Path(path).name, sha256(path)) for path in paths), *dtypes.items()
     if key not in _known:
         _known[key] = _parsed_digest(paths, dtypes)

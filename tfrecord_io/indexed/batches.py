@@ -1,6 +1,7 @@
 """`batches`: a stored split as NumPy batches. docs/indexed.md is the manual."""
 
 import os
+import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -242,6 +243,7 @@ class Batches:
             yield from task()
         waiting: deque[tuple[Callable[[], list[Any]], Future[list[Any]]]] = deque()
         pool, owner = ThreadPoolExecutor(self._threads, "tfrecord_io"), os.getpid()
+        is_exiting = sys.is_finalizing  # by then modules may be gone, and the threads have ended
         try:
             while os.getpid() == owner:
                 more = islice(tasks, self._threads + 2 - len(waiting))
@@ -250,7 +252,7 @@ class Batches:
                     return
                 yield from waiting.popleft()[1].result()
         finally:
-            if os.getpid() == owner:
+            if not is_exiting() and os.getpid() == owner:
                 pool.shutdown(wait=False, cancel_futures=True)
         # This is a forked process, and the threads stayed behind.
         yield from self._ahead(task for part in ([t for t, _ in waiting], tasks) for task in part)

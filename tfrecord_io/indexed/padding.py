@@ -110,13 +110,15 @@ class Sequences:
     def weights(self, row_weights: np.ndarray) -> np.ndarray | Ragged:
         """[batch, time]: its row's weight at each real step that doesn't hold `ignore_value`."""
         mask = self.mask()
-        is_ragged = isinstance(mask, Ragged)
-        weights = np.repeat(row_weights, self.kept) if is_ragged else mask * row_weights[:, None]
+        if isinstance(mask, Ragged):
+            weights = np.repeat(row_weights, self.kept)
+        else:
+            weights = mask * row_weights[:, None]
         if self._options.ignore_value is not None:
             steps = self.padded()
             steps = steps.values if isinstance(steps, Ragged) else steps
             weights[self.ignored(steps, weights.ndim)] = 0
-        return Ragged(weights, bounds_of(self.kept)) if is_ragged else weights
+        return Ragged(weights, mask.row_splits) if isinstance(mask, Ragged) else weights
 
     def ignored(self, steps: np.ndarray, axes: int) -> np.ndarray:
         """Over the first `axes` axes of `steps`: whether a value of the step is `ignore_value`."""

@@ -76,7 +76,7 @@ def test_a_wrong_argument_is_refused(folder, arguments, message):
 
 
 WORKERS = """
-import multiprocessing, sys
+import multiprocessing, os, sys
 import tfrecord_io
 
 def ids(batches):
@@ -105,6 +105,7 @@ if __name__ == "__main__":
             pipe.send(True)
             assert pipe.recv() == ids(opened(initial_epoch=epoch))
         print(tokens)
+    os.kept = begun  # so that it is closed only after modules have been cleared
     assert not {"tensorflow", "apache_beam", "pyarrow"} & sys.modules.keys()
 """
 
@@ -115,4 +116,4 @@ def test_forked_and_spawned_workers_read_and_follow_set_epoch_without_tensorflow
     root = {"PYTHONPATH": str(Path(__file__).parents[3])}
     done = subprocess.run(command, capture_output=True, text=True, env=root, timeout=300)
     assert done.stdout.splitlines() == [str(tokens_of(5))] * 2, done.stderr
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr

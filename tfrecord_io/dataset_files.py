@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, BinaryIO
 
 from tfrecord_io import storage
-from tfrecord_io.errors import DatasetError
+from tfrecord_io.errors import DatasetError, MissingFileError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 from tfrecord_io.storage.filesystem import ReadOnlyFileSystem
 from tfrecord_io.storage.object_store import answered
@@ -125,7 +125,7 @@ def _dataset_errors(path: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise DatasetError(f"{path} is missing.") from None
+        raise MissingFileError(f"{path} is missing.") from None
     except OSError as error:
         raise DatasetError(f"{path} can't be read: {error.strerror or error}") from None
     except (StoreError, storage.StoreUnavailable) as error:

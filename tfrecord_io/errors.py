@@ -11,6 +11,10 @@ class DatasetError(Exception):
     """A dataset is missing, damaged or of a newer format. The message names the file."""
 
 
+class MissingFileError(DatasetError):
+    """A file that the manifest names is not there."""
+
+
 @contextmanager
 def needing_libraries(user: str) -> Iterator[None]:
     """Makes the error for a library that `user` imports in the block say what to install."""

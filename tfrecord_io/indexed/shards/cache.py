@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from tfrecord_io.codec.index import INDEX_SUFFIX, ShardIndex
 from tfrecord_io.dataset_files import PathLike, join, read_index
-from tfrecord_io.errors import DatasetError
+from tfrecord_io.errors import DatasetError, MissingFileError
 from tfrecord_io.indexed.shards.indexing import check_index, make_index
 from tfrecord_io.indexed.shards.stored import check_size, unpacking
 from tfrecord_io.loading.checks import invalid
@@ -121,7 +122,12 @@ class Location:
             write(index.to_bytes(shard.crc32c))
 
     def _given_index(self, shard: Shard) -> ShardIndex | None:
-        return self._read_index(join(self.folder, shard.index), shard) if shard.index else None
+        try:
+            return self._read_index(join(self.folder, shard.index), shard) if shard.index else None
+        except MissingFileError:  # as after copying only *.tfrecord
+            lack = f"{self.folder} lacks .index files that its manifest lists"
+            warnings.warn(f"{lack}, so opening it reads their shards through.", stacklevel=1)
+            return None
 
     def _read_index(self, file: str, shard: Shard) -> ShardIndex:
         index = read_index(file, shard, client=True)

@@ -138,14 +138,22 @@ def test_verify_counts_each_of_an_example_s_labels(tmp_path):
 
 
 @pytest.mark.parametrize("read", [by_batches, tfrecord_io.load])
-def test_an_index_that_is_missing_or_another_shard_s_is_named(tmp_path, read):
+def test_an_index_that_is_another_shard_s_is_named(tmp_path, read):
     first, second = map(index_of, shard_paths(numbered(tmp_path, [5000], shards=2, indexed=True)))
-    second.replace(first)
+    first.write_bytes(second.read_bytes())
     with pytest.raises(DatasetError, match=f"{first} is not the index of the shard"):
         read(tmp_path)
-    first.unlink()
-    with pytest.raises(DatasetError, match=f"{first} is missing"):
-        read(tmp_path)
+
+
+def test_an_index_that_was_not_copied_is_made_again_but_not_for_streaming(tmp_path):
+    folder = numbered(tmp_path, [5000], shards=2, indexed=True)
+    wanted = tfrecord_io.batches(folder, features="id")[7][0].tolist()
+    (file := index_of(shard_paths(folder)[0])).unlink()
+    with pytest.warns(UserWarning, match=r"lacks \.index files"):
+        assert tfrecord_io.batches(folder, features="id")[7][0].tolist() == wanted
+    assert verified(folder) == f"{file} is missing."
+    with pytest.raises(DatasetError, match=f"{file} is missing"):
+        tfrecord_io.load(folder)
 
 
 def test_a_shard_that_is_cut_during_a_run_is_named_with_its_record(folders):

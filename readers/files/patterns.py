@@ -15,6 +15,7 @@ _WILDCARD = re.compile(r"(\*\*/?|\*|\?|\[!?[^\]/!][^\]/]*\]|\{[^\W\d]\w*\}|\{[^{
 _SYSTEM_FILES = re.compile(
     r"/(__MACOSX|_spark_metadata|_impala_insert_staging)/|_\$folder\$$|/(Thumbs\.db|desktop\.ini"
     r"|_SUCCESS|_(common_)?metadata|_(started|committed)_(vacuum)?\d+)$"
+    r"|\.tfrecord(\.gz)?\.index$"
 )
 # Where Hadoop, Spark and Beam write a file until it is whole.
 _UNFINISHED = re.compile(r"/_temporary/|/beam-temp-[^/]+-[0-9a-f]{32}/|\._COPYING_$")

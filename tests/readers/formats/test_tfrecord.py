@@ -148,3 +148,10 @@ def test_gzip_shards_of_a_dataset_read_back(tmp_path):
     features = {"x": stock.feature("int64", [None])}
     stock.write_dataset(tmp_path, features, {"train": rows}, shards=2, compression="gzip")
     assert read(tmp_path / "*/*.tfrecord.gz").values == {"x": [row["x"] for row in rows]}
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_the_indexes_beside_built_shards_are_passed_over(shop, compression):
+    built = shop.build_whole("x\n1\n2\n", compression=compression)
+    assert list(built.folder.glob("shards-*/*.index"))
+    assert sorted(read(built.folder / "shards-*/*.tfrecord*").values["x"]) == [1, 2]

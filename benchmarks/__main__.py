@@ -21,6 +21,8 @@ SUITES = (
     "pairs",
     "records",
     "normalize",
+    "tokenizing",
+    "indexed",
     "startup",
     "loading",
     "indexed",

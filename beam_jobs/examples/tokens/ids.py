@@ -79,6 +79,9 @@ def _batches(texts: pa.Array) -> Iterator[list[str]]:
 
 @lru_cache(4)  # by its path, which no other build has
 def _encoder(path: str) -> "TextEncoder":
-    from tfrecord_io.tokenizing import TextEncoder  # a cluster installs the library only for this
+    import tokenizers  # a cluster installs it only for this
 
+    from tfrecord_io.tokenizing import TextEncoder
+
+    tokenizers.set_max_threads(1)  # each core has a worker already
     return TextEncoder(storage.read_bytes(path).decode())

@@ -47,7 +47,7 @@ class TextEncoder:
             The sentences' ids, and for each id the place in `indices` of the word that it starts:
             -1 for a special token, and for a word's later pieces.
         """
-        before, after = self._special_ids
+        before, after = self.special_ids
         later = [word and self._space + word for word in words]
         found = self.texts([words, later], special=False)
         # The parts of a sentence are what comes before it, each word, and what comes after it.
@@ -70,7 +70,7 @@ class TextEncoder:
         return TokenIds(ids, offsets[ends] - offsets[starts]), started
 
     @cached_property
-    def _special_ids(self) -> tuple[np.ndarray, np.ndarray]:
+    def special_ids(self) -> tuple[np.ndarray, np.ndarray]:
         """What the tokenizer puts before a text, and after it."""
         bare, whole = self._bare(self._word), self.tokenizer.encode(self._word).ids
         start = next(n for n in range(len(whole) + 1) if whole[n : n + len(bare)] == bare)

@@ -13,6 +13,7 @@ from beam_jobs.examples import labels
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
+from beam_jobs.examples.tokens.distinct_words import ids_by_word, is_word_by_word
 from beam_jobs.examples.tokens.plan import TokenizedFeature
 from beam_jobs.options.roles import SOURCE, TARGET
 from readers.errors import BuildError
@@ -20,11 +21,13 @@ from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 
 if TYPE_CHECKING:
-    from tfrecord_io.tokenizing import TextEncoder
+    from tfrecord_io.tokenizing import TextEncoder, TokenIds
 
 #: Bytes of text in one call. The library's objects take some 20 times as much, and with more they
 #: would leave the processor's cache.
 _BATCH_SIZE = 1 << 18
+#: Bytes of text among which words are told apart. That takes some 15 times as much.
+_BLOCK_SIZE = 1 << 21
 
 
 def tokenize(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table:
@@ -55,33 +58,50 @@ def tokenize(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table
 
 def _ids(column: pa.Array, how: TokenizedFeature) -> tuple[pa.Array, np.ndarray]:
     """Each example's ids; and, where it comes as words, the word that each id starts or -1."""
-    encoder = _encoder(how.path)
+    encoder, by_word = _encoder(how.path)
     texts = arrays.flat(column).cast(pa.large_string()).fill_null("")
     if how.saved.takes == "text":
-        found, started = encoder.texts(_batches(texts)), np.empty(0, np.int64)
+        return text_ids(texts, encoder, by_word), np.empty(0, np.int64)
+    if arrays.is_list(column):
+        words = arrays.lists(arrays.bounds(column), texts)
     else:
-        if arrays.is_list(column):
-            words = arrays.lists(arrays.bounds(column), texts)
-        else:
-            words = pc.utf8_split_whitespace(texts).cast(pa.large_list(pa.large_string()))
-            words = labels.kept(words, np.diff(arrays.bounds(words.flatten())) > 0)
-        coded, counts = words.flatten().dictionary_encode(), np.diff(arrays.bounds(words))
-        indices = arrays.numbers(coded.indices)
-        found, started = encoder.words(coded.dictionary.to_pylist(), indices, counts)
-    ids = pa.array(found.ids.astype(np.int64))
-    return arrays.lists(arrays.bounds_of(found.counts), ids), started
+        words = pc.utf8_split_whitespace(texts).cast(pa.large_list(pa.large_string()))
+        words = labels.kept(words, np.diff(arrays.bounds(words.flatten())) > 0)
+    coded, counts = words.flatten().dictionary_encode(), np.diff(arrays.bounds(words))
+    indices = arrays.numbers(coded.indices)
+    found, started = encoder.words(coded.dictionary.to_pylist(), indices, counts)
+    return _as_lists(found), started
 
 
-def _batches(texts: pa.Array) -> Iterator[list[str]]:
-    for start, stop in pairwise(arrays.run_bounds(arrays.bounds(texts)[:-1] // _BATCH_SIZE)):
-        yield texts[start:stop].to_pylist()
+def text_ids(texts: pa.Array, encoder: "TextEncoder", by_word: bool) -> pa.Array:
+    """Each text's list of ids, with the special tokens."""
+
+    def encoded(some: pa.Array, special: bool = False) -> pa.Array:
+        batches = (batch.to_pylist() for batch in _slices(some, _BATCH_SIZE))
+        return _as_lists(encoder.texts(batches, special))
+
+    if not (by_word and len(texts)):
+        return encoded(texts, special=True)
+    blocks = _slices(texts, _BLOCK_SIZE)
+    return pa.concat_arrays([ids_by_word(each, encoded, encoder.special_ids) for each in blocks])
+
+
+def _as_lists(found: "TokenIds") -> pa.Array:
+    return arrays.lists(arrays.bounds_of(found.counts), pa.array(found.ids.astype(np.int64)))
+
+
+def _slices(texts: pa.Array, size: int) -> Iterator[pa.Array]:
+    """Runs of whole texts, of about `size` bytes each."""
+    for start, stop in pairwise(arrays.run_bounds(arrays.bounds(texts)[:-1] // size)):
+        yield texts[start:stop]
 
 
 @lru_cache(4)  # by its path, which no other build has
-def _encoder(path: str) -> "TextEncoder":
+def _encoder(path: str) -> tuple["TextEncoder", bool]:
     import tokenizers  # a cluster installs it only for this
 
     from tfrecord_io.tokenizing import TextEncoder
 
     tokenizers.set_max_threads(1)  # each core has a worker already
-    return TextEncoder(storage.read_bytes(path).decode())
+    definition = storage.read_bytes(path).decode()
+    return TextEncoder(definition), is_word_by_word(definition)

@@ -50,4 +50,6 @@ def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None
         print(f"The dataset is in {destination.output}. Load it with")
         # Padding looks like the first class, so only its weight keeps it out of the loss.
         more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
+        if more and manifest.tokenizers:  # special tokens and a word's later ones have no class
+            more += ", ignore_value=-100"
         print(f"  tfrecord_io.load({destination.output!r}, {manifest.training_split!r}{more})")

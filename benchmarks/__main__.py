@@ -22,7 +22,6 @@ SUITES = (
     "records",
     "normalize",
     "tokenizing",
-    "indexed",
     "startup",
     "loading",
     "indexed",

@@ -14,6 +14,7 @@ from beam_jobs.options.flags import FLAGS
 from tests import manual
 from tests.manual import ROOT
 from tests.stock import feature, write_dataset
+from tests.tokenizer_files import ids, word_piece
 
 WORDS = ("cat", "dog", "eel", "fox")
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,7 +42,16 @@ def folder(shop, monkeypatch):
     daily = np.sin(hours * np.pi / 12 + [[0], [1]]) + rng.normal(0, 0.1, (2, 600))
     power = zip(np.datetime64("2024-01-01T00:00") + 60 * hours, *(50 + 9 * daily), strict=True)
     shop.file([("date", "load", "temperature"), *power], "power.csv")
-    return shop.folder
+    lines = [" ".join(rng.choice(["a", "cat", "sat"], rng.integers(1, 9))) for _ in range(80)]
+    shop.file("\n".join([*lines, "a"]), "train.en")
+    shop.file("\n".join([*lines, "cat " * 9]), "train.de")
+    rows = ["New\tB\nYorkers\tI\n", "a\tO\n", "new\tO\ncats\tO\n"]
+    sentences = ("".join(rng.choice(rows, rng.integers(1, 6))) for _ in range(800))
+    shop.file("\n".join(sentences), "entities.conll")
+    tokenizer = shop.file(word_piece(), "cache/blob")
+    with pytest.MonkeyPatch.context() as patch:  # a small one stands in for each of the hub's
+        patch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: tokenizer)
+        yield shop.folder
 
 
 def follow(page, shell=manual.run, **variables):
@@ -61,12 +71,20 @@ def first(dataset):
 
 
 def test_the_recipes_do_their_jobs(folder):
-    mined, words, pairs, waves, samples, padded, forecast = follow("docs/recipes.md")
+    mined, words, pairs, texts, tagger, waves, samples, padded, forecast = follow("docs/recipes.md")
     assert Counter(first(mined["train"])[1]) == {0: 8, 1: 8, 2: 8}
     assert sum(len(y) for _, y in mined["train"]) == 300
     assert Counter(first(words["train"])[1]) == {0: 8, 2: 24}
     assert pairs["source"].shape[1] == 7
     assert ((pairs["next_target"] > 0).numpy() == (pairs["weights"].numpy() > 0)).all()
+    assert tfrecord_io.info("translation").manifest.filtered_by == {"--where": 1}
+    source, earlier, target = (
+        np.array(texts[n]) for n in ("source", "earlier_target", "next_target")
+    )
+    assert (source == target).all() and not earlier[:, 0].any()
+    assert sum(x["target_segment_ids"].numpy().max(1).sum() for x, *_ in texts["packed"]) == 64
+    assert texts["prompt"].numpy().tolist() == [ids("[UNK] cat sat [UNK]")]
+    assert tagger["accuracy"] > 0.99
     assert first(waves["train"])[:4, 0].tolist() == [101, 1, 1, 101]
     assert samples["steps"].shape[::2] == [32, 6]
     pre, post = first(padded["pre"])[0], first(padded["post"])[0]

@@ -223,6 +223,8 @@ class ExampleBuilder:
         if not self._label:
             return table
         if self.plan.labelled:
+            if self.spec.examples.window:
+                table = step_labels.with_a_class(table, self.counters)
             names = step_labels.classes_in(table)
         else:
             names = self._classes(arrays.whole(table[self._label]))

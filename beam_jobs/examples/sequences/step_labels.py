@@ -44,6 +44,13 @@ def aligned(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table:
     return counters.reject(table, empty > 0, "empty label", message)
 
 
+def with_a_class(windows: pa.Table, counters: Counters) -> pa.Table:
+    """Without the windows in which no word starts, such as those within a long URL."""
+    has_class = arrays.numbers(arrays.flat(windows[STEP_CLASSES]).is_valid())
+    counts = np.diff(arrays.bounds_of(has_class)[arrays.bounds(windows[STEP_CLASSES])])
+    return counters.filter(windows, counts > 0, "--step-labels")
+
+
 def classes_in(table: pa.Table) -> pa.Array:
     """Each example's sorted list of the classes that its steps have."""
     steps = arrays.whole(table[STEP_CLASSES])

@@ -1,17 +1,22 @@
+import json
 import os
 import shutil
+from collections import Counter
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from tokenizers import Tokenizer
 
 import tfrecord_io
+from beam_jobs import build
 from readers.errors import BuildError
-from tests.building import Workshop
+from tests.building import Built, Workshop
 from tests.tokenizer_files import CLS, PAD, SEP, TOKENS, characters, ids, padding, word_piece
 from tfrecord_io.__main__ import main
 
+BERT = "google-bert/bert-base-uncased"
 IDS = {
     "A cat sat": ids("a cat sat"),
     "New Yorker cats": ids("new york ##er cat ##s"),
@@ -117,6 +122,19 @@ def test_a_words_class_goes_to_its_first_token(shop, capsys, content, flags, ser
     assert "[-, 'B', 'I', -, 'O', -, -]" in capsys.readouterr().out
 
 
+def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
+    text = shop.file("New\tB\nYorkerers\tI\nsat\tO\n", "a.conll")
+    flags = ["--input", text, "--step-labels=c1", "--window=2", "--stride=1", "--splits=train=1"]
+    flags += [f"--tokenize=c0={shop.file(word_piece(), 't.json')}", f"--output={shop.folder}/out"]
+    assert build.main(flags) == 0
+    assert "sample_weight=True, ignore_value=-100)" in capsys.readouterr().out
+    built = Built(shop.folder / "out")
+    tokens, classes = ids("new york ##er ##er ##s sat"), [-100, 0, 1, -100, -100, -100, 2, -100]
+    expected = [(tokens[n : n + 2], classes[n : n + 2]) for n in (0, 1, 2, 5, 6)]
+    assert sorted((row["c0"], row["target"]) for row in built.rows()) == sorted(expected)
+    assert built.manifest["filtered_by"] == {"--step-labels": 2}
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -134,7 +152,7 @@ def test_what_it_cant_do_is_refused_with_a_remedy(shop, flags, message):
 
 
 def test_ntrex_gets_the_ids_of_the_library(shop, public_data):
-    models = {"source": "google-bert/bert-base-uncased", "target": "google-t5/t5-small"}
+    models = {"source": BERT, "target": "google-t5/t5-small"}
     library = [Tokenizer.from_pretrained(model).compile() for model in models.values()]
     english = public_data / "ntrex/newstest2019-src.eng.txt"
     others = sorted((public_data / "ntrex").glob("*-ref.*"))
@@ -150,3 +168,42 @@ def test_ntrex_gets_the_ids_of_the_library(shop, public_data):
     assert len(stored) == 3 * 1997 and stored == sorted(zip(*expected, strict=True))
     sizes = [len(tokens) for tokens in tfrecord_io.info(built.folder).vocabularies.values()]
     assert sizes == [each.get_vocab_size() for each in library]
+
+
+def test_wnut17_keeps_its_tags_and_a_tagger_learns_with_no_loss_from_padding(shop, public_data):
+    truth = json.loads((public_data / "wnut17/truth.json").read_text())
+    files = {"train": "wnut17train.conll", "test": "emerging.dev.conll"}
+    flags = {"split_input": {split: public_data / "wnut17" / name for split, name in files.items()}}
+    words = shop.build(**flags, step_labels="c1")
+    built = shop.build(**flags, step_labels="c1", tokenize=f"c0=hub:{BERT}")
+    about, library = tfrecord_io.info(built.folder), Tokenizer.from_pretrained(BERT).compile()
+    for split, name in files.items():
+        rows = words.rows(split)
+        tags = Counter(about.classes[n] for row in rows for n in row["target"])
+        assert (len(rows), tags) == (truth[name]["sentences"], truth[name]["tags"])
+        assert sum(len(row["c0"]) for row in rows) == truth[name]["tokens"]
+        expected = []
+        for row in rows:
+            pieces = library.encode_batch(row["c0"], add_special_tokens=False)
+            tagged = zip(row["target"], map(len, pieces), strict=True)
+            classes = [-100 if n else tag for tag, size in tagged for n in range(size)]
+            expected.append((library.encode(" ".join(row["c0"])).ids, [-100, *classes, -100]))
+        assert sorted((row["c0"], row["target"]) for row in built.rows(split)) == sorted(expected)
+    assert "no token of 4 words" in built.warnings
+
+    keras.utils.set_random_seed(0)
+    shape = len(about.vocabularies["c0"]), len(about.classes)
+    model = keras.Sequential([keras.layers.Embedding(*shape)])
+    loss = keras.losses.SparseCategoricalCrossentropy(True, ignore_class=-100, reduction="sum")
+    model.compile(keras.optimizers.Adam(0.1), loss)
+    options = {"sample_weight": True, "ignore_value": -100, "batch_size": 128}
+    train = tfrecord_io.load(built.folder, "train", **options)
+    model.build((None, None))
+    before = model.get_weights()[0]
+    model.fit(train, epochs=3, shuffle=False, verbose=0)
+    (scores,) = model.get_weights()  # of each class, for each token
+    assert (scores[0] == before[0]).all()  # the pad token's, which no loss has reached
+    ids, classes = (np.concatenate(built.column(name, "train")) for name in ("c0", "target"))
+    is_right, is_named = scores.argmax(1)[ids] == classes, classes != about.classes.index("O")
+    assert is_right[classes >= 0].mean() > 0.97  # 0.95 are O
+    assert is_right[(classes >= 0) & is_named].mean() > 0.5

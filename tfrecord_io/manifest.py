@@ -254,8 +254,6 @@ class Manifest:
             require(name in self.features, f'lengths names "{name}", which is no feature')
             has_bars = len(lengths.edges) == len(lengths.counts) + 1 > 1
             require(has_bars, f'the lengths of "{name}" have other edges than counts')
-        for name in self.transform.vocabularies if self.transform else ():
-            require(name in self.features, f'"{name}" has a vocabulary, and is no feature')
         shards = [shard.path for split in self.splits.values() for shard in split.shards]
         require(len(set(shards)) == len(shards), "it lists a shard twice")
         require(all(path and "\0" not in path for path in self.paths()), "it has a malformed path")

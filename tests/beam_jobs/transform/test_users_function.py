@@ -24,13 +24,13 @@ def test_its_analyzers_see_the_training_split_and_its_outputs_are_stored(shop):
         """return {
     "id": inputs["id"],
     "unit": tft.scale_to_0_1(inputs["x"]),
-    "town": tft.compute_and_apply_vocabulary(inputs["town"], vocab_filename="town"),
+    "town": tft.compute_and_apply_vocabulary(inputs["town"], vocab_filename="towns"),
     "letters": tf.strings.bytes_split(tf.strings.as_string(inputs["id"])),
 }""",
         normalize="x",
     )
     assert list(built.features) == ["id", "unit", "town", "letters", "y"]
-    assert tfrecord_io.info(built.folder).vocabularies == {"town": ["q", "p"]}
+    assert tfrecord_io.info(built.folder).vocabularies == {"towns": ["q", "p"]}
     train, rows = built.column("id", "train"), built.rows()
     for row in rows:
         index = row["id"]

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from beam_jobs.environment import search_path
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.quiet import without_tensorflow_logs
 from readers.errors import BuildError
@@ -30,7 +31,7 @@ def started(build: str) -> Iterator[None]:
     if "tensorflow" in sys.modules:
         yield
         return
-    command, pipe = [sys.executable, "-c", _PROGRAM, *sys.path], subprocess.PIPE
+    command, pipe = [sys.executable, "-c", _PROGRAM, *search_path()], subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
     ) as process:
@@ -52,8 +53,9 @@ def export(
         with without_tensorflow_logs():
             return graph.saved_files(fitted, vocabularies)
     files, log = process.communicate(pickle.dumps((fitted, vocabularies)))
-    if process.returncode:
-        reason = log.decode(errors="replace").strip().rpartition("\n")[2]
+    if process.returncode or not files:
+        last_line = log.decode(errors="replace").strip().rpartition("\n")[2]
+        reason = last_line if process.returncode > 0 else ""  # a signal leaves none in the log
         raise BuildError(
             f"the process that saves the transform ended with status {process.returncode}, and "
             f"nothing was published. {reason or 'It may have run out of memory.'}"

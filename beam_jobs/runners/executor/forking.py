@@ -29,6 +29,7 @@ def serve(descriptor: int, launcher: int) -> NoReturn:
     """Answers the launcher's requests for as long as it lives, and then kills the workers."""
     channel, workers = socket.socket(fileno=descriptor), set[int]()
     channel.setblocking(True)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # a launcher's SIG_IGN would hide exit statuses
     _end_with(launcher, workers)
     _prepare()
     with suppress(ConnectionError):

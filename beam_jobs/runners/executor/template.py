@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
+
+from beam_jobs.environment import search_path
 
 #: A request is 0 with a socket, for a new worker, or the id of a worker to end.
 #: The answer is the new worker's id, or the ended one's exit status.
@@ -44,11 +45,8 @@ class Template:
         self._asking = threading.Lock()
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(True)
-        # "" stands for the current folder, which may have changed since this package was found.
-        home = str(Path(__file__).parents[3])
-        paths = [*(os.fspath(path) or home for path in sys.path), home]
         command = [sys.executable, f"-Xutf8={sys.flags.utf8_mode}", "-c", _PROGRAM]
-        command += [str(theirs.fileno()), str(os.getpid()), *paths]
+        command += [str(theirs.fileno()), str(os.getpid()), *search_path()]
         # Ctrl-C reaches every process of a terminal. Ours inherit this mask, and never see it.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:

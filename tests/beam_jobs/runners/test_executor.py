@@ -77,8 +77,9 @@ def test_each_builds_workers_get_the_folder_and_environment_of_that_moment(monke
 def test_a_script_with_no_main_guard_runs_once(shop, how):
     """At a prompt, as in a notebook, `__main__` has no file and a build may be on any thread."""
     script = f"""
-import threading, beam_jobs
+import signal, threading, beam_jobs
 print("started")
+_ = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # as a server may
 options = dict(input={shop.file(labelled({"a": 90}))!r}, output={f"{shop.folder}/out"!r})
 options |= dict(quiet=True, chunk_size=100, direct_num_workers=2, overwrite=True)
 _ = beam_jobs.build_dataset(**options)
@@ -87,10 +88,9 @@ thread.start(); thread.join()
 """
     source = shop.file(script, "script.py") if how == "file" else "-i"
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    printed = subprocess.check_output(
-        [sys.executable, source], input=script, text=True, cwd=shop.folder, env=environment
-    )
-    assert printed.split() == ["started", "90"]
+    options = {"cwd": shop.folder, "env": environment, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, source], input=script, check=True, **options)
+    assert done.stdout.split() == ["started", "90"] and "Traceback" not in done.stderr
     assert sorted(Built(shop.folder / "out").column("id")) == list(range(90))
 
 

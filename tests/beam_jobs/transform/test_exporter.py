@@ -4,12 +4,18 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import tfrecord_io
+from beam_jobs import BuildError
+from beam_jobs.transform import exporter
 from tests.building import Built
+from tests.manual import ROOT
 
 BUILD = """
-import sys
+import os, sys
 from beam_jobs.build import main
+os.chdir("/")  # as in a notebook, after the package was found in the current folder
 assert main(sys.argv[1:]) == 0 and "tensorflow" not in sys.modules
 """
 
@@ -19,8 +25,20 @@ def test_a_quiet_build_says_nothing_and_leaves_tensorflow_to_another_process(sho
     flags = ["--input", path, "--output", output, "--splits=train=1", "--quiet"]
     command = [sys.executable, "-c", BUILD, *flags, "--normalize=x", "--vocabulary=town"]
     plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    done = subprocess.run(command, capture_output=True, text=True, env=plain)
+    plain.pop("PYTHONPATH", None)
+    done = subprocess.run(command, capture_output=True, text=True, env=plain, cwd=ROOT)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert sorted(Built(output).column("x")) == [-1, 1]
     served = tfrecord_io.load_transform(output)({"x": [4.5], "town": ["Oslo"]})
     assert (served["x"].numpy().tolist(), served["town"].numpy().tolist()) == ([2], [5])
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [("os.kill(os.getpid(), 9)", "-9.*run out of memory"), ("1 / 0", "1.*ZeroDivisionError")],
+)
+def test_a_process_that_ends_early_is_one_message(ending, message, monkeypatch):
+    monkeypatch.setattr(exporter, "_PROGRAM", f"import os; os.write(2, b'no GPU\\n'); {ending}")
+    monkeypatch.delitem(sys.modules, "tensorflow")
+    with exporter.started("build"), pytest.raises(BuildError, match=f"status {message}"):
+        exporter.export("build", None, {})

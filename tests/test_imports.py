@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.building import labelled
+from tests.tokenizer_files import word_piece
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("beam_jobs", "readers", "tfrecord_io")
@@ -19,6 +20,8 @@ def modules_after(code):
 
 
 def test_a_build_needs_no_tensorflow_and_no_network(shop):
+    flags = {"input": shop.file(labelled({"a": 9})), "output": f"{shop.folder}/out"}
+    flags["tokenize"] = f"y={shop.file(word_piece(), 'tokenizer.json')}"
     code = f"""
 import sys
 def refuse(event, given):
@@ -27,7 +30,7 @@ def refuse(event, given):
 import beam_jobs, apache_beam, tests.patching
 tests.patching.in_workers(lambda: sys.addaudithook(refuse))
 sys.addaudithook(refuse)
-beam_jobs.build_dataset(input={shop.file(labelled({"a": 9}))!r}, output={f"{shop.folder}/out"!r})
+beam_jobs.build_dataset(**{flags!r})
 """
     assert not modules_after(code) & {"tensorflow", "tensorflow_transform", "keras"}
 

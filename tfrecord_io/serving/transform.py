@@ -35,6 +35,8 @@ def load_transform(
     max_length: int | Mapping[str, int] | None = None,
     pad_value: PadValue | Mapping[str, PadValue] | None = None,
     pad_to: PadTo = "longest",
+    pad_to_multiple_of: int | None = None,
+    keep_last: bool = False,
 ) -> Callable[[Mapping[str, Any]], Tensors]:
     """The function that made the stored features of the dataset in `path` from raw values.
 
@@ -45,7 +47,15 @@ def load_transform(
         transform = load_transform("out/")
         model.predict(transform({"text": ["see you at six"]})["text"])
     """
-    contents = Contents(padding, truncating, max_length, pad_value, pad_to)
+    contents = Contents(
+        padding,
+        truncating,
+        max_length,
+        pad_value,
+        pad_to,
+        pad_to_multiple_of=pad_to_multiple_of,
+        keep_last=keep_last,
+    )
     return _Transform(path, contents)
 
 

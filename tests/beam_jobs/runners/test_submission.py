@@ -49,6 +49,15 @@ def test_a_job_with_fitted_flags_need_not_be_waited_for():
     assert not runner.runs_here
 
 
+def test_workers_get_the_library_for_a_pretrained_tokenizer_whose_file_may_be_local():
+    def libraries(how):
+        settings, arguments = check(URLS | FLINK | {"tokenize": f"text={how}"})
+        return choose_runner(arguments, resolve(settings))[0]._libraries
+
+    assert libraries("tokenizer.json") - libraries("chars") == {"tokenizers"}
+    assert "tensorflow" not in libraries("tokenizer.json")
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     def absent(name):
         raise metadata.PackageNotFoundError(name)

@@ -72,6 +72,19 @@ def test_a_moved_dataset_serves_and_shows_its_tokens(built, tmp_path, capsys):
     assert main(["verify", folder]) == 1
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"max_length": 4, "keep_last": True}, ids("a cat")),
+        ({"pad_to_multiple_of": 4}, [*ids("a cat sat"), PAD, PAD, PAD]),
+    ],
+)
+def test_serving_truncates_and_pads_as_the_loader_does(built, options, expected):
+    served = tfrecord_io.load_transform(built.folder, **options)({"en": ["A cat sat"]})
+    assert served["source"].numpy().tolist() == [expected]
+    assert expected in tfrecord_io.batches(built.folder, "train", **options)[0].tolist()
+
+
 def test_it_combines_with_fitted_flags_on_other_columns(shop):
     file = shop.file(characters(), "t.json")
     built = shop.build_whole(

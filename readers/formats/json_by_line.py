@@ -52,27 +52,28 @@ def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOption
         raise too_many_columns(part.path)
     as_text = set(Names(names).resolve(part.as_text, lenient=True))
     stored_flat = shapeless(names, options.columns)
-    arrays, cells, uneven = {}, set(), dict[int, Fault]()
+    found = {name: [record.get(name) for record in records] for name in names}
     row_shapes: dict[str, list[Shape | None]] = {}
-    for name in names:
-        values = [record.get(name) for record in records]
+    for name, values in found.items():
         if list in set(map(type, values)):
-            values, found = map(list, zip(*map(_flattened, values), strict=True))
-            row_shapes |= {} if name in stored_flat else {name: found}
-        arrays[name], mixed = _column(values, name in as_text)
-        cells |= {name} if mixed else set()
-    for name, found in sorted(row_shapes.items()):
+            found[name], own = map(list, zip(*map(_flattened, values), strict=True))
+            row_shapes |= {} if name in stored_flat else {name: own}
+    uneven = dict[int, Fault]()
+    for name, own in sorted(row_shapes.items()):
         problem = f"Its inner lists are empty or differ in length. {flat_remedy(name)}"
-        for row in (row for row, shape in enumerate(found) if shape is None):
+        for row in (row for row, shape in enumerate(own) if shape is None):
             uneven.setdefault(row, Fault(numbers[row], "uneven lists", problem, None, name))
-    good = np.setdiff1d(np.arange(len(records)), list(uneven)).astype(np.int64)
-    shapes = {n: _agreed(n, [found[r] for r in good], part) for n, found in row_shapes.items()}
+    good = [row for row in range(len(records)) if row not in uneven]  # only these decide types
+    shapes = {n: _agreed(n, [own[row] for row in good], part) for n, own in row_shapes.items()}
+    typed = {
+        n: _column([found[n][r] for r in good] if uneven else found[n], n in as_text) for n in names
+    }
     return ParsedRows(
-        table_of({name: values.take(good) for name, values in arrays.items()}, len(good)),
+        table_of({name: values for name, (values, _) in typed.items()}, len(good)),
         np.array(numbers, np.int64)[good],
         faults=in_order(faults, uneven.values()),
         shapes={name: shape for name, shape in shapes.items() if shape},
-        cells=frozenset(cells),
+        cells=frozenset(name for name, (_, is_mixed) in typed.items() if is_mixed),
     )
 
 

@@ -20,7 +20,7 @@ from readers.formats import FilePart, Format, ParsedRows, each_part, json_array,
 from readers.formats.nested import flatten, table_of
 from readers.names import Names
 from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
-from readers.values.text import buffers, split_lines
+from readers.values.text import buffers, matches, split_lines
 from tfrecord_io.codec import arrays
 
 _EXACT = 2.0**53  # a float past this may have been an integer that Arrow rounded
@@ -79,6 +79,8 @@ def _exactly(
     columns = dict(zip(parsed.table.column_names, parsed.table.columns, strict=True))
     as_text = set(Names(list(columns)).resolve(part.as_text, lenient=True))
     in_lists, cells = tuple(_lists_of_objects(table.schema)), set[str]()
+    if in_lists and matches(lines, r"\[\s*null|NaN").any():
+        return None  # Arrow can't tell these from the gaps that it leaves for absent keys
     for name, column in columns.items():
         is_list = pa.types.is_large_list(column.type)
         values = pc.list_flatten(column) if is_list else column
@@ -90,9 +92,19 @@ def _exactly(
             if is_list or (written := _as_written(name, column, lines.take(rows))) is None:
                 return None
             columns[name], cells = written, {*cells, name}
-        elif (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT:
+        elif (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT or _may_be_integers(
+            name, values, lines
+        ):
             return None
     return replace(parsed, table=table_of(columns, len(rows)), cells=frozenset(cells))
+
+
+def _may_be_integers(name: str, floats: pa.ChunkedArray, lines: pa.Array) -> bool:
+    """Whether it may be only a NaN among them that made Arrow take these for floats."""
+    if not pc.any(pc.is_nan(floats)).as_py() or pc.any(pc.less(pc.floor(floats), floats)).as_py():
+        return False
+    key = name.rpartition(".")[2]
+    return not (key.isidentifier() and matches(lines, rf'"{key}"\s*:[\s\[]*-?\d+\.').any())
 
 
 def _lists_of_objects(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:

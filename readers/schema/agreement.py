@@ -68,8 +68,9 @@ def _agreed_shape(name: str, having: list[tuple[FileKind, Shape]]) -> Shape | No
     ranked = _ranked([kind for kind, _ in having if not kind.fault], lambda k: shapes[id(k)])
     for odd in (kind for alike in ranked[1:] for kind in alike):
         usual = ranked[0][0]
+        where = "other rows" if usual.stats.file == odd.stats.file else usual.stats.file.path
         problem = (
-            f"its shape is {_shape_text(shapes[id(odd)])}, but in {usual.stats.file.path} it is "
+            f"its shape is {_shape_text(shapes[id(odd)])}, but in {where} it is "
             f"{_shape_text(shapes[id(usual)])}.\nTo store the values flat, use "
             f"{shell_flag('--shape', f'{name}=-1')}."
         )

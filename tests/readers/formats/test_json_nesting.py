@@ -56,6 +56,10 @@ def test_keys_within_objects_count_towards_the_limit_on_columns(table, monkeypat
     ("values", "flags", "expected"),
     [
         ([[{"x": 1}], [{"x": 2, "y": 3}]], {}, {"s.x": [[1], [2]], "s.y": [[], [3]]}),
+        ([5, [None, [1]]], {"skip_errors": True}, {"s": [5]}),
+        ([[{"x": 1}], [None]], {}, {"s.x": [[1], []], "s": [[], [None]]}),
+        ([[{"x": [None]}], 2], {}, {"s.x": [[None], []], "s": [None, 2]}),
+        ([[1], [float("nan")]], {}, {"s": [[1], [None]]}),
         ([5, [[1], [2]]], {}, {"s": [[5], [1, 2]]}),
         ([[1], [[2, 3]], [4, [5]]], {"shapes": {"s": (None,)}}, {"s": [[1], [2, 3], [4, 5]]}),
         ([[[1, 2]], [4, [5]], [[1], []]], {"skip_errors": True}, {"s": [[1, 2]]}),

@@ -27,6 +27,7 @@ SUITES = (
     "indexed",
     "rival_loaders",
     "shuffling",
+    "packing",
     "mining",
     "feeding",
     "long_examples",

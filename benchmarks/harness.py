@@ -19,6 +19,10 @@ ROOT = Path(__file__).parent.parent
 
 CORES = default_workers()
 
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+#: Of the environment that rival_loaders.py describes.
+RIVALS_PYTHON = Path(os.environ.get("EVENSHARD_TOOLS", _CACHE / "evenshard")) / "rivals/bin/python"
+
 _OFFLINE = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 

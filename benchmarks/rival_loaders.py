@@ -8,7 +8,6 @@ They need PyTorch, so they have an environment of their own:
 """
 
 import json
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,19 +16,17 @@ import numpy as np
 
 import tfrecord_io
 from benchmarks import readers
-from benchmarks.harness import CORES, Bench, Trial, python
+from benchmarks.harness import CORES, RIVALS_PYTHON, Bench, Trial, python
 
 _RIVALS = {
     "Hugging Face datasets": "datasets",
     "Grain + ArrayRecord": "grain",
     "LitData": "litdata",
 }
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-_PYTHON = Path(os.environ.get("EVENSHARD_TOOLS", _CACHE / "evenshard")) / "rivals/bin/python"
 
 
 def run(bench: Bench) -> None:
-    if not _PYTHON.exists():
+    if not RIVALS_PYTHON.exists():
         print(f"The rival loaders are not installed, and were not run. {__doc__}", file=sys.stderr)
         return
     folder, work = readers.sequences(bench), "Sequences, shuffled and pre-padded, in NumPy"
@@ -58,7 +55,7 @@ def _save_arrays(folder: Path, path: Path) -> None:
 
 def _call(*arguments: object) -> str:
     script = ("-m", "benchmarks.baselines.loaders")
-    return python(*script, *arguments, offline=True, executable=str(_PYTHON)).output
+    return python(*script, *arguments, offline=True, executable=str(RIVALS_PYTHON)).output
 
 
 def _read(library: str, stored: Path, workers: int) -> Trial:

@@ -49,7 +49,7 @@ def _padding(bench: Bench, text: Path) -> None:
     rows, steps, real = _steps(folder, _SIDES, pack=_LENGTH)
     ours, bound = 100 * (1 - real / steps), None
     if RIVALS_PYTHON.exists():
-        _, theirs, _ = _grain(text, _BINS[-1], 0)
+        _, theirs, *_ = _grain(text, _BINS[-1], 0)
         bound = 100 * (1 - real / (steps // rows * theirs))
         bench.report(work, f"% with Grain's first-fit, {_BINS[-1]} bins", bound)
     bench.report(work, f"% with pack={_LENGTH}", ours, bound, at_most=True)
@@ -69,14 +69,14 @@ def _rate(bench: Bench, text: Path) -> None:
 
     def ours() -> Trial:
         """From the shards, with opening and planning."""
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         batches = tfrecord_io.batches(folder, pack=_LENGTH, supervised=False)
         total = sum(int(batch[side].sum()) for batch in batches for side in _SIDES)
-        return Trial(time.perf_counter() - start, examples, total)
+        return Trial(time.perf_counter() - start, examples, total, cpu=time.process_time() - cpu)
 
     def theirs(bins: int, workers: int) -> Trial:
-        seconds, _, total = _grain(text, bins, workers)
-        return Trial(seconds, examples, total)
+        seconds, _, total, cpu = _grain(text, bins, workers)
+        return Trial(seconds, examples, total, cpu=None if workers else cpu)
 
     rivals = {
         f"Grain from memory, {bins} bins, {workers} workers": partial(theirs, bins, workers)
@@ -87,6 +87,8 @@ def _rate(bench: Bench, text: Path) -> None:
     best = max(rivals, key=lambda name: trials[name].rate)
     against = f"{best}, the best of {len(rivals)}"
     bench.report(work, against, trials["pack"].rate / trials[best].rate, 20)
+    least = min(cpu for name in rivals if (cpu := trials[name].cpu))
+    bench.report(work, "Grain with no workers, by CPU seconds", least / trials["pack"].cpu)
 
 
 def _planning(bench: Bench) -> None:
@@ -115,7 +117,7 @@ def _steps(folder: Path, sides: tuple[str, ...], **arguments: Any) -> tuple[int,
     return rows, steps, real
 
 
-def _grain(text: Path, bins: int, workers: int) -> tuple[float, int, int]:
+def _grain(text: Path, bins: int, workers: int) -> tuple[float, int, int, float]:
     script = ("-m", "benchmarks.baselines.first_fit", text, _LENGTH, bins, workers)
     output = python(*script, offline=True, executable=str(RIVALS_PYTHON)).output
     return tuple(json.loads(output.splitlines()[-1]))

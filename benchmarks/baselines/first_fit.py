@@ -1,7 +1,8 @@
 """first_fit.py FOLDER LENGTH BINS WORKERS: one shuffled epoch of Grain's first-fit packing.
 
 The pairs of source.txt and target.txt are read into memory before the clock starts, and workers
-are started before it too. Prints [seconds, rows, the sum of all tokens].
+are started before it too. Prints [seconds, rows, the sum of all tokens, CPU seconds].
+The last is of this process alone.
 """
 
 import json
@@ -29,13 +30,14 @@ def main(folder: Path, length: int, bins: int, workers: int) -> None:
     ).batch(BATCH)
     if workers:
         batches = batches.mp_prefetch(grain.MultiprocessingOptions(workers))
+    cpu = time.process_time()
     start, rows, total = time.perf_counter(), 0, 0
     for batch in batches:
         if workers and not rows:
             start = time.perf_counter()
         rows += len(batch["source"])
         total += sum(int(batch[side].sum()) for side in SIDES)
-    print(json.dumps([time.perf_counter() - start, rows, total]))
+    print(json.dumps([time.perf_counter() - start, rows, total, time.process_time() - cpu]))
 
 
 if __name__ == "__main__":

@@ -39,8 +39,12 @@ class ElementMaker:
     def make(self, picks: Picks) -> list[Any]:
         """An element for each batch. Several are made at once to share the cost of each call."""
         columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
-        arrays = [self._arrays(view, columns, batches, picks) for view in self._views]
-        return [_filled(self._template, each) for each in zip(*arrays, strict=True)]
+        arrays = [self._arrays(view, columns, batches, picks.real) for view in self._views]
+        return list(map(self.element, zip(*arrays, strict=True)))
+
+    def element(self, arrays: Sequence[Any]) -> Any:
+        """The nest of one batch, from an array for each view."""
+        return _filled(self._template, arrays)
 
     def columns(self, numbers: np.ndarray) -> dict[str, Any]:
         """Each needed feature of these examples, as an array or as sequences to be padded."""
@@ -70,10 +74,9 @@ class ElementMaker:
         return hot
 
     def _arrays(
-        self, view: View, columns: dict[str, Any], batches: list[slice], picks: Picks
+        self, view: View, columns: dict[str, Any], batches: list[slice], real: np.ndarray
     ) -> list[Any]:
         """One view's array for each batch."""
-        real = picks.real
         if view.form == "row_weights":
             return [real[rows].astype(np.float32) for rows in batches]
         column = columns[view.feature]

@@ -1,5 +1,6 @@
 """Elements under `pack`: several examples end to end in each row."""
 
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,17 @@ class PackedElementMaker(ElementMaker):
         super().__init__(reader, selection)
         self._segments = segments
 
-    def _arrays(
-        self, view: View, columns: dict[str, Any], batches: list[slice], picks: Picks
-    ) -> list[Any]:
-        whole = self._packed(view, columns.get(view.feature), picks)
-        return [whole[rows].copy() for rows in batches]
+    def make(self, picks: Picks) -> list[Any]:
+        columns, layouts = self.columns(picks.numbers), dict[str, np.ndarray]()
+        whole = [self._packed(v, columns.get(v.feature), picks, layouts) for v in self._views]
+        batches = starmap(slice, pairwise(picks.batches))
+        # A view would keep all the other batches.
+        return [self.element([array[rows].copy() for array in whole]) for rows in batches]
 
-    def _packed(self, view: View, column: Any, picks: Picks) -> np.ndarray:
+    def _packed(
+        self, view: View, column: Any, picks: Picks, layouts: dict[str, np.ndarray]
+    ) -> np.ndarray:
+        """One view of all the rows. `layouts` keeps a feature's `_places` for its other views."""
         assert picks.rows is not None
         if view.form == "row_weights":
             return picks.real.astype(np.float32)
@@ -41,7 +46,9 @@ class PackedElementMaker(ElementMaker):
         if view.form == "length":
             return self._by_segment(sequences.kept, picks.rows, 0)
         shape = len(picks.real), self._selection.contents.row_length(view.feature)
-        places = _places(sequences.kept, picks.rows, shape[1], options.padding == "pre", column)
+        if (places := layouts.get(view.feature)) is None:
+            places = _places(sequences.kept, picks.rows, shape[1], options.padding == "pre", column)
+            layouts[view.feature] = places
         if view.form == "values":
             return _laid_out(sequences, places, shape)
         numbers = np.zeros(shape, np.int32)

@@ -25,6 +25,7 @@ _FORMATS_OF = {
     "column_names": ("csv", "conll", "npy"),
     "encoding": ("csv", "conll", "jsonl", "lines", "ts"),
 }
+_WRITTEN_LIST = re.compile(r"\[.*\]", re.DOTALL)
 
 
 def warnings(
@@ -55,7 +56,13 @@ def _labels(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterato
             f"the labels {listed(named)} are the names of splits. If they are splits, use "
             "--split-column, or {split} in the pattern, in place of the label."
         )
-    if counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
+    if all(map(_WRITTEN_LIST.fullmatch, classes)) and re.search(r"[,\s]", "".join(classes)):
+        yield (
+            f"each whole list, such as {listed(classes[:1])}, is one class. For several labels, "
+            "add --multi-label ','. For a class for each step or token, use --step-labels in "
+            "place of --label."
+        )
+    elif counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
         yield (
             f"the label has {len(classes):,} different values in {counters.kept:,} examples, which "
             "is probably a mistake. For a number to predict, use --target in place of --label."

@@ -94,7 +94,8 @@ def _mismatch(
     label: str, classes: np.ndarray, name: str, steps: np.ndarray, plan: ExamplePlan
 ) -> Message:
     column = plan.origins[name]
-    unit = "steps" if plan.features[name].shape else "tokens"
+    parts = "tokens" if column in plan.tokenized else "words"
+    unit = "steps" if plan.features[name].shape else parts
     choose = "name the labelled column in --source, " if plan.labelled[1:] else ""
     return lambda bad: [
         f'"{label}" has {found:,} classes and "{shown(column)}" has {needed:,} {unit}, but '

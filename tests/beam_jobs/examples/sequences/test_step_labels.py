@@ -159,6 +159,12 @@ def test_a_cell_of_text_is_split_at_blanks_unless_it_is_a_written_list():
     assert as_lists(cells).to_pylist() == expected
 
 
+@pytest.mark.parametrize(("cell", "warns"), [("['B', 'O']", True), ("[spam]", False)])
+def test_a_written_list_given_as_the_label_gets_a_warning(shop, cell, warns):
+    built = shop.build_whole([("text", "tags"), ("a b", cell), ("c", "['O']")], label="tags")
+    assert ("use --step-labels in place of --label" in built.warnings) == warns
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

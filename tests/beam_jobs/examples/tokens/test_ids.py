@@ -154,7 +154,10 @@ def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
         ({"tokenize": "n={}"}, "--type n=string"),
         ({"tokenize": "t={}", "vocabulary": "t"}, "Leave it out of one"),
         ({"tokenize": "t={}", "bos_eos": True}, "--bos-eos is for a fitted vocabulary"),
-        ({"tokenize": "t={}", "step_labels": "u"}, r'line 2: "u" has 1 classes and "t" has 2'),
+        (
+            {"tokenize": "t={}", "step_labels": "u"},
+            r'line 2: "u" has 1 classes and "t" has 2 words',
+        ),
         ({"tokenize": "t={}", "step_labels": "u", "type": "n=list:int64"}, "in --source"),
     ],
 )

@@ -193,7 +193,7 @@ def _decimal(at: int, end: int, width: int) -> tuple[int, int]:
     value = digits * _POWERS[exponent] if exponent >= 0 else digits / _POWERS[-exponent]
     bits = np.float64(value).view(np.int64)
     if width == 8:  # one operation on two exact numbers rounds correctly
-        is_sure = digits <= 2**53 and abs(exponent) <= _EXACT_POWER
+        is_sure: bool | np.bool_ = digits <= 2**53 and abs(exponent) <= _EXACT_POWER
         return bits | is_negative << 63 if is_sure else _UNREAD, at  # type: ignore[return-value]
     # The float64 is at most a few steps out, which matters only halfway between two float32s.
     is_sure = abs((bits & 0x1FFFFFFF) - 0x10000000) > 16 and (digits == 0 or 1e-37 < value < 1e38)

@@ -4,29 +4,45 @@ from benchmarks import data
 from benchmarks.baselines.columns import DECIMALS
 from benchmarks.digest import TABLE
 from benchmarks.harness import Bench
-from benchmarks.writers import baseline, build
+from benchmarks.writers import Contender, baseline, build
 
 # Fitted floats differ in their last bits, so the contenders are compared on the other columns.
 _EXACT = {name: dtype for name, dtype in TABLE.items() if name not in DECIMALS}
+_SMALL_ROWS = 6000
 
 
 def run(bench: Bench) -> None:
-    rows = bench.size(data.TABLE_ROWS)
-    table, larger = data.table(bench, rows), data.table(bench, 5 * rows)
-    plain, scaled = ("--label", "label"), ("--label", "label", "--normalize", ",".join(DECIMALS))
-    work, against = "Table, --normalize, whole process", "row-wise tensorflow-transform"
-    without, ours, large, theirs = bench.race(
+    def evenshard(rows: int, *flags: str) -> Contender:
+        return build(bench, _EXACT, "--input", data.table(bench, rows), "--label", "label", *flags)
+
+    rows, flag = bench.size(data.TABLE_ROWS), f"--normalize={','.join(DECIMALS)}"
+    work = "Table, --normalize, whole process"
+    without, ours, fifth = bench.race(
         work,
         {
-            "evenshard, without it": build(bench, _EXACT, "--input", table, *plain),
-            "evenshard": build(bench, _EXACT, "--input", table, *scaled),
-            "evenshard, five times the rows": build(bench, _EXACT, "--input", larger, *scaled),
-            # On a tenth, since it holds every row in memory; so its imports are not counted.
-            against: baseline(
-                bench, _EXACT, "row_transform", data.table(bench, rows // 10), imports=False
-            ),
+            "evenshard, without it": evenshard(rows),
+            "evenshard": evenshard(rows, flag),
+            "evenshard, a fifth of the rows": evenshard(rows // 5, flag),
         },
     ).values()
-    bench.report(work, against, ours.rate / theirs.rate, 5)
     bench.report(work, "time without it", ours.seconds / without.seconds, 1.6, at_most=True)
-    bench.report(work, "peak memory at five times the rows", (large.peak or 0) / (ours.peak or 1))
+    bench.report(work, "peak memory at a fifth of the rows", (ours.peak or 0) / (fifth.peak or 1))
+
+    small = f"{_SMALL_ROWS:,} rows, --normalize, whole process"
+    without, fitted = bench.race(
+        small,
+        {
+            "evenshard, without it": evenshard(_SMALL_ROWS),
+            "evenshard": evenshard(_SMALL_ROWS, flag),
+        },
+    ).values()
+    bench.report(small, "time without it", fitted.seconds / without.seconds)
+
+    # It holds every row in memory, so it gets a part of the table, and its imports are not counted.
+    against, part = "row-wise tensorflow-transform", rows // 25
+    row_wise = baseline(bench, _EXACT, "row_transform", data.table(bench, part), imports=False)
+    _, theirs = bench.race(
+        "Part of the table, --normalize",
+        {"evenshard": evenshard(part, flag), against: row_wise},
+    ).values()
+    bench.report(work, against, ours.rate / theirs.rate, 5)

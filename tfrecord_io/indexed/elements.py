@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.indexed.order.steps import Picks
-from tfrecord_io.indexed.padding import DecodedSequences, Sequences, one_by_one
+from tfrecord_io.indexed.padding import DecodedSequences, SequenceBatch, one_by_one
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels
 from tfrecord_io.indexed.shards.reader import Reader
@@ -82,7 +82,7 @@ class ElementMaker:
         column = columns[view.feature]
         if isinstance(column, np.ndarray):
             return [column[rows].copy() for rows in batches]  # a view would keep all the others
-        sequences = partial(Sequences, options=self._paddings[view.feature], shift=view.shift)
+        sequences = partial(SequenceBatch, options=self._paddings[view.feature], shift=view.shift)
         if view.form == "length":
             return [sequences(column[rows]).kept for rows in batches]
         if view.form == "mask":

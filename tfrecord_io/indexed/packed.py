@@ -8,7 +8,7 @@ import numpy as np
 from tfrecord_io.codec.jit import kernel
 from tfrecord_io.indexed.elements import ElementMaker
 from tfrecord_io.indexed.order.steps import Picks
-from tfrecord_io.indexed.padding import Sequences
+from tfrecord_io.indexed.padding import SequenceBatch
 from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.selection import Selection, View
@@ -42,7 +42,7 @@ class PackedElementMaker(ElementMaker):
             is_index = view.feature == self._selection.label and view.form == "values"
             filler = _NO_LABEL if is_index else b"" if column.dtype == object else 0
             return self._by_segment(column, picks.rows, filler)
-        sequences = Sequences(column, options := self._paddings[view.feature], view.shift)
+        sequences = SequenceBatch(column, options := self._paddings[view.feature], view.shift)
         if view.form == "length":
             return self._by_segment(sequences.kept, picks.rows, 0)
         shape = len(picks.real), self._selection.contents.row_length(view.feature)
@@ -81,7 +81,7 @@ def _places(
     return bounds[:-1] + np.repeat(shifts, np.diff(rows))
 
 
-def _laid_out(sequences: Sequences, places: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _laid_out(sequences: SequenceBatch, places: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     steps = sequences.placed(places, shape[0] * shape[1])
     return steps.reshape(*shape, *steps.shape[1:])
 

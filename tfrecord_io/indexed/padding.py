@@ -60,7 +60,7 @@ class DecodedSequences:
         return out
 
 
-class Sequences:
+class SequenceBatch:
     """One feature of one batch. Sequence i gives `kept[i]` steps, which `kept_steps` chooses."""
 
     def __init__(
@@ -137,7 +137,7 @@ def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:
     """Each example's whole value."""
     if isinstance(column, np.ndarray):
         return list(column)
-    values, splits = Sequences(column, _UNPADDED).padded()
+    values, splits = SequenceBatch(column, _UNPADDED).padded()
     return [values[start:stop] for start, stop in pairwise(splits.tolist())]
 
 

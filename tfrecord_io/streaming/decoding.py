@@ -12,7 +12,7 @@ from tfrecord_io.streaming.padding import Sequences
 _EXAMPLES_AT_ONCE = 16
 
 
-class Decoder:
+class DecodeFunction:
     """Traces the function of one feature. Raises ValueError if its results can't be batched."""
 
     def __init__(self, selection: Selection, name: str) -> None:

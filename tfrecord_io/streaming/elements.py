@@ -11,7 +11,7 @@ from tfrecord_io.loading.options import Contents, Order
 from tfrecord_io.loading.selection import Selection, View
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
-from tfrecord_io.streaming.decoding import Decoder
+from tfrecord_io.streaming.decoding import DecodeFunction
 from tfrecord_io.streaming.padding import Sequences
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
@@ -28,7 +28,7 @@ class Parser:
         self.selection = selection = Selection(manifest, contents, order.pad_last_batch)
         self.features, self.label = manifest.features, selection.label
         self.sequences = [name for name in selection.padded if self.features[name].is_sequence]
-        self._decoders = {name: Decoder(selection, name) for name in selection.decode}
+        self._decoders = {name: DecodeFunction(selection, name) for name in selection.decode}
         counts = manifest.splits[manifest.training_split].label_counts
         classes = manifest.label.classes if manifest.label else ()
         self._rarity = np.argsort([counts.get(c, 0) for c in classes], kind="stable").argsort()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
@@ -63,6 +64,7 @@ def table(tmp_path_factory):
         bos_eos=True,
         chunk_size=2000,
     )
+    built.rows = cache(built.rows)
     rows = {row[0]: row for row in free + test}
     raw = {s: [rows[i] for i in sorted(set(built.column("id", s)))] for s in built.splits}
     return raw, built

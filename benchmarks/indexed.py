@@ -69,7 +69,7 @@ def _table(bench: Bench, folder: Path) -> None:
     if len({readers.digest(loader(small, **_ARGUMENTS)) for loader in loaders}) > 1:
         raise RuntimeError("The two loaders give different examples.")
     batches, streamed = (loader(folder, repeat=True, **_ARGUMENTS) for loader in loaders)
-    steps = len(batches) // 5 + 1
+    steps = len(batches) // 5 + 2
     contenders = {
         "batches": iterating(batches, steps, checked=False),
         "load": reading(streamed.take(steps), checked=False),

@@ -31,7 +31,7 @@ def _rare_label(bench: Bench) -> None:
     if readers.digest(loaded) != readers.digest(usual):
         raise RuntimeError("The loader and the filter give different examples.")
     # The filter takes minutes over the whole table, so it is timed on a tenth.
-    part = usual.take(len(loaded) // 10 + 1)
+    part = usual.take(len(loaded) // 10 + 2)
     work, against = "A label of 1%", "per-example parse + filter"
     ours, theirs = bench.race(
         work,

@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -94,21 +95,24 @@ def table_parser(folder: Path, parse: Callable[..., Any]) -> Callable[[tf.Tensor
 
 
 def reading(dataset: Dataset, passes: int = 1, *, checked: bool = True) -> Callable[[], Trial]:
-    """Times a graph that takes every batch, as `fit` does. The digest comes from a pass before."""
+    """Times a graph that takes every batch after the first. The digest is of a pass before."""
     repeated = dataset.repeat(passes)
     count = tf.function(_count).get_concrete_function(tf.data.IteratorSpec(dataset.element_spec))
     found = digest(dataset) if checked else None
-    return lambda: _timed(lambda: int(count(iter(repeated))), found)
+    return lambda: _timed(iter(repeated), lambda rest: int(count(rest)), found)
 
 
 def iterating(batches: Any, steps: int, *, checked: bool = True) -> Callable[[], Trial]:
     """Times a Python loop over so many of some endless NumPy batches of `(x, y)`."""
     found = digest(islice(batches, len(batches))) if checked else None
-    return lambda: _timed(lambda: sum(len(y) for _, y in islice(batches, steps)), found)
+    return lambda: _timed(islice(batches, steps), lambda rest: sum(len(y) for _, y in rest), found)
 
 
 def cold(folder: Path, contender: Callable[[], Trial]) -> Callable[[], Trial]:
-    """The contender, once the dataset's files have been dropped from the page cache."""
+    """The contender, once the dataset's files have been dropped from the page cache.
+
+    Its wait for the first batch counts too, since it may have read much by then.
+    """
 
     def run() -> Trial:
         for path in filter(Path.is_file, folder.rglob("*")):
@@ -116,7 +120,8 @@ def cold(folder: Path, contender: Callable[[], Trial]) -> Callable[[], Trial]:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-        trial = contender()
+        start, trial = time.perf_counter(), contender()
+        trial = replace(trial, seconds=time.perf_counter() - start)
         if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == before:
             raise RuntimeError(f"{folder} stayed in memory. Give --data a folder on a disk.")
         return trial
@@ -136,9 +141,10 @@ def same_examples(*trials: Trial) -> None:
         raise RuntimeError("The contenders read different examples.")
 
 
-def _timed(read: Callable[[], int], found: tuple[int, int] | None) -> Trial:
+def _timed(batches: Any, count: Callable[[Any], int], found: tuple[int, int] | None) -> Trial:
+    next(batches)  # the wait for it is no part of a steady state
     start, cpu = time.perf_counter(), time.process_time()
-    examples = read()
+    examples = count(batches)
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     print(f"({examples / cpu:,.0f} for each second of CPU)", end=" ", file=sys.stderr)
     return Trial(seconds, examples, found, cpu=cpu)

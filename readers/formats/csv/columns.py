@@ -15,6 +15,7 @@ from readers.values.numbers import MISSING_WORDS, is_ordinary, look_like_decimal
 _BLOCK = 1 << 20  # Arrow's passes over this much text stay in the processor's cache
 _BLOCK_PER_COLUMN = 4 << 10  # but each column of each block has a fixed cost
 _SAMPLE_ROWS = 16
+_MANY_COLUMNS = 1000  # Arrow's table of the missing words takes about 25 kB in each
 
 
 class RaggedRows(Exception):
@@ -53,7 +54,7 @@ def _read(
     )
     converting = csv.ConvertOptions(
         column_types={n: pa.float64() if n in floats else pa.large_string() for n in head.names},
-        null_values=["", *MISSING_WORDS, *dialect.missing_cells],
+        null_values=_gaps(data, len(head.names), dialect) if floats else [],
         decimal_point=dialect.point,
         check_utf8=False,  # done already, for the whole text
     )
@@ -75,3 +76,12 @@ def _read(
                 raise RaggedRows from error
             raise
     return pa.concat_tables(tables).combine_chunks()
+
+
+def _gaps(data: np.ndarray, columns: int, dialect: Dialect) -> list[str]:
+    """The cells that are missing among decimals; for many columns, only those that may occur."""
+    cells = ["", *MISSING_WORDS, *dialect.missing_cells]
+    if columns < _MANY_COLUMNS:
+        return cells
+    text = data.tobytes()
+    return [cell for cell in cells if cell.encode() in text]

@@ -153,3 +153,10 @@ def test_a_path_field_is_an_integer_or_else_its_text(save):
         "n": [1, 2],
         "version": ["1.1", "1.10"],
     }
+
+
+def test_gaps_among_the_decimals_of_a_wide_table_are_missing(save):
+    rows = [["0.5"] * 1000] * 20 + [["", "NA", "-999.0", "nULL", *["1.5"] * 996]]
+    found = read(save("a.csv", "\n".join(map(",".join, rows))), [1 << 20], na_values=("-999",))
+    assert found.rows[-1][:5] == [None, None, None, None, 1.5]
+    assert set(found.dtypes.values()) == {"float32"}

@@ -20,7 +20,8 @@ from readers.values.text import matches, split_lines
 from tfrecord_io.codec import arrays
 
 _NO_SAMPLE = r"^([#%@]|$)"
-_NO_VALUES = r"[\[\]()]|[^,\s]\?|\?[^,\s]"  # pairs of a time and a value, or ? within a number
+#: Pairs of a time and a value, a zero byte, or ? within a number.
+_NO_VALUES = r"[\[\]()\x00]|[^,\s]\?|\?[^,\s]"
 _NOT_WHOLE = r"[^-+\d,?\s]|\d{19}"
 
 
@@ -50,7 +51,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
     cells = pc.list_slice(fields, 0, header.channels).flatten()
     series, bad_cells = _numbers(cells, "float64")
-    if any(mark in part.text for mark in b"[]()?"):
+    if any(mark in part.text for mark in b"[]()?\0"):
         bad_cells = np.append(bad_cells, np.flatnonzero(matches(cells, _NO_VALUES)))
     unreadable = np.isin(np.arange(len(rows)), bad_cells // header.channels)
     lengths = pc.list_value_length(series).to_numpy().reshape(-1, header.channels)

@@ -47,7 +47,7 @@ def by_python(channels):
 
 @RUNS
 @given(st.lists(st.tuples(CHANNEL, CHANNEL), max_size=4), st.sampled_from([1, WHOLE]))
-@example([("(0,1)", "(0,2)")], 1)
+@example([("(0,1)", "(0,2)"), ("1", "1,\0")], 1)
 def test_each_sample_is_what_python_reads_or_a_reject(tmp_path, samples, chunk_size):
     samples = [("1", "2"), *samples]
     lines = ["@classLabel true a", "@data", *(":".join([*one, "a"]) for one in samples)]

@@ -3,7 +3,7 @@
 import lzma
 from collections.abc import Callable
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from backports import zstd
@@ -19,7 +19,7 @@ _ENDINGS = {
     "bz2": "bz2",
     "xz": "xz",
 }
-_UNPACKERS: dict[str, Callable[..., BinaryIO]] = {
+_UNPACKERS: dict[str, Callable[..., Any]] = {
     "gzip": igzip.open,  # ISA-L is about three times as fast as zlib
     "zlib": partial(pa.CompressedInputStream, compression="gzip"),  # which takes either header
     "zstd": partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31}),

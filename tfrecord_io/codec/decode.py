@@ -163,5 +163,5 @@ def _merged(parts: list[pa.Array]) -> pa.Array:
     first, *numbers = parts
     if pa.types.is_floating(first.type):
         return pa.concat_arrays([part.cast(pa.float64(), safe=False) for part in parts])
-    written = (pa.array(part.to_numpy().astype(str)).cast(first.type) for part in numbers)
+    written = (part.cast(pa.large_string()).cast(first.type) for part in numbers)
     return pa.concat_arrays([first, *written])

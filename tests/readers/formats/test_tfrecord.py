@@ -155,3 +155,10 @@ def test_the_indexes_beside_built_shards_are_passed_over(shop, compression):
     built = shop.build_whole("x\n1\n2\n", compression=compression)
     assert list(built.folder.glob("shards-*/*.index"))
     assert sorted(read(built.folder / "shards-*/*.tfrecord*").values["x"]) == [1, 2]
+
+
+def test_numbers_among_words_are_the_same_text_in_any_chunk(tmp_path):
+    values = [b"cat", b"dog", b"eel", b"fox", b"gnu", 2.0, 0.1, 3]
+    path = write(tmp_path / "a.tfrecord", [example(x=[value]) for value in values])
+    found = read(path, chunk_sizes=[1, 1000])
+    assert found.values == {"x": ["cat", "dog", "eel", "fox", "gnu", "2", "0.1", "3"]}

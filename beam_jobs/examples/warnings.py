@@ -149,7 +149,7 @@ def _columns(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
 
 
 def _missing_numbers(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
-    """Numbers in --na-values, where the input has numbers that are no cells of text."""
+    """Numbers in --na-values, where a list may hold them."""
     if spec.examples.trim_padding:  # which does look for them
         return
     for cell in filter(re.compile(NUMBER).fullmatch, spec.reading.dialect.na_values):
@@ -157,11 +157,11 @@ def _missing_numbers(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
             name
             for name, column in plan.schema.columns.items()
             if column.dtype != "string" and column.largest >= abs(float(cell))
-            if (column.shape or not column.trimmed) and not column.from_path
+            if column.shape
         ]:
             yield (
-                f"--na-values matches whole cells of text, so {cell} stays wherever "
-                f"{listed(names)} has it as a number or within a list. Save such values as NaN."
+                f"--na-values matches whole cells, so {cell} stays wherever "
+                f"{listed(names)} has it within a list. Save such values as NaN."
             )
 
 

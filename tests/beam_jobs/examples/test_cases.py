@@ -87,11 +87,13 @@ def test_flags_that_did_nothing_are_named(shop):
 
 
 def test_flags_for_text_are_named_where_the_input_is_not_text(shop):
-    parquet.write_table(pa.table({"a": [-999, 2], "b": [3, 4]}), path := shop.folder / "a.parquet")
+    table = pa.table({"a": [-999, 2], "b": [[3, -999], [4, 5]]})
+    parquet.write_table(table, path := shop.folder / "a.parquet")
     options = {"skip_rows": 1, "column_names": "p,q", "decimal": ",", "encoding": "cp1252"}
-    warnings = shop.build_whole(input=path, **options, na_values="-999").warnings
-    assert warnings.count("has no effect: the input is read as parquet") == len(options)
-    assert '-999 stays wherever "a" has it as a number' in warnings
+    built = shop.build_whole(input=path, **options, na_values="-999")
+    assert built.warnings.count("has no effect: the input is read as parquet") == len(options)
+    assert built.manifest["missing"] == {"a": 1}
+    assert '-999 stays wherever "b" has it within a list' in built.warnings
     built = shop.build_whole("title\n-999;3\n2;4\n", **options, na_values="-999")
     assert (built.warnings, built.manifest["missing"]) == ("", {"p": 1})
 

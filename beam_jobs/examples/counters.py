@@ -50,6 +50,7 @@ class Counters:
     trimmed: int = 0  # values of padding
     ties: int = 0  # steps of a series that have the time of the one before
     windowed: int = 0  # sequences that were to be cut into windows
+    tails: int = 0  # steps after the last window of a sequence that has one
     placed: Counter[str] = field(default_factory=Counter)  # windows, by their period's split
     short: Counter[str] = field(default_factory=Counter)  # series with no window in that period
     first_short: list[ShortSeries] = field(default_factory=list)  # of those, for each split

@@ -78,6 +78,11 @@ def _steps(counters: Counters, plan: ExamplePlan, spec: Spec) -> Iterator[str]:
             f"{'s' * (counters.untokenized > 1)}, such as invisible characters, so their classes "
             "are not stored."
         )
+    if counters.tails and plan.tokenizers:
+        yield (
+            f"--window leaves out the {counters.tails:,} tokens after the last whole window of "
+            "each text. To keep every token, store whole texts and load them with max_tokens."
+        )
     if counters.holes:
         windows = ", so windows run across those gaps" if spec.examples.window else ""
         yield (

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import readers
-from beam_jobs.examples.plan import ExamplePlan, bind
+from beam_jobs.examples.binding import bind
+from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.tasks.job import Advance, Job
 from readers import Chunk, FileGroup, InputStats, ScannedChunk
 from readers.unifying import unify_schemas

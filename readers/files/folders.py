@@ -1,5 +1,6 @@
 """What the names of folders say of the files in them: Hive's columns, labels and splits."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -69,6 +70,19 @@ def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> P
     if not (source.split or found.splits or "split" in matches.fields):
         found.warnings += _unused_splits(found, levels, matches, options)
     return found
+
+
+def inputs_like_splits(options: ReadOptions) -> Iterator[str]:
+    """Warns of two inputs that seem to be the splits, unless a column may tell them apart."""
+    patterns = {source.pattern for source in options.inputs if not source.split}
+    shared = os.path.commonprefix(list(patterns)).rpartition("/")[0]  # noqa: RUF071
+    if (pair := _suggesting_splits({each[len(shared) :] for each in patterns})) and not any(
+        key in options.columns.needed for key in ("split", *_partitions(pair[0]))
+    ):
+        yield (
+            f"{' and '.join(shared + rest for rest in pair)} don't decide the splits, so test "
+            "examples may be trained on. To keep them, name each with --split-input."
+        )
 
 
 def _partitions(folder: str) -> dict[str, str]:

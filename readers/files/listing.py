@@ -11,7 +11,7 @@ import pyarrow as pa
 from readers.errors import BuildError
 from readers.faults import InputFile, shell_flag
 from readers.files.compression import compression_of
-from readers.files.folders import path_fields
+from readers.files.folders import inputs_like_splits, path_fields
 from readers.files.patterns import MatchedFiles, Skips, expand
 from readers.formats import format_named
 from readers.options import FORMATS, Input, ReadOptions
@@ -78,6 +78,7 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
         statuses, targets = matches.files, _targets(source, matches, skips)
         _refuse_repeats(source, statuses, targets, seen)
         found = path_fields(source, matches, options)
+        found.warnings += () if index else inputs_like_splits(options)
         given = "lines" if targets else options.format
         formats = [given or format_of(status.path) for status in statuses]
         weights = list(map(_guessed_size, statuses, formats))

@@ -49,6 +49,7 @@ def flatten(
     names = [leaf.name for leaf in typed]
     unread = _unread(names, options.columns)
     stored_flat = shapeless(names, options.columns)
+    keys = set(Names(names).resolve(options.columns.categorical, lenient=True))
     faults: list[Fault] = []
     leaves, good = [], np.ones(len(table), bool)
 
@@ -58,6 +59,8 @@ def flatten(
 
     for given, fine in zip(typed, typed if finer is None else _table_leaves(finer), strict=True):
         leaf = replace(given, values=plain(given.values, fine.values))
+        if leaf.name in keys and _outgrows_float64(given.values.type):
+            leaf = replace(leaf, values=_decimal_texts(given.values))
         leaf = _as_one_list(leaf) if leaf.name in stored_flat else leaf
         if len(leaf.lengths) > 1:
             problem = f"Its inner lists are empty or differ in length. {flat_remedy(leaf.name)}"
@@ -111,6 +114,17 @@ def plain(values: pa.Array, finer: pa.Array | None = None) -> pa.Array:
     if pa.types.is_fixed_size_binary(kind) or pa.types.is_binary_view(kind):
         return values.cast(pa.large_binary())
     return values.cast(pa.float32()) if pa.types.is_float16(kind) else values
+
+
+def _outgrows_float64(kind: pa.DataType) -> bool:
+    """Whether two values of a type with decimal places may be the same float."""
+    return bool(pa.types.is_decimal(kind) and kind.scale > 0 and kind.precision > 15)
+
+
+def _decimal_texts(values: pa.Array) -> pa.Array:
+    """Every digit, without the zeros that only fill the type's places."""
+    texts = values.cast(pa.large_string())
+    return pc.replace_substring_regex(texts, r"^(0)E.*|\.0+$|(\.\d*[1-9])0+$", r"\1\2")
 
 
 def _table_leaves(table: pa.Table) -> list[_Leaf]:

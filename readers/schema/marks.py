@@ -35,15 +35,14 @@ def decimal_mark(
     if len(marks) == 2 and stats.readings["."] == stats.readings[","] and not stats.points:
         return "."  # as in 1'234
     if len(marks) == 2 and len(proven) != 1:
-        cell = stats.first_text
-        assert cell
-        problem = (
-            f"{quote_cell(cell.text)} is ambiguous.\nIf commas part thousands, use "
-            "--thousands ','. If they are decimal marks, use --decimal ','. Or store the column "
-            f"as text with {shell_flag('--type', f'{name}=string')}."
-        )
-        raise BuildError(cell.file.describe(Fault(cell.line, "ambiguous", problem, column=name)))
-    return min(proven) if len(marks) == 2 else next(iter(marks), None)
+        ways = "If commas part thousands, use --thousands ','. If they are decimal marks, use "
+        raise _ambiguous(name, stats, f"{ways}--decimal ','.")
+    mark = min(proven) if len(marks) == 2 else next(iter(marks), None)
+    # A few stray commas must not multiply all the other cells by 1,000.
+    if mark == "," and dialect.mark is None and stats.points and stats.decimals > stats.formatted:
+        ways = "Most of the column's decimals are like 1.234. If such points part thousands, use "
+        raise _ambiguous(name, stats, f"{ways}--thousands '.'. If not, mend this cell.")
+    return mark
 
 
 def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
@@ -63,8 +62,20 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
     if mark == dialect.point:
         problem += "marks between its thousands. --thousands confirms that."
     else:
-        problem += "any comma as the decimal mark. --decimal ',' confirms that, and is faster."
+        points = ", and 1.234 as 1234" if stats.points else ""
+        problem += f"any comma as the decimal mark{points}. "
+        problem += "--decimal ',' confirms that, and is faster."
     return cell.file.describe(Fault(cell.line, "marks", problem, column=name))
+
+
+def _ambiguous(name: str, stats: ColumnStats, ways: str) -> BuildError:
+    cell = stats.first_text
+    assert cell
+    problem = (
+        f"{quote_cell(cell.text)} is ambiguous.\n{ways} Or store the column as text with "
+        f"{shell_flag('--type', f'{name}=string')}."
+    )
+    return BuildError(cell.file.describe(Fault(cell.line, "ambiguous", problem, column=name)))
 
 
 def _possible_marks(stats: ColumnStats) -> list[str]:

@@ -120,7 +120,7 @@ class Contents:
         """The steps that a packed row has of a sequence."""
         length = self.pack.get(name) if isinstance(self.pack, Mapping) else self.pack
         if length is None:
-            advice = f"It has no length for {name!r}. Give one, or leave that out of `features`."
+            advice = f"It has no length for {name!r}. Give one for every sequence of an element."
             raise invalid("pack", self.pack, advice)
         return int(length)
 

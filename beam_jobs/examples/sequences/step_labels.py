@@ -14,7 +14,7 @@ from beam_jobs.options.roles import LABEL
 from readers import parse_lists
 from tfrecord_io.codec import arrays
 
-#: What is stored for a step that the build added, and so has no class. PyTorch's loss ignores it.
+#: What is stored for a step with no class, and what marks one in the input. PyTorch ignores it.
 NO_CLASS = -100
 
 
@@ -41,7 +41,10 @@ def aligned(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table:
     is_empty = pc.equal(arrays.flat(table[STEP_CLASSES]), "").fill_null(True)
     empty = np.diff(arrays.bounds_of(arrays.numbers(is_empty))[arrays.bounds(table[STEP_CLASSES])])
     message = f'a step has no class in "{label}". Fill it in, or {SKIP_ADVICE}'
-    return counters.reject(table, empty > 0, "empty label", message)
+    table = counters.reject(table, empty > 0, "empty label", message)
+    names = arrays.flat(table[STEP_CLASSES])
+    names = pc.if_else(pc.equal(names, str(NO_CLASS)), None, names)
+    return arrays.put(table, STEP_CLASSES, arrays.lists(arrays.bounds(table[STEP_CLASSES]), names))
 
 
 def with_a_class(windows: pa.Table, counters: Counters) -> pa.Table:

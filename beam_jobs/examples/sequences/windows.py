@@ -53,8 +53,10 @@ class WindowCutter:
     def windows(self) -> Iterator[pa.Table]:
         """Every whole window, in tables of about a chunk's size."""
         counters, table, plan = self._counters, self._table, self._plan
-        counts = np.maximum((self._lengths(table)[0] - self._span) // self._stride + 1, 0)
+        spare = self._lengths(table)[0] - self._span
+        counts = np.maximum(spare // self._stride + 1, 0)
         counters.windowed += len(table)
+        counters.tails += int((spare[spare > 0] % self._stride).sum())
         long_enough = counters.filter(table.select([FILE]), counts > 0, "--window")
         offsets = arrays.bounds_of(counts)  # of each sequence's windows
         counters.regrouped(len(long_enough), int(offsets[-1]))

@@ -52,6 +52,21 @@ class RecordChecks:
             fault = Fault(None, "stray quote", problem, fatal=True)
             self.faults.append((len(self._records), fault))
 
+    def empty_steps(self, file_ends: np.ndarray) -> None:
+        """Warns of a row of empty cells between two steps of a file, as pandas writes NaNs."""
+        blank = np.flatnonzero(self._blank)
+        if len(blank):
+            kept_before = np.append(0, np.cumsum(self.keep))
+            file = np.searchsorted(file_ends, blank, "right").clip(max=len(file_ends) - 1)
+            first, end = kept_before[file_ends[file - 1]], kept_before[file_ends[file]]
+            blank = blank[(first < kept_before[blank]) & (kept_before[blank] < end)]
+            problem = (
+                "a row of empty cells is passed over, so the steps around it become neighbours. "
+                "To keep it as a missing step, write NaN in its cells."
+            )
+            has_cells = matches(self._records.written.take(blank), r"\S")
+            self._warn(blank[has_cells], "empty step", problem)
+
     def count_cells(self) -> None:
         widths = self._records.widths()
         for width in np.unique(widths[self.keep & (widths != self._width)]):

@@ -36,7 +36,7 @@ class _CsvBody(NamedTuple):
 def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
     parsed = ParsedChunk()
     for _, alike in groupby(_bodies(parts, options, parsed), lambda body: body.head):
-        _parse(list(alike), options.dialect, parsed)
+        _parse(list(alike), options, parsed)
     return parsed
 
 
@@ -70,15 +70,15 @@ def _first_head(part: FilePart, hints: HeaderHints) -> CsvHead | None:
     return None
 
 
-def _parse(bodies: list[_CsvBody], dialect: Dialect, parsed: ParsedChunk) -> None:
-    head, last = bodies[0].head, bodies[-1]
+def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) -> None:
+    head, last, dialect = bodies[0].head, bodies[-1], options.dialect
     texts = [text if text[-1:] in b"\n" else text + b"\n" for _, _, text, _ in bodies]
     starts = np.cumsum([0, *map(len, texts)])  # [bodies + 1]
     records = CsvRecords(b"".join(texts), head.delimiter, dialect)
     if len(bodies) > 1 and records.quotes.inside(starts - 1).any():
         # One file's open quote runs into the next file. Halving finds it in a few steps.
-        _parse(bodies[: len(bodies) // 2], dialect, parsed)
-        _parse(bodies[len(bodies) // 2 :], dialect, parsed)
+        _parse(bodies[: len(bodies) // 2], options, parsed)
+        _parse(bodies[len(bodies) // 2 :], options, parsed)
         return
     firsts = np.searchsorted(records.offsets, starts).clip(max=len(records))  # [bodies + 1]
     unread = max(len(last.text) - int(records.offsets[-1] - starts[-2]), 0)
@@ -89,6 +89,8 @@ def _parse(bodies: list[_CsvBody], dialect: Dialect, parsed: ParsedChunk) -> Non
     ends = firsts if last.part.stop is None else firsts[:1]
     checks = RecordChecks(records, head, dialect)
     checks.check(file_ends=ends, unclosed=unread > 0 and last.part.stop is None)
+    if options.per_file:
+        checks.empty_steps(file_ends=firsts)
     table = _read(records, checks, last, dialect)
 
     # One entry more than there are records, for one that is never closed.

@@ -133,3 +133,45 @@ def test_dedupe_compares_decimals_before_they_are_rounded(shop):
     dtypes = {name: feature["dtype"] for name, feature in built.features.items()}
     assert dtypes == {"t": "float64", "x": "float32", "s": "float32"}
     assert sorted(set(built.column("x"))) == pytest.approx([0.1, 0.5])
+
+
+def test_a_stray_comma_does_not_turn_decimals_into_thousands(shop):
+    text = 'id,p\n1,40.125\n2,55.125\n3,"2,5"\n'
+    with pytest.raises(BuildError, match=r"(?s)line 4.*is ambiguous.*--thousands '\.'"):
+        shop.build_whole(text)
+    assert sorted(shop.build_whole(text, thousands=".").column("p")) == [2.5, 40125, 55125]
+    assert "1.234 as 1234" in shop.build_whole('id,p\n1,40.125\n3,"2,5"\n').warnings
+
+
+def test_the_joined_table_has_its_warnings(shop):
+    join = {"join": shop.file("k,y\n1,1\n2,1.0\n"), "join_on": "k", "label": "y"}
+    assert "1.0" in shop.build_whole("k,x\n1,5\n2,6\n", **join).warnings
+
+
+def test_a_row_of_empty_cells_within_a_sample_is_named(shop):
+    shop.file("x,y\n,\n1.5,2\n\n3,4\n,\n", "d/a/1.csv")
+    assert "empty cells" not in shop.build_whole(input=shop.folder / "d", per_file=True).warnings
+    shop.file("x,y\n1.5,2\n,\n3,4\n", "d/a/2.csv")
+    warnings = shop.build_whole(input=shop.folder / "d", per_file=True).warnings
+    assert "2.csv line 3: a row of empty cells" in warnings
+
+
+def test_separate_inputs_with_the_names_of_splits_are_named(shop):
+    train, held_out = (shop.file("x\n1\n2\n", f"split={name}/a.csv") for name in ("train", "dev"))
+    assert "may be trained on" in shop.build(input=[train, held_out]).warnings
+    assert "trained on" not in shop.build(input=[train, held_out], split_column="split").warnings
+    assert "trained on" not in shop.build(input=train, split_input={"dev": held_out}).warnings
+
+
+def test_long_decimal_labels_stay_apart(shop):
+    names = ["0", "1.5", "10", "12345678901234567.01", "12345678901234567.02"]
+    labels = pa.array(names).cast(pa.decimal128(38, 18))
+    parquet.write_table(pa.table({"x": range(5), "y": labels}), path := shop.folder / "a.parquet")
+    assert shop.build_whole(input=path, label="y").manifest["label"]["classes"] == names
+
+
+def test_minus_100_is_no_class_of_a_step(shop):
+    path = shop.file('{"ids": [7, 8, 9], "tags": [-100, 1, 0]}\n', "a.jsonl")
+    built = shop.build_whole(input=path, source="ids", step_labels="tags")
+    assert built.manifest["label"]["classes"] == ["0", "1"]
+    assert built.column("target") == [[-100, 1, 0]]

@@ -106,6 +106,7 @@ def test_a_document_is_cut_into_windows_of_tokens(shop):
     flags = {"format": "lines", "tokenize": f"text={file}", "window": 3, "dedupe": True}
     built = shop.build_whole("a cats sat a\nA CATS\n", **flags)
     assert sorted(built.column("text")) == [ids("a cat")[:3], ids("##s sat a")[1:4]]
+    assert "leaves out the 3 tokens" in built.warnings
 
 
 TAGGED = [("New", "B"), ("Yorker", "I"), ("\u200d", "O"), ("cats", "O")]

@@ -49,7 +49,7 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
                 from beam_jobs.output.tokenizers import with_saved_tokenizers  # and their library
 
                 spec = with_saved_tokenizers(spec, folder)
-        job = Job(spec, folder, runner.runs_here, runner.workers)
+        job = Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
         try:
             with running(job, store_options, listener) as runtime, _exporting(job):
                 if job.workers:

@@ -80,12 +80,19 @@ class Bench:
         return max(round(usual * self.scale), 1)
 
     def data(self, name: str, make: Callable[[Path], object]) -> Path:
-        """A file or folder that `make` writes once. Put its size in its name."""
+        """A file or folder that `make` writes once. Put its size in its name.
+
+        It is read once, or only the first contender would find it outside the page cache.
+        """
         path = self.folder / name
         if not (made := self.folder / f"{name}.made").exists():
             shutil.rmtree(path, ignore_errors=True)
             make(path)
             made.touch()
+        for each in filter(Path.is_file, (path, *path.rglob("*"))):
+            with each.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
         return path
 
     def output(self) -> Path:

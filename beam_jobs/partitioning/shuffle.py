@@ -1,8 +1,9 @@
 """Moving rows between workers by an integer key, in blocks.
 
-Beam's local runner keeps all that it shuffles in memory, so locally a block waits in scratch and
-Beam shuffles a pointer. On a cluster the block itself goes through Beam's shuffle, since so many
-small reads would swamp an object store.
+A block waits in scratch, and Beam shuffles a pointer to it. Beam's local runner keeps all that it
+shuffles in memory. Its Flink runner keeps a bundle's whole output on the heap, and a bundle is a
+slot's share of the input. Only on Dataflow does the block itself go through Beam's shuffle, which
+spares the store many small reads.
 """
 
 import math
@@ -73,9 +74,11 @@ class Shuffle:
     def receive(self, blocks: Iterable[Block]) -> pa.Table:
         """All the rows, in no particular order."""
         # Each sender may have narrowed its integers differently.
-        return pa.concat_tables(
-            map(self.open, blocks), promote_options="permissive"
-        ).combine_chunks()
+        return pa.concat_tables(self.tables(blocks), promote_options="permissive").combine_chunks()
+
+    def tables(self, blocks: Iterable[Block]) -> list[pa.Table]:
+        """The rows of each block."""
+        return storage.read_each(self.open, list(blocks), beside=self.scratch.folder)
 
     def _blocks(self, table: pa.Table, keys: np.ndarray, is_for_relay: bool) -> list[Block]:
         is_ordered = ORDER in table.column_names

@@ -43,6 +43,7 @@ class ClusterRunner:
         #: Set while a job that can outlive this process is not known to have ended.
         self.may_be_running = False
         self._is_awaited = not options.view_as(beams.StandardOptions).no_wait_until_finish
+        self.shuffles_rows = kind == "dataflow"  # partitioning/shuffle.py says why
         self._is_flink = kind == "flink"
         self._is_loopback = _is_loopback(options, kind)
         self._outlives_us = not (

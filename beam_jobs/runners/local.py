@@ -17,6 +17,7 @@ class LocalRunner:
     """
 
     runs_here = True
+    shuffles_rows = False
     is_dry_run = False
     may_be_running = False
 

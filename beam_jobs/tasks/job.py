@@ -19,6 +19,7 @@ class Job:
     folder: BuildFolder
     runs_here: bool = True
     workers: int = 0  # the most that the local executor starts; none where the runner has its own
+    shuffles_rows: bool = False  # through Beam; otherwise they wait in scratch
 
     @property
     def scratch(self) -> Scratch:
@@ -26,7 +27,7 @@ class Job:
 
     @property
     def shuffle(self) -> Shuffle:
-        return Shuffle(self.scratch, is_inline=not self.runs_here)
+        return Shuffle(self.scratch, is_inline=self.shuffles_rows)
 
 
 class Tagged(NamedTuple):

@@ -70,7 +70,7 @@ def write_shards(
 ) -> Iterator[WrittenShard | Tagged | Metric | Advance]:
     """One shard, or several small ones that follow each other."""
     metadata, plan, folder = partitioner.metadata, partitioner.plan, job.folder
-    tables, compression = list(map(job.shuffle.open, blocks[1])), job.spec.sharding.compression
+    tables, compression = job.shuffle.tables(blocks[1]), job.spec.sharding.compression
     order, shards = (
         np.concatenate([arrays.numbers(t[n]) for t in tables]) for n in (ORDER, _SHARD)
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.metadata import DatasetMetadata, measured
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
@@ -145,7 +146,8 @@ def transformed(
 ) -> Iterator[RankedBatch | Tagged | Advance]:
     """The batch with `table` as its features, and their counts."""
     counters = Counters()
-    counters.keep(table, {name: metadata.features[name] for name in table.column_names})
+    classes = scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
+    counters.keep(table, {name: metadata.features[name] for name in table.column_names}, classes)
     yield replace(ranked, batch=replace(ranked.batch, features=scratch.spill(table)))
     yield COUNTERS(counters)
     yield Advance("Transforming", len(table))

@@ -49,6 +49,11 @@ def test_a_job_with_fitted_flags_need_not_be_waited_for():
     assert not runner.runs_here
 
 
+def test_flink_shuffles_no_rows_since_it_holds_a_bundles_output():
+    settings, arguments = check(URLS | FLINK)
+    assert not choose_runner(arguments, resolve(settings))[0].shuffles_rows
+
+
 def test_workers_get_the_library_for_a_pretrained_tokenizer_whose_file_may_be_local():
     def libraries(how):
         settings, arguments = check(URLS | FLINK | {"tokenize": f"text={how}"})

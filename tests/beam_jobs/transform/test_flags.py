@@ -230,3 +230,9 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
 def test_a_flag_that_does_not_fit_its_column_is_refused(shop, options, kind, message):
     with pytest.raises(kind, match=message):
         shop.build("x,t,y\n1.5,some words,a\n", label="y", **options)
+
+
+def test_a_fitted_build_keeps_to_the_shard_size(shop):
+    rows = [[*"abcdefgh", "y"], *([*(n + c / 8 for c in range(8)), n % 2] for n in range(2000))]
+    built = shop.build_whole(rows, label="y", normalize="a..h", shard_size="50kB")
+    assert all(30_000 < path.stat().st_size < 60_000 for path in built.paths())

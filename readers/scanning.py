@@ -103,7 +103,8 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
             spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
         if form.sparse and spilled.null_count > column.null_count:
             spilled = column  # "" or NaN may yet turn out to be the one value of a list
-        lost_spelling = stats.numbers and not is_text and form.text
+        # A binary format spells the numbers among its strings anew, once they are to be text.
+        lost_spelling = stats.numbers and (not is_text if form.text else name in batch.cells)
         if lost_spelling or spilled.type not in (values.type, column.type):
             spilled_as[name] = _NUMBER_TYPES.get(spilled.type, "list")
         columns[name], all_stats[name] = spilled, stats

@@ -35,7 +35,7 @@ def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     frames = joined(list(_blocks(part, part.stop - part.start if part.stop else _BLOCK_SIZE)))
     try:
-        columns, malformed, mixed = decode(frames, MAX_COLUMNS)
+        columns, malformed, mixed = decode(frames, MAX_COLUMNS, part.as_text)
     except TooManyFeatures:
         raise too_many_columns(part.path) from None
     lines, bad = np.flatnonzero(~malformed) + 1, np.flatnonzero(malformed) + 1

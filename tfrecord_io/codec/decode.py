@@ -39,12 +39,13 @@ class _StoredColumn:
     steps: np.ndarray
 
 
-def decode(frames: Frames, most_features: int) -> Decoded:
+def decode(frames: Frames, most_features: int, as_text: frozenset[str] = frozenset()) -> Decoded:
     """A column for each name that a sound record has.
 
     A feature that never has more than one value is a scalar. A feature list is a list of features,
     called `feature_lists.NAME` if a feature has its name. Integers among floats make float64s.
     Columns come in order of first appearance, then of name, as a map has no order of its own.
+    A whole float among strings is `2.0`, which shows its type, but `2` in the columns `as_text`.
     """
     malformed = np.zeros(len(frames), bool)
     table, stored = _read(frames, malformed, most_features)
@@ -56,11 +57,11 @@ def decode(frames: Frames, most_features: int) -> Decoded:
         if name is None or not codes.any():  # only malformed records have it
             continue
         name = f"feature_lists.{name}" if name in found else name
-        values = column.values[: table[slot]["values"]["used"]]
+        values, is_text = column.values[: table[slot]["values"]["used"]], name in as_text
         if table[slot]["half"] != SECOND:
-            array, kinds = _features(codes, values, frames)
+            array, kinds = _features(codes, values, frames, is_text)
         elif size := table[slot]["steps"]["used"]:
-            steps, kinds = _features(column.steps[:size].view(np.int64), values, frames)
+            steps, kinds = _features(column.steps[:size].view(np.int64), values, frames, is_text)
             array = _lists(codes, (codes >> SIZE_SHIFT) // 8, steps)
         else:  # an empty list says nothing of the shape
             array, kinds = pa.nulls(len(codes)), []
@@ -118,7 +119,9 @@ def _name(frames: Frames, slot: np.void) -> str | None:
     return None
 
 
-def _features(codes: np.ndarray, values: np.ndarray, frames: Frames) -> tuple[pa.Array, list[int]]:
+def _features(
+    codes: np.ndarray, values: np.ndarray, frames: Frames, is_text: bool
+) -> tuple[pa.Array, list[int]]:
     """A list for each `Feature` or, if none has more than one, a value or null; and their kinds."""
     if not len(values):
         return pa.nulls(len(codes)), []
@@ -129,7 +132,8 @@ def _features(codes: np.ndarray, values: np.ndarray, frames: Frames) -> tuple[pa
         counts = sum((tags == kind) * sizes // _VALUE_TYPES[kind].itemsize for kind in kinds)
         of_bytes = np.repeat(tags, sizes)
         parts = [_values(values[of_bytes == kind], kind, frames) for kind in kinds]
-        flat = _merged(parts).take(np.argsort(np.argsort(np.repeat(tags, counts), kind="stable")))
+        order = np.argsort(np.argsort(np.repeat(tags, counts), kind="stable"))
+        flat = _merged(parts, is_text).take(order)
     else:
         counts, flat = sizes // _VALUE_TYPES[kinds[0]].itemsize, _values(values, kinds[0], frames)
     if np.max(counts) > 1:
@@ -158,10 +162,12 @@ def _values(data: np.ndarray, kind: int, frames: Frames) -> pa.Array:
     return strings
 
 
-def _merged(parts: list[pa.Array]) -> pa.Array:
+def _merged(parts: list[pa.Array], is_text: bool) -> pa.Array:
     """Values of several kinds end to end: as strings if the first are, and otherwise as floats."""
     first, *numbers = parts
     if pa.types.is_floating(first.type):
         return pa.concat_arrays([part.cast(pa.float64(), safe=False) for part in parts])
-    written = (part.cast(pa.large_string()).cast(first.type) for part in numbers)
-    return pa.concat_arrays([first, *written])
+    written = (part if is_text else pa.array(part.to_numpy().astype(str)) for part in numbers)
+    return pa.concat_arrays(
+        [first, *(one.cast(pa.large_string()).cast(first.type) for one in written)]
+    )

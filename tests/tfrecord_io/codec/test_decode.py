@@ -5,7 +5,6 @@ import random
 import struct
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
@@ -63,10 +62,6 @@ def by_protobuf(record):
     return None if has_group(message) or (record and not message.ListFields()) else row
 
 
-def float_text(value):
-    return pa.scalar(value, pa.float32()).cast(pa.string()).as_py()
-
-
 def expected_column(cells, is_list):
     features = [one for cell in cells if cell for one in (cell if is_list else [cell])]
     kinds = {type(value) for feature in features for value in feature}
@@ -74,7 +69,7 @@ def expected_column(cells, is_list):
 
     def shown(feature):
         if bytes in kinds:
-            feature = [float_text(v) if isinstance(v, float) else v for v in feature]
+            feature = [str(np.float32(v)) if isinstance(v, float) else v for v in feature]
             feature = [v if isinstance(v, bytes) else str(v).encode() for v in feature]
         elif float in kinds:
             feature = list(map(float, feature))

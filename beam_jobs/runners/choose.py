@@ -19,6 +19,7 @@ class Runner(Protocol):
     is_dry_run: bool
     may_be_running: bool
     workers: int  # see `Job.workers`
+    shuffles_rows: bool  # see `Job.shuffles_rows`
 
     def pipeline(self) -> AbstractContextManager[Any]: ...
 

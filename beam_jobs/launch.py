@@ -11,7 +11,7 @@ from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Runner, choose_runner
 from beam_jobs.runners.progress import Listener
 from beam_jobs.runners.runtime import running
-from beam_jobs.tasks import scan
+from beam_jobs.tasks import listing, scan
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform import exporter
 from readers.errors import BuildError
@@ -19,7 +19,7 @@ from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.storage import is_url
 
-_FIRST_TASKS = (scan.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
+_FIRST_TASKS = (listing.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
 _IMPULSE = b""  # the one element with which a pipeline starts
 
 

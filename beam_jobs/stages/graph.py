@@ -25,7 +25,12 @@ def run(job: Job, runner: Runner) -> None:
 
 def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
     """The whole job, unless there is a --preprocessing-fn."""
-    partitioned = pipeline | beam.Impulse() | Scan(job) | MakeExamples(job) | Partition(job)
+    build_after(pipeline | beam.Impulse(), job)
+
+
+def build_after(start: beam.PCollection[bytes], job: Job) -> None:
+    """Adds every stage. The input is listed when `start` gives its one element."""
+    partitioned = start | Scan(job) | MakeExamples(job) | Partition(job)
     if job.spec.fitting:
         partitioned |= FitAndTransform(job)
     _ = partitioned | Write(job)

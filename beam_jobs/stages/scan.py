@@ -7,7 +7,7 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
-from beam_jobs.tasks import scan
+from beam_jobs.tasks import listing, scan
 from readers import ScannedChunk, merge_input_stats
 
 Scanned = tuple[PCollection[ScannedChunk], PCollection[ExamplePlan]]  # many, and a single one
@@ -19,7 +19,7 @@ class Scan(Stage):
     def expand(self, start: PCollection[bytes]) -> Scanned:
         scanned = (
             start
-            | "List" >> self.step(scan.list_files)
+            | "List" >> self.step(listing.list_files)
             | "SpreadFiles" >> Redistribute(self.job)
             | "Chunk" >> self.parallel(scan.split_into_chunks)
             | "SpreadChunks" >> Redistribute(self.job)

@@ -10,10 +10,6 @@ from readers import Chunk, FileGroup, InputStats, ScannedChunk
 from readers.unifying import unify_schemas
 
 
-def list_files(job: Job, _: bytes) -> Iterator[FileGroup]:
-    return readers.list_inputs(job.spec.reading, job.folder.is_dataset_file)
-
-
 def split_into_chunks(job: Job, files: FileGroup) -> Iterator[Chunk | Advance]:
     for chunk in readers.split_into_chunks(files, job.spec.reading, job.scratch):
         yield Advance("Reading", expected=chunk.size)

@@ -21,6 +21,7 @@ def build_dataset(**options: Any) -> Manifest | None:
 
         build_dataset(input="data.csv", output="out", label="y", splits={"train": 0.9, "test": 0.1})
 
+    `input` may also be a frame (pandas, Polars, Arrow, DuckDB), and `map` a function.
     It returns None only where Beam's flags ask for a dry run, or not to wait for the job.
     Raises UsageError for bad options, and BuildError for bad data or a failed job.
     """

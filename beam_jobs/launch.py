@@ -11,6 +11,7 @@ from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Runner, choose_runner
 from beam_jobs.runners.progress import Listener
 from beam_jobs.runners.runtime import running
+from beam_jobs.spilling import with_spilled_values
 from beam_jobs.tasks import listing, scan
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform import exporter
@@ -49,6 +50,7 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
                 from beam_jobs.output.tokenizers import with_saved_tokenizers  # and their library
 
                 spec = with_saved_tokenizers(spec, folder)
+        spec = with_spilled_values(spec, None if runner.is_dry_run else folder.scratch)
         job = Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
         try:
             with running(job, store_options, listener) as runtime, _exporting(job):

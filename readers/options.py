@@ -5,6 +5,7 @@ import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from readers.errors import UsageError
 from tfrecord_io.schema import Shape
@@ -42,17 +43,29 @@ MAX_DEPTH = 64  # of JSON's lists and objects
 MAX_ROW_BYTES = 128 << 20
 MAX_SAMPLE_BYTES = 1 << 30  # a file that is one example, and so is never divided
 
+#: What a manifest records in a frame's place, and what messages call a lone one.
+FRAME = "<frame>"
+
 #: A comma list as the user wrote it, split at the commas. An entry may be a range, `a..b`.
 Columns = tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class FrameSource:
+    """Rows that the caller holds. The launcher spills them, and keeps only the file's path."""
+
+    rows: Any = None
+    path: str = ""
+
+
 @dataclass(frozen=True)
 class Input:
-    """A file, folder or glob. Each `{name}` in it becomes a column."""
+    """A file, folder or glob, in which each `{name}` becomes a column; or the name of a frame."""
 
     pattern: str
     split: str | None = None  # the split that its files go into whole
     aligned: str | None = None  # a pattern for the files that hold its lines' targets
+    frame: FrameSource | None = None
 
     def __post_init__(self) -> None:
         if not self.pattern or self.aligned == "":

@@ -6,7 +6,7 @@ Each is declared once, as a typed keyword, from which the command line and --hel
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, TypedDict, get_type_hints
+from typing import Annotated, Any, Protocol, TypedDict, get_type_hints
 
 from beam_jobs.options import values as v
 from readers.options import FORMATS
@@ -14,6 +14,12 @@ from readers.options import FORMATS
 Text = str | os.PathLike[str]
 Texts = Text | Sequence[Text | float]
 ByName = str | Sequence[Any] | Mapping[Any, Any]  # NAME=VALUE, several of those, or a mapping
+
+
+class Frame(Protocol):
+    """Rows in this process, with Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,9 @@ def _choice(choices: Collection[str], help: str) -> Flag:
 
 # fmt: off
 class ReadingFlags(TypedDict, total=False):
-    input: Annotated[Texts, Flag("PATTERN",
+    input: Annotated[Texts | Frame | Sequence[Text | Frame], Flag("PATTERN",
         "file, folder or glob; repeatable. Each {name} in it becomes a column; {label}"
-        " is the label and {split} the split", v.texts)]
+        " is the label and {split} the split", v.sources)]
     split_input: Annotated[ByName, Flag("NAME=PATTERN",
         "files that go whole into that split; repeatable", v.patterns_by_name)]
     format: Annotated[str, _choice(FORMATS, "default: by file name, otherwise csv")]
@@ -60,6 +66,9 @@ class ReadingFlags(TypedDict, total=False):
     header: Annotated[bool, _switch("the first row names the columns")]
     no_header: Annotated[bool, _switch("the first row is data; columns are c0, c1, ...")]
     column_names: Annotated[Texts, Flag("NAMES", "name the columns; implies --no-header", v.names)]
+    map: Annotated[str | Callable[[Any], Any], Flag("MODULE:NAME",
+        "your function from a pyarrow.Table of rows to a table of as many; other flags may name "
+        "the columns that it adds. Also FILE.py:NAME", v.function)]
     select: Annotated[Texts, Flag("COLS", "store only these columns", v.names)]
     drop: Annotated[Texts, Flag("COLS", "don't store these columns", v.names)]
     type: Annotated[ByName, Flag("COL=TYPE",

@@ -18,13 +18,23 @@ from beam_jobs.options.spec import (
     Filters,
     Fitting,
     Join,
+    MapSource,
     Sharding,
     Spec,
     Splitting,
     TokenizerSource,
 )
 from readers.errors import UsageError
-from readers.options import ColumnOptions, Columns, ColumnUse, Dialect, Input, ReadOptions
+from readers.options import (
+    FRAME,
+    ColumnOptions,
+    Columns,
+    ColumnUse,
+    Dialect,
+    FrameSource,
+    Input,
+    ReadOptions,
+)
 
 T = TypeVar("T")
 
@@ -72,6 +82,7 @@ def resolve(given: Settings) -> Spec:
         destination=_pick(Destination, settings),
         seed=settings.get("seed", 0),
         recorded=json.loads(json.dumps(given, default=float)),
+        map=_map(settings),
     )
 
 
@@ -79,6 +90,11 @@ def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
     """A dataclass from the settings that have its fields' names."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
+
+
+def _map(settings: Settings) -> MapSource | None:
+    given = settings.get("map")
+    return MapSource(str(given), getattr(given, "value", None)) if given else None
 
 
 def _tokenizing(settings: Settings) -> tuple[dict[str, str], dict[str, TokenizerSource]]:
@@ -114,7 +130,23 @@ def _inputs(settings: Settings) -> tuple[Input, ...]:
     for path in paths + [settings.get(key) for key in ("output", "scratch", "join")]:
         if re.match(r"\w+://[^/]*@", path or ""):
             raise UsageError("a URL can't hold credentials. Give them in the environment.")
-    return inputs
+    return _with_frames(inputs, settings)
+
+
+def _with_frames(inputs: tuple[Input, ...], settings: Settings) -> tuple[Input, ...]:
+    """Gives each frame a name for messages: its place among the inputs, if there are several."""
+    named = list(inputs)
+    for at, each in enumerate(inputs):
+        if isinstance(each.pattern, values.InMemory):
+            name = f"<frame {at + 1}>" if inputs[1:] else FRAME
+            named[at] = replace(each, pattern=name, frame=FrameSource(each.pattern.value))
+    if "target_input" in settings and any(each.frame for each in named):
+        raise UsageError(
+            "--target-input is for files. Name a frame's columns in --source, --target."
+        )
+    if "format" in settings and all(each.frame for each in named):
+        raise UsageError("--format is for files, and the input is a frame.")
+    return tuple(named)
 
 
 def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:

@@ -12,7 +12,7 @@ from readers.errors import UsageError
 
 Settings = dict[str, Any]
 
-_SINGLE = (values.text, values.whole, values.count, values.size, values.shares)
+_SINGLE = (values.text, values.whole, values.count, values.size, values.shares, values.function)
 #: How alike a mistyped flag and a real one must be. Beam has hundreds, so one is always near.
 _CLOSE, _VERY_CLOSE = 0.72, 0.9
 
@@ -140,7 +140,9 @@ def _convert(flag: Flag, given: Any) -> Any:
         raise UsageError(f"{flag.name} {shown!r} {error}.") from None
     if flag.choices and value not in flag.choices:
         raise UsageError(f"{flag.name} {value!r} should be one of {', '.join(flag.choices)}.")
-    if value == "" or (given in ("", [""]) and flag.key not in ("drop", "na_values")):
+    entry = given[0] if isinstance(given, list) and len(given) == 1 else given
+    is_empty = isinstance(entry, str) and not entry  # a frame can't be compared with text
+    if value == "" or (is_empty and flag.key not in ("drop", "na_values")):
         raise UsageError(f"{flag.name} is empty.")
     return value
 

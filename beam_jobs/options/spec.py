@@ -1,6 +1,7 @@
 """The build's options: a small frozen class for each concern, which refuses bad values."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -27,6 +28,15 @@ class Join:
 
     table: ReadOptions
     key: str
+
+
+@dataclass(frozen=True)
+class MapSource:
+    """The function of --map. The launcher pickles it, and fills in where it has saved it."""
+
+    name: str  # MODULE:NAME, FILE.py:NAME, or `<function NAME>` beside `function`
+    function: Callable[[Any], Any] | None = None
+    path: str = ""
 
 
 @dataclass(frozen=True)
@@ -176,6 +186,7 @@ class Spec:
     destination: Destination
     seed: int
     recorded: dict[str, Any]  # the settings, as the manifest shows them
+    map: MapSource | None = None
 
     @property
     def may_have_periods(self) -> bool:
@@ -191,7 +202,7 @@ class Spec:
 
     def paths(self) -> list[tuple[str, str]]:
         """Every path or pattern that the user gave, with its flag."""
-        inputs = self.reading.inputs
+        inputs = [each for each in self.reading.inputs if not each.frame]
         named = [
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),

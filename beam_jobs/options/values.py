@@ -10,13 +10,29 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from readers.options import FRAME
+
 Pairs = tuple[tuple[str, Any], ...]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+#: Arrow's stream interface; then what Arrow's datasets and scanners, and lazy frames, have for it.
+_FRAME_METHODS = ("__arrow_c_stream__", "to_batches", "collect_batches")
 
 
 class Repeated(list[Any]):
     """The values of a flag that may stand several times on the command line."""
+
+
+class InMemory(str):
+    """A frame or a function, given as an option's value. The text is what a manifest records."""
+
+    value: Any
+
+    @classmethod
+    def of(cls, name: str, value: Any) -> "InMemory":
+        named = cls(name)
+        named.value = value
+        return named
 
 
 def text(value: Any) -> str:
@@ -27,6 +43,33 @@ def text(value: Any) -> str:
 
 def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
+
+
+def sources(value: Any) -> tuple[str, ...]:
+    """Patterns, and frames."""
+    return tuple(map(_source, value if isinstance(value, list | tuple) else [value]))
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, InMemory):
+        return value
+    if any(hasattr(type(value), method) for method in _FRAME_METHODS):
+        return InMemory.of(FRAME, value)
+    try:
+        return text(value)
+    except ValueError:
+        raise ValueError(
+            "should be a path, or a frame such as pandas, Polars or Arrow has"
+        ) from None
+
+
+def function(value: Any) -> str:
+    """MODULE:NAME or FILE.py:NAME, which is not imported here; or the function itself."""
+    if callable(value):
+        return InMemory.of(f"<function {getattr(value, '__name__', type(value).__name__)}>", value)
+    if not (isinstance(value, InMemory) or re.fullmatch(r".+:\w+", text(value))):
+        raise ValueError("should be MODULE:NAME, FILE.py:NAME or, in Python, a function")
+    return value if isinstance(value, str) else text(value)
 
 
 def switch(value: Any) -> bool:
@@ -89,7 +132,7 @@ def names_by_name(value: Any) -> dict[str, tuple[str, ...]]:
 
 
 def patterns_by_name(value: Any) -> Pairs:
-    return tuple((name, pattern) for name, given in pairs(value) for pattern in texts(given))
+    return tuple((name, pattern) for name, given in pairs(value) for pattern in sources(given))
 
 
 def shapes(value: Any) -> dict[str, tuple[int | None, ...]]:

@@ -41,6 +41,7 @@ class FileGroup:
     first: FileStatus  # of the whole input
     split: str | None
     warnings: tuple[str, ...]  # about the input's files and folders
+    is_frame: bool = False  # its one file is a frame that was spilled; `paths` has the frame's name
 
     def file(self, position: int) -> InputFile:
         unit = format_named(self.format).unit
@@ -73,6 +74,10 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
     """Every file once: inputs in the order given, and the files of each in order of their paths."""
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
+        if source.frame:
+            yield _frame_group(source, source.frame.path, index)
+            index += 1
+            continue
         matches = expand(source.pattern, skips)
         _refuse_other_layouts(matches)
         statuses, targets = matches.files, _targets(source, matches, skips)
@@ -134,6 +139,26 @@ def group_slices(
             start, total = position, 0
         total += weight
     yield slice(start, len(weights))
+
+
+def _frame_group(source: Input, path: str, index: int) -> FileGroup:
+    if not (status := storage.status(path)):
+        raise BuildError(
+            f"{source.pattern} was written to {path}, and a worker finds no such file."
+        )
+    return FileGroup(
+        index=index,
+        format="parquet",
+        paths=(source.pattern,),
+        statuses=tuple(zip(status)),
+        targets=(),
+        fields={},
+        named_fields=frozenset(),
+        first=status,
+        split=source.split,
+        warnings=(),
+        is_frame=True,
+    )
 
 
 def _refuse_other_layouts(matches: MatchedFiles) -> None:

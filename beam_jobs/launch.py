@@ -2,13 +2,14 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
 
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
 from beam_jobs.runners import failures
-from beam_jobs.runners.choose import Runner, choose_runner
+from beam_jobs.runners.choose import Site, choose_runner
 from beam_jobs.runners.progress import Listener
 from beam_jobs.runners.runtime import running
 from beam_jobs.spilling import with_spilled_values
@@ -28,6 +29,26 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
     """Runs a build. Returns its manifest, unless Beam's flags ask for a dry run or not to wait."""
     with failures.unpacked(), ExitStack() as stack:
         runner, store_options = choose_runner(beam_arguments, spec)
+        job = stack.enter_context(prepared(spec, runner, store_options))
+        try:
+            with running(job, store_options, listener) as runtime, _exporting(job):
+                if job.workers:
+                    runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
+                from beam_jobs.stages import graph  # workers read while this imports Beam
+
+                graph.run(job, runner)
+        except failures.NotAwaited:
+            return None
+        manifest = job.folder.recorded()
+    if not manifest:
+        raise BuildError(f"the job ended, and left no manifest in {job.folder.path()}.")
+    return manifest
+
+
+@contextmanager
+def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iterator[Job]:
+    """Claims a folder, saves there what workers need of this process, and clears up afterwards."""
+    with ExitStack() as stack:
         if urls := [path for _, path in spec.paths() if is_url(path)]:
             storage.configure(store_options)
         destination = spec.destination
@@ -51,20 +72,7 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
 
                 spec = with_saved_tokenizers(spec, folder)
         spec = with_spilled_values(spec, None if runner.is_dry_run else folder.scratch)
-        job = Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
-        try:
-            with running(job, store_options, listener) as runtime, _exporting(job):
-                if job.workers:
-                    runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
-                from beam_jobs.stages import graph  # workers read while this imports Beam
-
-                graph.run(job, runner)
-        except failures.NotAwaited:
-            return None
-        manifest = folder.recorded()
-    if not manifest:
-        raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
-    return manifest
+        yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
 
 
 def _exporting(job: Job) -> AbstractContextManager[None]:
@@ -75,7 +83,7 @@ def _exporting(job: Job) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _tidy(folder: BuildFolder, runner: Runner) -> Iterator[None]:
+def _tidy(folder: BuildFolder, runner: Site) -> Iterator[None]:
     """Clears what dead builds left before this one, and what this one leaves after it."""
     is_new = not is_url(folder.output) and not os.path.exists(folder.output)
     folder.sweep()

@@ -12,7 +12,7 @@ from tfrecord_io.storage import is_url
 _PLAIN = re.compile(r"(--runner[=\0]DirectRunner\0|--direct_num_workers[=\0](?P<count>[0-9]+)\0)*")
 
 
-class Runner(Protocol):
+class Site(Protocol):
     """Where a build runs."""
 
     runs_here: bool
@@ -20,6 +20,10 @@ class Runner(Protocol):
     may_be_running: bool
     workers: int  # see `Job.workers`
     shuffles_rows: bool  # see `Job.shuffles_rows`
+
+
+class Runner(Site, Protocol):
+    """A site at which the build makes and runs its own pipelines."""
 
     def pipeline(self) -> AbstractContextManager[Any]: ...
 

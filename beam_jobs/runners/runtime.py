@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -116,7 +116,8 @@ def awaited(future: Future[list[Any]]) -> list[Any]:
 
 
 def _results(task: Task, job: Job, *arguments: Any) -> Iterator[Any]:
-    with failures.packed(), failures.naming_full_disk(job.folder):
+    packed = failures.packed() if job.has_launcher else nullcontext()  # only a launcher unpacks
+    with packed, failures.naming_full_disk(job.folder):
         yield from task(job, *arguments)
 
 

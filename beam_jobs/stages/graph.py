@@ -28,12 +28,12 @@ def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
     build_after(pipeline | beam.Impulse(), job)
 
 
-def build_after(start: beam.PCollection[bytes], job: Job) -> None:
-    """Adds every stage. The input is listed when `start` gives its one element."""
+def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
+    """Adds every stage, and gives `Write`'s end. The input is listed at `start`'s one element."""
     partitioned = start | Scan(job) | MakeExamples(job) | Partition(job)
     if job.spec.fitting:
         partitioned |= FitAndTransform(job)
-    _ = partitioned | Write(job)
+    return partitioned | Write(job)
 
 
 def _run_with_function(job: Job, runner: Runner, name: str) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from functools import cache, reduce
 from operator import or_
 from types import UnionType
-from typing import Any, get_args, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
@@ -15,6 +15,8 @@ from beam_jobs.runners import beam_internals
 from beam_jobs.runners.runtime import Submit, Task, awaited, runtime_of
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from tfrecord_io import storage
+
+T = TypeVar("T")
 
 #: Tasks that a step may have under way for each local worker. With more, results would pile up in
 #: the launcher. With fewer, one slow task would leave the other workers idle.
@@ -27,6 +29,7 @@ class Stage(beam.PTransform):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
+        self._copies = 0
 
     def default_type_hints(self) -> Any:
         """Beam would warn of each `expand` that has several inputs or outputs."""
@@ -34,7 +37,7 @@ class Stage(beam.PTransform):
 
     def step(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
         """A ParDo of `task(job, element, *side_inputs)`. With `outputs`, the main one is `main`."""
-        return _typed(beam.ParDo(_RunTask(self.job, task), *side_inputs), task, outputs)
+        return self._par_do(_RunTask, task, side_inputs, outputs)
 
     def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
         """A `step` over many elements, which a local build shares among its worker processes.
@@ -43,12 +46,32 @@ class Stage(beam.PTransform):
         an AsIter. Workers have imported neither Beam nor TensorFlow, and the task should not.
         """
         kind = _SubmitToProcesses if self.job.workers else _RunTask
-        return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
+        return self._par_do(kind, task, side_inputs, outputs)
 
     def threaded(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
         """A `parallel` step that a local build keeps on the launcher's threads, with TensorFlow."""
         kind = _SubmitToThreads if self.job.workers else _RunTask
-        return _typed(beam.ParDo(kind(self.job, task), *side_inputs), task, outputs)
+        return self._par_do(kind, task, side_inputs, outputs)
+
+    def _par_do(
+        self, kind: type, task: Task, sides: tuple[Any, ...], outputs: tuple[Output[Any], ...]
+    ) -> Any:
+        sides = sides if self.job.has_launcher else tuple(map(self._copied, sides))
+        return _typed(beam.ParDo(kind(self.job, task), *sides), task, outputs)
+
+    def _copied(self, side: Any) -> Any:
+        """A side input that is no step's main input, which Beam's local runner may leave empty.
+
+        A launcher's runner has that mended, in `beam_internals`.
+        """
+        if not isinstance(side, beam.pvalue.AsSideInput):
+            return side
+        self._copies += 1
+        return type(side)(side.pvalue | f"Side{self._copies}" >> beam.Map(_same))
+
+
+def _same(element: T) -> T:
+    return element
 
 
 def _typed(step: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
@@ -75,7 +98,8 @@ class _RunTask(beam_internals.StatelessDoFn):
     def setup(self) -> None:
         if not self._job.workers:  # this is one of Beam's own workers
             storage.configure(beam_internals.process_options())
-            beam_internals.hush_worker()
+            if self._job.has_launcher:
+                beam_internals.hush_worker()
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
         return _for_beam(runtime_of(self._job).stream(self._task, self._job, element, *sides))

@@ -1,6 +1,9 @@
 """Writing the dataset."""
 
-from apache_beam.pvalue import AsIter, AsSingleton, PDone
+from typing import Any
+
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.partitioning.sparse_counts import total
 from beam_jobs.stages.combine import AddUp
@@ -15,7 +18,8 @@ from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
 class Write(Stage):
     """Sends every example to its shards, writes those and any transform, and publishes."""
 
-    def expand(self, partitioned: Partitioned | Transformed) -> PDone:
+    def expand(self, partitioned: Partitioned | Transformed) -> PCollection[Any]:
+        """Gives no element. As a side input, it is ready once the dataset is published."""
         ranked, partitioners, *fitted = partitioned
         partitioner = AsSingleton(partitioners)
         assigned = ranked | "AssignShards" >> self.parallel(
@@ -35,7 +39,6 @@ class Write(Stage):
         if fitted:  # after the shards, so that none of them waits for TensorFlow's import
             save = self.step(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
             partitioners |= "SaveTransform" >> save
-        _ = partitioners | "Publish" >> self.step(
+        return partitioners | "Publish" >> self.step(
             write.publish, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
         )
-        return PDone(ranked.pipeline)

@@ -20,6 +20,7 @@ class Job:
     runs_here: bool = True
     workers: int = 0  # the most that the local executor starts; none where the runner has its own
     shuffles_rows: bool = False  # through Beam; otherwise they wait in scratch
+    has_launcher: bool = True  # none where the build is part of a user's own pipeline
 
     @property
     def scratch(self) -> Scratch:

@@ -45,6 +45,9 @@ MAX_SAMPLE_BYTES = 1 << 30  # a file that is one example, and so is never divide
 
 #: What a manifest records in a frame's place, and what messages call a lone one.
 FRAME = "<frame>"
+#: The same for the rows of a user's pipeline; and why those can't just be taken in turn.
+ROWS = "<rows>"
+NO_ORDER = "a PCollection has no order. Name the column that orders a sequence's rows in order_by=."
 
 #: A comma list as the user wrote it, split at the commas. An entry may be a range, `a..b`.
 Columns = tuple[str, ...]
@@ -66,6 +69,7 @@ class Input:
     split: str | None = None  # the split that its files go into whole
     aligned: str | None = None  # a pattern for the files that hold its lines' targets
     frame: FrameSource | None = None
+    batches: str | None = None  # of `ROWS`: the file in scratch that lists them
 
     def __post_init__(self) -> None:
         if not self.pattern or self.aligned == "":

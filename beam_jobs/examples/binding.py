@@ -42,7 +42,7 @@ from beam_jobs.transform.binding import plan_transform
 from beam_jobs.transform.feature_names import FeatureNames
 from readers.errors import BuildError, UsageError
 from readers.names import Names
-from readers.options import Columns
+from readers.options import NO_ORDER, Columns
 from readers.rows import Column
 from readers.scratch import Scratch
 from tfrecord_io.schema import METADATA_ROLES, Feature
@@ -60,6 +60,8 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     resolver = ColumnResolver(schema, joined[0] if joined else None)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
     from_rows = _rows_are_steps(spec, schema)
+    if from_rows and "batches" in schema.formats and not spec.roles[ORDER_BY]:
+        raise UsageError(NO_ORDER)
     for name, members in _stacks(spec, resolver, schema).items():
         if one_hot := _one_hot_members(name, members, spec, resolver):
             resolver.stack_in_parts(name, members, one_hot)

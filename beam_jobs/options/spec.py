@@ -8,7 +8,7 @@ from typing import Any
 
 from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, RoleColumns
 from readers.errors import UsageError
-from readers.options import Columns, ReadOptions
+from readers.options import ROWS, Columns, ReadOptions
 from tfrecord_io.manifest import SavedTokenizer
 from tfrecord_io.storage import is_url
 
@@ -202,7 +202,7 @@ class Spec:
 
     def paths(self) -> list[tuple[str, str]]:
         """Every path or pattern that the user gave, with its flag."""
-        inputs = [each for each in self.reading.inputs if not each.frame]
+        inputs = [each for each in self.reading.inputs if not each.frame and each.pattern != ROWS]
         named = [
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),

@@ -1,5 +1,6 @@
 """The input's files, numbered and put in groups."""
 
+import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,6 +75,11 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
     """Every file once: inputs in the order given, and the files of each in order of their paths."""
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
+        if source.batches:
+            for group in _batch_groups(source.batches, index, options.chunk_size):
+                yield group
+                index += len(group.paths)
+            continue
         if source.frame:
             yield _frame_group(source, source.frame.path, index)
             index += 1
@@ -159,6 +165,20 @@ def _frame_group(source: Input, path: str, index: int) -> FileGroup:
         warnings=(),
         is_frame=True,
     )
+
+
+def save_batches(files: Sequence[FileStatus], source: Input) -> None:
+    """Makes these files, of the format `batches`, the whole of that input."""
+    assert source.batches
+    storage.write_bytes(source.batches, json.dumps(files).encode())
+
+
+def _batch_groups(listing: str, index: int, size: int) -> Iterator[FileGroup]:
+    files = list(map(FileStatus._make, json.loads(storage.read_bytes(listing))))
+    names = tuple(f"<batch {number + 1}>" for number in range(len(files)))
+    statuses = tuple(zip(*files, strict=True))
+    whole = FileGroup(index, "batches", names, statuses, (), {}, frozenset(), files[0], None, ())
+    return (whole[some] for some in group_slices([file.size for file in files], size))
 
 
 def _refuse_other_layouts(matches: MatchedFiles) -> None:

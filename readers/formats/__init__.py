@@ -137,7 +137,8 @@ class Format:
 @cache
 def format_named(name: str) -> Format:
     """The format that --format calls `name`. Its module is imported on first use."""
-    return importlib.import_module(f"{__name__}.{FORMATS[name][0]}").FORMAT
+    module = FORMATS[name][0] if name in FORMATS else name  # as `batches`, which has no flag
+    return importlib.import_module(f"{__name__}.{module}").FORMAT
 
 
 def each_part(parse: Callable[[FilePart, ReadOptions], ParsedRows]) -> ParseChunk:

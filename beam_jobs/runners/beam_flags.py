@@ -1,7 +1,7 @@
 """Beam's flags, checked, and the runner that they choose."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
@@ -13,7 +13,7 @@ from beam_jobs.runners.cluster import ClusterRunner
 from beam_jobs.runners.local import LocalRunner
 from readers.errors import UsageError
 
-_DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
 _NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
 _REFUSED = {
     "streaming": "is for input that never ends, and a build needs all of its input",
@@ -26,23 +26,29 @@ def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | Cluste
     given = _check_flags(arguments)
     options = PipelineOptions(list(arguments))
     name = options.view_as(StandardOptions).runner or "DirectRunner"
-    kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
-    if kind == "dask":
-        raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
-    for flag, reason in _REFUSED.items():
-        if given.get(flag):
-            raise UsageError(f"--{flag} {reason}.")
+    kind = checked_kind(name, given)
     if given.get("dry_run") and kind != "dataflow":
         raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
     if kind != "dataflow" and any("=" not in tag for tag in given.get("labels") or ()):
         raise UsageError(
             "--labels is Beam's flag for tagging a Dataflow job. Did you mean --label?"
         )
-    if kind not in _DIRECT:
+    if kind not in DIRECT:
         return ClusterRunner(options, kind, spec)
     has_count = any(flag.startswith("--direct_num_workers") for flag in arguments)  # Beam's is 1
     count = given["direct_num_workers"] if has_count else None
     return LocalRunner(arguments, count, given["direct_running_mode"])
+
+
+def checked_kind(name: str, given: Mapping[str, Any]) -> str:
+    """The runner's name, short and in lower case. Refuses a job that can't be a build's."""
+    kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
+    if kind == "dask":
+        raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
+    for flag, reason in _REFUSED.items():
+        if given.get(flag):
+            raise UsageError(f"--{flag} {reason}.")
+    return kind
 
 
 class _BeamFlagParser(argparse.ArgumentParser):

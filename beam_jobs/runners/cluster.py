@@ -45,12 +45,12 @@ class ClusterRunner:
         self._is_awaited = not options.view_as(beams.StandardOptions).no_wait_until_finish
         self.shuffles_rows = kind == "dataflow"  # partitioning/shuffle.py says why
         self._is_flink = kind == "flink"
-        self._is_loopback = _is_loopback(options, kind)
+        self._is_loopback = is_loopback(options, kind)
         self._outlives_us = not (
             self._is_loopback or (self._is_flink and flink.is_embedded(options))
         )
         if not self._is_loopback:
-            _check_paths(spec)
+            check_paths(spec)
             _check_secrets(options)
         function = spec.fitting.preprocessing_fn
         if not self._is_awaited and (function or not self._outlives_us):
@@ -120,7 +120,7 @@ class ClusterRunner:
         self.may_be_running = False
 
 
-def _is_loopback(options: beams.PipelineOptions, kind: str) -> bool:
+def is_loopback(options: beams.PipelineOptions, kind: str) -> bool:
     """Whether the workers are threads of this process, by Beam's own rules."""
     if kind == "dataflow":
         return False
@@ -131,7 +131,7 @@ def _is_loopback(options: beams.PipelineOptions, kind: str) -> bool:
     return kind == "prism" or (kind == "flink" and flink.is_embedded(options))
 
 
-def _check_paths(spec: Spec) -> None:
+def check_paths(spec: Spec) -> None:
     for flag, path in spec.paths():
         if not is_url(path):
             raise UsageError(

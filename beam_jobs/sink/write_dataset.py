@@ -1,0 +1,136 @@
+"""The transform: it spills a PCollection's rows, and lays the build's graph out after them."""
+
+import atexit
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter
+from apache_beam.transforms.window import GlobalWindows
+
+from beam_jobs import terminal
+from beam_jobs.launch import prepared
+from beam_jobs.runners import beam_internals, failures
+from beam_jobs.runners.users_pipeline import UsersRunner
+from beam_jobs.sink.batching import Batcher, SpilledBatch
+from beam_jobs.sink.settings import sink_spec
+from beam_jobs.stages.graph import build_after
+from beam_jobs.stages.step import Stage
+from beam_jobs.tasks.job import Job
+from readers.errors import BuildError, UsageError
+from readers.files.listing import save_batches
+from tfrecord_io import storage
+from tfrecord_io.manifest import Manifest
+
+#: By build: what gives up this process's claim on the folder, and clears it. A transform is not
+#: told when its job has failed, so that build's claim lasts as long as the process.
+_CLAIMS: dict[str, ExitStack] = {}
+
+
+class WriteDataset(beam.PTransform):
+    """Builds a dataset of a PCollection's rows, and gives its manifest once it is published.
+
+        rows | WriteDataset(label="y", balance="oversample", output="gs://bucket/out")
+
+    An element is a dict, `beam.Row`, named tuple or dataclass, or an Arrow table of many rows.
+    Keywords are those of `build_dataset`, but for the input's and the fitted ones: use `like`.
+    Raises UsageError for bad options. Bad data fails the pipeline, and nothing is published.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._spec = sink_spec(options)
+
+    def expand(self, rows: PCollection[Any]) -> PCollection[Manifest]:
+        if not isinstance(rows, PCollection):
+            raise UsageError("WriteDataset takes one PCollection. Join several with beam.Flatten.")
+        job = self._claim(UsersRunner(rows, self._spec))
+        if not rows.windowing.is_default():
+            rows |= "OneWindow" >> beam.WindowInto(GlobalWindows())
+        published = build_after(rows | SpillRows(job), job)
+        return published | Conclude(job)
+
+    def _claim(self, runner: UsersRunner) -> Job:
+        with failures.unpacked(), ExitStack() as stack:
+            job = stack.enter_context(prepared(self._spec, runner, runner.store_options))
+            if runner.runs_here:
+                _CLAIMS[job.folder.build] = claim = stack.pop_all()
+                atexit.register(claim.close)
+        reading = job.spec.reading
+        rows = replace(reading.inputs[0], batches=f"{job.scratch.folder}/batches.json")
+        reading = replace(reading, inputs=(rows, *reading.inputs[1:]))
+        return replace(job, spec=replace(job.spec, reading=reading), has_launcher=False)
+
+
+class SpillRows(Stage):
+    """Writes the rows to scratch in batches. Gives one element, once those can be listed."""
+
+    def expand(self, rows: PCollection[Any]) -> PCollection[bytes]:
+        batches = rows | "Batch" >> beam.ParDo(_Batch(self.job)).with_output_types(SpilledBatch)
+        return rows.pipeline | beam.Impulse() | "List" >> self.step(list_batches, AsIter(batches))
+
+
+class Conclude(Stage):
+    """Does what a launcher does after its job. Gives the manifest."""
+
+    def expand(self, published: PCollection[Any]) -> PCollection[Manifest]:
+        last = self.step(conclude, AsIter(published))
+        return published.pipeline | beam.Impulse() | "Report" >> last
+
+
+class _Batch(beam.DoFn):
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def setup(self) -> None:
+        storage.configure(beam_internals.process_options())
+        _check_unbuilt(self._job)
+
+    def start_bundle(self) -> None:
+        self._batcher = Batcher(self._job.folder, self._job.spec.reading.chunk_size)
+
+    def process(self, element: Any) -> Iterable[SpilledBatch]:
+        return self._batcher.add(element)
+
+    def finish_bundle(self) -> Iterable[Any]:
+        return map(GlobalWindows.windowed_value, self._batcher.finish())
+
+
+def list_batches(job: Job, start: bytes, batches: Iterable[SpilledBatch]) -> Iterator[bytes]:
+    """Only those of bundles that ended well: scratch also holds what failed ones had written."""
+    _check_unbuilt(job)
+    widest_first = sorted(batches, key=lambda batch: -batch.columns)  # it orders the columns
+    if not widest_first:
+        raise BuildError("WriteDataset got no rows. Check the steps before it.")
+    save_batches([batch.file for batch in widest_first], job.spec.reading.inputs[0])
+    yield start
+
+
+def conclude(job: Job, _: bytes, published: Iterable[Any]) -> Iterator[Manifest]:
+    folder = job.folder
+    manifest = folder.recorded()
+    if claim := _CLAIMS.pop(folder.build, None):
+        claim.close()
+    else:  # this is a worker's process
+        storage.remove_tree(job.scratch.folder)
+        folder.finish()
+        folder.sweep()
+    if not manifest:
+        raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
+    is_quiet = (
+        "quiet" in job.spec.recorded or not job.runs_here
+    )  # a worker elsewhere has only a log
+    terminal.report(manifest, job.spec.destination, is_quiet)
+    yield manifest
+
+
+def _check_unbuilt(job: Job) -> None:
+    """A second run would write other shards over those that the first one published."""
+    if job.folder.is_finished() or storage.status(job.folder.path(".manifest")):
+        raise BuildError(
+            f"the build in {job.folder.path()} is over, and a pipeline with WriteDataset runs only "
+            "once. Make the pipeline anew."
+        )

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers.errors import BuildError
-from readers.formats.batches import with_cells
+from readers.formats.batches import has_type, with_cells
 from readers.formats.nested import plain
 from readers.options import MAX_DEPTH
 from tfrecord_io.codec import arrays
@@ -80,7 +80,9 @@ def _fields(rows: Sequence[Row], prefix: str, depth: int) -> Iterator[_Converted
         yield from _columns(prefix + key, [row.get(key) for row in rows], depth)
 
 
-def _columns(name: str, values: list[Any], depth: int) -> Iterator[_Converted]:
+def _columns(
+    name: str, values: list[Any], depth: int, in_list: bool = False
+) -> Iterator[_Converted]:
     """One, or where the values hold rows of their own, one for each key of those."""
     if depth > MAX_DEPTH:
         raise BuildError(f'column "{name[:60]}" is nested more than {MAX_DEPTH} deep.')
@@ -91,10 +93,15 @@ def _columns(name: str, values: list[Any], depth: int) -> Iterator[_Converted]:
     if not kinds <= {*_TYPES, list, dict}:
         values = list(map(_builtin, values))
         kinds = set(map(type, values)) - {NoneType}
-    if list in kinds:
-        yield from _lists(name, values, depth)
+    if list in kinds and not (in_list or any(type(v) is list and v for v in values)):
+        yield from _columns(
+            name, [None if type(v) is list else v for v in values], depth
+        )  # all empty
+    elif list in kinds:
+        yield from _lists(name, values, depth, in_list)
     elif dict in kinds:
-        yield _scalars(name, [None if type(value) is dict else value for value in values])
+        others = _scalars(name, [None if type(value) is dict else value for value in values])
+        yield from [others] if has_type(others.array.type) else ()
         yield from _fields([v if type(v) is dict else {} for v in values], f"{name}.", depth + 1)
     else:
         yield _of_one_type(name, values, kinds) or _scalars(name, values)
@@ -119,21 +126,23 @@ def _from_arrays(values: list[np.ndarray | None]) -> pa.Array | None:
     """Nested lists, if all hold one type of number and differ only along their first axis."""
     given = [value for value in values if value is not None]
     (dtype, axes, inner), *others = {(v.dtype, v.ndim, v.shape[1:]) for v in given}
-    if others or not (axes and all(inner) and dtype.type in _TYPES and dtype.isnative):
+    if others or not (axes and dtype.type in _TYPES and dtype.isnative):
         return None
-    array = pa.array(np.concatenate(given).ravel())
+    if not len(array := pa.array(np.concatenate(given).ravel())):
+        return None
     for width in reversed(inner):
         array = arrays.lists(np.arange(0, len(array) + 1, width), array)
     return _in_lists(values, array)
 
 
-def _lists(name: str, values: list[Any], depth: int) -> Iterator[_Converted]:
+def _lists(name: str, values: list[Any], depth: int, in_list: bool) -> Iterator[_Converted]:
     """Among lists, a single value is a list of one, as it is where another batch has the lists."""
     singles = [v for v in values if type(v) is not list and not _is_gap(v)]
     lists = [v if type(v) is list else None if _is_gap(v) else [v] for v in values]
-    for items in _columns(name, list(chain.from_iterable(filter(None, lists))), depth + 1):
+    flat = list(chain.from_iterable(filter(None, lists)))
+    for items in _columns(name, flat, depth + 1, in_list=True):
         is_nested = arrays.is_list(items.array) and items.name == name
-        if singles and (depth > name.count(".") or is_nested):
+        if singles and (in_list or is_nested):
             raise BuildError(
                 f'column "{name}": its lists are nested to different depths, as at '
                 f"{reprlib.repr(singles[0])}.\nGive every row the same number of axes."
@@ -150,12 +159,14 @@ def _in_lists(lists: list[Any], items: pa.Array) -> pa.Array:
 def _is_gap(value: Any) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
-    return value.is_nan() if isinstance(value, Decimal) else value is None or value == ""
+    if isinstance(value, str | bytes):
+        return not value
+    return value.is_nan() if isinstance(value, Decimal) else value is None
 
 
 def _of_one_type(name: str, values: list[Any], kinds: set[type]) -> _Converted | None:
     """The usual case, with no Python for each value."""
-    if len(kinds) != 1 or not (kind := _TYPES.get(*kinds)):
+    if len(kinds) != 1 or not (kind := _TYPES.get(*kinds)) or all(map(_is_gap, values)):
         return None
     try:
         return _Converted(name, pa.array(values, kind))
@@ -187,10 +198,17 @@ def _scalars(name: str, values: list[Any]) -> _Converted:
         common = pa.binary() if pa.binary() in groups else pa.string()
     else:
         common = pa.from_numpy_dtype(np.result_type(*(t.to_pandas_dtype() for t in numbers)))
-    joined = pa.concat_arrays([part.cast(common, safe=False) for part in parts])
+    joined = pa.concat_arrays([_cast(part, common) for part in parts])
     positions = pa.array(list(chain.from_iterable(groups.values())))
     array = joined.take(pc.inverse_permutation(positions, max_index=len(values) - 1))
     return _Converted(name, array, common == pa.string() and bool(numbers or has_digits))
+
+
+def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    cast = values.cast(kind, safe=False)
+    if kind == pa.string() and pa.types.is_floating(values.type):  # Arrow spells 3.0 as 3
+        return pc.replace_substring_regex(cast, r"^(-?\d+)$", r"\1.0")
+    return cast
 
 
 def _typed(name: str, value: Any) -> tuple[pa.DataType, Any]:

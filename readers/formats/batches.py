@@ -27,9 +27,8 @@ def cells_of(table: pa.Table) -> frozenset[str]:
 
 
 def has_type(kind: pa.DataType) -> bool:
-    """False for a column of nothing but None or empty lists. Elsewhere it may hold structs."""
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
-    return has_type(kind.value_type) if is_list else not pa.types.is_null(kind)
+    """False for a column `a` of nothing but None. Elsewhere it may be a dict that gives `a.b`."""
+    return not pa.types.is_null(kind)
 
 
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:

@@ -16,6 +16,12 @@ _SINGLE = (values.text, values.whole, values.count, values.size, values.shares, 
 #: How alike a mistyped flag and a real one must be. Beam has hundreds, so one is always near.
 _CLOSE, _VERY_CLOSE = 0.72, 0.9
 
+#: What --help leads with. The other flags follow in their groups.
+_COMMON = (
+    *("input", "output", "label", "balance", "splits"),
+    *("group_by", "drop", "stack", "normalize", "overwrite"),
+)
+
 _DESCRIPTION = """\
 Turn CSVs and per-sample files into label-balanced TFRecord shards.
 COLS is a comma list of columns, in which a..b is a range. Beam's own options, such as
@@ -51,11 +57,17 @@ def parse_command_line(argv: Sequence[str]) -> tuple[Settings, list[str]]:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
+        add_help=False,  # it would come first
     )
-    for title, flags in GROUPS.items():
+    sections = {"most builds need only these": [FLAGS[key] for key in _COMMON]} | {
+        title: [flag for flag in flags if flag.key not in _COMMON]
+        for title, flags in GROUPS.items()
+    }
+    for title, flags in sections.items():
         group = parser.add_argument_group(title)
         for flag in flags:
             group.add_argument(flag.name, help=flag.help, **_argparse_options(flag))
+    group.add_argument("-h", "--help", action="help", help="show this text")
     ours, rest = parser.parse_known_args(argv)
     return {key: _once_or_repeated(FLAGS[key], given) for key, given in vars(ours).items()}, rest
 

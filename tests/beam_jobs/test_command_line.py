@@ -1,6 +1,7 @@
 """Exit statuses and messages, as `python -m beam_jobs.build` gives them."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -133,8 +134,11 @@ def test_data_cannot_steer_the_terminal(command, shop):
     assert "\x1b" not in out + err and "[bold]a" in out
 
 
-def test_help_names_every_flag(command, capfd):
+def test_help_leads_with_ten_flags_and_names_each_once(command, capfd):
     with pytest.raises(SystemExit, match="0"):
         command("--help")
     shown = capfd.readouterr().out
-    assert all(flag.name in shown for flag in FLAGS.values())
+    sections = [re.findall(r"^  (--[\w-]+)", part, re.M) for part in shown.split("\n\n")]
+    first, *others = filter(None, sections)
+    assert len(first) == 10 and first[:3] == ["--input", "--output", "--label"]
+    assert sorted(sum(others, first)) == sorted(flag.name for flag in FLAGS.values())

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from beam_jobs import notebook
 from beam_jobs.messages import tell
 from beam_jobs.options.spec import Destination
 from tfrecord_io.manifest import Manifest
@@ -11,7 +12,11 @@ from tfrecord_io.manifest import Manifest
 
 @contextmanager
 def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]:
-    """On a terminal, a bar for each stage that reports to the yielded function."""
+    """In a terminal or notebook, a bar for each stage that reports to the yielded function."""
+    if not is_quiet and notebook.is_active():
+        with notebook.progress() as update_cell:
+            yield update_cell
+        return
     if is_quiet or not sys.stderr.isatty():
         yield None
         return
@@ -31,7 +36,9 @@ def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]
 
 
 def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None:
-    if not is_quiet:
+    if not is_quiet and notebook.is_active():
+        notebook.show_summary(manifest)
+    elif not is_quiet:
         from rich.console import Console
 
         from tfrecord_io.inspect.summary import print_summary

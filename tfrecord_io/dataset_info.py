@@ -18,6 +18,9 @@ class DatasetInfo:
     vocabularies: dict[str, list[str]] = field(repr=False)
     manifest: Manifest = field(repr=False)
 
+    def _repr_html_(self) -> str | None:
+        return self.manifest._repr_html_()
+
 
 def info(path: PathLike) -> DatasetInfo:
     """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""

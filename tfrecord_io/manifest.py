@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
+from importlib.util import find_spec
 from pathlib import PurePosixPath
 from typing import Any, Literal, get_args, get_origin
 
@@ -128,6 +129,12 @@ class Manifest:
     warnings: tuple[str, ...] = ()
     inputs: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows. The tables need rich, which a training host may lack."""
+        from tfrecord_io.inspect.report import notebook_html
+
+        return notebook_html(self) if find_spec("rich") else None
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"

@@ -198,17 +198,10 @@ def _scalars(name: str, values: list[Any]) -> _Converted:
         common = pa.binary() if pa.binary() in groups else pa.string()
     else:
         common = pa.from_numpy_dtype(np.result_type(*(t.to_pandas_dtype() for t in numbers)))
-    joined = pa.concat_arrays([_cast(part, common) for part in parts])
+    joined = pa.concat_arrays([part.cast(common, safe=False) for part in parts])
     positions = pa.array(list(chain.from_iterable(groups.values())))
     array = joined.take(pc.inverse_permutation(positions, max_index=len(values) - 1))
     return _Converted(name, array, common == pa.string() and bool(numbers or has_digits))
-
-
-def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    cast = values.cast(kind, safe=False)
-    if kind == pa.string() and pa.types.is_floating(values.type):  # Arrow spells 3.0 as 3
-        return pc.replace_substring_regex(cast, r"^(-?\d+)$", r"\1.0")
-    return cast
 
 
 def _typed(name: str, value: Any) -> tuple[pa.DataType, Any]:

@@ -3,7 +3,6 @@
 import html
 
 from tfrecord_io.inspect import tables
-from tfrecord_io.inspect.charts import charts
 from tfrecord_io.inspect.tables import Table, printable
 from tfrecord_io.manifest import Manifest
 
@@ -34,15 +33,27 @@ td:not(.number) { min-width: 5em; }
 td.number { white-space: nowrap; }
 </style>
 """
+_NOTEBOOK_ROWS = 30  # a notebook saves each cell's output in its file
+#: Every rule names our class, since a notebook's styles are those of its whole page.
+_NOTEBOOK_STYLE = """<style>
+div.evenshard section { display: inline-block; vertical-align: top; margin: 0 2em 1em 0; }
+div.evenshard section h2 { font-size: 1.1em; margin: 0.5em 0; }
+div.evenshard section p { max-width: 40em; }
+div.evenshard p.warning { border-left: 4px solid #e8912d; padding-left: 0.6em; }
+div.evenshard table th, div.evenshard table td { text-align: left; white-space: pre-wrap; }
+div.evenshard table .number { text-align: right; }
+</style>
+"""
 
 
 def page(manifest: Manifest, title: str) -> str:
+    from tfrecord_io.inspect.charts import charts  # `notebook_html` needs no Matplotlib
+
     drawn = charts(manifest)
     parts = [
         f"<title>{_text(title)}</title>",
         f"<h1>{_text(title)}</h1>",
-        f"<p>{manifest.accounting.written:,} examples</p>",
-        *(f'<p class="warning">{_text(" ".join(w.splitlines()))}</p>' for w in manifest.warnings),
+        *_opening(manifest),
         _section(tables.labels(manifest, _MOST_ROWS), drawn["labels"]),
         _section(tables.lengths(manifest, _MOST_ROWS), drawn["lengths"]),
         _section(tables.splits(manifest, _MOST_ROWS), drawn["splits"]),
@@ -50,6 +61,23 @@ def page(manifest: Manifest, title: str) -> str:
         _section(tables.schema(manifest, _MOST_ROWS), []),
     ]
     return _HEAD + "\n".join(parts) + "\n</html>\n"
+
+
+def notebook_html(manifest: Manifest) -> str:
+    """The report's warnings and tables, as a part of a notebook's page, and in its colours."""
+    makers = (tables.schema, tables.lengths, tables.labels, tables.splits)
+    shown = [*(make(manifest, _NOTEBOOK_ROWS) for make in makers), tables.accounting(manifest)]
+    parts = [*_opening(manifest), *(_section(table, []) for table in shown)]
+    # The other classes keep MathJax 2 and 3 from taking a label such as $5 to $9 for a formula.
+    classes = "evenshard tex2jax_ignore mathjax_ignore"
+    return f'{_NOTEBOOK_STYLE}<div class="{classes}">{"".join(parts)}</div>'
+
+
+def _opening(manifest: Manifest) -> list[str]:
+    warnings = (
+        f'<p class="warning">{_text(" ".join(w.splitlines()))}</p>' for w in manifest.warnings
+    )
+    return [f"<p>{manifest.accounting.written:,} examples</p>", *warnings]
 
 
 def _section(table: Table, svgs: list[str]) -> str:

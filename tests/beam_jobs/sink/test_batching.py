@@ -96,7 +96,7 @@ READ_AS = [
     (["a", np.nan, np.str_("b"), Colour.RED], "string", (), ["a", None, "b", "red"]),
     (["007", "1"], "string", (), ["007", "1"]),
     ([1, "2", 3], "int64", (), [1, 2, 3]),
-    ([1, "a", "b", "c"], "string", (), ["1", "a", "b", "c"]),
+    ([1, 3.0, "a", "b", "c"], "string", (), ["1", "3", "a", "b", "c"]),
     (["a", b"\xff", bytearray(b"c")], "string", (), [b"a", b"\xff", b"c"]),
     ([Decimal("1.50"), Decimal("NaN"), 2], "float32", (), [1.5, None, 2]),
     ([UUID(int=1)], "string", (), ["00000000-0000-0000-0000-000000000001"]),
@@ -190,7 +190,7 @@ def test_a_value_that_can_not_be_stored_is_named(folder, batched, values, messag
 
 
 _SCALARS = st.sampled_from(
-    [None, np.nan, "", True, 0, 7, 2**40 + 1, 0.5, 3.0, np.float32(1.5), "a", "7", b"b", NOON]
+    [None, np.nan, "", True, 0, 7, 2**40 + 1, 0.5, np.float32(1.5), "a", "7", b"b", NOON]
 )
 
 

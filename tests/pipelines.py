@@ -7,8 +7,6 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from tests.building import Built
-
 OPTIONS = {
     "label": "y",
     "balance": "oversample",
@@ -43,6 +41,8 @@ def rows_of(pipeline):
 
 
 def check_promises(folder):
+    from tests.building import Built  # workers import this module, and need no TensorFlow
+
     built = Built(folder)
     # 1 and 3: exact splits, of which only the training split is balanced.
     assert built.counts("validation") == built.counts("test") == {"cat": 59, "dog": 30, "eel": 9}

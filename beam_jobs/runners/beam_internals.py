@@ -53,6 +53,26 @@ def without_state_cache() -> Iterator[None]:
         worker_handlers.STATE_CACHE_SIZE_MB = size or worker_handlers.STATE_CACHE_SIZE_MB
 
 
+@contextmanager
+def outside_notebook() -> Iterator[None]:
+    """Beam's pipelines act as in a script, and so clear their temporary folders.
+
+    To put a cell's number in labels, Beam would import its DataFrame API, which pandas 3 breaks.
+    """
+    module = beam.pipeline
+    own = module.is_in_ipython, module.alter_label_if_ipython
+    module.is_in_ipython = module.alter_label_if_ipython = _no
+    try:
+        yield
+    finally:
+        if _no not in own:  # or another thread's build puts Beam's own back
+            module.is_in_ipython, module.alter_label_if_ipython = own
+
+
+def _no(*_: Any) -> bool:
+    return False
+
+
 class _WritersFirstRunner(fn_runner.FnApiRunner):
     """Beam takes a side input from the first stage that has it, even one that only reads it.
 

@@ -2,6 +2,7 @@
 
 import apache_beam as beam
 
+from beam_jobs.runners.beam_internals import outside_notebook
 from beam_jobs.runners.choose import Runner
 from beam_jobs.stages.checkpoint import RestoreCheckpoint, SaveCheckpoint
 from beam_jobs.stages.examples import MakeExamples
@@ -14,6 +15,7 @@ from beam_jobs.tasks.job import Job
 from beam_jobs.transform.quiet import without_tensorflow_logs
 
 
+@outside_notebook()
 def run(job: Job, runner: Runner) -> None:
     if function := job.spec.fitting.preprocessing_fn:
         with without_tensorflow_logs():

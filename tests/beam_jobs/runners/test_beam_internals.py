@@ -1,6 +1,7 @@
 """Each of these fails when Beam changes something that `beam_internals` relies on."""
 
 import argparse
+import sys
 import threading
 from types import SimpleNamespace
 from unittest import mock
@@ -35,6 +36,18 @@ def test_a_side_input_is_ready_even_if_beam_lists_its_reader_before_its_writer(m
         first = pipeline | "First" >> beam.Impulse() | beam.Map(lambda _: 1)
         second = pipeline | beam.Impulse() | beam.Map(lambda _, n: n + 1, AsSingleton(first))
         assert_that(first | beam.Map(lambda a, b: a + b, AsSingleton(second)), equal_to([3]))
+
+
+def test_a_pipeline_asks_about_ipython_only_through_what_is_replaced(monkeypatch):
+    asked = []
+    monkeypatch.setitem(
+        sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: asked.append(1))
+    )
+    with beam_internals.outside_notebook(), beam.Pipeline("FnApiRunner") as pipeline:
+        _ = pipeline | beam.Impulse()
+    assert not asked
+    _ = beam.Pipeline("FnApiRunner") | beam.Impulse()
+    assert asked
 
 
 def test_a_cached_view_is_made_once_and_shares_its_values():

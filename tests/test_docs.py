@@ -97,6 +97,14 @@ def test_the_recipes_do_their_jobs(folder):
     assert from_python["manifest"].splits["train"].examples == 720
 
 
+def test_the_pipelines_page_runs(shop, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    list(follow("docs/pipelines.md"))
+    splits = tfrecord_io.info("payments").splits
+    assert splits["train"].label_counts == {"fraud": 720, "honest": 720}
+    assert splits["test"].label_counts == {"fraud": 10, "honest": 90}
+
+
 def test_the_packing_page_runs_and_its_table_is_true(shop, monkeypatch):
     monkeypatch.chdir(shop.folder)
     for name in ("ids.en", "ids.de"):

@@ -46,7 +46,7 @@ def test_a_bundle_that_flink_tries_again_counts_once(tmp_path, monkeypatch):
 
 def test_a_flink_cluster_publishes_to_a_store(cluster, s3, tmp_path):  # noqa: F811
     write([*cluster, *FLINK, "--flink_submit_uber_jar"], f"{s3.url}/out")
-    assert not s3.strays("out")
+    assert [name.rpartition("/")[2] for name in s3.strays("out")] == ["rejects.jsonl"]
     copy = s3.download("out", tmp_path / "copy")
     check_promises(copy)
     verify(copy)

@@ -20,6 +20,7 @@ from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
 from readers.scanning import scan
 from readers.schema.casts import Converter
 from readers.schema.input_stats import batch_schema, chunk_stats, merge_input_stats
+from readers.schema.settled import SettledColumns
 from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.unifying import InputSchema, unify_schemas
@@ -52,13 +53,15 @@ def read(
     return Rows(table, _rejects(faults, scanned, options.per_file))
 
 
-def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]:
+def read_all(
+    options: ReadOptions, scratch: Scratch, settled: SettledColumns | None = None
+) -> tuple[InputSchema, Rows]:
     """Both passes in this thread, for an input that fits in memory."""
     groups = list_inputs(options)
     chunks = (chunk for group in groups for chunk in split_into_chunks(group, options, scratch))
     scanned = align_boundaries((scan(one, options, scratch) for one in chunks), options, scratch)
     stats = merge_input_stats(chunk_stats(one, options, scratch) for one in scanned)
-    schema = unify_schemas(stats, options)
+    schema = unify_schemas(stats, options, settled)
     parts = [read(one, schema, options, scratch) for one in scanned]
     table = pa.concat_tables(part.table for part in parts)
     return schema, Rows(table, pa.concat_tables(part.rejects for part in parts))

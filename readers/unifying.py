@@ -1,6 +1,7 @@
 """Between the two passes: the schema of the whole input, from its merged statistics."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from readers.errors import BuildError
@@ -13,6 +14,7 @@ from readers.schema.agreement import FileKind
 from readers.schema.inference import ColumnCast, infer_cast
 from readers.schema.input_stats import BatchSchema, InputStats, merge_columns
 from readers.schema.marks import proven_marks
+from readers.schema.settled import SettledColumns
 from readers.schema.stats import ColumnStats
 from readers.values.numbers import group_marks
 from tfrecord_io.schema import Shape
@@ -33,6 +35,8 @@ class InputSchema:
     size: int  # in bytes, unpacked
     warnings: tuple[str, ...]
     odd_files: dict[BatchSchema, Fault]  # with --per-file, why files like these are rejected
+    width: int = 0  # the number of columns, where the files don't name them
+    empty: frozenset[str] = frozenset()  # the columns that have no value
 
     def resolve(self, names: Columns) -> tuple[str, ...]:
         """The columns that these names and ranges mean. Raises if one means none."""
@@ -46,8 +50,10 @@ class InputSchema:
         return Names(list(self.columns))
 
 
-def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
-    """The type of every column, from the merged statistics of all chunks.
+def unify_schemas(
+    stats: InputStats, options: ReadOptions, settled: SettledColumns | None = None
+) -> InputSchema:
+    """The type of every column: as `settled` has it, or from the statistics of all chunks.
 
     Raises if the input is ambiguous or its files disagree. Bad rows are left for `read` to reject.
     """
@@ -55,10 +61,12 @@ def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
     if not kinds:
         assert stats.first_fault
         raise BuildError(stats.first_fault.text)
-    shapes = _compare_files(kinds, stats.samples, options)
+    if settled:  # its columns are among those needed, and the caller says which may be absent
+        options = replace(options, columns=replace(options.columns, select=(), lenient=True))
+    shapes = _compare_files(kinds, stats.samples, options, settled)
     kept = [kind for kind in kinds if not kind.fault]
     names, fields = _names(kept)
-    to_read, selected = _choose(names, fields, stats.samples, options.columns)
+    to_read, selected = _choose(names, fields, stats.samples, options.columns, settled)
     known, lenient = Names(names), options.columns.lenient
     types = known.spread(options.columns.types, lenient)
     declared_shapes = known.spread(options.columns.shapes, lenient)
@@ -77,9 +85,13 @@ def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
     for name in to_read:
         use = ColumnUse(name in categorical, name in ordered, required.get(name))
         shape = declared_shapes.get(name) or shapes.get(name)
-        cast, own, notes = infer_cast(
-            name, found[name].stats, use, types.get(name), shape, options, marks
-        )
+        own = found[name].stats
+        if settled and name in settled.casts:
+            cast, notes = settled.cast(name, own, use, shape, channels.get(name, ()), options)
+        else:
+            declared = types.get(name) or (settled.dtype(name) if settled else None)
+            cast, own, notes = infer_cast(name, own, use, declared, shape, options, marks)
+            cast = cast if name in types else replace(cast, rejects_missing=False)
         casts[name] = cast
         columns[name] = Column(
             cast.dtype,
@@ -97,15 +109,40 @@ def unify_schemas(stats: InputStats, options: ReadOptions) -> InputSchema:
     odd = {kind.schema: kind.fault for kind in kinds if kind.fault}
     formats = frozenset(kind.stats.file.format for kind in kinds)
     return InputSchema(
-        columns, casts, stats.samples, formats, stats.files, stats.size, tuple(warnings), odd
+        columns,
+        casts,
+        stats.samples,
+        formats,
+        stats.files,
+        stats.size,
+        tuple(warnings),
+        odd,
+        width=max((len(kind.names) for kind in kept if kind.schema.positional), default=0),
+        empty=frozenset(name for name in to_read if found[name].stats.is_empty),
     )
 
 
+def as_settled(
+    schema: InputSchema, settled: SettledColumns, others: Container[str] = ()
+) -> InputSchema:
+    """The columns as the earlier build had them, absent ones too; then any that are new.
+
+    Where the earlier ones are not known by table, those in `others` are another table's.
+    """
+    if settled.is_whole:
+        new = {name: each for name, each in schema.columns.items() if name not in settled.columns}
+        return replace(schema, columns=settled.columns | new)
+    known = dict.fromkeys(settled.untyped, Column("string")) | settled.columns
+    found = {name: replace(each, selected=name in known) for name, each in schema.columns.items()}
+    absent = {name: known[name] for name in known if name not in found and name not in others}
+    return replace(schema, columns=found | absent)
+
+
 def _compare_files(
-    kinds: list[FileKind], samples: bool, options: ReadOptions
+    kinds: list[FileKind], samples: bool, options: ReadOptions, settled: SettledColumns | None
 ) -> dict[str, Shape | None]:
     """Marks files unlike the majority. Returns its shape for each column that has no --shape."""
-    to_read, _ = _choose(*_names(kinds), samples, options.columns)
+    to_read, _ = _choose(*_names(kinds), samples, options.columns, settled)
     agreement.mark_odd_columns(kinds, set(to_read))
     declared = Names(to_read).spread(options.columns.shapes, lenient=True)
     shapes = agreement.agreed_shapes(kinds, [name for name in to_read if name not in declared])
@@ -134,10 +171,17 @@ def _names(kinds: list[FileKind]) -> tuple[list[str], set[str]]:
 
 
 def _choose(
-    names: list[str], fields: set[str], samples: bool, flags: ColumnOptions
+    names: list[str],
+    fields: set[str],
+    samples: bool,
+    flags: ColumnOptions,
+    settled: SettledColumns | None,
 ) -> tuple[list[str], set[str]]:
     """The columns to read, in order, and those of them that are to be stored."""
     known = Names(names)
+    if settled:
+        needed = set(known.resolve(flags.needed, lenient=True))
+        return [name for name in names if name in needed], set()
     dropped = set(known.resolve(flags.drop))
     selected = set(known.resolve(flags.select, flags.lenient) if flags.select else names)
     selected -= dropped

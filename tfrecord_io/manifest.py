@@ -108,6 +108,18 @@ class SavedTokenizer:
 
 
 @dataclass(frozen=True)
+class Addition:
+    """What one --append added. The manifest's other counts include it."""
+
+    settled: str  # as `Manifest.settled`, from this addition on
+    time: str  # UTC, in ISO 8601
+    inputs: dict[str, Any]
+    examples: dict[str, int]  # by split
+    new_classes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Manifest:
     """Everything known about a dataset. Paths are relative to its folder, and stay inside it."""
 
@@ -128,6 +140,9 @@ class Manifest:
     warnings: tuple[str, ...] = ()
     inputs: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    settled: str | None = None  # the folder with what the first build decided, for later ones
+    additions: tuple[Addition, ...] = ()
+    in_input_order: bool = False  # for scoring, so the loaders don't shuffle it unless told to
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
@@ -160,11 +175,17 @@ class Manifest:
         paths = [shard.path for shard in shards] + [s.index for s in shards if s.index is not None]
         if self.rejects:
             paths.append(self.rejects)
+        paths += self.settled_folders
         if self.transform:
             paths += [self.transform.path, *self.transform.vocabularies.values()]
         return paths + [
             p for each in self.tokenizers.values() for p in (each.path, each.vocabulary)
         ]
+
+    @property
+    def settled_folders(self) -> list[str]:
+        """That of each build that has one, oldest first."""
+        return [*filter(None, [self.settled]), *(each.settled for each in self.additions)]
 
     @property
     def vocabularies(self) -> dict[str, str]:

@@ -26,6 +26,7 @@ from beam_jobs.examples.tokens.plan import plan_tokenizers
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import (
     CONTEXT,
+    ID,
     JOIN_ON,
     LABEL,
     ORDER_BY,
@@ -45,6 +46,7 @@ from readers.names import Names
 from readers.options import Columns
 from readers.rows import Column
 from readers.scratch import Scratch
+from readers.unifying import as_settled
 from tfrecord_io.schema import METADATA_ROLES, Feature
 
 #: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
@@ -55,9 +57,13 @@ _MADE = ("source", "target", "sequence")  # features that need no column of thei
 
 def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePlan:
     """Raises BuildError for a flag that the input's columns can't satisfy."""
-    options = spec.examples
-    joined = read_join_table(spec.join, scratch) if spec.join else None
-    resolver = ColumnResolver(schema, joined[0] if joined else None)
+    options, basis = spec.examples, spec.basis
+    joined = read_join_table(spec.join, scratch, basis and basis.joined) if spec.join else None
+    table = joined[0] if joined else None
+    if basis:  # bound as its own input was; `basis.conform` then takes out what this one lacks
+        own, schema = schema.columns, as_settled(schema, basis.input, table.columns if table else ())
+        table = table and basis.joined and as_settled(table, basis.joined, schema.columns | own)
+    resolver = ColumnResolver(schema, table)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
     from_rows = _rows_are_steps(spec, schema)
     for name, members in _stacks(spec, resolver, schema).items():
@@ -107,7 +113,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         )
     join = None
     if spec.join and joined:
-        asked_for = list(filter(resolver.is_joined, resolver.columns))
+        asked_for = [n for n in joined[0].columns if n in resolver.columns and resolver.is_joined(n)]
         join = spill_join_table(spec.join, *joined, asked_for, scratch)
     is_numeric = any(resolver.columns[name].dtype != "string" for name in roles[LABEL])
     as_labels = keys.as_text(labels.numbers_named(spec)).to_pylist()
@@ -126,6 +132,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         transform_plan=plan_transform(spec.fitting, names, features),
         warnings=warnings,
         tokenizers=tokenizers,
+        joined_schema=table,
     )
     _check(plan, spec)
     if forecast:
@@ -267,7 +274,7 @@ def _features(
     """The stored features, the column of each, and the columns that a sequence has no place for."""
     stored_as, label = roles.stored_as(), roles.one(LABEL)
     selected = set(resolver.find(spec.reading.columns.select) if spec.join else ())
-    asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT]}
+    asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT], *roles[ID]}
     asked_for.update(roles[SPLIT_BY_TIME] if spec.examples.horizon else ())
     absorbed = {member for members in resolver.stacks.values() for member in members}
     absorbed.update(roles[ORDER_BY])

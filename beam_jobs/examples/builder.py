@@ -78,6 +78,11 @@ class ExampleBuilder:
             numbers[name] = keys.as_text(keys.as_numbers(texts)).fill_null(texts)
         return keys.combined(with_columns(examples.select(names), numbers), names)
 
+    def joins_any(self, chunk: readers.ScannedChunk) -> bool:
+        """Whether the joined table has a row for any of the chunk's."""
+        rows, (on,) = self.read(chunk), self.plan.roles[JOIN_ON]
+        return bool(self.plan.join and not self.plan.join.join(rows, on, self.scratch)[1].all())
+
     def spellings(self, chunk: readers.ScannedChunk) -> list[str]:
         """How the chunk's labels, if they are text, spell the numbers that flags name."""
         if not self._label or self.plan.columns[self._label].dtype != "string":
@@ -97,12 +102,12 @@ class ExampleBuilder:
         options, wanted = self.spec.examples, self.spec.filters
         if not len(rows := self._widened(rows)):
             return
-        if options.step_labels and self._label:
+        if self.plan.labelled and self._label:
             rows = arrays.put(rows, STEP_CLASSES, self._names(arrays.whole(rows[self._label])))
         table = self._collapsed(rows)
         if options.trim_padding:
             table = padding.trim(table, self.plan.before_tokenizers, self.spec, self.counters)
-        if options.step_labels:
+        if self.plan.labelled:
             table = step_labels.aligned(table, self.plan.before_tokenizers, self.counters)
         table = tokenize(table, self.plan, self.counters)
         table = filters.by_length(table, self.plan, wanted, self.counters)

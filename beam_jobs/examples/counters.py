@@ -55,6 +55,7 @@ class Counters:
     short: Counter[str] = field(default_factory=Counter)  # series with no window in that period
     first_short: list[ShortSeries] = field(default_factory=list)  # of those, for each split
     step_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
+    sequence_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # the same
     untokenized: int = 0  # words with a class of their own, of which a tokenizer made no token
     spaced: Counter[str] = field(default_factory=Counter)  # texts with outer blanks, by feature
     counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel

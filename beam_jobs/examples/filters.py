@@ -13,7 +13,7 @@ from beam_jobs.examples.counters import Counters, count_values
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.windows import WINDOW
-from beam_jobs.options.roles import LABEL, SEQUENCE_ID, SPLIT_COLUMN
+from beam_jobs.options.roles import ID, LABEL, SEQUENCE_ID, SPLIT_COLUMN
 from beam_jobs.options.spec import Filters
 from readers.files.folders import TRAINING_NAME
 from readers.rows import FILE, LINE, SPLIT
@@ -69,7 +69,7 @@ def by_size(table: pa.Table, plan: ExamplePlan, counters: Counters) -> pa.Table:
 
 def content(table: pa.Table, plan: ExamplePlan) -> pa.Array:
     """Bytes that are equal exactly where examples are, whatever their path, id or named split."""
-    identifying = plan.roles[SEQUENCE_ID] + plan.roles[SPLIT_COLUMN]
+    identifying = plan.roles[SEQUENCE_ID] + plan.roles[SPLIT_COLUMN] + plan.roles[ID]
     features = {
         column: feature
         for column, feature in zip(plan.origins.values(), plan.features.values(), strict=True)

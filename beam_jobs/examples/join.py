@@ -15,6 +15,7 @@ from beam_jobs.examples.columns import with_columns
 from beam_jobs.options.spec import Join
 from readers.errors import BuildError
 from readers.rows import LINE, Rows, sort_key
+from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
 from tfrecord_io.storage import is_url
@@ -53,10 +54,12 @@ class JoinTable:
             return _downloaded(scratch, self.path)
 
 
-def read_join_table(join: Join, scratch: Scratch) -> tuple[readers.InputSchema, Rows]:
+def read_join_table(
+    join: Join, scratch: Scratch, settled: SettledColumns | None = None
+) -> tuple[readers.InputSchema, Rows]:
     """The whole table. Raises BuildError for any bad row, since none may be skipped."""
     try:
-        schema, rows = readers.read_all(join.table, scratch)
+        schema, rows = readers.read_all(join.table, scratch, settled)
         if len(rows.rejects):
             raise BuildError(rows.rejects["message"][0].as_py())
     except BuildError as error:

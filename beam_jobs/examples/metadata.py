@@ -46,11 +46,16 @@ class DatasetMetadata:
     step_labels: str | None = None  # the feature that has a class index for each step
     training_steps: tuple[str, ...] = ()  # tables in scratch, to fit on in place of the windows
     tokenizers: dict[str, SavedTokenizer] = field(default_factory=dict)
+    is_stratified: bool = True
+    # These are recorded for later builds:
+    periods: tuple[int, ...] | None = None  # as in `Periods.ends`
+    gaps: tuple[str, ...] = ()  # the features that have missing values before any transform
+    sequence_files: tuple[str, ...] = ()  # tables in scratch, with the key of every sequence
 
     @property
     def strata(self) -> int:
-        """One for each class, or a single one where there is no label."""
-        return max(len(self.classes), 1)
+        """One for each class, or a single one where labels play no part."""
+        return max(len(self.classes), 1) if self.is_stratified else 1
 
     @cached_property
     def class_index(self) -> labels.ClassIndex:
@@ -70,7 +75,8 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         label = labels.TARGET_CLASSES if plan.labelled else shown(label)
         shape = (None,) if spec.examples.has_label_lists else ()
         features[label] = Feature("int64", shape, "label")
-    classes = labels.in_order(counters.labels)
+    known = spec.basis.classes if spec.basis and label else ()
+    classes = known + labels.in_order(counters.labels.keys() - set(known))
     by_size = sorted(
         counters.splits, key=lambda name: (name != "train", -counters.splits[name], name)
     )
@@ -79,14 +85,20 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
     # Where folders have given every example its split, the default shares divide nothing.
     are_shared = free or plan.periods or counters.splits.keys() <= set(whole)
     shares = spec.splitting.shares if are_shared else ()
-    splits = tuple(dict.fromkeys([*shares, *named]))
+    earlier = spec.extended.manifest if spec.extended else None
+    splits = tuple(dict.fromkeys([*(earlier.splits if earlier else shares), *named]))
+    if free and not spec.splitting.shares:
+        raise BuildError(
+            "the dataset has no shares to divide examples by, since each came with its split. "
+            "Give the new files with --split-input NAME=PATTERN."
+        )
     metadata = DatasetMetadata(
         features=features,
         label=label,
         classes=classes,
         class_counts=tuple(counters.labels[name] for name in classes),
         splits=splits,
-        training=training_split(splits, spec),
+        training=splits.index(earlier.training_split) if earlier else training_split(splits, spec),
         examples=counters.kept,
         free=free,
         read=counters.read,
@@ -102,6 +114,10 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         },
         step_labels="target" if plan.labelled else None,
         training_steps=tuple(path for _, path in sorted(counters.step_files)),
+        is_stratified=not spec.splitting.in_order,
+        periods=plan.periods.ends if plan.periods else None,
+        gaps=tuple(name for name in plan.features if counters.missing[name]),
+        sequence_files=tuple(path for _, path in sorted(counters.sequence_files)),
     )
     return measured(metadata, counters)
 
@@ -115,7 +131,7 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     return replace(
         metadata,
         example_size=counters.size // counters.kept + for_label,
-        class_sizes=tuple(counters.label_sizes[name] // n + for_label for name, n in counts),
+        class_sizes=tuple(counters.label_sizes[name] // (n or 1) + for_label for name, n in counts),
         missing={name: counters.missing[name] for name in features if counters.missing[name]},
         zeros={name: counters.zeros[name] for name in integers if counters.zeros[name]},
     )
@@ -124,7 +140,8 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
 def training_split(splits: tuple[str, ...], spec: Spec) -> int:
     """Its index. Raises BuildError where a held-out split would be balanced or fitted on."""
     name = next(filter(TRAINING_NAME.fullmatch, sorted(splits, key="train".__ne__)), splits[0])
-    is_changed = spec.fitting or spec.balancing.balance != "none" or spec.balancing.per_label
+    is_fitted = spec.fitting and not spec.basis
+    is_changed = is_fitted or spec.balancing.balance != "none" or spec.balancing.per_label
     if is_changed and HELD_OUT_NAME.fullmatch(name):
         raise BuildError(
             f'no example is in a split called "train", so "{name}" would be balanced or fitted on '
@@ -135,11 +152,14 @@ def training_split(splits: tuple[str, ...], spec: Spec) -> int:
 
 def _check(counters: Counters, plan: ExamplePlan, spec: Spec) -> None:
     if counters.rejected and not spec.reading.skip_errors:
-        raise BuildError(min(counters.first_rejects)[-1])
+        message = min(counters.first_rejects)[-1]
+        if spec.basis and ("--type" in message or "Store it as" in message):
+            message += f"\nWith {spec.basis.flag} the types stay those of the dataset."
+        raise BuildError(message)
     for series in counters.first_short:
-        if not counters.placed[series.split]:
+        if not (counters.placed[series.split] or (spec.extended and counters.kept)):
             raise BuildError(series.message)
-    asked = plan.label_flags.keep
+    asked = () if spec.extended else plan.label_flags.keep
     if counters.seen and (absent := [name for name in asked if name not in counters.seen]):
         after = " after the other filters" if counters.filtered.keys() - {"--keep-labels"} else ""
         raise BuildError(

@@ -45,6 +45,7 @@ class ExamplePlan:
     tokenizers: dict[str, TokenizedFeature] = field(default_factory=dict)  # the pretrained ones
     measured: dict[str, str] = field(default_factory=dict)  # the column for each len() in --where
     forecast: Forecast | None = None
+    joined_schema: readers.InputSchema | None = None
     periods: Periods | None = None  # set once it is known that time splits cut through sequences
 
     @property

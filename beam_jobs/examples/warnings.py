@@ -36,10 +36,10 @@ def warnings(
     yield from _steps(counters, plan, spec)
     yield from _series(counters, plan, spec)
     yield from _splits(counters, spec)
-    yield from _columns(plan, spec)
+    yield from () if spec.basis else _columns(plan, spec)
     yield from _missing_numbers(plan, spec)
     for key, is_idle, reason in _idle_flags(counters, plan, spec):
-        if is_idle and key in spec.recorded:
+        if is_idle and spec.is_given(key):
             yield f"{FLAGS[key].name} has no effect: {reason}."
 
 
@@ -62,12 +62,13 @@ def _labels(counters: Counters, classes: tuple[str, ...], spec: Spec) -> Iterato
             "add --multi-label ','. For a class for each step or token, use --step-labels in "
             "place of --label."
         )
-    elif counters.kept >= 10 and len(classes) >= 0.8 * counters.kept:
+    elif counters.kept >= 10 and len(classes) >= 0.8 * counters.kept and not spec.basis:
         yield (
             f"the label has {len(classes):,} different values in {counters.kept:,} examples, which "
             "is probably a mistake. For a number to predict, use --target in place of --label."
         )
-    if unused := [name for name in spec.examples.label_map if name not in counters.mapped]:
+    unused = [name for name in spec.examples.label_map if name not in counters.mapped]
+    if unused and not spec.basis:
         yield f"--label-map names {listed(unused)}, which no example has."
 
 

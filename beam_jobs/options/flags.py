@@ -101,6 +101,8 @@ class ExampleFlags(TypedDict, total=False):
     target_input: Annotated[Texts, Flag("PATTERN",
         "lines of targets, aligned with those of --input; one for each --input", v.texts)]
     label: Annotated[str, Flag("COL", "the column that holds the class")]
+    id: Annotated[Texts, Flag("COLS",
+        "stored to join predictions back, and not a model's input", v.names)]
     step_labels: Annotated[str, Flag("COL",
         "the column that holds a class for each step or token, stored as target")]
     multi_label: Annotated[str, Flag("SEP",
@@ -127,6 +129,8 @@ class SplittingFlags(TypedDict, total=False):
     split_by_hash: Annotated[Texts, Flag("COLS",
         "an example keeps its split as the data grows", v.names)]
     split_column: Annotated[str, Flag("COL", "the data names the split")]
+    folds: Annotated[int, Flag("K",
+        "for cross-validation: K datasets, OUT/fold-0 and so on, from one read", v.count)]
     balance: Annotated[str, _choice(("none", "undersample", "oversample"),
         "equalise labels in the training split (default: none)")]
     per_label: Annotated[int, Flag("N",
@@ -166,6 +170,12 @@ class WritingFlags(TypedDict, total=False):
     quiet: Annotated[bool, _switch("print only warnings and errors")]
 
 
+class BasisFlags(TypedDict, total=False):
+    like: Annotated[Text, Flag("DATASET",
+        "read, shape and transform the input as that dataset's was; the label may be absent")]
+    append: Annotated[bool, _switch("add new files to the dataset in the output folder")]
+
+
 class RunningFlags(TypedDict, total=False):
     config: Annotated[Text, Flag("FILE",
         "options from a TOML file; the command line outranks them")]
@@ -175,7 +185,7 @@ class RunningFlags(TypedDict, total=False):
 
 
 class Keywords(ReadingFlags, ExampleFlags, SplittingFlags, FittingFlags, WritingFlags,
-               RunningFlags):
+               BasisFlags, RunningFlags):
     """What `build_dataset` takes, beside Beam's own options."""
 # fmt: on
 
@@ -192,6 +202,7 @@ GROUPS = {
     "choosing and splitting": _declared(SplittingFlags),
     "fitted on the training split": _declared(FittingFlags),
     "writing": _declared(WritingFlags),
+    "after the first build": _declared(BasisFlags),
     "running": _declared(RunningFlags),
 }
 FLAGS = {flag.key: flag for group in GROUPS.values() for flag in group}
@@ -212,6 +223,8 @@ EXCLUSIVE = (
     SPLIT_METHODS,
     ("splits", "split_column"),
     ("num_shards", "shard_size"),
+    *(("append", key) for key in ("like", "overwrite", "folds")),
+    ("folds", "split_by_time", "split_column"),
 )
 
 #: A flag, and the flags of which it needs one.
@@ -225,6 +238,7 @@ NEEDS = {
     "horizon": ("window",),
     "pad_value": ("trim_padding",),
     "splits": ("input",),
+    "folds": ("input",),
     "vocabulary_size": ("vocabulary", "tokenize"),
     "shared_vocabulary": ("vocabulary", "tokenize"),
     "bos_eos": ("vocabulary", "tokenize"),

@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import fields, replace
-from fractions import Fraction
 from typing import Any, TypeVar
 
-from beam_jobs.options import values, where_syntax
+from beam_jobs.options import inheritance, values, where_syntax
+from beam_jobs.options.basis import Basis
 from beam_jobs.options.flags import FLAGS, NEEDS, SPLIT_METHODS
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
@@ -24,6 +25,7 @@ from beam_jobs.options.spec import (
     Splitting,
     TokenizerSource,
 )
+from beam_jobs.options.splitting import has_folder_splits, plan_splitting
 from readers.errors import UsageError
 from readers.options import (
     FRAME,
@@ -38,7 +40,6 @@ from readers.options import (
 
 T = TypeVar("T")
 
-_DEFAULT_SHARES = {"train": Fraction(8, 10), "validation": Fraction(1, 10), "test": Fraction(1, 10)}
 #: How values are written. These hold for a joined table too, whose layout is found anew.
 SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
 #: The features that have a name of their own, and the flags that make each.
@@ -50,12 +51,33 @@ _MADE_FEATURES = {
 
 
 def resolve(given: Settings) -> Spec:
+    """With --like or --append, this opens that dataset."""
+    if not given.keys() & {"like", "append"}:
+        return _resolve(given)
+    if not (path := given.get("like") or given.get("output")):
+        raise UsageError("say which dataset to add to with --output FOLDER.")
+    _refuse_credentials([path])
+    basis = replace(Basis.open(path, "append" in given), given=frozenset(given))
+    own = inheritance.own_settings(basis)
+    implied = _implied(own, _inputs(own))
+    if basis.is_extended:
+        spec = _resolve(inheritance.for_append(given, implied | own, basis), basis)
+        first = plan_splitting(implied | own, _inputs(own))
+        is_shared = list(first.shares) == list(basis.manifest.splits)[: len(first.shares)]
+        shares, whole = first.shares if is_shared else {}, first.whole + spec.splitting.whole
+        splitting = replace(first, shares=shares, whole=tuple(dict.fromkeys(whole)))
+        reading = replace(spec.reading, folder_splits=has_folder_splits(own))
+        return replace(spec, splitting=splitting, reading=reading)
+    given = _pick_keys(_implied(given, _inputs(given)), "split_column") | given
+    return _resolve(inheritance.for_like(given, implied | own, basis), basis)
+
+
+def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
     inputs = _inputs(given)
-    settings = _with_forecast(_implied(given, inputs) | given)
+    settings = _with_forecast(given if basis else _implied(given, inputs) | given)
     roles, filters = _roles(settings), _pick(Filters, settings)
-    whole = tuple(dict.fromkeys(each.split for each in inputs if each.split))
-    splitting = _pick(Splitting, settings, shares=_shares(settings, whole), whole=whole)
-    header = True if "header" in settings else None
+    splitting = plan_splitting(settings, inputs)
+    header = True if "header" in settings else basis.input.header if basis else None
     if "no_header" in settings or "column_names" in settings:
         header = False
     reading = _pick(
@@ -63,14 +85,14 @@ def resolve(given: Settings) -> Spec:
         settings,
         inputs=inputs,
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
-        columns=_column_options(settings, roles),
+        columns=_column_options(settings, roles, splitting, basis),
         skip_errors=settings.get("on_error") == "skip",
-        folder_splits=not any(key in settings for key in ("splits", *SPLIT_METHODS)),
+        folder_splits=has_folder_splits(settings),
     )
     units, tokenizers = _tokenizing(settings)
     return Spec(
         reading=reading,
-        join=_join(settings, reading),
+        join=_join(settings, reading, basis),
         roles=roles,
         examples=_pick(ExampleOptions, settings),
         filters=filters,
@@ -83,6 +105,7 @@ def resolve(given: Settings) -> Spec:
         seed=settings.get("seed", 0),
         recorded=json.loads(json.dumps(given, default=float)),
         map=_map(settings),
+        basis=basis,
     )
 
 
@@ -90,6 +113,10 @@ def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
     """A dataclass from the settings that have its fields' names."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
+
+
+def _pick_keys(settings: Settings, *keys: str) -> Settings:
+    return {key: settings[key] for key in keys if key in settings}
 
 
 def _map(settings: Settings) -> MapSource | None:
@@ -127,10 +154,13 @@ def _inputs(settings: Settings) -> tuple[Input, ...]:
         raise UsageError("say what to read with --input PATTERN.")
     paths = [path for each in inputs for path in (each.pattern, each.aligned)]
     paths += settings.get("tokenize", {}).values()
-    for path in paths + [settings.get(key) for key in ("output", "scratch", "join")]:
-        if re.match(r"\w+://[^/]*@", path or ""):
-            raise UsageError("a URL can't hold credentials. Give them in the environment.")
+    _refuse_credentials(paths + [settings.get(key) for key in ("output", "scratch", "join")])
     return _with_frames(inputs, settings)
+
+
+def _refuse_credentials(paths: Iterable[str | None]) -> None:
+    if any(re.match(r"\w+://[^/]*@", path or "") for path in paths):
+        raise UsageError("a URL can't hold credentials. Give them in the environment.")
 
 
 def _with_frames(inputs: tuple[Input, ...], settings: Settings) -> tuple[Input, ...]:
@@ -156,9 +186,7 @@ def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
         implied["label"] = settings["step_labels"]
     elif any("{label}" in each.pattern for each in inputs):
         implied["label"] = "label"
-    if not any(key in settings for key in ("splits", *SPLIT_METHODS)) and any(
-        "{split}" in pattern for pattern in settings.get("input", ())
-    ):
+    if has_folder_splits(settings) and any("{split}" in p for p in settings.get("input", ())):
         implied["split_column"] = "split"
     if "target_input" in settings:
         implied["format"] = "lines"
@@ -178,24 +206,15 @@ def _with_forecast(settings: Settings) -> Settings:
     return settings
 
 
-def _shares(settings: Settings, whole: tuple[str, ...]) -> dict[str, Fraction]:
-    if "splits" in settings:
-        return dict(settings["splits"])
-    if "input" not in settings or "split_column" in settings:
-        return {}
-    # An official test set stays as it is: its share of --input goes to training.
-    others = {name: share for name, share in _DEFAULT_SHARES.items() if name not in whole}
-    others.pop("train", None)
-    return {"train": 1 - sum(others.values(), Fraction())} | others
-
-
 def _roles(settings: Settings) -> RoleColumns:
     given = settings | {"join_on": _join_columns(settings)[:1]}
     names = ((role, given.get(role.option)) for role in ROLES)
     return RoleColumns({role: (n,) if isinstance(n, str) else n for role, n in names if n})
 
 
-def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
+def _column_options(
+    settings: Settings, roles: RoleColumns, splitting: Splitting, basis: Basis | None
+) -> ColumnOptions:
     """What the readers must deliver. A stack is made later, from its members."""
     stacks = settings.get("stack", {})
     uses: dict[ColumnUse, Columns] = {}
@@ -203,7 +222,9 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
     others += [name for name in settings.get("forecast", ()) if name != "sequence"]
     others += _tested(settings) if "where" in settings else ()
     for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
-        if role == SPLIT_COLUMN and "split_input" in settings:  # whose files need no value
+        is_idle = role.option in SPLIT_METHODS and role != splitting.by
+        # The files of --split-input need no value for their split.
+        if is_idle or (role == SPLIT_COLUMN and "split_input" in settings):
             uses[replace(role, required=None)] = roles[role]
         elif role == LABEL and settings.get("step_labels") in stacks:
             uses[replace(role, required=None)] = stacks[settings["step_labels"]]
@@ -212,13 +233,14 @@ def _column_options(settings: Settings, roles: RoleColumns) -> ColumnOptions:
         else:
             others += roles[role]
     selected = settings.get("select", ())
+    known = basis.input.names if basis else ()
     members = tuple(member for name in selected for member in stacks.get(name, ()))
     return ColumnOptions(
         select=tuple(name for name in selected if name not in stacks) or members,
         drop=settings.get("drop", ()),
         types=settings.get("type", {}),
         shapes=settings.get("shape", {}),
-        uses=uses | {ColumnUse(): tuple(name for name in others if name not in stacks)},
+        uses=uses | {ColumnUse(): (*(name for name in others if name not in stacks), *known)},
         lenient="join" in settings,
         unrounded="dedupe" in settings,
     )
@@ -231,17 +253,17 @@ def _tested(settings: Settings) -> list[str]:
     return [*where_syntax.columns(settings["where"]), *measured]
 
 
-def _join(settings: Settings, reading: ReadOptions) -> Join | None:
+def _join(settings: Settings, reading: ReadOptions, basis: Basis | None) -> Join | None:
     if "join" not in settings:
         return None
     key, columns = _join_columns(settings)[1], reading.columns
     # Only the input's rows must have a value for each role.
     uses = {replace(use, required=None): names for use, names in columns.uses.items()}
-    uses[ColumnUse()] += columns.select
+    uses[ColumnUse()] += columns.select + (basis.joined.names if basis and basis.joined else ())
     uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
-        dialect=_pick(Dialect, {key: settings[key] for key in SHARED_DIALECT if key in settings}),
+        dialect=_pick(Dialect, _pick_keys(settings, *SHARED_DIALECT)),
         columns=replace(columns, select=(key,), drop=(), uses=uses),
     )
     return Join(table, key)

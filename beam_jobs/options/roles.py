@@ -45,6 +45,8 @@ ROLES = (
     SPLIT_COLUMN := ColumnRole(option="split_column", categorical=True, required="split",
                                one_column=True, one_value=True, constant=True,
                                outside_stacks=True, stored_as="split"),
+    ID := ColumnRole(option="id", categorical=True, one_value=True, constant=True,
+                     outside_stacks=True, stored_as="id"),
 )
 # fmt: on
 

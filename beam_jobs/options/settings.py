@@ -82,21 +82,27 @@ def _once_or_repeated(flag: Flag, given: Any) -> Any:
 def check(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """Our settings, converted and checked against each other; and the other keys as Beam flags."""
     merged = _with_config({key: value for key, value in given.items() if value is not None})
-    converted = {key: _convert(FLAGS[key], value) for key, value in merged.items() if key in FLAGS}
-    settings = {
-        key: value
-        for key, value in converted.items()
-        if value is not False and value not in ((), {})
-    }
+    settings = converted(merged)
     for keys in EXCLUSIVE:
         if len(clash := [FLAGS[key].name for key in keys if key in settings]) > 1:
             raise UsageError(f"{clash[0]} and {clash[1]} can't be combined.")
+    if not settings.keys() & {"like", "append"}:  # whose dataset may have the other flag
+        check_needs(settings)
+    others = {key: value for key, value in merged.items() if key not in FLAGS}
+    return settings, [argument for key in others for argument in _beam_flags(key, others[key])]
+
+
+def converted(given: Mapping[str, Any]) -> Settings:
+    """Our settings in their own types, without those that are off or empty."""
+    found = {key: _convert(FLAGS[key], value) for key, value in given.items() if key in FLAGS}
+    return {key: v for key, v in found.items() if v is not False and v not in ((), {})}
+
+
+def check_needs(settings: Settings) -> None:
     for key, needed in NEEDS.items():
         if key in settings and not any(other in settings for other in needed):
             options = " or ".join(FLAGS[other].name for other in needed)
             raise UsageError(f"{FLAGS[key].name} needs {options}.")
-    others = {key: value for key, value in merged.items() if key not in FLAGS}
-    return settings, [argument for key in others for argument in _beam_flags(key, others[key])]
 
 
 def unknown_flag(argument: str, others: Iterable[str]) -> UsageError:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, RoleColumns
+from beam_jobs.options.basis import Basis
+from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, ColumnRole, RoleColumns
 from readers.errors import UsageError
 from readers.options import Columns, ReadOptions
 from tfrecord_io.manifest import SavedTokenizer
@@ -85,6 +86,9 @@ class Splitting:
 
     shares: dict[str, Fraction] = field(default_factory=dict)
     whole: tuple[str, ...] = ()  # the splits that --split-input names
+    by: ColumnRole | None = None  # --like keeps the roles of columns that no longer divide
+    folds: int = 0  # the first so many shares are the parts that take turns as validation
+    in_order: bool = False  # one split, neither stratified nor shuffled
 
     def __post_init__(self) -> None:
         for name in (*self.shares, *self.whole):
@@ -163,6 +167,7 @@ class Destination:
     scratch: str | None = None
     overwrite: bool = False
     plan_only: bool = False
+    append: bool = False
 
     def __post_init__(self) -> None:
         if not self.output and not self.plan_only:
@@ -187,28 +192,42 @@ class Spec:
     seed: int
     recorded: dict[str, Any]  # the settings, as the manifest shows them
     map: MapSource | None = None
+    basis: Basis | None = None
+
+    @property
+    def extended(self) -> Basis | None:
+        """The dataset that --append adds to."""
+        return self.basis if self.basis and self.basis.is_extended else None
+
+    def is_given(self, key: str) -> bool:
+        """Whether the user gave this setting to this very build."""
+        return key in (self.basis.given if self.basis else self.recorded)
 
     @property
     def may_have_periods(self) -> bool:
         """Whether --split-by-time may cut through sequences. The input decides if it does."""
-        return bool(self.examples.window and self.roles[SPLIT_BY_TIME])
+        is_by_time = self.splitting.by == SPLIT_BY_TIME or len(self.splitting.shares) < 2
+        return bool(self.examples.window and self.roles[SPLIT_BY_TIME] and is_by_time)
 
     @property
     def may_be_one_series(self) -> bool:
         """Whether a plain table's rows make one sequence, since no flag says which make one."""
         options = self.examples
         is_told = options.per_file or self.roles[SEQUENCE_ID] or options.stack
-        return bool(options.horizon or self.may_have_periods) and not is_told
+        has_times = options.window and self.roles[SPLIT_BY_TIME]
+        return bool(options.horizon or has_times) and not is_told
 
     def paths(self) -> list[tuple[str, str]]:
         """Every path or pattern that the user gave, with its flag."""
         inputs = [each for each in self.reading.inputs if not each.frame]
+        fetched = () if self.basis else self.tokenizers.values()
         named = [
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),
             ("--join", self.join.table.inputs[0].pattern if self.join else None),
             # A tokenizer's local file needs no sharing: only the launcher reads it.
-            *(("--tokenize", each.name) for each in self.tokenizers.values() if is_url(each.name)),
+            *(("--tokenize", each.name) for each in fetched if is_url(each.name)),
+            ("--like", self.basis.folder if self.basis and not self.extended else None),
             ("--output", self.destination.output),
             ("--scratch", self.destination.scratch),
         ]

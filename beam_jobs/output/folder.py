@@ -1,7 +1,7 @@
 """A build's own folder in the output: claimed, published in one step, and cleared away.
 
-OUT/manifest.json       names the one build that is the dataset
-OUT/shards-BUILD/       its shards, and rejects.jsonl, transform/ and tokenizers/ if it has them
+OUT/manifest.json       names the builds that are the dataset: the first, and each addition
+OUT/shards-BUILD/       its shards and settled/; rejects.jsonl, transform/ and tokenizers/ if any
     .build              says that the folder is ours; locked while a local build lives
     .draft              says that it was never published, so that any later build may clear it
     .manifest           what the build published, or with --plan-only would have
@@ -20,14 +20,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from beam_jobs.options.basis import SETTLED_NAME, absolute, outrun
 from beam_jobs.options.spec import Destination
+from beam_jobs.options.splitting import fold_path
 from readers.errors import UsageError
 from readers.files.listing import printable
 from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
-from tfrecord_io.storage import is_url
+from tfrecord_io.storage import FileStatus, is_url
 
 REJECTS_NAME = "rejects.jsonl"
 TRANSFORM_NAME = "transform"
@@ -36,7 +38,7 @@ TOKENIZERS_NAME = "tokenizers"
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
 _SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
 _OTHER_FILES = (REJECTS_NAME, ".manifest", ".draft", ".finished", ".build")  # cleared in this order
-_DATASET_FILE = re.compile(rf"manifest\.json$|{_FOLDER.pattern}/")
+_DATASET_FILE = re.compile(rf"(fold-\d+/)?(manifest\.json$|{_FOLDER.pattern}/)")
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
 
 
@@ -50,6 +52,7 @@ class BuildFolder:
     is_locked: bool = True
     overwrite: bool = False
     plan_only: bool = False
+    extends: FileStatus | None = None  # the manifest that --append adds to
 
     @classmethod
     def new(
@@ -59,13 +62,19 @@ class BuildFolder:
         runs_here: bool,
         overwrite: bool = False,
         plan_only: bool = False,
+        extends: FileStatus | None = None,
     ) -> "BuildFolder":
         if runs_here and is_url(output):
             scratch_root = scratch_root or tempfile.gettempdir()
         build = time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + uuid.uuid4().hex[:8]
         is_locked = runs_here and not is_url(output)
-        scratch_root = scratch_root and _absolute(scratch_root)
-        return cls(_absolute(output), build, scratch_root, is_locked, overwrite, plan_only)
+        scratch_root = scratch_root and absolute(scratch_root)
+        return cls(absolute(output), build, scratch_root, is_locked, overwrite, plan_only, extends)
+
+    def of_fold(self, number: int, overwrite: bool) -> "BuildFolder":
+        """Its scratch is not used, since all folds share this one's."""
+        output = fold_path(self.output, number)
+        return replace(self, output=output, scratch_root=None, overwrite=overwrite)
 
     @property
     def scratch(self) -> Scratch:
@@ -75,7 +84,8 @@ class BuildFolder:
     def is_dataset_file(self, path: str) -> bool:
         """Whether a build wrote this file to the output, which may lie among the input."""
         found = _DATASET_FILE.search(path)
-        return bool(found and _absolute(path[: found.start()]) == self.output)
+        starts = (found.start(), found.start(2)) if found else ()
+        return any(absolute(path[:start]) == self.output for start in starts)
 
     def relative(self, name: str) -> str:
         """A file's path as the manifest gives it."""
@@ -121,20 +131,22 @@ class BuildFolder:
         self._write(self.path(".manifest"), manifest)
 
     def recorded(self) -> Manifest | None:
-        return _read_manifest(self.path(".manifest"))
+        return read_manifest(self.path(".manifest"))
 
     def publish(self, manifest: Manifest) -> None:
-        """Makes this build the dataset. Without `overwrite`, raises UsageError if there is one."""
+        """Makes this build the dataset, or a part of it. Raises if another has got there first."""
         path = f"{self.output}/{MANIFEST_NAME}"
         storage.remove(self.path(".draft"))  # first, so that no dataset ever has the mark
         try:
-            (self._write if self.overwrite else self._write_new)(path, manifest)
+            (self._replace if self.overwrite or self.extends else self._write_new)(path, manifest)
         except OSError as error:  # not a StoreError, after which the write may yet have landed
             if self._is_named_by(self._dataset()):  # by an earlier try
                 return
             storage.write_bytes(self.path(".draft"), b"")
             if not isinstance(error, FileExistsError):
                 raise
+            if self.extends:
+                raise outrun(self.output) from None
             raise UsageError(
                 f"another build published a dataset in {self.output} while this one ran. "
                 "Replace it with --overwrite, or change --output."
@@ -167,6 +179,19 @@ class BuildFolder:
         with self.placing(path) as attempt:
             storage.write_bytes(attempt, manifest.to_json().encode())
 
+    def _replace(self, path: str, manifest: Manifest) -> None:
+        """Raises FileExistsError if what is at `path` is no longer what this build `extends`."""
+        if is_url(path) and self.extends:
+            return storage.write_over(self.extends, manifest.to_json().encode())
+        with ExitStack() as stack:
+            # A file can be locked where a folder can't. Whoever waits for it then finds another.
+            if not is_url(path):
+                with suppress(OSError if self.overwrite else FileNotFoundError):
+                    fcntl.flock(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX)
+            if self.extends and storage.status(path) != self.extends:
+                raise FileExistsError(path)
+            self._write(path, manifest)
+
     def _write_new(self, path: str, manifest: Manifest) -> None:
         """Raises FileExistsError if there is a file at `path`, however lately it came."""
         if is_url(path):
@@ -182,7 +207,7 @@ class BuildFolder:
                 os.replace(attempt, path)
 
     def _dataset(self) -> Manifest | None:
-        return _read_manifest(f"{self.output}/{MANIFEST_NAME}")
+        return read_manifest(f"{self.output}/{MANIFEST_NAME}")
 
     def _is_named_by(self, manifest: Manifest | None) -> bool:
         return bool(manifest and any(p.startswith(self.relative("")) for p in manifest.paths()))
@@ -229,7 +254,7 @@ class BuildFolder:
             if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
                 storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return
-        for name in (TRANSFORM_NAME, TOKENIZERS_NAME):
+        for name in (TRANSFORM_NAME, TOKENIZERS_NAME, SETTLED_NAME):
             storage.remove_tree(self.path(name))
         paths = (found.path for found in storage.walk(self.path(), 1))
         storage.remove(*(path for path in paths if _SHARD_FILE.fullmatch(os.path.basename(path))))
@@ -242,7 +267,7 @@ def check_destination(destination: Destination) -> None:
     """Refuses an output that holds a dataset, unless told to replace it, or another's manifest."""
     output = destination.output
     for flag, path in (("--output", output), ("--scratch", destination.scratch)):
-        if path and (shown := printable(_absolute(path))) != _absolute(path):
+        if path and (shown := printable(absolute(path))) != absolute(path):
             raise UsageError(
                 f"{shown} is not a UTF-8 path, which Beam and TensorFlow need. Rename the "
                 f"folder, or change {flag}."
@@ -252,21 +277,20 @@ def check_destination(destination: Destination) -> None:
     if not is_url(output) and os.path.isfile(output):
         raise UsageError(f"--output {output} is a file, and a folder is needed.")
     try:
-        existing = _read_manifest(f"{output.rstrip('/')}/{MANIFEST_NAME}")
+        existing = read_manifest(f"{output.rstrip('/')}/{MANIFEST_NAME}")
     except DatasetError as error:
         raise UsageError(
             f"{error}\nIt will not be replaced. Move it, or change --output."
         ) from None
-    if existing and not destination.overwrite:
-        raise UsageError(f"{output} already holds a dataset. Replace it with --overwrite.")
+    if existing and not (destination.overwrite or destination.append):
+        raise UsageError(
+            f"{output} already holds a dataset. Replace it with --overwrite, or add new files to "
+            "it with --append."
+        )
 
 
-def _read_manifest(path: str) -> Manifest | None:
+def read_manifest(path: str) -> Manifest | None:
     return Manifest.from_json(storage.read_bytes(path), path) if storage.status(path) else None
-
-
-def _absolute(path: str) -> str:
-    return path.rstrip("/") if is_url(path) else os.path.abspath(path)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.messages import listed
+from beam_jobs.options.basis import SETTLED_NAME
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import REJECTS_NAME, BuildFolder
 from beam_jobs.output.shards import WrittenShard, sequence_features, shard_name
@@ -47,7 +48,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         label=Label(label, metadata.classes, metadata.step_labels) if label else None,
         compression=cast(Literal["none", "gzip"], spec.sharding.compression),
         shard_layout="by-label" if result.plan.by_label else "mixed",
-        lengths=_lengths(result),
+        lengths={name: summarise_lengths(each) for name, each in length_counts(result).items()},
         missing=metadata.missing,
         filtered_by=metadata.filtered,
         rejected_by=metadata.rejected,
@@ -57,11 +58,13 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         warnings=(
             *metadata.warnings,
             *_padding_warnings(metadata),
-            *_split_warnings(result),
+            *(() if spec.extended else split_warnings(splits, spec.splitting.in_order)),
             *_balance_warnings(result, spec),
         ),
         inputs=metadata.inputs,
         options=spec.recorded,
+        settled=None if spec.destination.plan_only else folder.relative(SETTLED_NAME),
+        in_input_order=spec.splitting.in_order,
     )
 
 
@@ -71,10 +74,11 @@ def length_keys(lengths: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.int64), *keys])
 
 
-def _lengths(result: BuildResult) -> dict[str, Lengths]:
+def length_counts(result: BuildResult) -> dict[str, SparseCounts]:
+    """How many examples have each length, by feature."""
     feature, steps = np.divmod(result.lengths.keys, 1 << _LENGTH_BITS)
     return {
-        name: summarise_lengths(SparseCounts(steps[its], result.lengths.counts[its]))
+        name: SparseCounts(steps[its], result.lengths.counts[its])
         for number, name in enumerate(sequence_features(result.metadata))
         if (its := feature == number).any()
     }
@@ -157,12 +161,12 @@ def _padding_warnings(metadata: DatasetMetadata) -> Iterator[str]:
         )
 
 
-def _split_warnings(result: BuildResult) -> Iterator[str]:
-    metadata = result.metadata
-    for name, counts in zip(metadata.splits, result.label_counts[0], strict=True):
-        if not counts.any():
+def split_warnings(splits: Mapping[str, Split], is_for_scoring: bool) -> Iterator[str]:
+    for name, split in splits.items():
+        lacking = [label for label, n in split.label_counts_before_balancing.items() if not n]
+        if not split.examples:
             yield f'the split "{name}" got no example.'
-        elif lacking := [metadata.classes[index] for index in np.flatnonzero(counts == 0)]:
+        elif lacking and not is_for_scoring:
             yield f'the split "{name}" has no example of {listed(lacking)}.'
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from beam_jobs.options.basis import Basis
 from beam_jobs.options.spec import HUB, Spec, TokenizerSource
 from beam_jobs.output.folder import TOKENIZERS_NAME, BuildFolder
 from readers.errors import UsageError
@@ -25,11 +26,33 @@ _PAD_TOKEN = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
 def with_saved_tokenizers(spec: Spec, folder: BuildFolder) -> Spec:
     """The options, with where each tokenizer now is. Raises UsageError if one can't be had."""
     saved: dict[str, TokenizerSource] = {}
+    if spec.basis:
+        saved = _of_basis(spec, spec.basis, folder)
     for column, source in spec.tokenizers.items():
         if source.name not in saved:
             flag = shell_flag("--tokenize", f"{column}={source.name}")
             saved[source.name] = _save(flag, source, folder, len(saved))
     return replace(spec, tokenizers={c: saved[each.name] for c, each in spec.tokenizers.items()})
+
+
+def _of_basis(spec: Spec, basis: Basis, folder: BuildFolder) -> dict[str, TokenizerSource]:
+    """The dataset's own copies, by their names. A new dataset gets copies of those."""
+    entries = {os.path.basename(each.path): each for each in basis.manifest.tokenizers.values()}
+    found = {}
+    for number, name in enumerate(dict.fromkeys(each.name for each in spec.tokenizers.values())):
+        path, vocabulary = _paths(number)
+        # It lacks one only if it lacks that feature, which is then not made here either.
+        had = entries.get(os.path.basename(path), SavedTokenizer("", "", 0))
+        entry = SavedTokenizer(folder.relative(path), folder.relative(vocabulary), had.size, had.pad_id)
+        for old, new in zip((had.path, had.vocabulary), (path, vocabulary), strict=True):
+            if old and not basis.is_extended:
+                storage.write_bytes(folder.path(new), storage.read_bytes(f"{basis.folder}/{old}"))
+        found[name] = TokenizerSource(name, f"{basis.folder}/{had.path}", entry)
+    return found
+
+
+def _paths(number: int) -> list[str]:
+    return [f"{TOKENIZERS_NAME}/{kind}-{number}.json" for kind in ("tokenizer", "vocabulary")]
 
 
 def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) -> TokenizerSource:
@@ -46,7 +69,7 @@ def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) 
         ) from None
     ids = tokenizer.get_vocab()
     tokens = [tokenizer.id_to_token(n) or "" for n in range(max(ids.values(), default=0) + 1)]
-    path, vocabulary = (f"{TOKENIZERS_NAME}/{n}-{number}.json" for n in ("tokenizer", "vocabulary"))
+    path, vocabulary = _paths(number)
     storage.write_bytes(folder.path(path), definition.encode())
     storage.write_bytes(folder.path(vocabulary), json.dumps(tokens, indent=0).encode())
     pad_id = _pad_id(given, config, ids)

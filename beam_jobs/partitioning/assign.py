@@ -36,6 +36,8 @@ def assign_splits(
 ) -> SplitPositions:
     """Gives a split to each row that has none. `cells` index the counts that made the plan."""
     positions = SplitPositions(cells.astype(np.int64), ranks.astype(np.int64))
+    if plan.in_order:
+        return SplitPositions(np.zeros_like(positions.cells), positions.numbers)
     keys = mix(seed, _SPLITS, np.arange(plan.held.shape[1]))
     _divide(
         positions.cells, positions.numbers, np.array(plan.divided), plan.divided.sum(axis=0), keys
@@ -73,6 +75,10 @@ def assign_shards(
     A cell's examples are laid out in laps, each a new shuffle of them all, until it has as many
     as it stores. So undersampling takes a fair sample, and oversampling repeats evenly.
     """
+    if plan.in_order:
+        shards = np.searchsorted(plan.shard_examples.cumsum(), members.numbers, "right")
+        yield Assignment(np.arange(len(shards)), shards, members.numbers)
+        return
     held, stored = plan.held.ravel(), plan.stored.ravel()
     laps = -(-stored // np.maximum(held, 1))
     keys, table = mix(seed, _COPIES, np.arange(held.size)), _cell_table(plan, seed)

@@ -18,14 +18,31 @@ def bins(keys: np.ndarray, seed: int) -> np.ndarray:
     return (mix(seed, keys) >> (64 - BIN_BITS)).astype(np.int64)
 
 
+def no_bins() -> np.ndarray:
+    return np.full(1 << BIN_BITS, -1, np.int16)
+
+
 def assign(
-    found: SparseCounts, strata: int, shares: np.ndarray, training: int, seed: int
+    found: SparseCounts,
+    strata: int,
+    shares: np.ndarray,
+    training: int,
+    seed: int,
+    earlier: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The split of every bin. The keys of `found` are bin * strata + stratum."""
-    splits = np.zeros(1 << BIN_BITS, np.int16)
-    if not len(found.keys):
-        return splits
+    """The split of every bin, or -1 for an empty one. `found` is keyed by bin * strata + stratum.
+
+    `earlier` has that result for earlier builds, whose bins stay, and their [splits, strata].
+    """
+    splits, held = earlier or (no_bins(), np.zeros((len(shares), strata)))
+    splits, held = splits.copy(), held.astype(float)
     bin_, stratum = np.divmod(found.keys, strata)
+    is_new = splits[bin_] < 0
+    np.add.at(held, (splits[bin_[~is_new]], stratum[~is_new]), found.counts[~is_new])
+    if not is_new.any():
+        return splits
+    found = SparseCounts(found.keys[is_new], found.counts[is_new])
+    bin_, stratum = bin_[is_new], stratum[is_new]
     totals = np.bincount(stratum, found.counts, strata)
     # How much a bin matters is the share of each label that it holds.
     weight = np.bincount(bin_, found.counts / totals[stratum])
@@ -34,7 +51,6 @@ def assign(
     small = ~np.isin(bin_, large)
 
     _cut_at_shares(splits, bin_[small], stratum[small], found.counts[small], shares)
-    held = np.zeros((len(shares), strata))
     np.add.at(held, (splits[bin_[small]], stratum[small]), found.counts[small])
     counts = np.zeros((len(large), strata))
     counts[np.searchsorted(large, bin_[~small]), stratum[~small]] = found.counts[~small]

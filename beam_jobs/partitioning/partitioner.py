@@ -4,7 +4,7 @@ An example's cell is its stratum, and its split where that is already decided. I
 examples of that cell come before it in the input. A cell and a rank decide all the rest.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
 
@@ -14,11 +14,13 @@ import pyarrow.compute as pc
 
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.spec import Spec
+from beam_jobs.options.splitting import PART, TRAIN, VALIDATION
 from beam_jobs.partitioning.assign import SplitPositions, assign_splits
 from beam_jobs.partitioning.plan import ShardingPlan, make_plan
 from beam_jobs.partitioning.sparse_counts import SparseCounts, ranks
 from beam_jobs.partitioning.split_methods import SplitMethod
 from beam_jobs.partitioning.strata import label_indices, strata
+from readers.errors import BuildError
 from readers.rows import SPLIT
 from tfrecord_io.codec import arrays
 
@@ -36,28 +38,70 @@ class Partitioner:
         cls, found: np.ndarray, metadata: DatasetMetadata, method: SplitMethod, spec: Spec
     ) -> Self:
         """`found` has the number of examples in each cell."""
-        plan = make_plan(
-            found.reshape(-1, metadata.strata),
-            shares=[spec.splitting.shares.get(name, Fraction()) for name in metadata.splits],
-            training=metadata.training,
-            balancing=spec.balancing,
-            sharding=spec.sharding,
-            example_size=metadata.example_size,
-            class_sizes=metadata.class_sizes,
-        )
-        return cls(metadata, method, plan)
+        return cls(metadata, method, _plan(found, metadata, method, spec))
 
     def resized(self, metadata: DatasetMetadata, spec: Spec) -> Self:
         """The same splits of the same examples, in the shards that suit their new size."""
         divided = self.plan.divided
         found = np.vstack([divided.sum(axis=0), self.plan.held - divided])
-        return self.of(found, metadata, self.method, spec)
+        return replace(self, metadata=metadata, plan=_plan(found, metadata, self.method, spec))
 
     def split(self, keys: pa.Table, starts: SparseCounts) -> tuple[pa.Array, SplitPositions]:
         """The labels and splits of a batch's examples. `starts` has its first rank in each cell."""
         indices = label_indices(keys, self.metadata)
         found = cells(keys, indices, self.metadata, self.method)
         return indices, assign_splits(found, ranks(found, starts), self.plan, self.method.seed)
+
+
+@dataclass(frozen=True)
+class FoldPartitioner(Partitioner):
+    """One part is its validation split, and the others lie end to end in its training split."""
+
+    parts: Partitioner
+    cell_of: np.ndarray  # for each cell of the parts
+    first: np.ndarray  # the number there of that cell's first example
+
+    @classmethod
+    def of_parts(cls, parts: Partitioner, number: int, spec: Spec) -> Self:
+        """`spec` has the options of fold `number`."""
+        held, strata = parts.plan.held, parts.metadata.strata
+        folds = sum(name.startswith(PART) for name in parts.metadata.splits)
+        split_of = np.append(np.arange(folds) == number, 2 + np.arange(len(held) - folds))
+        found, first = np.zeros((2 + split_of.max(), strata), np.int64), np.zeros_like(held)
+        for part, split in enumerate(split_of):
+            first[part] = found[1 + split]
+            found[1 + split] += held[part]
+        if not found[2].any():
+            raise BuildError(
+                f"fold {number} has no example to validate on, since there are fewer examples or "
+                f"groups than --folds {folds}. Ask for fewer."
+            )
+        splits = (TRAIN, VALIDATION, *parts.metadata.splits[folds:])
+        metadata = replace(parts.metadata, splits=splits, training=0)
+        method, cell_of = SplitMethod((), spec.seed), split_of[:, None] * strata + np.arange(strata)
+        plan = _plan(found, metadata, method, spec)
+        return cls(metadata, method, plan, parts, cell_of.ravel(), first.ravel())
+
+    def split(self, keys: pa.Table, starts: SparseCounts) -> tuple[pa.Array, SplitPositions]:
+        indices, at = self.parts.split(keys, starts)
+        return indices, SplitPositions(self.cell_of[at.cells], at.numbers + self.first[at.cells])
+
+
+def _plan(
+    found: np.ndarray, metadata: DatasetMetadata, method: SplitMethod, spec: Spec
+) -> ShardingPlan:
+    return make_plan(
+        found.reshape(-1, metadata.strata),
+        shares=[spec.splitting.shares.get(name, Fraction()) for name in metadata.splits],
+        training=metadata.training,
+        balancing=spec.balancing,
+        sharding=spec.sharding,
+        example_size=metadata.example_size,
+        class_sizes=metadata.class_sizes if metadata.is_stratified else (),
+        earlier=method.earlier,
+        is_trained_on=not spec.splitting.folds,
+        in_order=spec.splitting.in_order,
+    )
 
 
 def cells(

@@ -44,6 +44,7 @@ class ShardingPlan:
     shards: np.ndarray  # how many shards the stratum goes to
     by_label: bool
     sizes: np.ndarray  # [strata]: the bytes of an example
+    in_order: bool = False  # its one stratum fills one shard after another, unshuffled
 
     @cached_property
     def shard_bounds(self) -> np.ndarray:
@@ -67,7 +68,7 @@ class ShardingPlan:
         """[splits]: the number of strata where a mixed split has equally many of each, else 0."""
         present = (self.stored > 0).sum(axis=1)
         is_even = self.stored.max(axis=1) * present == self.stored.sum(axis=1)
-        return present * (is_even & (not self.by_label))
+        return present * (is_even & (not (self.by_label or self.in_order)))
 
     @cached_property
     def shard_examples(self) -> np.ndarray:
@@ -122,13 +123,21 @@ def make_plan(
     sharding: Sharding,
     example_size: int,
     class_sizes: Sequence[int] = (),
+    earlier: np.ndarray | None = None,
+    is_trained_on: bool = True,
+    in_order: bool = False,
 ) -> ShardingPlan:
-    """`found` is [1 + splits, strata]: the examples to divide, then those known for each split."""
+    """`found` is [1 + splits, strata]: the examples to divide, then those known for each split.
+
+    `earlier` has what earlier builds divided. The parts of folds are not trained on as they are.
+    """
     free, known = found[0], found[1:]
-    divided = quotas.divide(free, shares, training, known[training] > 0)
+    in_training = (known[training] > 0) | (not is_trained_on)
+    divided = quotas.divide(free, shares, training, in_training, earlier)
     held = divided + known
     stored = held.copy()
-    stored[training] = quotas.balance(held[training], balancing)
+    if is_trained_on:
+        stored[training] = quotas.balance(held[training], balancing)
     by_label = sharding.shard_layout == "by-label"
     totals = stored.sum(axis=1, keepdims=True)
     examples = stored if by_label else np.broadcast_to(totals, stored.shape)
@@ -141,7 +150,8 @@ def make_plan(
         shards = np.stack([_apportion(row, sharding.num_shards) for row in stored])
     else:
         shards = np.full(stored.shape, sharding.num_shards)
-    return ShardingPlan(divided, held, stored, np.minimum(shards, examples), by_label, sizes)
+    shards = np.minimum(shards, examples)
+    return ShardingPlan(divided, held, stored, shards, by_label, sizes, in_order)
 
 
 def _apportion(counts: np.ndarray, shards: int) -> np.ndarray:

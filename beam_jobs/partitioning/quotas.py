@@ -14,29 +14,45 @@ GROWTH_LIMIT = 100
 
 
 def divide(
-    counts: np.ndarray, shares: Sequence[Fraction], training: int, in_training: np.ndarray
+    counts: np.ndarray,
+    shares: Sequence[Fraction],
+    training: int,
+    in_training: np.ndarray,
+    earlier: np.ndarray | None = None,
 ) -> np.ndarray:
     """[splits, labels] quotas, each within one of its exact share, that sum to `counts`.
 
     A label's odd examples go to the splits that rounding has so far left furthest behind, but
     first to the training split if it would lack the label, which `in_training` says it has.
+
+    With the quotas of `earlier` builds, it is the totals that are within one of their shares.
     """
     whole = math.lcm(*(share.denominator for share in shares))
     parts = [int(share * whole) for share in shares]
-    owed = [0] * len(shares)  # in units of 1 / whole
-    quotas = np.zeros((len(shares), len(counts)), np.int64)
+    before = np.zeros((len(shares), len(counts)), np.int64) if earlier is None else earlier
+    totals, resting = before.copy(), before[:, counts == 0].sum(axis=1).tolist()
+    owed = [sum(resting) * part - had * whole for part, had in zip(parts, resting, strict=True)]
     for label in np.flatnonzero(counts):
-        count = int(counts[label])
-        quota, rest = map(list, zip(*(divmod(count * part, whole) for part in parts), strict=True))
-        owed = [debt + more for debt, more in zip(owed, rest, strict=True)]
-        takers = sorted((s for s, more in enumerate(rest) if more), key=lambda s: -owed[s])
+        had = before[:, label].tolist()
+        count = int(counts[label]) + sum(had)
+        quota = [max(count * part // whole, n) for part, n in zip(parts, had, strict=True)]
+        rest = [count * part - n * whole for part, n in zip(parts, quota, strict=True)]
+        owed = [debt + more for debt, more in zip(owed, rest, strict=True)]  # in 1 / whole
+        takers = sorted((s for s, more in enumerate(rest) if more > 0), key=lambda s: -owed[s])
+        if any(had) and len(takers) > 3:  # or two splits may soon both be due the next example
+            takers.sort(key=lambda split: (quota[split] + 1) / shares[split])
         if training in takers and not quota[training] and not in_training[label]:
             takers.sort(key=lambda split: split != training)
-        for split in takers[: count - sum(quota)]:
+        for split in takers[: max(count - sum(quota), 0)]:
             quota[split] += 1
             owed[split] -= whole
-        quotas[:, label] = quota
-    return quotas
+        while sum(quota) > count:  # earlier rounding has left too few to go round
+            givers = (split for split, n in enumerate(had) if quota[split] > n)
+            split = min(givers, key=lambda s: count * parts[s] - quota[s] * whole)
+            quota[split] -= 1
+            owed[split] += whole
+        totals[:, label] = quota
+    return totals - before
 
 
 def balance(counts: np.ndarray, balancing: Balancing) -> np.ndarray:

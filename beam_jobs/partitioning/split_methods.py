@@ -12,6 +12,7 @@ from beam_jobs.examples import keys
 from beam_jobs.examples.builder import SPLIT_KEY, ExampleBuilder
 from beam_jobs.examples.counters import SKIP_ADVICE
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.options.basis import Carried
 from beam_jobs.options.roles import (
     GROUP_BY,
     SPLIT_BY_HASH,
@@ -20,6 +21,7 @@ from beam_jobs.options.roles import (
 )
 from beam_jobs.options.spec import Spec
 from beam_jobs.partitioning import groups, times
+from beam_jobs.partitioning.plan import ShardingPlan
 from beam_jobs.partitioning.sparse_counts import SparseCounts
 from beam_jobs.partitioning.strata import label_indices, strata
 from readers.rows import FILE, LINE, SPLIT, sort_key
@@ -32,11 +34,13 @@ class SplitMethod:
     """The default: the plan's exact quotas divide each label, so no example needs a key.
 
     Another method gives each example a SPLIT_KEY (`keyed`), may learn from counts of all the keys
-    (`count`, then `refined`, `passes` times over), and maps a key to its split (`splits`).
+    (`count`, then `refined`, `passes` times over), and maps a key to its split (`splits`). What it
+    has learnt is `carried` over to an addition, for which it is `resumed`.
     """
 
     shares: tuple[Fraction, ...]
     seed: int
+    earlier: np.ndarray | None = None  # [splits, strata]: the examples that earlier builds placed
     passes: ClassVar[int] = 0
 
     @property
@@ -57,6 +61,16 @@ class SplitMethod:
     def splits(self, table: pa.Table) -> np.ndarray:
         """Each example's split, or -1 where the quotas decide."""
         return np.full(len(table), -1)
+
+    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+        earlier = np.zeros((len(metadata.splits), metadata.strata), np.int64)
+        for split, counts in enumerate(carried.counts[: len(self.shares)]):
+            earlier[split, : len(counts)] = counts
+        return replace(self, earlier=earlier)
+
+    def carried(self, plan: ShardingPlan) -> Carried:
+        placed = plan.held if self.passes else plan.divided
+        return Carried((placed if self.earlier is None else placed + self.earlier).tolist())
 
 
 class ByColumn(SplitMethod):
@@ -96,12 +110,26 @@ class ByGroup(SplitMethod):
     def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
         shares = np.array(self.shares, float)
         training = metadata.training if metadata.training < len(shares) else 0
-        splits = groups.assign(found, metadata.strata, shares, training, self.seed)
+        earlier = None
+        if self.split_of_bin is not None and self.earlier is not None:
+            earlier = self.split_of_bin, self.earlier[: len(shares)]
+        splits = groups.assign(found, metadata.strata, shares, training, self.seed, earlier)
         return replace(self, split_of_bin=splits)
 
     def splits(self, table: pa.Table) -> np.ndarray:
         assert self.split_of_bin is not None
         return self.split_of_bin[groups.bins(_keys(table), self.seed)].astype(np.int64)
+
+    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+        split_of_bin = groups.no_bins()
+        for split, bins in enumerate(carried.bins):
+            split_of_bin[bins] = split
+        return replace(super().resumed(carried, metadata), split_of_bin=split_of_bin)
+
+    def carried(self, plan: ShardingPlan) -> Carried:
+        splits = () if self.split_of_bin is None else range(len(self.shares))
+        bins = [np.flatnonzero(self.split_of_bin == split).tolist() for split in splits]
+        return replace(super().carried(plan), bins=bins)
 
 
 class BySequence(ByGroup):
@@ -124,6 +152,7 @@ class ByTime(SplitMethod):
 
     cuts: tuple[times.Cut, ...] = ()
     done: int = 0  # passes
+    ends: tuple[int, ...] = ()  # as `times.ends` gives them, once they are known
     passes = times.PASSES
 
     def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
@@ -135,13 +164,22 @@ class ByTime(SplitMethod):
         return times.digits(_keys(table), self._cuts(metadata), self.done)
 
     def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
-        cuts = times.narrow(found, self._cuts(metadata))
-        return replace(self, cuts=tuple(cuts), done=self.done + 1)
+        cuts, done = tuple(times.narrow(found, self._cuts(metadata))), self.done + 1
+        ends = self.ends or (tuple(times.ends(cuts)) if done == self.passes else ())
+        return replace(self, cuts=cuts, done=done, ends=ends)
 
     def splits(self, table: pa.Table) -> np.ndarray:
-        return times.splits(_keys(table), self.cuts)
+        return np.searchsorted(np.array(self.ends, np.int64), _keys(table))
+
+    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+        return replace(super().resumed(carried, metadata), ends=tuple(carried.ends))
+
+    def carried(self, plan: ShardingPlan) -> Carried:
+        return replace(super().carried(plan), ends=list(self.ends))
 
     def _cuts(self, metadata: DatasetMetadata) -> tuple[times.Cut, ...]:
+        if self.ends:
+            return ()
         return self.cuts or tuple(times.first_cuts(metadata.free, self.shares))
 
 
@@ -150,7 +188,7 @@ _BY_ROLE = {SPLIT_COLUMN: ByColumn, SPLIT_BY_TIME: ByTime, SPLIT_BY_HASH: ByHash
 
 def choose_split_method(spec: Spec) -> SplitMethod:
     default = BySequence if spec.examples.window else SplitMethod
-    kind = next((kind for role, kind in _BY_ROLE.items() if spec.roles[role]), default)
+    kind = _BY_ROLE[by] if (by := spec.splitting.by) else default
     return kind(tuple(spec.splitting.shares.values()), spec.seed)
 
 

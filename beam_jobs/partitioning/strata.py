@@ -17,6 +17,8 @@ def label_indices(keys: pa.Table, metadata: DatasetMetadata) -> pa.Array:
 
 def strata(indices: pa.Array, metadata: DatasetMetadata) -> np.ndarray:
     """Each example's label, or the rarest of its labels."""
+    if not metadata.is_stratified:
+        return np.zeros(len(indices), np.int64)
     if arrays.is_list(indices):
         return metadata.class_index.rarest(indices)
     return arrays.numbers(indices)

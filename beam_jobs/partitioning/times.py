@@ -62,10 +62,5 @@ def ends(cuts: Sequence[Cut]) -> list[int]:
     return sorted(cut.prefix - (1 << 63) - (not stays) for cut, stays in pairs)
 
 
-def splits(times: np.ndarray, cuts: Sequence[Cut]) -> np.ndarray:
-    """Each example's split."""
-    return np.searchsorted(np.array(ends(cuts), np.int64), times)
-
-
 def _unsigned(times: np.ndarray) -> np.ndarray:
     return times.view(np.uint64) ^ np.uint64(1 << 63)

@@ -50,6 +50,7 @@ def restored(plan: TransformPlan, folder: str, scratch: Scratch) -> FittedTransf
             found["deviation"] = list(map(math.sqrt, found["variance"]))
     vocabularies = {}
     for name, file in vocabulary_names(plan.transforms).items():
+        file = plan.files.get(name, file)
         texts = json.loads(storage.read_bytes(f"{folder}/{file}"))[len(RESERVED_TOKENS) :]
         tokens = [text.encode(errors="surrogateescape") for text in texts]
         vocabularies[name] = pa.table({"token": pa.array(tokens, pa.large_binary())})

@@ -56,6 +56,8 @@ class TransformPlan:
     cleaning: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The parts of each stack that has one-hot columns. They are joined once they are transformed.
     stacks: dict[str, list[str]] = field(default_factory=dict)
+    #: Where an earlier dataset has fitted it, the file of each vocabulary there.
+    files: dict[str, str] = field(default_factory=dict)
 
     def with_target(self, target: Feature, channels: tuple[int, ...]) -> "TransformPlan":
         """With a target that is made of these channels of `source`, and is treated as they are."""

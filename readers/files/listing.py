@@ -58,6 +58,21 @@ class FileGroup:
     def each_status(self) -> list[FileStatus]:
         return list(map(FileStatus, *self.statuses))
 
+    def only(self, positions: Sequence[int], index: int) -> "FileGroup":
+        """Some of its files, numbered from `index`."""
+
+        def some(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return values and tuple(map(values.__getitem__, positions))
+
+        return replace(
+            self,
+            index=index,
+            paths=some(self.paths),
+            statuses=tuple(map(some, self.statuses)),
+            targets=some(self.targets),
+            fields={name: some(texts) for name, texts in self.fields.items()},
+        )
+
     def __getitem__(self, some: slice) -> "FileGroup":
         return replace(
             self,

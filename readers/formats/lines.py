@@ -1,4 +1,7 @@
-"""Plain text, an example to a line: `text`, or with an aligned file `source` and `target`."""
+"""Plain text, an example to a line: `text`, or with an aligned file `source` and `target`.
+
+Where the column `source` is asked for, the lines are sources that have no target yet.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +16,7 @@ from readers.values.text import split_lines
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     """Lines are kept as they are written. One that is blank, on both sides, is passed over."""
     lines = split_lines(part.text)
-    columns = {"text": lines}
+    columns = {"source" if "source" in options.columns.needed else "text": lines}
     if part.aligned:
         targets = split_lines(part.aligned.text)
         if len(targets) != len(lines):

@@ -106,7 +106,7 @@ def infer_cast(
         required=use.required,
         mark=mark if dtype != "string" else None,
         unrounded=rounds and options.columns.unrounded,
-        order=_order(name, stats, dtype) if use.ordered and not shape else None,
+        order=infer_order(name, stats, dtype) if use.ordered and not shape else None,
     )
     if stats.inferred and not element:
         cast = _with_spellings(name, cast, stats, warnings)
@@ -200,7 +200,7 @@ def _are_times(stats: ColumnStats) -> bool:
     return bool(stats.times.examples) and not stats.numbers
 
 
-def _order(name: str, stats: ColumnStats, dtype: DType) -> times.TimeFormat | DType:
+def infer_order(name: str, stats: ColumnStats, dtype: DType) -> times.TimeFormat | DType:
     if dtype != "string":
         return "int64" if dtype == "int64" else "float64"
     if stats.numbers > stats.texts + stats.formatted:  # such as frame 007

@@ -106,7 +106,12 @@ def write_bytes(path: str, data: bytes) -> None:
 
 def write_new(url: str, data: bytes) -> None:
     """Makes an object in one step. Raises FileExistsError if there is one already."""
-    _store(url).write_new(url, data)
+    _store(url).write_over(url, data, "")
+
+
+def write_over(listed: FileStatus, data: bytes) -> None:
+    """Replaces an object in one step. Raises FileExistsError if it has changed since."""
+    _store(listed.path).write_over(listed.path, data, str(listed.version))
 
 
 def remove(*paths: str) -> None:

@@ -75,12 +75,13 @@ class _Gcs(Requests):
             raise FileNotFoundError from None
         return Reply(data, str(blob.generation), blob.content_encoding)
 
-    def put(self, bucket: str, key: str, data: bytes, is_new: bool) -> None:
+    def put(self, bucket: str, key: str, data: bytes, over: str | None) -> None:
         blob = self._client.bucket(bucket).blob(key)
+        generation = None if over is None else int(over or 0)
         try:
-            blob.upload_from_string(data, _BYTES, if_generation_match=0 if is_new else None)
+            blob.upload_from_string(data, _BYTES, if_generation_match=generation)
         except exceptions.PreconditionFailed:
-            if is_new:
+            if over is not None:
                 raise FileExistsError from None
             raise
 

@@ -86,9 +86,9 @@ class ObjectStore(FileSystem):
     def create(self, url: str) -> BinaryIO:
         return cast(BinaryIO, Upload(self.requests, url))
 
-    def write_new(self, url: str, data: bytes) -> None:
+    def write_over(self, url: str, data: bytes, version: str) -> None:
         with store_errors(url):
-            self.requests.put(*locate(url), data, is_new=True)
+            self.requests.put(*locate(url), data, over=version)
 
     def _list(self, folder: str, is_shallow: bool) -> Iterator[Entry]:
         with store_errors(folder):

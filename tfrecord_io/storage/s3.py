@@ -72,14 +72,14 @@ class _S3(Requests):
             except BotoCoreError as error:  # boto3's own retries end once the headers have come
                 _wait_or_raise(error, next(failures))
 
-    def put(self, bucket: str, key: str, data: bytes, is_new: bool) -> None:
-        condition = {"IfNoneMatch": "*"} if is_new else {}
+    def put(self, bucket: str, key: str, data: bytes, over: str | None) -> None:
+        condition = {} if over is None else {"IfMatch": over} if over else {"IfNoneMatch": "*"}
         for failures in count(1):
             try:
                 self._client.put_object(Bucket=bucket, Key=key, Body=data, **condition)
                 return
             except ClientError as error:
-                if is_new and _status(error) == _EXISTS:
+                if condition and _status(error) == _EXISTS:
                     raise FileExistsError from None
                 if _status(error) != _CONFLICT:  # with another write, which may yet fail
                     raise

@@ -166,7 +166,7 @@ class Upload(io.BufferedIOBase):
                 self._parts.complete()
                 self._parts = None
             else:
-                self._requests.put(*locate(self._url), self._take(), is_new=False)
+                self._requests.put(*locate(self._url), self._take(), over=None)
 
     def _take(self) -> bytes:
         part, self._waiting = bytes(self._waiting), bytearray()

@@ -90,7 +90,9 @@ class MockStore(BaseHTTPRequestHandler):
                 del self.uploads[key]
             return self.answer(200, "<Result/>", ETag='"part"')
         if method == "PUT":
-            if self.headers["If-None-Match"] == "*" and key in self.objects:
+            etag = self.objects[key].etag if key in self.objects else None
+            is_other = self.headers["If-Match"] not in (None, etag)
+            if is_other or (self.headers["If-None-Match"] == "*" and etag):
                 return self.answer(412, "<Error><Code>PreconditionFailed</Code></Error>")
             self.objects[key] = Stored(self.body)
             return self.answer(200)
@@ -112,7 +114,8 @@ class MockStore(BaseHTTPRequestHandler):
             parts = self.body.split(b"\r\n" + self.body.partition(b"\r\n")[0])
             metadata, data = (part.partition(b"\r\n\r\n")[2] for part in parts[:2])
             name = json.loads(metadata)["name"]
-            if self.query.get("ifGenerationMatch") == "0" and name in self.objects:
+            generation = str(self.objects[name].generation) if name in self.objects else "0"
+            if self.query.get("ifGenerationMatch", generation) != generation:
                 return self.answer(412, "{}")
             return self.keep(name, data)
         if path.endswith("/o"):

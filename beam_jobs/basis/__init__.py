@@ -1,0 +1,1 @@
+"""Building on an earlier dataset, for --like and --append; and what every build records for that."""

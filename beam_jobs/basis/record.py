@@ -1,0 +1,91 @@
+"""Writes `settled/`, which lets later builds go on from this one, and what it copies of its basis."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.options.basis import (
+    CARRIED_NAME,
+    COLUMNS_NAME,
+    INPUTS_NAME,
+    SEQUENCES_NAME,
+    SETTLED_NAME,
+    Basis,
+    Carried,
+)
+from beam_jobs.output.folder import BuildFolder
+from beam_jobs.partitioning.partitioner import Partitioner
+from beam_jobs.partitioning.sparse_counts import SparseCounts, total
+from readers import InputSchema
+from readers.schema.settled import SettledColumns
+from readers.scratch import Scratch
+from tfrecord_io import storage
+
+
+def waiting(name: str, scratch: Scratch) -> str:
+    """Where a file of `settled/` waits, if it is known before there is a dataset to put it in."""
+    return f"{scratch.folder}/{name}"
+
+
+def save_columns(plan: ExamplePlan, basis: Basis | None, scratch: Scratch) -> None:
+    """`plan` is as `bind` gave it, with the columns that the input lacks."""
+    joined = plan.joined_schema and _settled(plan.joined_schema, basis and basis.joined)
+    content = {"input": _settled(plan.schema, basis and basis.input), "joined": joined}
+    storage.write_bytes(waiting(COLUMNS_NAME, scratch), json.dumps(content).encode())
+
+
+def carried_on(
+    partitioner: Partitioner, lengths: Mapping[str, SparseCounts], before: Carried
+) -> Carried:
+    """What the next addition goes on from."""
+    metadata, counted = partitioner.metadata, dict(before.lengths)
+    for name, found in lengths.items():
+        both = total([found, SparseCounts(*np.array(counted.get(name, [[], []]), np.int64))])
+        counted[name] = [both.keys[both.counts > 0].tolist(), both.counts[both.counts > 0].tolist()]
+    return replace(
+        partitioner.method.carried(partitioner.plan),
+        periods=None if metadata.periods is None else list(metadata.periods),
+        lengths=counted,
+        gaps=list(dict.fromkeys([*before.gaps, *metadata.gaps])),
+    )
+
+
+def write_settled(
+    carried: Carried, sequence_files: Sequence[str], folder: BuildFolder, scratch: Scratch
+) -> None:
+    def path(name: str) -> str:
+        return folder.path(f"{SETTLED_NAME}/{name}")
+
+    files = {n: storage.read_bytes(waiting(n, scratch)) for n in (COLUMNS_NAME, INPUTS_NAME)}
+    for name, content in (files | {CARRIED_NAME: json.dumps(vars(carried)).encode()}).items():
+        with folder.placing(path(name)) as attempt:
+            storage.write_bytes(attempt, content)
+    if sequence_files:
+        schema = pa.schema({"key": pa.large_binary()})
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        with (
+            folder.placing(path(SEQUENCES_NAME)) as attempt,
+            storage.create(attempt) as file,
+            pa.ipc.new_stream(file, schema, options=options) as stream,
+        ):
+            for table in map(scratch.load, sequence_files):
+                stream.write_table(table)
+
+
+def copy_folder(source: str, destination: str) -> None:
+    for file in storage.walk(source):
+        name = file.path.removeprefix(source)
+        storage.write_bytes(destination + name, storage.read_bytes(file.path))
+
+
+def _settled(schema: InputSchema, earlier: SettledColumns | None) -> dict[str, object]:
+    casts = schema.casts | (earlier.casts if earlier else {})
+    header = not schema.width if schema.formats == {"csv"} else None
+    found = SettledColumns(schema.columns, casts, schema.width, header)
+    if earlier and earlier.is_whole:
+        found = replace(found, width=earlier.width, header=earlier.header)
+    return found.to_json()

@@ -1,0 +1,41 @@
+"""Warns where --overwrite gives a class, a token or a category another number."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from beam_jobs.output.folder import read_manifest
+from tfrecord_io import storage
+from tfrecord_io.manifest import MANIFEST_NAME
+
+Numbering = Mapping[tuple[str, str], Sequence[str]]  # the names in order, by feature and kind
+
+
+def numbering(output: str) -> Numbering:
+    """That of the dataset in `output`, as far as it can be read."""
+    if not (manifest := read_manifest(f"{output}/{MANIFEST_NAME}")):
+        return {}
+    found: dict[tuple[str, str], Sequence[str]] = {}
+    if manifest.label:
+        found[manifest.label.feature, "class indices"] = manifest.label.classes
+    if "one_hot" in manifest.options:
+        found |= {(name, "channels"): each.channels for name, each in manifest.features.items()}
+    for name, path in manifest.vocabularies.items():
+        try:
+            found[name, "token ids"] = json.loads(storage.read_bytes(f"{output}/{path}"))
+        except (OSError, ValueError):
+            continue  # a damaged dataset may be replaced too
+    return found
+
+
+def warnings(old: Numbering, new: Numbering) -> Iterator[str]:
+    for name, kind in (key for key in old if key in new):
+        before, after = old[name, kind], new[name, kind]
+        moved = [(a, b, n) for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b]
+        if moved:
+            was, now, number = moved[0]
+            yield (
+                f'{len(moved):,} {kind} of "{name}" differ from those of the dataset that was '
+                f'replaced: {number} was "{was}", and is now "{now}". A model that was trained on '
+                "that one would misread this one. To keep the numbers, build with --like, or add "
+                "files with --append."
+            )

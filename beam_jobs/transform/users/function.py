@@ -1,17 +1,14 @@
 """--preprocessing-fn: imports and checks the user's function, and shows its errors as theirs."""
 
-import os
-import pkgutil
 import re
-import runpy
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from beam_jobs.options.functions import find_function, users_error, users_frames
 from beam_jobs.transform.users.tft_internals import tf, trace
-from readers.errors import BuildError, UsageError
+from readers.errors import BuildError
 from tfrecord_io.schema import DType
 
 Tensors = dict[str, Any]
@@ -38,23 +35,7 @@ class UsersFunction:
 
     @classmethod
     def find(cls, name: str) -> "UsersFunction":
-        """A function from a .py file is pickled whole, so workers need not have the file."""
-        module, _, attribute = name.rpartition(":")
-        is_file = module.endswith(".py")
-        if is_file and not os.path.isfile(module):
-            raise UsageError(f"--preprocessing-fn {name}: there is no file {module}.")
-        try:
-            names = runpy.run_path(module) if is_file else vars(pkgutil.resolve_name(f"{module}:"))
-        except Exception as error:
-            if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-                raise UsageError(
-                    f"--preprocessing-fn {name}: there is no module {module}. Give one that Python "
-                    "can import, or the path of a .py file."
-                ) from None
-            raise _failure(name, error) from None
-        if not callable(names.get(attribute)):
-            raise UsageError(f"--preprocessing-fn {name}: {module} has no function {attribute}.")
-        return cls(name, names[attribute])
+        return cls(name, find_function("--preprocessing-fn", name))
 
     def __call__(self, inputs: Tensors, label: str | None) -> Tensors:
         """Its outputs but for the label, in types that can be stored."""
@@ -62,7 +43,7 @@ class UsersFunction:
             with tf.name_scope(_SCOPE):
                 outputs = self.function(dict(inputs))
         except Exception as error:
-            raise _failure(self.name, error) from None
+            raise users_error(f"--preprocessing-fn {self.name} failed.", error, __file__) from None
         if not isinstance(outputs, Mapping) or not outputs.keys() - {label}:
             raise self.refusal("should return a dict with a tensor for each feature to store.")
         if label and outputs.get(label, inputs[label]) is not inputs[label]:
@@ -78,7 +59,7 @@ class UsersFunction:
         return Trial(
             dtypes={name: tensor.dtype.name for name, tensor in outputs.items()},
             needs={name: _needs(tensor, inputs) for name, tensor in outputs.items()},
-            places={each.name: _frames(each.traceback) for each in own},
+            places={each.name: users_frames(each.traceback, __file__) for each in own},
         )
 
     def refusal(self, fault: str) -> BuildError:
@@ -134,22 +115,3 @@ def _needs(output: Any, inputs: Tensors) -> list[str]:
 
 def _components(tensor: Any) -> list[tf.Tensor]:
     return tf.nest.flatten(tensor, expand_composites=True)
-
-
-def _failure(name: str, error: Exception) -> BuildError:
-    frames = _frames(traceback.extract_tb(error.__traceback__))
-    last = "".join(traceback.format_exception_only(error)).rstrip()
-    return BuildError(
-        f"--preprocessing-fn {name} failed.\nTraceback (most recent call last):\n{frames}{last}"
-    )
-
-
-def _frames(frames: Iterable[Any]) -> str:
-    """The user's own frames of a traceback, formatted."""
-    theirs: list[tuple[str, int, str, None]] = []
-    for frame in frames:
-        if frame.filename == __file__:
-            theirs = []
-        elif not frame.filename.startswith(("<frozen", pkgutil.__file__)):
-            theirs.append((frame.filename, frame.lineno, frame.name, None))
-    return "".join(traceback.format_list(theirs))

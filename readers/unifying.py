@@ -33,6 +33,7 @@ class InputSchema:
     size: int  # in bytes, unpacked
     warnings: tuple[str, ...]
     odd_files: dict[BatchSchema, Fault]  # with --per-file, why files like these are rejected
+    before_map: "InputSchema | None" = None  # the input's own, where these are a function's columns
 
     def resolve(self, names: Columns) -> tuple[str, ...]:
         """The columns that these names and ranges mean. Raises if one means none."""

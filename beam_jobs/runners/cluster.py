@@ -66,6 +66,7 @@ class ClusterRunner:
         self._libraries = {
             *staging.LIBRARIES,
             *(staging.FITTING_LIBRARIES if spec.fitting else ()),
+            *(["cloudpickle"] if spec.map else ()),
             *(["tokenizers"] if spec.tokenizers else ()),
             *(storage.require(path) for _, path in spec.paths() if is_url(path)),
         }

@@ -83,6 +83,10 @@ def row_too_long(path: str) -> BuildError:
     )
 
 
+def unusable_column(frame: str, column: str, problem: str, remedy: str) -> BuildError:
+    return BuildError(f'{frame}, column "{column}": {problem}.\n{remedy}, or leave it out.')
+
+
 def unequal_lines(source: str, source_lines: int, target: str, target_lines: int) -> BuildError:
     return BuildError(
         f"{source} has {source_lines} lines, but {target} has {target_lines}.\n"

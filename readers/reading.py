@@ -33,6 +33,14 @@ def read(
     scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
 ) -> Rows:
     """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
+    table, faults = typed_rows(scanned, schema, options, scratch)
+    return Rows(table, _rejects(faults, scanned, options.per_file))
+
+
+def typed_rows(
+    scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
+) -> tuple[pa.Table, list[Fault]]:
+    """The chunk's good rows, and the faults of the others in order."""
     faults: list[Fault] = []
     summary = scanned.summary(scratch)
     kept, rejected_files = [], list(map(empty_file, summary.empty_files))
@@ -49,7 +57,7 @@ def read(
     spilled = scratch.load(summary.faults_path).to_pylist() if summary.faults_path else []
     faults = in_order(faults, rejected_files, (Fault(**row) for row in spilled))
     table = pa.concat_tables(tables) if tables else _arrow_schema(schema).empty_table()
-    return Rows(table, _rejects(faults, scanned, options.per_file))
+    return table, faults
 
 
 def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]:

@@ -1,11 +1,12 @@
 """The first pass: parses a chunk, spills its rows to scratch, and summarizes their types."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from readers.faults import InputFile, faults_to_table
+from readers.faults import Fault, InputFile, faults_to_table
 from readers.files.chunks import Chunk
 from readers.files.listing import FileGroup
 from readers.formats import ParsedRows, format_named
@@ -31,27 +32,38 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
     parsed, parts = parse_chunk(chunk, _surely_text(options.columns), options)
     ranges = [side.byte_range for part in parts for side in (part, part.aligned) if side]
     del parts  # their bytes are no longer needed
-    batches = tuple(_spill(batch, chunk, options, scratch) for batch in parsed.batches)
+    batches = [_spill(batch, chunk.group, options, scratch) for batch in parsed.batches]
     faults = parsed.faults
     filled = {fault.position for fault in faults}.union(*(batch.positions for batch in batches))
-    summary = ChunkSummary(
-        batches=batches,
-        faults_path=scratch.spill(faults_to_table(faults)) if faults else None,
-        first_fault=next(iter(faults), None),
-        first_fatal=next((fault for fault in faults if fault.fatal), None),
-        warnings=tuple({one.reason: one for one in reversed(parsed.warnings)}.values()),
-        empty_files=tuple(at for at in range(len(chunk.group.paths)) if at not in filled),
-    )
+    empty_files = [at for at in range(len(chunk.group.paths)) if at not in filled]
     return ScannedChunk(
         chunk=chunk,
-        summary_path=summary.save(scratch),
+        summary_path=save_summary(batches, faults, parsed.warnings, empty_files, scratch),
         start=ranges[0][0],
         size=sum(stop - start for start, stop in ranges) - parsed.unread,
         lines=parsed.lines,
         has_rows=bool(batches),
-        has_empty_files=bool(summary.empty_files),
-        is_fatal=bool(summary.first_fatal),
+        has_empty_files=bool(empty_files),
+        is_fatal=any(fault.fatal for fault in faults),
     )
+
+
+def save_summary(
+    batches: Sequence[BatchSummary],
+    faults: list[Fault],
+    warnings: Sequence[Fault],
+    empty_files: Sequence[int],
+    scratch: Scratch,
+) -> str:
+    """Writes a chunk's ChunkSummary to scratch, and returns its path."""
+    return ChunkSummary(
+        batches=tuple(batches),
+        faults_path=scratch.spill(faults_to_table(faults)) if faults else None,
+        first_fault=next(iter(faults), None),
+        first_fatal=next((fault for fault in faults if fault.fatal), None),
+        warnings=tuple({one.reason: one for one in reversed(warnings)}.values()),
+        empty_files=tuple(empty_files),
+    ).save(scratch)
 
 
 def _surely_text(flags: ColumnOptions) -> frozenset[str]:
@@ -60,14 +72,23 @@ def _surely_text(flags: ColumnOptions) -> frozenset[str]:
     return frozenset((*typed, *flags.categorical))
 
 
-def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scratch) -> BatchSummary:
-    """Writes each column to scratch in the smallest type that is likely to do, with its stats."""
+def _spill(
+    batch: ParsedRows, group: FileGroup, options: ReadOptions, scratch: Scratch
+) -> BatchSummary:
+    columns, summary = scan_batch(batch, group, options)
+    return replace(summary, path=scratch.spill(pa.table(columns)))
+
+
+def scan_batch(
+    batch: ParsedRows, group: FileGroup, options: ReadOptions
+) -> tuple[dict[str, pa.Array], BatchSummary]:
+    """Each column in the smallest type that is likely to do, and a summary that lacks its path."""
 
     def locate(row: int) -> tuple[InputFile, int]:
-        return chunk.group.file(int(batch.positions[row])), int(batch.lines[row])
+        return group.file(int(batch.positions[row])), int(batch.lines[row])
 
     flags, names = options.columns, Names(batch.table.column_names)
-    form = format_named(chunk.group.format)
+    form = format_named(group.format)
     declared = names.spread(flags.types, lenient=True)
     ordered = set(names.resolve(flags.ordered, lenient=True))
     categorical = set(names.resolve(flags.categorical, lenient=True))
@@ -109,8 +130,8 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
             spilled_as[name] = _NUMBER_TYPES.get(spilled.type, "list")
         columns[name], all_stats[name] = spilled, stats
     positions = tuple(np.flatnonzero(np.bincount(batch.positions)).tolist())
-    return BatchSummary(
-        path=scratch.spill(pa.table(columns)),
+    return columns, BatchSummary(
+        path="",
         positions=positions,
         stats=all_stats,
         spilled_as=spilled_as,
@@ -118,7 +139,7 @@ def _spill(batch: ParsedRows, chunk: Chunk, options: ReadOptions, scratch: Scrat
         channels=batch.channels,
         positional=batch.positional,
         unnamed=batch.unnamed,
-        field_stats=_field_stats(chunk.group, positions, flags),
+        field_stats=_field_stats(group, positions, flags),
     )
 
 

@@ -1,14 +1,16 @@
 """The first pass over the input."""
 
 from apache_beam import PCollection
-from apache_beam.pvalue import AsIter
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import listing, scan
-from readers import ScannedChunk, merge_input_stats
+from beam_jobs.tasks.scan import MAPPED_STATS
+from readers import InputStats, ScannedChunk, merge_input_stats
+from readers.mapping import merge_mapped_stats
 
 Scanned = tuple[PCollection[ScannedChunk], PCollection[ExamplePlan]]  # many, and a single one
 
@@ -30,10 +32,26 @@ class Scan(Stage):
             | "AlignBoundaries" >> self.step(scan.align_boundaries, AsIter(scanned))
             | "SpreadAligned" >> Redistribute(self.job)
         )
-        plan = (
+        stats = (
             chunks
             | "LoadStats" >> self.parallel(scan.load_stats)
             | "MergeStats" >> AddUp(self.job, merge_input_stats)
-            | "Plan" >> self.step(scan.plan_examples)
         )
-        return chunks, plan
+        if self.job.spec.map:
+            return (chunks, stats) | MapRows(self.job)
+        return chunks, stats | "Plan" >> self.step(scan.plan_examples)
+
+
+class MapRows(Stage):
+    """Gives each chunk's typed rows to --map, and binds the options to its columns."""
+
+    def expand(self, scanned: tuple[PCollection[ScannedChunk], PCollection[InputStats]]) -> Scanned:
+        chunks, stats = scanned
+        schema = AsSingleton(stats | "Type" >> self.step(scan.type_input))
+        mapped = chunks | "Map" >> self.parallel(scan.map_chunk, schema, outputs=(MAPPED_STATS,))
+        plan = (
+            mapped[MAPPED_STATS.tag]
+            | "MergeStats" >> AddUp(self.job, merge_mapped_stats)
+            | "Plan" >> self.step(scan.plan_mapped, schema)
+        )
+        return mapped.main, plan

@@ -1,37 +1,60 @@
 """The first pass over the input: from patterns to scanned chunks and one plan for them all."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import readers
 from beam_jobs.examples.binding import bind
 from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.tasks.job import Advance, Job
-from readers import Chunk, FileGroup, InputStats, ScannedChunk
+from beam_jobs.map_function import input_options, map_rows
+from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from readers import Chunk, FileGroup, InputSchema, InputStats, ScannedChunk, mapping
+from readers.mapping import MappedStats
 from readers.unifying import unify_schemas
+
+MAPPED_STATS = Output("stats", MappedStats)
 
 
 def split_into_chunks(job: Job, files: FileGroup) -> Iterator[Chunk | Advance]:
-    for chunk in readers.split_into_chunks(files, job.spec.reading, job.scratch):
+    for chunk in readers.split_into_chunks(files, input_options(job.spec), job.scratch):
         yield Advance("Reading", expected=chunk.size)
         yield chunk
 
 
 def scan(job: Job, chunk: Chunk) -> Iterator[ScannedChunk | Advance]:
-    yield readers.scan(chunk, job.spec.reading, job.scratch)
+    yield readers.scan(chunk, input_options(job.spec), job.scratch)
     yield Advance("Reading", chunk.size)
 
 
 def align_boundaries(
     job: Job, _: bytes, chunks: Iterable[ScannedChunk]
 ) -> Iterator[ScannedChunk | Advance]:
-    aligned = readers.align_boundaries(chunks, job.spec.reading, job.scratch)
-    yield Advance("Shaping", expected=len(aligned))
+    aligned = readers.align_boundaries(chunks, input_options(job.spec), job.scratch)
+    for stage in ("Mapping", "Shaping") if job.spec.map else ("Shaping",):
+        yield Advance(stage, expected=len(aligned))
     yield from aligned
 
 
 def load_stats(job: Job, chunk: ScannedChunk) -> Iterator[InputStats]:
-    yield readers.chunk_stats(chunk, job.spec.reading, job.scratch)
+    yield readers.chunk_stats(chunk, input_options(job.spec), job.scratch)
 
 
 def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
     yield bind(job.spec, unify_schemas(stats, job.spec.reading), job.scratch)
+
+
+def type_input(job: Job, stats: InputStats) -> Iterator[InputSchema]:
+    yield mapping.unify_input(stats, job.spec.reading)
+
+
+def map_chunk(
+    job: Job, chunk: ScannedChunk, schema: InputSchema
+) -> Iterator[ScannedChunk | Tagged | Advance]:
+    assert job.spec.map
+    function = partial(map_rows, job.spec.map)
+    mapped, stats = mapping.map_chunk(chunk, schema, function, job.spec.reading, job.scratch)
+    yield from (mapped, MAPPED_STATS(stats), Advance("Mapping", 1))
+
+
+def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[ExamplePlan]:
+    yield bind(job.spec, mapping.unify_mapped(stats, given, job.spec.reading), job.scratch)

@@ -49,7 +49,7 @@ class PartFetcher:
         """The chunk's share of the file at this position in its group."""
         status = self._statuses[position]
         part = self._range(status, 0) if self._chunk.ranges else self._whole(status)
-        part.position = position
+        part.position, part.path = position, self._group.paths[position]
         if self._group.targets:
             status = self._group.targets[position]
             part.aligned = self._range(status, 1) if self._chunk.ranges else self._whole(status)

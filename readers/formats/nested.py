@@ -47,7 +47,7 @@ def flatten(
     lines = np.arange(1, len(table) + 1) if lines is None else lines
     typed = _table_leaves(table)
     names = [leaf.name for leaf in typed]
-    unread = _unread(names, options.columns)
+    unread = unread_columns(names, options.columns)
     stored_flat = shapeless(names, options.columns)
     keys = set(Names(names).resolve(options.columns.categorical, lenient=True))
     faults: list[Fault] = []
@@ -85,7 +85,7 @@ def flatten(
 
 def shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
     """The columns whose lists may be nested in any way: --shape says how, or they are left out."""
-    return _unread(columns, flags).union(Names(columns).resolve(flags.shapes, lenient=True))
+    return unread_columns(columns, flags).union(Names(columns).resolve(flags.shapes, lenient=True))
 
 
 def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
@@ -129,7 +129,7 @@ def _decimal_texts(values: pa.Array) -> pa.Array:
 
 def _table_leaves(table: pa.Table) -> list[_Leaf]:
     columns = zip(table.column_names, table.columns, strict=True)
-    return [leaf for name, column in columns for leaf in _leaves(name, column.combine_chunks())]
+    return [leaf for name, column in columns for leaf in _leaves(name, arrays.whole(column))]
 
 
 def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
@@ -158,7 +158,7 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
         yield _Leaf(name, array)
 
 
-def _unread(columns: list[str], flags: ColumnOptions) -> set[str]:
+def unread_columns(columns: list[str], flags: ColumnOptions) -> set[str]:
     """The columns that no flag needs, and that are left out: nothing in them is a fault."""
 
     def named(entries: Iterable[str]) -> set[str]:

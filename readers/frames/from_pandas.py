@@ -1,0 +1,101 @@
+"""A pandas frame as an Arrow table.
+
+Arrow's own conversion loses a named RangeIndex, stores a period as its ordinal, and reads a column
+of mixed objects as the first one's type: 5 among times would be a moment in 1970.
+"""
+
+import datetime
+from collections.abc import Callable, Container, Hashable
+from decimal import Decimal
+from numbers import Real
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from readers.faults import quote_cell, unusable_column
+
+#: The classes that may share a column. The first entry that fits a class decides.
+_KINDS = (
+    (bool, np.bool_),
+    (datetime.timedelta, np.timedelta64),
+    (Real, Decimal),
+    (str,),
+    (bytes, bytearray),
+    (datetime.datetime, np.datetime64),
+    (list, tuple, np.ndarray),
+)
+
+
+def arrow_table(
+    frame: pd.DataFrame, name: str, unread: Callable[[list[str]], Container[str]]
+) -> pa.Table:
+    """Its columns, and then each level of its index that has a name of its own."""
+    columns = [(_column_name(label), column) for label, column in frame.items()]
+    taken = {column for column, _ in columns}
+    for level, label in enumerate(frame.index.names):
+        if label is not None and _column_name(label) not in taken:
+            columns.append((_column_name(label), pd.Series(frame.index.get_level_values(level))))
+    names, arrays = [column for column, _ in columns], []
+    left_out = unread(names)
+    for column, values in columns:
+        try:
+            arrays.append(_array(values))
+        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+            if column not in left_out:
+                remedy = "Convert it with pandas.to_numeric or astype"
+                raise unusable_column(name, column, _problem(error, values), remedy) from None
+            arrays.append(pa.nulls(len(frame)))
+    return pa.table(arrays, names)
+
+
+def _column_name(label: Hashable) -> str:
+    """The levels of a MultiIndex are joined as a struct's fields are: `price.mean`."""
+    parts = label if isinstance(label, tuple) else (label,)
+    return ".".join(filter(None, map(str, parts)))
+
+
+def _array(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.cat.remove_unused_categories()
+        codes, categories = values.cat.codes.to_numpy(), _array(pd.Series(values.cat.categories))
+        indices, categories = pa.array(codes, mask=codes < 0), pa.chunked_array(categories)
+        return pa.DictionaryArray.from_arrays(indices, categories.combine_chunks())
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        codes, distinct = pd.factorize(values)
+        return pa.array(map(str, distinct), pa.string()).take(pa.array(codes, mask=codes < 0))
+    if values.dtype == object:
+        _refuse_mixed(values)
+    return pa.array(values)
+
+
+def _refuse_mixed(values: pd.Series) -> None:
+    """Raises TypeError unless the objects are all numbers, all text, all naive times, and so on."""
+    rows = np.flatnonzero(values.notna())
+    present = values.to_numpy()[rows]
+    kinds = {each: _kind(each) for each in set(map(type, present))}
+    if len(set(kinds.values())) > 1:
+        traits = map(kinds.get, map(type, present))
+    elif kinds and all(issubclass(each, datetime.datetime) for each in kinds):
+        traits = map(bool, map(attrgetter("tzinfo"), present))
+    else:
+        return
+    if (others := np.flatnonzero(pd.factorize(np.fromiter(traits, object))[0])).size:
+        first, other = (
+            f"the {type(present[at]).__name__} {quote_cell(present[at])} in row {rows[at] + 1}"
+            for at in (0, others[0])
+        )
+        raise TypeError(f"it mixes {first} with {other}")
+
+
+def _kind(of: type) -> type:
+    return next((alike[0] for alike in _KINDS if issubclass(of, alike)), of)
+
+
+def _problem(error: Exception, values: pd.Series) -> str:
+    if type(error) is TypeError:
+        return str(error)
+    return f"its {values.dtype} values have no type in Arrow: {error}"

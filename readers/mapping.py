@@ -1,0 +1,268 @@
+"""Between the two passes: a function makes other columns of each chunk's typed rows.
+
+The input is scanned with `before_map` of the options, and `unify_input` types it. `map_chunk` scans
+what the function returns as if a Parquet file held it, and `unify_mapped` types that. The second
+pass then reads the chunk as it would any other.
+"""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from readers.errors import BuildError
+from readers.faults import Fault, first_of_each_file, in_order
+from readers.formats import FilePart, ParsedRows
+from readers.formats.nested import flatten
+from readers.names import Names, quote_names
+from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
+from readers.reading import typed_rows
+from readers.rows import FILE, LINE, Column
+from readers.scanning import save_summary, scan_batch
+from readers.schema.input_stats import InputStats, PlacedText, chunk_stats, merge_input_stats
+from readers.schema.stats import normalized
+from readers.schema.summary import BatchSummary, ScannedChunk
+from readers.scratch import LinkingScratch, Scratch
+from readers.unifying import InputSchema, unify_schemas
+from tfrecord_io.codec import arrays
+from tfrecord_io.schema import Shape
+
+#: Takes rows, and their file and lines for its messages. Gives a table of as many rows.
+RowsFunction = Callable[[pa.Table, str], pa.Table]
+#: Each column's name and type. A column with nothing but gaps may not show its type.
+Signature = tuple[tuple[str, str | None], ...]
+
+_AT_ONCE = 32  # parts in memory during a merge
+
+
+@dataclass(frozen=True)
+class MappedStats:
+    """The statistics of what the function returned for some chunks."""
+
+    stats: InputStats = field(default_factory=InputStats)
+    signatures: dict[Signature, PlacedText] = field(default_factory=dict)  # and the first rows'
+
+
+def before_map(options: ReadOptions) -> ReadOptions:
+    """For the function's input: every column is read, and a flag may name one that is to come."""
+    flags = options.columns
+    uses = dict(flags.uses)
+    uses[ColumnUse()] = (*uses.get(ColumnUse(), ()), *flags.select, *flags.drop)
+    return replace(options, columns=replace(flags, select=(), drop=(), uses=uses, lenient=True))
+
+
+def unify_input(stats: InputStats, options: ReadOptions) -> InputSchema:
+    """The types of the function's input. It may yet fill a label's gaps, or mend a time."""
+    options = before_map(options)
+    uses = defaultdict[ColumnUse, Columns](tuple)
+    for use, names in options.columns.uses.items():
+        uses[replace(use, ordered=False)] += names
+    schema = unify_schemas(stats, replace(options, columns=replace(options.columns, uses=uses)))
+    casts = {name: replace(cast, required=None) for name, cast in schema.casts.items()}
+    for name in Names(list(casts)).resolve(options.columns.ordered, lenient=True):
+        if casts[name].dtype == "float32":  # rounding could make two times equal
+            casts[name] = replace(casts[name], unrounded=True)
+    return replace(schema, casts=casts)
+
+
+def map_chunk(
+    scanned: ScannedChunk,
+    schema: InputSchema,
+    function: RowsFunction,
+    options: ReadOptions,
+    scratch: Scratch,
+) -> tuple[ScannedChunk, MappedStats]:
+    """The chunk with the function's columns. Bad rows never reach it, and stay the chunk's."""
+    scratch = LinkingScratch(scratch.folder)  # a column that comes back as it is costs no write
+    table, faults = typed_rows(scanned, schema, before_map(options), scratch)
+    options = replace(options, columns=_after_map(options.columns, schema, kept=()))
+    batches, signatures = [], {}
+    if len(table):
+        place = _place(table, scanned)
+        given = {name: _nested(table[name], each.shape) for name, each in schema.columns.items()}
+        returned = function(pa.table(given), place)
+        rows, more = _flat_rows(returned, table, scanned, options, f"--map's result for {place}")
+        signatures[_signature(rows)] = PlacedText(scanned.index, place)
+        faults = in_order(faults, more)
+        if len(rows.lines):
+            fields = _unchanged_fields(returned, given, schema, place)
+            batches.append(_spill(rows, fields, scanned, options, scratch))
+    path = save_summary(batches, faults, (), (), scratch)
+    mapped = replace(scanned, summary_path=path, has_rows=bool(batches), has_empty_files=False)
+    return mapped, MappedStats(chunk_stats(mapped, options, scratch), signatures)
+
+
+def merge_mapped_stats(parts: Iterable[MappedStats]) -> MappedStats:
+    """Associative and commutative, as `merge_input_stats` is."""
+    total, waiting = MappedStats(), iter(parts)
+    while some := list(islice(waiting, _AT_ONCE)):
+        found = (item for part in (*some, total) for item in part.signatures.items())
+        total = MappedStats(
+            merge_input_stats(part.stats for part in (*some, total)),
+            dict(sorted(found, key=lambda item: item[1], reverse=True)),  # the first one stays
+        )
+    return total
+
+
+def unify_mapped(mapped: MappedStats, given: InputSchema, options: ReadOptions) -> InputSchema:
+    """The types of the function's columns. Raises unless it gave every batch the same ones.
+
+    A column that comes back with its name and type is still the input's: its --type, its channels
+    and the way its cells were written hold for it.
+    """
+    types = _agreed_types(mapped.signatures)
+    own = {name: _type_text(cast.element_type, cast.shape) for name, cast in given.casts.items()}
+    kept = {name for name in own if name in types and types[name] in (own[name], None)}
+    options = replace(options, columns=_after_map(options.columns, given, kept))
+    schema = unify_schemas(mapped.stats, options)
+    columns = {}
+    for name, column in schema.columns.items():
+        source = given.columns[name] if name in kept else Column(column.dtype)
+        columns[name] = replace(
+            source,
+            dtype=column.dtype,
+            shape=column.shape,
+            largest=column.largest,
+            from_path=column.from_path,
+            selected=column.selected,
+        )
+    warnings = tuple(dict.fromkeys((*given.warnings, *schema.warnings)))
+    return replace(schema, columns=columns, warnings=warnings, before_map=given)
+
+
+def _after_map(flags: ColumnOptions, given: InputSchema, kept: Container[str]) -> ColumnOptions:
+    """The flags, without a --type or --shape that has done its work in reading the input."""
+    names = Names(list(given.columns))
+
+    def remaining(by_name: dict[str, str] | dict[str, Shape]) -> dict:
+        held = {n: each for n, each in names.spread(by_name, lenient=True).items() if n in kept}
+        return held | {entry: each for entry, each in by_name.items() if not given.has(entry)}
+
+    return replace(flags, types=remaining(flags.types), shapes=remaining(flags.shapes))
+
+
+def _place(table: pa.Table, scanned: ScannedChunk) -> str:
+    """Where these rows are: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
+    group = scanned.chunk.group
+    first, last = (group.file(table[FILE][at].as_py() - group.index) for at in (0, -1))
+    start, end = (table[LINE][at].as_py() for at in (0, -1))
+    if first != last:
+        return f"{first.path} {first.unit} {start} to {last.path} {last.unit} {end}"
+    return f"{first.path} {first.unit}" + (f"s {start} to {end}" if end > start else f" {start}")
+
+
+def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray:
+    """Flat lists as lists of lists, so that their type tells their shape."""
+    if shape in ((), (None,)):
+        return column
+    values, offsets = arrays.flat(column), arrays.bounds(column)
+    for size in filter(None, reversed(shape)):
+        values, offsets = pa.FixedSizeListArray.from_arrays(values, size), offsets // size
+    return values if shape[0] else arrays.lists(offsets, values)
+
+
+def _flat_rows(
+    returned: pa.Table, origins: pa.Table, scanned: ScannedChunk, options: ReadOptions, name: str
+) -> tuple[ParsedRows, list[Fault]]:
+    """The good rows as a format gives them, at the places of `origins`, and the others' faults."""
+    positions = arrays.numbers(origins[FILE]) - scanned.chunk.group.index
+    lines = arrays.numbers(origins[LINE]) - scanned.lines_before
+    rows = flatten(returned, FilePart(name, io.BytesIO), options, np.arange(len(returned)))
+    faults = [
+        replace(fault, line=int(lines[fault.line]), position=int(positions[fault.line]))
+        for fault in rows.faults
+    ]
+    rows = replace(rows, lines=lines[rows.lines], positions=positions[rows.lines], faults=())
+    if options.per_file and faults:
+        faults = first_of_each_file(faults)
+        good = ~np.isin(rows.positions, [fault.position for fault in faults])
+        table, lines, positions = rows.table.filter(good), rows.lines[good], rows.positions[good]
+        rows = replace(rows, table=table, lines=lines, positions=positions)
+    return rows, faults
+
+
+def _unchanged_fields(
+    returned: pa.Table, given: dict[str, pa.Array], schema: InputSchema, place: str
+) -> list[str]:
+    """The fields of the path that came back. Each belongs to a whole file, so none may change."""
+    fields = [n for n in returned.column_names if n in given and schema.columns[n].from_path]
+    for name in fields:
+        if not normalized(returned[name]).equals(normalized(given[name])):
+            raise BuildError(
+                f'--map changed "{name}" for {place}, and that is a field of the path.\n'
+                "Return the new values under another name."
+            )
+    return fields
+
+
+def _spill(
+    rows: ParsedRows,
+    fields: list[str],
+    scanned: ScannedChunk,
+    options: ReadOptions,
+    scratch: Scratch,
+) -> BatchSummary:
+    """Writes the columns as they came, since there is no file to parse again for a lost digit."""
+    rows = replace(rows, table=rows.table.drop_columns(fields))
+    needed, summary = scan_batch(rows, scanned.chunk.group, options)
+    columns = needed | {name: rows.table[name] for name in summary.stats if name in needed}
+    return replace(
+        summary,
+        path=scratch.spill(pa.table(columns)),
+        spilled_as={},
+        field_stats={name: summary.field_stats[name] for name in fields},
+    )
+
+
+def _signature(rows: ParsedRows) -> Signature:
+    def of(name: str, column: pa.ChunkedArray) -> str | None:
+        kind = arrays.flat(normalized(column.slice(0, 0))).type
+        return None if pa.types.is_null(kind) else _type_text(kind, rows.shapes.get(name, ()))
+
+    named = zip(rows.table.column_names, rows.table.columns, strict=True)
+    return tuple((name, of(name, column)) for name, column in named)
+
+
+def _type_text(element: pa.DataType, shape: Shape) -> str:
+    name = {pa.float32(): "float32", pa.float64(): "float64"}.get(element, str(element))
+    return name.removeprefix("large_") + "".join(f"[{size or ''}]" for size in shape)
+
+
+def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | None]:
+    """The type of each column. Raises at the first batch that differs from an earlier one."""
+    found: dict[str, tuple[str | None, str]] = {}  # with the rows that first showed it
+    for number, (signature, (_, place)) in enumerate(sorted(signatures.items(), key=_by_place)):
+        if not number:
+            found, first = {name: (kind, place) for name, kind in signature}, place
+        if (names := [name for name, _ in signature]) != list(found):
+            raise _changed(_other_names(list(found), names), first, place)
+        for name, kind in signature:
+            known, earlier = found[name]
+            if kind and known and kind != known:
+                raise _changed(f'"{name}" was {known}, and is {kind}', earlier, place)
+            found[name] = (known, earlier) if known else (kind, place)
+    return {name: kind for name, (kind, _) in found.items()}
+
+
+def _by_place(item: tuple[Signature, PlacedText]) -> PlacedText:
+    return item[1]
+
+
+def _other_names(before: list[str], after: list[str]) -> str:
+    changes = [
+        f"it {verb} {quote_names(only)}"
+        for verb, one, other in (("lacks", before, set(after)), ("adds", after, set(before)))
+        if (only := [name for name in one if name not in other])
+    ]
+    return ", and ".join(changes) or "the columns are in another order"
+
+
+def _changed(how: str, earlier: str, place: str) -> BuildError:
+    return BuildError(
+        f"--map returned another schema for {place} than for {earlier}: {how}.\n"
+        "Give every batch the same columns and types, whatever its values are."
+    )

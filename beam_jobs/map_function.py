@@ -13,6 +13,7 @@ import pyarrow as pa
 from beam_jobs.options.functions import find_function, users_error
 from beam_jobs.options.spec import MapSource, Spec
 from readers.errors import BuildError, UsageError
+from readers.frames.from_pandas import let_arrow_see_pandas
 from readers.frames.tables import frame_tables
 from readers.mapping import before_map
 from readers.options import ReadOptions
@@ -52,6 +53,7 @@ def pickled(source: MapSource) -> bytes:
 def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
     """What the function makes of the rows at `place`. Raises BuildError unless it is as many."""
     function, sources = _loaded(source)
+    let_arrow_see_pandas()
     try:
         result = function(rows)
     except (Exception, SystemExit) as error:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from beam_jobs import map_function
 from beam_jobs.options.spec import MapSource, Spec
+from readers.frames.spill import write_frame
 from readers.options import ColumnOptions, FrameSource, Input
 from readers.scratch import Scratch
 from tfrecord_io import storage
@@ -28,8 +29,6 @@ def _spill_function(source: MapSource, scratch: Scratch | None) -> MapSource:
 def _spill_frame(source: Input, flags: ColumnOptions, scratch: Scratch | None) -> Input:
     if not source.frame:
         return source
-    from readers.frames.spill import write_frame  # and Arrow's Parquet
-
     path = f"{scratch.new_path()}.parquet" if scratch else ""
     if path:
         write_frame(source.frame.rows, source.pattern, flags, path)

@@ -20,6 +20,7 @@ SUITES = (
     "samples",
     "pairs",
     "records",
+    "frames",
     "normalize",
     "tokenizing",
     "startup",

@@ -20,7 +20,7 @@ from readers.formats import FilePart, ParsedRows
 from readers.formats.nested import flatten
 from readers.names import Names, quote_names
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
-from readers.reading import typed_rows
+from readers.reading import typed_rows, with_text
 from readers.rows import FILE, LINE, Column
 from readers.scanning import save_summary, scan_batch
 from readers.schema.input_stats import InputStats, PlacedText, chunk_stats, merge_input_stats
@@ -87,7 +87,7 @@ def map_chunk(
         returned = function(pa.table(given), place)
         rows, more = _flat_rows(returned, table, scanned, options, f"--map's result for {place}")
         signatures[_signature(rows)] = PlacedText(scanned.index, place)
-        faults = in_order(faults, more)
+        faults = in_order(faults, with_text(more, scanned.chunk, options))
         if len(rows.lines):
             fields = _unchanged_fields(returned, given, schema, place)
             batches.append(_spill(rows, fields, scanned, options, scratch))

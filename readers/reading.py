@@ -52,8 +52,7 @@ def typed_rows(
     batches = _batches(kept, scanned.chunk, schema, options, scratch)
     tables = [_typed(batch, scanned, schema, options, faults) for batch in batches]
     faults = first_of_each_file(faults) if options.per_file else in_order(faults)
-    if options.skip_errors and format_named(scanned.chunk.group.format).text:
-        faults = list(_with_text(faults, scanned.chunk, options))
+    faults = list(with_text(faults, scanned.chunk, options))
     spilled = scratch.load(summary.faults_path).to_pylist() if summary.faults_path else []
     faults = in_order(faults, rejected_files, (Fault(**row) for row in spilled))
     table = pa.concat_tables(tables) if tables else _arrow_schema(schema).empty_table()
@@ -144,8 +143,11 @@ def _typed(
     return table.filter(~np.isin(positions, positions[bad]) if options.per_file else ~bad)
 
 
-def _with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
-    """Adds to each fault the line on which its row starts, as it was written."""
+def with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
+    """Adds to each fault the line on which its row starts, as it was written, for the rejects."""
+    if not (faults and options.skip_errors and format_named(chunk.group.format).text):
+        yield from faults
+        return
     fetcher = PartFetcher(chunk, frozenset(), options)
     for position, of_file in groupby(faults, lambda fault: fault.position):
         lines = split_lines(fetcher.fetch(position).text)

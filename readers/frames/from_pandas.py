@@ -5,16 +5,20 @@ of mixed objects as the first one's type: 5 among times would be a moment in 197
 """
 
 import datetime
-from collections.abc import Callable, Container, Hashable
+import sys
+from collections.abc import Callable, Container, Hashable, Iterator
 from decimal import Decimal
 from numbers import Real
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from readers.faults import quote_cell, unusable_column
+
+if TYPE_CHECKING:  # every worker imports this module, and few need pandas
+    import pandas as pd
 
 #: The classes that may share a column. The first entry that fits a class decides.
 _KINDS = (
@@ -28,10 +32,19 @@ _KINDS = (
 )
 
 
+def let_arrow_see_pandas() -> None:
+    """Arrow looks for pandas once, and local workers hide it then. This makes it look again."""
+    if "pandas" in sys.modules:
+        pa.nulls(0).to_pandas()
+
+
 def arrow_table(
-    frame: pd.DataFrame, name: str, unread: Callable[[list[str]], Container[str]]
+    frame: "pd.DataFrame", name: str, unread: Callable[[list[str]], Container[str]]
 ) -> pa.Table:
     """Its columns, and then each level of its index that has a name of its own."""
+    import pandas as pd
+
+    let_arrow_see_pandas()
     columns = [(_column_name(label), column) for label, column in frame.items()]
     taken = {column for column, _ in columns}
     for level, label in enumerate(frame.index.names):
@@ -56,7 +69,9 @@ def _column_name(label: Hashable) -> str:
     return ".".join(filter(None, map(str, parts)))
 
 
-def _array(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+def _array(values: "pd.Series") -> pa.Array | pa.ChunkedArray:
+    import pandas as pd
+
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.cat.remove_unused_categories()
         codes, categories = values.cat.codes.to_numpy(), _array(pd.Series(values.cat.categories))
@@ -69,21 +84,24 @@ def _array(values: pd.Series) -> pa.Array | pa.ChunkedArray:
         return pa.array(map(str, distinct), pa.string()).take(pa.array(codes, mask=codes < 0))
     if values.dtype == object:
         _refuse_mixed(values)
+        values = values.where(values.notna(), None)  # in a local worker Arrow knows no NA or NaT
     return pa.array(values)
 
 
-def _refuse_mixed(values: pd.Series) -> None:
+def _refuse_mixed(values: "pd.Series") -> None:
     """Raises TypeError unless the objects are all numbers, all text, all naive times, and so on."""
     rows = np.flatnonzero(values.notna())
     present = values.to_numpy()[rows]
     kinds = {each: _kind(each) for each in set(map(type, present))}
+    traits: Iterator[object]
     if len(set(kinds.values())) > 1:
         traits = map(kinds.get, map(type, present))
     elif kinds and all(issubclass(each, datetime.datetime) for each in kinds):
         traits = map(bool, map(attrgetter("tzinfo"), present))
     else:
         return
-    if (others := np.flatnonzero(pd.factorize(np.fromiter(traits, object))[0])).size:
+    found = np.fromiter(traits, object)
+    if (others := np.flatnonzero(found != found[:1])).size:
         first, other = (
             f"the {type(present[at]).__name__} {quote_cell(present[at])} in row {rows[at] + 1}"
             for at in (0, others[0])
@@ -95,7 +113,7 @@ def _kind(of: type) -> type:
     return next((alike[0] for alike in _KINDS if issubclass(of, alike)), of)
 
 
-def _problem(error: Exception, values: pd.Series) -> str:
+def _problem(error: Exception, values: "pd.Series") -> str:
     if type(error) is TypeError:
         return str(error)
     return f"its {values.dtype} values have no type in Arrow: {error}"

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from readers.errors import BuildError
 from readers.faults import unusable_column
+from readers.frames.from_pandas import arrow_table
 
 #: Given a frame's columns, those that the build leaves out. They need no type that it can read.
 Unread = Callable[[list[str]], Container[str]]
@@ -30,8 +31,6 @@ def _batches(frame: Any, name: str, unread: Unread) -> Iterable[pa.RecordBatch |
     if _is_a(frame, "pandas.Series", "polars.Series", "pyarrow.ChunkedArray"):
         raise BuildError(f"{name} is a single column. Give a table, such as series.to_frame().")
     if _is_a(frame, "pandas.DataFrame"):
-        from readers.frames.from_pandas import arrow_table
-
         return [arrow_table(frame, name, unread)]
     if _is_a(frame, "polars.DataFrame", "polars.LazyFrame"):
         frame = _without_foreign_types(frame, name, unread)

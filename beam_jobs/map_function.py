@@ -2,6 +2,7 @@
 
 import io
 import linecache
+import marshal
 import pickle
 from collections.abc import Callable
 from functools import lru_cache
@@ -35,9 +36,10 @@ def pickled(source: MapSource) -> bytes:
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, CodeType):
-                sources[value.co_filename] = linecache.getlines(value.co_filename)
-            return super().reducer_override(value)
+            if not isinstance(value, CodeType):
+                return super().reducer_override(value)
+            sources[value.co_filename] = linecache.getlines(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle would drop the file's name
 
     function = find_function("--map", source.name) if source.function is None else source.function
     try:

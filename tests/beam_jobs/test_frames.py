@@ -91,8 +91,7 @@ def test_telco_churn_goes_from_pandas_to_keras_as_through_scikit_learn(shop, pub
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(1, "sigmoid")])
     model.compile("adam", "binary_crossentropy")
-    model.fit(tfrecord_io.load(built.folder, "train", features="x"), epochs=5, verbose=0)
+    train = tfrecord_io.load(built.folder, "train", features="x")
+    model.fit(train, epochs=5, shuffle=False, verbose=0)
     scores = model.predict(np.array(built.column("x", "validation")), verbose=0)
-    auc = roc_auc_score(built.column("Churn", "validation"), scores)
-    print("AUC", auc)
-    assert auc > 0.82
+    assert roc_auc_score(built.column("Churn", "validation"), scores) > 0.82

@@ -139,6 +139,6 @@ def test_reading_a_dataset_never_runs_the_code_that_its_manifest_names(shop):
     assert main([*flags, "--map", f"{file}:add"]) == 0
     assert f"{file}:add" in str(Built(output).manifest)
     trace.unlink()
-    assert sum(len(y) for _, y in tfrecord_io.load(output, "train")) == 160
+    assert tfrecord_io.info(output).manifest.accounting.written == 200
     assert command(["inspect", output]) == command(["verify", output]) == 0
     assert not trace.exists()

@@ -3,8 +3,11 @@
 import os
 import sys
 
+import pandas as pd
+import pyarrow.compute as pc
 import pytest
 
+from beam_jobs import BuildError, build_dataset
 from beam_jobs.build import main
 from beam_jobs.output.shards import ShardWriter
 from tests.building import Built
@@ -94,3 +97,22 @@ def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     copy = s3.download("out", tmp_path / "copy")
     assert shards(copy) == expected(TABLE)
     verify(copy)
+
+
+def test_a_frame_and_a_lambda_reach_the_workers(cluster, inputs, tmp_path):
+    beam = dict(flag.removeprefix("--").split("=", 1) for flag in cluster)
+    frame, factor = pd.read_csv(inputs / "table.csv"), 3
+    flags = {"input": frame, "label": "y", "num_shards": 3, "chunk_size": "4KB", "quiet": True}
+    flags["map"] = lambda rows: rows.append_column("z", pc.multiply(rows["x"], factor))
+    build_dataset(**flags, output=tmp_path / "here")
+    assert "z" in build_dataset(**flags, **beam, output=tmp_path / "there").features
+    assert shards(tmp_path / "there") == shards(tmp_path / "here")
+
+    flags |= {"map": lambda rows: rows["absent"], "chunk_size": None}
+    with pytest.raises(BuildError) as caught:
+        build_dataset(**flags, **beam, output=tmp_path / "failed")
+    assert str(caught.value).startswith(
+        "--map <function <lambda>> failed on <frame> rows 1 to 6000"
+    )
+    assert f'File "{__file__}"' in str(caught.value) and 'rows["absent"]' in str(caught.value)
+    assert not list(tmp_path.glob("failed/**/manifest.json"))

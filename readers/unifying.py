@@ -37,6 +37,7 @@ class InputSchema:
     odd_files: dict[BatchSchema, Fault]  # with --per-file, why files like these are rejected
     width: int = 0  # the number of columns, where the files don't name them
     empty: frozenset[str] = frozenset()  # the columns that have no value
+    before_map: "InputSchema | None" = None  # the input's own, where these are a function's columns
 
     def resolve(self, names: Columns) -> tuple[str, ...]:
         """The columns that these names and ranges mean. Raises if one means none."""

@@ -2,6 +2,7 @@
 
 import apache_beam as beam
 
+from beam_jobs.runners.beam_internals import outside_notebook
 from beam_jobs.runners.choose import Runner
 from beam_jobs.stages.checkpoint import RestoreCheckpoint, SaveCheckpoint
 from beam_jobs.stages.examples import MakeExamples
@@ -14,6 +15,7 @@ from beam_jobs.tasks.job import Job
 from beam_jobs.transform.quiet import without_tensorflow_logs
 
 
+@outside_notebook()
 def run(job: Job, runner: Runner) -> None:
     if function := job.spec.fitting.preprocessing_fn:
         with without_tensorflow_logs():
@@ -28,12 +30,12 @@ def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
     build_after(pipeline | beam.Impulse(), job)
 
 
-def build_after(start: beam.PCollection[bytes], job: Job) -> None:
-    """Adds every stage. The input is listed when `start` gives its one element."""
+def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
+    """Adds every stage, and gives `Write`'s end. The input is listed at `start`'s one element."""
     partitioned = start | Scan(job) | MakeExamples(job) | Partition(job)
     if job.spec.fitting:
         partitioned |= FitAndTransform(job)
-    _ = partitioned | Write(job)
+    return partitioned | Write(job)
 
 
 def _run_with_function(job: Job, runner: Runner, name: str) -> None:

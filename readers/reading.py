@@ -20,6 +20,7 @@ from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
 from readers.scanning import scan
 from readers.schema.casts import Converter
 from readers.schema.input_stats import batch_schema, chunk_stats, merge_input_stats
+from readers.schema.settled import SettledColumns
 from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.unifying import InputSchema, unify_schemas
@@ -33,6 +34,14 @@ def read(
     scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
 ) -> Rows:
     """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
+    table, faults = typed_rows(scanned, schema, options, scratch)
+    return Rows(table, _rejects(faults, scanned, options.per_file))
+
+
+def typed_rows(
+    scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
+) -> tuple[pa.Table, list[Fault]]:
+    """The chunk's good rows, and the faults of the others in order."""
     faults: list[Fault] = []
     summary = scanned.summary(scratch)
     kept, rejected_files = [], list(map(empty_file, summary.empty_files))
@@ -44,21 +53,22 @@ def read(
     batches = _batches(kept, scanned.chunk, schema, options, scratch)
     tables = [_typed(batch, scanned, schema, options, faults) for batch in batches]
     faults = first_of_each_file(faults) if options.per_file else in_order(faults)
-    if options.skip_errors and format_named(scanned.chunk.group.format).text:
-        faults = list(_with_text(faults, scanned.chunk, options))
+    faults = list(with_text(faults, scanned.chunk, options))
     spilled = scratch.load(summary.faults_path).to_pylist() if summary.faults_path else []
     faults = in_order(faults, rejected_files, (Fault(**row) for row in spilled))
     table = pa.concat_tables(tables) if tables else _arrow_schema(schema).empty_table()
-    return Rows(table, _rejects(faults, scanned, options.per_file))
+    return table, faults
 
 
-def read_all(options: ReadOptions, scratch: Scratch) -> tuple[InputSchema, Rows]:
+def read_all(
+    options: ReadOptions, scratch: Scratch, settled: SettledColumns | None = None
+) -> tuple[InputSchema, Rows]:
     """Both passes in this thread, for an input that fits in memory."""
     groups = list_inputs(options)
     chunks = (chunk for group in groups for chunk in split_into_chunks(group, options, scratch))
     scanned = align_boundaries((scan(one, options, scratch) for one in chunks), options, scratch)
     stats = merge_input_stats(chunk_stats(one, options, scratch) for one in scanned)
-    schema = unify_schemas(stats, options)
+    schema = unify_schemas(stats, options, settled)
     parts = [read(one, schema, options, scratch) for one in scanned]
     table = pa.concat_tables(part.table for part in parts)
     return schema, Rows(table, pa.concat_tables(part.rejects for part in parts))
@@ -136,8 +146,11 @@ def _typed(
     return table.filter(~np.isin(positions, positions[bad]) if options.per_file else ~bad)
 
 
-def _with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
-    """Adds to each fault the line on which its row starts, as it was written."""
+def with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
+    """Adds to each fault the line on which its row starts, as it was written, for the rejects."""
+    if not (faults and options.skip_errors and format_named(chunk.group.format).text):
+        yield from faults
+        return
     fetcher = PartFetcher(chunk, frozenset(), options)
     for position, of_file in groupby(faults, lambda fault: fault.position):
         lines = split_lines(fetcher.fetch(position).text)

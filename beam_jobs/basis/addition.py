@@ -13,7 +13,9 @@ from tfrecord_io.manifest import Accounting, Addition, Lengths, Manifest, Split
 def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Manifest:
     """`new` is that of the addition alone, and `lengths` are of both."""
     if new.features != old.features:
-        name = min(n for n in old.features | new.features if old.features.get(n) != new.features.get(n))
+        name = min(
+            n for n in old.features | new.features if old.features.get(n) != new.features.get(n)
+        )
         raise BuildError(
             f'"{name}" is {old.features.get(name)} in the dataset, and the new files give '
             f"{new.features.get(name)}. Nothing was added."
@@ -40,7 +42,9 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
     return replace(
         old,
         splits=splits,
-        accounting=Accounting(*map(sum, zip(astuple(old.accounting), astuple(new.accounting), strict=True))),
+        accounting=Accounting(
+            *map(sum, zip(astuple(old.accounting), astuple(new.accounting), strict=True))
+        ),
         label=new.label,
         lengths=dict(lengths),
         missing=_added(old.missing, new.missing),
@@ -58,7 +62,10 @@ def _together(old: Split, new: Split, has_same_classes: bool) -> Split:
     round_size = None
     if not (old.examples and new.examples):
         round_size = old.round_size or new.round_size
-    elif has_same_classes and (+Counter(old.label_counts)).keys() == (+Counter(new.label_counts)).keys():
+    elif (
+        has_same_classes
+        and (+Counter(old.label_counts)).keys() == (+Counter(new.label_counts)).keys()
+    ):
         round_size = old.round_size and new.round_size
     return Split(
         examples=old.examples + new.examples,

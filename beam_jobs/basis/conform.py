@@ -77,7 +77,8 @@ def without(plan: ExamplePlan, absent: Set[str], spec: Spec, basis: Basis) -> Ex
         roles=roles,
         stacks={name: members for name, members in plan.stacks.items() if name not in gone},
         join=plan.join if is_joined and roles[JOIN_ON] else None,
-        sequence_plan=plan.sequence_plan and _steps_without(plan.sequence_plan, gone, has_label, plan),
+        sequence_plan=plan.sequence_plan
+        and _steps_without(plan.sequence_plan, gone, has_label, plan),
         features=features,
         origins={name: plan.origins[name] for name in features},
         transform_plan=replace(plan.transform_plan, transforms=transforms),
@@ -123,7 +124,9 @@ def _as_stored(plan: ExamplePlan, basis: Basis) -> ExamplePlan:
         if each := transforms.get(name):
             stored = each.result if is_users else basis.manifest.features.get(name, each.result)
             dtype, is_scaled = stored.dtype, any(each.scaled)
-            transforms[name] = replace(each, result=replace(each.result, dtype=dtype, role=had.role))
+            transforms[name] = replace(
+                each, result=replace(each.result, dtype=dtype, role=had.role)
+            )
         else:
             features[name] = had
         if dtype in _EXACT and not is_scaled and not (each and each.has_vocabulary):

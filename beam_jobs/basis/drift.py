@@ -40,7 +40,11 @@ def of_values(summary: Summary, fitted: FittedTransform, scratch: Scratch) -> It
         is_known = pc.is_in(counts["token"], fitted.vocabulary(name, scratch))
         total = pc.sum(counts["count"], min_count=0).as_py()
         if unknown := total - pc.sum(counts["count"].filter(is_known), min_count=0).as_py():
-            what = f'values of "{column_of(name, each.raw)}"' if each.is_one_hot else f'tokens of "{name}"'
+            what = (
+                f'values of "{column_of(name, each.raw)}"'
+                if each.is_one_hot
+                else f'tokens of "{name}"'
+            )
             result = "all zeros" if each.is_one_hot else "<unk>"
             yield (
                 f"{100 * unknown / total:.3g}% of the {what} ({unknown:,} of {total:,}) are "

@@ -126,7 +126,9 @@ def _listed(groups: Sequence[FileGroup]) -> pa.Table:
     return pa.concat_tables(tables).combine_chunks()
 
 
-def _columns(paths: Sequence[str], sizes: Sequence[int], versions: Sequence[object]) -> list[pa.Array]:
+def _columns(
+    paths: Sequence[str], sizes: Sequence[int], versions: Sequence[object]
+) -> list[pa.Array]:
     """The files of a group come from one pattern, so what makes one path whole does so for all."""
     shared = os.path.commonprefix([min(paths), max(paths)])  # noqa: RUF071
     root = shared[: shared.rfind("/") + 1]
@@ -169,12 +171,16 @@ def _copies(
     """Those of these rows that are held files in another folder, each with its earlier path."""
 
     def named(table: pa.Table) -> pa.Table:
-        return table.append_column("name", pc.replace_substring_regex(table["path"], r"(?s).*/", ""))
+        return table.append_column(
+            "name", pc.replace_substring_regex(table["path"], r"(?s).*/", "")
+        )
 
     new = named(found.take(rows)).select(["name", "size", "version"])
     new = new.rename_columns(["name", "size", "now"]).append_column("row", pa.array(rows))
     alike = new.join(named(held), ["name", "size"], join_type="inner", use_threads=False)
-    alike = alike.filter(pc.or_(alike["crc32"].is_valid(), pc.equal(alike["now"], alike["version"])))
+    alike = alike.filter(
+        pc.or_(alike["crc32"].is_valid(), pc.equal(alike["now"], alike["version"]))
+    )
     seen = set()
     for had in alike.sort_by([("row", "ascending"), ("path", "ascending")]).to_pylist():
         if had["row"] not in seen and _has_content(had, sides[had["row"]]):
@@ -190,7 +196,10 @@ def _copies(
 def _unrecorded(found: pa.Table, basis: Basis) -> np.ndarray:
     """Which files a first build read that recorded only its patterns, and their files' number."""
     manifest = basis.manifest
-    patterns = [*manifest.options.get("input", ()), *(p for _, p in manifest.options.get("split_input", ()))]
+    patterns = [
+        *manifest.options.get("input", ()),
+        *(p for _, p in manifest.options.get("split_input", ())),
+    ]
     first = {
         key: manifest.inputs.get(key, 0) - sum(each.inputs[key] for each in manifest.additions)
         for key in ("files", "bytes")
@@ -200,12 +209,16 @@ def _unrecorded(found: pa.Table, basis: Basis) -> np.ndarray:
     paths = [path.partition("\n")[0] for path in found["path"].to_pylist()]
     for pattern in patterns:
         try:
-            files = expand(pattern, lambda path: absolute(path).startswith(f"{basis.folder}/")).files
+            files = expand(
+                pattern, lambda path: absolute(path).startswith(f"{basis.folder}/")
+            ).files
         except BuildError:  # they are gone, or the pattern started from another folder
             tail = "/" + os.path.normpath(pattern).lstrip("./")
             files = list(filter(None, (storage.status(p) for p in paths if p.endswith(tail))))
         whole = (_columns([f.path], [f.size], [f.version])[0][0].as_py() for f in files)
-        matched |= {path: file for path, file in zip(whole, files, strict=True) if path not in added}
+        matched |= {
+            path: file for path, file in zip(whole, files, strict=True) if path not in added
+        }
     is_matched = np.array([path in matched for path in paths])
     is_plain = "target_input" not in manifest.options and not any(
         compression_of(path) or format_of(path) not in ("csv", "jsonl") for path in matched

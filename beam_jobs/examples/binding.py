@@ -61,7 +61,10 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     joined = read_join_table(spec.join, scratch, basis and basis.joined) if spec.join else None
     table = joined[0] if joined else None
     if basis:  # bound as its own input was; `basis.conform` then takes out what this one lacks
-        own, schema = schema.columns, as_settled(schema, basis.input, table.columns if table else ())
+        own, schema = (
+            schema.columns,
+            as_settled(schema, basis.input, table.columns if table else ()),
+        )
         table = table and basis.joined and as_settled(table, basis.joined, schema.columns | own)
     resolver = ColumnResolver(schema, table)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
@@ -115,7 +118,9 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         )
     join = None
     if spec.join and joined:
-        asked_for = [n for n in joined[0].columns if n in resolver.columns and resolver.is_joined(n)]
+        asked_for = [
+            n for n in joined[0].columns if n in resolver.columns and resolver.is_joined(n)
+        ]
         join = spill_join_table(spec.join, *joined, asked_for, scratch)
     is_numeric = any(resolver.columns[name].dtype != "string" for name in roles[LABEL])
     as_labels = keys.as_text(labels.numbers_named(spec)).to_pylist()

@@ -175,6 +175,8 @@ def _carried_by(manifest: Manifest) -> Carried:
     elif label:
         before = [split.label_counts_before_balancing for split in splits]
         counts = [[each.get(name, 0) for name in label.classes] for each in before]
-    lengths = {n: [list(each.edges[:-1]), list(each.counts)] for n, each in manifest.lengths.items()}
+    lengths = {
+        n: [list(each.edges[:-1]), list(each.counts)] for n, each in manifest.lengths.items()
+    }
     filled = manifest.features if "fill_missing" in manifest.options else ()
     return Carried(counts, lengths=lengths, gaps=[*manifest.missing, *filled])

@@ -43,7 +43,9 @@ def _of_basis(spec: Spec, basis: Basis, folder: BuildFolder) -> dict[str, Tokeni
         path, vocabulary = _paths(number)
         # It lacks one only if it lacks that feature, which is then not made here either.
         had = entries.get(os.path.basename(path), SavedTokenizer("", "", 0))
-        entry = SavedTokenizer(folder.relative(path), folder.relative(vocabulary), had.size, had.pad_id)
+        entry = SavedTokenizer(
+            folder.relative(path), folder.relative(vocabulary), had.size, had.pad_id
+        )
         for old, new in zip((had.path, had.vocabulary), (path, vocabulary), strict=True):
             if old and not basis.is_extended:
                 storage.write_bytes(folder.path(new), storage.read_bytes(f"{basis.folder}/{old}"))

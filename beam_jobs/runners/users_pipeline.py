@@ -5,7 +5,7 @@ from typing import Any
 from apache_beam.options.pipeline_options import TestOptions
 
 from beam_jobs.options.spec import Spec
-from beam_jobs.runners import beam_flags, beam_internals, cluster
+from beam_jobs.runners import beam_flags, cluster
 from readers.errors import UsageError
 
 
@@ -24,6 +24,5 @@ class UsersRunner:
         self.may_be_running = not self.runs_here
         self.shuffles_rows = kind == "dataflow"
         self.is_dry_run = kind == "dataflow" and bool(options.view_as(TestOptions).dry_run)
-        self.store_options = beam_internals.store_options(options)
         if not self.runs_here:
             cluster.check_paths(spec)

@@ -6,7 +6,7 @@ from typing import Any
 from beam_jobs.options.flags import FittingFlags
 from beam_jobs.options.resolve import resolve
 from beam_jobs.options.roles import ORDER_BY, SEQUENCE_ID
-from beam_jobs.options.settings import check, unknown_flag
+from beam_jobs.options.settings import Settings, check, unknown_flag
 from beam_jobs.options.spec import TOKEN_UNITS, Spec
 from readers.errors import UsageError
 from readers.options import NO_ORDER, ROWS
@@ -24,7 +24,7 @@ _REFUSED = {
 }
 
 
-def sink_spec(options: Mapping[str, Any]) -> Spec:
+def sink_settings(options: Mapping[str, Any]) -> Settings:
     """The options, with `ROWS` as the first input. Raises UsageError for one that can't be used."""
     _refuse(key for key, value in options.items() if value is not None and value is not False)
     settings, others = check({**options, "input": ROWS})
@@ -34,8 +34,12 @@ def sink_spec(options: Mapping[str, Any]) -> Spec:
         raise UsageError(f"{unknown_flag(others[0], ())} {from_beam}")
     if units := [how for how in settings.get("tokenize", {}).values() if how in TOKEN_UNITS]:
         raise UsageError(f"WriteDataset can't tokenize by {units[0]}: {_FITTED}.")
+    return settings
+
+
+def sink_spec(settings: Settings) -> Spec:
+    """Opens the dataset of `like`, whose own options may not suit a PCollection either."""
     spec = resolve(settings)
-    # What `like` brings is known only now.
     _refuse(key for key in ("per_file", "pair_array") if getattr(spec.reading, key))
     if spec.fitting.preprocessing_fn:
         raise UsageError("WriteDataset can't apply a --preprocessing-fn, which takes two jobs.")

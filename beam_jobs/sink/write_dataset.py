@@ -16,7 +16,7 @@ from beam_jobs.launch import prepared
 from beam_jobs.runners import beam_internals, failures
 from beam_jobs.runners.users_pipeline import UsersRunner
 from beam_jobs.sink.batching import Batcher, SpilledBatch
-from beam_jobs.sink.settings import sink_spec
+from beam_jobs.sink.settings import sink_settings, sink_spec
 from beam_jobs.stages.graph import build_after
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks.job import Job
@@ -42,26 +42,29 @@ class WriteDataset(beam.PTransform):
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self._spec = sink_spec(options)
+        self._settings = sink_settings(options)
 
     def expand(self, rows: PCollection[Any]) -> PCollection[Manifest]:
         if not isinstance(rows, PCollection):
             raise UsageError("WriteDataset takes one PCollection. Join several with beam.Flatten.")
-        job = self._claim(UsersRunner(rows, self._spec))
+        job = self._claim(rows)
         if not rows.windowing.is_default():
             rows |= "OneWindow" >> beam.WindowInto(GlobalWindows())
         published = build_after(rows | SpillRows(job), job)
         return published | Conclude(job)
 
-    def _claim(self, runner: UsersRunner) -> Job:
+    def _claim(self, rows: PCollection[Any]) -> Job:
         with failures.unpacked(), ExitStack() as stack:
-            job = stack.enter_context(prepared(self._spec, runner, runner.store_options))
+            storage.configure(store_options := beam_internals.store_options(rows.pipeline.options))
+            spec = sink_spec(self._settings)
+            runner = UsersRunner(rows, spec)
+            job = stack.enter_context(prepared(spec, runner, store_options))
             if runner.runs_here:
                 _CLAIMS[job.folder.build] = claim = stack.pop_all()
                 atexit.register(claim.close)
         reading = job.spec.reading
-        rows = replace(reading.inputs[0], batches=f"{job.scratch.folder}/batches.json")
-        reading = replace(reading, inputs=(rows, *reading.inputs[1:]))
+        source = replace(reading.inputs[0], batches=f"{job.scratch.folder}/batches.json")
+        reading = replace(reading, inputs=(source, *reading.inputs[1:]))
         return replace(job, spec=replace(job.spec, reading=reading), has_launcher=False)
 
 
@@ -105,6 +108,8 @@ def list_batches(job: Job, start: bytes, batches: Iterable[SpilledBatch]) -> Ite
     widest_first = sorted(batches, key=lambda batch: -batch.columns)  # it orders the columns
     if not widest_first:
         raise BuildError("WriteDataset got no rows. Check the steps before it.")
+    if not widest_first[0].columns:
+        raise BuildError("WriteDataset got rows, but none has a value. Check the steps before it.")
     save_batches([batch.file for batch in widest_first], job.spec.reading.inputs[0])
     yield start
 

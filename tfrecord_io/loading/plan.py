@@ -109,7 +109,9 @@ def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[st
         filled = [other for other, entry in manifest.splits.items() if entry.examples]
         raise invalid("split", name, f"It has no examples. These do: {filled}.")
     if order.shuffle is None:
-        order = replace(order, shuffle=name == manifest.training_split and not manifest.in_input_order)
+        order = replace(
+            order, shuffle=name == manifest.training_split and not manifest.in_input_order
+        )
     return name, order
 
 

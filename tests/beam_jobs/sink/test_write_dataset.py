@@ -5,6 +5,7 @@ import sys
 
 import apache_beam as beam
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import translations
@@ -42,12 +43,13 @@ def test_the_promises_hold_in_whatever_order_beam_lists_the_stages(tmp_path, mon
     assert Built(tmp_path).content() == before
 
 
-def test_windowed_rows_make_ordered_sequences_beside_a_file_and_a_tokenizer(shop):
-    steps = [{"run": n % 2, "t": n, "x": 10 * n, "text": "a cat"} for n in (3, 0, 5, 2, 1, 4)]
+def test_windowed_rows_make_ordered_sequences_with_a_file_a_map_and_a_tokenizer(shop):
+    steps = [{"run": n % 2, "t": n, "x": n, "text": "a cat"} for n in (3, 0, 5, 2, 1, 4)]
     sink = WriteDataset(
         sequence_id="run",
         order_by="t",
         context="text",
+        map=lambda rows: rows.set_column(2, "x", pc.multiply(rows["x"], 10)),
         tokenize={"text": shop.file(word_piece(), "tokenizer.json")},
         splits="train=1",
         split_input={"test": shop.file("run,t,x,text\n9,0,7,cat\n")},
@@ -59,7 +61,7 @@ def test_windowed_rows_make_ordered_sequences_beside_a_file_and_a_tokenizer(shop
         _ = pipeline | beam.Create(steps) | stamp | windows | sink
     built = Built(shop.folder / "out")
     assert sorted(built.column("sequence", "train")) == [[[0], [20], [40]], [[10], [30], [50]]]
-    assert built.column("sequence", "test") == [[[7]]]
+    assert built.column("sequence", "test") == [[[70]]]
     assert all(ids("cat")[0] in text for text in built.column("text"))
 
 
@@ -67,10 +69,11 @@ def test_windowed_rows_make_ordered_sequences_beside_a_file_and_a_tokenizer(shop
     ("elements", "options", "message"),
     [
         ([], {}, "got no rows"),
+        ([{}, {"x": None}], {}, "none has a value"),
         ([{"x": 1, "y": "a"}, {"x": 2}], {"label": "y"}, '"y".*label'),
         ([pa.table({"x": range(9)})], {"window": 2, "horizon": 1}, "has no order"),
     ],
-    ids=["no rows", "no label", "no order"],
+    ids=["no rows", "no values", "no label", "no order"],
 )
 def test_a_failure_has_its_message_and_leaves_the_earlier_dataset(
     earlier, elements, options, message
@@ -124,9 +127,9 @@ with beam.Pipeline("FnApiRunner") as pipeline:
     ],
     ids=str,
 )
-def test_options_are_refused_at_once_and_by_name(options, message):
+def test_options_are_refused_by_name(options, message):
     with pytest.raises(UsageError, match=message):
-        WriteDataset(output="out", **options)
+        _ = local() | beam.Impulse() | WriteDataset(output="out", **options)
 
 
 def test_a_config_file_may_hold_no_fitted_flag_either(shop):

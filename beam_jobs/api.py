@@ -22,6 +22,7 @@ def build_dataset(**options: Any) -> Manifest | None:
         build_dataset(input="data.csv", output="out", label="y", splits={"train": 0.9, "test": 0.1})
 
     `input` may also be a frame (pandas, Polars, Arrow, DuckDB), and `map` a function.
+    With `folds` it returns the first fold's.
     It returns None only where Beam's flags ask for a dry run, or not to wait for the job.
     Raises UsageError for bad options, and BuildError for bad data or a failed job.
     """
@@ -39,17 +40,23 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
     # Imports are late, so that --help and mistakes in the flags are answered without Beam.
     from beam_jobs import demo, terminal
     from beam_jobs.options.resolve import resolve
+    from beam_jobs.runners import failures
+    from beam_jobs.runners.choose import configure_stores
 
     settings, configured = check(options)
-    if not settings.keys() & {"input", "split_input", "output"}:
+    if not settings.keys() & {"input", "split_input", "output", "like", "append"}:
         settings = demo.settings() | settings
-    spec = resolve(settings)
+    beam_arguments = [*configured, *beam_arguments]
+    with failures.unpacked():
+        if settings.keys() & {"like", "append"}:  # whose dataset may be in a store
+            configure_stores(beam_arguments, settings.get("like") or settings.get("output", ""))
+        spec = resolve(settings)
 
     from beam_jobs.launch import launch
 
     is_quiet = "quiet" in settings
     with terminal.progress(is_quiet) as listener:
-        manifest = launch(spec, [*configured, *beam_arguments], listener)
+        manifest = launch(spec, beam_arguments, listener)
     if manifest:
-        terminal.report(manifest, spec.destination, is_quiet)
+        terminal.report(manifest, spec, is_quiet)
     return manifest

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
+from beam_jobs.messages import tell
+from beam_jobs.options.basis import Basis
 from beam_jobs.options.spec import Spec
-from beam_jobs.output.folder import BuildFolder, check_destination
+from beam_jobs.output.folder import BuildFolder, check_destination, check_folds
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
 from beam_jobs.runners.progress import Listener
@@ -26,10 +28,12 @@ _IMPULSE = b""  # the one element with which a pipeline starts
 
 
 def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None) -> Manifest | None:
-    """Runs a build. Returns its manifest, unless Beam's flags ask for a dry run or not to wait."""
+    """Runs a build. Returns its manifest, or its first fold's, if it waits for the job."""
     with failures.unpacked(), ExitStack() as stack:
         runner, store_options = choose_runner(beam_arguments, spec)
         job = stack.enter_context(prepared(spec, runner, store_options))
+        if spec.extended and not runner.is_dry_run and not _has_new_files(job, spec.extended):
+            return spec.extended.whole_manifest()
         try:
             with running(job, store_options, listener) as runtime, _exporting(job):
                 if job.workers:
@@ -39,7 +43,7 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
                 graph.run(job, runner)
         except failures.NotAwaited:
             return None
-        manifest = job.folder.recorded()
+        manifest = job.datasets[0].folder.recorded()
     if not manifest:
         raise BuildError(f"the job ended, and left no manifest in {job.folder.path()}.")
     return manifest
@@ -60,13 +64,17 @@ def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iter
             runner.runs_here,
             destination.overwrite,
             destination.plan_only,
+            spec.extended and spec.extended.status,
         )
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
             storage.check_reachable(urls)
             check_destination(destination)
-            stack.enter_context(_tidy(folder, runner))
-            stack.enter_context(folder.claimed())
+            if folds := spec.splitting.folds:
+                check_folds(destination, folds)
+            for each in (folder, *map(folder.of_fold, range(folds))):
+                stack.enter_context(_tidy(each, runner))
+                stack.enter_context(each.claimed())
             if spec.tokenizers:
                 from beam_jobs.output.tokenizers import with_saved_tokenizers  # and their library
 
@@ -75,10 +83,21 @@ def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iter
         yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
 
 
+def _has_new_files(job: Job, extended: Basis) -> bool:
+    new = listing.choose_new_files(job, extended)
+    for warning in () if new.groups else new.warnings:  # or the addition would report them
+        tell("warning", warning)
+    return bool(new.groups)
+
+
 def _exporting(job: Job) -> AbstractContextManager[None]:
     """Starts the import of TensorFlow, if this machine will save the flags' transform."""
     fitting = job.spec.fitting
-    is_saved = fitting and not (fitting.preprocessing_fn or job.spec.destination.plan_only)
+    is_saved = (
+        fitting
+        and not job.spec.basis
+        and not (fitting.preprocessing_fn or job.spec.destination.plan_only)
+    )
     return exporter.started(job.folder.build) if is_saved and job.workers else nullcontext()
 
 

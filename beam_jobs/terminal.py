@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from beam_jobs import notebook
 from beam_jobs.messages import tell
-from beam_jobs.options.spec import Destination
+from beam_jobs.options.spec import Spec
+from beam_jobs.options.splitting import of_fold
 from tfrecord_io.manifest import Manifest
 
 
@@ -35,7 +36,15 @@ def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]
         yield update
 
 
-def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None:
+def report(manifest: Manifest, spec: Spec, is_quiet: bool) -> None:
+    """With folds, `manifest` is that of the first."""
+    destination, folds = spec.destination, spec.splitting.folds
+    if spec.extended and manifest.additions == spec.extended.manifest.additions:
+        if not is_quiet:
+            print(f"The dataset in {destination.output} holds all of these files. Nothing changed.")
+        return
+    if folds:
+        destination = of_fold(spec, 0).destination
     if not is_quiet and notebook.is_active():
         notebook.show_summary(manifest)
     elif not is_quiet:
@@ -44,9 +53,11 @@ def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None
         from tfrecord_io.inspect.summary import print_summary
 
         print_summary(manifest, Console())
-    for warning in manifest.warnings:
+    for warning in manifest.additions[-1].warnings if spec.extended else manifest.warnings:
         tell("warning", warning)
-    if manifest.rejects:
+    if manifest.rejects and not (
+        spec.extended and manifest.rejects == spec.extended.manifest.rejects
+    ):
         place = f"{str(destination.output).rstrip('/')}/{manifest.rejects}"
         tell("warning", f"{manifest.accounting.rejected:,} rejected; each is listed in {place}")
     if is_quiet:
@@ -54,7 +65,8 @@ def report(manifest: Manifest, destination: Destination, is_quiet: bool) -> None
     if destination.plan_only:
         print("This is a plan. Nothing was written.")
     else:
-        print(f"The dataset is in {destination.output}. Load it with")
+        which = f"This is the first of {folds} folds. It" if folds else "The dataset"
+        print(f"{which} is in {destination.output}. Load it with")
         # Padding looks like the first class, so only its weight keeps it out of the loss.
         more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
         if more and manifest.tokenizers:  # special tokens and a word's later ones have no class

@@ -24,6 +24,7 @@ from readers.reading import typed_rows, with_text
 from readers.rows import FILE, LINE, Column
 from readers.scanning import save_summary, scan_batch
 from readers.schema.input_stats import InputStats, PlacedText, chunk_stats, merge_input_stats
+from readers.schema.settled import SettledColumns
 from readers.schema.stats import normalized
 from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import LinkingScratch, Scratch
@@ -55,13 +56,17 @@ def before_map(options: ReadOptions) -> ReadOptions:
     return replace(options, columns=replace(flags, select=(), drop=(), uses=uses, lenient=True))
 
 
-def unify_input(stats: InputStats, options: ReadOptions) -> InputSchema:
+def unify_input(
+    stats: InputStats, options: ReadOptions, settled: SettledColumns | None = None
+) -> InputSchema:
     """The types of the function's input. It may yet fill a label's gaps, or mend a time."""
     options = before_map(options)
     uses = defaultdict[ColumnUse, Columns](tuple)
     for use, names in options.columns.uses.items():
         uses[replace(use, ordered=False)] += names
-    schema = unify_schemas(stats, replace(options, columns=replace(options.columns, uses=uses)))
+    uses[ColumnUse()] += settled.names if settled else ()
+    options = replace(options, columns=replace(options.columns, uses=uses))
+    schema = unify_schemas(stats, options, settled)
     casts = {name: replace(cast, required=None) for name, cast in schema.casts.items()}
     for name in Names(list(casts)).resolve(options.columns.ordered, lenient=True):
         if casts[name].dtype == "float32":  # rounding could make two times equal
@@ -108,7 +113,12 @@ def merge_mapped_stats(parts: Iterable[MappedStats]) -> MappedStats:
     return total
 
 
-def unify_mapped(mapped: MappedStats, given: InputSchema, options: ReadOptions) -> InputSchema:
+def unify_mapped(
+    mapped: MappedStats,
+    given: InputSchema,
+    options: ReadOptions,
+    settled: SettledColumns | None = None,
+) -> InputSchema:
     """The types of the function's columns. Raises unless it gave every batch the same ones.
 
     A column that comes back with its name and type is still the input's: its --type, its channels
@@ -118,7 +128,7 @@ def unify_mapped(mapped: MappedStats, given: InputSchema, options: ReadOptions) 
     own = {name: _type_text(cast.element_type, cast.shape) for name, cast in given.casts.items()}
     kept = {name for name in own if name in types and types[name] in (own[name], None)}
     options = replace(options, columns=_after_map(options.columns, given, kept))
-    schema = unify_schemas(mapped.stats, options)
+    schema = unify_schemas(mapped.stats, options, settled)
     columns = {}
     for name, column in schema.columns.items():
         source = given.columns[name] if name in kept else Column(column.dtype)

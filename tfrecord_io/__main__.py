@@ -44,7 +44,7 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
         from tfrecord_io.inspect.summary import print_summary
 
         print_summary(manifest, Console())
-        for warning in manifest.warnings:
+        for warning in tables.warnings(manifest):
             _complain("warning", warning)
     return 0
 

@@ -34,7 +34,7 @@ def conform(plan: ExamplePlan, schema: InputSchema, spec: Spec, basis: Basis) ->
     had = {*plan.schema.columns, *(plan.joined_schema.columns if plan.joined_schema else ())}
     absent = (had & plan.columns.keys()) - found
     answers = _members(plan, (*plan.roles[LABEL], *plan.roles[TARGET]))
-    _check_width(schema, basis, answers - absent)
+    _check_width(schema.before_map or schema, basis, answers - absent)
     if not basis.is_extended and answers & schema.columns.keys() <= schema.empty:
         absent |= answers & schema.empty  # as a file to be scored often has them
     files = vocabulary_names(plan.transform_plan.transforms)

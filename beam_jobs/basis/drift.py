@@ -11,6 +11,7 @@ from beam_jobs.options.basis import Basis
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.one_hot import column_of
+from beam_jobs.transform.statistics import commonest
 from readers.scratch import Scratch
 
 #: A channel is far off if its mean has moved by more than one fitted deviation, and by more than
@@ -21,22 +22,22 @@ _ENOUGH, _WIDER = 30, 3
 _SHOWN = 10  # channels
 
 
-def of_examples(metadata: DatasetMetadata, basis: Basis, examples: dict[str, int]) -> Iterator[str]:
-    """`examples` has the number of missing values of each feature."""
+def of_examples(metadata: DatasetMetadata, basis: Basis) -> Iterator[str]:
+    """`metadata` is from before any transform."""
     if new := metadata.classes[len(basis.classes) :]:
         yield f"the new classes {listed(new)} take the indices from {len(basis.classes):,} on."
     had = set(basis.carried().gaps)
     for name in (name for name in metadata.gaps if name in basis.raw and name not in had):
-        count = examples[name]
+        count = metadata.missing[name]
         yield f'"{name}" has {count:,} missing value{"s" * (count > 1)}, and had none before.'
-    if basis.classes and not metadata.label and "label" not in basis.given:
+    if basis.classes and not metadata.label:
         yield "the input has no label, so none is stored."
 
 
 def of_values(summary: Summary, fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:
     """`summary` is of all the new examples."""
     for name, path in summary.counts.items():
-        counts, each = scratch.load(path), fitted.transforms[name]
+        counts, each = commonest(scratch.load(path), None), fitted.transforms[name]  # no gaps
         is_known = pc.is_in(counts["token"], fitted.vocabulary(name, scratch))
         total = pc.sum(counts["count"], min_count=0).as_py()
         if unknown := total - pc.sum(counts["count"].filter(is_known), min_count=0).as_py():

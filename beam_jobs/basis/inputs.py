@@ -20,6 +20,7 @@ from readers.errors import BuildError
 from readers.files.compression import compression_of
 from readers.files.listing import format_of, printable
 from readers.files.patterns import expand
+from readers.options import FRAME
 from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 from tfrecord_io.storage import FileStatus, is_url
@@ -79,8 +80,8 @@ def new_files(groups: Sequence[FileGroup], basis: Basis) -> NewFiles:
     if copies:
         more = f", as are {len(copies) - 1:,} more" if copies[1:] else ""
         warnings.append(
-            f"{groups[0].paths[0] if groups[0].is_frame else sides[copies[0][0]][0].path} is a "
-            f"copy of a file that the dataset holds{more}, and is left out."
+            f"{sides.name(copies[0][0])} is a copy of an input that the dataset holds{more}, and "
+            "is left out."
         )
     kept, index, start = [], basis.manifest.inputs.get("files", 0), 0
     for group in groups:
@@ -101,9 +102,16 @@ class _Sides:
         self._bounds = arrays.bounds_of(np.array([len(group.paths) for group in groups]))
 
     def __getitem__(self, row: int) -> list[FileStatus]:
-        number = int(np.searchsorted(self._bounds, row, "right")) - 1
-        group, position = self._groups[number], row - int(self._bounds[number])
+        group, position = self._place(row)
         return [group.status(position), *group.targets[position : position + 1]]
+
+    def name(self, row: int) -> str:
+        group, position = self._place(row)
+        return group.paths[position]
+
+    def _place(self, row: int) -> tuple[FileGroup, int]:
+        number = int(np.searchsorted(self._bounds, row, "right")) - 1
+        return self._groups[number], row - int(self._bounds[number])
 
 
 def _sides(group: FileGroup) -> Iterator[list[FileStatus]]:
@@ -114,6 +122,8 @@ def _listed(groups: Sequence[FileGroup]) -> pa.Table:
     tables = []
     for group in groups:
         columns = _columns(*group.statuses)
+        if group.is_frame:  # each has a folder of its own and one name, so a copy is recognised
+            columns[0] = pa.array([f"{os.path.basename(group.first.path)}/{FRAME}"])
         if group.targets:
             paths, sizes, versions = _columns(*zip(*group.targets, strict=True))
             join = pc.binary_join_element_wise

@@ -33,8 +33,15 @@ def waiting(name: str, scratch: Scratch) -> str:
 
 def save_columns(plan: ExamplePlan, basis: Basis | None, scratch: Scratch) -> None:
     """`plan` is as `bind` gave it, with the columns that the input lacks."""
-    joined = plan.joined_schema and _settled(plan.joined_schema, basis and basis.joined)
-    content = {"input": _settled(plan.schema, basis and basis.input), "joined": joined}
+    schemas = {
+        "input": plan.schema,
+        "joined": plan.joined_schema,
+        "before_map": plan.schema.before_map,
+    }
+    content = {
+        key: schema and _settled(schema, basis and getattr(basis, key))
+        for key, schema in schemas.items()
+    }
     storage.write_bytes(waiting(COLUMNS_NAME, scratch), json.dumps(content).encode())
 
 
@@ -62,14 +69,12 @@ def write_settled(
 
     files = {n: storage.read_bytes(waiting(n, scratch)) for n in (COLUMNS_NAME, INPUTS_NAME)}
     for name, content in (files | {CARRIED_NAME: json.dumps(vars(carried)).encode()}).items():
-        with folder.placing(path(name)) as attempt:
-            storage.write_bytes(attempt, content)
+        storage.write_bytes(path(name), content)
     if sequence_files:
         schema = pa.schema({"key": pa.large_binary()})
         options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         with (
-            folder.placing(path(SEQUENCES_NAME)) as attempt,
-            storage.create(attempt) as file,
+            storage.create(path(SEQUENCES_NAME)) as file,
             pa.ipc.new_stream(file, schema, options=options) as stream,
         ):
             for table in map(scratch.load, sequence_files):
@@ -77,6 +82,7 @@ def write_settled(
 
 
 def copy_folder(source: str, destination: str) -> None:
+    """With all that is in it, if there is such a folder."""
     for file in storage.walk(source):
         name = file.path.removeprefix(source)
         storage.write_bytes(destination + name, storage.read_bytes(file.path))
@@ -84,8 +90,9 @@ def copy_folder(source: str, destination: str) -> None:
 
 def _settled(schema: InputSchema, earlier: SettledColumns | None) -> dict[str, object]:
     casts = schema.casts | (earlier.casts if earlier else {})
-    header = not schema.width if schema.formats == {"csv"} else None
-    found = SettledColumns(schema.columns, casts, schema.width, header)
+    files = schema.before_map or schema
+    header = not files.width if files.formats == {"csv"} else None
+    found = SettledColumns(schema.columns, casts, files.width, header)
     if earlier and earlier.is_whole:
         found = replace(found, width=earlier.width, header=earlier.header)
     return found.to_json()

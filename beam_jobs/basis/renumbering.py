@@ -3,17 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from beam_jobs.output.folder import read_manifest
 from tfrecord_io import storage
-from tfrecord_io.manifest import MANIFEST_NAME
+from tfrecord_io.manifest import Manifest
 
 Numbering = Mapping[tuple[str, str], Sequence[str]]  # the names in order, by feature and kind
 
 
-def numbering(output: str) -> Numbering:
-    """That of the dataset in `output`, as far as it can be read."""
-    if not (manifest := read_manifest(f"{output}/{MANIFEST_NAME}")):
-        return {}
+def _numbering(manifest: Manifest, output: str) -> Numbering:
+    """As far as it can be read."""
     found: dict[tuple[str, str], Sequence[str]] = {}
     if manifest.label:
         found[manifest.label.feature, "class indices"] = manifest.label.classes
@@ -27,7 +24,9 @@ def numbering(output: str) -> Numbering:
     return found
 
 
-def warnings(old: Numbering, new: Numbering) -> Iterator[str]:
+def warnings(replaced: Manifest, manifest: Manifest, output: str) -> Iterator[str]:
+    """The files of both are in `output`."""
+    old, new = _numbering(replaced, output), _numbering(manifest, output)
     for name, kind in (key for key in old if key in new):
         before, after = old[name, kind], new[name, kind]
         moved = [(a, b, n) for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b]

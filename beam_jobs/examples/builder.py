@@ -15,7 +15,7 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences import padding, periods, step_labels
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.examples.sequences.rows import collapse, majority, varies
-from beam_jobs.examples.sequences.windows import WindowCutter
+from beam_jobs.examples.sequences.windows import WINDOW, WindowCutter
 from beam_jobs.examples.tokens.ids import tokenize
 from beam_jobs.options.roles import (
     GROUP_BY,
@@ -35,6 +35,9 @@ from tfrecord_io.codec.arrays import narrowed
 
 #: What a group, time or hash split decides by, as an int64.
 SPLIT_KEY = "__evenshard:split_key"
+
+#: Where an example starts in the input. Only a window has the last.
+ORIGIN = (FILE, LINE, WINDOW)
 
 _IN_FILE_ORDER = [(FILE, "ascending"), (LINE, "ascending")]
 
@@ -134,9 +137,8 @@ class ExampleBuilder:
         counters.keep(stored, self.plan.features, examples[CLASSES] if self._label else None)
         if examples[SPLIT].null_count < len(examples):
             counters.splits.update(count_values(keys.as_text(examples[SPLIT])))
-        deciding = examples.select(
-            [n for n in (CLASSES, SPLIT, SPLIT_KEY) if n in examples.column_names]
-        )
+        wanted = (CLASSES, SPLIT, SPLIT_KEY, *(ORIGIN if self.spec.splitting.in_order else ()))
+        deciding = examples.select([name for name in wanted if name in examples.column_names])
         return ExampleBatch(index, self.scratch.spill(deciding), self.scratch.spill(features))
 
     def _widened(self, rows: pa.Table) -> pa.Table:
@@ -199,7 +201,8 @@ class ExampleBuilder:
 
     def _windows(self, table: pa.Table) -> Iterator[pa.Table]:
         """Windows overlap, so the steps of a training period are set aside to be fitted on."""
-        if self.plan.periods and self.plan.transform_plan.transforms and len(table):
+        is_fitted = self.plan.transform_plan.transforms and not self.spec.basis
+        if self.plan.periods and is_fitted and len(table):
             order = table[FILE][0].as_py(), table[LINE][0].as_py()
             path = self.scratch.spill(periods.training_steps(table, self.plan))
             self.counters.step_files.append((order, path))

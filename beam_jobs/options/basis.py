@@ -54,6 +54,7 @@ class Basis:
     raw: dict[str, Feature]  # the features that the transform took; without the label
     input: SettledColumns
     joined: SettledColumns | None
+    before_map: SettledColumns | None  # set where `input` has the columns that --map returned
     given: frozenset[str] = frozenset()  # the settings that were not inherited
 
     @classmethod
@@ -70,15 +71,19 @@ class Basis:
             manifest = Manifest.from_json(storage.read_bytes(status.path), status.path)
         except DatasetError as error:
             raise UsageError(f"{flag}: {error}") from None
-        raw, renamed = _raw_features(folder, manifest)
+        raw, renamed = _before_transform(folder, manifest)
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
                 columns = SettledColumns.from_json(found["input"])
-                joined = found["joined"] and SettledColumns.from_json(found["joined"])
+                joined, before_map = (
+                    found[key] and SettledColumns.from_json(found[key])
+                    for key in ("joined", "before_map")
+                )
         else:
+            before_map = None
             columns = joined = _pieced_together(raw, renamed, manifest)
         light = replace(manifest, splits=dict.fromkeys(manifest.splits, Split(0, ())))
-        return cls(folder, is_extended, light, status, raw, columns, joined)
+        return cls(folder, is_extended, light, status, raw, columns, joined, before_map)
 
     @property
     def flag(self) -> str:
@@ -87,6 +92,12 @@ class Basis:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.manifest.label.classes if self.manifest.label else ()
+
+    @property
+    def transform_folder(self) -> str:
+        if not self.manifest.transform:
+            raise BuildError(f"{self.status.path} names fitted flags, and no transform.")
+        return f"{self.folder}/{self.manifest.transform.path}"
 
     def settled(self, name: str) -> list[str]:
         """Where each of its builds, oldest first, would have a file of this name."""
@@ -119,14 +130,28 @@ def absolute(path: str) -> str:
 
 @contextmanager
 def read_json(path: str) -> Iterator[Any]:
-    """A dataset's file. If it is missing, or the block finds it malformed, the error names it."""
-    try:
+    with reading_part(path):
         yield json.loads(storage.read_bytes(path))
+
+
+@contextmanager
+def reading_part(path: str) -> Iterator[None]:
+    """If this part of a dataset is missing, or the block finds it malformed, the error names it."""
+    try:
+        yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise BuildError(f"{path}, a part of the dataset, can't be read: {error!r}.") from None
 
 
-def _raw_features(folder: str, manifest: Manifest) -> tuple[dict[str, Feature], dict[str, str]]:
+def raw_features(signature: dict[str, Any]) -> dict[str, Feature]:
+    """All that a transform takes, from its signature.json."""
+    return {
+        name: Feature(each["dtype"], tuple(each["shape"]), each["role"], tuple(each["channels"]))
+        for name, each in signature["inputs"].items()
+    }
+
+
+def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Feature], dict[str, str]]:
     """The features before any transform, and the columns that became source and target."""
     label, options = manifest.label and manifest.label.feature, manifest.options
     raw = dict(manifest.features)
@@ -135,8 +160,8 @@ def _raw_features(folder: str, manifest: Manifest) -> tuple[dict[str, Feature], 
         with read_json(f"{folder}/{manifest.transform.path}/signature.json") as signature:
             needed = {name for out in raw for name in signature["needs"].get(out, [out])}
             taken = {
-                name: Feature(f["dtype"], tuple(f["shape"]), f["role"], tuple(f["channels"]))
-                for name, f in signature["inputs"].items()
+                name: feature
+                for name, feature in raw_features(signature).items()
                 if name in needed or "preprocessing_fn" in options
             }
             # What the transform never saw, such as an --id beside --like, is stored as it is.

@@ -199,6 +199,16 @@ class Spec:
         """The dataset that --append adds to."""
         return self.basis if self.basis and self.basis.is_extended else None
 
+    @property
+    def is_like(self) -> bool:
+        """Whether --like names its basis."""
+        return bool(self.basis and not self.basis.is_extended)
+
+    @property
+    def traced_function(self) -> str | None:
+        """The --preprocessing-fn to import. A basis has saved its own as a graph."""
+        return None if self.basis else self.fitting.preprocessing_fn
+
     def is_given(self, key: str) -> bool:
         """Whether the user gave this setting to this very build."""
         return key in (self.basis.given if self.basis else self.recorded)

@@ -19,6 +19,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import BinaryIO
 
 from beam_jobs.options.basis import SETTLED_NAME, absolute, outrun
 from beam_jobs.options.spec import Destination
@@ -71,10 +72,9 @@ class BuildFolder:
         scratch_root = scratch_root and absolute(scratch_root)
         return cls(absolute(output), build, scratch_root, is_locked, overwrite, plan_only, extends)
 
-    def of_fold(self, number: int, overwrite: bool) -> "BuildFolder":
+    def of_fold(self, number: int) -> "BuildFolder":
         """Its scratch is not used, since all folds share this one's."""
-        output = fold_path(self.output, number)
-        return replace(self, output=output, scratch_root=None, overwrite=overwrite)
+        return replace(self, output=fold_path(self.output, number), scratch_root=None)
 
     @property
     def scratch(self) -> Scratch:
@@ -103,6 +103,11 @@ class BuildFolder:
         attempt = self.path(f".work/{uuid.uuid4().hex}")
         yield attempt
         os.replace(attempt, destination)
+
+    @contextmanager
+    def created(self, destination: str) -> Iterator[BinaryIO]:
+        with self.placing(destination) as path, storage.create(path) as file:
+            yield file
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -287,6 +292,20 @@ def check_destination(destination: Destination) -> None:
             f"{output} already holds a dataset. Replace it with --overwrite, or add new files to "
             "it with --append."
         )
+
+
+def check_folds(destination: Destination, folds: int) -> None:
+    """Refuses an output where a dataset that these folds would not replace would lie among them."""
+    if not (output := destination.output):
+        return
+    for number in range(folds):
+        check_destination(replace(destination, output=fold_path(output, number)))
+    for folder in () if destination.plan_only else (output.rstrip("/"), fold_path(output, folds)):
+        if storage.status(f"{folder}/{MANIFEST_NAME}"):
+            raise UsageError(
+                f"{folder} holds a dataset, which --folds {folds} would not replace. Remove it, or "
+                "change --output."
+            )
 
 
 def read_manifest(path: str) -> Manifest | None:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners.local import LocalRunner
+from tfrecord_io import storage
 from tfrecord_io.storage import is_url
 
 _PLAIN = re.compile(r"(--runner[=\0]DirectRunner\0|--direct_num_workers[=\0](?P<count>[0-9]+)\0)*")
@@ -40,3 +41,14 @@ def choose_runner(arguments: Sequence[str], spec: Spec) -> tuple[Runner, dict[st
     runner = beam_flags.checked_runner(arguments, spec)
     has_urls = any(is_url(path) for _, path in spec.paths())
     return runner, beam_internals.store_options(runner.options) if has_urls else {}
+
+
+def configure_stores(arguments: Sequence[str], path: str) -> None:
+    """Makes `path` reachable as Beam's flags say, before there are options to choose a runner by."""
+    if is_url(path):
+        from apache_beam.options.pipeline_options import PipelineOptions
+
+        from beam_jobs.runners import beam_internals
+
+        storage.configure(beam_internals.store_options(PipelineOptions(list(arguments))))
+        storage.check_reachable([path])

@@ -52,7 +52,7 @@ class ClusterRunner:
         if not self._is_loopback:
             check_paths(spec)
             _check_secrets(options)
-        function = spec.fitting.preprocessing_fn
+        function = spec.traced_function
         if not self._is_awaited and (function or not self._outlives_us):
             needs = "--preprocessing-fn takes two jobs" if function else "the job runs inside it"
             raise UsageError(f"--no_wait_until_finish would end this process, and {needs}.")

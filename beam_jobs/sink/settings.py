@@ -41,8 +41,6 @@ def sink_spec(settings: Settings) -> Spec:
     """Opens the dataset of `like`, whose own options may not suit a PCollection either."""
     spec = resolve(settings)
     _refuse(key for key in ("per_file", "pair_array") if getattr(spec.reading, key))
-    if spec.fitting.preprocessing_fn:
-        raise UsageError("WriteDataset can't apply a --preprocessing-fn, which takes two jobs.")
     if spec.roles[SEQUENCE_ID] and not spec.roles[ORDER_BY]:
         raise UsageError(NO_ORDER)
     return spec

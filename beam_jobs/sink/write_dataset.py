@@ -128,7 +128,7 @@ def conclude(job: Job, _: bytes, published: Iterable[Any]) -> Iterator[Manifest]
     is_quiet = (
         "quiet" in job.spec.recorded or not job.runs_here
     )  # a worker elsewhere has only a log
-    terminal.report(manifest, job.spec.destination, is_quiet)
+    terminal.report(manifest, job.spec, is_quiet)
     yield manifest
 
 

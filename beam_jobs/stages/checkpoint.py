@@ -2,10 +2,10 @@
 
 import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsSingleton, PDone
+from apache_beam.pvalue import PDone
 
 from beam_jobs.stages.examples import Examples
-from beam_jobs.stages.partition import Partition
+from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.stages.transform import Fit
@@ -18,11 +18,16 @@ class SaveCheckpoint(Stage):
 
     def expand(self, examples: Examples) -> PDone:
         batches, metadata = examples
-        fitted = AsSingleton(examples | Partition(self.job) | Fit(self.job))
-        _ = metadata | "SaveMetadata" >> self.step(checkpoint.save_metadata, fitted)
+        _ = examples | Partition(self.job) | EachDataset(self.job, _FitAndSave)
+        _ = metadata | "SaveMetadata" >> self.step(checkpoint.save_metadata)
         sections = batches | "Number" >> self.step(checkpoint.number) | beam.GroupByKey()
         _ = sections | "SaveBatches" >> self.step(checkpoint.save_batches)
         return PDone(batches.pipeline)
+
+
+class _FitAndSave(Stage):
+    def expand(self, partitioned: Partitioned) -> PCollection[bool]:
+        return partitioned | Fit(self.job) | "Save" >> self.step(checkpoint.save_transform)
 
 
 class RestoreCheckpoint(Stage):

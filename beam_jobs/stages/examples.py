@@ -16,7 +16,7 @@ from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.scan import Scanned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
-from beam_jobs.tasks import examples, periods
+from beam_jobs.tasks import examples, input_order, periods
 from beam_jobs.tasks.examples import BLOCKS, COUNTERS
 from beam_jobs.tasks.periods import STEP_COUNTS
 
@@ -40,11 +40,25 @@ class FindPeriods(Stage):
         return plans | "Periods" >> self.step(periods.with_periods, AsSingleton(search))
 
 
+class RestoreInputOrder(Stage):
+    """Gives other batches of the same examples."""
+
+    def expand(self, given: Examples) -> PCollection[ExampleBatch]:
+        batches, metadata = given[0], AsSingleton(given[1])
+        samples = batches | "Sample" >> self.parallel(input_order.sample, metadata)
+        pooled = AsSingleton(samples | AddUp(self.job, input_order.pooled))
+        blocks = batches | "Send" >> self.parallel(input_order.send, metadata, pooled)
+        return blocks | GroupBlocks(self.job) | "Sort" >> self.parallel(input_order.sort, metadata)
+
+
 class MakeExamples(Stage):
     """Reads typed rows, makes and filters examples, and adds up what became of them."""
 
     def expand(self, scanned: Scanned) -> Examples:
         chunks, plans = scanned
+        if self.job.spec.join and self.job.spec.is_like and not self.job.spec.is_given("join"):
+            found = chunks | "Joined" >> self.parallel(examples.find_joined, AsSingleton(plans))
+            plans = plans | "Unjoin" >> self.step(examples.unjoin, AsIter(found))
         if len(numbers_named(self.job.spec)):  # --keep-labels 1 may mean the text 1.0
             found = chunks | "Spellings" >> self.parallel(
                 examples.find_spellings, AsSingleton(plans)
@@ -70,4 +84,6 @@ class MakeExamples(Stage):
         if spec.examples.step_labels:
             index = self.parallel(examples.index_step_labels, AsSingleton(metadata))
             batches |= "IndexStepLabels" >> index
+        if spec.splitting.in_order and steps[1:]:
+            batches = (batches, metadata) | RestoreInputOrder(self.job)
         return batches, metadata

@@ -6,10 +6,11 @@ from beam_jobs.runners.beam_internals import outside_notebook
 from beam_jobs.runners.choose import Runner
 from beam_jobs.stages.checkpoint import RestoreCheckpoint, SaveCheckpoint
 from beam_jobs.stages.examples import MakeExamples
-from beam_jobs.stages.partition import Partition
+from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.scan import Scan
-from beam_jobs.stages.transform import FitAndTransform
-from beam_jobs.stages.write import Write
+from beam_jobs.stages.step import Stage
+from beam_jobs.stages.transform import FitAndTransform, TransformLikeBasis
+from beam_jobs.stages.write import Publish, Write
 from beam_jobs.tasks.checkpoint import saved_metadata, saved_transform
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform.quiet import without_tensorflow_logs
@@ -17,25 +18,42 @@ from beam_jobs.transform.quiet import without_tensorflow_logs
 
 @outside_notebook()
 def run(job: Job, runner: Runner) -> None:
-    if function := job.spec.fitting.preprocessing_fn:
-        with without_tensorflow_logs():
-            _run_with_function(job, runner, function)
-        return
-    with runner.pipeline() as pipeline:
-        lay_out(pipeline, job)
+    if not job.spec.fitting.preprocessing_fn:
+        return _run(job, runner)
+    with without_tensorflow_logs():
+        if function := job.spec.traced_function:
+            return _run_with_function(job, runner, function)
+        _run(job, runner)
 
 
 def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
-    """The whole job, unless there is a --preprocessing-fn."""
+    """The whole job, unless a --preprocessing-fn has to be traced."""
     build_after(pipeline | beam.Impulse(), job)
 
 
 def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
-    """Adds every stage, and gives `Write`'s end. The input is listed at `start`'s one element."""
+    """Adds every stage, and gives `Publish`'s end. The input is listed at `start`'s one element."""
     partitioned = start | Scan(job) | MakeExamples(job) | Partition(job)
-    if job.spec.fitting:
-        partitioned |= FitAndTransform(job)
-    return partitioned | Write(job)
+    return partitioned | EachDataset(job, MakeDataset) | Publish(job)
+
+
+class MakeDataset(Stage):
+    """Transforms the examples as the options ask, and writes them."""
+
+    def expand(self, partitioned: Partitioned) -> beam.PCollection[bool]:
+        job = self.job
+        if job.spec.fitting.preprocessing_fn:
+            from beam_jobs.stages.users_function import TransformWithSavedGraph
+
+            partitioned |= TransformWithSavedGraph(job)
+        elif job.spec.fitting:
+            partitioned |= TransformLikeBasis(job) if job.spec.basis else FitAndTransform(job)
+        return partitioned | Write(job)
+
+
+def _run(job: Job, runner: Runner) -> None:
+    with runner.pipeline() as pipeline:
+        lay_out(pipeline, job)
 
 
 def _run_with_function(job: Job, runner: Runner, name: str) -> None:
@@ -49,9 +67,16 @@ def _run_with_function(job: Job, runner: Runner, name: str) -> None:
     from beam_jobs.stages.users_function import AnalyzeAndTransform
     from beam_jobs.transform.users.transformer import Transformer
 
-    metadata, fitted = saved_metadata(job), saved_transform(job)
+    metadata = saved_metadata(job)
     raw = metadata.transform_plan.raw(metadata.features)
-    transformer, trial = Transformer.of(raw, metadata.label, fitted, job.scratch, users)
-    with users.blamed(trial), runner.pipeline() as pipeline:
+    tried = [
+        Transformer.of(raw, metadata.label, saved_transform(each), job.scratch, users)
+        for each in job.datasets
+    ]
+
+    def make_dataset(each: Job) -> beam.PTransform:
+        return AnalyzeAndTransform(each, tried[each.fold][0]) | Write(each)
+
+    with users.blamed(tried[0][1]), runner.pipeline() as pipeline:
         examples = pipeline | beam.Impulse() | RestoreCheckpoint(job)
-        _ = examples | Partition(job) | AnalyzeAndTransform(job, transformer) | Write(job)
+        _ = examples | Partition(job) | EachDataset(job, make_dataset) | Publish(job)

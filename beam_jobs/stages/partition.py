@@ -1,5 +1,7 @@
 """Deciding how many examples go where."""
 
+from collections.abc import Callable
+
 import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsList, AsSingleton
@@ -12,6 +14,7 @@ from beam_jobs.stages.examples import Examples
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import partition
+from beam_jobs.tasks.job import Job
 from beam_jobs.tasks.partition import STARTS, RankedBatch
 
 Partitioned = tuple[PCollection[RankedBatch], PCollection[Partitioner]]  # many, and a single one
@@ -51,3 +54,20 @@ class Partition(Stage):
             partition.rank, metadata, AsSingleton(planned[STARTS.tag])
         )
         return ranked | Redistribute(self.job), planned.main
+
+
+class EachDataset(Stage):
+    """Gives all that `stage` gives for the one dataset, or for each of the folds."""
+
+    def __init__(self, job: Job, stage: Callable[[Job], beam.PTransform]) -> None:
+        super().__init__(job)
+        self._stage = stage
+
+    def expand(self, partitioned: Partitioned) -> PCollection[bool]:
+        if not self.job.spec.splitting.folds:
+            return partitioned | self._stage(self.job)
+        (ranked, parts), ends = partitioned, []
+        for job in self.job.datasets:
+            partitioner = parts | f"Plan{job.fold}" >> Stage(job).step(partition.plan_fold)
+            ends.append((ranked, partitioner) | f"Fold{job.fold}" >> self._stage(job))
+        return ends | beam.Flatten()

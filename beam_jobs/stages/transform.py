@@ -16,6 +16,7 @@ from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.partition import RankedBatch
+from beam_jobs.tasks.transform import Keyed
 from beam_jobs.transform import medians
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.plan import MEDIAN
@@ -25,10 +26,10 @@ Transformed = tuple[
 ]
 
 
-class Fit(Stage):
-    """Summarises each batch, and merges the summaries in a tree. Gives one element."""
+class Summarize(Stage):
+    """Summarises each batch, and merges the summaries in a tree. Gives two of its levels."""
 
-    def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
+    def expand(self, partitioned: Partitioned) -> tuple[PCollection[Keyed], PCollection[Keyed]]:
         ranked, partitioner = partitioned
         found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
         if self.job.spec.may_have_periods:
@@ -38,8 +39,15 @@ class Fit(Stage):
             found = (found, steps | "SummarizeSteps" >> summarize) | beam.Flatten()
         merge = transform.merge
         sections = found | "Group0" >> beam.GroupByKey() | "Merge0" >> self.parallel(merge)
-        found = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
-        fitted = partitioner | "Fit" >> self.step(transform.fit, AsIter(found))
+        return sections, sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
+
+
+class Fit(Stage):
+    """Gives one element."""
+
+    def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
+        sections, found = partitioned | Summarize(self.job)
+        fitted = partitioned[1] | "Fit" >> self.step(transform.fit, AsIter(found))
         if MEDIAN in self.job.spec.fitting.fill_missing.values():
             return (fitted, sections) | FindMedians(self.job)
         return fitted
@@ -66,14 +74,42 @@ class FitAndTransform(Stage):
     """Gives the same batches transformed, a partitioner for their new size, and what was fitted."""
 
     def expand(self, partitioned: Partitioned) -> Transformed:
-        ranked, partitioner = partitioned
         fitted = partitioned | Fit(self.job)
-        metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioner))
+        metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioned[1]))
+        ranked, resized = (*partitioned, metadata, fitted) | Apply(self.job)
+        return ranked, resized, fitted
+
+
+class Restore(Stage):
+    """Gives the transformed metadata, with where the data has drifted, and the basis's transform."""
+
+    def expand(
+        self, partitioned: Partitioned
+    ) -> tuple[PCollection[DatasetMetadata], PCollection[FittedTransform]]:
+        _, found = partitioned | Summarize(self.job)
+        fitted = partitioned[1] | "Restore" >> self.step(transform.restore)
+        describe = self.step(
+            transform.describe_restored, AsSingleton(partitioned[1]), AsIter(found)
+        )
+        return fitted | "Describe" >> describe, fitted
+
+
+class TransformLikeBasis(Stage):
+    """As `FitAndTransform`, with nothing fitted and so nothing to save."""
+
+    def expand(self, partitioned: Partitioned) -> Partitioned:
+        return (*partitioned, *(partitioned | Restore(self.job))) | Apply(self.job)
+
+
+class Apply(Stage):
+    """Takes the batches, the partitioner, the transformed metadata and the fitted transform."""
+
+    def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
+        ranked, partitioner, metadata, fitted = given
         applied = ranked | "Apply" >> self.parallel(
             transform.apply, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
         )
-        resized = (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
-        return applied.main, resized, fitted
+        return applied.main, (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
 
 
 class Replan(Stage):

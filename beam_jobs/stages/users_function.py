@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
@@ -14,11 +15,12 @@ from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.runners.local import LocalRunner
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.step import Stage
-from beam_jobs.stages.transform import Replan
+from beam_jobs.stages.transform import Replan, Restore
 from beam_jobs.tasks import users_function
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.job import Job
 from beam_jobs.tasks.partition import RankedBatch
+from beam_jobs.tasks.users_function import FUNCTION
 from beam_jobs.transform.users.tft_internals import tft_beam
 from beam_jobs.transform.users.transformer import Transformer
 from tfrecord_io.storage import is_url
@@ -38,10 +40,29 @@ class AnalyzeAndTransform(Stage):
         else:
             alone = self.step(_analyze_alone, AsIter(ranked), transformer)
             saved = partitioner | "AnalyzeAlone" >> alone
-        describe = self.step(users_function.describe, AsSingleton(partitioner), transformer)
-        metadata = saved | "Describe" >> describe
+        described = saved | "Describe" >> self.step(
+            users_function.describe, AsSingleton(partitioner), transformer, outputs=(FUNCTION,)
+        )
+        return (*partitioned, described.main, described[FUNCTION.tag]) | ApplyGraph(self.job)
+
+
+class TransformWithSavedGraph(Stage):
+    """The same with the graph that the basis saved. The user's function is not imported."""
+
+    def expand(self, partitioned: Partitioned) -> Partitioned:
+        metadata, _ = partitioned | Restore(self.job)
+        describe = self.step(users_function.describe_restored, outputs=(FUNCTION,))
+        described = metadata | "Describe" >> describe
+        return (*partitioned, described.main, described[FUNCTION.tag]) | ApplyGraph(self.job)
+
+
+class ApplyGraph(Stage):
+    """Takes the batches, the partitioner, the transformed metadata and the saved function."""
+
+    def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
+        ranked, partitioner, metadata, function = given
         applied = ranked | "Apply" >> self.threaded(
-            users_function.apply, AsSingleton(metadata), transformer, outputs=(COUNTERS,)
+            users_function.apply, AsSingleton(metadata), AsSingleton(function), outputs=(COUNTERS,)
         )
         return applied.main, (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
 

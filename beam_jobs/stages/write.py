@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
@@ -11,15 +12,15 @@ from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.step import Stage
 from beam_jobs.stages.transform import Transformed
-from beam_jobs.tasks import transform, write
+from beam_jobs.tasks import publish, transform, write
 from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
 
 
 class Write(Stage):
-    """Sends every example to its shards, writes those and any transform, and publishes."""
+    """Sends every example to its shards, and writes those, any transform, and the manifest."""
 
-    def expand(self, partitioned: Partitioned | Transformed) -> PCollection[Any]:
-        """Gives no element. As a side input, it is ready once the dataset is published."""
+    def expand(self, partitioned: Partitioned | Transformed) -> PCollection[bool]:
+        """Gives one element, once the dataset is ready to be published."""
         ranked, partitioners, *fitted = partitioned
         partitioner = AsSingleton(partitioners)
         assigned = ranked | "AssignShards" >> self.parallel(
@@ -39,6 +40,13 @@ class Write(Stage):
         if fitted:  # after the shards, so that none of them waits for TensorFlow's import
             save = self.step(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
             partitioners |= "SaveTransform" >> save
-        return partitioners | "Publish" >> self.step(
-            write.publish, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
+        return partitioners | "Complete" >> self.step(
+            publish.complete, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
         )
+
+
+class Publish(Stage):
+    def expand(self, completed: PCollection[bool]) -> PCollection[Any]:
+        """Gives no element. As a side input, it is ready once every dataset is published."""
+        last = self.step(publish.publish, AsIter(completed))
+        return completed.pipeline | beam.Impulse() | "Publish" >> last

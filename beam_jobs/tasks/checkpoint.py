@@ -24,9 +24,13 @@ METADATA = Output("metadata", DatasetMetadata)
 _SECTION = 256
 
 
-def save_metadata(job: Job, metadata: DatasetMetadata, fitted: FittedTransform) -> Iterator[bool]:
+def save_metadata(job: Job, metadata: DatasetMetadata) -> Iterator[bool]:
     _save(job, "metadata", asdict(metadata))
-    _save(job, "fitted", asdict(fitted))
+    yield True
+
+
+def save_transform(job: Job, fitted: FittedTransform) -> Iterator[bool]:
+    _save(job, f"fitted-{job.fold}", asdict(fitted))
     yield True
 
 
@@ -57,7 +61,7 @@ def saved_metadata(job: Job) -> DatasetMetadata:
 
 
 def saved_transform(job: Job) -> FittedTransform:
-    return FittedTransform(**_with_transforms(_load(job, "fitted")))
+    return FittedTransform(**_with_transforms(_load(job, f"fitted-{job.fold}")))
 
 
 def _with_transforms(fields: dict[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.basis import conform, drift, misfits
 from beam_jobs.examples import filters, keys
 from beam_jobs.examples.builder import ExampleBatch, ExampleBuilder
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, make_metadata
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences import step_labels
+from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
@@ -35,6 +37,21 @@ def respell(job: Job, plan: ExamplePlan, found: Iterable[str]) -> Iterator[Examp
     yield plan.with_spellings(job.spec, set(found))
 
 
+def find_joined(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[bool]:
+    """Gives an element if the joined table has a row for any of the chunk's."""
+    if plan.join and ExampleBuilder(job.spec, plan, job.scratch).joins_any(chunk):
+        yield True
+
+
+def unjoin(job: Job, plan: ExamplePlan, found: Iterable[bool]) -> Iterator[ExamplePlan]:
+    """Where a table of labels knows none of the rows to be scored, they have no label."""
+    if (basis := job.spec.basis) and plan.join and not any(found):
+        joined = set(plan.join.columns)
+        if joined.isdisjoint(conform.needed(plan, job.spec, basis)):
+            plan = conform.without(plan, joined, job.spec, basis)
+    yield plan
+
+
 def read(
     job: Job, chunk: ScannedChunk, plan: ExamplePlan
 ) -> Iterator[ExampleBatch | Tagged | Metric | Advance]:
@@ -53,7 +70,13 @@ def make_sequences(
     job: Job, bucket: Blocks, plan: ExamplePlan
 ) -> Iterator[ExampleBatch | Tagged | Metric]:
     builder = ExampleBuilder(job.spec, plan, job.scratch)
-    yield from _build(job, builder, job.shuffle.receive(bucket[1]), bucket[0])
+    rows = job.shuffle.receive(bucket[1])
+    if plan.roles[SEQUENCE_ID] and not plan.periods:  # a series in periods may go on
+        if job.spec.extended:
+            rows = misfits.new_sequences(rows, builder, job.spec.extended)
+        path = job.scratch.spill(pa.table({"key": builder.sequence_keys(rows).unique()}))
+        builder.counters.sequence_files.append(((bucket[0], 0), path))
+    yield from _build(job, builder, rows, bucket[0])
     yield from _counters(job, builder, (1, bucket[0]))
 
 
@@ -66,16 +89,20 @@ def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch
 
 
 def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
-    yield make_metadata(counters, plan, job.spec)
+    metadata = make_metadata(counters, plan, job.spec)
+    unlike = drift.of_examples(metadata, job.spec.basis) if job.spec.basis else ()
+    yield replace(metadata, warnings=(*metadata.warnings, *unlike))
 
 
 def index_step_labels(
     job: Job, batch: ExampleBatch, metadata: DatasetMetadata
 ) -> Iterator[ExampleBatch]:
     """The batch with class indices as its target, now that all the classes are known."""
-    scratch = LinkingScratch(job.scratch.folder)
-    table = step_labels.indexed(scratch.load(batch.features), metadata.class_index)
-    yield replace(batch, features=scratch.spill(table))
+    if metadata.step_labels:  # a file to be scored has none
+        scratch = LinkingScratch(job.scratch.folder)
+        table = step_labels.indexed(scratch.load(batch.features), metadata.class_index)
+        batch = replace(batch, features=scratch.spill(table))
+    yield batch
 
 
 def _build(
@@ -83,6 +110,8 @@ def _build(
 ) -> Iterator[ExampleBatch | Tagged]:
     plan, method = builder.plan, choose_split_method(job.spec)
     for number, examples in enumerate(builder.examples(rows) if len(rows) else ()):
+        if job.spec.basis:
+            examples = misfits.fitting(examples, builder, job.spec.basis)
         table = method.keyed(examples, builder)
         if job.spec.filters.dedupe:
             # Here first, or a row that is repeated millions of times would flood its bucket.

@@ -1,9 +1,10 @@
 """What every task is given, and what it may yield beside its main results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from beam_jobs.options.spec import Spec
+from beam_jobs.options.splitting import of_fold
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.partitioning.shuffle import Shuffle
 from readers.scratch import Scratch
@@ -21,10 +22,26 @@ class Job:
     workers: int = 0  # the most that the local executor starts; none where the runner has its own
     shuffles_rows: bool = False  # through Beam; otherwise they wait in scratch
     has_launcher: bool = True  # none where the build is part of a user's own pipeline
+    whole: BuildFolder | None = None  # for a fold: that of the build which reads for them all
+    fold: int = 0
+
+    @property
+    def datasets(self) -> list["Job"]:
+        """A job for each dataset to write: this one, or its folds."""
+        return [
+            replace(
+                self,
+                spec=of_fold(self.spec, number),
+                folder=self.folder.of_fold(number),
+                whole=self.folder,
+                fold=number,
+            )
+            for number in range(self.spec.splitting.folds)
+        ] or [self]
 
     @property
     def scratch(self) -> Scratch:
-        return self.folder.scratch
+        return (self.whole or self.folder).scratch
 
     @property
     def shuffle(self) -> Shuffle:

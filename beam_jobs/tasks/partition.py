@@ -14,7 +14,7 @@ import pyarrow as pa
 from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.assign import SplitPositions
-from beam_jobs.partitioning.partitioner import Partitioner, cells
+from beam_jobs.partitioning.partitioner import FoldPartitioner, Partitioner, cells
 from beam_jobs.partitioning.sparse_counts import SparseCounts, total
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
 from beam_jobs.partitioning.strata import label_indices
@@ -44,8 +44,9 @@ class RankedBatch:
         return partitioner.split(job.scratch.load(self.batch.keys), _load(job, self.starts))
 
 
-def choose_method(job: Job, _: DatasetMetadata) -> Iterator[SplitMethod]:
-    yield choose_split_method(job.spec)
+def choose_method(job: Job, metadata: DatasetMetadata) -> Iterator[SplitMethod]:
+    method, extended = choose_split_method(job.spec), job.spec.extended
+    yield method.resumed(extended.carried(), metadata) if extended else method
 
 
 def count_keys(
@@ -82,8 +83,13 @@ def plan_shards(
     found = np.zeros(_cell_count(metadata), np.int64)
     yield STARTS(dict(zip(numbers, _starts(job, paths, found), strict=True)))
     partitioner = Partitioner.of(found, metadata, method, job.spec)
-    yield Advance("Placing", expected=metadata.examples)
-    yield Advance("Writing", expected=int(partitioner.plan.stored.sum()))
+    yield from () if job.spec.splitting.folds else _expected(partitioner)
+    yield partitioner
+
+
+def plan_fold(job: Job, parts: Partitioner) -> Iterator[Partitioner | Advance]:
+    partitioner = FoldPartitioner.of_parts(parts, job.fold, job.spec)
+    yield from _expected(partitioner)
     yield partitioner
 
 
@@ -100,6 +106,11 @@ def _starts(job: Job, paths: Iterable[str], running: np.ndarray) -> Iterator[str
     for counts in (_load(job, path) for path in paths):
         yield _spill(job, SparseCounts(counts.keys, running[counts.keys]))
         running[counts.keys] += counts.counts
+
+
+def _expected(partitioner: Partitioner) -> Iterator[Advance]:
+    yield Advance("Placing", expected=partitioner.metadata.examples)
+    yield Advance("Writing", expected=int(partitioner.plan.stored.sum()))
 
 
 def _cell_count(metadata: DatasetMetadata) -> int:

@@ -35,6 +35,7 @@ class PeriodSearch:
     is_needed: bool  # or whole examples are divided, later on
     cuts: tuple[times.Cut, ...]
     done: int = 0  # passes
+    ends: tuple[int, ...] = ()  # in place of the cuts, where an earlier build has found them
 
 
 STEP_COUNTS = Output("step_counts", StepCount)
@@ -58,6 +59,13 @@ def add_up_steps(several: Iterable[StepCount]) -> StepCount:
 def start_search(job: Job, plan: ExamplePlan, count: StepCount) -> Iterator[PeriodSearch]:
     has_times = plan.sequence_plan and plan.sequence_plan.time
     is_needed = bool(has_times and (plan.forecast or len(count.sequences) == 1))
+    basis = job.spec.basis
+    if basis and basis.manifest.settled and (job.spec.extended or not job.spec.splitting.by):
+        ends = basis.carried().periods
+        yield PeriodSearch(
+            ends is not None, (), ends=tuple(ends or ()) if job.spec.extended else ()
+        )
+        return
     shares = list(job.spec.splitting.shares.values()) if is_needed else []
     yield PeriodSearch(is_needed, tuple(times.first_cuts(count.steps, shares)))
 
@@ -74,6 +82,6 @@ def narrow(job: Job, search: PeriodSearch, found: SparseCounts) -> Iterator[Peri
 def with_periods(job: Job, plan: ExamplePlan, search: PeriodSearch) -> Iterator[ExamplePlan]:
     if search.is_needed:
         splits = tuple(dict.fromkeys([*job.spec.splitting.shares, *job.spec.splitting.whole]))
-        ends = tuple(times.ends(search.cuts))
+        ends = search.ends or tuple(times.ends(search.cuts))
         plan = replace(plan, periods=Periods(splits, ends, training_split(splits, job.spec)))
     yield plan

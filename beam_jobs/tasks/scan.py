@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 import readers
+from beam_jobs.basis import record
+from beam_jobs.basis.conform import conform
 from beam_jobs.examples.binding import bind
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.map_function import input_options, map_rows
@@ -40,11 +42,13 @@ def load_stats(job: Job, chunk: ScannedChunk) -> Iterator[InputStats]:
 
 
 def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
-    yield bind(job.spec, unify_schemas(stats, job.spec.reading), job.scratch)
+    basis = job.spec.basis
+    yield _plan(job, unify_schemas(stats, job.spec.reading, basis and basis.input))
 
 
 def type_input(job: Job, stats: InputStats) -> Iterator[InputSchema]:
-    yield mapping.unify_input(stats, job.spec.reading)
+    basis = job.spec.basis
+    yield mapping.unify_input(stats, job.spec.reading, basis and basis.before_map)
 
 
 def map_chunk(
@@ -57,4 +61,11 @@ def map_chunk(
 
 
 def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[ExamplePlan]:
-    yield bind(job.spec, mapping.unify_mapped(stats, given, job.spec.reading), job.scratch)
+    basis = job.spec.basis
+    yield _plan(job, mapping.unify_mapped(stats, given, job.spec.reading, basis and basis.input))
+
+
+def _plan(job: Job, schema: InputSchema) -> ExamplePlan:
+    plan, basis = bind(job.spec, schema, job.scratch), job.spec.basis
+    record.save_columns(plan, basis, job.scratch)
+    return conform(plan, schema, job.spec, basis) if basis else plan

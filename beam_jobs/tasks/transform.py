@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.basis import drift
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.metadata import DatasetMetadata, measured
+from beam_jobs.options.basis import reading_part
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.examples import COUNTERS
@@ -36,7 +38,7 @@ Keyed = tuple[int, Numbered]
 def summarize(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> Iterator[Keyed]:
     table, index = job.scratch.load(ranked.batch.features), ranked.batch.index
     transforms = partitioner.metadata.transform_plan.transforms
-    rows = training_rows(job, ranked, partitioner)
+    rows = np.arange(len(table)) if job.spec.basis else training_rows(job, ranked, partitioner)
     rows = rows[:0] if partitioner.metadata.training_steps else rows
     yield index[0] // FAN_IN, (index, Summary.of(table, rows, transforms, job.scratch))
 
@@ -99,6 +101,38 @@ def describe(
         features=fitted.results(metadata.features),
         transform=Transform(folder, paths),
         warnings=(*metadata.warnings, *artifacts.warnings(fitted)),
+    )
+
+
+def restore(job: Job, partitioner: Partitioner) -> Iterator[FittedTransform]:
+    assert job.spec.basis
+    plan, folder = partitioner.metadata.transform_plan, job.spec.basis.transform_folder
+    with reading_part(folder):
+        fitted = artifacts.restored(plan, folder, job.scratch)
+    yield fitted
+
+
+def describe_restored(
+    job: Job, fitted: FittedTransform, partitioner: Partitioner, merged: Iterable[Keyed]
+) -> Iterator[DatasetMetadata | Advance]:
+    """As `describe`, for the transform of the basis. A new dataset gets a copy of its folder."""
+    assert job.spec.basis and job.spec.basis.manifest.transform
+    had = job.spec.basis.manifest.transform
+    metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
+    features = fitted.results(metadata.features)
+    absent = job.spec.basis.manifest.features.keys() - features.keys()
+    paths = {
+        name: folder + path.removeprefix(had.path)
+        for name, path in had.vocabularies.items()
+        if name not in absent or job.spec.fitting.preprocessing_fn
+    }
+    summary = _merged(job, (numbered for _, numbered in merged))
+    yield Advance("Transforming", expected=metadata.examples)
+    yield replace(
+        metadata,
+        features=features,
+        transform=Transform(folder, paths),
+        warnings=(*metadata.warnings, *drift.of_values(summary, fitted, job.scratch)),
     )
 
 

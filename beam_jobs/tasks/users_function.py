@@ -7,21 +7,27 @@ from functools import lru_cache
 import pyarrow as pa
 
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.messages import listed
+from beam_jobs.options.basis import raw_features, read_json
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks import transform
-from beam_jobs.tasks.job import Advance, Job, Tagged
+from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
 from beam_jobs.transform import artifacts
 from beam_jobs.transform.users.transformer import (
+    SavedFunction,
     Transformer,
     load_graph,
     own_vocabularies,
     save_graph,
 )
+from readers.errors import BuildError
 from tfrecord_io.codec import arrays
 from tfrecord_io.serving import PROCESS
+
+FUNCTION = Output("function", SavedFunction)
 
 _load_graph = lru_cache(1)(load_graph)  # by its folder, which no other build has
 
@@ -41,13 +47,14 @@ def save(job: Job, graph: str, assets: dict[str, str]) -> Iterator[bool]:
 
 def describe(
     job: Job, _: bool, partitioner: Partitioner, transformer: Transformer
-) -> Iterator[DatasetMetadata | Advance]:
+) -> Iterator[DatasetMetadata | Tagged | Advance]:
     """Writes the plain files, and gives the metadata with the features that the graph makes."""
     folder, fitted = job.folder.path(TRANSFORM_NAME), transformer.fitted
     advance, metadata = transform.describe(job, fitted, partitioner)
     assert isinstance(metadata, DatasetMetadata) and metadata.transform
     graph, warnings = _load_graph(folder), metadata.warnings
     features = transformer.features(graph)
+    yield FUNCTION(SavedFunction(transformer.users.name, folder, transformer.raw, dict(features)))
     if metadata.label:
         features[metadata.label] = metadata.features[metadata.label]
     made_in = {"process": PROCESS} if graph.calls_python else {}
@@ -69,12 +76,42 @@ def describe(
     yield replace(metadata, features=features, transform=entry, warnings=warnings)
 
 
+def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMetadata | Tagged]:
+    """As `describe`, for the graph of the basis. `metadata` has what the flags would make."""
+    assert job.spec.basis and metadata.transform
+    basis, name = job.spec.basis, job.spec.fitting.preprocessing_fn or ""
+    folder, stored = basis.transform_folder, basis.manifest.features
+    with read_json(f"{folder}/signature.json") as signature:
+        raw, needs = raw_features(signature), signature["needs"]
+    if signature.get("process") != PROCESS and _load_graph(folder).calls_python:
+        raise BuildError(
+            f"{basis.flag} can't apply --preprocessing-fn {name}: it calls Python through "
+            "tf.numpy_function or tf.py_function, and that code was not saved. Write it with "
+            "TensorFlow operations, and build the dataset anew."
+        )
+    at_hand = metadata.transform_plan.raw(metadata.features).keys()
+    made = [each for each in stored if each in needs]
+    outputs = {each: stored[each] for each in made if at_hand >= set(needs[each])}
+    beside = {n: f for n, f in metadata.features.items() if n not in raw or n == metadata.label}
+    beside = {n: f for n, f in beside.items() if n in at_hand}  # not a stack of one-hot parts
+    paths = {
+        n: p for n, p in metadata.transform.vocabularies.items() if n in outputs or n not in made
+    }
+    warnings = metadata.warnings
+    if lost := [each for each in made if each not in outputs and stored[each].role == "feature"]:
+        warnings += (f"{name} makes {listed(lost)} of what the input lacks, so none is stored.",)
+    yield FUNCTION(SavedFunction(name, folder, raw, outputs))
+    entry = replace(metadata.transform, vocabularies=paths)
+    yield replace(metadata, features=outputs | beside, transform=entry, warnings=warnings)
+
+
 def apply(
-    job: Job, ranked: RankedBatch, metadata: DatasetMetadata, transformer: Transformer
+    job: Job, ranked: RankedBatch, metadata: DatasetMetadata, function: SavedFunction
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    graph = _load_graph(job.folder.path(TRANSFORM_NAME))
-    features = {name: f for name, f in metadata.features.items() if name != metadata.label}
-    table = transformer.apply(_examples(job, ranked, metadata), graph, features)
+    table = _examples(job, ranked, metadata)
+    made = function.apply(table, _load_graph(function.folder))
+    names = (name for name in metadata.features if name != metadata.label)
+    table = pa.table({name: made[name] if name in made else table[name] for name in names})
     return transform.transformed(job.scratch, ranked, table, metadata)
 
 

@@ -1,16 +1,12 @@
-"""The end of the job: examples sent to their shards, the shards written, the dataset published."""
+"""Sends the examples to their shards, and writes those."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.output.folder import REJECTS_NAME, BuildFolder
-from beam_jobs.output.manifest import BuildResult, length_keys, make_manifest
+from beam_jobs.output.manifest import length_keys
 from beam_jobs.output.shards import ShardWriter, WrittenShard, shard_name
 from beam_jobs.partitioning import assign
 from beam_jobs.partitioning.partitioner import Partitioner
@@ -18,7 +14,6 @@ from beam_jobs.partitioning.shuffle import ORDER, Block, Blocks
 from beam_jobs.partitioning.sparse_counts import SparseCounts, stable_order
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from tfrecord_io import storage
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.index import INDEX_SUFFIX
 
@@ -39,7 +34,7 @@ def assign_shards(
 
     def count_labels(when: int, labels: pa.Array, split: np.ndarray) -> Tagged:
         split = split[arrays.owners(arrays.bounds(labels))] if arrays.is_list(labels) else split
-        first = (when * len(metadata.splits) + split) * metadata.strata
+        first = (when * len(metadata.splits) + split) * max(len(metadata.classes), 1)
         classes = arrays.numbers(arrays.flat(labels))  # negative for a step that has none
         return LABEL_COUNTS(SparseCounts.of((first + classes)[classes >= 0]))
 
@@ -83,7 +78,7 @@ def write_shards(
         index = int(plan.writer_bounds[blocks[0]] + shards[rows[start]])
         planned = plan.shard(index)
         path = folder.path(shard_name(metadata.splits[planned.split], planned, compression))
-        with _placed(folder, path) as file, _placed(folder, path + INDEX_SUFFIX) as index_file:
+        with folder.created(path) as file, folder.created(path + INDEX_SUFFIX) as index_file:
             written = writer.write(index, rows[start:end], file, index_file)
         yield Advance("Writing", written.examples)
         yield Metric("examples_written", written.examples)
@@ -95,44 +90,3 @@ def write_nothing(job: Job, partitioner: Partitioner) -> Iterator[WrittenShard]:
     """For --plan-only: what each shard's writer would report."""
     for index, examples in enumerate(partitioner.plan.shard_examples.tolist()):
         yield WrittenShard(index, examples, bytes=0, crc32c=0)
-
-
-def publish(
-    job: Job,
-    partitioner: Partitioner,
-    counts: SparseCounts,
-    lengths: SparseCounts,
-    written: Iterable[WrittenShard],
-) -> Iterator[Advance]:
-    folder, metadata = job.folder, partitioner.metadata
-    if folder.is_finished():  # the runner is trying a step again that had done its work
-        return
-    shape = (3, len(metadata.splits), metadata.strata)
-    label_counts = counts.dense(int(np.prod(shape))).reshape(shape)
-    shards = {shard.index: shard for shard in written}
-    result = BuildResult(metadata, partitioner.plan, label_counts, shards, lengths)
-    manifest = make_manifest(result, job.spec, folder)
-    folder.record(manifest)
-    if job.spec.destination.plan_only:
-        return
-    if manifest.rejects:
-        _write_rejects(job, metadata.reject_files)
-    yield Advance("Writing")  # a cancelled build stops at a yield, and this is the last
-    folder.publish(manifest)
-    if not job.runs_here:  # its launcher may be gone
-        folder.finish()
-        folder.sweep()
-
-
-@contextmanager
-def _placed(folder: BuildFolder, destination: str) -> Iterator[BinaryIO]:
-    with folder.placing(destination) as path, storage.create(path) as file:
-        yield file
-
-
-def _write_rejects(job: Job, spilled: Iterable[str]) -> None:
-    with _placed(job.folder, job.folder.path(REJECTS_NAME)) as file:
-        for table in map(job.scratch.load, spilled):
-            rejects = table.drop_columns("file").to_pylist()
-            lines = (json.dumps(reject, ensure_ascii=False) + "\n" for reject in rejects)
-            file.write("".join(lines).encode())

@@ -77,7 +77,7 @@ class Summary:
     def fitted(self, plan: TransformPlan, scratch: Scratch) -> FittedTransform:
         """All but the medians, which take further passes."""
         vocabularies = {n: self._vocabulary(n, plan.transforms[n], scratch) for n in self.counts}
-        found = FittedTransform.of(plan, self._statistics(plan.transforms), vocabularies, scratch)
+        found = FittedTransform.of(plan, self.statistics(plan.transforms), vocabularies, scratch)
         return replace(found, spaced=sorted(self.spaced), forms=self.forms)
 
     def _vocabulary(self, name: str, transform: FeatureTransform, scratch: Scratch) -> pa.Table:
@@ -88,7 +88,7 @@ class Summary:
             return one_hot.categories(one_hot.column_of(name, transform.raw), found["token"])
         return found
 
-    def _statistics(self, transforms: Transforms) -> Statistics:
+    def statistics(self, transforms: Transforms) -> Statistics:
         moments, found, end = self.moments, {}, 0
         columns = {
             "count": moments.count.tolist(),

@@ -57,6 +57,7 @@ def page(manifest: Manifest, title: str) -> str:
         _section(tables.labels(manifest, _MOST_ROWS), drawn["labels"]),
         _section(tables.lengths(manifest, _MOST_ROWS), drawn["lengths"]),
         _section(tables.splits(manifest, _MOST_ROWS), drawn["splits"]),
+        _section(tables.additions(manifest, _MOST_ROWS), []),
         _section(tables.accounting(manifest), drawn["accounting"]),
         _section(tables.schema(manifest, _MOST_ROWS), []),
     ]
@@ -65,7 +66,7 @@ def page(manifest: Manifest, title: str) -> str:
 
 def notebook_html(manifest: Manifest) -> str:
     """The report's warnings and tables, as a part of a notebook's page, and in its colours."""
-    makers = (tables.schema, tables.lengths, tables.labels, tables.splits)
+    makers = (tables.schema, tables.lengths, tables.labels, tables.splits, tables.additions)
     shown = [*(make(manifest, _NOTEBOOK_ROWS) for make in makers), tables.accounting(manifest)]
     parts = [*_opening(manifest), *(_section(table, []) for table in shown)]
     # The other classes keep MathJax 2 and 3 from taking a label such as $5 to $9 for a formula.
@@ -75,7 +76,8 @@ def notebook_html(manifest: Manifest) -> str:
 
 def _opening(manifest: Manifest) -> list[str]:
     warnings = (
-        f'<p class="warning">{_text(" ".join(w.splitlines()))}</p>' for w in manifest.warnings
+        f'<p class="warning">{_text(" ".join(w.splitlines()))}</p>'
+        for w in tables.warnings(manifest)
     )
     return [f"<p>{manifest.accounting.written:,} examples</p>", *warnings]
 

@@ -16,7 +16,7 @@ _LONGEST_NOTE = 2000
 
 def print_summary(manifest: Manifest, console: Console) -> None:
     """Features, lengths, labels by split, splits and accounting. Warnings are the caller's."""
-    for make in (tables.schema, tables.lengths, tables.labels, tables.splits):
+    for make in (tables.schema, tables.lengths, tables.labels, tables.splits, tables.additions):
         print_table(make(manifest, _MOST_ROWS), console)
     print_table(tables.accounting(manifest), console)
 

@@ -123,6 +123,29 @@ def lengths(manifest: Manifest, most: int) -> Table:
     return Table("Lengths", header, rows, note=_left_out(len(manifest.lengths), most))
 
 
+def additions(manifest: Manifest, most: int) -> Table:
+    """What each --append added. Of more than `most`, the latest are shown."""
+    names, shown = list(manifest.splits)[:_MOST_SPLITS], manifest.additions[-most:]
+    rows = [
+        [
+            each.time,
+            _some(each.new_classes),
+            f"{each.inputs.get('files', 0):,}",
+            *(f"{each.examples.get(name, 0):,}" for name in names),
+        ]
+        for each in shown
+    ]
+    count = len(manifest.additions)
+    note = f"The last {most:,} of {count:,} are shown." if count > most else ""
+    return Table("Additions", ["added", "new classes", "files", *names], rows, 2, note)
+
+
+def warnings(manifest: Manifest) -> list[str]:
+    """The first build's, and then each addition's."""
+    later = (f"added {a.time}: {text}" for a in manifest.additions for text in a.warnings)
+    return [*manifest.warnings, *later]
+
+
 def accounting(manifest: Manifest) -> Table:
     def reasons(counts: dict[str, int]) -> list[list[str]]:
         return [[f"    {why} ({count:,})", ""] for why, count in counts.items() if count]

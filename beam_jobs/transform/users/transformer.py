@@ -21,16 +21,18 @@ from beam_jobs.transform.graph import (
 from beam_jobs.transform.users import tensors
 from beam_jobs.transform.users.function import Trial, UsersFunction
 from beam_jobs.transform.users.tft_internals import SAVED_METADATA, tf
+from readers.errors import BuildError
 from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.codec.arrays import narrowed
 from tfrecord_io.schema import DType, Feature
 from tfrecord_io.serving import GRAPH_NAME, SavedGraph
+from tfrecord_io.serving.raw_values import blank_batch
 
 
 @dataclass(frozen=True)
 class Transformer:
-    """What tensorflow-transform analyses, and how batches go through the graph that it saves."""
+    """What tensorflow-transform analyses."""
 
     raw: dict[str, Feature]  # every feature and the label, as the graph takes them
     label: str | None
@@ -73,23 +75,36 @@ class Transformer:
             found[name] = tensors.described(graph.outputs[name], like)
         return found
 
-    def apply(
-        self, table: pa.Table, graph: SavedGraph, features: Mapping[str, Feature]
-    ) -> pa.Table:
-        runs = [self._apply(batch, graph, features) for batch in self.feed.batches(table)]
-        return pa.table({n: narrowed(pa.concat_arrays([run[n] for run in runs])) for n in features})
+
+@dataclass(frozen=True)
+class SavedFunction:
+    """How batches go through the graph that was saved of a `Transformer`."""
+
+    name: str
+    folder: str
+    raw: dict[str, Feature]  # all that the graph takes
+    outputs: dict[str, Feature]  # those that follow from what the batches have
+
+    def apply(self, table: pa.Table, graph: SavedGraph) -> dict[str, pa.Array]:
+        feed = tensors.Feed({n: f for n, f in self.raw.items() if n in table.column_names})
+        runs = [self._apply(batch, feed, graph) for batch in feed.batches(table)]
+        return {n: narrowed(pa.concat_arrays([run[n] for run in runs])) for n in self.outputs}
 
     def _apply(
-        self, batch: pa.RecordBatch, graph: SavedGraph, features: Mapping[str, Feature]
+        self, batch: pa.RecordBatch, feed: tensors.Feed, graph: SavedGraph
     ) -> dict[str, pa.Array]:
         with tf.device("CPU"):
-            outputs = graph(self.feed.adapter.ToBatchTensors(batch))
-        columns = {name: tensors.column(outputs[name], f) for name, f in features.items()}
+            given = feed.adapter.ToBatchTensors(batch)
+            absent = self.raw.keys() - given.keys()
+            given |= {name: blank_batch(self.raw[name], len(batch)) for name in absent}
+            outputs = graph({name: given[name] for name in graph.inputs})
+        columns = {name: tensors.column(outputs[name], f) for name, f in self.outputs.items()}
         for name, column in columns.items():
             if len(column) != len(batch):
-                raise self.users.refusal(
-                    f'returns {len(column):,} values of "{name}" for {len(batch):,} examples. '
-                    "The first axis is the batch. To leave examples out, use --where."
+                raise BuildError(
+                    f'--preprocessing-fn {self.name} returns {len(column):,} values of "{name}" '
+                    f"for {len(batch):,} examples. The first axis is the batch. To leave examples "
+                    "out, use --where."
                 )
         return columns
 

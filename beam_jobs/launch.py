@@ -64,7 +64,7 @@ def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iter
             runner.runs_here,
             destination.overwrite,
             destination.plan_only,
-            spec.extended and spec.extended.status,
+            spec.extended.status if spec.extended else None,
         )
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfrecord_io.dataset_files import read_manifest
 from tfrecord_io.errors import DatasetError, needing_libraries
+from tfrecord_io.inspect import tables
 from tfrecord_io.inspect.tables import printable
 from tfrecord_io.manifest import Manifest
 

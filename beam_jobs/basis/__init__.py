@@ -1,1 +1,1 @@
-"""Building on an earlier dataset, for --like and --append; and what every build records for that."""
+"""Building on an earlier dataset, for --like and --append; and what builds record for that."""

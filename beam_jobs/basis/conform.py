@@ -44,7 +44,7 @@ def conform(plan: ExamplePlan, schema: InputSchema, spec: Spec, basis: Basis) ->
 
 def without(plan: ExamplePlan, absent: Set[str], spec: Spec, basis: Basis) -> ExamplePlan:
     """Without these columns, and what is made of them. Raises BuildError if one is needed."""
-    if plan.join and absent.intersection(plan.roles[JOIN_ON]):
+    if plan.join and not absent.isdisjoint(plan.roles[JOIN_ON]):
         absent = absent | set(plan.join.columns)
     if lacking := [name for name in needed(plan, spec, basis) if name in absent]:
         raise BuildError(

@@ -31,7 +31,7 @@ def fitting(examples: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Tab
 
 
 def new_sequences(rows: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Table:
-    """The rows of sequences that the dataset doesn't hold. One that it does can't be made longer."""
+    """The rows of sequences that the dataset doesn't hold. One that it does can't grow."""
     own = builder.sequence_keys(rows)
     distinct, held = own.unique(), [pa.array([], own.type)]
     for path in filter(storage.status, basis.settled(SEQUENCES_NAME)):

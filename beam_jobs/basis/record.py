@@ -1,4 +1,4 @@
-"""Writes `settled/`, which lets later builds go on from this one, and what it copies of its basis."""
+"""Writes `settled/`, which lets later builds go on from this one."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ def save_columns(plan: ExamplePlan, basis: Basis | None, scratch: Scratch) -> No
         "before_map": plan.schema.before_map,
     }
     content = {
-        key: schema and _settled(schema, basis and getattr(basis, key))
+        key: schema and _settled(schema, getattr(basis, key, None))
         for key, schema in schemas.items()
     }
     storage.write_bytes(waiting(COLUMNS_NAME, scratch), json.dumps(content).encode())

@@ -58,14 +58,13 @@ _MADE = ("source", "target", "sequence")  # features that need no column of thei
 def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePlan:
     """Raises BuildError for a flag that the input's columns can't satisfy."""
     options, basis = spec.examples, spec.basis
-    joined = read_join_table(spec.join, scratch, basis and basis.joined) if spec.join else None
+    settled = basis.joined if basis else None
+    joined = read_join_table(spec.join, scratch, settled) if spec.join else None
     table = joined[0] if joined else None
     if basis:  # bound as its own input was; `basis.conform` then takes out what this one lacks
-        own, schema = (
-            schema.columns,
-            as_settled(schema, basis.input, table.columns if table else ()),
-        )
-        table = table and basis.joined and as_settled(table, basis.joined, schema.columns | own)
+        own = schema.columns
+        schema = as_settled(schema, basis.input, table.columns if table else ())
+        table = as_settled(table, settled, schema.columns | own) if table and settled else None
     resolver = ColumnResolver(schema, table)
     schema.resolve(spec.roles[JOIN_ON])  # which must be the input's own
     from_rows = _rows_are_steps(spec, schema)

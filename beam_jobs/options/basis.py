@@ -155,7 +155,9 @@ def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Featur
     """The features before any transform, and the columns that became source and target."""
     label, options = manifest.label and manifest.label.feature, manifest.options
     raw = dict(manifest.features)
-    renamed = {side: options[side] for side in ("source", "target") if side in options}
+    renamed: dict[str, str] = {
+        side: options[side] for side in ("source", "target") if side in options
+    }
     if manifest.transform:
         with read_json(f"{folder}/{manifest.transform.path}/signature.json") as signature:
             needed = {name for out in raw for name in signature["needs"].get(out, [out])}
@@ -187,7 +189,7 @@ def _pieced_together(
         else:
             columns[origin] = Column(dtype, from_path=feature.role == "path")
     label = [manifest.label.feature] if manifest.label and not manifest.label.steps else []
-    untyped = (name for name in (*label, options.get("step_labels")) if name not in (None, *stacks))
+    untyped = (name for name in (*label, options.get("step_labels")) if name and name not in stacks)
     return SettledColumns(columns, {}, is_whole=False, untyped=tuple(untyped))
 
 

@@ -187,7 +187,8 @@ class BuildFolder:
     def _replace(self, path: str, manifest: Manifest) -> None:
         """Raises FileExistsError if what is at `path` is no longer what this build `extends`."""
         if is_url(path) and self.extends:
-            return storage.write_over(self.extends, manifest.to_json().encode())
+            storage.write_over(self.extends, manifest.to_json().encode())
+            return
         with ExitStack() as stack:
             # A file can be locked where a folder can't. Whoever waits for it then finds another.
             if not is_url(path):

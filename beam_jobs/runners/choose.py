@@ -44,7 +44,7 @@ def choose_runner(arguments: Sequence[str], spec: Spec) -> tuple[Runner, dict[st
 
 
 def configure_stores(arguments: Sequence[str], path: str) -> None:
-    """Makes `path` reachable as Beam's flags say, before there are options to choose a runner by."""
+    """Makes `path` reachable as Beam's flags say, before a runner can be chosen."""
     if is_url(path):
         from apache_beam.options.pipeline_options import PipelineOptions
 

@@ -1,5 +1,7 @@
 """The stages in order: one job, or two with --preprocessing-fn."""
 
+from contextlib import nullcontext
+
 import apache_beam as beam
 
 from beam_jobs.runners.beam_internals import outside_notebook
@@ -18,12 +20,12 @@ from beam_jobs.transform.quiet import without_tensorflow_logs
 
 @outside_notebook()
 def run(job: Job, runner: Runner) -> None:
-    if not job.spec.fitting.preprocessing_fn:
-        return _run(job, runner)
-    with without_tensorflow_logs():
+    with without_tensorflow_logs() if job.spec.fitting.preprocessing_fn else nullcontext():
         if function := job.spec.traced_function:
-            return _run_with_function(job, runner, function)
-        _run(job, runner)
+            _run_with_function(job, runner, function)
+            return
+        with runner.pipeline() as pipeline:
+            lay_out(pipeline, job)
 
 
 def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
@@ -49,11 +51,6 @@ class MakeDataset(Stage):
         elif job.spec.fitting:
             partitioned |= TransformLikeBasis(job) if job.spec.basis else FitAndTransform(job)
         return partitioned | Write(job)
-
-
-def _run(job: Job, runner: Runner) -> None:
-    with runner.pipeline() as pipeline:
-        lay_out(pipeline, job)
 
 
 def _run_with_function(job: Job, runner: Runner, name: str) -> None:

@@ -81,7 +81,7 @@ class FitAndTransform(Stage):
 
 
 class Restore(Stage):
-    """Gives the transformed metadata, with where the data has drifted, and the basis's transform."""
+    """Gives the transformed metadata, with any drift, and the basis's transform."""
 
     def expand(
         self, partitioned: Partitioned

@@ -43,12 +43,12 @@ def load_stats(job: Job, chunk: ScannedChunk) -> Iterator[InputStats]:
 
 def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
     basis = job.spec.basis
-    yield _plan(job, unify_schemas(stats, job.spec.reading, basis and basis.input))
+    yield _plan(job, unify_schemas(stats, job.spec.reading, basis.input if basis else None))
 
 
 def type_input(job: Job, stats: InputStats) -> Iterator[InputSchema]:
     basis = job.spec.basis
-    yield mapping.unify_input(stats, job.spec.reading, basis and basis.before_map)
+    yield mapping.unify_input(stats, job.spec.reading, basis.before_map if basis else None)
 
 
 def map_chunk(
@@ -62,7 +62,9 @@ def map_chunk(
 
 def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[ExamplePlan]:
     basis = job.spec.basis
-    yield _plan(job, mapping.unify_mapped(stats, given, job.spec.reading, basis and basis.input))
+    yield _plan(
+        job, mapping.unify_mapped(stats, given, job.spec.reading, basis.input if basis else None)
+    )
 
 
 def _plan(job: Job, schema: InputSchema) -> ExamplePlan:

@@ -1,0 +1,288 @@
+"""--append: a dataset grows, and nothing that it holds moves."""
+
+import json
+import os
+import shutil
+import signal
+import tempfile
+from collections import Counter
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfrecord_io
+from beam_jobs import BuildError, UsageError
+from beam_jobs.build import main as build
+from tests import kinds, sabotage
+from tests.building import Built, Workshop, labelled
+from tests.kinds import KINDS
+from tfrecord_io.__main__ import main
+
+FORMAT_1 = Path(kinds.__file__).parent / "format_1"
+
+
+def append(shop, built, content=None, **options):
+    return shop.build(content, output=built.folder, append=True, **options)
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def numbered(ids, labels="ab"):
+    return [("id", "y"), *((n, labels[n % len(labels)]) for n in ids)]
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_new_examples_are_made_as_the_old_were(shop, kind):
+    first = kind.build(shop, range(40))
+    before = {path: path.read_bytes() for path in first.paths()}
+    new = kind.file(shop, range(40, 60))
+    expected = shop.build(input=new, like=first.folder, **kind.again).rows()
+    grown = append(shop, first, input=shop.folder / "in", **kind.again)
+    assert kind.by_key(grown.rows()) == kind.by_key(first.rows() + expected)
+    assert before.items() <= {path: path.read_bytes() for path in grown.paths()}.items()
+    assert main(["verify", str(grown.folder)]) == 0
+
+
+@settings(max_examples=12)
+@given(
+    batches=st.lists(
+        st.lists(st.tuples(st.sampled_from("dcba"), st.integers(0, 11)), min_size=1, max_size=25),
+        min_size=2,
+        max_size=5,
+    ),
+    shares=st.sampled_from([(8, 1, 1), (1, 1, 1), (3, 4), (5, 2, 6)]),
+    options=st.sampled_from(
+        [{}, {}, {"balance": "oversample"}, {"group_by": "g"}, {"split_by_hash": "g"}]
+    ),
+)
+def test_over_any_series_of_additions(batches, shares, options):
+    names = ("train", "validation", "test")
+    shares = {name: Fraction(n, sum(shares)) for name, n in zip(names, shares, strict=False)}
+    with tempfile.TemporaryDirectory() as folder:
+        shop, seen, placed, classes = Workshop(folder), [], {}, []
+        given = {"label": "y", "splits": {k: str(v) for k, v in shares.items()}, **options}
+        for number, batch in enumerate(batches):
+            rows = [(len(seen) + n, *row) for n, row in enumerate(batch)]
+            seen += rows
+            shop.file([("id", "y", "g"), *rows], f"in/{number}.csv")
+            more = {"append": True} if number else {"input": shop.folder / "in", **given}
+            built = shop.build(output=shop.folder / "out", **more)
+
+            now = {(row["id"], split) for split in built.splits for row in built.rows(split)}
+            assert sorted(n for n, _ in now) == list(range(len(seen)))  # each in one split
+            assert placed.items() <= now
+            assert built.manifest["label"]["classes"][: len(classes)] == classes
+            placed, classes = dict(now), built.manifest["label"]["classes"]
+            assert {(row["id"], row["y"], row["g"]) for row in built.rows()} == set(seen)
+            counts = built.accounting
+            assert counts["read"] == len(seen) == counts["written"] - counts["repeated"]
+            assert main(["verify", str(built.folder)]) == 0
+            if options.keys() & {"group_by", "split_by_hash"}:
+                assert len({(g, placed[n]) for n, _, g in seen}) == len({g for *_, g in seen})
+                continue
+            found = Counter((y, placed[n]) for n, y, _ in seen)
+            for y, total in Counter(y for _, y, _ in seen).items():
+                assert all(abs(found[y, s] - total * share) <= 1 for s, share in shares.items())
+
+
+def test_the_times_at_which_splits_change_stay(shop):
+    first = shop.build(numbered(range(0, 200, 2)), label="y", split_by_time="id")
+    grown = append(shop, first, numbered([1, 171, 500]))
+    odd = {split: [n for n in grown.column("id", split) if n not in range(0, 200, 2)] for split in grown.splits}
+    assert odd == {"train": [1], "validation": [171], "test": [500]}
+    later = append(shop, first, numbered([600]))
+    assert '"train" gets no new example' in later.manifest["additions"][-1]["warnings"][0]
+
+
+def test_named_splits_take_their_own_files(shop):
+    first = shop.build(numbered(range(20)), label="y", split_input={"test": shop.file(numbered([50]))})
+    grown = append(shop, first, split_input={"test": shop.file(numbered([51]))})
+    assert grown.column("id", "test") == [50, 51] and grown.rows("train") == first.rows("train")
+    first = shop.build("id,s\n1,train\n2,test\n", split_column="s")
+    grown = append(shop, first, "id,s\n3,test\n4,extra\n")
+    assert [grown.column("id", split) for split in grown.splits] == [[1], [2, 3], [4]]
+
+
+def test_no_new_file_is_no_change(shop, capsys):
+    path = shop.file(numbered(range(20)), "in/a.csv")
+    first = shop.build(input=shop.folder / "in", label="y")
+    before = files(first.folder)
+    os.utime(path, (5, 5))  # as a new checkout does
+    assert build(["--append", "--output", str(first.folder)]) == 0
+    assert "Nothing changed" in capsys.readouterr().out
+    shutil.copytree(shop.folder / "in", shop.folder / "moved")
+    append(shop, first, input=shop.folder / "moved")
+    assert "is a copy" in capsys.readouterr().err and files(first.folder) == before
+
+
+def test_a_frame_is_added_once(shop):
+    first = shop.build_whole(input=pa.table({"id": [1, 2]}))
+    for ids in ([3], [3], [1, 2], [4]):
+        grown = append(shop, first, input=pa.table({"id": ids}))
+    assert sorted(grown.column("id")) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a", numbered(range(21)), "a.csv has changed"),
+        ("b", "y\na\n", 'no column "id"'),
+        ("b", "id\n1\n", 'no column "y"|"y"'),
+        ("b", "id,y\nsoon,a\n", "b.csv line 2.*soon"),
+    ],
+)
+def test_bad_input_changes_nothing(shop, name, content, message):
+    shop.file(numbered(range(20)), "in/a.csv")
+    first = shop.build(input=shop.folder / "in", label="y")
+    before = files(first.folder)
+    shop.file(content, f"in/{name}.csv")
+    with pytest.raises(BuildError, match=message):
+        append(shop, first)
+    assert files(first.folder) == before
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "message"),
+    [
+        ({"dedupe": True}, {}, "built with --dedupe"),
+        ({"per_label": 3}, {}, "built with --per-label"),
+        ({}, {"seed": 4}, "--seed"),
+        ({}, {"splits": "train=1"}, "--splits"),
+        ({}, {"overwrite": True}, "--overwrite"),
+    ],
+)
+def test_a_flag_that_can_not_be_kept_is_refused_by_name(shop, own, given, message):
+    first = shop.build(numbered(range(20)), label="y", **own)
+    with pytest.raises(UsageError, match=message):
+        append(shop, first, numbered([30]), **given)
+
+
+def test_a_sequence_can_not_grow(shop):
+    kind = KINDS["sequences"]
+    first = kind.build(shop, range(20))
+    append(shop, first, kind.content(range(20, 22)))
+    with pytest.raises(BuildError, match='already holds the sequence whose "id" is .*21'):
+        append(shop, first, kind.content(range(21, 24)))
+    grown = append(shop, first, kind.content(range(21, 24)), on_error="skip")
+    assert sorted(grown.column("id")) == list(range(24))
+    lengths = sorted(map(len, grown.column("sequence")))
+    found = grown.manifest["lengths"]["sequence"]
+    assert (found["median"], sum(found["counts"])) == (lengths[11], 24)
+
+
+def test_inspect_lists_the_additions_and_their_warnings(shop, capsys):
+    first = shop.build_whole("x,y\n0.5,b\n1,b\n2\n", label="y", on_error="skip")
+    plan = append(shop, first, "x,y\n,a\n1,a\n3\n", plan_only=True)
+    assert plan.manifest == first.manifest
+    capsys.readouterr()
+    grown = append(shop, first, "x,y\n,a\n1,a\n3\n")
+    assert 'the new classes "a" take the indices from 1 on' in capsys.readouterr().err
+    assert grown.manifest["label"]["classes"] == ["b", "a"]
+    rejects = (grown.folder / grown.manifest["rejects"]).read_text().splitlines()
+    assert [json.loads(line)["text"] for line in rejects] == ["2", "3"]
+    assert main(["inspect", str(grown.folder)]) == 0
+    printed = capsys.readouterr()
+    assert "Additions" in printed.out and '"x" has 1 missing value' in printed.err
+    assert "Additions" in tfrecord_io.info(grown.folder)._repr_html_()
+
+
+@pytest.mark.parametrize("layout", ["mixed", "by-label"])
+@pytest.mark.parametrize("labels", ["aaab", "aabc"])
+@pytest.mark.parametrize("load", [tfrecord_io.load, tfrecord_io.batches])
+def test_the_loaders_keep_their_promises(shop, load, labels, layout):
+    options = {"label": "y", "num_shards": 3, "shard_layout": layout, "balance": "undersample"}
+    first = shop.build_whole(numbered(range(200), "aaab"), **options)
+
+    def epoch(**more):
+        return [(np.array(x), np.array(y)) for x, y in load(first.folder, batch_size=12, **more)]
+
+    reading = iter(load(first.folder, batch_size=10))
+    begun = [next(reading)]
+    grown = append(shop, first, numbered(range(200, 228), labels))
+    assert sorted(n for x, _ in [*begun, *reading] for n in np.array(x)) == sorted(first.column("id"))
+
+    ids = [n for x, _ in epoch(seed=1) for n in x]
+    assert sorted(ids) == sorted(grown.column("id"))
+    assert ids == [n for x, _ in epoch(seed=1) for n in x] != [n for x, _ in epoch(seed=2) for n in x]
+    hosts = [n for host in range(2) for x, _ in epoch(seed=1, shard=(host, 2)) for n in x]
+    assert len(set(hosts)) == len(hosts) >= len(ids) - 1
+    mixed = epoch(labels=["a", "b"], label_mix="uniform")
+    assert mixed and all(Counter(y) == {0: 6, 1: 6} for _, y in mixed if len(y) == 12)
+    if labels == "aaab" and layout == "mixed":
+        assert grown.manifest["splits"]["train"]["round_size"] == 2
+
+
+@pytest.fixture
+def start(shop):
+    """Starts to append a file to `out`, which holds the ids 0 to 4."""
+    shop.build_whole(labelled({"a": 5}), label="y", output=shop.folder / "out")
+
+    def start(ids, *fault):
+        flags = ["--input", shop.file(numbered(ids), f"{ids[0]}.csv"), "--append", "--num-shards=2"]
+        flags += ["--output", shop.folder / "out", "--chunk-size=400"]
+        return sabotage.Build(shop.folder, flags, *fault)
+
+    return start
+
+
+@pytest.mark.parametrize("step", sabotage.STEPS)
+def test_a_kill_leaves_the_earlier_dataset_whole(shop, start, step):
+    assert start(range(5, 200), step, sabotage.kill).end()[0] == -signal.SIGKILL
+    left = Built(shop.folder / "out")
+    assert sorted(left.column("id")) == list(range(200 if step == "clear" else 5))
+    assert main(["verify", str(left.folder)]) == 0
+    grown = append(shop, left, input=shop.folder / "5.csv")
+    assert sorted(grown.column("id")) == list(range(200))
+    assert len(list(grown.folder.glob("shards-*"))) == 2 and not list(grown.folder.rglob(".work"))
+
+
+@pytest.mark.parametrize("step", ["write", "publish"])
+def test_of_two_at_once_one_fails_and_neither_loses_the_others_data(shop, start, step):
+    flag, out = shop.folder / "paused", Built(shop.folder / "out")
+    slow = start(range(5, 200), step, sabotage.pause, flag)
+    sabotage.wait_until(flag.exists)
+    append(shop, out, numbered([200]))
+    flag.unlink()
+    status, printed = slow.end()
+    assert status == 1 and "has added nothing. Run it again" in printed
+    assert sorted(Built(out.folder).column("id")) == [*range(5), 200]
+    assert sorted(append(shop, out, input=shop.folder / "5.csv").column("id")) == list(range(201))
+
+
+def test_overwrite_clears_every_addition(shop):
+    first = shop.build_whole(numbered(range(4)))
+    append(shop, first, numbered([5]))
+    shop.build_whole(numbered([6]), output=first.folder, overwrite=True)
+    assert len(list(first.folder.glob("shards-*"))) == 1
+
+
+def test_datasets_of_format_1(shop, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    first = Built(shutil.copytree(FORMAT_1 / "samples", shop.folder / "samples"))
+    shop.file("x,z\n1,2\n", "new/jump/d.csv")
+    for _ in range(2):
+        grown = append(shop, first, input="new/{label}/{name}.csv")
+        assert grown.counts() == first.counts() + Counter(["jump"])
+    assert main(["verify", "samples"]) == 0
+    shop.file("x,z\n1,2\n", "raw/run/b.csv")
+    with pytest.raises(BuildError, match="list of the dataset's input files"):
+        append(shop, first)
+
+    first = Built(shutil.copytree(FORMAT_1 / "pairs", shop.folder / "pairs"))
+    grown = append(shop, first, "en,zh,size,tags\na c,你,4,new\n")
+    assert grown.rows()[-1] == {"source": [2, 4, 1, 3], "target": [2, 5, 3], "size": 2, "tags": ["new"]}
+
+
+def test_an_old_manifest_that_does_not_say_enough(shop):
+    first = shop.build(numbered(range(20)), label="y", group_by="id")
+    del first.manifest["settled"]
+    (first.folder / "manifest.json").write_text(json.dumps(first.manifest))
+    with pytest.raises(UsageError, match="needs the split of each group"):
+        append(shop, first, numbered([30]))

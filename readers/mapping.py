@@ -65,8 +65,8 @@ def unify_input(
     for use, names in options.columns.uses.items():
         uses[replace(use, ordered=False)] += names
     uses[ColumnUse()] += settled.names if settled else ()
-    options = replace(options, columns=replace(options.columns, uses=uses))
-    schema = unify_schemas(stats, options, settled)
+    unordered = replace(options, columns=replace(options.columns, uses=uses))
+    schema = unify_schemas(stats, unordered, settled)
     casts = {name: replace(cast, required=None) for name, cast in schema.casts.items()}
     for name in Names(list(casts)).resolve(options.columns.ordered, lenient=True):
         if casts[name].dtype == "float32":  # rounding could make two times equal

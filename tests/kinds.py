@@ -122,7 +122,7 @@ KINDS = {
     ),
     "sequences": Kind(steps, _SEQUENCES | {"label": "y", "normalize": "sequence"}),
     "windows": Kind(steps, _SEQUENCES | {"label": "y", "window": 2}, key=("id", "sequence")),
-    "step labels": Kind(tagged_steps, _SEQUENCES | {"step_labels": "y"}, ("target", "classes")),
+    "step labels": Kind(tagged_steps, _SEQUENCES | {"step_labels": "y"}, ("target", "target_classes")),
     "forecast": Kind(
         series,
         {"split_by_time": "t", "window": 3, "stride": 1, "horizon": 2, "normalize": "x,z"},
@@ -138,7 +138,7 @@ KINDS = {
     "pretrained": Kind(
         sentences,
         {"id": "id", "source": "words", "step_labels": "y", "tokenize": {"words": None}},
-        ("target", "classes"),
+        ("target", "target_classes"),
         "jsonl",
     ),
 }

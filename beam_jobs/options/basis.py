@@ -153,8 +153,7 @@ def raw_features(signature: dict[str, Any]) -> dict[str, Feature]:
 
 def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Feature], dict[str, str]]:
     """The features before any transform, and the columns that became source and target."""
-    label, options = manifest.label and manifest.label.feature, manifest.options
-    raw = dict(manifest.features)
+    raw, options = manifest.features, manifest.options
     renamed: dict[str, str] = {
         side: options[side] for side in ("source", "target") if side in options
     }
@@ -169,8 +168,7 @@ def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Featur
             # What the transform never saw, such as an --id beside --like, is stored as it is.
             raw = taken | {name: raw[name] for name in raw if name not in signature["needs"]}
             renamed = signature["columns"]
-    raw.pop(label or "", None)
-    return raw, renamed
+    return {name: each for name, each in raw.items() if each.role != "label"}, renamed
 
 
 def _pieced_together(

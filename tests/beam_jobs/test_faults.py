@@ -36,6 +36,7 @@ def leftovers(output):
     folder = shards[0].parent
     own = {*shards, folder, folder / ".build", folder / ".manifest", output / "manifest.json"}
     own |= {shard.with_name(f"{shard.name}.index") for shard in shards}
+    own |= {folder / "settled", *folder.glob("settled/*")}
     return set(output.rglob("*")) - own
 
 

@@ -213,7 +213,7 @@ def test_the_loaders_keep_their_promises(shop, load, labels, layout):
     assert ids == [n for x, _ in epoch(seed=1) for n in x] != [n for x, _ in epoch(seed=2) for n in x]
     hosts = [n for host in range(2) for x, _ in epoch(seed=1, shard=(host, 2)) for n in x]
     assert len(set(hosts)) == len(hosts) >= len(ids) - 1
-    mixed = epoch(labels=["a", "b"], label_mix="uniform")
+    mixed = epoch(labels=["a", "b"], label_mix="equal")
     assert mixed and all(Counter(y) == {0: 6, 1: 6} for _, y in mixed if len(y) == 12)
     if labels == "aaab" and layout == "mixed":
         assert grown.manifest["splits"]["train"]["round_size"] == 2

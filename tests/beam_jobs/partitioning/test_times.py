@@ -15,7 +15,7 @@ def test_splits_follow_time_and_miss_their_shares_only_by_ties(moments):
     for done in range(times.PASSES):
         found = total(times.digits(part, cuts, done) for part in np.array_split(moments, 3))
         cuts = times.narrow(found, cuts)
-    split = times.splits(moments, cuts)
+    split = np.searchsorted(times.ends(cuts), moments)
 
     assert split[moments.argmin()] == 0
     ties = np.unique(moments, return_counts=True)[1].max()

@@ -99,20 +99,20 @@ def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     verify(copy)
 
 
-def test_a_frame_and_a_lambda_reach_the_workers(cluster, inputs, tmp_path):
+def test_a_frame_and_a_lambda_reach_the_workers(cluster, s3, inputs, tmp_path):
     beam = dict(flag.removeprefix("--").split("=", 1) for flag in cluster)
     frame, factor = pd.read_csv(inputs / "table.csv"), 3
     flags = {"input": frame, "label": "y", "num_shards": 3, "chunk_size": "4KB", "quiet": True}
     flags["map"] = lambda rows: rows.append_column("z", pc.multiply(rows["x"], factor))
     build_dataset(**flags, output=tmp_path / "here")
-    assert "z" in build_dataset(**flags, **beam, output=tmp_path / "there").features
-    assert shards(tmp_path / "there") == shards(tmp_path / "here")
+    assert "z" in build_dataset(**flags, **beam, output=f"{s3.url}/out").features
+    assert shards(s3.download("out", tmp_path / "copy")) == shards(tmp_path / "here")
 
     flags |= {"map": lambda rows: rows["absent"], "chunk_size": None}
     with pytest.raises(BuildError) as caught:
-        build_dataset(**flags, **beam, output=tmp_path / "failed")
+        build_dataset(**flags, **beam, output=f"{s3.url}/failed")
     assert str(caught.value).startswith(
         "--map <function <lambda>> failed on <frame> rows 1 to 6000"
     )
     assert f'File "{__file__}"' in str(caught.value) and 'rows["absent"]' in str(caught.value)
-    assert not list(tmp_path.glob("failed/**/manifest.json"))
+    assert "failed/manifest.json" not in s3.names()

@@ -22,6 +22,8 @@ SUITES = (
     "records",
     "frames",
     "normalize",
+    "append",
+    "folds",
     "tokenizing",
     "startup",
     "loading",

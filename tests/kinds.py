@@ -122,7 +122,9 @@ KINDS = {
     ),
     "sequences": Kind(steps, _SEQUENCES | {"label": "y", "normalize": "sequence"}),
     "windows": Kind(steps, _SEQUENCES | {"label": "y", "window": 2}, key=("id", "sequence")),
-    "step labels": Kind(tagged_steps, _SEQUENCES | {"step_labels": "y"}, ("target", "target_classes")),
+    "step labels": Kind(
+        tagged_steps, _SEQUENCES | {"step_labels": "y"}, ("target", "target_classes")
+    ),
     "forecast": Kind(
         series,
         {"split_by_time": "t", "window": 3, "stride": 1, "horizon": 2, "normalize": "x,z"},

@@ -14,6 +14,7 @@ from tests.building import Built
 from tests.cluster import flink
 from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
 from tests.cluster.servers import running, wait_until
+from tests.kinds import KINDS
 
 pytestmark = pytest.mark.cluster
 
@@ -35,6 +36,23 @@ def test_a_transform_is_fitted_there(inputs, tmp_path):
     there, here = Built(tmp_path / "flink"), Built(tmp_path / "direct")
     assert there.column("run") == here.column("run")
     assert there.column("x") == pytest.approx(here.column("x"), abs=1e-6)
+
+
+def test_folds_like_and_append_give_the_same_bytes(shop):
+    kind = KINDS["sequences"]
+    options = ["--sequence-id=id", "--order-by=t", "--label=y", "--normalize=sequence"]
+    old, new = kind.file(shop, range(30)), kind.file(shop, range(30, 40))
+    for name, runner in (("flink", flink.flags("[local]")), ("direct", [])):
+        out = shop.folder / name
+        like = ["--like", out / "folds/fold-1"]
+        build("--input", old, *options, "--folds=2", "--output", out / "folds", *runner)
+        build("--input", old, *like, "--output", out / "like", *runner)
+        build("--input", new, "--append", "--output", out / "like", *runner)
+        assert not list(out.rglob(".work")) and not list(out.glob("folds/shards-*"))
+    for name in ("folds/fold-0", "folds/fold-1", "like"):
+        there, here = (Built(shop.folder / runner / name) for runner in ("flink", "direct"))
+        assert [p.read_bytes() for p in there.paths()] == [p.read_bytes() for p in here.paths()]
+    assert there.column("id") == list(range(40))
 
 
 def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(

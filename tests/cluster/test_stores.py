@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,12 @@ import pytest
 
 from beam_jobs import build_dataset
 from beam_jobs.build import main
+from beam_jobs.output.folder import BuildFolder
 from readers.errors import BuildError, UsageError
+from tests.building import Built
 from tests.cluster import buckets
 from tests.cluster.cases import CASES, Case, build, run, shards, verify
+from tests.kinds import KINDS
 from tfrecord_io import storage
 
 pytestmark = pytest.mark.cluster
@@ -31,6 +35,35 @@ def test_a_build_within_a_store_gives_the_same_bytes(case, bucket, inputs, expec
     assert shards(copy) == expected(case)
     verify(copy)
     assert not bucket.strays("out") and not bucket.names("scratch/")
+
+
+def test_folds_like_and_append_within_a_store(bucket, shop, tmp_path):
+    kind, out = KINDS["vector"], f"{bucket.url}/out"
+    kind.file(shop, range(30))
+    raw = bucket.upload(shop.folder / "in", "raw")
+    build_dataset(input=raw, output=f"{bucket.url}/folds", folds=2, quiet=True, **kind.options)
+    build_dataset(input=raw, output=out, like=f"{bucket.url}/folds/fold-1", quiet=True)
+    bucket.upload(Path(kind.file(shop, range(30, 40), "more/new")).parent, "raw")
+    for _ in range(2):
+        assert len(build_dataset(output=out, append=True, quiet=True).additions) == 1
+    assert Built(bucket.download("out", tmp_path / "copy")).column("id") == list(range(40))
+    assert not [name for name in bucket.names() if name.startswith("folds/shards-")]
+
+
+def test_of_two_additions_in_a_store_the_later_fails(bucket, shop):
+    out, publish = f"{bucket.url}/out", BuildFolder.publish
+    first, slow, quick = (shop.file(f"id\n{n}\n") for n in range(3))
+    build_dataset(input=first, output=out, splits="train=1", quiet=True)
+
+    def overtaken(folder, manifest):
+        build("--input", quick, "--output", out, "--append")
+        publish(folder, manifest)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(BuildError, match="added nothing"):
+        patch.setattr(BuildFolder, "publish", overtaken)
+        build_dataset(input=slow, output=out, append=True, quiet=True)
+    assert Built(bucket.download("out", shop.folder / "copy")).column("id") == [0, 2]
+    assert len({name.split("/")[1] for name in bucket.names("out/shards-")}) == 2
 
 
 def test_one_build_can_span_both_stores(s3, gcs, inputs, expected, tmp_path):

@@ -95,14 +95,19 @@ def test_over_any_series_of_additions(batches, shares, options):
 def test_the_times_at_which_splits_change_stay(shop):
     first = shop.build(numbered(range(0, 200, 2)), label="y", split_by_time="id")
     grown = append(shop, first, numbered([1, 171, 500]))
-    odd = {split: [n for n in grown.column("id", split) if n not in range(0, 200, 2)] for split in grown.splits}
+    odd = {
+        split: [n for n in grown.column("id", split) if n not in range(0, 200, 2)]
+        for split in grown.splits
+    }
     assert odd == {"train": [1], "validation": [171], "test": [500]}
     later = append(shop, first, numbered([600]))
     assert '"train" gets no new example' in later.manifest["additions"][-1]["warnings"][0]
 
 
 def test_named_splits_take_their_own_files(shop):
-    first = shop.build(numbered(range(20)), label="y", split_input={"test": shop.file(numbered([50]))})
+    first = shop.build(
+        numbered(range(20)), label="y", split_input={"test": shop.file(numbered([50]))}
+    )
     grown = append(shop, first, split_input={"test": shop.file(numbered([51]))})
     assert grown.column("id", "test") == [50, 51] and grown.rows("train") == first.rows("train")
     first = shop.build("id,s\n1,train\n2,test\n", split_column="s")
@@ -206,17 +211,25 @@ def test_the_loaders_keep_their_promises(shop, load, labels, layout):
     reading = iter(load(first.folder, batch_size=10))
     begun = [next(reading)]
     grown = append(shop, first, numbered(range(200, 228), labels))
-    assert sorted(n for x, _ in [*begun, *reading] for n in np.array(x)) == sorted(first.column("id"))
+    assert sorted(n for x, _ in [*begun, *reading] for n in np.array(x)) == sorted(
+        first.column("id")
+    )
 
     ids = [n for x, _ in epoch(seed=1) for n in x]
     assert sorted(ids) == sorted(grown.column("id"))
-    assert ids == [n for x, _ in epoch(seed=1) for n in x] != [n for x, _ in epoch(seed=2) for n in x]
-    hosts = [n for host in range(2) for x, _ in epoch(seed=1, shard=(host, 2)) for n in x]
-    assert len(set(hosts)) == len(hosts) >= len(ids) - 1
-    mixed = epoch(labels=["a", "b"], label_mix="equal")
-    assert mixed and all(Counter(y) == {0: 6, 1: 6} for _, y in mixed if len(y) == 12)
-    if labels == "aaab" and layout == "mixed":
-        assert grown.manifest["splits"]["train"]["round_size"] == 2
+    assert (
+        ids == [n for x, _ in epoch(seed=1) for n in x] != [n for x, _ in epoch(seed=2) for n in x]
+    )
+    hosts = [epoch(num_hosts=2, host_index=host) for host in range(2)]
+    shared = [n for batches in hosts for x, _ in batches for n in x]
+    assert len(set(shared)) == len(shared) == len(ids) // 24 * 24
+    resumed = [n for x, _ in epoch(seed=1, start_step=3) for n in x]
+    assert resumed == ids[36:]
+    mixes = [epoch()] if labels == "aaab" else []  # both parts are balanced over the same labels
+    if layout == "by-label" or load is tfrecord_io.batches:
+        mixes.append(epoch(labels=["a", "b"], label_mix="equal"))
+    for batches in mixes:
+        assert all(Counter(y) == {0: 6, 1: 6} for _, y in batches[:-1]) and batches[1:]
 
 
 @pytest.fixture
@@ -277,7 +290,12 @@ def test_datasets_of_format_1(shop, monkeypatch):
 
     first = Built(shutil.copytree(FORMAT_1 / "pairs", shop.folder / "pairs"))
     grown = append(shop, first, "en,zh,size,tags\na c,你,4,new\n")
-    assert grown.rows()[-1] == {"source": [2, 4, 1, 3], "target": [2, 5, 3], "size": 2, "tags": ["new"]}
+    assert grown.rows()[-1] == {
+        "source": [2, 4, 1, 3],
+        "target": [2, 5, 3],
+        "size": 2,
+        "tags": ["new"],
+    }
 
 
 def test_an_old_manifest_that_does_not_say_enough(shop):

@@ -62,7 +62,9 @@ def test_the_order_survives_a_shuffle(shop, monkeypatch, name, more):
 
 def test_files_and_their_folders(shop):
     for number in range(8):
-        shop.file([("x", "z"), *[(number, 0.5)] * (1 + number)], f"raw/{'ab'[number % 2]}/{number}.csv")
+        shop.file(
+            [("x", "z"), *[(number, 0.5)] * (1 + number)], f"raw/{'ab'[number % 2]}/{number}.csv"
+        )
     first = shop.build_whole(input=shop.folder / "raw/{label}/{name}.csv", per_file=True)
     shop.file("z,x\n1,2\n", "new/007.csv")
     scored = shop.build(input=shop.folder / "new/{name}.csv", like=first.folder)

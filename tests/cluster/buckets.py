@@ -37,6 +37,7 @@ class Bucket:
             f"{Path(shards[0]).parent}/.{name}" for name in ("build", "manifest", "finished")
         ]
         names = {key.removeprefix(f"{prefix}/") for key in self.names(f"{prefix}/")}
+        names -= {name for name in names if name.startswith(f"{Path(shards[0]).parent}/settled/")}
         return names - {"manifest.json", *shards, *(f"{path}.index" for path in shards), *markers}
 
 

@@ -173,7 +173,7 @@ def test_a_sequence_can_not_grow(shop):
     kind = KINDS["sequences"]
     first = kind.build(shop, range(20))
     append(shop, first, kind.content(range(20, 22)))
-    with pytest.raises(BuildError, match='already holds the sequence whose "id" is .*21'):
+    with pytest.raises(BuildError, match=r'already holds the sequence whose "id" is .*21'):
         append(shop, first, kind.content(range(21, 24)))
     grown = append(shop, first, kind.content(range(21, 24)), on_error="skip")
     assert sorted(grown.column("id")) == list(range(24))

@@ -97,7 +97,7 @@ def test_rows_that_the_table_of_labels_does_not_know_have_none(shop):
     first = kind.build(shop, range(20))
     scored = shop.build(input=kind.file(shop, range(200, 205)), like=first.folder)
     assert scored.column("id") == list(range(200, 205)) and not scored.manifest["label"]
-    with pytest.raises(BuildError, match='"id" is .*99.*is not in'):
+    with pytest.raises(BuildError, match=r'"id" is .*99.*is not in'):
         shop.build(input=kind.file(shop, range(95, 105)), like=first.folder)
 
 
@@ -135,7 +135,7 @@ def test_filters_splits_and_balancing_apply_only_if_given_again(shop):
 def test_other_flags_may_only_repeat_the_datasets(shop):
     first = shop.build_whole("x,z,y\n1,2,a\n3,4,b\n", label="y", normalize="x")
     assert shop.build("x,z\n5,6\n", like=first.folder, normalize="x").column("x") == [3]
-    with pytest.raises(UsageError, match="--like keeps to .* with --normalize"):
+    with pytest.raises(UsageError, match=r"--like keeps to .* with --normalize"):
         shop.build("x,z\n5,6\n", like=first.folder, normalize="z")
     with pytest.raises(UsageError, match="--like needs a dataset"):
         shop.build("x,z\n5,6\n", like=shop.folder)

@@ -1,13 +1,16 @@
 """Every command and snippet of the README and the recipes, on files such as they describe."""
 
+import csv
 import re
 import subprocess
 from collections import Counter
+from itertools import islice
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from sklearn.metrics import roc_auc_score
 
 import tfrecord_io
 from beam_jobs.options.flags import FLAGS
@@ -18,6 +21,13 @@ from tests.tokenizer_files import ids, word_piece
 
 WORDS = ("cat", "dog", "eel", "fox")
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def customers(ids):
+    """Some of the Telco sample's columns."""
+    names = "customerID gender Dependents tenure PhoneService PaymentMethod TotalCharges Churn"
+    rows = [(f"C{n}", "FM"[n % 2], n % 3, n % 70, "Yes", "card", n % 9 or " ") for n in ids]
+    return [names.split(), *((*row, "Yes" if row[3] < 20 else "No") for row in rows)]
 
 
 @pytest.fixture
@@ -48,6 +58,8 @@ def folder(shop, monkeypatch):
     rows = ["New\tB\nYorkers\tI\n", "a\tO\n", "new\tO\ncats\tO\n"]
     sentences = ("".join(rng.choice(rows, rng.integers(1, 6))) for _ in range(800))
     shop.file("\n".join(sentences), "entities.conll")
+    shop.file(customers(range(300)), "Telco-Customer-Churn.csv")
+    shop.file([row[:-1] for row in customers(range(900, 950))], "new-customers.csv")
     tokenizer = shop.file(word_piece(), "cache/blob")
     with pytest.MonkeyPatch.context() as patch:  # a small one stands in for each of the hub's
         patch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: tokenizer)
@@ -58,6 +70,8 @@ def follow(page, shell=manual.run, **variables):
     """Runs the page from top to bottom, and yields the variables after each snippet."""
     variables["tfrecord_io"] = tfrecord_io
     for language, text in manual.blocks(page):
+        if text.startswith("import torch"):  # tests/hosts runs it
+            continue
         if language == "python":
             exec(text, variables)
             yield dict(variables)
@@ -71,7 +85,9 @@ def first(dataset):
 
 
 def test_the_recipes_do_their_jobs(folder):
-    mined, words, pairs, texts, tagger, waves, samples, padded, forecast = follow("docs/recipes.md")
+    folds, final, *others = follow("docs/recipes.md")
+    assert len(folds["aucs"]) == 5 and list(final["risk"]) == [b"C%d" % n for n in range(900, 950)]
+    mined, words, pairs, texts, tagger, waves, samples, padded, forecast = others
     assert Counter(first(mined["train"])[1]) == {0: 8, 1: 8, 2: 8}
     assert sum(len(y) for _, y in mined["train"]) == 300
     assert Counter(first(words["train"])[1]) == {0: 8, 2: 24}
@@ -93,8 +109,23 @@ def test_the_recipes_do_their_jobs(folder):
 
     (stock,) = follow("docs/format.md")
     assert sum(len(batch["label"]) for batch in stock["train"]) == 48
-    (from_python,) = follow("docs/build.md")
-    assert from_python["manifest"].splits["train"].examples == 720
+    (from_python,) = follow("docs/python.md")
+    assert from_python["manifest"].splits["train"].examples == 90
+    assert from_python["manifest"].features["ratio"].dtype == "float32"
+
+
+def test_the_churn_recipe_on_the_real_table(shop, monkeypatch, public_data):
+    monkeypatch.chdir(shop.folder)
+    with open(public_data / "telco_churn/Telco-Customer-Churn.csv", newline="") as file:
+        names, *rows = csv.reader(file)
+    shop.file([names, *rows[:6000]], "Telco-Customer-Churn.csv")
+    shop.file([row[:-1] for row in (names, *rows[6000:])], "new-customers.csv")
+    keras.utils.set_random_seed(0)
+    _, found = islice(follow("docs/recipes.md"), 2)
+    risks = [found["risk"][row[0].encode()] for row in rows[6000:]]
+    auc = roc_auc_score([row[-1] for row in rows[6000:]], risks)
+    print("AUC of the folds:", found["aucs"], "and of the new customers:", auc)
+    assert min(found["aucs"]) > 0.8 and auc > 0.82 and len(found["risk"]) == 1043
 
 
 def test_the_pipelines_page_runs(shop, monkeypatch):
@@ -143,9 +174,7 @@ def test_the_readme_works_from_top_to_bottom(folder):
         elif command[0] != "source":
             manual.run(command)
 
-    inputs = {name: keras.Input((), name=name) for name in ("ink", "recognized")}
-    columns = keras.ops.stack(list(inputs.values()), axis=1)
-    model = keras.Model(inputs, keras.layers.Dense(len(WORDS), "softmax")(columns))
+    model = keras.Sequential([keras.layers.Dense(len(WORDS), "softmax")])
     model.compile("adam", "sparse_categorical_crossentropy")
     list(follow("README.md", shell, model=model))
     assert model.history.epoch[-1] > 0

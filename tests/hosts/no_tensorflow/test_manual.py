@@ -1,6 +1,7 @@
-"""The recipes of docs/indexed.md for PyTorch and JAX."""
+"""The recipes of the README and docs/indexed.md for PyTorch and JAX."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import jax
@@ -9,7 +10,8 @@ import torch
 
 import tfrecord_io
 
-PAGE = Path(__file__).parents[3] / "docs/indexed.md"
+ROOT = Path(__file__).parents[3]
+PAGE = ROOT / "docs/indexed.md"
 
 
 @pytest.fixture
@@ -35,3 +37,16 @@ def test_jax_gets_arrays_of_one_shape(steps_of):
     steps = steps_of("import jax")
     assert [x["tokens"].shape for x, _ in steps] == [(64, 16)] * 3
     assert all(isinstance(y, jax.Array) for _, y in steps)
+
+
+def test_the_readme_feeds_a_torch_module(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{n / 7},{n % 2},{'cat' if n % 3 else 'dog'}\n" for n in range(99))
+    Path("drawings.csv").write_text("ink,recognized,word\n" + "".join(rows))
+    text = (ROOT / "README.md").read_text()
+    flags = re.search(r"^python (-m beam_jobs.build .*?)```", text, re.M | re.S)[1]
+    subprocess.run([ROOT / ".venv/bin/python", *flags.replace("\\", "").split()], check=True)
+    variables = {"tfrecord_io": tfrecord_io, "net": torch.nn.Linear(2, 2)}
+    exec(re.search(r"^(import torch\n.*?)```", text, re.M | re.S)[1], variables)
+    variables["loss"].backward()
+    assert variables["net"].weight.grad.any()

@@ -56,7 +56,10 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     for vocabulary in dict.fromkeys(manifest.vocabularies.values()):
         yield from check(vocabulary, _vocabulary_faults)
     for tokenizer in dict.fromkeys(each.path for each in manifest.tokenizers.values()):
-        yield from check(tokenizer, _tokenizer_faults)
+        yield from check(tokenizer, _object_faults)
+    for settled in manifest.settled_folders:
+        for name in ("columns.json", "carried.json"):
+            yield from check(f"{settled}/{name}", _object_faults)
 
 
 def _scan(path: str, shard: Shard, manifest: Manifest) -> ShardIndex:
@@ -100,7 +103,7 @@ def _vocabulary_faults(path: str) -> Iterable[str]:
     return ()
 
 
-def _tokenizer_faults(path: str) -> Iterator[str]:
+def _object_faults(path: str) -> Iterator[str]:
     with open_binary(path, client=True) as file, suppress(ValueError, RecursionError):
         if isinstance(json.loads(file.read()), dict):
             return

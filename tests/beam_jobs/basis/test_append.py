@@ -223,8 +223,8 @@ def test_the_loaders_keep_their_promises(shop, load, labels, layout):
     hosts = [epoch(num_hosts=2, host_index=host) for host in range(2)]
     shared = [n for batches in hosts for x, _ in batches for n in x]
     assert len(set(shared)) == len(shared) == len(ids) // 24 * 24
-    resumed = [n for x, _ in epoch(seed=1, start_step=3) for n in x]
-    assert resumed == ids[36:]
+    resumed, _ = next(iter(load(first.folder, batch_size=12, seed=1, repeat=True, start_step=3)))
+    assert list(np.array(resumed)) == ids[36:48]
     mixes = [epoch()] if labels == "aaab" else []  # both parts are balanced over the same labels
     if layout == "by-label" or load is tfrecord_io.batches:
         mixes.append(epoch(labels=["a", "b"], label_mix="equal"))
@@ -304,3 +304,12 @@ def test_an_old_manifest_that_does_not_say_enough(shop):
     (first.folder / "manifest.json").write_text(json.dumps(first.manifest))
     with pytest.raises(UsageError, match="needs the split of each group"):
         append(shop, first, numbered([30]))
+
+
+def test_a_damaged_record_is_named(shop, capsys):
+    first = shop.build(numbered(range(20)), label="y")
+    (first.folder / first.manifest["settled"] / "carried.json").write_text('{"counts": [')
+    with pytest.raises(BuildError, match=r"carried.json, a part of the dataset, can't be read"):
+        append(shop, first, numbered([30]))
+    assert main(["verify", str(first.folder)]) == 1
+    assert "carried.json is not a whole JSON object" in "".join(capsys.readouterr())

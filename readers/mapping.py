@@ -137,6 +137,7 @@ def unify_mapped(
             dtype=column.dtype,
             shape=column.shape,
             largest=column.largest,
+            form=column.form,
             from_path=column.from_path,
             selected=column.selected,
         )

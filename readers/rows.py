@@ -49,6 +49,7 @@ class Column:
     trimmed: bool = False  # it came from delimited text, which loses the blanks around a cell
     decimal: str = "."  # the mark that its numbers were written with
     thousands: str = ""  # the characters that may stand between their thousands
+    form: str = ""  # of its first text, if that is a boolean or a time
     selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()
 

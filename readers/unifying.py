@@ -87,8 +87,12 @@ def unify_schemas(
         use = ColumnUse(name in categorical, name in ordered, required.get(name))
         shape = declared_shapes.get(name) or shapes.get(name)
         own = found[name].stats
+        if settled:
+            settled.check_layout(name, own, shape, channels.get(name, ()))
+        if settled and use.categorical and name not in types:
+            settled.check_keys(name, own, use)
         if settled and name in settled.casts:
-            cast, notes = settled.cast(name, own, use, shape, channels.get(name, ()), options)
+            cast, notes = settled.cast(name, own, use, options, marks, name in types)
         else:
             declared = types.get(name) or (settled.dtype(name) if settled else None)
             cast, own, notes = infer_cast(name, own, use, declared, shape, options, marks)
@@ -103,6 +107,7 @@ def unify_schemas(
             trimmed=name in delimited,
             decimal=cast.mark or options.dialect.point,
             thousands=group_marks(cast.mark, options.dialect) if cast.mark else "",
+            form=own.form if cast.dtype == "string" and not cast.shape else "",
             selected=name in selected,
             channels=channels.get(name, ()) if name in shapes else (),
         )
@@ -119,7 +124,7 @@ def unify_schemas(
         tuple(warnings),
         odd,
         width=max((len(kind.names) for kind in kept if kind.schema.positional), default=0),
-        empty=frozenset(name for name in to_read if found[name].stats.is_empty),
+        empty=frozenset(name for name in to_read if _is_empty(found[name].stats, casts[name])),
     )
 
 
@@ -128,10 +133,11 @@ def as_settled(
 ) -> InputSchema:
     """The columns as the earlier build had them, absent ones too; then any that are new.
 
-    Where the earlier ones are not known by table, those in `others` are another table's.
+    A label of numbers may have become one of text. Where the earlier columns are not known by
+    table, those in `others` are another table's.
     """
     if settled.is_whole:
-        new = {name: each for name, each in schema.columns.items() if name not in settled.columns}
+        new = {n: each for n, each in schema.columns.items() if each.dtype != settled.dtype(n)}
         return replace(schema, columns=settled.columns | new)
     known = dict.fromkeys(settled.untyped, Column("string")) | settled.columns
     found = {name: replace(each, selected=name in known) for name, each in schema.columns.items()}
@@ -144,7 +150,7 @@ def _compare_files(
 ) -> dict[str, Shape | None]:
     """Marks files unlike the majority. Returns its shape for each column that has no --shape."""
     to_read, _ = _choose(*_names(kinds), samples, options.columns, settled)
-    agreement.mark_odd_columns(kinds, set(to_read))
+    agreement.mark_odd_columns(kinds, set(to_read), fullest_wins=bool(settled))
     declared = Names(to_read).spread(options.columns.shapes, lenient=True)
     shapes = agreement.agreed_shapes(kinds, [name for name in to_read if name not in declared])
     for kind in kinds:
@@ -189,6 +195,11 @@ def _choose(
     implied = {name for name in _IMPLIED if samples or name in fields} - dropped
     to_read = selected.union(known.resolve(flags.needed, flags.lenient), implied)
     return [name for name in names if name in to_read], selected
+
+
+def _is_empty(stats: ColumnStats, cast: ColumnCast) -> bool:
+    """Words such as NA are gaps only among numbers."""
+    return (stats if cast.dtype == "string" else replace(stats, missing_words=0)).is_empty
 
 
 def _largest(stats: ColumnStats, cast: ColumnCast) -> float:

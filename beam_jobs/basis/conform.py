@@ -11,11 +11,13 @@ from beam_jobs.examples.sequences.plan import STEP_CLASSES, SequencePlan
 from beam_jobs.options.basis import Basis
 from beam_jobs.options.flags import FLAGS
 from beam_jobs.options.roles import (
+    GROUP_BY,
     ID,
     JOIN_ON,
     LABEL,
     ORDER_BY,
     SEQUENCE_ID,
+    SPLIT_BY_HASH,
     TARGET,
     RoleColumns,
 )
@@ -23,8 +25,14 @@ from beam_jobs.options.spec import Spec
 from beam_jobs.transform.artifacts import vocabulary_names
 from readers import InputSchema
 from readers.errors import BuildError, UsageError
+from readers.formats import format_named
+from readers.values.forms import is_time
 from tfrecord_io.schema import METADATA_ROLES, Feature
 
+_UNGROUPED = (
+    "the dataset of --like keeps its groups whole, and this one divides them between splits. To "
+    "keep them whole, give --group-by again."
+)
 _EXACT = {"float32": EXACT_IN_FLOAT32, "float64": EXACT_IN_FLOAT64}
 
 
@@ -35,10 +43,14 @@ def conform(plan: ExamplePlan, schema: InputSchema, spec: Spec, basis: Basis) ->
     absent = (had & plan.columns.keys()) - found
     answers = _members(plan, (*plan.roles[LABEL], *plan.roles[TARGET]))
     _check_width(schema.before_map or schema, basis, answers - absent)
+    _check_time_keys(plan, schema, spec, basis)
+    _check_skipped_lines(schema, spec, basis)
     if not basis.is_extended and answers & schema.columns.keys() <= schema.empty:
         absent |= answers & schema.empty  # as a file to be scored often has them
     files = vocabulary_names(plan.transform_plan.transforms)
     plan = replace(plan, schema=schema, transform_plan=replace(plan.transform_plan, files=files))
+    if plan.roles[GROUP_BY] and spec.splitting.by != GROUP_BY and len(spec.splitting.shares) > 1:
+        plan = replace(plan, warnings=(*plan.warnings, _UNGROUPED))
     return without(_as_stored(plan, basis), absent, spec, basis)
 
 
@@ -165,6 +177,29 @@ def _check_width(schema: InputSchema, basis: Basis, answers: Set[str]) -> None:
             f"The input has {schema.width} columns with no names, and that of {basis.folder} had "
             f"{had}, so it is not known which is which.\nKeep the place of a label with an empty "
             "cell, or name the columns with --column-names, from c0, c1 and so on."
+        )
+
+
+def _check_time_keys(plan: ExamplePlan, schema: InputSchema, spec: Spec, basis: Basis) -> None:
+    """A class, sequence or hash goes by a time's text, which has as many digits as its unit."""
+    roles = [LABEL, SEQUENCE_ID] + [SPLIT_BY_HASH] * (spec.splitting.by == SPLIT_BY_HASH)
+    for name in (name for role in roles for name in plan.roles[role] if name in schema.columns):
+        had, form = plan.columns[name].form, schema.columns[name].form
+        if basis.is_extended and is_time(had) and is_time(form) and had != form:
+            raise BuildError(
+                f'Column "{name}" has times in the form {form}, and in the dataset {had}, so equal '
+                "ones would not be recognised. Give them in the dataset's form or unit."
+            )
+
+
+def _check_skipped_lines(schema: InputSchema, spec: Spec, basis: Basis) -> None:
+    """The title above a table is no reason to lose the first lines of another format."""
+    was_table, count = basis.input.header is not None, spec.reading.dialect.skip_rows
+    others = sorted(name for name in schema.formats - {"csv"} if format_named(name).text)
+    if count and was_table and others and not spec.is_given("skip_rows"):
+        raise BuildError(
+            f"{basis.folder} was built from tables with --skip-rows {count}, and the input is "
+            f"{others[0]}. Say how many of its lines to pass over, as with --skip-rows 0."
         )
 
 

@@ -5,6 +5,7 @@ that get copied, checked out and downloaded again, so those have checksums too.
 """
 
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +30,13 @@ from tfrecord_io.storage import FileStatus, is_url
 _FEW_FILES, _FEW_BYTES = 1000, 64 << 20
 #: A file and its aligned file of targets are one row, with a line break between their paths.
 _SCHEMA = pa.schema(
-    {"path": pa.string(), "size": pa.int64(), "version": pa.string(), "crc32": pa.int64()}
+    {
+        "path": pa.string(),
+        "size": pa.int64(),
+        "version": pa.string(),
+        "crc32": pa.int64(),
+        "fields": pa.string(),  # what its path says of its rows, and its split
+    }
 )
 _LEAVE_OUT = "Leave it out of --input, or build the dataset anew with --overwrite."
 
@@ -76,6 +83,8 @@ def new_files(groups: Sequence[FileGroup], basis: Basis) -> NewFiles:
     is_new[[row for row, _ in copies]] = False
     if not basis.manifest.settled:
         is_new &= ~_unrecorded(found, basis)
+    if is_new.all() and basis.given.isdisjoint({"input", "split_input"}):
+        _check_working_folder(held, basis)
     warnings = []
     if copies:
         more = f", as are {len(copies) - 1:,} more" if copies[1:] else ""
@@ -132,7 +141,10 @@ def _listed(groups: Sequence[FileGroup]) -> pa.Table:
                 pc.add(columns[1], sizes),
                 join(columns[2], versions, "\n"),
             ]
-        tables.append(pa.table([*columns, pa.nulls(len(group.paths), pa.int64())], _SCHEMA))
+        count = len(group.paths)
+        said = [pa.array(group.fields[name], pa.string()) for name in sorted(group.fields)]
+        fields = pc.binary_join_element_wise(pa.repeat(group.split or "", count), *said, "/")
+        tables.append(pa.table([*columns, pa.nulls(count, pa.int64()), fields], _SCHEMA))
     return pa.concat_tables(tables).combine_chunks()
 
 
@@ -181,10 +193,11 @@ def _copies(
     """Those of these rows that are held files in another folder, each with its earlier path."""
 
     def named(table: pa.Table) -> pa.Table:
-        return table.append_column(
-            "name", pc.replace_substring_regex(table["path"], r"(?s).*/", "")
-        )
+        last = pc.replace_substring_regex(table["path"], r"(?s).*/", "")
+        return table.append_column("name", pc.binary_join_element_wise(table["fields"], last, "/"))
 
+    # A file that is still among the input has not moved, so its like is one more.
+    held = held.filter(pc.invert(pc.is_in(held["path"], found["path"].combine_chunks())))
     new = named(found.take(rows)).select(["name", "size", "version"])
     new = new.rename_columns(["name", "size", "now"]).append_column("row", pa.array(rows))
     alike = new.join(named(held), ["name", "size"], join_type="inner", use_threads=False)
@@ -203,13 +216,26 @@ def _copies(
             )
 
 
+def _patterns(basis: Basis) -> list[str]:
+    options = basis.manifest.options
+    return [*options.get("input", ()), *(pattern for _, pattern in options.get("split_input", ()))]
+
+
+def _check_working_folder(held: pa.Table, basis: Basis) -> None:
+    """Raises if the dataset's relative patterns lead somewhere that it never took a file from."""
+    patterns = [each for each in _patterns(basis) if not (is_url(each) or each[0] in "/~")]
+    roots = (os.path.realpath(re.sub(r"(?s)[^/]*[*?\[{].*", "", each)) for each in patterns)
+    is_known = (pc.any(pc.starts_with(held["path"], printable(root))).as_py() for root in roots)
+    if patterns and basis.manifest.settled and not any(is_known):
+        raise BuildError(
+            f"The dataset's own pattern, {patterns[0]}, leads elsewhere from this folder: it holds "
+            f"{held['path'][0]}.\nRun from the folder of its first build, or give --input."
+        )
+
+
 def _unrecorded(found: pa.Table, basis: Basis) -> np.ndarray:
     """Which files a first build read that recorded only its patterns, and their files' number."""
-    manifest = basis.manifest
-    patterns = [
-        *manifest.options.get("input", ()),
-        *(p for _, p in manifest.options.get("split_input", ())),
-    ]
+    manifest, patterns = basis.manifest, _patterns(basis)
     first = {
         key: manifest.inputs.get(key, 0) - sum(each.inputs[key] for each in manifest.additions)
         for key in ("files", "bytes")

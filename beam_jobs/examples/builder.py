@@ -30,6 +30,7 @@ from beam_jobs.options.spec import Spec
 from readers.faults import quote_cell
 from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.scratch import Scratch
+from readers.values.forms import is_time, shortest_times
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.arrays import narrowed
 
@@ -80,6 +81,13 @@ class ExampleBuilder:
             texts = arrays.whole(examples[name])
             numbers[name] = keys.as_text(keys.as_numbers(texts)).fill_null(texts)
         return keys.combined(with_columns(examples.select(names), numbers), names)
+
+    def group_keys(self, examples: pa.Table) -> pa.Array:
+        """A time is one group in every unit, as files from different programs have them."""
+        names = self.plan.roles[GROUP_BY]
+        timed = (name for name in names if is_time(self.plan.columns[name].form))
+        times = {name: shortest_times(arrays.whole(examples[name])) for name in timed}
+        return keys.combined(with_columns(examples.select(names), times), names)
 
     def joins_any(self, chunk: readers.ScannedChunk) -> bool:
         """Whether the joined table has a row for any of the chunk's."""

@@ -8,8 +8,9 @@ from beam_jobs.options.basis import Basis
 from beam_jobs.options.flags import FLAGS, SPLIT_METHODS, SplittingFlags
 from beam_jobs.options.settings import Settings, check_needs, converted
 from beam_jobs.options.splitting import ALL, IDLE, IN_ORDER
-from beam_jobs.options.values import texts
+from beam_jobs.options.values import InMemory, texts
 from readers.errors import UsageError
+from readers.options import FRAME, ROWS
 
 #: What holds for one run, and is never inherited.
 _OF_A_RUN = {
@@ -21,6 +22,7 @@ _INPUTS = {"input", "split_input", "target_input"}
 _OF_FILES = {
     *("format", "delimiter", "decimal", "thousands", "escape", "encoding", "comment", "skip_rows"),
     *("na_values", "no_quoting", "header", "no_header", "column_names", "join", "on_error"),
+    "label_map",
 }
 _SIZES = {"num_shards", "shard_size"}
 #: What --like applies only if it is given again.
@@ -93,12 +95,25 @@ def for_append(given: Settings, own: Settings, basis: Basis) -> Settings:
     _refuse_changes(given, own, _OF_A_RUN | _INPUTS | _OF_FILES | _SIZES, basis)
     if given.keys() & _INPUTS:
         own = {key: value for key, value in own.items() if key not in _INPUTS}
+    elif {FRAME, ROWS} & {*own.get("input", ()), *dict(own.get("split_input", ())).values()}:
+        raise UsageError(
+            "the dataset was not built from files alone, so say what to add with --input."
+        )
     return _merged(given, own)
 
 
 def _merged(given: Settings, own: Settings) -> Settings:
     replaced = set().union(*(_RIVALS.get(key, ()) for key in given))
     settings = {key: value for key, value in own.items() if key not in replaced} | given
+    # These say how values are written, and the earlier ways still hold.
+    if "na_values" in own:
+        settings["na_values"] = tuple(dict.fromkeys((*own["na_values"], *settings["na_values"])))
+    if "label_map" in own:
+        settings["label_map"] = own["label_map"] | settings["label_map"]
+    if "format" not in given and all(
+        isinstance(each, InMemory) for each in given.get("input", [0])
+    ):
+        settings.pop("format", None)
     check_needs({key: settings[key] for key in settings if key != "splits" or key in given})
     return settings
 

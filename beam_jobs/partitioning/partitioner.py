@@ -74,7 +74,8 @@ class FoldPartitioner(Partitioner):
         if not found[2].any():
             raise BuildError(
                 f"fold {number} has no example to validate on, since there are fewer examples or "
-                f"groups than --folds {folds}. Ask for fewer."
+                f"groups than --folds {folds}. Ask for fewer. All the windows of a sequence are "
+                "one group."
             )
         splits = (TRAIN, VALIDATION, *parts.metadata.splits[folds:])
         metadata = replace(parts.metadata, splits=splits, training=0)

@@ -101,7 +101,7 @@ class ByGroup(SplitMethod):
     passes = 1
 
     def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        return _with_hash(examples, keys.combined(examples, builder.plan.roles[GROUP_BY]))
+        return _with_hash(examples, builder.group_keys(examples))
 
     def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
         stratum = strata(label_indices(table, metadata), metadata)

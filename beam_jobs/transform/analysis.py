@@ -1,7 +1,6 @@
 """Fitting the flags: each batch is summarised, and the summaries are merged."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,13 +14,11 @@ from beam_jobs.transform.fitted import FittedTransform, Statistics
 from beam_jobs.transform.plan import MEDIAN, PAIR, FeatureTransform, TransformPlan
 from beam_jobs.transform.statistics import Moments, add_counts, commonest, token_counts
 from readers.scratch import Scratch
+from readers.values.forms import form_of
 from readers.values.text import buffers
 from tfrecord_io.codec import arrays
 
 Transforms = Mapping[str, FeatureTransform]
-
-_BOOLEAN = re.compile("true|false|True|False|TRUE|FALSE")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]?)?(\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|\+00:00)?)?")
 
 
 @dataclass(frozen=True)
@@ -106,10 +103,7 @@ class Summary:
 
 
 def _form(texts: pa.Array) -> str:
-    first = texts[pc.index(texts.is_valid(), True).as_py()].as_py()
-    if _BOOLEAN.fullmatch(first):
-        return "true" if first.islower() else "TRUE" if first.isupper() else "True"
-    return re.sub(r"\d", "0", first) if _TIME.fullmatch(first) else ""
+    return form_of(texts[pc.index(texts.is_valid(), True).as_py()].as_py())
 
 
 def _is_spaced(values: pa.Array) -> bool:

@@ -1,6 +1,7 @@
 """Plain text, an example to a line: `text`, or with an aligned file `source` and `target`.
 
-Where the column `source` is asked for, the lines are sources that have no target yet.
+Where the column `source` is asked for, the lines are sources that have no target yet. Blank
+ones are then kept, so that example n is of line n.
 """
 
 import numpy as np
@@ -25,6 +26,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     filled = [pc.binary_length(side).to_numpy() > 0 for side in columns.values()]
     spaces = [np.asarray(pc.ascii_is_space(side)) for side in columns.values()]
     keep = (np.array(filled) & ~np.array(spaces)).any(axis=0)
+    keep |= list(columns) == ["source"]
     table = pa.table(columns) if keep.all() else pa.table(columns).filter(keep)
     return ParsedRows(table, np.flatnonzero(keep) + 1, len(lines))
 

@@ -39,7 +39,7 @@ def column_names(kinds: list[FileKind]) -> list[str]:
     return list(dict.fromkeys([*usual, *(name for _, name in places)]))
 
 
-def mark_odd_columns(kinds: list[FileKind], to_read: set[str]) -> None:
+def mark_odd_columns(kinds: list[FileKind], to_read: set[str], fullest_wins: bool = False) -> None:
     """Gives a fault to each kind whose columns differ from the majority's.
 
     Files that name their columns may differ in their order, and in those that are not read.
@@ -50,6 +50,8 @@ def mark_odd_columns(kinds: list[FileKind], to_read: set[str]) -> None:
         return names if kind.schema.positional else names & to_read
 
     ranked = _ranked(_dense(kinds), columns)
+    if fullest_wins:  # where it is known which columns there should be
+        ranked.sort(key=lambda alike: -len(columns(alike[0]) & to_read))
     for odd in (kind for alike in ranked[1:] for kind in alike):
         odd.fault = _other_columns(odd, ranked[0][0])
 

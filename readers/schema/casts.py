@@ -14,7 +14,7 @@ from readers.options import Dialect
 from readers.schema.inference import ColumnCast
 from readers.schema.spellings import without_point_zero
 from readers.schema.stats import normalized
-from readers.values import numbers, times
+from readers.values import forms, numbers, times
 from readers.values.lists import lists_with, parse_lists, unpack_raw
 from tfrecord_io.codec import arrays
 
@@ -32,6 +32,8 @@ class Converter:
         self._name, self._cast, self._dialect = name, cast, dialect
         given = normalized(_as_lists(column, cast) if cast.shape else column)
         self._given = numbers.nullify_missing(given, dialect) if _is_bytes(given) else given
+        if cast.booleans:
+            self._given = forms.respelled(self._given, cast.booleans)
         if cast.mark and _is_text(given):
             self._given = numbers.ungrouped(self._given, cast.mark, dialect)
             self._dialect = replace(dialect, decimal=cast.mark)

@@ -42,6 +42,7 @@ class ColumnCast:
     mark: str | None = None
     number_text: bool = False  # as in `Column`
     folds_point_zero: bool = False  # among text, 1.0 is stored as 1
+    booleans: tuple[str, ...] = ()  # what false and true become, where not as they were given
     unrounded: bool = False  # its float32s come as float64
     #: For its sort key: the format of its times, or the type of its numbers.
     order: times.TimeFormat | DType | None = None

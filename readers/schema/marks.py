@@ -45,6 +45,22 @@ def decimal_mark(
     return mark
 
 
+def settled_mark(
+    name: str, stats: ColumnStats, had: str | None, proven: frozenset[str], dialect: Dialect
+) -> str | None:
+    """As `decimal_mark`, where earlier input `had` one. It settles what the cells leave open."""
+    if stats.formatted:
+        return decimal_mark(name, stats, proven.union(filter(None, [had])), dialect)
+    if had != "," or stats.points != Points.EITHER or dialect.mark or proven == {"."}:
+        return None
+    if proven == {","}:
+        return had
+    raise BuildError(
+        f'Column "{name}" has numbers such as 1.234, and had decimal commas before.\nIf its points '
+        "part thousands, use --thousands '.'. If they are decimal marks, use --decimal '.'."
+    )
+
+
 def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
     """The column's stats once its formatted numbers are read with this decimal mark."""
     plain = replace(stats, formatted=0, first_text=None, readings={})

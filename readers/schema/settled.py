@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from readers.errors import BuildError
+from readers.faults import quote_cell, shell_flag
 from readers.names import quote_names
 from readers.options import ColumnUse, ReadOptions
 from readers.rows import Column
+from readers.schema import marks
 from readers.schema.inference import ColumnCast, infer_order
 from readers.schema.stats import ColumnStats
-from readers.values.times import TimeFormat
-from tfrecord_io.schema import Shape
+from readers.values.forms import BOOLEANS
+from readers.values.times import TimeFormat, infer_time_format
+from tfrecord_io.schema import DType, Shape
 
 
 @dataclass(frozen=True)
@@ -48,41 +51,78 @@ class SettledColumns:
     def dtype(self, name: str) -> str | None:
         return self.columns[name].dtype if name in self.columns else None
 
-    def cast(
-        self,
-        name: str,
-        stats: ColumnStats,
-        use: ColumnUse,
-        shape: Shape | None,
-        channels: tuple[str, ...],
-        options: ReadOptions,
-    ) -> tuple[ColumnCast, list[str]]:
-        """How to convert a column that now has these stats, shape and channels; and warnings."""
-        cast = self.casts[name]
-        if not stats.is_empty:
-            _check_layout(name, cast, stats, shape)
-        named = self.columns[name].channels if name in self.columns else ()
+    def check_layout(
+        self, name: str, stats: ColumnStats, shape: Shape | None, channels: tuple[str, ...]
+    ) -> None:
+        """Raises unless a column that now has these stats, shape and channels is laid out alike."""
+        if name in self.casts and not stats.is_empty:
+            _check_layout(name, self.casts[name], stats, shape)
+        named = self.columns[name].channels if name in self.casts and name in self.columns else ()
         if named and channels and named != channels:
             raise BuildError(
                 f'Column "{name}" has the channels {quote_names(channels)}, and the dataset has '
                 f"{quote_names(named)}."
             )
-        order = None
-        if use.ordered and not cast.shape:
-            order = cast.order or infer_order(name, stats, cast.dtype)
-        mark = cast.mark
-        if options.dialect.mark and cast.dtype != "string" and not cast.shape:
-            mark = options.dialect.mark if stats.formatted else None
-        warnings = []
+
+    def check_keys(self, name: str, stats: ColumnStats, use: ColumnUse) -> None:
+        """Raises where keys that are numbers here would merge, or not come back as they are."""
+        is_number = self.dtype(name) not in (None, "string")
+        if is_number and use.required != "label" and (unusual := stats.spellings.unusual):
+            raise BuildError(
+                f'Column "{name}" holds numbers in the dataset, so {quote_cell(unusual)} would not '
+                "be kept apart from other ways to write that number.\nWrite it plainly, or build "
+                f"the dataset anew with {shell_flag('--type', f'{name}=string')}."
+            )
+
+    def cast(
+        self,
+        name: str,
+        stats: ColumnStats,
+        use: ColumnUse,
+        options: ReadOptions,
+        proven_marks: frozenset[str],
+        is_declared: bool,
+    ) -> tuple[ColumnCast, list[str]]:
+        """How to convert a column that now has these stats; and warnings."""
+        cast, warnings = self.casts[name], list[str]()
+        cast = replace(cast, required=use.required, booleans=self._booleans(name, stats))
+        is_worded = stats.texts or stats.formatted or stats.codes or stats.spellings.unusual
+        if use.required == "label" and is_worded and not (is_declared or cast.booleans):
+            # A class is a name, so one that is no plain number needs no other stored type.
+            folds = cast.folds_point_zero or cast.dtype != "string"
+            cast = replace(cast, dtype="string", folds_point_zero=folds)
+        order = _order(name, cast, stats) if use.ordered and not cast.shape else None
+        mark = None
+        if cast.dtype != "string" and not cast.shape:
+            mark = marks.settled_mark(name, stats, cast.mark, proven_marks, options.dialect)
+        if mark and mark != cast.mark:
+            warnings += filter(None, [marks.assumption(name, mark, stats, options.dialect)])
         if cast.dtype == "float32" and stats.needs_float64 and not self._was_rounded(name):
             warnings.append(
                 f'column "{name}" is float32 in the dataset, which rounds some of the new values.'
             )
-        return replace(cast, required=use.required, order=order, mark=mark), warnings
+        return replace(cast, order=order, mark=mark), warnings
+
+    def _booleans(self, name: str, stats: ColumnStats) -> tuple[str, ...]:
+        """The earlier words, if booleans now come in others: a frame's are 0 and 1."""
+        cast, had = self.casts[name], self.columns[name].form if name in self.columns else ""
+        if cast.shape or stats.form == had:
+            return ()
+        if cast.dtype != "string":
+            return ("0", "1") if stats.form in BOOLEANS else ()
+        is_typed = stats.integers and stats.largest <= 1 and not stats.from_text
+        return BOOLEANS.get(had, ()) if is_typed or stats.form in BOOLEANS else ()
 
     def _was_rounded(self, name: str) -> bool:
         """Whether the earlier values were past float32's whole numbers too, as --type allows."""
         return name in self.columns and self.columns[name].largest > 2**24
+
+
+def _order(name: str, cast: ColumnCast, stats: ColumnStats) -> TimeFormat | DType:
+    """Sort keys keep their unit, since splits by time are recorded in it."""
+    if not (isinstance(cast.order, TimeFormat) and cast.order.is_open):
+        return cast.order or infer_order(name, stats, cast.dtype)
+    return replace(infer_time_format(name, stats.times), nanoseconds=cast.order.nanoseconds)
 
 
 def _check_layout(name: str, cast: ColumnCast, stats: ColumnStats, shape: Shape | None) -> None:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from readers.faults import InputFile
 from readers.options import Dialect
 from readers.schema.spellings import Spellings, collect_spellings, merge_spellings
+from readers.values.forms import form_of
 from readers.values.numbers import (
     EXACT_INTEGERS,
     CellKind,
@@ -76,6 +77,10 @@ class ColumnStats:
     @property
     def is_empty(self) -> bool:
         return not (self.numbers + self.formatted + self.texts + self.missing_words or self.is_list)
+
+    @property
+    def form(self) -> str:
+        return form_of(self.first_text.text) if self.first_text else ""
 
     def shifted(self, lines: int) -> "ColumnStats":
         """The same stats, for a chunk that starts `lines` into its file."""

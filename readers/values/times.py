@@ -61,6 +61,7 @@ class TimeFormat:
 
     order: str = "dmy"  # of the numbers in a date such as 03/04/2020
     nanoseconds: bool = False  # otherwise keys count microseconds, which reach every year
+    is_open: bool = field(default=False, compare=False)  # no date showed the order
 
 
 def time_stats(values: pa.ChunkedArray) -> TimeStats:
@@ -117,7 +118,7 @@ def infer_time_format(column: str, stats: TimeStats) -> TimeFormat:
                 f'column "{column}": "{value}" is ambiguous. It may be {_ORDERS[orders[0]]} or '
                 f"{_ORDERS[other]}, and no other date settles which.\n{remedy}"
             )
-    return TimeFormat(orders[0], "nanoseconds" in seen)
+    return TimeFormat(orders[0], "nanoseconds" in seen, is_open=len(orders) > 1)
 
 
 def sort_keys(values: pa.Array | pa.ChunkedArray, time_format: TimeFormat | None) -> pa.Array:

@@ -313,3 +313,63 @@ def test_a_damaged_record_is_named(shop, capsys):
         append(shop, first, numbered([30]))
     assert main(["verify", str(first.folder)]) == 1
     assert "carried.json is not a whole JSON object" in "".join(capsys.readouterr())
+
+
+def test_a_label_of_numbers_gains_classes_that_are_written_otherwise(shop):
+    first = shop.build_whole(numbered(range(4), ["250.1", "3"]), label="y")
+    append(shop, first, numbered(range(4, 7), ["250.10", "other", "3.0"]))
+    grown = append(shop, first, numbered([7, 8], ["3.0", "250.1"]))
+    assert grown.counts() == {"250.1": 3, "3": 4, "250.10": 1, "other": 1}
+
+
+def test_a_day_is_one_group_in_any_unit_and_one_key_only_in_its_own(shop):
+    days = np.datetime64("2020-01-01") + np.arange(10)
+    frames = [pa.table({"d": days.astype(f"datetime64[{unit}]")}) for unit in ("ns", "us", "D")]
+    options = {"input": frames[0], "splits": "train=0.5,test=0.5"}
+    first = shop.build(group_by="d", **options)
+    grown = append(shop, first, input=frames[1:])
+    for split in grown.splits:
+        assert list(Counter(day[:10] for day in grown.column("d", split)).values()) == [3] * 5
+    with pytest.raises(BuildError, match="times in the form"):
+        append(shop, shop.build(split_by_hash="d", **options), input=frames[1])
+
+
+def test_an_order_of_dates_that_the_dataset_never_settled_is_not_guessed(shop):
+    days = [("t",), *((f"2020-01-{day}",) for day in range(10, 20))]
+    first = shop.build(days, split_by_time="t")
+    with pytest.raises(BuildError, match="ambiguous"):
+        append(shop, first, "t\n01/02/2020\n")
+    grown = append(shop, first, "t\n01/02/2020\n01/25/2020\n")
+    assert "01/02/2020" in grown.column("t", "train") and "01/25/2020" in grown.column("t", "test")
+
+
+def test_equal_files_are_no_copies_where_their_paths_say_more(shop):
+    for name in ("in/a/r.csv", "in/c/r.csv", "also/a/r.csv"):
+        shop.file("x\n1\n", name)
+    first = shop.build_whole(input=shop.folder / "in/{label}/r.csv")
+    shop.file("x\n1\n", "new/d/r.csv")
+    assert append(shop, first, input=shop.folder / "new/{label}/r.csv").counts()["d"] == 1
+    first = shop.build_whole(input=shop.folder / "in/*/r.csv")
+    shop.file("x\n1\n", "in/e/r.csv")
+    assert append(shop, first).accounting["written"] == 3
+
+
+def test_the_datasets_own_input_must_be_at_hand(shop, monkeypatch):
+    for name in ("one/in/a.csv", "two/in/z.csv"):
+        shop.file(numbered([len(name), ord(name[-5])]), name)
+    monkeypatch.chdir(shop.folder / "one")
+    first = shop.build_whole(input="in/*.csv")
+    os.remove("in/a.csv")  # as from an inbox
+    shop.file(numbered([0]), "one/in/b.csv")
+    assert append(shop, first).accounting["written"] == 3
+    monkeypatch.chdir(shop.folder / "two")
+    with pytest.raises(BuildError, match="leads elsewhere from this folder"):
+        append(shop, first)
+    with pytest.raises(UsageError, match="say what to add with --input"):
+        append(shop, shop.build_whole(input=pa.table({"x": [1]})))
+
+
+def test_the_file_that_lacks_a_column_is_the_one_blamed(shop):
+    first = shop.build_whole("x\n1\n")
+    with pytest.raises(BuildError, match=r"^\S*b\.csv.*It lacks .x."):
+        append(shop, first, input=[shop.file("z\n1\n", "b.csv"), shop.file("x\n2\n", "c.csv")])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import tfrecord_io
@@ -212,3 +213,67 @@ def test_overwrite_warns_where_numbers_change(shop):
     assert "--like" in found and "--append" in found
     kept = shop.build_whole("town,y\nu,b\nu,b\nv,c\n", like=options["output"], **options)
     assert "differ" not in kept.warnings and main(["verify", str(kept.folder)]) == 0
+
+
+@pytest.mark.parametrize("role", ["id", "sequence_id", "group_by"])
+def test_keys_that_would_merge_as_numbers_are_refused(shop, role):
+    first = shop.build_whole("k,x\n1,0.5\n2,1\n", **{role: "k"})
+    assert shop.build("k,x\n7.0,1\n", like=first.folder).column("k") == [7]
+    with pytest.raises(BuildError, match=r"007. would not be kept apart"):
+        shop.build("k,x\n7,1\n007,2\n", like=first.folder)
+
+
+def test_a_decimal_mark_settles_only_what_the_cells_leave_open(shop):
+    like = shop.build_whole("x;z\n1,5;1,5\n2,5;2,5\n").folder
+    for content, expected in [
+        ("1,500;1", 1.5),
+        ("1.5;1", 1.5),
+        ("1.500;1,5", 1500),
+        ("1.500;1.5", 1.5),
+    ]:
+        assert shop.build(f"x;z\n{content}\n", like=like).column("x") == [expected]
+    for content, message in [("1.500;1", "had decimal commas"), ("1,500;1.5", "ambiguous")]:
+        with pytest.raises(BuildError, match=message):
+            shop.build(f"x;z\n{content}\n", like=like)
+    assert shop.build("x;z\n1.500;1\n", like=like, decimal=".").column("x") == [1.5]
+
+
+def test_booleans_are_the_same_from_a_file_and_a_frame(shop):
+    frame = pa.table({"x": [True, None, False], "y": [False, True, True]})
+    inputs = [frame, shop.file("x,y\nTrue,False\n,True\nFalse,True\n")]
+    inputs.append(shop.file("x,y\ntrue,false\n,true\nfalse,true\n"))
+    for own in inputs[:2]:
+        first = shop.build_whole(input=own, label="y", fill_missing="x=0")
+        found = [shop.build(input=each, like=first.folder).rows() for each in inputs]
+        assert found[0] == found[1] == found[2] and all(row in first.rows() for row in found[0])
+
+
+def test_every_line_of_sources_is_scored(shop):
+    path = shop.file("a\n\nb\n", "a.en")
+    first = shop.build_whole(input=path, target_input=shop.file("x\ny\nz\n", "a.de"))
+    assert shop.build(input=path, like=first.folder).column("source") == ["a", "", "b"]
+
+
+def test_how_values_are_written_adds_to_the_datasets_own_ways(shop):
+    own = {"na_values": "-999", "label_map": {"A": "a"}, "skip_rows": 1, "format": "csv"}
+    like = shop.build_whole("title\nx,y\n0.5,A\n-999,a\n", label="y", **own).folder
+    given = {"na_values": "?", "label_map": {"a.": "a"}}
+    scored = shop.build("title\nx,y\n?,A\n-999,a.\n", like=like, **given)
+    assert np.isnan(scored.column("x")).all() and scored.counts() == {"a": 2}
+    assert shop.build(input=pa.table({"x": [2]}), like=like).rows() == [{"x": 2}]
+    with pytest.raises(BuildError, match="--skip-rows 0"):
+        shop.build('{"x": 1}\n{"x": 2}\n', like=like, format="jsonl")
+
+
+def test_a_forecast_past_the_end_of_its_series(shop):
+    first = KINDS["forecast"].build(shop, range(40))
+    scored = shop.build("t,x,z\n7,1.75,1\n8,2,2\n9,2.25,0\n10,,\n11,,\n", like=first.folder)
+    (stored,) = (row["source"] for row in first.rows() if row["t"] == 10)
+    assert scored.column("source") == [stored]
+
+
+def test_splitting_anew_warns_that_groups_are_divided(shop):
+    like = shop.build(kinds.table(range(40)), group_by="count").folder
+    options = {"like": like, "splits": "train=0.5,test=0.5"}
+    assert "give --group-by again" in shop.build(kinds.table(range(40)), **options).warnings
+    assert not shop.build(kinds.table(range(40)), group_by="count", **options).warnings

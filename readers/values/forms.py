@@ -1,0 +1,44 @@
+"""Booleans and ISO times, which each program writes in a form of its own."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+#: The words for false and true, by their form.
+BOOLEANS = {"true": ("false", "true"), "True": ("False", "True"), "TRUE": ("FALSE", "TRUE")}
+
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]?)?(\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|\+00:00)?)?")
+_SHORTENINGS = (
+    (r"^(\d{4}-\d\d-\d\d)T", r"\1 "),
+    (r"^([\d -]*\d\d:[\d:.]+)(?:Z|\+00:00)$", r"\1"),
+    (r"^([\d -]*\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2"),
+    (r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
+)
+
+
+def form_of(text: str) -> str:
+    """A key of BOOLEANS, or a time with zeros for its digits. Other text has none."""
+    if _TIME.fullmatch(text):
+        return re.sub(r"\d", "0", text)
+    return next((form for form, words in BOOLEANS.items() if text in words), "")
+
+
+def is_time(form: str) -> bool:
+    return form.startswith("0")
+
+
+def respelled(values: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    """The values as text, with these words for false and true, however those were given."""
+    texts = values.cast(pa.large_string())
+    places = pc.index_in(pc.ascii_lower(texts), pa.array(["false", "true", "0", "1"], texts.type))
+    return pc.coalesce(pa.array(2 * words, texts.type).take(places), texts)
+
+
+def shortest_times(texts: pa.Array) -> pa.Array:
+    """One text for each ISO time, whatever unit it was written in. Other text stays."""
+    coded = texts.dictionary_encode()
+    distinct = coded.dictionary
+    for pattern, replacement in _SHORTENINGS:
+        distinct = pc.replace_substring_regex(distinct, pattern, replacement)
+    return distinct.take(coded.indices)

@@ -52,6 +52,8 @@ def running(command, folder, port=None, **environment):
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        if port:  # the server itself may outlast `timeout` by a moment
+            wait_until(lambda: not is_listening(port), f"{command[0]} to end")
 
 
 @contextmanager

@@ -50,7 +50,8 @@ def test_folds_like_and_append_within_a_store(bucket, shop, tmp_path):
     assert not [name for name in bucket.names() if name.startswith("folds/shards-")]
 
 
-def test_of_two_additions_in_a_store_the_later_fails(bucket, shop):
+def test_of_two_additions_in_a_store_the_later_fails(s3, shop):
+    bucket = s3  # the other emulator has no conditions
     out, publish = f"{bucket.url}/out", BuildFolder.publish
     first, slow, quick = (shop.file(f"id\n{n}\n") for n in range(3))
     build_dataset(input=first, output=out, splits="train=1", quiet=True)

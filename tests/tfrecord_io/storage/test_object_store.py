@@ -166,3 +166,12 @@ def test_of_two_builds_into_a_new_folder_the_second_to_publish_fails(url):
         builds[1].publish(second)
     builds[0].publish(first)  # as a runner may do again
     assert MockStore.objects["out/manifest.json"].data == first.to_json().encode()
+
+
+def test_an_object_is_replaced_only_if_it_is_as_it_was_listed(url):
+    storage.write_bytes(f"{url}/a", b"first")
+    listed = storage.status(f"{url}/a")
+    storage.write_over(listed, b"second")
+    with pytest.raises(FileExistsError):
+        storage.write_over(listed, b"third")
+    assert storage.read_bytes(f"{url}/a") == b"second"

@@ -73,7 +73,8 @@ class _S3(Requests):
                 _wait_or_raise(error, next(failures))
 
     def put(self, bucket: str, key: str, data: bytes, over: str | None) -> None:
-        condition = {} if over is None else {"IfMatch": over} if over else {"IfNoneMatch": "*"}
+        condition = {"IfMatch": f'"{over}"'} if over else {"IfNoneMatch": "*"}
+        condition = {} if over is None else condition
         for failures in count(1):
             try:
                 self._client.put_object(Bucket=bucket, Key=key, Body=data, **condition)

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import beam_jobs
@@ -102,3 +103,8 @@ def labelled(counts):
     """A table of `id,y` with this many rows of each label, label after label."""
     labels = [label for label, rows in counts.items() for _ in range(rows)]
     return [("id", "y"), *enumerate(labels)]
+
+
+def sampled(names, *quick):
+    """Cases for `parametrize`, of which the default run takes only the `quick` ones."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]

@@ -19,7 +19,7 @@ import tfrecord_io
 from beam_jobs import BuildError, UsageError
 from beam_jobs.build import main as build
 from tests import kinds, sabotage
-from tests.building import Built, Workshop, labelled
+from tests.building import Built, Workshop, labelled, sampled
 from tests.kinds import KINDS
 from tfrecord_io.__main__ import main
 
@@ -38,8 +38,9 @@ def numbered(ids, labels="ab"):
     return [("id", "y"), *((n, labels[n % len(labels)]) for n in ids)]
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-def test_new_examples_are_made_as_the_old_were(shop, kind):
+@pytest.mark.parametrize("name", sampled(KINDS, "vector", "forecast"))
+def test_new_examples_are_made_as_the_old_were(shop, name):
+    kind = KINDS[name]
     first = kind.build(shop, range(40))
     before = {path: path.read_bytes() for path in first.paths()}
     new = kind.file(shop, range(40, 60))
@@ -198,8 +199,8 @@ def test_inspect_lists_the_additions_and_their_warnings(shop, capsys):
     assert "Additions" in tfrecord_io.info(grown.folder)._repr_html_()
 
 
-@pytest.mark.parametrize("layout", ["mixed", "by-label"])
-@pytest.mark.parametrize("labels", ["aaab", "aabc"])
+@pytest.mark.parametrize("layout", sampled(["mixed", "by-label"], "mixed"))
+@pytest.mark.parametrize("labels", sampled(["aaab", "aabc"], "aaab"))
 @pytest.mark.parametrize("load", [tfrecord_io.load, tfrecord_io.batches])
 def test_the_loaders_keep_their_promises(shop, load, labels, layout):
     options = {"label": "y", "num_shards": 3, "shard_layout": layout, "balance": "undersample"}
@@ -245,7 +246,7 @@ def start(shop):
     return start
 
 
-@pytest.mark.parametrize("step", sabotage.STEPS)
+@pytest.mark.parametrize("step", sampled(sabotage.STEPS, "write", "publish"))
 def test_a_kill_leaves_the_earlier_dataset_whole(shop, start, step):
     assert start(range(5, 200), step, sabotage.kill).end()[0] == -signal.SIGKILL
     left = Built(shop.folder / "out")

@@ -12,7 +12,7 @@ import pytest
 import tfrecord_io
 from beam_jobs import BuildError, UsageError, build_dataset
 from tests import kinds, sabotage
-from tests.building import Built, labelled
+from tests.building import Built, labelled, sampled
 from tests.kinds import KINDS
 from tests.manual import ROOT
 from tfrecord_io.__main__ import main
@@ -29,7 +29,9 @@ def folds(shop, monkeypatch):
     return shop.build
 
 
-@pytest.mark.parametrize("name", [name for name in KINDS if name != "forecast"])
+@pytest.mark.parametrize(
+    "name", sampled([name for name in KINDS if name != "forecast"], "pretrained")
+)
 def test_each_example_validates_in_one_fold_and_trains_in_the_others(shop, folds, name):
     built = KINDS[name].build(shop, range(30), folds=3)
     assert sorted(n for fold in built for n in set(fold.column("id", "validation"))) == [*range(30)]
@@ -63,7 +65,9 @@ def test_groups_stay_whole_and_named_files_stay_apart(shop, folds):
         assert sorted(fold.column("id", "test")) == [500, 501]
 
 
-@pytest.mark.parametrize("how", ["--normalize=x", "--preprocessing-fn=tests.kinds:scaled"])
+@pytest.mark.parametrize(
+    "how", sampled(["--normalize=x", "--preprocessing-fn=tests.kinds:scaled"], "--normalize=x")
+)
 def test_each_is_fitted_on_its_own_training_split(shop, how):
     path = shop.file([("id", "x"), *((n, n * n / 2) for n in range(12))])
     flags = ["--input", path, "--output", shop.folder / "out", "--folds=3", how]

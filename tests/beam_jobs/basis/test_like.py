@@ -14,15 +14,16 @@ from beam_jobs import BuildError, UsageError, WriteDataset
 from beam_jobs.examples import binding
 from beam_jobs.tasks import input_order
 from tests import kinds
-from tests.building import Built, labelled
+from tests.building import Built, labelled, sampled
 from tests.kinds import KINDS
 from tfrecord_io.__main__ import main
 
 FORMAT_1 = Path(kinds.__file__).parent / "format_1"
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-def test_its_own_input_gives_the_stored_values_with_or_without_the_label(shop, kind):
+@pytest.mark.parametrize("name", sampled(KINDS, "vector", "function", "windows", "pretrained"))
+def test_its_own_input_gives_the_stored_values_with_or_without_the_label(shop, name):
+    kind = KINDS[name]
     first = kind.build(shop, range(40))
     again = shop.build(input=kind.file(shop, range(40)), like=first.folder, **kind.again)
     stored, found = kind.by_key(first.rows()), kind.by_key(again.rows())

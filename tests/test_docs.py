@@ -84,6 +84,7 @@ def first(dataset):
     return next(dataset.as_numpy_iterator())
 
 
+@pytest.mark.slow
 def test_the_recipes_do_their_jobs(folder):
     folds, final, *others = follow("docs/recipes.md")
     assert len(folds["aucs"]) == 5 and list(final["risk"]) == [b"C%d" % n for n in range(900, 950)]

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import beam_jobs
 from examples import classify_table, compare_padding, sequence_to_sequence
@@ -10,6 +11,7 @@ def test_the_embedded_example_trains(tmp_path, monkeypatch):
     assert classify_table.main("evenshard-example/dataset") > 0.9
 
 
+@pytest.mark.slow
 def test_an_lstm_learns_from_per_sample_files_with_either_padding(shop):
     rng = np.random.default_rng(0)
     for index in range(200):
@@ -29,6 +31,7 @@ def test_an_lstm_tells_the_speakers_of_japanese_vowels_apart(shop, public_data):
     assert compare_padding.accuracy(str(built.folder), "pre", epochs=40) > 0.9
 
 
+@pytest.mark.slow
 def test_a_sequence_to_sequence_model_learns_to_reverse(shop):
     rng = np.random.default_rng(0)
     lines = [" ".join(rng.choice(list("abcdef"), rng.integers(1, 6))) for _ in range(2000)]

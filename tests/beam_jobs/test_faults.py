@@ -9,7 +9,7 @@ import pytest
 from beam_jobs import BuildError, UsageError, build_dataset
 from beam_jobs.output.shards import ShardWriter
 from tests import sabotage
-from tests.building import Built, labelled
+from tests.building import Built, labelled, sampled
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def leftovers(output):
     return set(output.rglob("*")) - own
 
 
-@pytest.mark.parametrize("step", sabotage.STEPS)
+@pytest.mark.parametrize("step", sampled(sabotage.STEPS, "write", "publish"))
 def test_a_killed_build_leaves_a_whole_dataset_and_the_next_clears_up(shop, output, start, step):
     assert start(step, sabotage.kill).end()[0] == -signal.SIGKILL
     assert ids(output) == list(range(200 if step == "clear" else 5))
@@ -78,7 +78,7 @@ def test_ctrl_c_stops_the_build_and_clears_up(output, start, step):
     assert ids(output) == list(range(5)) and not leftovers(output)
 
 
-@pytest.mark.parametrize("step", ["scan", "read", "assign", "write", "publish"])
+@pytest.mark.parametrize("step", sampled(["scan", "read", "assign", "write", "publish"], "write"))
 def test_a_write_that_fails_is_one_message(output, start, step):
     status, printed = start(step, sabotage.fill_the_disk).end()
     assert status == 1 and printed.startswith("error: ") and printed.count("\n") == 1

@@ -104,6 +104,7 @@ def test_the_shuffle_reaches_across_chunks_and_follows_the_seed(shop):
     assert shop.build_whole(table, label="y", seed=1).column("id") != ids
 
 
+@pytest.mark.slow
 def test_hundreds_of_labels_each_get_a_shard(shop):
     table = labelled({f"label{index}": 2 for index in range(300)})
     built = shop.build_whole(table, label="y", shard_layout="by-label")

@@ -51,6 +51,7 @@ def test_new_examples_are_made_as_the_old_were(shop, name):
     assert main(["verify", str(grown.folder)]) == 0
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     batches=st.lists(

@@ -84,6 +84,7 @@ def test_the_workers_wheel_has_every_module_and_the_launchers_versions(tmp_path)
     assert f"Requires-Dist: pyarrow=={metadata.version('pyarrow')}\n" in listed
 
 
+@pytest.mark.slow
 def test_a_million_files_are_in_no_graph_and_in_few_elements(monkeypatch):
     def walk(folder, depth=None):
         paths = (f"{folder}/{index % 10}/{index}.csv" for index in range(1_000_000))

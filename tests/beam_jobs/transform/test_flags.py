@@ -118,6 +118,7 @@ def test_vocabularies_hold_the_tokens_of_the_training_split(table):
     assert stored(built, "test", "text")[-1][2] == stored(built, "test", "town")[-1] == 1
 
 
+@pytest.mark.slow
 def test_a_fresh_process_turns_raw_rows_into_the_stored_values(table):
     raw, built = table
     names = ["x", "n", "flat", "town", "text"]

@@ -28,6 +28,7 @@ def test_an_arrays_other_items_are_bad_rows_and_its_end_must_be_there(table):
 TEXT = st.text('"\\[]{},\n aé')
 
 
+@pytest.mark.slow
 @given(st.lists(st.dictionaries(TEXT, TEXT | st.lists(TEXT))), st.integers(1, 9), st.booleans())
 def test_an_array_may_come_in_blocks_cut_anywhere(items, size, indented):
     text = json.dumps(items, indent=indented or None).encode()

@@ -9,6 +9,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tfrecord_io
@@ -50,6 +51,7 @@ def read_only_install(folder):
     return {name: str(home / "folder") for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
 
 
+@pytest.mark.slow
 def test_a_generic_processor_and_a_read_only_install_give_the_same_bytes(tmp_path, shop):
     rng, source = np.random.default_rng(0), str(tmp_path / "in.tfrecord")
     with tf.io.TFRecordWriter(source) as writer:

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrecord_io
-from tests.building import labelled
+from tests.building import labelled, sampled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
 from tfrecord_io.loading import plan
@@ -51,7 +51,7 @@ def runs(draw, kind):
     return counts, layout, arguments, draw(st.sampled_from([8, 20, 1000]))
 
 
-every_kind = pytest.mark.parametrize("kind", ["mixed", "rounds", "by-label"])
+every_kind = pytest.mark.parametrize("kind", sampled(["mixed", "rounds", "by-label"], "mixed"))
 
 
 @every_kind
@@ -99,6 +99,7 @@ def test_any_run_resumes_at_any_step(tmp_path_factory, kind, data):
     assert column(resumed.take(4 * steps - start)) == unbroken[start:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "arguments"),
     [
@@ -117,6 +118,7 @@ def test_a_run_resumes_from_every_step(tmp_path, layout, arguments):
             assert column(resumed.take(20 - start)) == unbroken[start:]
 
 
+@pytest.mark.slow
 def test_a_new_process_resumes_with_the_same_batches(shop):
     folder = shop.build_whole(labelled({"a": 12, "b": 8}), label="y").folder
     script = f"""

@@ -44,6 +44,7 @@ def test_each_keras_epoch_has_every_row_in_a_new_order(shop):
     assert seen == column(load_whole(folder, batch_size=4, repeat=True).take(9))
 
 
+@pytest.mark.slow
 def test_fit_under_a_mirrored_strategy_on_two_devices(tmp_path):
     command = [sys.executable, "-m", "tests.tfrecord_io.training", "mirrored"]
     done = subprocess.run(

@@ -162,7 +162,7 @@ def collect_stats(
         stats = replace(stats, points=points, padded=padded, missing_words=words, from_text=True)
         return cells if padded else numbers, stats
     kinds, numbers, stats = _of_cells(cells, dialect)
-    is_odd = kinds >= CellKind.FORMATTED
+    is_odd = kinds >= CellKind.FORMATTED.value  # NumPy would widen them to compare with an enum
     is_plain = not (is_odd.any() or stats.codes or stats.padded) and stats.largest < EXACT_INTEGERS
 
     def first(among: np.ndarray) -> ExampleCell | None:
@@ -207,7 +207,7 @@ def _has_plus(cells: pa.Array, numbers: pa.Array) -> pa.Array:
 def _of_cells(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array, ColumnStats]:
     """Each cell's CellKind, the numbers among them, and their stats."""
     kinds, numbers = classify(cells, dialect)
-    counts = np.bincount(kinds, minlength=len(CellKind)).tolist()
+    counts = [int(np.count_nonzero(kinds == kind.value)) for kind in CellKind]
     stats = ColumnStats()
     if numbers.null_count < len(numbers):
         points, padded = written_form(numbers)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from readers.options import Dialect
 from readers.values.text import buffers, byte_set, matches
+from tfrecord_io.codec import arrays
 
 
 def _in_any_case(*words: str) -> list[str]:
@@ -120,7 +121,7 @@ def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
 
 def count_lettered(cells: pa.Array, kinds: np.ndarray) -> int:
     """How many of the cells of text are ids of letters and digits."""
-    if not (buffers(cells)[1] - _ZERO < 10).any():
+    if (np.frombuffer(arrays.content(cells), np.uint8) - _ZERO).min(initial=10) >= 10:
         return 0
     return int(np.count_nonzero(matches(cells.filter(kinds == CellKind.TEXT), _LETTERED)))
 
@@ -132,7 +133,8 @@ def nullify_words(cells: pa.Array) -> pa.Array:
 
 def nullify_missing(cells: pa.Array, dialect: Dialect) -> pa.Array:
     """The cells, with null for those that are empty or among --na-values."""
-    gaps = np.diff(buffers(cells)[0]) == 0
+    offsets = arrays.stored_bounds(cells)
+    gaps = offsets[1:] == offsets[:-1]
     if dialect.na_values:
         gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.missing_cells, cells.type)))
         return _erased(cells, gaps) if gaps.any() else cells

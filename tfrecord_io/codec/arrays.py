@@ -30,11 +30,16 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A list or string column's offsets, from 0: row i is `offsets[i]` to `offsets[i + 1]`."""
+    offsets = stored_bounds(column)
+    return offsets - offsets[0]
+
+
+def stored_bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """`bounds` without a copy. Those of a slice don't start at 0."""
     array = whole(column)
     if not len(array):
         return np.zeros(1, np.int64)
-    offsets = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
-    return offsets - offsets[0]
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
 
 
 def bounds_of(sizes: np.ndarray) -> np.ndarray:
@@ -76,9 +81,8 @@ def content(strings: pa.Array) -> pa.Buffer:
     """The bytes of a column of strings, end to end."""
     if not len(strings):
         return pa.py_buffer(b"")
-    _, offsets, data = strings.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
-    return data.slice(ends[0], ends[-1] - ends[0])
+    ends = stored_bounds(strings)
+    return strings.buffers()[2].slice(ends[0], ends[-1] - ends[0])
 
 
 def join(*pieces: pa.Array) -> pa.Array:

@@ -158,6 +158,7 @@ def test_the_packing_page_runs_and_its_table_is_true(shop, monkeypatch):
         assert found.tolist() == [list(map(int, row.split()))]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (ROOT / ".venv/installed.toml").exists(), reason="run_local.sh would install"
 )

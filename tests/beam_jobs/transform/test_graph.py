@@ -11,6 +11,7 @@ from beam_jobs.transform import graph, tokens
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
+from tests.building import sampled
 from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
 from tfrecord_io.serving import SavedGraph
@@ -87,7 +88,7 @@ def bits(tensor):
     return [(part.dtype, part.shape, list(map(repr, part.ravel().tolist()))) for part in parts]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", sampled(range(2), 0))
 def test_the_saved_graph_gives_the_stored_values_bit_for_bit(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(tokens, "_RUN_SIZE", 500)
     rng, scratch = np.random.default_rng(seed), Scratch(str(tmp_path))

@@ -20,6 +20,7 @@ def dataset_of(sequences):
     return tf.data.Dataset.from_tensor_slices(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("padding", "truncating"), SIDES)
 @settings(max_examples=6)
 @given(

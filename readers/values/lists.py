@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from readers.options import RAW_TYPES
 from readers.values.number_lists import read_numbers
-from readers.values.text import buffers, matches
+from readers.values.text import matches
 from tfrecord_io.codec import arrays
 
 _UNSIGNED = ("uint8", "uint16", "uint32")
@@ -64,7 +64,7 @@ def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows
     lengths, extra = np.divmod(np.diff(arrays.bounds(cells)), packed.itemsize)
     bad = extra != 0
     lengths[bad] = 0
-    numbers = buffers(cells.filter(~bad) if bad.any() else cells)[1].view(packed)
+    numbers = arrays.octets(cells.filter(~bad) if bad.any() else cells).view(packed)
     numbers = numbers.astype(RAW_TYPES[dtype])
     if dtype == "uint64":
         bad |= lists_with(numbers < 0, arrays.bounds_of(lengths))
@@ -90,7 +90,7 @@ def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
     """The numbers, with missing ones null, and which tokens are not numbers of that type."""
     # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
-    if not np.any(buffers(tokens)[1] | 0x20 > ord("e")):
+    if not np.any(arrays.octets(tokens) | 0x20 > ord("e")):
         with suppress(pa.ArrowInvalid):
             values = tokens.cast(dtype)
             if np.isfinite(values.to_numpy()).all():

@@ -121,7 +121,7 @@ def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
 
 def count_lettered(cells: pa.Array, kinds: np.ndarray) -> int:
     """How many of the cells of text are ids of letters and digits."""
-    if (np.frombuffer(arrays.content(cells), np.uint8) - _ZERO).min(initial=10) >= 10:
+    if (arrays.octets(cells) - _ZERO).min(initial=10) >= 10:
         return 0
     return int(np.count_nonzero(matches(cells.filter(kinds == CellKind.TEXT), _LETTERED)))
 
@@ -239,7 +239,7 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
         return found
 
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
-    if buffers(cells)[1].max(initial=0) > 127:
+    if arrays.octets(cells).max(initial=0) > 127:
         cells = pc.replace_substring_regex(cells, f"[{_MINUS_SIGNS}]", "-")
         cells = pc.utf8_trim(cells, " \t\xa0")  # as a table that is copied from a web page has
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
@@ -255,7 +255,7 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
     kinds[digits] = CellKind.INTEGER
     kinds[matching(r"^[-+]?0\d", digits)] = CellKind.CODE
     kinds[matching(r"^-0$", digits)] = CellKind.DECIMAL  # only a float has this value
-    sizes = np.diff(buffers(cells)[0])
+    sizes = np.diff(arrays.stored_bounds(cells))
     if len(long := np.flatnonzero(digits & (sizes > 18))):
         kinds[long[~_fit_int64(literals.take(long))]] = CellKind.CODE
     if len(vast := np.flatnonzero(matching(r"[eE]\+?\d{3}", number & ~digits))):  # a hash: 52e8412

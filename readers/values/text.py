@@ -28,8 +28,7 @@ def byte_set(members: bytes) -> np.ndarray:
 
 def buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The offsets of large strings, from zero, and the bytes that they index."""
-    data = arrays.content(cells) if len(cells) and cells.buffers()[2] is not None else b""
-    return arrays.bounds(cells), np.frombuffer(data, np.uint8)
+    return arrays.bounds(cells), arrays.octets(cells)
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:

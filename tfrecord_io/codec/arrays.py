@@ -79,10 +79,15 @@ def binary(offsets: np.ndarray, data: np.ndarray | pa.Buffer) -> pa.Array:
 
 def content(strings: pa.Array) -> pa.Buffer:
     """The bytes of a column of strings, end to end."""
-    if not len(strings):
+    if not len(strings) or (data := strings.buffers()[2]) is None:
         return pa.py_buffer(b"")
     ends = stored_bounds(strings)
-    return strings.buffers()[2].slice(ends[0], ends[-1] - ends[0])
+    return data.slice(ends[0], ends[-1] - ends[0])
+
+
+def octets(strings: pa.Array) -> np.ndarray:
+    """`content` as an array of uint8."""
+    return np.frombuffer(content(strings), np.uint8)
 
 
 def join(*pieces: pa.Array) -> pa.Array:

@@ -67,7 +67,7 @@ def _cut(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
     Only a space between two visible ASCII characters parts words: no accent can belong to that.
     """
-    bounds, codes = arrays.bounds(texts), np.frombuffer(arrays.content(texts), np.uint8)
+    bounds, codes = arrays.bounds(texts), arrays.octets(texts)
     is_visible = codes - _FIRST <= _LAST - _FIRST
     is_start = np.zeros(len(codes) + 1, bool)
     is_start[1:-2] = (codes[1:-1] == ord(" ")) & is_visible[:-2] & is_visible[2:]

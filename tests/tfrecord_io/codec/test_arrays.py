@@ -15,3 +15,9 @@ def test_rows_are_taken_from_a_slice_as_arrow_takes_them(lists, kind, picks):
     table = pa.table({"lists": pa.array(lists, pa.large_list(kind)), "n": range(len(lists))})[1:]
     rows = np.array(picks, np.int64) % len(table)
     assert arrays.take(table, rows).equals(table.take(rows))
+
+
+@given(st.lists(st.text(max_size=3)), st.integers(0, 3))
+def test_the_octets_of_a_slice_are_its_own(texts, start):
+    strings = pa.array(texts, pa.large_string())[start:]
+    assert arrays.octets(strings).tobytes() == "".join(texts[start:]).encode()

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from readers.errors import BuildError
+from readers.files.listing import unit_of
 from readers.rows import FILE, LINE, PATH, REJECTS
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
@@ -113,7 +114,7 @@ class Counters:
             "path": paths,
             "line": lines,
             "reason": [reason] * len(rows),
-            "message": [f"{path} line {line}: {text}" for path, line, text in places],
+            "message": [f"{path} {unit_of(path)} {line}: {text}" for path, line, text in places],
             "text": [None] * len(rows),
         }
         self.record(pa.table(columns, REJECTS))

@@ -14,7 +14,8 @@ from beam_jobs.examples import keys
 from beam_jobs.examples.columns import with_columns
 from beam_jobs.options.spec import Join
 from readers.errors import BuildError
-from readers.rows import LINE, Rows, sort_key
+from readers.files.listing import unit_of
+from readers.rows import LINE, PATH, Rows, sort_key
 from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
 from tfrecord_io.codec import arrays
@@ -80,8 +81,9 @@ def spill_join_table(
     key = keys.as_text(column)
     index = np.sort(_hashes(key) | np.arange(len(key), dtype=np.uint64))
     if (again := _first_repeat(key, index)) is not None:
+        path, line = (table[name][again].as_py() for name in (PATH, LINE))
         raise BuildError(
-            f'{origin} line {table[LINE][again]}: the key "{key[again]}" stands there twice. '
+            f'{path} {unit_of(path)} {line}: the key "{key[again]}" stands there twice. '
             "--join needs one row for each key."
         )
     present = set(table.column_names)

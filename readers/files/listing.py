@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -139,6 +140,12 @@ def format_of(path: str) -> str:
         stem, _, ending = stem.rpartition(".")
     known = _BY_EXTENSION.get(ending.partition("-")[0]) if stem else None
     return known or ("tfrecord" if "tfrecord" in name else "csv")
+
+
+@lru_cache
+def unit_of(path: str) -> str:
+    """`Format.unit`, for a row of which only the path is known: `a.parquet`, `<frame 2>`."""
+    return "row" if path.startswith("<") else format_named(format_of(path)).unit
 
 
 def printable(text: str) -> str:

@@ -60,6 +60,14 @@ def test_a_message_names_the_frame_and_its_row_and_nothing_is_left(shop):
         shop.build(input=np.eye(2))
 
 
+def test_a_fault_that_is_found_after_reading_is_also_in_a_row(shop):
+    frame = pd.DataFrame({"run": [1, 2, 2], "x": 0.5, "y": ["a", "a", "b"]})
+    frame.to_parquet(parquet := shop.folder / "a.parquet")
+    for rows, place in ((frame, "<frame> row 2"), (parquet, "a.parquet row 2")):
+        with pytest.raises(BuildError, match=f"{place}: "):
+            shop.build(input=rows, sequence_id="run", label="y")
+
+
 def test_telco_churn_goes_from_pandas_to_keras_as_through_scikit_learn(shop, public_data):
     frame = pd.read_csv(public_data / "telco_churn/Telco-Customer-Churn.csv", na_values=" ")
     built = shop.build(

@@ -14,6 +14,7 @@ from beam_jobs.examples.sequences import periods
 from beam_jobs.examples.sequences.forecast import FUTURE, FUTURE_STEP
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.options.spec import Spec
+from readers.files.listing import unit_of
 from readers.rows import FILE, LINE, PATH, SPLIT, sort_key
 from tfrecord_io.codec import arrays
 
@@ -125,7 +126,7 @@ class WindowCutter:
                 first = table.select([FILE, LINE, PATH, *plan.roles[SEQUENCE_ID]]).slice(row, 1)
                 file, line, path, *ids = first.to_pylist()[0].values()
                 problem = self._too_short(", ".join(map(str, ids)), steps[row, number], split)
-                found = ShortSeries(split, file, line, f"{path} line {line}: {problem}")
+                found = ShortSeries(split, file, line, f"{path} {unit_of(path)} {line}: {problem}")
                 self._counters.first_short.append(found)
 
     def _too_short(self, name: str, steps: int, split: str) -> str:

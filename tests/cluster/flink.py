@@ -2,6 +2,8 @@
 
 import json
 from contextlib import contextmanager
+from http import HTTPStatus
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from tests.cluster.servers import running, tool, wait_until
@@ -34,9 +36,23 @@ def ask(path):
         return json.load(answer)
 
 
+def _slots():
+    try:
+        return ask("overview")["slots-total"]
+    except HTTPError as error:
+        if error.code != HTTPStatus.SERVICE_UNAVAILABLE:  # which it is until a leader is elected
+            raise
+        return 0
+
+
 @contextmanager
-def cluster(folder):
-    """A JobManager, and a TaskManager with two slots."""
+def cluster(folder, keeps_workers=False):
+    """A JobManager, and a TaskManager with two slots.
+
+    Beam keeps Python workers between steps only if Flink's own class loader has loaded it. That
+    loader doesn't see the job's jar, so it is only for workers that need no staged file.
+    """
+    order = f"-Dclassloader.resolve-order={'parent' if keeps_workers else 'child'}-first"
     settings = {
         "jobmanager.rpc.address": "127.0.0.1",
         "rest.address": "127.0.0.1",
@@ -55,7 +71,7 @@ def cluster(folder):
 
     with (
         running(java("entrypoint.StandaloneSessionClusterEntrypoint"), folder / "jm", REST_PORT),
-        running(java("taskexecutor.TaskManagerRunner"), folder / "tm"),
+        running([*java("taskexecutor.TaskManagerRunner"), order], folder / "tm"),
     ):
-        wait_until(lambda: ask("overview")["slots-total"], "the TaskManager")
+        wait_until(_slots, "the TaskManager")
         yield

@@ -87,11 +87,11 @@ def job_states():
 
 
 @pytest.fixture
-def cluster(environment, tmp_path):
+def cluster(environment, tmp_path, request):
     """A JobManager, a TaskManager with two slots, and a pool that starts Python workers."""
     pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main"]
     with (
-        flink.cluster(tmp_path),
+        flink.cluster(tmp_path, keeps_workers=getattr(request, "param", True)),
         running(
             [*pool, f"--service_port={POOL_PORT}"],
             tmp_path / "pool",
@@ -104,6 +104,7 @@ def cluster(environment, tmp_path):
         yield [*flink.flags(), *workers.split()]
 
 
+@pytest.mark.parametrize("cluster", [False], ids=["new workers for each step"], indirect=True)
 def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     cluster, s3, inputs, expected, tmp_path
 ):
@@ -125,6 +126,7 @@ def test_a_frame_and_a_lambda_reach_the_workers(cluster, s3, inputs, tmp_path):
     build_dataset(**flags, output=tmp_path / "here")
     assert "z" in build_dataset(**flags, **beam, output=f"{s3.url}/out").features
     assert shards(s3.download("out", tmp_path / "copy")) == shards(tmp_path / "here")
+    assert 1 <= (tmp_path / "pool/log").read_text().count("Starting worker") <= 2
 
     flags |= {"map": lambda rows: rows["absent"], "chunk_size": None}
     with pytest.raises(BuildError) as caught:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from readers.values.text import buffers
 from tfrecord_io.codec import arrays
 
 #: Normalizers for which a character's fate depends on no more than its grapheme or word.
@@ -67,7 +68,7 @@ def _cut(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
     Only a space between two visible ASCII characters parts words: no accent can belong to that.
     """
-    bounds, codes = arrays.bounds(texts), arrays.octets(texts)
+    bounds, codes = buffers(texts)
     is_visible = codes - _FIRST <= _LAST - _FIRST
     is_start = np.zeros(len(codes) + 1, bool)
     is_start[1:-2] = (codes[1:-1] == ord(" ")) & is_visible[:-2] & is_visible[2:]

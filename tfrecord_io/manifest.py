@@ -95,6 +95,23 @@ class Transform:
 
 
 @dataclass(frozen=True)
+class JoinedTexts:
+    """The layout of ids that `--tokenize A+B` made of two texts.
+
+    The ids are: special tokens, the first text, special tokens, the second text, special tokens.
+    `before`, `between` and `after` hold the type id of each special token in those three places.
+    """
+
+    columns: tuple[str, ...]  # the input's names for the two texts
+    second_start: str  # the int64 feature with the position of the second text's first token
+    before: tuple[int, ...] = ()
+    between: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    first_type: int = 0
+    second_type: int = 0
+
+
+@dataclass(frozen=True)
 class SavedTokenizer:
     """The pretrained tokenizer that made a feature's ids, and what it was given."""
 
@@ -106,6 +123,7 @@ class SavedTokenizer:
     takes: Literal["text", "words", "words in a text"] = "text"
     trims: bool = False  # the reader dropped the blanks around every text
     na_values: tuple[str, ...] = ()  # the texts that it took for empty ones
+    joined: JoinedTexts | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """2M sentences through a pretrained tokenizer, against the library's batch encoding alone."""
 
+import json
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer
+from huggingface_hub import hf_hub_download
 
 import tfrecord_io
 from benchmarks.harness import Bench, Trial, python
@@ -46,7 +47,7 @@ def run(bench: Bench) -> None:
 
 def _write_sentences(count: int, path: Path) -> None:
     """Lines of 3 to 39 English words, drawn by Zipf's law from the words that BERT knows."""
-    ids = Tokenizer.from_pretrained(_BERT).compile().get_vocab()
+    ids = json.loads(Path(hf_hub_download(_BERT, "tokenizer.json")).read_bytes())["model"]["vocab"]
     known = (word for word in ids if len(word) > 1 and word.isascii() and word.isalpha())
     words = pa.array(sorted(known, key=ids.__getitem__))  # the commonest first
     weights, rng = 1 / np.arange(1, len(words) + 1), np.random.default_rng(0)

@@ -124,6 +124,7 @@ class SavedTokenizer:
     trims: bool = False  # the reader dropped the blanks around every text
     na_values: tuple[str, ...] = ()  # the texts that it took for empty ones
     joined: JoinedTexts | None = None
+    space_first: bool = False  # a sentence's first word is tokenised as after a space, too
 
 
 @dataclass(frozen=True)
@@ -300,6 +301,14 @@ class Manifest:
             require(name in self.features, f'lengths names "{name}", which is no feature')
             has_bars = len(lengths.edges) == len(lengths.counts) + 1 > 1
             require(has_bars, f'the lengths of "{name}" have other edges than counts')
+        for name, each in self.tokenizers.items():
+            if joined := each.joined:
+                ids, start = self.features.get(name), self.features.get(joined.second_start)
+                require(len(joined.columns) == 2, f'"{name}" joins other than two texts')
+                is_ids = ids and (ids.dtype, ids.shape) == ("int64", (None,))
+                require(is_ids, f'"{name}" joins two texts, and is no sequence of ids')
+                is_position = start and (start.dtype, start.shape) == ("int64", ())
+                require(is_position, f'the second_start of "{name}" is no feature of one integer')
         shards = [shard.path for split in self.splits.values() for shard in split.shards]
         require(len(set(shards)) == len(shards), "it lists a shard twice")
         require(all(path and "\0" not in path for path in self.paths()), "it has a malformed path")

@@ -22,7 +22,7 @@ from beam_jobs.examples.sequences.plan import (
     labelled_features,
     plan_sequences,
 )
-from beam_jobs.examples.tokens.plan import plan_tokenizers
+from beam_jobs.examples.tokens.plan import SECOND_START, plan_tokenizers, stack_joined
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import (
     CONTEXT,
@@ -78,6 +78,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     roles = _resolve_roles(spec, resolver, schema)
     tested = where_syntax.columns(spec.filters.where) if spec.filters.where else ()
     where = {name: resolver.find((name,))[0] for name in tested}
+    sources = stack_joined(spec, resolver)
     in_len = where_syntax.measured(spec.filters.where) if spec.filters.where else ()
     measured = {n: resolver.find((n,))[0] for n in in_len if n not in _MADE or schema.has(n)}
     if ids := [name for name in roles[SEQUENCE_ID] if resolver.is_joined(name)]:
@@ -102,7 +103,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     if forecast:
         names.call_channels("target", "source", forecast.target.channels)
     fitted = plan_transform(spec.fitting, names, features).transforms
-    tokenizers = plan_tokenizers(spec, names, features, origins, fitted)
+    tokenizers = plan_tokenizers(spec, sources, names, features, origins, fitted)
     for name, each in tokenizers.items():
         features[name], origins[name] = Feature("int64", (None,), each.raw.role), each.ids
     for name in (*fitted, *tokenizers):
@@ -145,6 +146,9 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
         plan = _with_forecast(plan, forecast)
     elif options.step_labels:
         plan = _with_step_labels(plan, spec)
+    for joined_texts in filter(None, (each.saved.joined for each in tokenizers.values())):
+        position = Feature("int64"), SECOND_START, Column("int64")
+        plan = _with_feature(plan, joined_texts.second_start, *position)
     for name in in_len:
         column = plan.origins.get(name) if name in _MADE else None
         plan = _measuring(plan, name, column or measured.get(name) or resolver.find((name,))[0])
@@ -328,7 +332,11 @@ def _check(plan: ExamplePlan, spec: Spec) -> None:
     if not plan.features or (plan.sequence_plan and not plan.sequences):
         kind = "column of numbers for a sequence" if plan.sequence_plan else "column to store"
         raise BuildError(f"the input has no {kind}. It has {quoted(list(plan.columns))}.")
+    has_tokens = plan.tokenizers or any(
+        t.is_enclosed for t in plan.transform_plan.transforms.values()
+    )
     for key, lacks, what in (
+        ("bos_eos", not has_tokens, "a sequence of tokens. Cut a text with --tokenize"),
         ("multi_label", not label, "--label"),
         ("label_map", not label, "--label"),
         ("keep_labels", not label, "--label"),

@@ -42,6 +42,10 @@ class ColumnResolver:
             raise BuildError(f"{role.flag} takes one column. Join several with {stack}.")
         return found
 
+    def has(self, name: str) -> bool:
+        is_joined = self._joined and self._joined.has(name)
+        return bool(is_joined or self._schema.has(name) or _STACK + name in self.stacks)
+
     def is_joined(self, name: str) -> bool:
         return name not in self._schema.columns and name not in self.stacks
 

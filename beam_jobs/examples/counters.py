@@ -59,6 +59,8 @@ class Counters:
     sequence_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # the same
     untokenized: int = 0  # words with a class of their own, of which a tokenizer made no token
     spaced: Counter[str] = field(default_factory=Counter)  # texts with outer blanks, by feature
+    items: Counter[str] = field(default_factory=Counter)  # of lists that are tokenised as words
+    long_items: Counter[str] = field(default_factory=Counter)  # of those, the ones that are texts
     counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
     labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
     label_sizes: Counter[str] = field(default_factory=Counter)  # their stored bytes

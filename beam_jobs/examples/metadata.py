@@ -8,6 +8,7 @@ from beam_jobs.examples import labels
 from beam_jobs.examples.columns import shown
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.examples.tokens.plan import not_words
 from beam_jobs.examples.warnings import warnings
 from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL, SPLIT_COLUMN
@@ -156,6 +157,10 @@ def _check(counters: Counters, plan: ExamplePlan, spec: Spec) -> None:
         if spec.basis and ("--type" in message or "Store it as" in message):
             message += f"\nWith {spec.basis.flag} the types stay those of the dataset."
         raise BuildError(message)
+    if not (spec.basis or plan.labelled):
+        for name, each in plan.tokenizers.items():
+            if 2 * counters.long_items[name] > counters.items[name]:
+                raise not_words(each.saved.column)
     for series in counters.first_short:
         if not (counters.placed[series.split] or (spec.extended and counters.kept)):
             raise BuildError(series.message)

@@ -139,7 +139,7 @@ def _splits(counters: Counters, spec: Spec) -> Iterator[str]:
 def _columns(plan: ExamplePlan, spec: Spec) -> Iterator[str]:
     """Columns that a flag names, and does nothing for."""
     known, flags = Names(list(plan.columns)), spec.reading.columns
-    stored = {*plan.origins.values(), *plan.roles[LABEL]}
+    stored = {*plan.before_tokenizers.origins.values(), *plan.roles[LABEL]}
     stored.update(member for members in plan.stacks.values() for member in members)
     selected = known.resolve(flags.select, lenient=True)
     if lost := [name for name in selected if name not in stored and plan.columns[name].selected]:

@@ -148,9 +148,12 @@ class FittingFlags(TypedDict, total=False):
     vocabulary_size: Annotated[int, Flag("N", "at most N ids in each vocabulary", v.count)]
     shared_vocabulary: Annotated[bool, _switch("one vocabulary for the source and the target")]
     tokenize: Annotated[ByName, Flag("COL=whitespace|chars|FILE.json|hub:NAME",
-        "cut text into tokens, with a fitted vocabulary or by a pretrained tokenizer; repeatable",
+        "cut text into tokens, with a fitted vocabulary or by a pretrained tokenizer, which also "
+        "joins two columns given as A+B; repeatable",
         v.text_by_name)]
-    bos_eos: Annotated[bool, _switch("put the start and end ids around each sequence of tokens")]
+    bos_eos: Annotated[bool, _switch(
+        "put start and end ids around each sequence of tokens; with a pretrained tokenizer, add "
+        "its end token if it adds none")]
     preprocessing_fn: Annotated[str, Flag("MODULE:NAME", "your own tensorflow-transform function")]
 
 

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from beam_jobs.options import inheritance, values, where_syntax
 from beam_jobs.options.basis import Basis
-from beam_jobs.options.flags import FLAGS, NEEDS, SPLIT_METHODS
+from beam_jobs.options.flags import FLAGS, SPLIT_METHODS
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import (
+    JOINED,
     TOKEN_UNITS,
     Balancing,
     Destination,
@@ -89,7 +90,7 @@ def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
         skip_errors=settings.get("on_error") == "skip",
         folder_splits=has_folder_splits(settings),
     )
-    units, tokenizers = _tokenizing(settings)
+    fitting, tokenizers = _tokenizing(settings)
     return Spec(
         reading=reading,
         join=_join(settings, reading, basis),
@@ -99,7 +100,7 @@ def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
         splitting=splitting,
         balancing=_pick(Balancing, settings),
         sharding=_pick(Sharding, settings),
-        fitting=_pick(Fitting, settings, tokenize=units),
+        fitting=fitting,
         tokenizers=tokenizers,
         destination=_pick(Destination, settings),
         seed=settings.get("seed", 0),
@@ -124,18 +125,19 @@ def _map(settings: Settings) -> MapSource | None:
     return MapSource(str(given), getattr(given, "value", None)) if given else None
 
 
-def _tokenizing(settings: Settings) -> tuple[dict[str, str], dict[str, TokenizerSource]]:
-    """--tokenize, parted into the texts that get a fitted vocabulary and the pretrained rest."""
-    given = settings.get("tokenize", {})
+def _tokenizing(settings: Settings) -> tuple[Fitting, dict[str, TokenizerSource]]:
+    """What is fitted, and the pretrained tokenizers. --tokenize and --bos-eos are for both."""
+    given, ends = settings.get("tokenize", {}), "bos_eos" in settings
     units = {column: how for column, how in given.items() if how in TOKEN_UNITS}
-    tokenizers = {name: TokenizerSource(how) for name, how in given.items() if name not in units}
-    for key, needed in NEEDS.items():
-        if key in settings and "tokenize" in needed and not (units or "vocabulary" in settings):
+    tokenizers = {n: TokenizerSource(how, ends) for n, how in given.items() if n not in units}
+    has_vocabulary = bool(units or "vocabulary" in settings)
+    for key in ("vocabulary_size", "shared_vocabulary"):
+        if key in settings and not has_vocabulary:
             raise UsageError(
                 f"{FLAGS[key].name} is for a fitted vocabulary, and a pretrained tokenizer has its "
                 "own tokens, the special ones too. Leave it out."
             )
-    return units, tokenizers
+    return _pick(Fitting, settings, tokenize=units, bos_eos=ends and has_vocabulary), tokenizers
 
 
 def _inputs(settings: Settings) -> tuple[Input, ...]:
@@ -249,6 +251,7 @@ def _column_options(
 def _tested(settings: Settings) -> list[str]:
     """The columns that --where needs. In `len` it may also name a feature that the flags make."""
     made = [name for name, keys in _MADE_FEATURES.items() if settings.keys() & keys]
+    made += [JOINED] if any("+" in key for key in settings.get("tokenize", ())) else []
     measured = (name for name in where_syntax.measured(settings["where"]) if name not in made)
     return [*where_syntax.columns(settings["where"]), *measured]
 

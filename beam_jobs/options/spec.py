@@ -21,6 +21,8 @@ SPLIT_NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscore
 RESERVED_TOKENS = (b"<pad>", b"<unk>", b"<s>", b"</s>")
 #: What --tokenize cuts a text into for a fitted vocabulary, and how it names a hub's model.
 TOKEN_UNITS, HUB = ("whitespace", "chars"), "hub:"
+#: The feature that --tokenize A+B makes.
+JOINED = "text"
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,7 @@ class TokenizerSource:
     """A pretrained tokenizer. The launcher fetches it, and fills in where it has saved it."""
 
     name: str  # FILE.json or hub:NAME
+    adds_end: bool = False  # --bos-eos
     path: str = ""
     saved: SavedTokenizer | None = None
 

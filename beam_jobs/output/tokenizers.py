@@ -6,7 +6,7 @@ The workers of every runner read it from there, and it stays as a part of the da
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +17,17 @@ from readers.errors import UsageError
 from readers.faults import shell_flag
 from tfrecord_io import storage
 from tfrecord_io.manifest import SavedTokenizer
-from tfrecord_io.tokenizing import TextEncoder
+from tfrecord_io.tokenizing import Template, TextEncoder
+
+Json = dict[str, Any]
 
 _DEFINITION, _CONFIG = "tokenizer.json", "tokenizer_config.json"
 _PAD_TOKEN = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
+_END_TOKEN = re.compile(r"</s>|[<\[|]+(eos|end_?of_?text)[>\]|]+", re.IGNORECASE)
+#: Classes of transformers that cut a text at its blanks, whatever their tokenizer.json says.
+_CUTS_AT_BLANKS = re.compile(r"(T5|XLMRoberta|Camembert)Tokenizer(Fast)?")
+#: Classes that put a language's token into their template when they are loaded.
+_SETS_LANGUAGE = re.compile(r"(Nllb|MBart|MBart50|SeamlessM4T)Tokenizer(Fast)?")
 
 
 def with_saved_tokenizers(spec: Spec, folder: BuildFolder) -> Spec:
@@ -43,13 +50,12 @@ def _of_basis(spec: Spec, basis: Basis, folder: BuildFolder) -> dict[str, Tokeni
         path, vocabulary = _paths(number)
         # It lacks one only if it lacks that feature, which is then not made here either.
         had = entries.get(os.path.basename(path), SavedTokenizer("", "", 0))
-        entry = SavedTokenizer(
-            folder.relative(path), folder.relative(vocabulary), had.size, had.pad_id
-        )
+        paths = folder.relative(path), folder.relative(vocabulary)
+        entry = SavedTokenizer(*paths, had.size, had.pad_id, space_first=had.space_first)
         for old, new in zip((had.path, had.vocabulary), (path, vocabulary), strict=True):
             if old and not basis.is_extended:
                 storage.write_bytes(folder.path(new), storage.read_bytes(f"{basis.folder}/{old}"))
-        found[name] = TokenizerSource(name, f"{basis.folder}/{had.path}", entry)
+        found[name] = TokenizerSource(name, path=f"{basis.folder}/{had.path}", saved=entry)
     return found
 
 
@@ -59,44 +65,104 @@ def _paths(number: int) -> list[str]:
 
 def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) -> TokenizerSource:
     fetch = _from_hub if source.name.startswith(HUB) else _from_file
-    content, config = fetch(flag, source.name)
+    content, config_file = fetch(flag, source.name)
+    try:
+        config = dict(json.loads(config_file or "{}"))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{flag}: its {_CONFIG} can't be read: {error}. Save it again.") from None
     try:
         given = json.loads(content)
-        definition = json.dumps(_whole_texts(given), ensure_ascii=False)
-        tokenizer = TextEncoder(definition).tokenizer
+        definition = _as_auto_tokenizer(_whole_texts(given), config)
+        encoder = TextEncoder(json.dumps(definition))
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(
             f"{flag}: this is not a tokenizer.json that the tokenizers library can read: {error}\n"
             f"Give the {_DEFINITION} that `save_pretrained` or `Tokenizer.save` writes."
         ) from None
-    ids = tokenizer.get_vocab()
-    tokens = [tokenizer.id_to_token(n) or "" for n in range(max(ids.values(), default=0) + 1)]
+    ids = encoder.tokenizer.get_vocab()
+    size = max(ids.values(), default=0) + 1
+    tokens = [encoder.tokenizer.id_to_token(n) or "" for n in range(size)]
+    if _SETS_LANGUAGE.fullmatch(str(config.get("tokenizer_class"))):
+        special = [tokens[n] for place in encoder.single.ids for n in place]
+        _check_language(flag, source.name, config, special)
+    if source.adds_end and not encoder.single.ids[-1]:
+        if (end := _id_of("eos_token", _END_TOKEN, given, config, ids)) is None:
+            raise UsageError(
+                f"{flag}: --bos-eos needs an end token, and this tokenizer names none. Give it as "
+                f"eos_token in a {_CONFIG} beside the {_DEFINITION}, or leave --bos-eos out."
+            )
+        definition["post_processor"] = _ending_with(end, [encoder.single, encoder.pair], tokens)
     path, vocabulary = _paths(number)
-    storage.write_bytes(folder.path(path), definition.encode())
+    storage.write_bytes(folder.path(path), json.dumps(definition, ensure_ascii=False).encode())
     storage.write_bytes(folder.path(vocabulary), json.dumps(tokens, indent=0).encode())
-    pad_id = _pad_id(given, config, ids)
-    entry = SavedTokenizer(folder.relative(path), folder.relative(vocabulary), len(tokens), pad_id)
+    paths = folder.relative(path), folder.relative(vocabulary)
+    entry = SavedTokenizer(*paths, size, _pad_id(given, config, ids), space_first=True)
     return replace(source, path=folder.path(path), saved=entry)
 
 
-def _whole_texts(given: dict[str, Any]) -> dict[str, Any]:
+def _whole_texts(given: Json) -> Json:
     """Without the saved settings that cut or pad a text's ids, or choose them at random."""
     model = given["model"] | ({"dropout": None} if "dropout" in given["model"] else {})
     return given | {"truncation": None, "padding": None, "model": model}
 
 
-def _pad_id(given: dict[str, Any], config: bytes | None, ids: dict[str, int]) -> int | None:
+def _as_auto_tokenizer(given: Json, config: Json) -> Json:
+    """With the steps that transformers puts in place of the file's own, for T5 and its like."""
+    if not _CUTS_AT_BLANKS.fullmatch(str(config.get("tokenizer_class"))):
+        return given
+    normalizer = given.get("normalizer") or {"normalizers": []}
+    kept = (n for n in normalizer.get("normalizers", [normalizer]) if n["type"] == "Precompiled")
+    marking = {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": "always"}
+    cutting = {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, marking]}
+    return given | {"normalizer": next(kept, None), "pre_tokenizer": cutting}
+
+
+def _check_language(flag: str, name: str, config: Json, special: Iterable[str]) -> None:
+    """Refuses a tokenizer unless it is a file that was saved with its language's token."""
+    language = str(config.get("src_lang")).strip("_")
+    if name.startswith(HUB) or language not in (token.strip("_") for token in special):
+        raise UsageError(
+            f"{flag}: this tokenizer gets its language's token when it is loaded, so its file "
+            "would give other ids.\nFor each language, run AutoTokenizer.from_pretrained(MODEL, "
+            f"src_lang=LANGUAGE).save_pretrained(FOLDER), and give FOLDER/{_DEFINITION}."
+        )
+
+
+def _ending_with(end: int, templates: list[Template], tokens: list[str]) -> Json:
+    """A post-processor with the templates for one text and for two, each followed by `end`."""
+    found: Json = {"type": "TemplateProcessing", "single": [], "pair": [], "special_tokens": {}}
+    for key, (ids, types, text_types) in zip(("single", "pair"), templates, strict=True):
+        if not ids[-1]:
+            ids, types = [*ids[:-1], [end]], [*types[:-1], text_types[-1:]]
+        for place in range(len(ids)):
+            if place:
+                text = {"id": "AB"[place - 1], "type_id": text_types[place - 1]}
+                found[key].append({"Sequence": text})
+            for number, kind in zip(ids[place], types[place], strict=True):
+                token = tokens[number]
+                found[key].append({"SpecialToken": {"id": token, "type_id": kind}})
+                found["special_tokens"][token] = {"id": token, "ids": [number], "tokens": [token]}
+    return found
+
+
+def _pad_id(given: Json, config: Json, ids: dict[str, int]) -> int | None:
     """The id that the tokenizer pads with, or that its files name or spell as padding."""
-    padding, roles = (given.get(key) or {} for key in ("padding", "role_to_token"))
-    named: list[Any] = [roles.get("pad_token")]
+    padding = given.get("padding") or {}
     # Padding that was switched on with the library's defaults has id 0, whatever token that is.
     if padding.get("pad_id") or ids.get(padding.get("pad_token", "")) == 0:
         return padding["pad_id"]
-    with suppress(ValueError, KeyError, TypeError):
-        token = json.loads(config or "{}")["pad_token"]
-        named.append(token["content"] if isinstance(token, dict) else token)
-    named += sorted(filter(_PAD_TOKEN.fullmatch, ids), key=ids.__getitem__)
-    return next((ids[token] for token in named if token in ids), padding.get("pad_id"))
+    named = _id_of("pad_token", _PAD_TOKEN, given, config, ids)
+    return padding.get("pad_id") if named is None else named
+
+
+def _id_of(
+    role: str, spelling: re.Pattern[str], given: Json, config: Json, ids: dict[str, int]
+) -> int | None:
+    """The id of the token that the files name for a role, or else of one that is spelled so."""
+    named = [(given.get("role_to_token") or {}).get(role), config.get(role)]
+    named = [token.get("content") if isinstance(token, dict) else token for token in named]
+    named += sorted(filter(spelling.fullmatch, ids), key=ids.__getitem__)
+    return next((ids[token] for token in named if isinstance(token, str) and token in ids), None)
 
 
 def _from_file(flag: str, path: str) -> tuple[bytes, bytes | None]:
@@ -113,21 +179,28 @@ def _from_file(flag: str, path: str) -> tuple[bytes, bytes | None]:
 
 
 def _from_hub(flag: str, name: str) -> tuple[bytes, bytes | None]:
-    from huggingface_hub import errors, hf_hub_download  # slow to import
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # slow to import
 
     model, _, revision = name.removeprefix(HUB).partition("@")
 
     def download(file: str) -> bytes:
         return storage.read_bytes(hf_hub_download(model, file, revision=revision or None))
 
+    file, config = _DEFINITION, None
     try:
-        definition, config = download(_DEFINITION), None
-        with suppress(errors.EntryNotFoundError):
-            config = download(_CONFIG)
+        definition = download(file)
+        file = _CONFIG
+        try:
+            config = download(file)
+        except errors.LocalEntryNotFoundError:  # the hub failed, but the cache may know of none
+            if try_to_load_from_cache(model, file, revision=revision or None) is None:
+                raise
+        except errors.EntryNotFoundError:
+            pass  # the model has none
     except Exception as error:  # the client's own, or those of whichever HTTP library it uses
         reason = " ".join(str(error).split()) or type(error).__name__
         raise UsageError(
-            f"{flag}: its {_DEFINITION} can't be fetched from the Hugging Face Hub: {reason}\n"
+            f"{flag}: its {file} can't be fetched from the Hugging Face Hub: {reason}\n"
             f"Check the name, as in {HUB}google-t5/t5-small. For a private or gated model, set "
             f"HF_TOKEN. Without a network, give the path of a {_DEFINITION}."
         ) from None

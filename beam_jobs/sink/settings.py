@@ -18,7 +18,7 @@ _FITTED = (
 )
 _REFUSED = {
     **dict.fromkeys(("input", "target_input", "format", "per_file", "pair_array"), _FOR_FILES),
-    **dict.fromkeys(FittingFlags.__annotations__.keys() - {"tokenize"}, _FITTED),
+    **dict.fromkeys(FittingFlags.__annotations__.keys() - {"tokenize", "bos_eos"}, _FITTED),
     "append": "it goes by which files are new, and a PCollection has none",
     "folds": "it makes several datasets. Write the rows to Parquet, and use build_dataset",
 }

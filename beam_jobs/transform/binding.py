@@ -57,8 +57,6 @@ def plan_transform(
             transforms[name] = _as_text(name, asked, names)
         else:
             transforms[name] = _as_numbers(name, asked, names.columns[names.origins[name]].largest)
-    if fitting.bos_eos and not any(each.is_enclosed for each in transforms.values()):
-        raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
     if fitting.shared_vocabulary:
         transforms |= {side: _sharing(side, transforms.get(side)) for side in PAIR}
     renamed = {name: names.origins[name] for name in PAIR if name in features}

@@ -7,12 +7,15 @@ import sys
 import time
 from pathlib import Path
 
-from tokenizers import Tokenizer
+from huggingface_hub import hf_hub_download
+
+from tfrecord_io.tokenizing import TextEncoder
 
 _BATCH = 10_000  # lines
 
 if __name__ == "__main__":
-    tokenizer = Tokenizer.from_pretrained(sys.argv[1]).compile()
+    definition = Path(hf_hub_download(sys.argv[1], "tokenizer.json")).read_text("utf-8")
+    tokenizer = TextEncoder(definition).tokenizer
     lines = Path(sys.argv[2]).read_text("utf-8").splitlines()
     start, spent = time.perf_counter(), time.process_time()
     batches = (lines[n : n + _BATCH] for n in range(0, len(lines), _BATCH))

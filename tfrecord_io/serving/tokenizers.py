@@ -20,7 +20,7 @@ class ServedTokenizer:
 
         self.raw = Feature("string", (None,) if saved.takes == "words" else ())
         self.cleaning = Cleaning(trims=saved.trims, na_values=saved.na_values)
-        self._takes = saved.takes
+        self._takes, self._space_first = saved.takes, saved.space_first
         with open_binary(file := join(path, saved.path)) as stream:
             try:
                 self._encoder = TextEncoder(stream.read().decode())
@@ -41,5 +41,5 @@ class ServedTokenizer:
             if counts is None:
                 sentences = list(map(str.split, texts))
                 texts, counts = list(chain(*sentences)), np.fromiter(map(len, sentences), np.int64)
-            found, _ = self._encoder.words(texts, np.arange(len(texts)), counts)
+            found, _ = self._encoder.words(texts, np.arange(len(texts)), counts, self._space_first)
         return [each.astype(np.int64) for each in found]

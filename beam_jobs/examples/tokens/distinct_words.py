@@ -51,7 +51,7 @@ def _parts(part: dict[str, Any] | None, key: str) -> Iterator[dict[str, Any]]:
 
 
 def ids_by_word(
-    texts: pa.Array, bare_ids: Callable[[pa.Array], pa.Array], special: Sequence[np.ndarray]
+    texts: pa.Array, bare_ids: Callable[[pa.Array], pa.Array], special: Sequence[list[int]]
 ) -> pa.Array:
     """Each text's list of ids: those of its words, between the two runs of `special` ones."""
     words, bounds = _cut(texts)

@@ -17,6 +17,7 @@ NUMBER_BYTES = 8
 #: Each worker has one core, so its libraries should start no threads of their own.
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
     "ARROW_IO_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
     "VECLIB_MAXIMUM_THREADS": "1",
 }
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from beam_jobs.options import settings
 from beam_jobs.options.resolve import resolve
@@ -24,12 +24,17 @@ def save(shop, name):
 
 @pytest.fixture
 def hub(shop):
-    """A hub that has one model, and logs who asks for what. Workers don't have it."""
+    """A hub with one model that has no config, and one whose config can't be fetched.
+
+    It logs who asks for what. Workers don't have it.
+    """
     asked, path = [], shop.file(word_piece(), "cache/blob")
 
     def download(model, file, revision):
         asked.append((model, file, revision))
-        if (model, file) != ("org/model", "tokenizer.json"):
+        if (model, file) == ("org/model", "tokenizer_config.json"):
+            raise EntryNotFoundError("404")
+        if model not in ("org/model", "org/flaky") or file != "tokenizer.json":
             raise LocalEntryNotFoundError("no connection")
         return path
 
@@ -74,6 +79,7 @@ def test_the_pad_id_is_found_wherever_a_model_has_it(shop, definition, config, p
     [
         ("absent.json", r"t=absent\.json: there is no such file.\n.*hub:NAME"),
         ("hub:org/other", r"t=hub:org/other: .*no connection\nCheck the name.*HF_TOKEN"),
+        ("hub:org/flaky", r"its tokenizer_config\.json can't be fetched.*no connection"),
         ("bert-base-uncased", "whitespace, chars, the path of a tokenizer.json, or hub:NAME"),
         ("https://user:secret@host/t.json", "can't hold credentials"),
     ],

@@ -154,7 +154,7 @@ def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
     [
         ({"tokenize": "n={}"}, "--type n=string"),
         ({"tokenize": "t={}", "vocabulary": "t"}, "Leave it out of one"),
-        ({"tokenize": "t={}", "bos_eos": True}, "--bos-eos is for a fitted vocabulary"),
+        ({"tokenize": "t={}", "vocabulary_size": 9}, "--vocabulary-size is for a fitted"),
         (
             {"tokenize": "t={}", "step_labels": "u"},
             r'line 2: "u" has 1 classes and "t" has 2 words',
@@ -170,7 +170,7 @@ def test_what_it_cant_do_is_refused_with_a_remedy(shop, flags, message):
 
 def test_ntrex_gets_the_ids_of_the_library(shop, public_data):
     models = {"source": BERT, "target": "google-t5/t5-small"}
-    library = [Tokenizer.from_pretrained(model).compile() for model in models.values()]
+    library = [Tokenizer.from_pretrained(model) for model in models.values()]
     english = public_data / "ntrex/newstest2019-src.eng.txt"
     others = sorted((public_data / "ntrex").glob("*-ref.*"))
     sides = [english.read_text().split("\n")[:-1] * 3]
@@ -193,7 +193,7 @@ def test_wnut17_keeps_its_tags_and_a_tagger_learns_with_no_loss_from_padding(sho
     flags = {"split_input": {split: public_data / "wnut17" / name for split, name in files.items()}}
     words = shop.build(**flags, step_labels="c1")
     built = shop.build(**flags, step_labels="c1", tokenize=f"c0=hub:{BERT}")
-    about, library = tfrecord_io.info(built.folder), Tokenizer.from_pretrained(BERT).compile()
+    about, library = tfrecord_io.info(built.folder), Tokenizer.from_pretrained(BERT)
     for split, name in files.items():
         rows = words.rows(split)
         tags = Counter(about.classes[n] for row in rows for n in row["target"])

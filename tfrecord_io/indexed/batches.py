@@ -6,6 +6,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from itertools import count, islice
 from operator import index as as_index
@@ -24,6 +25,7 @@ from tfrecord_io.indexed.packed import PackedElementMaker
 from tfrecord_io.indexed.progress import Place, SharedPlace
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.indexed.transformers import ModelContents, ModelInputMaker, model_contents
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import Contents, Order, group_arguments
 from tfrecord_io.loading.plan import check_steps, choose_split, say_what_is_left_out
@@ -163,6 +165,16 @@ class Batches:
             from tfrecord_io.indexed.keras import KerasBatches
         return KerasBatches(self)
 
+    def for_transformers(self, max_length: int | None = None) -> "Batches":
+        """These batches as the dicts of tensors that Hugging Face's models take."""
+        location, _, contents, order = self._source
+        made = copy(self)
+        contents = model_contents(location, contents, max_length, order.pad_last_batch)
+        made._source = self._source._replace(contents=contents)
+        made._start = SharedPlace(self._start.get())
+        made._open()
+        return made
+
     def run(self, epoch: int, step: int, steps: int) -> list[Any]:
         """Up to `steps` batches of a whole epoch, from `step`. It changes no state."""
         return self._make(self._beginning(int(epoch)), int(step), min(steps, self.steps - step))
@@ -197,6 +209,8 @@ class Batches:
             self._steps = EvenSteps(Sampler(strata, order, sort_key), order)
             check_steps(order, name, self._steps.examples)
             arrangement = list(limits.values())
+        if isinstance(contents, ModelContents):
+            self._maker = ModelInputMaker(reader, selection)
         self.examples, self.steps = self._steps.examples, self._steps.count(self._beginning(0))
         in_a_task = min(_TASK_ROWS, _TASK_BYTES * len(reader) // reader.bytes)
         in_a_batch = -(-self.examples // (self.steps * order.num_hosts))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.indexed.order.steps import Picks
-from tfrecord_io.indexed.padding import DecodedSequences, SequenceBatch, one_by_one
+from tfrecord_io.indexed.padding import DecodedSequences, IdSequences, SequenceBatch, one_by_one
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels
 from tfrecord_io.indexed.shards.reader import Reader
@@ -33,7 +33,7 @@ class ElementMaker:
         self._views = selection.views()
         self._template = selection.element(self._views.index)
         self._paddings = {
-            n: selection.padding_of(n) for n in [*selection.padded, *selection.decode]
+            view: selection.padding_of(view.feature, view.shift) for view in self._views
         }
 
     def make(self, picks: Picks) -> list[Any]:
@@ -41,6 +41,11 @@ class ElementMaker:
         columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
         arrays = [self._arrays(view, columns, batches, picks.real) for view in self._views]
         return list(map(self.element, zip(*arrays, strict=True)))
+
+    def examples(self, numbers: np.ndarray, together: bool) -> list[dict[str, Any]]:
+        """A dict for each example. `together` says that the caller makes one batch of them."""
+        columns = self.columns(numbers)
+        return by_example({name: one_by_one(columns[name]) for name in self._selection.x})
 
     def element(self, arrays: Sequence[Any]) -> Any:
         """The nest of one batch, from an array for each view."""
@@ -53,6 +58,11 @@ class ElementMaker:
         columns = self._decoder.columns(data, bounds, blame)
         if (label := selection.label) in columns:
             columns[label] = self._labels(columns[label], blame)
+        for name, truncation in selection.truncations.items():
+            if columns[name].lengths.max(initial=0) > truncation.limit:
+                ids, start = IdSequences.of(columns[name]), selection.joined[name]
+                is_kept, lengths, columns[start] = truncation.apply(ids.lengths, columns[start])
+                columns[name] = IdSequences(ids.values[is_kept], lengths, ids.blame)
         for name, function in selection.decode.items():
             results = _in_parallel(function, one_by_one(columns[name]))
             columns[name] = DecodedSequences.of(name, results)
@@ -82,7 +92,7 @@ class ElementMaker:
         column = columns[view.feature]
         if isinstance(column, np.ndarray):
             return [column[rows].copy() for rows in batches]  # a view would keep all the others
-        sequences = partial(SequenceBatch, options=self._paddings[view.feature], shift=view.shift)
+        sequences = partial(SequenceBatch, options=self._paddings[view], shift=view.shift)
         if view.form == "length":
             return [sequences(column[rows]).kept for rows in batches]
         if view.form == "mask":
@@ -90,6 +100,11 @@ class ElementMaker:
         if view.form == "step_weights":
             return [sequences(column[rows]).weights(real[rows].astype("f4")) for rows in batches]
         return [sequences(column[rows]).padded() for rows in batches]
+
+
+def by_example(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """Turns a dict of columns into a dict for each row."""
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _filled(template: Any, arrays: Sequence[Any]) -> Any:

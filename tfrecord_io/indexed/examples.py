@@ -10,9 +10,14 @@ import numpy as np
 from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker
-from tfrecord_io.indexed.padding import one_by_one
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.indexed.transformers import (
+    ModelContents,
+    ModelInputMaker,
+    model_contents,
+    stored_labels,
+)
 from tfrecord_io.loading.checks import as_list, check_choice
 from tfrecord_io.loading.options import Contents, Order
 from tfrecord_io.loading.plan import choose_split
@@ -43,24 +48,26 @@ def examples(
     for name in names:
         check_choice("features", name, manifest.features)
     split, _ = choose_split(manifest, split, Order())
-    return Examples(Location.of(path, manifest, cache), split, names)
+    contents = Contents(features=names, supervised=False)
+    return Examples(Location.of(path, manifest, cache), split, contents)
 
 
 class Examples:
     """A Grain source and a PyTorch dataset. `[i]` is stored example i: a dict of NumPy values."""
 
-    def __init__(self, location: Location, split: str, features: list[str]) -> None:
+    def __init__(self, location: Location, split: str, contents: Contents) -> None:
         with needing_libraries("The indexed loader"):
             import numba  # noqa: F401
 
-        self._location, self._split, self._features = location, split, features
-        selection = Selection(location.manifest, Contents(features=features, supervised=False))
+        self._location, self._split, self._contents = location, split, contents
+        self._features = as_list(contents.features)
         self._shards = location.manifest.splits[split].shards
         self._reader = Reader(location, self._shards, lengths=[])
-        self._maker = ElementMaker(self._reader, selection)
+        maker = ModelInputMaker if isinstance(contents, ModelContents) else ElementMaker
+        self._maker = maker(self._reader, Selection(location.manifest, contents))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Examples, (self._location, self._split, self._features)
+        return Examples, (self._location, self._split, self._contents)
 
     def __repr__(self) -> str:
         """Grain compares this to restore a checkpoint, so it follows the content and no path."""
@@ -81,11 +88,20 @@ class Examples:
         numbers, size = [as_index(index) for index in indices], len(self)
         if outside := [number for number in numbers if not -size <= number < size]:
             raise IndexError(f"There is no example {outside[0]} in a split of {size}.")
-        columns = self._maker.columns(np.array(numbers, np.int64) % size)
-        values = zip(*(one_by_one(columns[name]) for name in self._features), strict=True)
-        return [dict(zip(self._features, each, strict=True)) for each in values]
+        return self._maker.examples(np.array(numbers, np.int64) % size, together=True)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         step = min(_BYTES_AT_ONCE * len(self) // self._reader.bytes + 1, 256)
         for start in range(0, len(self), step):
-            yield from self.__getitems__(range(start, min(start + step, len(self))))
+            numbers = np.arange(start, min(start + step, len(self)))
+            yield from self._maker.examples(numbers, together=False)
+
+    def for_transformers(self, max_length: int | None = None) -> "Examples":
+        """These examples as transformers' Trainer takes them, truncated to `max_length` tokens."""
+        manifest = self._location.manifest
+        # Naming the features chooses the text, and leaves the labels out unless it names them too.
+        y = stored_labels(manifest)
+        features = None if self._features == list(manifest.features) else self._features
+        given = Contents(features=features, supervised=y is None or y in self._features)
+        contents = model_contents(self._location, given, max_length)
+        return Examples(self._location, self._split, contents)

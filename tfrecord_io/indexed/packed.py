@@ -42,7 +42,7 @@ class PackedElementMaker(ElementMaker):
             is_index = view.feature == self._selection.label and view.form == "values"
             filler = _NO_LABEL if is_index else b"" if column.dtype == object else 0
             return self._by_segment(column, picks.rows, filler)
-        sequences = SequenceBatch(column, options := self._paddings[view.feature], view.shift)
+        sequences = SequenceBatch(column, options := self._paddings[view], view.shift)
         if view.form == "length":
             return self._by_segment(sequences.kept, picks.rows, 0)
         shape = len(picks.real), self._selection.contents.row_length(view.feature)

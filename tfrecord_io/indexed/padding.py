@@ -1,12 +1,12 @@
 """Shift, truncate and pad the sequences of a batch, in one copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_io.indexed.shards.decoder import StoredSequences
+from tfrecord_io.indexed.shards.decoder import Blame, StoredSequences
 from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Padding
@@ -60,11 +60,50 @@ class DecodedSequences:
         return out
 
 
+@dataclass(frozen=True)
+class IdSequences:
+    """Decoded sequences of integers, end to end. It offers what StoredSequences does."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+    blame: Blame | None = None
+    dtype = "int64"
+
+    @classmethod
+    def of(cls, column: "StoredSequences | IdSequences | np.ndarray") -> "IdSequences":
+        if isinstance(column, np.ndarray):  # of a feature whose length is fixed
+            return cls(column.flatten(), np.full(len(column), column.shape[1]))
+        if isinstance(column, IdSequences):
+            return column
+        return cls(SequenceBatch(column, _UNPADDED).padded()[0], column.lengths, column.blame)
+
+    def __getitem__(self, rows: slice) -> "IdSequences":
+        first, lengths = self.lengths[: rows.start].sum(), self.lengths[rows]
+        return replace(self, values=self.values[first : first + lengths.sum()], lengths=lengths)
+
+    def fill(
+        self, skipped: np.ndarray, kept: np.ndarray, places: np.ndarray, steps: int, filler: Any
+    ) -> np.ndarray:
+        out, within = np.full(steps, filler, np.int64), positions_in(kept)
+        firsts = bounds_of(self.lengths)[:-1] + skipped
+        out[np.repeat(places, kept) + within] = self.values[np.repeat(firsts, kept) + within]
+        return out
+
+
+def positions_in(lengths: np.ndarray) -> np.ndarray:
+    """Returns each step's position in its own sequence, for sequences that lie end to end."""
+    bounds = bounds_of(lengths)
+    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
+
+
 class SequenceBatch:
     """One feature of one batch. Sequence i gives `kept[i]` steps, which `kept_steps` chooses."""
 
     def __init__(
-        self, source: StoredSequences | DecodedSequences, options: Padding, shift: Shift = None
+        self,
+        source: StoredSequences | DecodedSequences | IdSequences,
+        options: Padding,
+        shift: Shift = None,
     ) -> None:
         self._source, self._options = source, options
         self._firsts, self.kept, self._lasts = kept_steps(source.lengths, options, shift)
@@ -130,7 +169,7 @@ class SequenceBatch:
         return np.array(typed_value(self._options, option, self._source.dtype), like.dtype)
 
     def _width(self) -> int:
-        return int(padded_width(self.kept.max(), self._options))
+        return int(padded_width(self.kept.max(initial=0), self._options))
 
 
 def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:

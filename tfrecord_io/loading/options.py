@@ -15,6 +15,9 @@ LabelMix = Literal["equal"] | Mapping[Any, float] | None
 Decode = Mapping[str, Callable[[Any], Any]] | None
 Pack = int | Mapping[str, int] | None
 
+#: The label that the losses of PyTorch and transformers ignore.
+IGNORED = -100
+
 
 @dataclass(frozen=True)
 class Padding:
@@ -102,12 +105,11 @@ class Contents:
 
     def padding_of(self, name: str, pad_id: int = 0) -> Padding:
         """`pad_id` is the feature's own pad value, for where none was given."""
-        length, value = self.max_length, self.pad_value
+        length = self.max_length
         if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
             raise invalid("max_length", length, advice)
-        max_length = self.max_length_of(name)
-        pad_value = value.get(name) if isinstance(value, Mapping) else value
+        max_length, pad_value = self.max_length_of(name), self.pad_value_of(name)
         pad_value = pad_id if pad_value is None else pad_value
         sides, multiple = (self.padding, self.truncating), self.pad_to_multiple_of
         return Padding(*sides, max_length, pad_value, self.pad_to, multiple, self.keep_last)
@@ -115,6 +117,10 @@ class Contents:
     def max_length_of(self, name: str) -> int | None:
         length = self.max_length
         return length.get(name) if isinstance(length, Mapping) else length
+
+    def pad_value_of(self, name: str) -> PadValue | None:
+        value = self.pad_value
+        return value.get(name) if isinstance(value, Mapping) else value
 
     def row_length(self, name: str) -> int:
         """The steps that a packed row has of a sequence."""

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from tfrecord_io.loading.checks import as_list, check_choice, invalid
-from tfrecord_io.loading.options import Contents, Padding, PadValue
+from tfrecord_io.loading.joined import Truncation
+from tfrecord_io.loading.options import IGNORED, Contents, Padding, PadValue
 from tfrecord_io.loading.steps import Shift
 from tfrecord_io.manifest import Manifest
 
@@ -41,13 +42,20 @@ class Selection:
         needed: The stored features that an element is made from.
         padded: Those of them that the padding arguments apply to, as `padding_of` gives them.
         decode: The function for each needed feature that has one.
+        joined: For each feature of joined texts, the feature with the second text's start.
+        truncations: How each needed feature of joined texts is truncated, if it has a limit.
     """
 
     def __init__(self, manifest: Manifest, contents: Contents, has_filler: bool = False) -> None:
         self.features, self.contents, self.has_filler = manifest.features, contents, has_filler
         self.label = manifest.label.feature if manifest.label else None
         self.classes = len(manifest.label.classes) if manifest.label else 0
-        self._pad_ids = manifest.pad_ids
+        self._manifest = manifest
+        self.joined = {
+            name: each.joined.second_start
+            for name, each in manifest.tokenizers.items()
+            if each.joined
+        }
         decode = contents.decode or {}
         unlabelled = [name for name in self.features if name != self.label]
         for name in decode:
@@ -69,6 +77,13 @@ class Selection:
         self.needed = list(dict.fromkeys(needed))
         self.decode = {name: decode[name] for name in self.needed if name in decode}
         self.padded = [name for name in self.needed if self._is_padded(name)]
+        self.truncations = {
+            name: truncation
+            for name in self.padded
+            if name in self.joined and (truncation := self._truncation_of(name))
+        }
+        starts = [self.joined[name] for name in self.truncations]
+        self.needed = list(dict.fromkeys([*self.needed, *starts]))
         self._target_in_x = self._is_lone
         if contents.pack:
             self.check_measurable("pack", contents.pack)
@@ -118,18 +133,52 @@ class Selection:
         if not self.padded:
             raise invalid(option, value, "It needs a sequence, and these elements have none.")
 
-    def padding_of(self, name: str) -> Padding:
-        """A decoded feature that is not in `padded` is only padded to the longest, with zeros."""
+    def padding_of(self, name: str, shift: Shift = None) -> Padding:
+        """Returns how a feature is padded. `shift` tells `y` from teacher forcing's input.
+
+        A decoded feature that is not in `padded` is only padded to the longest, with zeros.
+        """
         contents = self.contents
         if name not in self.padded:
             return Padding(contents.padding)
-        padding = contents.padding_of(name, self._pad_ids.get(name, 0))
+        pad_id = self._manifest.pad_ids.get(name, 0)
+        padding = contents.padding_of(name, pad_id)
         if contents.pack:
             row = contents.row_length(name)
             padding = replace(padding, max_length=min(padding.max_length or row, row))
         if name != self.y:
             return padding
+        feature = self.features[name]
+        if (feature.dtype, feature.shape) == ("int64", (None,)) and name not in self.decode:
+            if shift != "without_last":
+                if not contents.sample_weight and self._may_be_real(name):
+                    padding = replace(padding, pad_value=IGNORED)
+            elif padding.pad_value == IGNORED:  # no embedding has such a row
+                padding = replace(padding, pad_value=pad_id)
         return replace(padding, start_id=contents.start_id, ignore_value=contents.ignore_value)
+
+    def _may_be_real(self, name: str) -> bool:
+        """Whether a loss could take this feature's pad value for one of its classes or tokens."""
+        manifest, given = self._manifest, self.contents.pad_value_of(name)
+        tokenizer = manifest.tokenizers.get(name)
+        if given is None:
+            # A vocabulary that the flags fit reserves 0. A pad token may also be the end token.
+            is_fitted = name in manifest.vocabularies and not tokenizer
+            return not is_fitted or "preprocessing_fn" in manifest.options
+        if manifest.label and name == manifest.label.steps:
+            return given in range(self.classes)
+        return (
+            tokenizer is not None and given != tokenizer.pad_id and given in range(tokenizer.size)
+        )
+
+    def _truncation_of(self, name: str) -> Truncation | None:
+        options, texts = self.padding_of(name), self._manifest.tokenizers[name].joined
+        if options.max_length is None or texts is None or name in self.decode:
+            return None
+        # Teacher forcing's shift takes one more token away, unless `start_id` makes up for it.
+        limit = int(options.max_length) + bool(self.shift_of(name) and options.start_id is None)
+        special = map(len, (texts.before, texts.between, texts.after))
+        return Truncation(limit, options.truncating, *special)
 
     def _add_boundaries(self) -> None:
         """Makes `x` one dict of all that a model needs of packed rows, unless it is one name."""
@@ -180,7 +229,8 @@ class Selection:
     def _default_x(self) -> list[str]:
         if not self.contents.supervised:
             return list(self.features)
-        inputs = [name for name in self._with_role("feature") if name != self.label]
+        others = [self.label, *self.joined.values()]
+        inputs = [name for name in self._with_role("feature") if name not in others]
         if names := self._with_role("source") or inputs:
             return names
         advice = f"No feature is an input by default. Choose from {list(self.features)}."

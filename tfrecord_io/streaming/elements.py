@@ -45,13 +45,17 @@ class Parser:
     def element(self, columns: Columns, row_weights: tf.Tensor | None) -> Any:
         """From stored values, but for the label, which has its final form."""
         columns = columns | {name: run(columns[name]) for name, run in self._decoders.items()}
+        for name, truncation in self.selection.truncations.items():
+            start = self.selection.joined[name]
+            columns[name], columns[start] = columns[name].truncated(truncation, columns[start])
 
         def array_of(view: View) -> Any:
             if view.form == "row_weights":
                 return row_weights
             if not isinstance(found := columns[view.feature], Sequences):
                 return found
-            found = replace(found, shift=view.shift)
+            options = self.selection.padding_of(view.feature, view.shift)
+            found = replace(found, options=options, shift=view.shift)
             if view.form == "length":
                 return tf.cast(found.kept_lengths(), tf.int64)
             if view.form == "step_weights":

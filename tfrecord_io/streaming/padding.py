@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.loading.checks import check_integer, invalid
+from tfrecord_io.loading.joined import Truncation
 from tfrecord_io.loading.options import Padding, PadTo, PadValue, Side
 from tfrecord_io.loading.selection import fill_value, typed_value
 from tfrecord_io.loading.steps import START, KeptSteps, Shift, kept_steps, padded_width
@@ -26,6 +27,13 @@ class Sequences:
 
     def kept_lengths(self) -> tf.Tensor:
         return self._kept().counts
+
+    def truncated(self, truncation: Truncation, starts: tf.Tensor) -> tuple["Sequences", tf.Tensor]:
+        """Returns joined texts, which lie end to end, and their second texts' starts, truncated."""
+        is_kept, kept, starts = truncation.apply(self.lengths, tf.cast(starts, tf.int32), tf)
+        kept, starts = (tf.ensure_shape(each, self.lengths.shape) for each in (kept, starts))
+        steps, firsts = tf.boolean_mask(self.steps, is_kept), tf.cumsum(kept, exclusive=True)
+        return replace(self, steps=steps, starts=firsts, lengths=kept), tf.cast(starts, tf.int64)
 
     def mask(self) -> tf.Tensor | tf.RaggedTensor:
         """[batch, time]: true at real steps."""

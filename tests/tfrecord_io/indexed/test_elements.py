@@ -81,7 +81,7 @@ def by_hand(ids, real, given):
         ]
 
     def padded(rows, value):
-        width = {"longest": max(map(len, rows)), "max_length": most, None: 0}[given["pad_to"]]
+        width = {"longest": max(1, *map(len, rows)), "max_length": most, None: 0}[given["pad_to"]]
         fillers = ([value] * (width - len(row)) for row in rows)
         pairs = zip(rows, fillers, strict=True)
         return [more + row if given["padding"] == "pre" else row + more for row, more in pairs]

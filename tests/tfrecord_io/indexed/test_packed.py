@@ -128,7 +128,7 @@ def test_no_label_of_a_lone_sequence_crosses_a_boundary(tmp_path):
     counts = Counter()
     for x, y in tfrecord_io.batches(folder, pack=16, teacher_forcing=True):
         assert x.keys() == {"tokens", "tokens_segment_ids", "tokens_positions"}
-        assert (x["tokens"] == y).all()
+        assert (np.where(x["tokens_segment_ids"], x["tokens"], IGNORED) == y).all()
         counts.update(y[y > 0].tolist())
     assert counts == +Counter({n + 1: n * 7 % 11 for n in range(40)})
 
@@ -141,11 +141,12 @@ def test_batches_keep_within_max_tokens(folder, cut, order, most):
         seen += (numbers := x["id"].tolist())
         columns = zip(*(by_hand(number, cut) for number in numbers), strict=True)
         for array, rows in zip((x["source"], inputs, y, weights), columns, strict=True):
-            width = max(map(len, rows))
+            width = max(1, *map(len, rows))
             width = min(width + -width % (cut["pad_to_multiple_of"] or 1), cut["max_length"])
             filler = 0 if array is weights else PAD
             assert array.tolist() == [joined([row], width, filler, cut) for row in rows]
             assert array.size <= most
+        assert (y != PAD).any() or most < 48  # with less, the empty targets are too many
     assert sorted(seen) == EVERY
 
 

@@ -5,6 +5,8 @@ through strips of the grid, so that neighbours are alike in both sequences. Narr
 examples and wide ones few, so several widths are tried.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from tfrecord_io.codec.jit import kernel
@@ -18,9 +20,43 @@ _MOST_PADDING = 9
 
 
 def fill_batches(histogram: Histogram) -> Groups:
-    """Batches that hold every example once, with rows x longest within the limit."""
-    counts, examples = np.diff(histogram.starts), len(histogram.members)
-    used = np.flatnonzero(counts)
+    """Batches that hold every example once, with rows x longest within the limit.
+
+    Examples with no step of the first sequence share batches with examples that have some.
+    """
+    down, across = histogram.sizes
+    empty = int(histogram.starts[len(across)]) if down[0] == 0 and len(down) > 1 else 0
+    if not empty:
+        return _by_length(histogram)
+    histogram = replace(histogram, sizes=(np.maximum(down, down[1]), across))
+    last = _around_empty(histogram, empty)
+    if len(last.slots) == len(histogram.members):
+        return last
+    rest = _by_length(replace(histogram, starts=np.maximum(histogram.starts, len(last.slots))))
+    bounds = np.append(rest.bounds, rest.bounds[-1] + last.bounds[1:])
+    return Groups(np.append(rest.slots, last.slots), bounds)
+
+
+def _around_empty(histogram: Histogram, empty: int) -> Groups:
+    """Batches of the first `empty` slots, which have no step, and one of the next slots in each.
+
+    A batch of empty examples alone would have a mean loss of 0 / 0. Returns no batches if the
+    other examples are too few.
+    """
+    widths = np.repeat(histogram.cell_sizes().max(axis=0), np.diff(histogram.starts))
+    room = histogram.limits[0] // np.maximum.accumulate(widths)[empty:] - 1
+    is_enough = room * np.arange(1, len(room) + 1) >= empty
+    if not is_enough.any():
+        return Groups(np.zeros(0, np.uint32), np.zeros(1, np.int64))
+    batches = np.arange(is_enough.argmax() + 2)
+    cuts = batches * empty // batches[-1]
+    slots = np.insert(np.arange(empty, dtype=np.uint32), cuts[:-1], empty + batches[:-1])
+    return Groups(slots, cuts + batches)
+
+
+def _by_length(histogram: Histogram) -> Groups:
+    counts = np.diff(histogram.starts)
+    used, examples = np.flatnonzero(counts), int(counts.sum())
     sizes, bounds = histogram.cell_sizes()[:, used], np.zeros(examples + 1, np.int64)
 
     paths = [_snake(sizes[axis], sizes[1 - axis], n) for axis in (0, 1) for n in _FINENESS]

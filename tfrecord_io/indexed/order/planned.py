@@ -55,8 +55,10 @@ class PlannedSteps:
         chosen = None if order.labels is None else _members(strata)
         lengths = {name: each if chosen is None else each[chosen] for name, each in lengths.items()}
         self._notices: list[str] = []
-        sized = [self._sizes(name, each, selection) for name, each in lengths.items()]
-        histogram = Histogram.of(*zip(*sized, strict=True))
+        sized = {name: self._sizes(name, each, selection) for name, each in lengths.items()}
+        if order.max_tokens and selection.y in sized and not sized[selection.y][0].all():
+            sized = {selection.y: sized[selection.y]} | sized  # see `fill_batches`
+        histogram = Histogram.of(*zip(*sized.values(), strict=True))
         self._slots, self._bounds = (pack_rows if order.pack else fill_batches)(histogram)
         self._members = histogram.members if chosen is None else chosen[histogram.members]
         self._cells, self._epochs = np.unique(histogram.starts), dict[tuple[int, int], _Epoch]()
@@ -100,7 +102,8 @@ class PlannedSteps:
         every = np.arange(int(lengths.max()) + 1)
         sizes = kept_steps(every, options, shift).counts
         if limit := self._order.max_tokens:
-            sizes = np.broadcast_to(padded_width(sizes, options), sizes.shape)
+            is_empty = (sizes == 0) & (name == selection.y) & sizes.any()
+            sizes = np.where(is_empty, 0, padded_width(sizes, options))
             if sizes[-1] > limit:
                 advice = (
                     f"{self._too_long(name, lengths, sizes > limit)} The longest takes "

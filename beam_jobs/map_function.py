@@ -21,6 +21,7 @@ from readers.options import ReadOptions
 from tfrecord_io import storage
 
 Sources = dict[str, list[str]]  # lines, by the name of their file or notebook cell
+_CACHED: Any = type(lru_cache(len))
 
 
 def input_options(spec: Spec) -> ReadOptions:
@@ -36,6 +37,8 @@ def pickled(source: MapSource) -> bytes:
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, _CACHED) and value.__module__ in ("<run_path>", "__main__"):
+                return _with_cache, (value.__wrapped__, value.cache_parameters())  # not by name
             if not isinstance(value, CodeType):
                 return super().reducer_override(value)
             sources[value.co_filename] = linecache.getlines(value.co_filename)
@@ -50,6 +53,11 @@ def pickled(source: MapSource) -> bytes:
             "it refers to, so open a file or a connection inside the function."
         ) from None
     return pickle.dumps((file.getvalue(), sources))
+
+
+def _with_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    """A function under `functools.cache` or `lru_cache`, with an empty cache on each worker."""
+    return lru_cache(**parameters)(function)
 
 
 def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:

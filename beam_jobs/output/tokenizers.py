@@ -161,7 +161,7 @@ def _id_of(
     """The id of the token that the files name for a role, or else of one that is spelled so."""
     named = [(given.get("role_to_token") or {}).get(role), config.get(role)]
     named = [token.get("content") if isinstance(token, dict) else token for token in named]
-    named += sorted(filter(spelling.fullmatch, ids), key=ids.__getitem__)
+    named.extend(sorted((token for token in ids if spelling.fullmatch(token)), key=ids.__getitem__))
     return next((ids[token] for token in named if isinstance(token, str) and token in ids), None)
 
 

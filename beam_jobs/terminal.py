@@ -71,4 +71,6 @@ def report(manifest: Manifest, spec: Spec, is_quiet: bool) -> None:
         more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
         if more and manifest.tokenizers:  # special tokens and a word's later ones have no class
             more += ", ignore_value=-100"
-        print(f"  tfrecord_io.load({destination.output!r}, {manifest.training_split!r}{more})")
+        arguments = f"{destination.output!r}, {manifest.training_split!r}{more}"
+        print(f"  tfrecord_io.load({arguments})  # for TensorFlow")
+        print(f"  tfrecord_io.batches({arguments})  # for PyTorch or JAX; needs no TensorFlow")

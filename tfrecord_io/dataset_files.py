@@ -6,10 +6,12 @@ A URL is read through TensorFlow's file systems, as the streaming loader's shard
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
 from tfrecord_io import storage
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
     from tfrecord_io.codec.index import ShardIndex
 
 PathLike = str | os.PathLike[str]
+
+#: What the name of a TFRecord file has in it, and a pattern for each such file.
+_RECORD_NAMES = {"tfrec": "*tfrec*", r"\.record": "*.record*", r"-\d+-of-\d+(\.gz)?$": "*-of-*"}
 
 
 def join(folder: PathLike, relative: str) -> str:
@@ -47,6 +52,14 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
         except TimeoutError as silence:
             advice = "Check the network and the credentials."
             raise DatasetError(f"{file} can't be reached: {silence}. {advice}") from None
+    if not exists and (pattern := _foreign_records(folder, client)):
+        raise DatasetError(
+            f"{folder} has TFRecords, but no {MANIFEST_NAME} to describe them. If another program "
+            "wrote them, import them once with\n  python -m beam_jobs.build --input "
+            f"{shlex.quote(pattern)} --format tfrecord --output dataset/\nand load dataset/. Add "
+            "--label NAME if a feature holds classes. Otherwise give the folder that was the "
+            "build's --output."
+        )
     if not exists:
         raise DatasetError(
             f"There is no dataset in {folder}: {file} is missing. "
@@ -57,6 +70,23 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
     if check_counts and (miscount := next(manifest.miscounts(), None)):
         raise DatasetError(f"{file} {miscount}. Copy it again, or rebuild with --overwrite.")
     return manifest
+
+
+def _foreign_records(path: str, client: bool) -> str | None:
+    """A pattern for the files that are named as TFRecords are, which `path` names or holds."""
+    path, files = os.path.expanduser(path).rstrip("/"), []
+    if path and (not storage.is_url(path) or isinstance(_file_system(path, client), _Store)):
+        with suppress(OSError, StoreError, storage.StoreUnavailable):
+            files = sorted(each.path for each in islice(storage.walk(path, 2), 1000))
+    is_named = not files and (storage.is_url(path) or "*" in path or os.path.isfile(path))
+    for file in [path] if is_named else files:
+        *folders, name = file.split("/")
+        for mark, pattern in _RECORD_NAMES.items():
+            # A build that has not ended has such files too, in a folder of its own.
+            if re.search(mark, name) and not (folders and folders[-1].startswith("shards-")):
+                inner = "*/" * file[len(path) + 1 :].count("/")
+                return path if is_named else f"{path}/{inner}{pattern}"
+    return None
 
 
 def read_index(file: str, shard: Shard, *, client: bool = False) -> "ShardIndex":

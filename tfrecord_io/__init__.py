@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tfrecord_io.epochs import steps_per_epoch
     from tfrecord_io.indexed.batches import batches
     from tfrecord_io.indexed.examples import examples
-    from tfrecord_io.serving import load_transform
+    from tfrecord_io.serving.transform import load_transform
     from tfrecord_io.streaming.loader import distribute, load
     from tfrecord_io.streaming.mixing import merge_every, mix
     from tfrecord_io.streaming.padding import padded_batch
@@ -29,7 +29,7 @@ _LAZY_MODULES = {
     "distribute": "streaming.loader",
     "load": "streaming.loader",
     "steps_per_epoch": "epochs",
-    "load_transform": "serving",
+    "load_transform": "serving.transform",
     "merge_every": "streaming.mixing",
     "mix": "streaming.mixing",
     "padded_batch": "streaming.padding",

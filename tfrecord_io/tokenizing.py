@@ -18,7 +18,7 @@ class TokenIds(NamedTuple):
     counts: np.ndarray
 
 
-class Template(NamedTuple):
+class TokenTemplate(NamedTuple):
     """The special tokens that a tokenizer puts before, between and after its one or two texts."""
 
     ids: list[list[int]]  # for each of those places
@@ -118,17 +118,17 @@ class TextEncoder:
         return TokenIds(ids, offsets[ends] - offsets[starts]), started
 
     @cached_property
-    def single(self) -> Template:
+    def single(self) -> TokenTemplate:
         """The tokenizer's template for one text."""
         return self._template(self._word, [self._word])
 
     @cached_property
-    def pair(self) -> Template:
+    def pair(self) -> TokenTemplate:
         """The tokenizer's template for two texts."""
         return self._template((self._word, self._word), [(self._word, ""), ("", self._word)])
 
     @_value_errors()
-    def _template(self, whole: Any, alone: list[Any]) -> Template:
+    def _template(self, whole: Any, alone: list[Any]) -> TokenTemplate:
         """Reads a template off the ids of `whole`. Each of `alone` has only one of its texts."""
         bare = self._bare(self._word)
         found, *others = self.tokenizer.encode_batch([whole, *alone])
@@ -142,7 +142,7 @@ class TextEncoder:
         gaps = list(map(slice, cuts[::2], [*cuts[1::2], None]))
         types = found.type_ids
         text_types = [types[start] if bare else 0 for start in cuts[1::2]]
-        return Template([found.ids[n] for n in gaps], [types[n] for n in gaps], text_types)
+        return TokenTemplate([found.ids[n] for n in gaps], [types[n] for n in gaps], text_types)
 
     @cached_property
     def _space(self) -> str:

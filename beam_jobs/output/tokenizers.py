@@ -17,7 +17,7 @@ from readers.errors import UsageError
 from readers.faults import shell_flag
 from tfrecord_io import storage
 from tfrecord_io.manifest import SavedTokenizer
-from tfrecord_io.tokenizing import Template, TextEncoder
+from tfrecord_io.tokenizing import TextEncoder, TokenTemplate
 
 Json = dict[str, Any]
 
@@ -128,7 +128,7 @@ def _check_language(flag: str, name: str, config: Json, special: Iterable[str]) 
         )
 
 
-def _ending_with(end: int, templates: list[Template], tokens: list[str]) -> Json:
+def _ending_with(end: int, templates: list[TokenTemplate], tokens: list[str]) -> Json:
     """A post-processor with the templates for one text and for two, each followed by `end`."""
     found: Json = {"type": "TemplateProcessing", "single": [], "pair": [], "special_tokens": {}}
     for key, (ids, types, text_types) in zip(("single", "pair"), templates, strict=True):

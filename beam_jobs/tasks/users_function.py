@@ -25,7 +25,7 @@ from beam_jobs.transform.users.transformer import (
 )
 from readers.errors import BuildError
 from tfrecord_io.codec import arrays
-from tfrecord_io.serving import PROCESS
+from tfrecord_io.serving.tensor_transform import PROCESS
 
 FUNCTION = Output("function", SavedFunction)
 

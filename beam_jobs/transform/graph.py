@@ -20,7 +20,8 @@ from tfrecord_io.schema import DType, Feature
 with quiet_import():
     import tensorflow as tf
 
-    from tfrecord_io.serving import GRAPH_NAME, batch_spec
+    from tfrecord_io.serving.raw_values import batch_spec
+    from tfrecord_io.serving.tensor_transform import GRAPH_NAME
 
 Tensors = dict[str, Any]  # by feature; a sequence is a RaggedTensor
 

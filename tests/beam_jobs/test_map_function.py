@@ -1,5 +1,6 @@
 """--map in whole builds: how a function reaches the workers, and how its errors come back."""
 
+import json
 import linecache
 import sys
 import threading
@@ -14,6 +15,7 @@ import tfrecord_io
 from beam_jobs import BuildError, UsageError
 from beam_jobs.build import main
 from tests.building import Built
+from tests.tokenizer_files import ids, word_piece
 from tfrecord_io.__main__ import main as command
 
 TABLE = [("a", "b"), *((n, n % 4 + 1) for n in range(200))]
@@ -142,3 +144,33 @@ def test_reading_a_dataset_never_runs_the_code_that_its_manifest_names(shop):
     assert tfrecord_io.info(output).manifest.accounting.written == 200
     assert command(["inspect", output]) == command(["verify", output]) == 0
     assert not trace.exists()
+
+
+CHAT = """\
+from functools import cache
+
+import pyarrow as pa
+
+@cache
+def tokenizer():
+    from transformers import PreTrainedTokenizerFast
+
+    template = "{% for m in messages %}[CLS] {{ m.content }} {{ m.role }} [SEP]{% endfor %}"
+    return PreTrainedTokenizerFast(tokenizer_file=FILE, chat_template=template)
+
+def encode(rows):
+    turns = zip(rows["messages.role"].to_pylist(), rows["messages.content"].to_pylist())
+    chats = [[{"role": r, "content": c} for r, c in zip(*each)] for each in turns]
+    ids = tokenizer().apply_chat_template(chats, return_dict=False)
+    return pa.table({"input_ids": ids, "labels": [[-100, *each[1:]] for each in ids]})
+"""
+
+
+def test_conversations_go_through_a_chat_template_that_each_worker_opens_once(shop):
+    turns = [{"role": "a", "content": "cats"}, {"role": "new", "content": ""}]
+    lines = "".join(json.dumps({"messages": each}) + "\n" for each in (turns, turns[:1]))
+    code = shop.file(f"FILE = {shop.file(word_piece(), 't.json')!r}\n{CHAT}", "chat.py")
+    built = shop.build_whole(input=shop.file(lines, "chat.jsonl"), map=f"{code}:encode")
+    expected = [ids("cat ##s a"), ids("cat ##s a") + ids("new")]
+    assert sorted(built.column("input_ids")) == expected
+    assert sorted(built.column("labels")) == [[-100, *each[1:]] for each in expected]

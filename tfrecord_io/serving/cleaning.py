@@ -1,14 +1,13 @@
 """What the build's readers did to a column's cells, done again to the values that are served."""
 
 import math
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import time
 
-import numpy as np
 import tensorflow as tf
+
+from tfrecord_io.serving.cells import Notation
 
 _OUTER_BLANKS = r"^[ \t]+|[ \t]+$"
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)"
@@ -16,17 +15,12 @@ _INTEGER = r"-?\d{1,19}"
 
 
 @dataclass(frozen=True)
-class Cleaning:
+class Cleaning(Notation):
     """For one raw feature, from signature.json. It works eagerly and inside a tf.function."""
 
-    holds_numbers: bool = False  # as it was read, though a vocabulary takes integers as text
     trims: bool = False  # blanks around a text are dropped
     untrimmed: Sequence[str] = ()  # but not around these, which are tokens with their blanks
-    decimal: str = "."
     thousands: str = ""  # the characters that may stand between groups of digits
-    #: How its texts wrote a boolean or a time: "TRUE", or "0000-00-00T00:00". Empty if they are
-    #: neither, and None if the build did not record it.
-    form: str | None = None
     na_values: Sequence[str] = ()
     missing_words: Sequence[str] = ()  # missing among numbers only; in lower case
     padding: Sequence[str] | None = None  # with --trim-padding, what it takes beside gaps
@@ -63,23 +57,6 @@ class Cleaning:
 
     def is_padding(self, values: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
         return gaps | self._is_marked(values, self.padding or ())
-
-    def spelled(self, value: bool | np.datetime64 | time) -> str:
-        """A boolean or a time, as the input's texts had it."""
-        form, is_boolean = self.form, isinstance(value, bool)
-        if form is None:
-            return str(value)
-        if is_boolean and form.isalpha():
-            return {"true": str.lower, "TRUE": str.upper}.get(form, str)(str(value))
-        is_clock = isinstance(value, time)
-        if is_boolean or not form.startswith("00:" if is_clock else "0000-"):
-            raise ValueError(f"give {value} as text, written as it was in the input.")
-        digits = re.sub(r"\D", "", str(value))
-        # A finer time than the input had stays another time, and is not rounded to one of those.
-        if digits[form.removesuffix("+00:00").count("0") :].strip("0"):
-            return str(value)
-        remaining = iter(digits)
-        return re.sub("0", lambda _: next(remaining, "0"), form)
 
     def _texts(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         if self.trims:

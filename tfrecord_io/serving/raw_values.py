@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.schema import Feature
+from tfrecord_io.serving.cells import as_array, cell_text, is_missing
 from tfrecord_io.serving.cleaning import Cleaning
 
 
@@ -60,8 +59,8 @@ def _cleaned(values: Any, feature: Feature, cleaning: Cleaning) -> tuple[Any, An
             tf.debugging.assert_equal(tf.size(steps), tf.size(values), "Steps differ in size.")
         lengths = tf.cast(values.row_lengths(), tf.int64)
     else:
-        rows = [_array(_items(row, cleaning), step) for row in values]
-        filled = [row for row in rows if len(row)] or [_array([], step)]
+        rows = [as_array(_items(row, cleaning), step) for row in values]
+        filled = [row for row in rows if len(row)] or [as_array([], step)]
         is_mixed = len({row.dtype for row in filled}) > 1
         steps = np.concatenate(filled, dtype=object if is_mixed else None)
         lengths = np.array([len(row) for row in rows], np.int64)
@@ -85,7 +84,7 @@ def _items(row: Any, cleaning: Cleaning) -> Any:
     """A sequence's values. Numbers may come as a cell's text: `1 2 3` or `[1, 2, 3]`."""
     if cleaning.holds_numbers and isinstance(row, str):
         return re.findall(r"[^\s,\[\]]+", row)
-    return [] if np.ndim(row) == 0 and _is_missing(row) else row
+    return [] if np.ndim(row) == 0 and is_missing(row) else row
 
 
 def _dense(
@@ -94,60 +93,12 @@ def _dense(
     """A tensor [rows, *shape] of numbers, or else of text."""
     if tf.is_symbolic_tensor(values):
         return tf.ensure_shape(values, [None, *shape])
-    array = _array(values, shape)
+    array = as_array(values, shape)
     if array.dtype == object and feature.dtype.startswith("float"):
         with suppress(TypeError, ValueError):
             if all(isinstance(value, int | float | None) for value in array.flat):
                 array = array.astype(np.float64)
     if array.dtype.kind in "biuf" and (feature.dtype != "string" or array.dtype.kind != "f"):
         return tf.constant(array)
-    texts = np.array([_text(value, cleaning) for value in array.flat], object)
+    texts = np.array([cell_text(value, cleaning) for value in array.flat], object)
     return tf.constant(texts.reshape(array.shape), tf.string)
-
-
-def _array(values: Any, shape: tuple[int | None, ...]) -> np.ndarray:
-    """`values` as an array [rows, *shape] of numbers, or else of the objects that they were."""
-    array = np.asarray(values, None if hasattr(values, "dtype") else object)
-    if array.dtype == object and set(map(type, array.flat)) in ({int}, {float}):
-        with suppress(OverflowError):
-            array = array.astype(type(array.flat[0]))
-    array = array if array.dtype.kind in "biufmM" else array.astype(object)
-    if array.shape == (0,):
-        return array.reshape(0, *shape)
-    if not array.ndim or array.shape[1:] != shape:
-        raise ValueError(f"found the shape {list(array.shape)}.")
-    return array
-
-
-def _is_missing(value: Any) -> bool:
-    is_nan = isinstance(value, float | np.floating | np.datetime64 | np.timedelta64)
-    is_nan = is_nan and np.isnan(value)
-    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")  # of pandas
-
-
-def _text(value: Any, cleaning: Cleaning) -> bytes:
-    """The value as a cell of the input would have had it."""
-    if isinstance(value, str | bytes):
-        return value.encode(errors="surrogateescape") if isinstance(value, str) else value
-    if _is_missing(value):
-        return b""
-    if isinstance(value, list | tuple | np.ndarray):
-        raise ValueError("its rows differ in shape.")
-    if isinstance(value, timedelta | np.timedelta64):
-        value = np.timedelta64(value) / np.timedelta64(1, "s")
-    elif isinstance(value, date):
-        value = _in_utc(value)
-    elif isinstance(value, bool | np.bool_):
-        value = int(value) if cleaning.holds_numbers else bool(value)
-    if isinstance(value, bool | np.datetime64 | time):
-        value = cleaning.spelled(value)
-    elif isinstance(value, float | np.floating | Decimal):  # pandas holds integers with gaps so
-        point = cleaning.decimal if cleaning.holds_numbers else "."
-        value = int(value) if float(value).is_integer() else str(value).replace(".", point)
-    return str(value).encode()
-
-
-def _in_utc(moment: date) -> np.datetime64:
-    if isinstance(moment, datetime) and moment.tzinfo:
-        moment = moment.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(moment.isoformat())  # which has the nanoseconds of a pandas Timestamp

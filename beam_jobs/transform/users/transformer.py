@@ -26,8 +26,8 @@ from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.codec.arrays import narrowed
 from tfrecord_io.schema import DType, Feature
-from tfrecord_io.serving import GRAPH_NAME, SavedGraph
 from tfrecord_io.serving.raw_values import blank_batch
+from tfrecord_io.serving.tensor_transform import GRAPH_NAME, SavedGraph
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ from beam_jobs.output.folder import BuildFolder
 from beam_jobs.output.tokenizers import with_saved_tokenizers
 from readers.errors import UsageError
 from tests.tokenizer_files import TOKENS, ids, padding, word_piece
+from tfrecord_io.tokenizing import TextEncoder
 
 UNNAMED = [*TOKENS[:3], "<extra>", *TOKENS[4:]]
 
 
-def save(shop, name):
-    given, _ = settings.check({"input": "-", "output": shop.folder, "tokenize": {"t": name}})
+def save(shop, name, **flags):
+    flags |= {"input": "-", "output": shop.folder, "tokenize": {"t": name}}
+    given, _ = settings.check(flags)
     folder = BuildFolder.new(str(shop.folder), None, runs_here=True)
     return with_saved_tokenizers(resolve(given), folder).tokenizers["t"].saved
 
@@ -95,3 +97,48 @@ def test_a_tokenizer_that_cant_be_found_gets_the_remedy(shop, hub, name, message
 def test_another_kind_of_file_is_refused(shop, content):
     with pytest.raises(UsageError, match=r"not a tokenizer\.json.*\n.*save_pretrained"):
         save(shop, shop.file(content, "vocab.json"))
+
+
+def encoded(shop, saved, *texts):
+    return TextEncoder(Path(shop.folder, saved.path).read_text()).tokenizer.encode_batch(texts)
+
+
+def test_the_end_token_is_the_one_that_the_config_names(shop):
+    start = {"SpecialToken": {"id": "[CLS]", "type_id": 0}}
+    a, b = ({"Sequence": {"id": name, "type_id": n}} for n, name in enumerate("AB"))
+    special = {"[CLS]": {"id": "[CLS]", "ids": [1], "tokens": ["[CLS]"]}}
+    template = {"single": [start, a], "pair": [start, a, start, b], "special_tokens": special}
+    definition = word_piece(post_processor={"type": "TemplateProcessing"} | template)
+    file = shop.file(definition, "tokenizer.json")
+    with pytest.raises(UsageError, match=r"names none.*eos_token in a tokenizer_config\.json"):
+        save(shop, file, bos_eos=True)
+    shop.file('{"eos_token": "[SEP]"}', "tokenizer_config.json")
+    one, two = encoded(shop, save(shop, file, bos_eos=True), "a", ("a", "cat"))
+    assert (one.ids, two.ids, two.type_ids) == ([1, 4, 2], [1, 4, 1, 5, 2], [0, 0, 0, 1, 1])
+
+
+def test_a_t5_tokenizer_drops_trailing_blanks_as_transformers_does(shop):
+    from transformers import AutoTokenizer
+
+    pieces = [[piece, -1.0] for piece in ("<pad>", "</s>", "<unk>", "▁", "▁a")]
+    marking = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+    parts = {"model": {"type": "Unigram", "unk_id": 2, "vocab": pieces}, "pre_tokenizer": marking}
+    file = shop.file(word_piece(**parts, normalizer=None, added_tokens=[]), "t5/tokenizer.json")
+    shop.file('{"tokenizer_class": "T5Tokenizer", "extra_ids": 0}', "t5/tokenizer_config.json")
+    wanted = AutoTokenizer.from_pretrained(shop.folder / "t5")("a  a ", add_special_tokens=False)
+    assert encoded(shop, save(shop, file), "a  a ")[0].ids[1:-1] == wanted.input_ids == [4, 4]
+
+
+def test_a_language_token_must_be_saved_in_the_file(shop):
+    from transformers import AutoTokenizer
+
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "▁", "a", "eng_Latn", "deu_Latn"]
+    model = {"type": "BPE", "vocab": {token: n for n, token in enumerate(tokens)}, "merges": []}
+    file = shop.file(word_piece(tokens, model=model), "nllb/tokenizer.json")
+    shop.file('{"tokenizer_class": "NllbTokenizer"}', "nllb/tokenizer_config.json")
+    with pytest.raises(UsageError, match=r"src_lang=LANGUAGE\)\.save_pretrained"):
+        save(shop, file)
+    german = AutoTokenizer.from_pretrained(shop.folder / "nllb", src_lang="deu_Latn")
+    german.save_pretrained(shop.folder / "german")
+    (found,) = encoded(shop, save(shop, f"{shop.folder}/german/tokenizer.json"), "a")
+    assert found.ids == german("a").input_ids == [7, 4, 5, 2]

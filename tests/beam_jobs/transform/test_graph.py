@@ -14,7 +14,7 @@ from readers.scratch import Scratch
 from tests.building import sampled
 from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
-from tfrecord_io.serving import SavedGraph
+from tfrecord_io.serving.tensor_transform import SavedGraph
 
 tf = graph.tf
 ROWS = 300

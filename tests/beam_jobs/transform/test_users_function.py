@@ -85,6 +85,6 @@ def test_python_in_the_graph_gets_a_warning_and_is_not_served_elsewhere(shop, mo
     built = build(shop, f"return {{'x': tf.ensure_shape({call}, [None])}}")
     assert sorted(built.column("x")) == [3 * index for index in range(40)]
     assert "load_transform won't work in any other process" in built.warnings
-    monkeypatch.setattr("tfrecord_io.serving.transform.PROCESS", "another")
+    monkeypatch.setattr("tfrecord_io.serving.tensor_transform.PROCESS", "another")
     with pytest.raises(tfrecord_io.DatasetError, match=r"can't be served.*tf\.numpy_function"):
         tfrecord_io.load_transform(built.folder)

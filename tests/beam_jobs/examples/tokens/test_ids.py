@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import keras
@@ -224,3 +226,29 @@ def test_wnut17_keeps_its_tags_and_a_tagger_learns_with_no_loss_from_padding(sho
     is_right, is_named = scores.argmax(1)[ids] == classes, classes != about.classes.index("O")
     assert is_right[classes >= 0].mean() > 0.97  # 0.95 are O
     assert is_right[(classes >= 0) & is_named].mean() > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["FacebookAI/roberta-base", "distilbert/distilgpt2"])
+def test_a_first_word_gets_the_ids_that_it_has_later(shop, model):
+    from transformers import AutoTokenizer
+
+    words, file = ["Paris", "loves", "Paris"], "Paris B-LOC\nloves O\nParis B-LOC\n"
+    built = shop.build_whole(file, format="conll", step_labels="c1", tokenize=f"c0=hub:{model}")
+    tokenizer = AutoTokenizer.from_pretrained(model, add_prefix_space=True)
+    expected = tokenizer(words, is_split_into_words=True).input_ids
+    served = tfrecord_io.load_transform(built.folder)({"c0": [words]})["c0"]
+    assert built.column("c0") == served.numpy().tolist() == [expected]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_worker_encodes_on_one_thread():
+    code = f"""
+import os
+from tfrecord_io.tokenizing import TextEncoder, use_one_thread
+use_one_thread()
+before = len(os.listdir("/proc/self/task"))
+TextEncoder({word_piece()!r}).texts([["a cat sat"] * 5000])
+assert len(os.listdir("/proc/self/task")) == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -311,7 +311,7 @@ class ModelInputMaker(ElementMaker):
             bounds = bounds_of(column.lengths)[rows]
             counts = np.diff(bounds)[:, None]
             options = self._options_of(contents.labels if key == "labels" else contents.inputs)
-            width = padded_width(counts.max(initial=0), options)
+            width = padded_width(counts.max(initial=1), options)
             steps = np.arange(
                 contents.row_length(contents.inputs.feature) if contents.pack else width
             )

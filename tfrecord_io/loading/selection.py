@@ -142,7 +142,8 @@ class Selection:
         if name not in self.padded:
             return Padding(contents.padding)
         pad_id = self._manifest.pad_ids.get(name, 0)
-        padding = contents.padding_of(name, pad_id)
+        # Few layers can be trained on a batch that has no step.
+        padding = replace(contents.padding_of(name, pad_id), needs_a_step=self.y is not None)
         if contents.pack:
             row = contents.row_length(name)
             padding = replace(padding, max_length=min(padding.max_length or row, row))

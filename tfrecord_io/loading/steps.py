@@ -39,14 +39,12 @@ def kept_steps(lengths: Any, options: Padding, shift: Shift, arrays: Any = np) -
 
 
 def padded_width(longest: Any, options: Padding, arrays: Any = np) -> Any:
-    """The length of a batch's time axis, if its longest sequence keeps `longest` steps.
-
-    It is never 0, since few layers take a batch with no step.
-    """
+    """The length of a batch's time axis, if its longest sequence keeps `longest` steps."""
     limit, multiple = options.max_length, options.pad_to_multiple_of
     if options.pad_to == "max_length":
         return limit
-    longest = arrays.maximum(longest, 1)
+    if options.needs_a_step:
+        longest = arrays.maximum(longest, 1)
     if multiple is None:
         return longest
     width = longest + -longest % int(multiple)

@@ -45,10 +45,10 @@ def test_padding_equals_keras(
     batched = padded_batch(dataset_of(sequences), 4, **arguments)
     for start, x, alone in zip(range(0, len(rows), 4), loaded, batched, strict=True):
         part = sequences[start : start + 4]
-        width = limit if pad_to == "max_length" else min(limit or 99, max(1, *map(len, part)))
+        width = limit if pad_to == "max_length" else min(limit or 99, max(map(len, part)))
         mask = keras.utils.pad_sequences([[1] * len(s) for s in part], width, bool, **sides)
         # Keras takes the shape of a step from the first sequence that has one.
-        some = [np.zeros((1, *step))]
+        some = [np.zeros((1, *step))] if width else []
         wanted = keras.utils.pad_sequences([*part, *some], width, value=value, **sides)[: len(part)]
         wanted = wanted.reshape(len(part), width, *step)
         assert np.array_equal(x["s"], wanted) and np.array_equal(alone, wanted)

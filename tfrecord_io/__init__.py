@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from tfrecord_io.epochs import steps_per_epoch
     from tfrecord_io.indexed.batches import batches
     from tfrecord_io.indexed.examples import examples
+    from tfrecord_io.mixing import merge_every, mix
     from tfrecord_io.serving.transform import load_transform
     from tfrecord_io.streaming.loader import distribute, load
-    from tfrecord_io.streaming.mixing import merge_every, mix
     from tfrecord_io.streaming.padding import padded_batch
 
 __all__ = ["DatasetError", "DatasetInfo", "Manifest", "info", "steps_per_epoch"]
@@ -30,8 +30,8 @@ _LAZY_MODULES = {
     "load": "streaming.loader",
     "steps_per_epoch": "epochs",
     "load_transform": "serving.transform",
-    "merge_every": "streaming.mixing",
-    "mix": "streaming.mixing",
+    "merge_every": "mixing",
+    "mix": "mixing",
     "padded_batch": "streaming.padding",
 }
 

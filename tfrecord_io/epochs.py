@@ -13,9 +13,10 @@ def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) 
     """The number of batches in one pass of `load(path, split, **arguments)`."""
     contents, order = group_arguments(arguments)
     if order.is_planned:
-        from tfrecord_io.indexed.batches import Batches  # imports Numba
+        from tfrecord_io.indexed.series import SplitSource  # imports Numba
 
-        return Batches(path, split, contents, order, arguments.get("cache")).steps
+        source = SplitSource.of(path, split, contents, order, arguments.get("cache"))
+        return source.open(order.num_hosts).steps
     manifest = read_manifest(path, client=bool(arguments.get("indexed")))
     chooses_labels = order.labels is not None or order.label_mix is not None
     if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):

@@ -1,6 +1,7 @@
 """The type, shape and role of each stored feature."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,10 @@ Role = Literal["feature", "source", "target", "label", "path", "id", "group", "t
 
 #: Roles that describe an example. They are stored, and left out of a model's default input.
 METADATA_ROLES: tuple[Role, ...] = ("path", "id", "group", "time", "split")
+
+#: The names of splits that say what they are for.
+TRAINING_NAME = re.compile("train(ing)?", re.IGNORECASE)
+HELD_OUT_NAME = re.compile("test(ing)?|val|valid|validation|dev|eval", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,10 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.windows import WINDOW
 from beam_jobs.options.roles import ID, LABEL, SEQUENCE_ID, SPLIT_COLUMN
 from beam_jobs.options.spec import Filters
-from readers.files.folders import TRAINING_NAME
 from readers.rows import FILE, LINE, SPLIT
 from tfrecord_io.codec import arrays
 from tfrecord_io.codec.encode import encode
-from tfrecord_io.schema import Feature
+from tfrecord_io.schema import TRAINING_NAME, Feature
 
 EXAMPLE_LIMIT = 256 << 20  # bytes; far below the 2 GiB of protobuf, since a batch holds many
 

@@ -15,9 +15,8 @@ from beam_jobs.options.roles import LABEL, SPLIT_COLUMN
 from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError
-from readers.files.folders import HELD_OUT_NAME, TRAINING_NAME
 from tfrecord_io.manifest import SavedTokenizer, Transform
-from tfrecord_io.schema import Feature
+from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME, Feature
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from beam_jobs.options.resolve import SHARED_DIALECT
 from beam_jobs.options.roles import LABEL, ORDER_BY, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from readers.faults import shell_flag
-from readers.files.folders import TRAINING_NAME, is_split_name
+from readers.files.folders import is_split_name
 from readers.names import Names
+from tfrecord_io.schema import TRAINING_NAME
 
 #: The formats that heed each flag for how a file is written.
 _FORMATS_OF = {

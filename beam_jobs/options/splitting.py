@@ -8,8 +8,8 @@ from beam_jobs.options.roles import ROLES, SPLIT_COLUMN
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import Spec, Splitting
 from readers.errors import UsageError
-from readers.files.folders import TRAINING_NAME
 from readers.options import Input
+from tfrecord_io.schema import TRAINING_NAME
 
 #: The one split of a --like that is given no others.
 ALL = "all"

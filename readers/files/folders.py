@@ -12,9 +12,7 @@ from readers.faults import shell_flag
 from readers.files.patterns import MatchedFiles
 from readers.names import Names
 from readers.options import Input, ReadOptions
-
-TRAINING_NAME = re.compile("train(ing)?", re.IGNORECASE)
-HELD_OUT_NAME = re.compile("test(ing)?|val|valid|validation|dev|eval", re.IGNORECASE)
+from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME
 
 _SPLIT_WORDS = [
     re.compile(f"(?<![a-z])({name.pattern})(?![a-z])", re.IGNORECASE)

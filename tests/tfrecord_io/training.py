@@ -49,7 +49,12 @@ def mirrored(folder):
     ragged, _ = next(iter(tfrecord_io.distribute(strategy, folder, batch_size=8, pad_to=None)))
     placed = tfrecord_io.load(folder, batch_size=BATCH_SIZE, device="cpu:1")
     devices = [x.device.rpartition("device:")[2] for x, _ in placed]
+    whole = {"batch_size": 8, "shuffle": False, "pad_to": "max_length", "max_length": 11}
+    passes = [tfrecord_io.distribute(strategy, folder, indexed=on, **whole) for on in (False, True)]
+    losses = [model.evaluate(d, verbose=0) for d in (*passes, tfrecord_io.load(folder, **whole))]
     return {
+        "unshuffled": [[ids_in(part) for x, _ in each for part in x.values] for each in passes],
+        "losses": losses,
         "steps": steps,
         "weighted_loss": weighted.history["loss"][0],
         "epochs": epochs,

@@ -1,48 +1,40 @@
 """`batches`: a stored split as NumPy batches. docs/indexed.md is the manual."""
 
-import os
 import sys
-import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from copy import copy
-from functools import partial
-from itertools import count, islice
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from multiprocessing.context import get_spawning_popen
 from operator import index as as_index
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
-
-from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.errors import needing_libraries
-from tfrecord_io.indexed.elements import ElementMaker, cores
-from tfrecord_io.indexed.order.planned import PlannedSteps
-from tfrecord_io.indexed.order.sampler import Sampler
-from tfrecord_io.indexed.order.steps import EvenSteps, Steps
-from tfrecord_io.indexed.order.strata import choose_shards, find_strata
-from tfrecord_io.indexed.packed import PackedElementMaker
-from tfrecord_io.indexed.progress import Place, SharedPlace
-from tfrecord_io.indexed.shards.cache import Location
-from tfrecord_io.indexed.shards.reader import Reader
-from tfrecord_io.indexed.transformers import ModelContents, ModelInputMaker, model_contents
+from tfrecord_io.indexed import frameworks
+from tfrecord_io.indexed.frameworks import Caller, Job, Worker
+from tfrecord_io.indexed.iteration import Walk, counted_batches
+from tfrecord_io.indexed.progress import Place, Progress, SharedProgress
+from tfrecord_io.indexed.series import Hosts, Series, Source, SplitSource
 from tfrecord_io.loading.checks import check_integer, invalid
-from tfrecord_io.loading.options import Contents, Order, group_arguments
-from tfrecord_io.loading.plan import check_steps, choose_split, say_what_is_left_out
-from tfrecord_io.loading.selection import Selection
+from tfrecord_io.loading.options import group_arguments
 
-#: A thread's task is as many batches as have about this many bytes of records, or these rows.
-_TASK_BYTES, _TASK_ROWS = 2 << 20, 4096
-#: More would only wait for the GIL, which the Python around the kernels holds.
-_MOST_THREADS = 4
+_STATE_KEYS = ("epoch", "examples", "bucket_size", "series")
 
 
 def batches(
-    path: PathLike, split: str | None = None, *, cache: PathLike | None = None, **arguments: Any
+    path: PathLike,
+    split: str | None = None,
+    *,
+    num_hosts: int | Literal["auto"] | None = None,
+    host_index: int | None = None,
+    cache: PathLike | None = None,
+    **arguments: Any,
 ) -> "Batches":
     """NumPy batches from one split of the dataset in `path`; by default the training split.
 
     Args:
+        num_hosts, host_index: Give each host its own examples. By default, shuffled batches take
+            their share from a running `torch.distributed` or JAX job, and unshuffled ones stay
+            whole. "auto" shares either kind, and 1 neither.
         cache: A local folder for plain copies of gzipped or remote shards, which need one.
         arguments: Those of `load`, but for `device`.
 
@@ -52,112 +44,118 @@ def batches(
     """
     if (device := arguments.get("device")) is not None:
         raise invalid("device", device, "These are NumPy arrays. Move them with your framework.")
-    contents, order = group_arguments(arguments)
-    made = Batches(path, split, contents, order, cache)
-    made.say_what_is_lost(tells_remainder=order.num_hosts > 1)
-    return made
+    if num_hosts in (None, "auto") and host_index is not None:
+        raise invalid("host_index", host_index, "Give num_hosts a number too, or leave it out.")
+    if num_hosts not in (None, "auto"):
+        arguments |= {"num_hosts": num_hosts, "host_index": host_index or 0}
+    source = SplitSource.of(path, split, *group_arguments(arguments), cache)
+    return Batches(replace(source, hosts=Hosts(num_hosts, host_index)))
 
 
 class Batches:
-    """One host's batches. Each iteration is the next epoch; `[i]` is batch i of the current one.
+    """One host's batches. Each iteration is the next epoch; `[i]` is batch i of the current one."""
 
-    Attributes:
-        order: The arguments, with `shuffle` settled.
-        examples: The examples in an epoch, over all hosts.
-        steps: The batches in a whole epoch.
-        task_steps: How many batches `run` is best asked for at a time.
-    """
-
-    def __init__(
-        self,
-        path: PathLike,
-        split: str | None,
-        contents: Contents,
-        order: Order,
-        cache: PathLike | None = None,
-    ) -> None:
-        with needing_libraries("The indexed loader"):
-            import numba  # noqa: F401
-
-        manifest = read_manifest(path, client=True)
-        name, order = choose_split(manifest, split, order)
-        self._source = _Source(Location.of(path, manifest, cache), name, contents, order)
+    def __init__(self, source: Source, progress: Progress | None = None) -> None:
+        self.__setstate__((source, SharedProgress(progress or Progress()), None, None))
         self._open()
-        epoch, step = order.start(self.steps)
-        start = self._beginning(epoch)
-        self._start = SharedPlace(self._after(start, step) if step else start)
-        #: The last iteration's start, and the place it has reached.
-        self._iterated: tuple[Place, Place] | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._source, self._start, self._iterated
+        if not get_spawning_popen():
+            return self.source, self._shared, None, None
+        # A spawned worker can see neither its parent's job nor its parent's call stack.
+        return self.source, self._shared, self._job(), frameworks.find_caller()
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._source, self._start, self._iterated = state
-        self._open()
+    def __setstate__(self, state: tuple[Source, SharedProgress, Job | None, Caller | None]) -> None:
+        self.source, self._shared, self._parents_job, self._parents_caller = state
+        self._opened: tuple[int, Series] | None = None
+        self._walk: tuple[Walk, int] | None = None  # this process's latest, and its version
+        self._iterations = 0
+        self._loaded: Place | None = None  # in a worker, until it is iterated
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance` reads this. So PyTorch sees an IterableDataset, even if it is imported later.
+        frameworks.register_as_iterable(Batches)
+        return Batches
 
     def __len__(self) -> int:
-        """The batches of the current epoch; after `load_state_dict`, those that are left of it."""
-        return self._steps_from(self._start.get())
+        """The batches of a whole epoch, also after resuming within one."""
+        return self._open().steps * len(self._hosts(self._caller()))
 
     def __getitem__(self, index: int) -> Any:
-        start, index = self._start.get(), as_index(index)
-        if not -(steps := self._steps_from(start)) <= index < steps:
-            raise IndexError(f"There is no batch {index} in an epoch of {steps}.")
-        return self._make(start, index % steps, 1)[0]
+        series, index = self._open(), as_index(index)
+        if not -series.steps <= index < series.steps:
+            raise IndexError(f"There is no batch {index} in an epoch of {series.steps}.")
+        start = Place(self.epoch_start.epoch)
+        return series.make(start, index % series.steps, 1, self._share().rank)[0]
 
     def __iter__(self) -> Iterator[Any]:
-        order, start = self.order, self._start.get()
-        if not order.repeat and self._reached(start) != start:  # one broken off counts too
-            self._start.note(start := self._beginning(start.epoch + 1))
-        later = map(self._beginning, count(start.epoch + 1)) if order.repeat else ()
-        for reached, batch in self._ahead(self._tasks(start, later)):
-            self._iterated = start, reached
-            yield batch
-        if self._start.get() == start:
-            self._start.note(self._beginning(start.epoch + 1))
-            self._iterated = None
+        # Wrappers make iterators that they never use, so only `_iterate` may begin an epoch.
+        caller, series, worker = self._caller(), self._open(), frameworks.current_worker()
+        number, self._walk = self._iterations, None
+        with self._shared.edit() as progress:
+            iteration = worker and progress.iteration_of(worker, number)
+            # Persistent workers keep the stack of their first iteration.
+            if caller.fit_start and not (iteration and (number or len(iteration.workers) > 1)):
+                epoch, step = caller.fit_start
+                if epoch or step:
+                    progress.offer(series.after(Place(series.origin[0] + epoch), step), False)
+                else:
+                    progress.restart(series.first)
+            if worker and iteration and self._loaded:
+                loaded = self._loaded, worker.id
+                iteration.loaded = max(iteration.loaded or loaded, loaded)
+                progress.offer(iteration.loaded[0], is_state=True)
+        self._iterations += worker is not None
+        return self._iterate(caller, worker, iteration.number if iteration else 0)
+
+    @property
+    def epoch_start(self) -> Place:
+        """Where the current epoch began or was resumed."""
+        self._open()
+        return self._shared.read().current
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the current one, here and in a DataLoader's workers.
 
-        If a state of that epoch was loaded and has not been iterated yet, its place is kept.
+        Epochs move on without this call. If a state of that epoch was loaded and has not been
+        iterated yet, its place is kept.
         """
         check_integer("epoch", epoch, least=0)
-        start = self._start.get()
-        is_waiting = start.epoch == epoch and self._reached(start) == start
-        self._start.announce(start if is_waiting else self._beginning(int(epoch)))
-        self._iterated = None
+        self._open()
+        if not self._caller().counts_epochs:
+            with self._shared.edit() as progress:
+                progress.set_epoch(int(epoch))
 
     def state_dict(self, steps: int | None = None) -> dict[str, int]:
-        """The place after the last batch that iterating gave. It is the same on every host.
+        """Returns the place after the last batch that was used. It is the same on every host.
 
-        Batches taken by `[i]`, as a DataLoader's are, can't be counted here. Give `steps`, the
-        number of them used since the epoch began or was resumed.
+        Args:
+            steps: The batches used since the epoch began or was resumed. It is needed if they were
+                taken by `[i]`, or through a plain DataLoader that has workers.
         """
-        place = self._reached(start := self._start.get())
-        if steps is not None:
-            check_integer("steps", steps, least=0)
-            if steps > len(self):
-                raise invalid("steps", steps, f"It counts within an epoch, which has {len(self)}.")
-            place = self._after(start, int(steps))
-        return {key: int(n) for key, n in place._asdict().items()} | {"series": self._series}
+        series, is_stateful = self._open(), self._caller().is_stateful
+        place = self._reached(is_stateful) if steps is None else self._after(steps)
+        return {
+            "epoch": place.epoch + place.is_end,
+            "examples": 0 if place.is_end else place.examples,
+            "bucket_size": place.bucket_size,
+            "series": series.checksum,
+            "follows_last_step": int(place.is_end),
+        }
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Goes on from a `state_dict`, which may be of another `num_hosts` and `batch_size`."""
-        if not isinstance(state, Mapping) or state.keys() != {*Place._fields, "series"}:
-            raise invalid("state", state, "Give what state_dict() returned.")
-        for key in Place._fields:
-            check_integer(f"state[{key!r}]", state[key], least=int(key == "bucket_size"))
-        if state["series"] != self._series or state["examples"] > self.examples:
-            advice = (
-                "It was saved with another dataset, split, seed, shuffle, labels, label_mix, "
-                "bucket_by_length, pack or max_tokens. To start an epoch afresh, use set_epoch."
-            )
-            raise invalid("state", state, advice)
-        place = Place(*(int(state[key]) for key in Place._fields))
-        self._start.announce(place if place.examples else self._beginning(place.epoch))
-        self._iterated = None
+        place = _place_of(state, self._open())
+        if frameworks.current_worker():
+            self._loaded = place
+            return
+        caller = self._caller()
+        with self._shared.edit() as progress:
+            if caller.is_stateful or caller.is_trainer:
+                progress.offer(place, is_state=True)
+            else:
+                progress.load(place)
 
     def for_keras(self) -> Any:
         """These batches as a `keras.utils.PyDataset`, for any backend."""
@@ -167,132 +165,112 @@ class Batches:
 
     def for_transformers(self, max_length: int | None = None) -> "Batches":
         """These batches as the dicts of tensors that Hugging Face's models take."""
-        location, _, contents, order = self._source
-        made = copy(self)
-        contents = model_contents(location, contents, max_length, order.pad_last_batch)
-        made._source = self._source._replace(contents=contents)
-        made._start = SharedPlace(self._start.get())
-        made._open()
-        return made
+        return Batches(self.source.for_transformers(max_length), self._shared.read())
 
-    def run(self, epoch: int, step: int, steps: int) -> list[Any]:
-        """Up to `steps` batches of a whole epoch, from `step`. It changes no state."""
-        return self._make(self._beginning(int(epoch)), int(step), min(steps, self.steps - step))
+    def _iterate(self, caller: Caller, worker: Worker | None, number: int) -> Iterator[Any]:
+        series, loaded = self._open(), None
+        with self._shared.edit() as progress:
+            if worker:
+                (iteration,) = (each for each in progress.iterations if each.number == number)
+                iteration.start = iteration.start or progress.begin(has_workers=True)
+                (start, version), loaded = iteration.start, iteration.loaded
+            else:
+                start, version = progress.begin(has_workers=False)
+        repeat = self.source.repeat and not caller.is_trainer
+        walk = Walk(series, self._hosts(caller), start, repeat, caller)
+        if loaded and loaded[0].is_end and 0 < walk.length <= caller.read_ahead:
+            raise ValueError(
+                f"The DataLoader's workers read all {walk.length} batches of an epoch in advance, "
+                "so resuming from an epoch's end could skip one. Use fewer workers."
+            )
+        self._walk, self._loaded = (walk, version), None
+        # StatefulDataLoader resumes with the worker after the one that gave the last batch.
+        first_worker = loaded[1] + 1 if loaded else 0
+        yield from counted_batches(walk, self._shared, version, worker, first_worker)
 
-    def say_what_is_lost(self, tells_remainder: bool) -> None:
-        """Prints how many examples `pack` truncates, or how many full steps leave out."""
-        if isinstance(self._steps, PlannedSteps):
-            self._steps.say_what_is_truncated()
-        elif tells_remainder:
-            say_what_is_left_out(self.order, self.examples)
+    def _reached(self, is_stateful: bool) -> Place:
+        """Returns the place after the last batch that the training loop has had."""
+        progress, worker = self._shared.read(), frameworks.current_worker()
+        walk, version = self._walk or (None, None)
+        if walk and worker:
+            return walk.place_after(walk.given)
+        if walk and version == progress.version:
+            if progress.is_finished:  # Accelerate gets here before it hands on the last batch
+                return walk.place_after(walk.given) if walk.caller.read_ahead else progress.upcoming
+            return walk.place_after(walk.given - (0 if is_stateful else walk.caller.read_ahead))
+        if progress.has_workers and not worker:
+            raise ValueError(
+                "A DataLoader's workers read ahead, so `batches` can't see how many batches were "
+                "used. Call state_dict(steps=n), with the steps since the epoch began or was "
+                "resumed; or save the state of torchdata's StatefulDataLoader."
+            )
+        return self._loaded or progress.upcoming
 
-    def _open(self) -> None:
-        location, name, contents, order = self._source
-        manifest, self.order = location.manifest, order
-        split = manifest.splits[name]
-        selection = Selection(manifest, contents, has_filler=order.pad_last_batch)
-        if order.max_tokens:
-            selection.check_measurable("max_tokens", order.max_tokens)
-        limits = _sorted_by(selection) if order.bucket_by_length else {}
-        measured = selection.padded if order.is_planned else list(limits)
-        reader = Reader(location, choose_shards(manifest, split, order), measured)
-        strata = find_strata(manifest, split, order, reader)
-        self._steps: Steps
-        self._maker = ElementMaker(reader, selection)
-        if order.is_planned:
-            self._steps = planned = PlannedSteps(reader.lengths, strata, selection, order)
-            if order.pack:
-                self._maker = PackedElementMaker(reader, selection, planned.largest)
-            arrangement = [planned.checksum]
-        else:
-            sort_key = partial(_kept_lengths, reader.lengths, limits) if limits else None
-            self._steps = EvenSteps(Sampler(strata, order, sort_key), order)
-            check_steps(order, name, self._steps.examples)
-            arrangement = list(limits.values())
-        if isinstance(contents, ModelContents):
-            self._maker = ModelInputMaker(reader, selection)
-        self.examples, self.steps = self._steps.examples, self._steps.count(self._beginning(0))
-        in_a_task = min(_TASK_ROWS, _TASK_BYTES * len(reader) // reader.bytes)
-        in_a_batch = -(-self.examples // (self.steps * order.num_hosts))
-        self.task_steps = 1 if selection.decode else max(1, in_a_task // in_a_batch)
-        self._threads = 1 if selection.decode else min(cores(), _MOST_THREADS)
-        # All that the series of examples depends on, so that another's state is refused.
-        series = [shard.crc32c for shard in split.shards], strata.starts, strata.weights
-        flags = order.seed + 1 if order.shuffle else 0, bool(order.label_mix), *arrangement
-        numbers = [int(number) for part in (*series, flags) for number in part]
-        self._series = zlib.crc32(repr(numbers).encode())
+    def _after(self, steps: int) -> Place:
+        check_integer("steps", steps, least=0)
+        if steps > (series := self._open()).steps:
+            raise invalid("steps", steps, f"It counts within an epoch, which has {series.steps}.")
+        progress = self._shared.read()
+        if not steps:
+            return progress.upcoming
+        return series.after(progress.start if progress.is_counted else progress.current, int(steps))
 
-    def _beginning(self, epoch: int) -> Place:
-        return Place(epoch, 0, self.order.step_size)
+    def _caller(self) -> Caller:
+        return frameworks.find_caller(self._parents_caller if frameworks.current_worker() else None)
 
-    def _reached(self, start: Place) -> Place:
-        return self._iterated[1] if self._iterated and self._iterated[0] == start else start
+    def _job(self) -> Job | None:
+        return frameworks.running_job() or (frameworks.current_worker() and self._parents_job)
 
-    def _after(self, start: Place, steps: int) -> Place:
-        return start._replace(examples=self._steps.reached(start, steps))
+    def _share(self) -> Job:
+        """Returns the number of hosts and this host's index, which change when a job starts."""
+        num_hosts, index = self.source.hosts
+        if num_hosts == 1 or index is not None or (num_hosts is None and not self.source.shuffle):
+            return Job(int(num_hosts or 1), int(index or 0))
+        job = self._job() or Job(1, 0)
+        return job if num_hosts in (None, "auto", job.processes) else Job(int(num_hosts or 1), 0)
 
-    def _steps_from(self, start: Place) -> int:
-        return self._steps.count(start)
+    def _hosts(self, caller: Caller) -> range:
+        """Returns the hosts whose batches to give: all of them, where Accelerate deals them out."""
+        num_hosts, index = self._share()
+        return range(num_hosts) if caller.divides_among > 1 else range(index, index + 1)
 
-    def _make(self, start: Place, step: int, steps: int) -> list[Any]:
-        """This host's part of some steps, counted from `start`."""
-        return self._maker.make(self._steps.take(start, step, steps))
-
-    def _tasks(self, start: Place, later: Iterable[Place]) -> Iterator[Callable[[], list[Any]]]:
-        def task(start: Place, step: int, steps: int) -> list[Any]:
-            made = enumerate(self._make(start, step, steps), step + 1)
-            return [(self._after(start, done), batch) for done, batch in made]
-
-        size = 1  # the first batch doesn't wait for others
-        for starts in ([start], later):
-            for start in starts:
-                step, steps = 0, self._steps_from(start)
-                while step < steps:
-                    yield partial(task, start, step, min(size, steps - step))
-                    step, size = step + size, self.task_steps
-
-    def _ahead(self, tasks: Iterator[Callable[[], list[Any]]]) -> Iterator[Any]:
-        """What the tasks give, in order. Threads work a few tasks ahead."""
-        for task in islice(tasks, 1):
-            yield from task()
-        waiting: deque[tuple[Callable[[], list[Any]], Future[list[Any]]]] = deque()
-        pool, owner = ThreadPoolExecutor(self._threads, "tfrecord_io"), os.getpid()
-        is_exiting = sys.is_finalizing  # by then modules may be gone, and the threads have ended
-        try:
-            while os.getpid() == owner:
-                more = islice(tasks, self._threads + 2 - len(waiting))
-                waiting.extend((task, pool.submit(task)) for task in more)
-                if not waiting:
-                    return
-                yield from waiting.popleft()[1].result()
-        finally:
-            if not is_exiting() and os.getpid() == owner:
-                pool.shutdown(wait=False, cancel_futures=True)
-        # This is a forked process, and the threads stayed behind.
-        yield from self._ahead(task for part in ([t for t, _ in waiting], tasks) for task in part)
+    def _open(self) -> Series:
+        """Returns the series for the present number of hosts. Says once what it leaves out."""
+        num_hosts, index = self._share()
+        if self._opened and self._opened[0] == num_hosts:
+            return self._opened[1]
+        self._opened = num_hosts, (series := self.source.open(num_hosts))
+        if self._shared.read().num_hosts == num_hosts:
+            return series
+        with self._shared.edit() as progress:
+            if progress.num_hosts == num_hosts:  # another worker was quicker
+                return series
+            progress.num_hosts = num_hosts
+            progress.restart(series.first)
+        if num_hosts > 1 and self.source.hosts.num_hosts is None:
+            print(
+                f"tfrecord_io: this is process {index} of {num_hosts} in a distributed job, so it "
+                "takes its own share of the batches. num_hosts=1 gives it all of them.",
+                file=sys.stderr,
+            )
+        series.say_what_is_lost(tells_remainder=num_hosts > 1)
+        return series
 
 
-class _Source(NamedTuple):
-    """All that a Batches is made from. A pickle holds this, and no index."""
-
-    location: Location
-    split: str
-    contents: Contents
-    order: Order
-
-
-def _sorted_by(selection: Selection) -> dict[str, int]:
-    """The stored sequences of an element, each with the most steps that it keeps."""
-    names = [name for name in selection.padded if selection.features[name].is_sequence]
-    if not names:
-        raise invalid(
-            "bucket_by_length", True, "It needs a sequence, and these elements have none."
+def _place_of(state: Mapping[str, int], series: Series) -> Place:
+    """Returns the place in a `state_dict`. Raises ValueError unless it is one of `series`."""
+    if not isinstance(state, Mapping) or not state.keys() >= set(_STATE_KEYS):
+        raise invalid("state", state, "Give what state_dict() returned.")
+    for key in _STATE_KEYS:
+        check_integer(f"state[{key!r}]", state[key], least=0)
+    epoch, examples, bucket_size, checksum = (int(state[key]) for key in _STATE_KEYS)
+    if checksum != series.checksum or examples > series.size:
+        advice = (
+            "It was saved with another dataset, split, seed, shuffle, labels, label_mix, "
+            "bucket_by_length, pack or max_tokens; or, for mixed batches, with other weights, "
+            "batch sizes or hosts. To start an epoch afresh, use set_epoch."
         )
-    return {name: selection.padding_of(name).max_length or 2**62 for name in names}
-
-
-def _kept_lengths(
-    lengths: Mapping[str, np.ndarray], limits: Mapping[str, int], numbers: np.ndarray
-) -> np.ndarray:
-    kept = [np.minimum(lengths[n][numbers].astype(np.int64), most) for n, most in limits.items()]
-    return np.sum(kept, axis=0)
+        raise invalid("state", state, advice)
+    if state.get("follows_last_step"):
+        epoch, examples = epoch - 1, series.size
+    return series.after(Place(epoch, examples, bucket_size) if examples else Place(epoch), 0)

@@ -22,7 +22,7 @@ class KerasBatches(PyDataset):
         return self._batches[index]
 
     def on_epoch_begin(self) -> None:
-        if len(self) != self._batches.steps:
+        if self._batches.epoch_start.examples:
             raise ValueError(
                 "These batches start within an epoch, and Keras would make every epoch as short as "
                 "that one. Resume at an epoch's start, with initial_epoch or set_epoch."
@@ -38,4 +38,4 @@ class KerasBatches(PyDataset):
         # Keras also calls this after a look at the first batches, which is no epoch.
         if len(self._given) >= len(self):
             self._given.clear()
-            self._batches.set_epoch(self._batches.state_dict()["epoch"] + 1)
+            self._batches.set_epoch(self._batches.epoch_start.epoch + 1)

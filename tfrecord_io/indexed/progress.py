@@ -1,69 +1,167 @@
-"""How far a run has come, kept so that a change reaches worker processes that already exist."""
+"""Which epoch comes next, and where it starts. A DataLoader's workers share this with their parent.
 
+A DataLoader doesn't tell its dataset when an epoch begins or how many batches were used. So its
+workers do the counting, in a file that outlives them.
+"""
+
+import fcntl
 import os
-import struct
+import pickle
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-_ENTRY = struct.Struct("4q")  # when it was set, and a Place
+from tfrecord_io.indexed.frameworks import Worker, training_process
+
+#: A worker that starts late must still find the iteration that it belongs to.
+_ITERATIONS_KEPT = 8
 
 
 class Place(NamedTuple):
     """A place in a run. `examples` counts those of the epoch that all hosts have had.
 
-    Bucketing cuts an epoch for one step size. `bucket_size` keeps it through a change of size.
+    Bucketing cuts an epoch for one step size. `bucket_size` keeps that size when a run resumes with
+    another, and is 0 at an epoch's start. `is_end` is set after an epoch's last step.
     """
 
     epoch: int
-    examples: int
-    bucket_size: int
+    examples: int = 0
+    bucket_size: int = 0
+    is_end: bool = False
 
 
-class SharedPlace:
-    """A Place that a process can announce to its descendants, forked or spawned, or only note.
+@dataclass
+class Iteration:
+    """One iteration of a DataLoader, on which its workers must agree."""
 
-    Each process announces in an unnamed file of its own, and sees the latest of what it has noted
-    and what its ancestors have announced. A copy made by plain pickling stands alone.
+    number: int
+    key: tuple[int, int]  # the workers' seed, and how many iterations each has made before
+    workers: set[int] = field(default_factory=set)
+    #: The furthest place that a worker has loaded, and that worker.
+    loaded: tuple[Place, int] | None = None
+    start: tuple[Place, int] | None = None  # what `Progress.begin` returned
+
+
+@dataclass
+class Progress:
+    """The rules for counting epochs. `set_epoch` outranks a state, which outranks a trainer."""
+
+    start: Place = Place(0)  # noqa: RUF009  # of the latest iteration, or of one to come
+    chosen: Place | None = None  # what the user last set or loaded
+    num_hosts: int = 0
+    version: int = 0  # changes with `start`, so that an abandoned iteration changes nothing
+    is_counted: bool = False  # the iteration from `start` has gone far enough to be an epoch
+    is_finished: bool = False
+    is_set: bool = False  # `set_epoch` named this epoch, and it has not been counted yet
+    is_loaded: bool = False  # the same for a state
+    has_workers: bool = False  # a DataLoader's workers made the iteration from `start`
+    iterations: list[Iteration] = field(default_factory=list)
+
+    @property
+    def upcoming(self) -> Place:
+        """Where the next iteration starts."""
+        is_over = self.is_counted or (self.start.is_end and not self.is_set)
+        return Place(self.start.epoch + 1) if is_over else self.start
+
+    @property
+    def current(self) -> Place:
+        """The start of the epoch that is under way, or else of the next one."""
+        return self.start if self.is_counted and not self.is_finished else self.upcoming
+
+    def restart(self, first: Place) -> None:
+        """Forgets every iteration since the user last chose a place."""
+        if self.is_counted or not (self.is_set or self.is_loaded):
+            self._move(self.chosen or first)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Keeps a loaded place within that epoch, unless it has been iterated."""
+        keeps = self.start.epoch == epoch and not self.is_counted
+        self._move(self.start if keeps else Place(epoch))
+        self.chosen, self.is_set, self.is_loaded = self.start, True, self.is_loaded and keeps
+
+    def load(self, place: Place) -> None:
+        self._move(place)
+        self.chosen, self.is_set, self.is_loaded = place, False, True
+
+    def offer(self, place: Place, is_state: bool) -> None:
+        """Takes the place that a wrapper loaded or counted, unless something outranks it."""
+        is_outranked = self.is_set and place.epoch != self.start.epoch
+        if not is_outranked and (is_state or not self.is_loaded):
+            self._move(place)
+            self.is_loaded = is_state
+
+    def begin(self, has_workers: bool) -> tuple[Place, int]:
+        """Starts an iteration, and returns its place and version."""
+        self._move(self.upcoming)
+        self.has_workers = has_workers
+        return self.start, self.version
+
+    def count(self) -> None:
+        self.is_counted, self.is_set, self.is_loaded = True, False, False
+
+    def iteration_of(self, worker: Worker, made_before: int) -> Iteration:
+        """Adds `worker` to the iteration that its siblings have begun, or to a new one."""
+        key = worker.seed, made_before
+        waiting = (i for i in self.iterations if i.key == key and worker.id not in i.workers)
+        if (found := next(waiting, None)) is None:
+            found = Iteration(self.iterations[-1].number + 1 if self.iterations else 0, key)
+            self.iterations = [*self.iterations[1 - _ITERATIONS_KEPT :], found]
+        found.workers.add(worker.id)
+        return found
+
+    def _move(self, place: Place) -> None:
+        self.start, self.version = place, self.version + 1
+        self.is_counted = self.is_finished = self.has_workers = False
+
+
+class SharedProgress:
+    """A Progress for each training process, in an unnamed file that its descendants inherit.
+
+    A process reads its parent's Progress until it changes it, and from then on has its own. A
+    DataLoader's worker acts for its parent. A copy made by plain pickling stands alone.
     """
 
-    def __init__(self, place: Place, noted_at: int = 0, inherited: tuple[Any, ...] = ()) -> None:
-        self._noted = (noted_at, *place)
-        self._files: list[IO[bytes]] = [open(fd.detach(), "rb", 0) for fd in inherited]  # noqa: SIM115
-        self._add_own_file()
+    def __init__(self, progress: Progress) -> None:
+        self._file: Any = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._owner = training_process()
+        self._write({self._owner: pickle.dumps(progress)})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        self._add_file_if_forked()
-        files = self._files if get_spawning_popen() else []
-        when, *place = self._latest()
-        shared = tuple(DupFd(file.fileno()) for file in files)
-        return SharedPlace, (Place(*place), when if files else 0, shared)
+    def __getstate__(self) -> tuple[Any, int] | Progress:
+        return (DupFd(self._file.fileno()), self._owner) if get_spawning_popen() else self.read()
+
+    def __setstate__(self, state: tuple[Any, int] | Progress) -> None:
+        if isinstance(state, Progress):
+            SharedProgress.__init__(self, state)
+        else:
+            self._file, self._owner = open(state[0].detach(), "r+b", 0), state[1]  # noqa: SIM115
 
     def __del__(self) -> None:
-        for file in self._files:
-            file.close()
+        self._file.close()
 
-    def get(self) -> Place:
-        return Place(*self._latest()[1:])
+    def read(self) -> Progress:
+        with self._locked() as (_, progress):
+            return progress
 
-    def note(self, place: Place) -> None:
-        self._noted = (max(time.monotonic_ns(), self._latest()[0] + 1), *place)
+    @contextmanager
+    def edit(self) -> Iterator[Progress]:
+        with self._locked() as (by_process, progress):
+            yield progress
+            self._owner = training_process()
+            self._write(by_process | {self._owner: pickle.dumps(progress)})
 
-    def announce(self, place: Place) -> None:
-        self._add_file_if_forked()
-        self.note(place)
-        os.pwrite(self._files[-1].fileno(), _ENTRY.pack(*self._noted), 0)
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[dict[int, bytes], Progress]]:
+        fcntl.lockf(number := self._file.fileno(), fcntl.LOCK_EX)
+        try:
+            by_process = pickle.loads(os.pread(number, os.fstat(number).st_size, 0))
+            own = by_process.get(training_process()) or by_process[self._owner]
+            yield by_process, pickle.loads(own)
+        finally:
+            fcntl.lockf(number, fcntl.LOCK_UN)
 
-    def _latest(self) -> tuple[int, ...]:
-        entries = (os.pread(file.fileno(), _ENTRY.size, 0) for file in self._files)
-        return max([self._noted, *(_ENTRY.unpack(entry) for entry in entries if entry)])
-
-    def _add_file_if_forked(self) -> None:
-        if self._owner != os.getpid():
-            self._add_own_file()
-
-    def _add_own_file(self) -> None:
-        self._files.append(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-        self._owner = os.getpid()
+    def _write(self, by_process: dict[int, bytes]) -> None:
+        os.pwrite(self._file.fileno(), pickle.dumps(by_process), 0)

@@ -146,7 +146,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class Order:
-    """Which examples come in which batch. `is_distributed` is set by `distribute` alone."""
+    """Which examples come in which batch. `replicas`, on each host, is set by `distribute`."""
 
     batch_size: int = 32
     drop_remainder: bool = False
@@ -163,7 +163,7 @@ class Order:
     pad_last_batch: bool = False
     pack: Pack = None
     max_tokens: int | None = None
-    is_distributed: bool = False
+    replicas: int | None = None
 
     def __post_init__(self) -> None:
         _check_flags(self, "drop_remainder", "repeat", "bucket_by_length", "pad_last_batch")
@@ -201,7 +201,7 @@ class Order:
     @property
     def has_full_steps(self) -> bool:
         """Whether a plan's last step, like the others, must give something to every replica."""
-        return self.num_hosts > 1 or self.is_distributed or self.pad_last_batch
+        return self.num_hosts > 1 or self.replicas is not None or self.pad_last_batch
 
     @property
     def step_size(self) -> int:
@@ -209,18 +209,26 @@ class Order:
         return self.num_hosts * self.batch_size
 
     @property
+    def all_replicas(self) -> int:
+        """The parts into which a step is divided, over all hosts."""
+        return self.num_hosts * (self.replicas or 1)
+
+    @property
     def drops_remainder(self) -> bool:
-        return not self.pad_last_batch and (self.drop_remainder or self.num_hosts > 1)
+        """Training on several replicas takes only full steps. An unshuffled pass keeps the rest."""
+        is_unasked = bool(self.shuffle) and self.has_full_steps
+        return not self.pad_last_batch and (self.drop_remainder or is_unasked)
 
     @property
     def full_batches_only(self) -> bool:
-        is_full = self.drop_remainder or self.has_full_steps
-        return is_full and not self.max_tokens
+        is_full = self.drops_remainder or self.pad_last_batch or (self.pack and self.has_full_steps)
+        return bool(is_full) and not self.max_tokens
 
     def steps(self, examples: int) -> int:
         """The batches that each host takes in an epoch of so many examples."""
         full, rest = divmod(examples, self.step_size)
-        return full + (rest > 0 and not self.drops_remainder)
+        is_enough = self.pad_last_batch or examples >= (full + 1) * self.all_replicas
+        return full + (rest > 0 and not self.drops_remainder and is_enough)
 
     def left_out(self, examples: int) -> int:
         """The examples of an epoch that no host gets."""
@@ -234,7 +242,7 @@ class Order:
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
     """Sort keyword arguments of `load` into their groups. Three belong to neither."""
     contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
-    order.remove("is_distributed")
+    order.remove("replicas")
     size = arguments.get("batch_size", Order.batch_size)
     if arguments.get("max_tokens") and size != Order.batch_size:
         raise invalid("batch_size", size, "max_tokens decides how many rows fit. Leave it out.")

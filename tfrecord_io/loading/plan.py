@@ -11,6 +11,7 @@ from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.label_mix import label_weights
 from tfrecord_io.loading.options import Order
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
+from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME
 
 #: A pool is the records that are shuffled or sorted together. Shards are stored shuffled, so a
 #: larger one would cost memory and gain little.
@@ -73,9 +74,25 @@ class EpochPlan:
         return self._examples_before(self.order.host_index)
 
     def _examples_before(self, host: int) -> int:
-        """The shares of earlier hosts. Those take the examples of a last step that isn't full."""
-        full, rest = divmod(self.examples - self.left_out, self.order.step_size)
-        return host * full * self.order.batch_size + min(host * self.order.batch_size, rest)
+        """Returns the size of the earlier hosts' shares."""
+        order = self.order
+        full, rest = divmod(self.examples - self.left_out, order.step_size)
+        if order.pad_last_batch:  # the first hosts take the rest, which keeps rounds whole
+            return host * full * order.batch_size + min(host * order.batch_size, rest)
+        return host * full * order.batch_size + host * rest // order.num_hosts
+
+    @property
+    def short_batches(self) -> list[int]:
+        """The sizes of the batches that follow this host's full ones.
+
+        The last batch takes rows from the one before, if it would lack one for each replica. Under
+        `pad_last_batch` it may be empty instead.
+        """
+        order, size = self.order, self.order.batch_size
+        if (last := self.share - (self.steps - 1) * size) >= size:
+            return []
+        lacking = 0 if order.pad_last_batch else (order.replicas or 1) - last
+        return [size - lacking, last + lacking] if lacking > 0 else [last]
 
     @property
     def pool_size(self) -> int:
@@ -109,18 +126,27 @@ def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[st
         filled = [other for other, entry in manifest.splits.items() if entry.examples]
         raise invalid("split", name, f"It has no examples. These do: {filled}.")
     if order.shuffle is None:
-        order = replace(
-            order, shuffle=name == manifest.training_split and not manifest.in_input_order
+        # Where no name says which splits are held out, as with `signal` and `noise`, none is.
+        has_roles = any(
+            r.fullmatch(n) for r in (TRAINING_NAME, HELD_OUT_NAME) for n in manifest.splits
         )
+        is_training = name == manifest.training_split or not has_roles
+        order = replace(order, shuffle=is_training and not manifest.in_input_order)
     return name, order
 
 
 def check_steps(order: Order, name: str, examples: int) -> None:
-    """Refuses an epoch that would have no batch."""
-    if not order.steps(examples):
+    """Refuses an epoch that would have no batch, or an empty one."""
+    if not (steps := order.steps(examples)) and order.drops_remainder:
         advice = (
             f"Only full batches are used, and the {examples} examples of {name!r} don't fill "
             f"one on each of {order.num_hosts} host(s). Give a smaller one, or pad_last_batch=True."
+        )
+        raise invalid("batch_size", order.batch_size, advice)
+    if steps * order.step_size < examples - order.left_out(examples):
+        advice = (
+            f"The {examples} examples of {name!r} are too few to give each of {order.all_replicas} "
+            f"hosts or replicas a row in each of {steps + 1} step(s). Give pad_last_batch=True."
         )
         raise invalid("batch_size", order.batch_size, advice)
 

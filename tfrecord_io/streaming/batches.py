@@ -1,5 +1,7 @@
 """Choose the records of each batch before any is parsed, so that skipping is cheap."""
 
+from itertools import accumulate, pairwise
+
 import tensorflow as tf
 
 from tfrecord_io.loading.options import Order
@@ -10,8 +12,49 @@ from tfrecord_io.streaming.mixed_layout import MixedLayout
 from tfrecord_io.streaming.rng import StatelessRng, Use
 from tfrecord_io.streaming.shards import Dataset
 
+#: On several hosts, an iteration that ends within so many batches is only a look. The margin is for
+#: `prefetch` and the like, which take more than the one batch that a user looks at.
+_LOOK = 8
 
-def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
+
+class Passes:
+    """Numbers the passes of a dataset: each iteration is the next one, unless `order` repeats."""
+
+    def __init__(self, order: Order, steps: int) -> None:
+        self._order, self._steps, self._first = order, steps, order.start(steps)[0]
+        self._skips_looks = order.num_hosts > 1 and order.shuffle and not order.repeat
+        # A table, because a strategy would mirror a tf.Variable that is made in its scope.
+        with tf.init_scope(), tf.device("CPU:0"):
+            self._counter = tf.lookup.experimental.MutableHashTable(
+                tf.int64, tf.int64, self._first, checkpoint=False, experimental_is_anonymous=True
+            )
+
+    def numbers(self) -> Dataset:
+        """Returns the numbers of the passes that one iteration makes."""
+        if self._order.repeat:
+            return Dataset.range(self._first, 2**39)
+        return Dataset.range(1).map(self._read if self._skips_looks else self._advance)
+
+    def counted(self, batches: Dataset) -> Dataset:
+        """Returns `batches`, which on several hosts count as a pass once they are past a look."""
+        if not self._skips_looks:
+            return batches
+        zeros = Dataset.range(1).repeat()
+        before = zeros.take(min(_LOOK, self._steps - 1) * (self._order.replicas or 1))
+        counting = Dataset.range(1).map(lambda key: self._advance(key) * 0)
+        choices = before.concatenate(counting).concatenate(zeros)
+        return Dataset.choose_from_datasets([batches], choices)
+
+    def _read(self, key: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(self._counter.lookup(key), [])
+
+    def _advance(self, key: tf.Tensor) -> tf.Tensor:
+        number = self._read(key)
+        with tf.control_dependencies([self._counter.insert(key, number + 1)]):
+            return tf.identity(number)
+
+
+def record_batches(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
     """For each batch, a pool of serialized records and the indices of the batch's among them.
 
     A batch that is to be filled up is short here, and may be empty.
@@ -20,7 +63,7 @@ def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
     first_pass, step = order.start(plan.steps)
     pools_done, batches_done = plan.locate(step)
     last_pool = len(plan.pool_sizes) - 1
-    ends_short = plan.share < plan.steps * size
+    short = plan.short_batches
     is_mixed = plan.shards[0].label is None
     layout = MixedLayout(plan, parser) if is_mixed else ByLabelLayout(plan)
 
@@ -33,42 +76,22 @@ def record_batches(plan: EpochPlan, parser: Parser) -> Dataset:
         part, records = pool
         rng = StatelessRng(order.seed, number, part)
         picks = layout.arrange(records, rng) if plan.share else tf.range(0)
-        whole = tf.size(picks) // size * size
+        is_last = tf.cast(part == last_pool, tf.int32)
+        whole = (tf.size(picks) - is_last * sum(short)) // size * size
         if order.bucket_by_length:
             # A remainder is dropped before sorting, or the longest examples would never be used.
-            picks = picks if ends_short else picks[:whole]
+            picks = picks if short else picks[:whole]
             lengths = tf.gather(parser.read_lengths(records), picks)
             picks = tf.gather(picks, tf.argsort(lengths, stable=True))
         full = tf.reshape(picks[:whole], [-1, size])
         if order.bucket_by_length and order.shuffle:
             full = tf.gather(full, rng.permutation(Use.BATCHES, whole // size))
         batches = Dataset.from_tensor_slices(full)
-        if ends_short:
-            short = Dataset.from_tensors(picks[whole:]).take(tf.cast(part == last_pool, tf.int64))
-            batches = batches.concatenate(short)
+        for low, high in pairwise([0, *accumulate(short)]):
+            batch = Dataset.from_tensors(picks[whole + low : whole + high])
+            batches = batches.concatenate(batch.take(tf.cast(is_last, tf.int64)))
         # Pairing by reference leaves the copying of records to the parallel stage that follows.
         return Dataset.zip(Dataset.from_tensors(records).repeat(), batches)
 
-    pools = pass_numbers(order, first_pass).flat_map(one_pass).prefetch(1)
+    pools = passes.numbers().flat_map(one_pass).prefetch(1)
     return pools.flat_map(cut).skip(batches_done)
-
-
-def pass_numbers(order: Order, first: int) -> Dataset:
-    """The passes that one iteration makes: all from `first` on, or else the next one."""
-    return Dataset.range(first, 2**39) if order.repeat else _next_pass(first)
-
-
-def _next_pass(first: int) -> Dataset:
-    """A dataset of one element: `first`, and one more each time that it is iterated."""
-    # A table, because a tf.Variable made in a strategy's scope would be mirrored onto its devices.
-    with tf.init_scope(), tf.device("CPU:0"):
-        counter = tf.lookup.experimental.MutableHashTable(
-            tf.int64, tf.int64, first, checkpoint=False, experimental_is_anonymous=True
-        )
-
-    def advance(key: tf.Tensor) -> tf.Tensor:
-        number = tf.ensure_shape(counter.lookup(key), [])
-        with tf.control_dependencies([counter.insert(key, number + 1)]):
-            return tf.identity(number)
-
-    return Dataset.range(1).map(advance)

@@ -6,9 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.indexed.batches import Batches
+from tfrecord_io.indexed.progress import Place
+from tfrecord_io.indexed.series import SplitSource
 from tfrecord_io.loading.options import Contents, Order
-from tfrecord_io.streaming.batches import pass_numbers
+from tfrecord_io.streaming.batches import Passes
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.padding import Sequences
 from tfrecord_io.streaming.shards import Dataset
@@ -34,17 +35,16 @@ class IndexedBatches:
                 features=selection.needed, supervised=False, pad_to=None, one_hot=contents.one_hot
             )
             self._fetched = Parser(manifest, contents, order)
-        self.batches = Batches(path, split, contents, order, cache)
+        self.series = SplitSource.of(path, split, contents, order, cache).open(order.num_hosts)
 
-    def dataset(self, threads: int) -> Dataset:
-        order, steps = self.batches.order, self.batches.steps
-        first_pass, first_step = order.start(steps)
+    def dataset(self, threads: int, passes: Passes) -> Dataset:
+        steps, (first_pass, first_step) = self.series.steps, self.series.origin
 
         def places(number: tf.Tensor) -> Dataset:
             first = tf.cast(number == first_pass, tf.int64) * first_step
             return Dataset.zip(Dataset.from_tensors(number).repeat(), Dataset.range(first, steps))
 
-        fetched = pass_numbers(order, first_pass).flat_map(places)
+        fetched = passes.numbers().flat_map(places)
         fetched = fetched.map(self._fetch, min(threads, _MOST_CALLS), deterministic=True)
         if self._fetched is self._parser:
             return fetched
@@ -52,7 +52,7 @@ class IndexedBatches:
 
     def _fetch(self, epoch: tf.Tensor, step: tf.Tensor) -> Any:
         def arrays(epoch: np.ndarray, step: np.ndarray) -> list[np.ndarray]:
-            return tf.nest.flatten(self.batches.run(int(epoch), int(step), 1))
+            return tf.nest.flatten(self._batch(int(epoch), int(step)))
 
         like = self._example()
         parts = tf.nest.flatten(like, expand_composites=True)
@@ -62,14 +62,17 @@ class IndexedBatches:
             tensor.set_shape(part.shape)
         return tf.nest.pack_sequence_as(like, found, expand_composites=True)
 
+    def _batch(self, epoch: int, step: int) -> Any:
+        return self.series.make(Place(epoch), step, 1, self.series.order.host_index)[0]
+
     def _example(self) -> Any:
         """The streaming loader's element for the same arguments, for its types and shapes."""
-        order = self.batches.order
+        order = self.series.order
         rows = [order.batch_size if order.full_batches_only else None]
         if order.pack:  # which the streaming loader can't do
             return tf.nest.map_structure(
                 lambda array: tf.TensorSpec([*rows, *array.shape[1:]], tf.as_dtype(array.dtype)),
-                self.batches.run(order.start(self.batches.steps)[0], 0, 1)[0],
+                self._batch(self.series.origin[0], 0),
             )
         weights = tf.TensorSpec(rows) if order.pad_last_batch else None
         parse = tf.function(self._fetched.parse, autograph=False)

@@ -22,7 +22,7 @@ from tfrecord_io.loading.options import (
     group_arguments,
 )
 from tfrecord_io.loading.plan import EpochPlan, plan_epoch, say_what_is_left_out
-from tfrecord_io.streaming.batches import record_batches
+from tfrecord_io.streaming.batches import Passes, record_batches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.shards import Dataset, check_sizes, record_bytes
 
@@ -87,7 +87,7 @@ def load(
         labels, label_mix: In a by-label dataset, the class names to read and their mix: "equal",
             or weights by name.
         bucket_by_length: Put examples of similar length in a batch.
-        num_hosts, host_index: Give each host its own examples, and the same number of full batches.
+        num_hosts, host_index: Give each host its own examples, in the same number of batches.
         start_step: With `repeat`, go on from this batch of the run.
         device: Prefetch onto this device, such as "GPU:0".
         initial_epoch: The first iteration is that pass of an unbroken run.
@@ -108,14 +108,14 @@ def load(
     arguments = {name: value for name, value in locals().items() if name not in ("path", "split")}
     target = None if device is None else _find_device(device)
     contents, order = group_arguments(arguments)
-    dataset = _dataset(path, split, contents, order, 1, num_hosts > 1, indexed, cache)
+    dataset = _dataset(path, split, contents, order, num_hosts > 1, indexed, cache)
     return dataset if target is None else _on_device(dataset, target)
 
 
 def distribute(
     strategy: tf.distribute.Strategy, path: PathLike, split: str | None = None, **arguments: Any
 ) -> tf.distribute.DistributedDataset:
-    """`load` for a strategy. `batch_size` is that of a step over all replicas, and each is full."""
+    """`load` for a strategy. `batch_size` is that of a step over all replicas."""
     for option in ("num_hosts", "host_index", "device"):
         if option in arguments:
             raise invalid(option, arguments[option], "The strategy decides it; leave it out.")
@@ -133,14 +133,13 @@ def distribute(
         own = replace(
             order,
             batch_size=order.batch_size // hosts,
-            drop_remainder=order.drop_remainder or not (order.pad_last_batch or order.is_planned),
-            is_distributed=True,
+            replicas=replicas // hosts,
             num_hosts=hosts,
             host_index=context.input_pipeline_id,
         )
         loader = {name: arguments[name] for name in ("indexed", "cache") if name in arguments}
         is_unasked = hosts > 1 or not order.drop_remainder
-        return _dataset(path, split, contents, own, replicas // hosts, is_unasked, **loader)
+        return _dataset(path, split, contents, own, is_unasked, **loader)
 
     return strategy.distribute_datasets_from_function(for_host)
 
@@ -150,7 +149,6 @@ def _dataset(
     split: str | None,
     contents: Contents,
     order: Order,
-    replicas: int,
     tells_remainder: bool,
     indexed: bool = False,
     cache: PathLike | None = None,
@@ -162,26 +160,28 @@ def _dataset(
         from tfrecord_io.streaming.indexed_batches import IndexedBatches  # imports Numba
 
         source = IndexedBatches(path, split, contents, order, cache)
-        batches, steps = unconverted(source.dataset)(_threads()), source.batches.steps
-        order = source.batches.order
-        source.batches.say_what_is_lost(tells_remainder)
+        order, steps = source.series.order, source.series.steps
+        batches = unconverted(source.dataset)(_threads(), passes := Passes(order, steps))
+        source.series.say_what_is_lost(tells_remainder)
     else:
         if cache is not None:
             raise invalid("cache", cache, "It needs indexed=True.")
         manifest = read_manifest(path)
         plan = plan_epoch(path, manifest, split, order)
-        batches, steps = unconverted(_streamed)(plan, Parser(manifest, contents, order)), plan.steps
-        order = plan.order
+        order, steps, parser = plan.order, plan.steps, Parser(manifest, contents, order)
+        batches = unconverted(_streamed)(plan, parser, passes := Passes(order, steps))
         if tells_remainder:
             say_what_is_left_out(order, plan.examples)
-    if replicas > 1:
-        batches = unconverted(_divided)(batches, replicas, order.batch_size // replicas)
+    if (replicas := order.replicas or 1) > 1:
+        size = order.batch_size // replicas if order.full_batches_only else None
+        batches = unconverted(_divided)(batches, replicas, size)
+    batches = unconverted(passes.counted)(batches.prefetch(_PREFETCHED * replicas))
     length = tf.data.INFINITE_CARDINALITY if order.repeat else steps * replicas
     batches = batches.apply(tf.data.experimental.assert_cardinality(length))
-    return batches.prefetch(_PREFETCHED * replicas).with_options(_options(order))
+    return batches.with_options(_options(order))
 
 
-def _streamed(plan: EpochPlan, parser: Parser) -> Dataset:
+def _streamed(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
     order = plan.order
     if order.bucket_by_length and not parser.sequences:
         advice = "It needs a sequence, and these elements have none."
@@ -202,7 +202,7 @@ def _streamed(plan: EpochPlan, parser: Parser) -> Dataset:
 
     fitting = _PARSED_BYTES // (plan.record_bytes * order.batch_size)
     at_once = max(_FEWEST_PARSED, min(_threads(), fitting))
-    return record_batches(plan, parser).map(parse, at_once, deterministic=True)
+    return record_batches(plan, parser, passes).map(parse, at_once, deterministic=True)
 
 
 def _threads() -> int:
@@ -211,16 +211,19 @@ def _threads() -> int:
     return min(cores or 1, _MOST_PARSED)
 
 
-def _divided(batches: Dataset, parts: int, size: int) -> Dataset:
+def _divided(batches: Dataset, parts: int, size: int | None) -> Dataset:
     """Each batch cut into `parts`, padded alike as Keras needs. `rebatch` can't cut ragged."""
 
-    def part(start: tf.Tensor, batch: Any) -> Any:
-        rows = start + tf.range(size, dtype=tf.int64)
+    def part(number: tf.Tensor, batch: Any) -> Any:
+        first = tf.nest.flatten(batch)[0]
+        count = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+        count = tf.cast(count, tf.int64)
+        rows = tf.range(number * count // parts, (number + 1) * count // parts)
         return tf.nest.map_structure(lambda t: tf.gather(t, tf.ensure_shape(rows, [size])), batch)
 
     # The zip keeps `flat_map` from unpacking an element that is a tuple.
     copies = Dataset.zip((batches,)).flat_map(lambda b: Dataset.from_tensors(b).repeat(parts))
-    return Dataset.zip(Dataset.range(0, parts * size, size).repeat(), copies).map(part)
+    return Dataset.zip(Dataset.range(parts).repeat(), copies).map(part)
 
 
 def _options(order: Order) -> tf.data.Options:

@@ -1,18 +1,12 @@
 """Combine any datasets on a fixed schedule, with TensorFlow ops alone."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.checks import (
-    check_choice,
-    check_integer,
-    check_weights,
-    invalid,
-    whole_weights,
-)
+from tfrecord_io.loading.turns import Stop, mixed_length, round_of_turns
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
@@ -21,45 +15,24 @@ Optional: TypeAlias = tf.experimental.Optional
 _TURNS = 1024
 
 
-def mix(
-    datasets: Sequence[Dataset], weights: Sequence[float], stop: Literal["first", "all"] = "first"
-) -> Dataset:
-    """Take elements from `datasets` in the ratio of `weights`, evenly spread and not at random.
-
-    With `stop="first"` it ends on the first turn that a source can't take. With `"all"`, sources
-    that run out start again, and it ends as soon as each has been seen whole.
-    """
-    datasets, weights = list(datasets), list(weights)
-    check_choice("stop", stop, ("first", "all"))
-    check_weights("weights", weights)
-    if len(weights) != len(datasets):
-        raise invalid("weights", weights, f"Give one for each of the {len(datasets)} datasets.")
-    sources = {f"datasets[{i}]": dataset for i, dataset in enumerate(datasets) if weights[i]}
+def mix_datasets(sources: dict[str, Dataset], weights: list[int], stop: Stop) -> Dataset:
+    """`mix` of datasets that are named as messages should call them."""
     lengths = [_length(name, source) for name, source in sources.items()]
-    if stop == "all" and tf.data.INFINITE_CARDINALITY in lengths:
-        raise invalid("stop", stop, "An endless dataset is never seen whole. Use 'first'.")
-    period = _period(whole_weights([weight for weight in weights if weight]))
+    period = round_of_turns(weights)
     turns = _rounds_of(period).repeat()
+    finite = [None if length == tf.data.INFINITE_CARDINALITY else length for length in lengths]
+    length = mixed_length(period, finite, stop)
     if tf.data.UNKNOWN_CARDINALITY in lengths:
         return (_until_first if stop == "first" else _until_all)(sources, turns)
-    if stop == "first":
-        ends = [_turn_of(period, i, length) for i, length in enumerate(lengths) if length > 0]
-        length = min(ends, default=tf.data.INFINITE_CARDINALITY)
-    else:
-        length = 1 + max(_turn_of(period, i, length - 1) for i, length in enumerate(lengths))
+    length = tf.data.INFINITE_CARDINALITY if length is None else length
     mixed = Dataset.choose_from_datasets([s.repeat() for s in sources.values()], turns.take(length))
     return mixed.apply(tf.data.experimental.assert_cardinality(length))
 
 
-def merge_every(
+def merge_datasets(
     main: Dataset, other: Dataset, every: int, combine: Callable[[Any, Any], Any]
 ) -> Dataset:
-    """Elements 0, `every`, 2 x `every`, ... of `main` become `combine(element, next_of_other)`.
-
-    The result is as long as `main`; `other` starts again if it runs out. `combine` is traced as
-    in `Dataset.map`, and may change shapes but not the structure or types of `main`'s elements.
-    """
-    check_integer("every", every, least=1)
+    """`merge_every` of datasets."""
     _length("other", other)
     some = _optional(_endless("other", other))
     none = Dataset.from_tensors(Optional.empty(other.element_spec)).repeat()
@@ -82,21 +55,8 @@ def merge_every(
     return result.apply(tf.data.experimental.assert_cardinality(length)) if known else result
 
 
-def _period(weights: list[int]) -> np.ndarray:
-    """One round of the schedule: source i has `weights[i]` turns in it, evenly spaced."""
-    times = np.concatenate([(np.arange(weight) + 0.5) / weight for weight in weights])
-    return np.repeat(np.arange(len(weights), dtype=np.int64), weights)[times.argsort(kind="stable")]
-
-
 def _rounds_of(period: np.ndarray) -> Dataset:
     return Dataset.from_tensor_slices(np.tile(period, max(1, _TURNS // len(period))))
-
-
-def _turn_of(period: np.ndarray, source: int, element: int) -> int:
-    """The index in the mixed dataset of element number `element` of `source`."""
-    places = np.flatnonzero(period == source)
-    rounds, rest = divmod(element, len(places))
-    return rounds * len(period) + int(places[rest])
 
 
 def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:

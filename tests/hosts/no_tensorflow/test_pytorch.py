@@ -21,7 +21,7 @@ def train_one_rank(rank, folder, meeting):
     torch.distributed.init_process_group("gloo", f"file://{meeting}/ranks", rank=rank, world_size=2)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.EmbeddingBag(20, 2, padding_idx=0))
     optimizer = torch.optim.SGD(model.parameters(), lr=5)
-    train = tfrecord_io.batches(folder, num_hosts=2, host_index=rank, **ARGUMENTS)
+    train = tfrecord_io.batches(folder, **ARGUMENTS)
     # Both ways in which a worker may start.
     loader = DataLoader(
         train,

@@ -90,10 +90,46 @@ def test_iterating_indexing_and_repeating_give_one_series_of_epochs(open_, layou
         batches[len(batches)]
 
 
-def test_an_iteration_that_is_broken_off_counts_as_an_epoch(open_):
+@pytest.mark.parametrize(("count", "taken", "epoch"), [(1, 0, 0), (1, 1, 1), (2, 1, 0), (2, 2, 1)])
+def test_a_broken_off_iteration_is_an_epoch_but_for_a_look_on_one_of_several_hosts(
+    open_, count, taken, epoch
+):
+    batches = open_(batch_size=4, num_hosts=count)
+    list(islice(batches, taken))
+    assert ids(batches) == ids(open_(batch_size=4, num_hosts=count, initial_epoch=epoch))
+
+
+@pytest.mark.parametrize("is_exhausted", [False, True])
+def test_a_state_from_an_epoch_s_end_resumes_with_the_next(open_, is_exhausted):
+    saved, plain, counting = (open_(batch_size=4) for _ in range(3))
+    list(islice(saved, len(saved) + is_exhausted))
+    state, second = saved.state_dict(), ids(saved)
+    plain.load_state_dict(state)
+    assert state["epoch"] == 1 and ids(plain) == second
+    counting.load_state_dict(state)
+    for epoch, wanted in [(0, []), (1, second)][is_exhausted:]:
+        counting.set_epoch(epoch)
+        assert ids(counting) == wanted
+
+
+def test_a_state_of_the_release_resumes(open_):
     batches = open_(batch_size=4)
-    next(iter(batches))
-    assert ids(batches) == ids(open_(batch_size=4, initial_epoch=1))
+    first, second, state = ids(batches), ids(batches), batches.state_dict()
+    for examples, wanted in ((8, first[2:]), (47, second)):
+        place = {"epoch": 0, "examples": examples, "bucket_size": 4}
+        batches.load_state_dict(place | {"series": state["series"]})
+        assert ids(batches) == wanted
+
+
+@some
+@given(layouts, st.integers(2, 30), st.integers(2, 6), orders)
+def test_an_unshuffled_pass_has_every_example_once_on_any_hosts(open_, layout, size, count, order):
+    each = on_hosts(open_, count, layout, batch_size=size, **order | {"shuffle": False})
+    found = [ids(host) for host in each]
+    assert sorted(flat(flat(found))) == (wanted := chosen(open_, order))
+    assert {*map(len, each), *map(len, found)} == {-(-len(wanted) // (size * count))}
+    assert all(0 < len(batch) <= size for batch in flat(found))
+    assert all(len(batch) == size for host in found for batch in host[:-2])
 
 
 @some
@@ -101,7 +137,8 @@ def test_an_iteration_that_is_broken_off_counts_as_an_epoch(open_):
 def test_each_step_holds_the_same_examples_on_any_number_of_hosts(
     open_, layout, size, count, order
 ):
-    alone = open_(layout, batch_size=size * count, drop_remainder=count > 1, **order)
+    order |= {"drop_remainder": count > 1}
+    alone = open_(layout, batch_size=size * count, **order)
     assert steps_of(on_hosts(open_, count, layout, batch_size=size, **order)) == ids(alone)
 
 
@@ -110,12 +147,13 @@ def test_each_step_holds_the_same_examples_on_any_number_of_hosts(
 def test_a_state_resumes_on_other_hosts_and_batch_sizes(
     open_, size, count, new_size, new_count, done, order
 ):
-    before = on_hosts(open_, count, batch_size=size, **order)
-    assume(done <= len(before[0]) and (done * size * count <= len(chosen(open_, order))))
+    before = on_hosts(open_, count, batch_size=size, drop_remainder=count > 1, **order)
+    assume(done < len(before[0]) and (done * size * count <= len(chosen(open_, order))))
     told = before[0].state_dict(steps=done)
     seen = flat(steps_of([list(islice(host, done)) for host in before]))
     assert all(host.state_dict() == told for host in before)
-    after = on_hosts(open_, new_count, batch_size=new_size, **order | {"initial_epoch": 9})
+    again = order | {"batch_size": new_size, "drop_remainder": new_count > 1}
+    after = on_hosts(open_, new_count, **again | {"initial_epoch": 9})
     for host in after:
         host.load_state_dict(told)
         host.set_epoch(order["initial_epoch"])  # as a training loop does
@@ -123,11 +161,11 @@ def test_a_state_resumes_on_other_hosts_and_batch_sizes(
     whole = flat(ids(open_(batch_size=size * count, **order)))
     left = whole[len(seen) :]
     kept = len(left) - (len(left) % (new_size * new_count) if new_count > 1 else 0)
-    assert len(rest) == length and seen == whole[: len(seen)]
+    assert seen == whole[: len(seen)]
     if done or "bucket_by_length" not in order:
         assert flat(rest) == left[:kept]
-    following = order | {"initial_epoch": order["initial_epoch"] + 1}
-    assert steps_of(after) == steps_of(on_hosts(open_, new_count, batch_size=new_size, **following))
+    following = on_hosts(open_, new_count, **again | {"initial_epoch": order["initial_epoch"] + 1})
+    assert steps_of(after) == steps_of(following) and length == len(steps_of(following))
 
 
 @pytest.mark.parametrize(
@@ -220,6 +258,9 @@ def test_hosts_are_told_what_is_left_out(open_, capsys):
         ({"batchsize": 3}, "'batch_size'"),
         ({"labels": "c9"}, "Choose from 'c0'"),
         ({"batch_size": 30, "num_hosts": 2}, "pad_last_batch=True"),
+        ({"batch_size": 1, "num_hosts": 2, "shuffle": False}, "a row in each of 24 step"),
+        ({"num_hosts": "auto", "host_index": 1}, "Give num_hosts a number"),
+        ({"num_hosts": "all"}, "whole number"),
         ({"features": "id", "bucket_by_length": True}, "needs a"),
         ({"cache": "gs://bucket/cache"}, "local folder"),
     ],

@@ -43,6 +43,11 @@ def test_training_resuming_and_single_examples(follow):
     assert source["first"]["tokens"].tolist() == tokens_of(0) and source["count"] == 320
 
 
+def test_the_mixing_recipe_takes_three_batches_to_one(follow):
+    numbered(Path("news"), [48], indexed=True), numbered(Path("chat"), [0, 16], indexed=True)
+    assert [set(y) for _, y in follow("news, chat")["both"]] == [{0}, {0}, {1}, {0}] * 2
+
+
 def test_the_image_recipe_gives_each_picture_with_its_label(follow):
     for number in range(20):
         folder = Path("raw", ["black", "white"][number % 2])

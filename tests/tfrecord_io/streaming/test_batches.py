@@ -193,9 +193,8 @@ def test_an_uneven_mix_is_closer_in_each_batch_than_a_plain_shuffle_gets_it(shop
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_two_hosts_share_one_shard_and_say_what_is_left_out(tmp_path, capsys, shuffle):
     folder = numbered(tmp_path, [11])
-    hosts = [
-        load_whole(folder, batch_size=2, num_hosts=2, host_index=i, shuffle=shuffle) for i in (0, 1)
-    ]
+    arguments = {"batch_size": 2, "shuffle": shuffle, "drop_remainder": not shuffle}
+    hosts = [load_whole(folder, num_hosts=2, host_index=i, **arguments) for i in (0, 1)]
     assert "leaves out 3 of 11 examples" in capsys.readouterr().err
     left_out = Counter()
     for _ in range(6):

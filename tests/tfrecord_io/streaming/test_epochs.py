@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfrecord_io
-from tests.stock import shard_paths
+from tests.stock import feature, shard_paths, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
 from tfrecord_io.loading import plan
 
@@ -55,6 +55,50 @@ def test_evaluation_on_eight_hosts_counts_every_example(tmp_path, indexed):
         share = load_whole(folder, host_index=host, indexed=indexed, **arguments)
         counted += [x["id"][weights > 0] for x, weights in share.as_numpy_iterator()]
     assert len(counted) == 8 * 2 and sorted(flat(counted)) == [*range(956)]
+
+
+@pytest.mark.parametrize(
+    ("counts", "layout", "arguments"),
+    [
+        ([13, 12], {"shards": 3}, {}),  # one example for the last step
+        ([14, 14], {"shards": 3, "rounds": True, "indexed": True}, {"bucket_by_length": True}),
+        ([20, 6], {"layout": "by-label"}, {}),
+        ([2, 1], {}, {}),
+        ([13, 12], {"indexed": True}, {"indexed": True}),
+    ],
+)
+def test_an_unshuffled_pass_has_every_example_once_on_several_hosts(
+    tmp_path, capsys, counts, layout, arguments
+):
+    folder, steps = numbered(tmp_path, counts, **layout), -(-sum(counts) // 12)
+    arguments = arguments | {"batch_size": 4, "num_hosts": 3, "shuffle": False}
+    with mock.patch.object(plan, "POOL_RECORDS", 4):
+        hosts = [load_whole(folder, host_index=host, **arguments) for host in range(3)]
+    found = list(map(column, hosts))
+    assert sorted(flat(flat(found))) == [*range(sum(counts))] and all(flat(found))
+    assert {*map(len, hosts), *map(len, found)} == {steps}
+    assert tfrecord_io.steps_per_epoch(folder, **arguments) == steps
+    assert "leaves out" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_look_on_one_host_leaves_the_hosts_disjoint(tmp_path, indexed):
+    folder = numbered(tmp_path, [40, 40], shards=2, indexed=True)
+    arguments = {"batch_size": 2, "num_hosts": 2, "indexed": indexed}
+    hosts = [load_whole(folder, host_index=host, **arguments) for host in (0, 1)]
+    looks = column(hosts[0].take(1)), column(hosts[0].prefetch(2).take(1))
+    passes = [flat(map(column, hosts)) for _ in range(2)]
+    assert [sorted(flat(each)) for each in passes] == [[*range(80)]] * 2
+    assert passes[0] != passes[1] and looks == (passes[0][:1],) * 2
+
+
+def test_splits_whose_names_hold_none_out_are_all_shuffled(tmp_path):
+    rows = [{"id": n} for n in range(20)]
+    for first, is_shuffled in (("signal", True), ("train", False), ("test", False)):
+        splits = {first: rows, "noise": rows}
+        folder = write_dataset(tmp_path / first, {"id": feature("int64")}, splits)
+        noise = tfrecord_io.load(folder, "noise", supervised=False)
+        assert (column(noise) != column(noise)) == is_shuffled
 
 
 def test_an_indexed_run_on_two_hosts_goes_on_on_four(tmp_path):

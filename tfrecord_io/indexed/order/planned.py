@@ -78,8 +78,8 @@ class PlannedSteps:
     def reached(self, start: Place, steps: int) -> int:
         return int(self._epoch(start).steps[steps])
 
-    def take(self, start: Place, step: int, steps: int) -> Picks:
-        epoch, first = self._epoch(start), self._order.host_index * self._on_a_host
+    def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
+        epoch, first = self._epoch(start), host * self._on_a_host
         bounds = pairwise(epoch.steps[step : step + steps + 1].tolist())
         own = [self._cuts(epoch, *pair)[first : first + self._on_a_host + 1] for pair in bounds]
         firsts = np.concatenate([cuts[:-1] for cuts in own])

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfrecord_io.indexed.order.sampler import Sampler
 from tfrecord_io.indexed.progress import Place
+from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.options import Order
 
 
@@ -28,7 +29,7 @@ class Steps(Protocol):
     def reached(self, start: Place, steps: int) -> int:
         """The examples of the epoch that all hosts have had after so many steps."""
 
-    def take(self, start: Place, step: int, steps: int) -> Picks: ...
+    def take(self, start: Place, step: int, steps: int, host: int) -> Picks: ...
 
 
 class EvenSteps:
@@ -41,16 +42,26 @@ class EvenSteps:
         return self._order.steps(self.examples - start.examples)
 
     def reached(self, start: Place, steps: int) -> int:
-        return min(start.examples + steps * self._order.step_size, self.examples)
+        return int(self._bounds(start, np.array(steps)))
 
-    def take(self, start: Place, step: int, steps: int) -> Picks:
-        order = self._order
-        first = start.examples + step * order.step_size
-        stop = first + steps * order.step_size
-        stop = stop if order.pad_last_batch else min(stop, self.examples)
-        numbers = self._sampler.take(start.epoch, first, stop, start.bucket_size)
+    def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
+        order, bounds = self._order, self._bounds(start, np.arange(step, step + steps + 1))
+        first, stop, bucket_size = int(bounds[0]), int(bounds[-1]), start.bucket_size
+        numbers = self._sampler.take(start.epoch, first, stop, bucket_size or order.step_size)
         real = np.arange(first, stop) < self.examples
-        if order.num_hosts > 1:
-            shape, host = (steps, order.num_hosts, order.batch_size), order.host_index
-            numbers, real = (each.reshape(shape)[:, host].ravel() for each in (numbers, real))
-        return Picks(numbers, [*range(0, len(numbers), order.batch_size), len(numbers)], real)
+        if order.num_hosts == 1:
+            return Picks(numbers, (bounds - first).tolist(), real)
+        # Each step is divided evenly, so a short last step has something for every host.
+        low, high = (np.diff(bounds) * n // order.num_hosts for n in (host, host + 1))
+        own = bounds_of(high - low)
+        rows = np.repeat(bounds[:-1] - first + low - own[:-1], high - low) + np.arange(own[-1])
+        return Picks(numbers[rows], own.tolist(), real[rows])
+
+    def _bounds(self, start: Place, steps: np.ndarray) -> np.ndarray:
+        """Returns the examples of the epoch that come before each of these steps."""
+        order = self._order
+        bounds = start.examples + steps * order.step_size
+        if order.pad_last_batch or order.drops_remainder:
+            return bounds
+        # Each step leaves enough examples for every replica to have one in each later step.
+        return np.minimum(bounds, self.examples - (self.count(start) - steps) * order.all_replicas)

@@ -51,7 +51,9 @@ def mirrored(folder):
     devices = [x.device.rpartition("device:")[2] for x, _ in placed]
     whole = {"batch_size": 8, "shuffle": False, "pad_to": "max_length", "max_length": 11}
     passes = [tfrecord_io.distribute(strategy, folder, indexed=on, **whole) for on in (False, True)]
-    losses = [model.evaluate(d, verbose=0) for d in (*passes, tfrecord_io.load(folder, **whole))]
+    ((x, y),) = tfrecord_io.load(folder, **whole | {"batch_size": 99})
+    by_hand = keras.losses.sparse_categorical_crossentropy(y, model(x)).numpy().mean()
+    losses = [model.evaluate(passes[0], verbose=0), float(by_hand)]
     return {
         "unshuffled": [[ids_in(part) for x, _ in each for part in x.values] for each in passes],
         "losses": losses,

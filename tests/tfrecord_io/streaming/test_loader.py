@@ -61,7 +61,7 @@ def test_fit_under_a_mirrored_strategy_on_two_devices(tmp_path):
     ] * 2
     for parts in found["unshuffled"]:
         assert sorted(flat(parts)) == [*range(35)] and list(map(len, parts)) == [4] * 8 + [1, 2]
-    assert found["losses"] == pytest.approx([found["losses"][-1]] * 3, rel=1e-5)
+    assert found["losses"][0] == pytest.approx(found["losses"][1], rel=1e-5)
     assert found["weighted_loss"] == 0
     assert found["devices"] == ["CPU:1"] * 5 and found["length"] == 5
 

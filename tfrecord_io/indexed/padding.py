@@ -169,7 +169,8 @@ class SequenceBatch:
         return np.array(typed_value(self._options, option, self._source.dtype), like.dtype)
 
     def _width(self) -> int:
-        return int(padded_width(self.kept.max(initial=0), self._options))
+        longest = np.maximum.reduce(self.kept, initial=self._options.least_width)
+        return int(padded_width(longest, self._options))
 
 
 def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:

@@ -30,7 +30,7 @@ class Padding:
     pad_to: PadTo = "longest"
     pad_to_multiple_of: int | None = None
     keep_last: bool = False
-    needs_a_step: bool = False  # whether a batch of empty sequences is padded to one step
+    least_width: int = 0  # the steps that a batch of empty sequences is padded to
     start_id: PadValue | None = None
     ignore_value: PadValue | None = None
 

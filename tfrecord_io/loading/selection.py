@@ -143,7 +143,7 @@ class Selection:
             return Padding(contents.padding)
         pad_id = self._manifest.pad_ids.get(name, 0)
         # Few layers can be trained on a batch that has no step.
-        padding = replace(contents.padding_of(name, pad_id), needs_a_step=self.y is not None)
+        padding = replace(contents.padding_of(name, pad_id), least_width=int(self.y is not None))
         if contents.pack:
             row = contents.row_length(name)
             padding = replace(padding, max_length=min(padding.max_length or row, row))

@@ -43,8 +43,6 @@ def padded_width(longest: Any, options: Padding, arrays: Any = np) -> Any:
     limit, multiple = options.max_length, options.pad_to_multiple_of
     if options.pad_to == "max_length":
         return limit
-    if options.needs_a_step:
-        longest = arrays.maximum(longest, 1)
     if multiple is None:
         return longest
     width = longest + -longest % int(multiple)

@@ -133,7 +133,8 @@ class Sequences:
         if self.length and not self.shift:
             longest = min(self.length, self.options.max_length or self.length)
             return int(padded_width(longest, self.options))
-        return padded_width(tf.reduce_max(kept), self.options, tf)
+        longest = tf.maximum(tf.reduce_max(kept), self.options.least_width)
+        return padded_width(longest, self.options, tf)
 
     def _real(self, kept: tf.Tensor) -> tf.Tensor:
         width = self._width(kept)

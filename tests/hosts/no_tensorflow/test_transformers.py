@@ -297,7 +297,8 @@ def test_packed_rows_have_labels_only_for_answers_and_their_end_tokens():
 
 def run_recipe(words, *changes):
     """Runs a training loop of the page for two steps, with these changes to its text."""
-    text = re.sub(r"for batch in (.*):", r"for batch in islice(\1, 2):", snippet(words))
+    text, loops = re.subn(r"for batch in (.*):", r"for batch in islice(\1, 2):", snippet(words))
+    assert loops == 1
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)

@@ -103,7 +103,8 @@ class PlannedSteps:
         sizes = kept_steps(every, options, shift).counts
         if limit := self._order.max_tokens:
             is_empty = (sizes == 0) & (name == selection.y) & sizes.any()
-            sizes = np.where(is_empty, 0, padded_width(sizes, options))
+            widths = padded_width(np.maximum(sizes, options.least_width), options)
+            sizes = np.where(is_empty, 0, widths)
             if sizes[-1] > limit:
                 advice = (
                     f"{self._too_long(name, lengths, sizes > limit)} The longest takes "

@@ -53,6 +53,9 @@ def mirrored(folder):
     passes = [tfrecord_io.distribute(strategy, folder, indexed=on, **whole) for on in (False, True)]
     ((x, y),) = tfrecord_io.load(folder, **whole | {"batch_size": 99})
     by_hand = keras.losses.sparse_categorical_crossentropy(y, model(x)).numpy().mean()
+    tf.get_logger().setLevel(
+        "ERROR"
+    )  # it counts this trace with those of the three fits, and warns
     losses = [model.evaluate(passes[0], verbose=0), float(by_hand)]
     return {
         "unshuffled": [[ids_in(part) for x, _ in each for part in x.values] for each in passes],

@@ -38,12 +38,13 @@ class Worker(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Caller:
     """The wrappers that stand between a user's code and the loader."""
 
     read_ahead: int = 0  # batches that they take before they hand on the first
     divides_among: int = 1  # the processes among which Accelerate deals the batches
+    in_a_row: int = 1  # the batches that a worker must make before the next worker's turn
     fit_start: tuple[int, int] | None = None  # a trainer's epoch and step, as its training starts
     is_trainer: bool = False  # it ends each epoch itself, after `len` batches
     is_lightning: bool = False  # it hands the batches to a model with no DataLoader between
@@ -90,33 +91,32 @@ def find_caller(inherited: Caller | None = None) -> Caller:
     A forked worker's stack goes on into its parent's. A spawned worker's doesn't, so the parent
     passes on what it found as `inherited`.
     """
-    caller, packages = inherited or Caller(), []
+    caller, packages = replace(inherited or Caller()), []
+    loader_type = getattr(sys.modules.get("torch.utils.data"), "DataLoader", ())
     loader: Any = None
     for package, frame in _wrapper_frames():
         packages.append(package)
-        owner, function = frame.f_locals.get("self"), frame.f_code.co_name
-        kind = type(owner).__name__
+        names, function = frame.f_locals, frame.f_code.co_name
+        owner = names.get("self")
         if package == "accelerate":
-            caller = replace(caller, divides_among=max(caller.divides_among, _divisor(owner)))
-            caller = replace(caller, counts_epochs=caller.counts_epochs or function == "__iter__")
-        elif package == "transformers" and "epochs_trained" in (names := frame.f_locals):
-            caller = replace(caller, is_trainer=True, counts_epochs=True)
+            _note_accelerate(caller, owner, function)
+        elif package == "transformers" and "epochs_trained" in names:
+            caller.is_trainer = caller.counts_epochs = True
             if names.get("epoch") == names["epochs_trained"]:  # it skips the steps itself
-                caller = replace(caller, fit_start=(names["epoch"], 0))
-        elif package in _LIGHTNING and kind == "_FitLoop":
-            caller = replace(caller, is_trainer=True)
-            if function == "setup_data" and caller.fit_start is None:
-                caller = replace(caller, fit_start=_lightning_start(owner))
-        elif isinstance(owner, getattr(sys.modules.get("torch.utils.data"), "DataLoader", ())):
+                caller.fit_start = names["epoch"], 0
+        elif package in _LIGHTNING and type(owner).__name__ == "_FitLoop":
+            caller.is_trainer = True
+            if function == "setup_data":
+                caller.fit_start = _lightning_start(owner)
+        elif isinstance(owner, loader_type):
             loader = owner
     if loader is not None:
         _check_loader(loader, caller.divides_among)
-        ahead = loader.num_workers * (loader.prefetch_factor or 0)
-        caller = replace(
-            caller, read_ahead=ahead + caller.divides_among * ("accelerate" in packages)
-        )
+        caller.read_ahead = loader.num_workers * (loader.prefetch_factor or 0) * caller.in_a_row
+        caller.read_ahead += caller.divides_among if "accelerate" in packages else 0
     direct = packages[0] if packages else ""
-    return replace(caller, is_lightning=direct in _LIGHTNING, is_stateful=direct == "torchdata")
+    caller.is_lightning, caller.is_stateful = direct in _LIGHTNING, direct == "torchdata"
+    return caller
 
 
 def _wrapper_frames() -> Iterator[tuple[str, FrameType]]:
@@ -131,15 +131,17 @@ def _wrapper_frames() -> Iterator[tuple[str, FrameType]]:
         frame = frame.f_back
 
 
-def _divisor(wrapper: Any) -> int:
-    """Returns the number of processes among which one of Accelerate's objects deals batches."""
+def _note_accelerate(caller: Caller, wrapper: Any, function: str) -> None:
+    """Adds to `caller` what a method of one of Accelerate's objects does with the batches."""
+    caller.counts_epochs |= function == "__iter__"
     if type(wrapper).__name__ == "DataLoaderDispatcher":
-        return sys.modules["accelerate"].PartialState().num_processes
-    if type(wrapper).__name__ != "IterableDatasetShard":
-        return 1
-    if wrapper.batch_size is None:
-        raise ValueError(f"Accelerate can't divide a loader with batch_size=None. {_DONT_PREPARE}")
-    return wrapper.num_processes
+        caller.divides_among = sys.modules["accelerate"].PartialState().num_processes
+    elif type(wrapper).__name__ == "IterableDatasetShard":  # which runs inside each worker
+        if wrapper.batch_size is None:
+            raise ValueError(
+                f"Accelerate can't divide a loader with batch_size=None. {_DONT_PREPARE}"
+            )
+        caller.divides_among = caller.in_a_row = wrapper.num_processes
 
 
 def _check_loader(loader: Any, divides_among: int) -> None:

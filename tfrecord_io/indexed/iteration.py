@@ -42,15 +42,16 @@ class Walk:
         epochs, step = divmod(beyond, self.series.steps)
         return Place(self.start.epoch + 1 + epochs), step
 
-    def numbered(self, first: int, stride: int) -> Iterator[tuple[int, Any]]:
-        """Yields batch `first` and every `stride`th after it, each with its number."""
-        numbers = count(first, stride) if self.repeat else range(first, self.length, stride)
-        if stride == 1 and len(self.hosts) == 1:
-            made = _made_ahead(self._tasks(), self.series.threads)
+    def numbered(self, turn: int, workers: int) -> Iterator[tuple[int, Any]]:
+        """Yields the batches of one of `workers` that take turns, each with its number."""
+        run = self.caller.in_a_row
+        numbers = count() if self.repeat else range(self.length)
+        made: Iterator[tuple[int, Any]]
+        if workers == len(self.hosts) == 1:
+            made = enumerate(_made_ahead(self._tasks(), self.series.threads))
         else:
-            made = map(self._one, count(first, stride))
-        made = map(as_tensors, made) if self.caller.is_lightning else made
-        return zip(numbers, made, strict=False)
+            made = ((n, self._one(n)) for n in numbers if n // run % workers == turn)
+        return ((n, as_tensors(batch)) for n, batch in made) if self.caller.is_lightning else made
 
     def _one(self, number: int) -> Any:
         step, turn = divmod(number, len(self.hosts))
@@ -76,10 +77,8 @@ def counted_batches(
     """
     last, is_shared = walk.length - 1, shared.read().num_hosts > 1
     deciding = min(walk.caller.read_ahead + len(walk.hosts) * is_shared, last)
-    first, stride = (
-        ((worker.id - first_worker) % worker.workers, worker.workers) if worker else (0, 1)
-    )
-    for number, batch in walk.numbered(first, stride):
+    workers, turn = (worker.workers, worker.id - first_worker) if worker else (1, 0)
+    for number, batch in walk.numbered(turn % workers, workers):
         if number in (deciding, last) and not walk.repeat:
             _count(shared, walk.start, version, is_deciding=number == deciding)
         walk.given = number + 1

@@ -20,7 +20,7 @@ from tests.stock import feature, write_dataset
 from tests.tokenizer_files import ids, word_piece
 
 WORDS = ("cat", "dog", "eel", "fox")
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def customers(ids):

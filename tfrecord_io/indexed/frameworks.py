@@ -155,7 +155,8 @@ def _check_loader(loader: Any, divides_among: int) -> None:
             f"A DataLoader with batch_size={size} would make batches of these batches. Give it "
             "batch_size=None. Give transformers' Trainer tfrecord_io.examples(...)"
             ".for_transformers(); or keep these batches, with per_device_train_batch_size=1, "
-            "per_device_eval_batch_size=1 and data_collator=operator.itemgetter(0)."
+            "per_device_eval_batch_size=1, accelerator_config={'dispatch_batches': False} and "
+            "data_collator=operator.itemgetter(0)."
         )
 
 

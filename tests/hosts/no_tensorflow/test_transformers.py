@@ -79,7 +79,7 @@ def write_inputs(folder):
     rows = [(n, *pair, n % 9 / 2, "CEN"[n % 3]) for n, pair in enumerate(pairs)]
     write_rows(folder / "SICK_train.txt", [names, *rows], delimiter="\t")
     write_rows(folder / "new.csv", [row[:-1] for row in (names, *rows[:20])])
-    write_lines(folder / "answers.jsonl", ({"prompt": a, "response": f" {b}"} for a, b in pairs))
+    write_lines(folder / "answers.jsonl", ({"prompt": a, "target": f" {b}"} for a, b in pairs))
     for name, lines in (("train.en", FIRSTS), ("train.de", SECONDS)):
         (folder / name).write_text("\n".join(lines) + "\n")
     if public := os.environ.get("EVENSHARD_TEST_DATA"):
@@ -224,7 +224,7 @@ def test_the_recipe_for_trainer_runs(monkeypatch):
 
     monkeypatch.setattr(transformers.AutoModelForSequenceClassification, "from_pretrained", small)
     variables = {"short_run": short_run}
-    exec(snippet("Trainer(").replace("TrainingArguments(", "short_run("), variables)
+    exec(snippet("trainer.evaluate").replace("TrainingArguments(", "short_run("), variables)
     assert variables["trainer"].state.global_step == 2
     assert np.isfinite(variables["metrics"]["eval_loss"])
     assert (
@@ -286,7 +286,7 @@ def test_trainer_scores_files_that_have_no_labels_in_their_order():
 def test_packed_rows_have_labels_only_for_answers_and_their_end_tokens():
     tokenizer, wanted = AutoTokenizer.from_pretrained(GPT2), []
     for row in map(json.loads, Path("answers.jsonl").read_text().splitlines()):
-        prompt, answer = tokenizer([row["prompt"], row["response"]])["input_ids"]
+        prompt, answer = tokenizer([row["prompt"], row["target"]])["input_ids"]
         answer.append(tokenizer.eos_token_id)
         wanted.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
     splits = tfrecord_io.info("sft").splits
@@ -310,13 +310,24 @@ def run_recipe(words, *changes):
 
 def test_distilgpt2_trains_packed_with_the_loss_of_the_examples_one_by_one():
     smaller = "pack=1024, batch_size=8", "pack=160, max_length=64, batch_size=1"
-    model, batch = run_recipe('"sft/"', smaller)
+    model, batch = run_recipe('in tfrecord_io.batches("sft/"', smaller)
     singles = list(map(alone, unpacked(batch)))
     assert len(singles) > 1
     loss, tokens = summed_loss(model, [batch])
     assert (loss, tokens) == pytest.approx(summed_loss(model, singles), rel=1e-5)
     untrained = transformers.AutoModelForCausalLM.from_pretrained(GPT2)
     assert loss < summed_loss(untrained, [batch])[0]
+
+
+def test_trainer_takes_packed_batches():
+    given, model = [], tiny("CausalLM", GPT2)
+    model.register_forward_pre_hook(lambda _, __, inputs: given.append(inputs), with_kwargs=True)
+    variables = {"tfrecord_io": tfrecord_io, "Trainer": Trainer, "TrainingArguments": short_run}
+    recipe = snippet("itemgetter").replace("pack=1024, batch_size=8", "pack=160, batch_size=1")
+    exec(recipe, variables := variables | {"model": model})
+    variables["packed"].set_epoch(0)
+    for inputs, batch in zip(given, islice(variables["packed"], 2), strict=True):
+        torch.testing.assert_close({key: inputs[key] for key in batch}, dict(batch))
 
 
 def test_t5_trains():

@@ -1,7 +1,7 @@
 """`mix` and `merge_every`, for `batches` or for any `tf.data.Dataset`s."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tfrecord_io.loading.checks import (
@@ -37,7 +37,7 @@ def mix(datasets: Sequence[Any], weights: Sequence[float], stop: Stop = "first")
     from tfrecord_io.indexed.batches import Batches
     from tfrecord_io.indexed.mixed import MixSource
 
-    return Batches(MixSource(tuple(each.source for each in used.values()), tuple(whole), stop))
+    return Batches(MixSource(_sources(used.values()), tuple(whole), stop))
 
 
 def merge_every(main: Any, other: Any, every: int, combine: Callable[[Any, Any], Any]) -> Any:
@@ -55,7 +55,16 @@ def merge_every(main: Any, other: Any, every: int, combine: Callable[[Any, Any],
     from tfrecord_io.indexed.batches import Batches
     from tfrecord_io.indexed.mixed import MergeSource
 
-    return Batches(MergeSource((main.source, other.source), int(every), combine))
+    return Batches(MergeSource(_sources([main, other]), int(every), combine))
+
+
+def _sources(batches: Iterable[Any]) -> tuple[Any, ...]:
+    if any(each.is_placed for each in batches):
+        raise ValueError(
+            "The result keeps its own place in the run. Call set_epoch or load_state_dict on the "
+            "result, not on its sources."
+        )
+    return tuple(each.source for each in batches)
 
 
 def _are_tf_datasets(datasets: list[Any]) -> bool:

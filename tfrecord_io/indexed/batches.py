@@ -10,10 +10,10 @@ from typing import Any, Literal
 from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed import frameworks
-from tfrecord_io.indexed.frameworks import Caller, Job, Worker
-from tfrecord_io.indexed.iteration import Walk, counted_batches
-from tfrecord_io.indexed.progress import Place, Progress, SharedProgress
-from tfrecord_io.indexed.series import Hosts, Series, Source, SplitSource
+from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
+from tfrecord_io.indexed.iteration import Walk, begin, counted, follow_trainer
+from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
+from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import group_arguments
 
@@ -49,27 +49,38 @@ def batches(
     if num_hosts not in (None, "auto"):
         arguments |= {"num_hosts": num_hosts, "host_index": host_index or 0}
     source = SplitSource.of(path, split, *group_arguments(arguments), cache)
-    return Batches(replace(source, hosts=Hosts(num_hosts, host_index)))
+    return Batches(replace(source, hosts=Hosts(num_hosts, 0 if num_hosts == 1 else host_index)))
 
 
 class Batches:
     """One host's batches. Each iteration is the next epoch; `[i]` is batch i of the current one."""
 
-    def __init__(self, source: Source, progress: Progress | None = None) -> None:
-        self.__setstate__((source, SharedProgress(progress or Progress()), None, None))
+    _is_one_workers = False
+
+    def __init__(self, source: BatchSource, progress: RunState | None = None) -> None:
+        self.__setstate__((source, SharedRunState(progress or RunState()), None, None))
+        # A program that gives each worker a `host_index` divides the batches itself.
+        self._is_one_workers = bool(frameworks.current_worker()) and source.hosts.are_explicit
         self._open()
 
     def __getstate__(self) -> tuple[Any, ...]:
         if not get_spawning_popen():
             return self.source, self._shared, None, None
         # A spawned worker can see neither its parent's job nor its parent's call stack.
-        return self.source, self._shared, self._job(), frameworks.find_caller()
+        return (
+            self.source,
+            self._shared,
+            self._job(),
+            replace(frameworks.find_caller(), users_wrapper=None),
+        )
 
-    def __setstate__(self, state: tuple[Source, SharedProgress, Job | None, Caller | None]) -> None:
+    def __setstate__(
+        self, state: tuple[BatchSource, SharedRunState, Rank | None, Caller | None]
+    ) -> None:
         self.source, self._shared, self._parents_job, self._parents_caller = state
         self._opened: tuple[int, Series] | None = None
         self._walk: tuple[Walk, int] | None = None  # this process's latest, and its version
-        self._iterations = 0
+        self._iterations = 0  # in a worker
         self._loaded: Place | None = None  # in a worker, until it is iterated
 
     @property  # type: ignore[misc]
@@ -91,29 +102,40 @@ class Batches:
 
     def __iter__(self) -> Iterator[Any]:
         # Wrappers make iterators that they never use, so only `_iterate` may begin an epoch.
-        caller, series, worker = self._caller(), self._open(), frameworks.current_worker()
-        number, self._walk = self._iterations, None
+        caller, series, worker = self._caller(), self._open(), self._worker()
+        if worker and caller.asks_for_worker:
+            raise ValueError(
+                "`batches` divides its batches among a DataLoader's workers, and the code around "
+                "it calls get_worker_info(), so it may divide them again. Remove that division. If "
+                "the call is for something else, move it to a function of its own."
+            )
+        training, number, self._walk = caller.training, 0, None
         with self._shared.edit() as progress:
-            iteration = worker and progress.iteration_of(worker, number)
-            # Persistent workers keep the stack of their first iteration.
-            if caller.fit_start and not (iteration and (number or len(iteration.workers) > 1)):
-                epoch, step = caller.fit_start
-                if epoch or step:
-                    progress.offer(series.after(Place(series.origin[0] + epoch), step), False)
-                else:
-                    progress.restart(series.first)
-            if worker and iteration and self._loaded:
-                loaded = self._loaded, worker.id
-                iteration.loaded = max(iteration.loaded or loaded, loaded)
-                progress.offer(iteration.loaded[0], is_state=True)
-        self._iterations += worker is not None
-        return self._iterate(caller, worker, iteration.number if iteration else 0)
+            if worker:
+                iteration = progress.iteration_of(worker, self._iterations)
+                if self._loaded:
+                    loaded = self._loaded, worker.id
+                    iteration.loaded = max(iteration.loaded or loaded, loaded)
+                    progress.offer(iteration.loaded[0], is_state=True)
+                # A persistent worker keeps its first call stack, and a sibling may have come first.
+                if self._iterations or (len(iteration.workers) > 1 and not self._loaded):
+                    training = None
+                number, self._iterations = iteration.number, self._iterations + 1
+            if training:
+                follow_trainer(training, progress, series, caller.users_wrapper)
+        is_spare = caller.training and caller.training.is_spare and self._iterations <= 1
+        return iter(()) if is_spare else self._iterate(caller, worker, number)
 
     @property
     def epoch_start(self) -> Place:
         """Where the current epoch began or was resumed."""
         self._open()
         return self._shared.read().current
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether `set_epoch` or `load_state_dict` has been called."""
+        return self._shared.read().chosen is not None
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the current one, here and in a DataLoader's workers.
@@ -131,8 +153,8 @@ class Batches:
         """Returns the place after the last batch that was used. It is the same on every host.
 
         Args:
-            steps: The batches used since the epoch began or was resumed. It is needed if they were
-                taken by `[i]`, or through a plain DataLoader that has workers.
+            steps: The batches used since the epoch began or was resumed. With `repeat`, those
+                since the iteration began. A plain DataLoader that has workers needs it.
         """
         series, is_stateful = self._open(), self._caller().is_stateful
         place = self._reached(is_stateful) if steps is None else self._after(steps)
@@ -147,12 +169,12 @@ class Batches:
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Goes on from a `state_dict`, which may be of another `num_hosts` and `batch_size`."""
         place = _place_of(state, self._open())
-        if frameworks.current_worker():
+        if self._worker():
             self._loaded = place
             return
         caller = self._caller()
         with self._shared.edit() as progress:
-            if caller.is_stateful or caller.is_trainer:
+            if caller.is_stateful or caller.training:
                 progress.offer(place, is_state=True)
             else:
                 progress.load(place)
@@ -169,28 +191,42 @@ class Batches:
 
     def _iterate(self, caller: Caller, worker: Worker | None, number: int) -> Iterator[Any]:
         series, loaded = self._open(), None
+        repeat = self.source.repeat and not caller.training  # which ends each epoch itself
         with self._shared.edit() as progress:
             if worker:
                 (iteration,) = (each for each in progress.iterations if each.number == number)
-                iteration.start = iteration.start or progress.begin(has_workers=True)
-                (start, version), loaded = iteration.start, iteration.loaded
+                if not iteration.begun:
+                    # An iterator that a later one has replaced must change nothing.
+                    own = (
+                        progress
+                        if iteration is progress.iterations[-1]
+                        else replace(progress, version=-2)
+                    )
+                    iteration.begun = begin(own, caller, True, repeat)
+                    iteration.begun.is_loaded |= bool(iteration.loaded)
+                begun, loaded = iteration.begun, iteration.loaded
             else:
-                start, version = progress.begin(has_workers=False)
-        repeat = self.source.repeat and not caller.is_trainer
-        walk = Walk(series, self._hosts(caller), start, repeat, caller)
-        if loaded and loaded[0].is_end and 0 < walk.length <= caller.read_ahead:
+                begun = begin(progress, caller, False, repeat)
+        walk = Walk(series, self._hosts(caller), begun.start, repeat, caller)
+        if (
+            loaded
+            and loaded[0].is_end
+            and 0 < walk.length <= caller.read_ahead
+            and not caller.training
+        ):
             raise ValueError(
                 f"The DataLoader's workers read all {walk.length} batches of an epoch in advance, "
                 "so resuming from an epoch's end could skip one. Use fewer workers."
             )
-        self._walk, self._loaded = (walk, version), None
+        self._walk, self._loaded = (walk, begun.version), None
         # StatefulDataLoader resumes with the worker after the one that gave the last batch.
-        first_worker = loaded[1] + 1 if loaded else 0
-        yield from counted_batches(walk, self._shared, version, worker, first_worker)
+        first = loaded[1] + 1 if loaded else 0
+        turn, workers = ((worker.id - first) % worker.workers, worker.workers) if worker else (0, 1)
+        yield from counted(walk.numbered(turn, workers), walk, begun, self._shared)
 
     def _reached(self, is_stateful: bool) -> Place:
         """Returns the place after the last batch that the training loop has had."""
-        progress, worker = self._shared.read(), frameworks.current_worker()
+        progress, worker = self._shared.read(), self._worker()
         walk, version = self._walk or (None, None)
         if walk and worker:
             return walk.place_after(walk.given)
@@ -208,26 +244,38 @@ class Batches:
 
     def _after(self, steps: int) -> Place:
         check_integer("steps", steps, least=0)
-        if steps > (series := self._open()).steps:
+        series, progress = self._open(), self._shared.read()
+        if self.source.repeat:
+            return Walk(series, range(1), progress.current, True, Caller()).place_after(int(steps))
+        if steps > series.steps:
             raise invalid("steps", steps, f"It counts within an epoch, which has {series.steps}.")
-        progress = self._shared.read()
         if not steps:
             return progress.upcoming
         return series.after(progress.start if progress.is_counted else progress.current, int(steps))
 
+    def _worker(self) -> Worker | None:
+        """Returns this process, if it is one of the workers that divide these batches."""
+        return None if self._is_one_workers else frameworks.current_worker()
+
     def _caller(self) -> Caller:
         return frameworks.find_caller(self._parents_caller if frameworks.current_worker() else None)
 
-    def _job(self) -> Job | None:
+    def _job(self) -> Rank | None:
         return frameworks.running_job() or (frameworks.current_worker() and self._parents_job)
 
-    def _share(self) -> Job:
+    def _share(self) -> Rank:
         """Returns the number of hosts and this host's index, which change when a job starts."""
         num_hosts, index = self.source.hosts
         if num_hosts == 1 or index is not None or (num_hosts is None and not self.source.shuffle):
-            return Job(int(num_hosts or 1), int(index or 0))
-        job = self._job() or Job(1, 0)
-        return job if num_hosts in (None, "auto", job.processes) else Job(int(num_hosts or 1), 0)
+            return Rank(int(num_hosts or 1), int(index or 0))
+        job = self._job() or Rank(1, 0)
+        if num_hosts in (None, "auto", job.processes):
+            return job
+        if job.processes > 1:
+            raise invalid(
+                "num_hosts", num_hosts, f"The job has {job.processes}. Give host_index too."
+            )
+        return Rank(int(num_hosts or 1), 0)
 
     def _hosts(self, caller: Caller) -> range:
         """Returns the hosts whose batches to give: all of them, where Accelerate deals them out."""
@@ -245,8 +293,9 @@ class Batches:
         with self._shared.edit() as progress:
             if progress.num_hosts == num_hosts:  # another worker was quicker
                 return series
+            if num_hosts > progress.num_hosts:  # only some hosts may have looked before the job
+                progress.restart(series.first)
             progress.num_hosts = num_hosts
-            progress.restart(series.first)
         if num_hosts > 1 and self.source.hosts.num_hosts is None:
             print(
                 f"tfrecord_io: this is process {index} of {num_hosts} in a distributed job, so it "

@@ -5,6 +5,8 @@ nor where they resume. `find_caller` reads that from the call stack. tests/hosts
 current release of each.
 """
 
+import inspect
+import math
 import multiprocessing
 import os
 import sys
@@ -17,14 +19,16 @@ _LIGHTNING = ("lightning", "pytorch_lightning")
 _WRAPPERS = ("torch", "torchdata", "accelerate", "transformers", *_LIGHTNING)
 #: Packages whose frames can lie between a wrapper and the loader.
 _IN_BETWEEN = ("tfrecord_io", "multiprocessing")
+#: The methods in which a user's own dataset passes a wrapper's call on to the loader.
+_DELEGATED = ("__iter__", "__next__", "__len__", "state_dict", "load_state_dict", "set_epoch")
 _DONT_PREPARE = (
     "Leave the loader out of accelerator.prepare(), since `batches` takes each process's share "
     "itself. To save its state, use accelerator.register_for_checkpointing()."
 )
 
 
-class Job(NamedTuple):
-    """A running `torch.distributed` or JAX job, and this process's place in it."""
+class Rank(NamedTuple):
+    """The size of a `torch.distributed` or JAX job, and this process's number in it."""
 
     processes: int
     rank: int
@@ -38,27 +42,41 @@ class Worker(NamedTuple):
     seed: int
 
 
+class Training(NamedTuple):
+    """Where Lightning or transformers' Trainer is in its run."""
+
+    run: int  # tells one trainer from another
+    trained: int  # grows as it trains
+    epoch: int
+    step: int
+    is_starting: bool  # it is about to train from that place, whatever came before
+    cycles_for: int = 0  # the steps of an epoch in which it starts its shorter loaders again
+    is_spare: bool = False  # it will end a finished epoch once more, after one batch if it gets any
+
+
 @dataclass
 class Caller:
-    """The wrappers that stand between a user's code and the loader."""
+    """The wrappers that stand between a training loop and the loader."""
 
+    training: Training | None = None
     read_ahead: int = 0  # batches that they take before they hand on the first
     divides_among: int = 1  # the processes among which Accelerate deals the batches
     in_a_row: int = 1  # the batches that a worker must make before the next worker's turn
-    fit_start: tuple[int, int] | None = None  # a trainer's epoch and step, as its training starts
-    is_trainer: bool = False  # it ends each epoch itself, after `len` batches
+    skips: bool = False  # Accelerate skips the batches that an earlier run has used
+    counts_epochs: bool = False  # a call of `set_epoch` is the wrapper's own, not the user's
     is_lightning: bool = False  # it hands the batches to a model with no DataLoader between
     is_stateful: bool = False  # torchdata saves or loads the state, in step with its own count
-    counts_epochs: bool = False  # a call of `set_epoch` is the wrapper's own, not the user's
+    users_wrapper: Any = None  # the user's own dataset or generator around the loader
+    asks_for_worker: bool = False  # its code calls `get_worker_info`
 
 
-def running_job() -> Job | None:
+def running_job() -> Rank | None:
     """Returns the job of several processes that this process belongs to, if there is one."""
     torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
     if torch and torch.is_available() and torch.is_initialized() and torch.get_world_size() > 1:
-        return Job(torch.get_world_size(), torch.get_rank())
+        return Rank(torch.get_world_size(), torch.get_rank())
     if jax and jax.distributed.is_initialized() and jax.process_count() > 1:
-        return Job(jax.process_count(), jax.process_index())
+        return Rank(jax.process_count(), jax.process_index())
     return None
 
 
@@ -97,43 +115,51 @@ def find_caller(inherited: Caller | None = None) -> Caller:
     for package, frame in _wrapper_frames():
         packages.append(package)
         names, function = frame.f_locals, frame.f_code.co_name
-        owner = names.get("self")
-        if package == "accelerate":
-            _note_accelerate(caller, owner, function)
-        elif package == "transformers" and "epochs_trained" in names:
-            caller.is_trainer = caller.counts_epochs = True
-            if names.get("epoch") == names["epochs_trained"]:  # it skips the steps itself
-                caller.fit_start = names["epoch"], 0
-        elif package in _LIGHTNING and type(owner).__name__ == "_FitLoop":
-            caller.is_trainer = True
-            if function == "setup_data":
-                caller.fit_start = _lightning_start(owner)
-        elif isinstance(owner, loader_type):
+        owner: Any = names.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+        if package in ("torch", "torchdata") and isinstance(owner, loader_type):
             loader = owner
+        elif package not in _WRAPPERS:
+            caller.users_wrapper = owner if function in _DELEGATED else function
+            caller.asks_for_worker |= "get_worker_info" in frame.f_code.co_names
+        elif package == "accelerate":
+            _note_accelerate(caller, owner, function)
+        elif function == "evaluation_loop" or type(owner).__name__ == "_EvaluationLoop":
+            break  # the training loop further out doesn't describe this loader
+        elif package == "transformers" and "epochs_trained" in names and "epoch" in names:
+            epoch, trained = names["epoch"], owner.state.global_step  # it skips steps itself
+            is_starting = epoch == names["epochs_trained"]
+            caller.training = Training(id(owner), trained, epoch, 0, is_starting)
+            caller.counts_epochs = True
+        elif type(owner).__name__ == "_FitLoop":
+            caller.training = _lightning_training(owner, is_setting_up=function == "setup_data")
+            break
     if loader is not None:
-        _check_loader(loader, caller.divides_among)
+        if caller.users_wrapper is None:
+            _check_loader(loader, caller.divides_among)
         caller.read_ahead = loader.num_workers * (loader.prefetch_factor or 0) * caller.in_a_row
         caller.read_ahead += caller.divides_among if "accelerate" in packages else 0
-    direct = packages[0] if packages else ""
-    caller.is_lightning, caller.is_stateful = direct in _LIGHTNING, direct == "torchdata"
+    caller.is_lightning = bool(packages) and packages[0] in _LIGHTNING
+    caller.is_stateful = "torchdata" in packages
     return caller
 
 
 def _wrapper_frames() -> Iterator[tuple[str, FrameType]]:
-    """Yields the wrappers' frames with their packages, innermost first, up to a user's code."""
+    """Yields the wrappers' frames with their packages, innermost first, up to the training loop."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package in _WRAPPERS:
+        package, code = frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code
+        if package not in _IN_BETWEEN:
+            delegates = code.co_name in _DELEGATED or code.co_flags & inspect.CO_GENERATOR
+            if not (package in _WRAPPERS or delegates):
+                return
             yield package, frame
-        elif package not in _IN_BETWEEN:
-            return
         frame = frame.f_back
 
 
 def _note_accelerate(caller: Caller, wrapper: Any, function: str) -> None:
     """Adds to `caller` what a method of one of Accelerate's objects does with the batches."""
     caller.counts_epochs |= function == "__iter__"
+    caller.skips |= function == "__iter__" and bool(getattr(wrapper, "skip_batches", 0))
     if type(wrapper).__name__ == "DataLoaderDispatcher":
         caller.divides_among = sys.modules["accelerate"].PartialState().num_processes
     elif type(wrapper).__name__ == "IterableDatasetShard":  # which runs inside each worker
@@ -150,7 +176,9 @@ def _check_loader(loader: Any, divides_among: int) -> None:
             "Accelerate reads this loader on one process and saves its state from all, so a "
             f"resumed run would repeat batches. {_DONT_PREPARE}"
         )
-    if (size := loader.batch_size) not in (None, 1):
+    collator = getattr(loader.collate_fn, "data_collator", None)  # Trainer wraps it
+    size, stacks = loader.batch_size, getattr(collator, "__module__", "").startswith("transformers")
+    if size not in (None, 1) or stacks:
         raise ValueError(
             f"A DataLoader with batch_size={size} would make batches of these batches. Give it "
             "batch_size=None. Give transformers' Trainer tfrecord_io.examples(...)"
@@ -160,17 +188,30 @@ def _check_loader(loader: Any, divides_among: int) -> None:
         )
 
 
-def _lightning_start(loop: Any) -> tuple[int, int]:
-    """Returns the epoch and step from which Lightning's fit loop will go on.
-
-    Lightning saves no state for a plain DataLoader, and loads none from an epoch's end.
-    """
+def _lightning_training(loop: Any, is_setting_up: bool) -> Training:
+    """Reads Lightning's fit loop, which saves no state for a DataLoader or at an epoch's end."""
+    limits = getattr(loop._combined_loader, "limits", None) or ()
+    cycles = len(limits) > 1 and loop._combined_loader._mode == "max_size_cycle"
     # `estimated_stepping_batches` sets the data up before the loop has been restored.
-    loops = loop.trainer._checkpoint_connector._loaded_checkpoint.get("loops", {})
-    saved = loops.get("fit_loop", {})
+    saved = loop.trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get(
+        "fit_loop", {}
+    )
     epochs = saved.get("epoch_progress", loop.epoch_progress.state_dict())["current"]
-    steps = saved.get("epoch_loop.batch_progress", loop.epoch_loop.batch_progress.state_dict())
-    is_unfinished = epochs["started"] > epochs["processed"] or loop.max_steps != -1
-    if epochs["started"] and is_unfinished and not steps["is_last_batch"]:
-        return epochs["started"] - 1, steps["current"]["processed"]
-    return epochs["started"], 0
+    batches = saved.get("epoch_loop.batch_progress", loop.epoch_loop.batch_progress.state_dict())
+    trained, done = batches["total"]["processed"], batches["current"]["processed"]
+    is_last = batches["is_last_batch"] and done == batches["current"]["ready"]
+    epoch, is_spare = epochs["processed"], False
+    if not is_setting_up:
+        step = done
+    elif loop.max_steps != -1 and 0 < (length := max(limits, default=0)) < math.inf:
+        # Here Lightning goes on within an epoch that it has already counted as finished.
+        step = 0 if is_last else done
+        epoch = math.ceil((trained - step) / length)
+        is_spare = (
+            is_last and done == batches["current"]["completed"] and bool(saved or loop.is_resuming)
+        )
+    else:
+        is_unfinished = epochs["started"] > epoch
+        epoch, step = (epoch, done) if is_unfinished and not is_last else (epoch + is_unfinished, 0)
+    cycles_for = max(limits) if cycles else 0
+    return Training(id(loop), trained, epoch, step, is_setting_up, cycles_for, is_spare)

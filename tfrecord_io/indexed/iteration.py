@@ -1,19 +1,25 @@
-"""One iteration of `batches`: which batches this process makes, and when they count as an epoch."""
+"""One iteration of `batches`: where it starts, its batches, and when they count as an epoch."""
 
+import math
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain, count, islice
+from operator import length_hint
 from typing import Any
 
-from tfrecord_io.indexed.frameworks import Caller, Worker, as_tensors
-from tfrecord_io.indexed.progress import Place, SharedProgress
+from tfrecord_io.indexed.frameworks import Caller, Training, as_tensors
+from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import Series
 
 Task = Callable[[], list[Any]]
+
+#: So many looks in a row are a program that trains on one batch from each iteration.
+_MOST_LOOKS = 10
 
 
 class Walk:
@@ -67,40 +73,83 @@ class Walk:
                 step, size = step + size, self.series.task_steps
 
 
-def counted_batches(
-    walk: Walk, shared: SharedProgress, version: int, worker: Worker | None, first_worker: int
-) -> Iterator[Any]:
-    """Yields this process's batches of `walk`, and notes in `shared` once they count as an epoch.
+def begin(progress: RunState, caller: Caller, has_workers: bool, repeat: bool) -> RunState:
+    """Starts an iteration in `progress`, and returns a copy of how it then stands."""
+    progress.begin(has_workers, rewinds=caller.skips)
+    if progress.looks > _MOST_LOOKS and progress.num_hosts > 1 and not repeat:
+        raise ValueError(
+            f"{_MOST_LOOKS} iterations in a row have ended at their first batch. On several hosts "
+            "that is only a look, so each gave the same batch. Take the batches from one iterator, "
+            "with repeat=True, or call set_epoch."
+        )
+    return replace(progress, iterations=[])
 
-    They count when the caller has used one, or two on several hosts: a look at the first batch on
-    one host must not put that host an epoch ahead of the others.
+
+def follow_trainer(now: Training, progress: RunState, series: Series, wrapper: Any) -> None:
+    """Moves `progress` to a trainer's place, or to the next epoch if the trainer has moved on."""
+    before, progress.training = progress.training, now
+    if before and not now.is_starting and before.run == now.run and before.trained <= now.trained:
+        if before.trained == now.trained:  # it dropped its last iterator unused
+            progress.is_counted = False
+        elif not progress.is_set:
+            progress.count()
+    elif not (now.epoch or now.step):
+        progress.restart(series.first)
+    elif wrapper is None and now.cycles_for:
+        more, step = divmod(now.step, series.steps)
+        epoch = series.origin[0] + now.epoch * math.ceil(now.cycles_for / series.steps) + more
+        progress.offer(series.after(Place(epoch), step), is_state=False)
+    elif wrapper is None or not now.step or length_hint(wrapper) == series.steps:
+        progress.offer(series.after(Place(series.origin[0] + now.epoch), now.step), is_state=False)
+    elif not progress.is_loaded:
+        raise ValueError(
+            f"Training resumes at step {now.step} of an epoch, and the code around `batches` may "
+            "not give one item for each batch. If it does, give it a __len__ that returns "
+            "len(batches). Otherwise resume from the end of an epoch."
+        )
+
+
+def counted(
+    numbered: Iterator[tuple[int, Any]], walk: Walk, begun: RunState, shared: SharedRunState
+) -> Iterator[Any]:
+    """Yields the batches, and notes in `shared` once the iteration counts as an epoch.
+
+    It counts from its first batch, unless a look must change nothing: on one of several hosts, and
+    at a place that was just loaded. Then it counts from the batch after those that a look takes. A
+    trainer doesn't look, but may drop an iterator whose workers have only read ahead.
     """
-    last, is_shared = walk.length - 1, shared.read().num_hosts > 1
-    deciding = min(walk.caller.read_ahead + len(walk.hosts) * is_shared, last)
-    workers, turn = (worker.workers, worker.id - first_worker) if worker else (1, 0)
-    for number, batch in walk.numbered(turn % workers, workers):
-        if number in (deciding, last) and not walk.repeat:
-            _count(shared, walk.start, version, is_deciding=number == deciding)
+    is_shared = begun.num_hosts > 1 and not walk.caller.training
+    allows_look = is_shared or (begun.is_loaded and begun.looks == 1)
+    ahead, last = walk.caller.read_ahead, walk.length - 1
+    deciding = ahead + len(walk.hosts) if allows_look else ahead if walk.caller.training else 0
+    if begun.has_workers:  # which may never be asked for more than the last batch
+        deciding = min(deciding, last)
+    for number, batch in numbered:
+        if number in (deciding, ahead, last) and not walk.repeat:
+            with shared.edit() as progress:
+                if progress.version == begun.version:
+                    if number >= deciding:
+                        progress.count()
+                elif number == last > ahead + 1 and progress.start == begun.start:
+                    progress.count()  # `set_epoch` named this epoch after the workers had begun it
+                elif number == ahead and begun.has_workers:
+                    _check_not_set(progress, begun.start.epoch)
         walk.given = number + 1
         yield batch
-    if not (worker and walk.length):
+    if not (begun.has_workers and walk.length):
         with shared.edit() as progress:
-            if progress.version == version:
+            if progress.version == begun.version:
                 progress.count()
                 progress.is_finished = True
 
 
-def _count(shared: SharedProgress, start: Place, version: int, is_deciding: bool) -> None:
-    with shared.edit() as progress:
-        # A whole epoch also counts if `set_epoch` named it only after the workers had begun it.
-        if progress.version == version or (progress.start == start and not is_deciding):
-            progress.count()
-        elif is_deciding and progress.is_set and progress.start.epoch != start.epoch:
-            raise ValueError(
-                f"set_epoch({progress.start.epoch}) was called after the DataLoader's workers had "
-                f"begun epoch {start.epoch}. Call it before the loader is iterated, prepared or "
-                "given to a trainer, or give `batches` an initial_epoch."
-            )
+def _check_not_set(progress: RunState, epoch: int) -> None:
+    if progress.is_set and progress.start.epoch != epoch:
+        raise ValueError(
+            f"set_epoch({progress.start.epoch}) was called after the DataLoader's workers had "
+            f"begun epoch {epoch}. Call it before the loader is iterated, prepared or given to a "
+            "trainer, or give `batches` an initial_epoch."
+        )
 
 
 def _made_ahead(tasks: Iterator[Task], threads: int) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.indexed.progress import Place
-from tfrecord_io.indexed.series import Hosts, Series, Source
+from tfrecord_io.indexed.series import BatchSource, Hosts, Series
 from tfrecord_io.loading.turns import Stop, mixed_length, round_of_turns, turns_before
 
 
@@ -18,7 +18,7 @@ from tfrecord_io.loading.turns import Stop, mixed_length, round_of_turns, turns_
 class _Combination:
     """Several sources as one, which is shared among hosts if any of them is."""
 
-    sources: tuple[Source, ...]
+    sources: tuple[BatchSource, ...]
 
     @property
     def hosts(self) -> Hosts:
@@ -34,9 +34,6 @@ class _Combination:
     def shuffle(self) -> bool:
         return any(source.shuffle for source in self.sources)
 
-    def for_transformers(self, max_length: int | None) -> Any:
-        return replace(self, sources=tuple(s.for_transformers(max_length) for s in self.sources))
-
 
 @dataclass(frozen=True)
 class MixSource(_Combination):
@@ -50,6 +47,9 @@ class MixSource(_Combination):
     def open(self, num_hosts: int) -> Series:
         return _MixedSeries(self, [source.open(num_hosts) for source in self.sources])
 
+    def for_transformers(self, max_length: int | None) -> BatchSource:
+        return replace(self, sources=tuple(s.for_transformers(max_length) for s in self.sources))
+
 
 @dataclass(frozen=True)
 class MergeSource(_Combination):
@@ -62,6 +62,11 @@ class MergeSource(_Combination):
 
     def open(self, num_hosts: int) -> Series:
         return _MergedSeries(self, [source.open(num_hosts) for source in self.sources])
+
+    def for_transformers(self, max_length: int | None) -> BatchSource:
+        raise ValueError(
+            "Call for_transformers() on both sources, and then give them to merge_every."
+        )
 
 
 @dataclass(frozen=True)

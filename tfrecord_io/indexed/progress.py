@@ -8,6 +8,7 @@ import fcntl
 import os
 import pickle
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,10 +16,17 @@ from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
 from typing import Any, NamedTuple
 
-from tfrecord_io.indexed.frameworks import Worker, training_process
+from tfrecord_io.indexed.frameworks import Training, Worker, training_process
 
 #: A worker that starts late must still find the iteration that it belongs to.
 _ITERATIONS_KEPT = 8
+#: A file's lock keeps other processes out, and this keeps other threads out.
+_THREAD_LOCK = threading.RLock()
+os.register_at_fork(
+    before=_THREAD_LOCK.acquire,
+    after_in_parent=_THREAD_LOCK.release,
+    after_in_child=_THREAD_LOCK.release,
+)
 
 
 class Place(NamedTuple):
@@ -43,12 +51,12 @@ class Iteration:
     workers: set[int] = field(default_factory=set)
     #: The furthest place that a worker has loaded, and that worker.
     loaded: tuple[Place, int] | None = None
-    start: tuple[Place, int] | None = None  # what `Progress.begin` returned
+    begun: "RunState | None" = None  # as it was when the first worker began
 
 
 @dataclass
-class Progress:
-    """The rules for counting epochs. `set_epoch` outranks a state, which outranks a trainer."""
+class RunState:
+    """The rules for counting epochs. What the user sets or loads outranks what a wrapper offers."""
 
     start: Place = Place(0)  # noqa: RUF009  # of the latest iteration, or of one to come
     chosen: Place | None = None  # what the user last set or loaded
@@ -59,6 +67,8 @@ class Progress:
     is_set: bool = False  # `set_epoch` named this epoch, and it has not been counted yet
     is_loaded: bool = False  # the same for a state
     has_workers: bool = False  # a DataLoader's workers made the iteration from `start`
+    looks: int = 0  # iterations that have begun since one counted
+    training: Training | None = None  # where a trainer was when it last began an iteration
     iterations: list[Iteration] = field(default_factory=list)
 
     @property
@@ -82,26 +92,29 @@ class Progress:
         keeps = self.start.epoch == epoch and not self.is_counted
         self._move(self.start if keeps else Place(epoch))
         self.chosen, self.is_set, self.is_loaded = self.start, True, self.is_loaded and keeps
+        self.looks = 0
 
     def load(self, place: Place) -> None:
         self._move(place)
         self.chosen, self.is_set, self.is_loaded = place, False, True
+        self.looks = 0
 
     def offer(self, place: Place, is_state: bool) -> None:
-        """Takes the place that a wrapper loaded or counted, unless something outranks it."""
-        is_outranked = self.is_set and place.epoch != self.start.epoch
-        if not is_outranked and (is_state or not self.is_loaded):
+        """Takes a place that a wrapper has loaded or counted, unless the user chose another."""
+        is_users = self.is_set and place.epoch != self.start.epoch
+        if not (is_users or (self.is_loaded and self.start == self.chosen and not is_state)):
             self._move(place)
             self.is_loaded = is_state
+        self.looks = 0
 
-    def begin(self, has_workers: bool) -> tuple[Place, int]:
-        """Starts an iteration, and returns its place and version."""
-        self._move(self.upcoming)
-        self.has_workers = has_workers
-        return self.start, self.version
+    def begin(self, has_workers: bool, rewinds: bool) -> None:
+        """Starts an iteration. `rewinds` takes a loaded place back to the start of its epoch."""
+        self._move(Place(self.start.epoch) if rewinds and self.is_loaded else self.upcoming)
+        self.has_workers, self.looks = has_workers, self.looks + 1
 
     def count(self) -> None:
         self.is_counted, self.is_set, self.is_loaded = True, False, False
+        self.looks = 0
 
     def iteration_of(self, worker: Worker, made_before: int) -> Iteration:
         """Adds `worker` to the iteration that its siblings have begun, or to a new one."""
@@ -118,50 +131,51 @@ class Progress:
         self.is_counted = self.is_finished = self.has_workers = False
 
 
-class SharedProgress:
-    """A Progress for each training process, in an unnamed file that its descendants inherit.
+class SharedRunState:
+    """A RunState for each training process, in an unnamed file that its descendants inherit.
 
-    A process reads its parent's Progress until it changes it, and from then on has its own. A
+    A process reads its parent's RunState until it changes it, and from then on has its own. A
     DataLoader's worker acts for its parent. A copy made by plain pickling stands alone.
     """
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: RunState) -> None:
         self._file: Any = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._owner = training_process()
         self._write({self._owner: pickle.dumps(progress)})
 
-    def __getstate__(self) -> tuple[Any, int] | Progress:
+    def __getstate__(self) -> tuple[Any, int] | RunState:
         return (DupFd(self._file.fileno()), self._owner) if get_spawning_popen() else self.read()
 
-    def __setstate__(self, state: tuple[Any, int] | Progress) -> None:
-        if isinstance(state, Progress):
-            SharedProgress.__init__(self, state)
+    def __setstate__(self, state: tuple[Any, int] | RunState) -> None:
+        if isinstance(state, RunState):
+            SharedRunState.__init__(self, state)
         else:
             self._file, self._owner = open(state[0].detach(), "r+b", 0), state[1]  # noqa: SIM115
 
     def __del__(self) -> None:
         self._file.close()
 
-    def read(self) -> Progress:
+    def read(self) -> RunState:
         with self._locked() as (_, progress):
             return progress
 
     @contextmanager
-    def edit(self) -> Iterator[Progress]:
+    def edit(self) -> Iterator[RunState]:
         with self._locked() as (by_process, progress):
             yield progress
             self._owner = training_process()
             self._write(by_process | {self._owner: pickle.dumps(progress)})
 
     @contextmanager
-    def _locked(self) -> Iterator[tuple[dict[int, bytes], Progress]]:
-        fcntl.lockf(number := self._file.fileno(), fcntl.LOCK_EX)
-        try:
-            by_process = pickle.loads(os.pread(number, os.fstat(number).st_size, 0))
-            own = by_process.get(training_process()) or by_process[self._owner]
-            yield by_process, pickle.loads(own)
-        finally:
-            fcntl.lockf(number, fcntl.LOCK_UN)
+    def _locked(self) -> Iterator[tuple[dict[int, bytes], RunState]]:
+        with _THREAD_LOCK:
+            fcntl.lockf(number := self._file.fileno(), fcntl.LOCK_EX)
+            try:
+                by_process = pickle.loads(os.pread(number, os.fstat(number).st_size, 0))
+                own = by_process.get(training_process()) or by_process[self._owner]
+                yield by_process, pickle.loads(own)
+            finally:
+                fcntl.lockf(number, fcntl.LOCK_UN)
 
     def _write(self, by_process: dict[int, bytes]) -> None:
         os.pwrite(self._file.fileno(), pickle.dumps(by_process), 0)

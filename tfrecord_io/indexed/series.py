@@ -38,6 +38,11 @@ class Hosts(NamedTuple):
     num_hosts: int | Literal["auto"] | None = None
     host_index: int | None = None
 
+    @property
+    def are_explicit(self) -> bool:
+        """Whether the user has named this one of several hosts."""
+        return self.host_index is not None and self.num_hosts != 1
+
 
 class Series(ABC):
     """The batches of a run on a given number of hosts.
@@ -83,7 +88,7 @@ class Series(ABC):
         return self.after(Place(self.origin[0]), self.origin[1])
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
     """What a Series is made from, before the number of hosts is known. It pickles."""
 
     @property
@@ -97,7 +102,7 @@ class Source(Protocol):
 
     def open(self, num_hosts: int) -> Series: ...
 
-    def for_transformers(self, max_length: int | None) -> "Source": ...
+    def for_transformers(self, max_length: int | None) -> "BatchSource": ...
 
 
 @dataclass(frozen=True)

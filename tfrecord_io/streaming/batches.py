@@ -40,7 +40,7 @@ class Passes:
         if not self._skips_looks:
             return batches
         zeros = Dataset.range(1).repeat()
-        before = zeros.take(min(_LOOK, self._steps - 1) * (self._order.replicas or 1))
+        before = zeros.take(min(_LOOK, max(self._steps - 1, 1)) * (self._order.replicas or 1))
         counting = Dataset.range(1).map(lambda key: self._advance(key) * 0)
         choices = before.concatenate(counting).concatenate(zeros)
         return Dataset.choose_from_datasets([batches], choices)

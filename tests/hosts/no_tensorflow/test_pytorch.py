@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import tfrecord_io
@@ -40,7 +40,10 @@ def train_one_rank(rank, folder, meeting):
             optimizer.step()
             epochs[-1].append(x["id"].tolist())
     torch.save((epochs, model.module.weight.detach()), meeting / f"{rank}.pt")
+    with pytest.raises(ValueError, match="Give host_index too"):
+        tfrecord_io.batches(folder, num_hosts=3)
     torch.distributed.destroy_process_group()
+    assert train.epoch_start.epoch == EPOCHS - 1
 
 
 def test_two_ranks_of_two_persistent_workers_train_on_the_steps_of_one_host(
@@ -73,6 +76,37 @@ def test_a_stateful_loader_resumes_within_an_epoch(folder, workers):
     assert before + ids(loader) == ids(unbroken)
     train.set_epoch(2)
     assert ids(loader) == ids(unbroken)
+
+
+@pytest.mark.parametrize("is_persistent", [False, True])
+def test_each_iteration_of_workers_is_an_epoch_also_when_broken_off(folder, is_persistent):
+    train, plain = (tfrecord_io.batches(folder, **ARGUMENTS) for _ in range(2))
+    loader = DataLoader(train, batch_size=None, num_workers=3, persistent_workers=is_persistent)
+    for steps in (1, 1, 3, None):
+        assert ids(islice(loader, steps)) == ids(plain)[:steps]
+
+
+def test_an_endless_run_of_workers_resumes_from_its_count_of_steps(folder):
+    train, resumed = (tfrecord_io.batches(folder, repeat=True, **ARGUMENTS) for _ in range(2))
+    given = ids(islice(DataLoader(train, batch_size=None, num_workers=2), 40))
+    resumed.load_state_dict(train.state_dict(steps=30))
+    assert ids(islice(resumed, 10)) == given[30:]
+
+
+def test_a_program_that_divides_batches_among_workers_loses_none(folder):
+    class ByHost(IterableDataset):
+        def __iter__(self):
+            hosts = {"num_hosts": 2, "host_index": get_worker_info().id}
+            return iter(tfrecord_io.batches(folder, shuffle=False, **hosts, **ARGUMENTS))
+
+    class Sliced(IterableDataset):
+        def __iter__(self):
+            return islice(tfrecord_io.batches(folder), get_worker_info().id, None, 2)
+
+    found = ids(DataLoader(ByHost(), batch_size=None, num_workers=2))
+    assert sorted(number for batch in found for number in batch) == list(range(203))
+    with pytest.raises(ValueError, match="Remove that division"):
+        list(DataLoader(Sliced(), batch_size=None, num_workers=2))
 
 
 def test_examples_is_a_dataset_for_a_sampler(folder, rows):

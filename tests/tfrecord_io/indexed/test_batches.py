@@ -112,6 +112,16 @@ def test_a_state_from_an_epoch_s_end_resumes_with_the_next(open_, is_exhausted):
         assert ids(counting) == wanted
 
 
+def test_a_look_keeps_a_loaded_place_and_looks_without_end_are_refused(open_):
+    batches, shared = open_(batch_size=4), open_(batch_size=4, num_hosts=2)
+    batches.load_state_dict(batches.state_dict(steps=3))
+    next(iter(batches))
+    assert ids(batches) == ids(open_(batch_size=4))[3:]
+    with pytest.raises(ValueError, match="with repeat=True"):
+        for _ in range(11):
+            next(iter(shared))
+
+
 def test_a_state_of_the_release_resumes(open_):
     batches = open_(batch_size=4)
     first, second, state = ids(batches), ids(batches), batches.state_dict()

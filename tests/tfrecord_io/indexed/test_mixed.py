@@ -94,6 +94,11 @@ def test_what_cannot_be_mixed_is_refused(both):
         tfrecord_io.mix([news, tf.data.Dataset.range(3)], [1, 1])
     with pytest.raises(ValueError, match="different num_hosts"):
         tfrecord_io.mix([both(num_hosts=1)[0], both(num_hosts=2)[1]], [1, 1])
+    state = tfrecord_io.mix([news, chat], [1, 2]).state_dict()
     with pytest.raises(ValueError, match="other weights"):
-        state = tfrecord_io.mix([news, chat], [1, 2]).state_dict()
         tfrecord_io.mix([news, chat], [1, 1]).load_state_dict(state)
+    with pytest.raises(ValueError, match="on both sources"):
+        tfrecord_io.merge_every(news, chat, 2, max).for_transformers()
+    news.set_epoch(3)
+    with pytest.raises(ValueError, match="on the result"):
+        tfrecord_io.mix([news, chat], [1, 1])

@@ -11,7 +11,7 @@ from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed import frameworks
 from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
-from tfrecord_io.indexed.iteration import Walk, begin, counted, follow_trainer
+from tfrecord_io.indexed.iteration import Walk, begin, begin_in_worker, counted, follow_trainer
 from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.loading.checks import check_integer, invalid
@@ -55,24 +55,21 @@ def batches(
 class Batches:
     """One host's batches. Each iteration is the next epoch; `[i]` is batch i of the current one."""
 
-    _is_one_workers = False
+    _belongs_to_one_worker = False
 
     def __init__(self, source: BatchSource, progress: RunState | None = None) -> None:
         self.__setstate__((source, SharedRunState(progress or RunState()), None, None))
         # A program that gives each worker a `host_index` divides the batches itself.
-        self._is_one_workers = bool(frameworks.current_worker()) and source.hosts.are_explicit
+        if frameworks.current_worker() and source.hosts.are_explicit:
+            self._belongs_to_one_worker = True
         self._open()
 
     def __getstate__(self) -> tuple[Any, ...]:
         if not get_spawning_popen():
             return self.source, self._shared, None, None
         # A spawned worker can see neither its parent's job nor its parent's call stack.
-        return (
-            self.source,
-            self._shared,
-            self._job(),
-            replace(frameworks.find_caller(), users_wrapper=None),
-        )
+        caller = replace(frameworks.find_caller(), users_wrapper=None)
+        return self.source, self._shared, self._job(), caller
 
     def __setstate__(
         self, state: tuple[BatchSource, SharedRunState, Rank | None, Caller | None]
@@ -112,11 +109,7 @@ class Batches:
         training, number, self._walk = caller.training, 0, None
         with self._shared.edit() as progress:
             if worker:
-                iteration = progress.iteration_of(worker, self._iterations)
-                if self._loaded:
-                    loaded = self._loaded, worker.id
-                    iteration.loaded = max(iteration.loaded or loaded, loaded)
-                    progress.offer(iteration.loaded[0], is_state=True)
+                iteration = progress.join(worker, self._iterations, self._loaded)
                 # A persistent worker keeps its first call stack, and a sibling may have come first.
                 if self._iterations or (len(iteration.workers) > 1 and not self._loaded):
                     training = None
@@ -194,26 +187,14 @@ class Batches:
         repeat = self.source.repeat and not caller.training  # which ends each epoch itself
         with self._shared.edit() as progress:
             if worker:
-                (iteration,) = (each for each in progress.iterations if each.number == number)
-                if not iteration.begun:
-                    # An iterator that a later one has replaced must change nothing.
-                    own = (
-                        progress
-                        if iteration is progress.iterations[-1]
-                        else replace(progress, version=-2)
-                    )
-                    iteration.begun = begin(own, caller, True, repeat)
-                    iteration.begun.is_loaded |= bool(iteration.loaded)
+                iteration = begin_in_worker(progress, number, caller, repeat)
                 begun, loaded = iteration.begun, iteration.loaded
             else:
                 begun = begin(progress, caller, False, repeat)
+        assert begun
         walk = Walk(series, self._hosts(caller), begun.start, repeat, caller)
-        if (
-            loaded
-            and loaded[0].is_end
-            and 0 < walk.length <= caller.read_ahead
-            and not caller.training
-        ):
+        is_at_end = loaded and loaded[0].is_end and not caller.training
+        if is_at_end and 0 < walk.length <= caller.read_ahead:
             raise ValueError(
                 f"The DataLoader's workers read all {walk.length} batches of an epoch in advance, "
                 "so resuming from an epoch's end could skip one. Use fewer workers."
@@ -254,8 +235,8 @@ class Batches:
         return series.after(progress.start if progress.is_counted else progress.current, int(steps))
 
     def _worker(self) -> Worker | None:
-        """Returns this process, if it is one of the workers that divide these batches."""
-        return None if self._is_one_workers else frameworks.current_worker()
+        """Returns this process as a DataLoader's worker, if workers divide these batches."""
+        return None if self._belongs_to_one_worker else frameworks.current_worker()
 
     def _caller(self) -> Caller:
         return frameworks.find_caller(self._parents_caller if frameworks.current_worker() else None)
@@ -272,9 +253,8 @@ class Batches:
         if num_hosts in (None, "auto", job.processes):
             return job
         if job.processes > 1:
-            raise invalid(
-                "num_hosts", num_hosts, f"The job has {job.processes}. Give host_index too."
-            )
+            advice = f"The running job has {job.processes} processes. Give host_index too."
+            raise invalid("num_hosts", num_hosts, advice)
         return Rank(int(num_hosts or 1), 0)
 
     def _hosts(self, caller: Caller) -> range:

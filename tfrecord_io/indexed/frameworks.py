@@ -119,8 +119,9 @@ def find_caller(inherited: Caller | None = None) -> Caller:
         if package in ("torch", "torchdata") and isinstance(owner, loader_type):
             loader = owner
         elif package not in _WRAPPERS:
-            caller.users_wrapper = owner if function in _DELEGATED else function
-            caller.asks_for_worker |= "get_worker_info" in frame.f_code.co_names
+            if loader is None:  # code around the DataLoader, such as tqdm, changes nothing
+                caller.users_wrapper = owner if function in _DELEGATED else function
+                caller.asks_for_worker |= "get_worker_info" in frame.f_code.co_names
         elif package == "accelerate":
             _note_accelerate(caller, owner, function)
         elif function == "evaluation_loop" or type(owner).__name__ == "_EvaluationLoop":
@@ -189,13 +190,16 @@ def _check_loader(loader: Any, divides_among: int) -> None:
 
 
 def _lightning_training(loop: Any, is_setting_up: bool) -> Training:
-    """Reads Lightning's fit loop, which saves no state for a DataLoader or at an epoch's end."""
+    """Returns where Lightning's fit loop is, or will be once it has restored a checkpoint.
+
+    Its own handling of states doesn't serve: it saves none for a plain DataLoader, and loads none
+    from the end of an epoch.
+    """
     limits = getattr(loop._combined_loader, "limits", None) or ()
     cycles = len(limits) > 1 and loop._combined_loader._mode == "max_size_cycle"
     # `estimated_stepping_batches` sets the data up before the loop has been restored.
-    saved = loop.trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get(
-        "fit_loop", {}
-    )
+    checkpoint = loop.trainer._checkpoint_connector._loaded_checkpoint
+    saved = checkpoint.get("loops", {}).get("fit_loop", {})
     epochs = saved.get("epoch_progress", loop.epoch_progress.state_dict())["current"]
     batches = saved.get("epoch_loop.batch_progress", loop.epoch_loop.batch_progress.state_dict())
     trained, done = batches["total"]["processed"], batches["current"]["processed"]
@@ -207,9 +211,8 @@ def _lightning_training(loop: Any, is_setting_up: bool) -> Training:
         # Here Lightning goes on within an epoch that it has already counted as finished.
         step = 0 if is_last else done
         epoch = math.ceil((trained - step) / length)
-        is_spare = (
-            is_last and done == batches["current"]["completed"] and bool(saved or loop.is_resuming)
-        )
+        is_resuming = bool(saved or loop.is_resuming)
+        is_spare = is_resuming and is_last and done == batches["current"]["completed"]
     else:
         is_unfinished = epochs["started"] > epoch
         epoch, step = (epoch, done) if is_unfinished and not is_last else (epoch + is_unfinished, 0)

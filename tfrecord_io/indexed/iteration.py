@@ -13,7 +13,7 @@ from operator import length_hint
 from typing import Any
 
 from tfrecord_io.indexed.frameworks import Caller, Training, as_tensors
-from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
+from tfrecord_io.indexed.progress import Iteration, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import Series
 
 Task = Callable[[], list[Any]]
@@ -83,6 +83,17 @@ def begin(progress: RunState, caller: Caller, has_workers: bool, repeat: bool) -
             "with repeat=True, or call set_epoch."
         )
     return replace(progress, iterations=[])
+
+
+def begin_in_worker(progress: RunState, number: int, caller: Caller, repeat: bool) -> Iteration:
+    """Returns iteration `number` of a DataLoader, which the first worker to ask begins."""
+    (iteration,) = (each for each in progress.iterations if each.number == number)
+    if not iteration.begun:
+        if iteration is not progress.iterations[-1]:  # it was replaced, and must change nothing
+            progress = replace(progress, version=-2)
+        iteration.begun = begin(progress, caller, True, repeat)
+        iteration.begun.is_loaded |= bool(iteration.loaded)
+    return iteration
 
 
 def follow_trainer(now: Training, progress: RunState, series: Series, wrapper: Any) -> None:

@@ -116,14 +116,17 @@ class RunState:
         self.is_counted, self.is_set, self.is_loaded = True, False, False
         self.looks = 0
 
-    def iteration_of(self, worker: Worker, made_before: int) -> Iteration:
-        """Adds `worker` to the iteration that its siblings have begun, or to a new one."""
+    def join(self, worker: Worker, made_before: int, loaded: Place | None) -> Iteration:
+        """Adds `worker` to its siblings' iteration, or to a new one, with the place it loaded."""
         key = worker.seed, made_before
         waiting = (i for i in self.iterations if i.key == key and worker.id not in i.workers)
         if (found := next(waiting, None)) is None:
             found = Iteration(self.iterations[-1].number + 1 if self.iterations else 0, key)
             self.iterations = [*self.iterations[1 - _ITERATIONS_KEPT :], found]
         found.workers.add(worker.id)
+        if loaded:
+            found.loaded = max(found.loaded or (loaded, worker.id), (loaded, worker.id))
+            self.offer(found.loaded[0], is_state=True)
         return found
 
     def _move(self, place: Place) -> None:

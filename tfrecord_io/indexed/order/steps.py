@@ -1,12 +1,12 @@
 """An epoch's series of examples, cut into steps and dealt to hosts."""
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tfrecord_io.indexed.order.sampler import Sampler
 from tfrecord_io.indexed.progress import Place
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.options import Order
 
 
@@ -42,26 +42,31 @@ class EvenSteps:
         return self._order.steps(self.examples - start.examples)
 
     def reached(self, start: Place, steps: int) -> int:
-        return int(self._bounds(start, np.array(steps)))
+        return self._bounds(start, range(steps, steps + 1))[0]
 
     def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
-        order, bounds = self._order, self._bounds(start, np.arange(step, step + steps + 1))
-        first, stop, bucket_size = int(bounds[0]), int(bounds[-1]), start.bucket_size
-        numbers = self._sampler.take(start.epoch, first, stop, bucket_size or order.step_size)
+        order, bounds = self._order, self._bounds(start, range(step, step + steps + 1))
+        first, stop, bucket_size = bounds[0], bounds[-1], start.bucket_size or order.step_size
+        numbers = self._sampler.take(start.epoch, first, stop, bucket_size)
         real = np.arange(first, stop) < self.examples
         if order.num_hosts == 1:
-            return Picks(numbers, (bounds - first).tolist(), real)
+            return Picks(numbers, [bound - first for bound in bounds], real)
         # Each step is divided evenly, so a short last step has something for every host.
-        low, high = (np.diff(bounds) * n // order.num_hosts for n in (host, host + 1))
-        own = bounds_of(high - low)
-        rows = np.repeat(bounds[:-1] - first + low - own[:-1], high - low) + np.arange(own[-1])
-        return Picks(numbers[rows], own.tolist(), real[rows])
+        parts = [
+            np.arange(
+                *(low - first + (high - low) * n // order.num_hosts for n in (host, host + 1))
+            )
+            for low, high in pairwise(bounds)
+        ]
+        rows = np.concatenate(parts)
+        return Picks(numbers[rows], [0, *accumulate(map(len, parts))], real[rows])
 
-    def _bounds(self, start: Place, steps: np.ndarray) -> np.ndarray:
+    def _bounds(self, start: Place, steps: range) -> list[int]:
         """Returns the examples of the epoch that come before each of these steps."""
-        order = self._order
-        bounds = start.examples + steps * order.step_size
-        if order.pad_last_batch or order.drops_remainder:
+        size, least, count = self._order.step_size, self._order.all_replicas, self.count(start)
+        bounds = [start.examples + step * size for step in steps]
+        if self._order.pad_last_batch or self._order.drops_remainder:
             return bounds
         # Each step leaves enough examples for every replica to have one in each later step.
-        return np.minimum(bounds, self.examples - (self.count(start) - steps) * order.all_replicas)
+        latest = (self.examples - (count - step) * least for step in steps)
+        return list(map(min, bounds, latest))

@@ -48,6 +48,8 @@ def runs(draw, kind):
         "bucket_by_length": draw(st.sampled_from([False, False, True])),
         "padding": draw(st.sampled_from(["pre", "post"])),
     }
+    if arguments["batch_size"] == 1 and sum(counts) % hosts:  # a host's last batch would be empty
+        arguments["drop_remainder"] = True
     return counts, layout, arguments, draw(st.sampled_from([8, 20, 1000]))
 
 
@@ -62,15 +64,20 @@ def test_a_pass_is_disjoint_whole_and_equally_long_on_every_host(tmp_path_factor
     folder = numbered(tmp_path_factory.mktemp("pass"), counts, **layout)
     hosts, size, total = arguments["num_hosts"], arguments["batch_size"], sum(counts)
     full, rest = divmod(total, hosts * size)
-    short = rest and hosts == 1 and not arguments["drop_remainder"]
+    short = rest and (hosts == 1 or not arguments["shuffle"]) and not arguments["drop_remainder"]
     sizes = [size] * full + [rest] * bool(short)
     with pools_of(pool):
         datasets = [load_whole(folder, host_index=host, **arguments) for host in range(hosts)]
     assert tfrecord_io.steps_per_epoch(folder, **arguments) == len(datasets[0]) == len(sizes)
     for _ in range(2):
         shares = [list(dataset.as_numpy_iterator()) for dataset in datasets]
-        assert [[len(batch["id"]) for batch in share] for share in shares] == [sizes] * hosts
+        found = [[len(batch["id"]) for batch in share] for share in shares]
         ids = flat(batch["id"] for batch in flat(shares))
+        if short and hosts > 1:  # the last two steps share what is left
+            assert [own[:-2] for own in found] == [sizes[:-2]] * hosts and len(ids) == total
+            assert {len(own) for own in found} == {len(sizes)} and all(flat(found))
+        else:
+            assert found == [sizes] * hosts
         assert len(set(ids)) == len(ids)
         for batch in flat(shares):
             for number, row in zip(batch["id"], batch["tokens"].tolist(), strict=True):

@@ -31,7 +31,7 @@ class KerasBatches(PyDataset):
         if getattr(spread, "num_data_shards", 1) > 1 and spread.auto_shard_dataset:
             raise ValueError(
                 "keras.distribution would leave each process only some of its batches. Give it "
-                "auto_shard_dataset=False, and give `batches` num_hosts and host_index."
+                "auto_shard_dataset=False, and give `batches` num_hosts='auto'."
             )
 
     def on_epoch_end(self) -> None:

@@ -76,7 +76,9 @@ def test_keras_spreads_a_hosts_share_over_its_devices_and_never_divides_it_again
             model = keras.Sequential([keras.Input(()), keras.layers.Identity()])
             return model.predict(share.for_keras(), verbose=0).tolist()
 
-    share = tfrecord_io.batches(folder, features="id", shuffle=False, num_hosts=2)
+    share = tfrecord_io.batches(
+        folder, features="id", shuffle=False, num_hosts=2, drop_remainder=True
+    )
     spread = keras.distribution.DataParallel(auto_shard_dataset=False)
     assert spread.num_model_replicas == 2
     assert predict(spread) == [number for x, _ in share for number in x]

@@ -18,7 +18,8 @@ from tfrecord_io.indexed.series import Series
 
 Task = Callable[[], list[Any]]
 
-#: So many looks in a row are a program that trains on one batch from each iteration.
+#: A look is an iteration that ends at its first batch. A program that makes more of them in a row
+#: is taken to be training on that one batch, and gets an error.
 _MOST_LOOKS = 10
 
 
@@ -26,7 +27,7 @@ class Walk:
     """The batches from `start` on, numbered from 0. Each step has those of `hosts` in turn.
 
     Attributes:
-        given: The number after that of the last batch which this process has handed on.
+        given: How far this process has come: the number of the last batch that it gave, plus 1.
     """
 
     def __init__(
@@ -89,7 +90,9 @@ def begin_in_worker(progress: RunState, number: int, caller: Caller, repeat: boo
     """Returns iteration `number` of a DataLoader, which the first worker to ask begins."""
     (iteration,) = (each for each in progress.iterations if each.number == number)
     if not iteration.begun:
-        if iteration is not progress.iterations[-1]:  # it was replaced, and must change nothing
+        if iteration is not progress.iterations[-1]:
+            # A later iterator has replaced this one. It gets a copy of the state, with a version
+            # that the shared state never has, so it changes nothing.
             progress = replace(progress, version=-2)
         iteration.begun = begin(progress, caller, True, repeat)
         iteration.begun.is_loaded |= bool(iteration.loaded)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecord_io.loading.options import Side
+from tfrecord_io.manifest import JoinedTexts
 
 
 class Truncated(NamedTuple):
@@ -32,6 +33,11 @@ class Truncation:
     before: int
     between: int
     after: int
+
+    @classmethod
+    def of(cls, texts: JoinedTexts, limit: int, side: Side) -> "Truncation":
+        """Returns the truncation of ids that have the layout `texts`."""
+        return cls(limit, side, len(texts.before), len(texts.between), len(texts.after))
 
     def __post_init__(self) -> None:
         if self.limit < self.special:

@@ -178,8 +178,7 @@ class Selection:
             return None
         # Teacher forcing's shift takes one more token away, unless `start_id` makes up for it.
         limit = int(options.max_length) + bool(self.shift_of(name) and options.start_id is None)
-        special = map(len, (texts.before, texts.between, texts.after))
-        return Truncation(limit, options.truncating, *special)
+        return Truncation.of(texts, limit, options.truncating)
 
     def _add_boundaries(self) -> None:
         """Makes `x` one dict of all that a model needs of packed rows, unless it is one name."""

@@ -23,8 +23,8 @@ class ServedTokenizer:
         if joined := saved.joined:
             self.raw = Feature("string", (2,), channels=joined.columns)
             if cutting and cutting.max_length:
-                special = map(len, (joined.before, joined.between, joined.after))
-                self._truncation = Truncation(int(cutting.max_length), cutting.truncating, *special)
+                limit = int(cutting.max_length)
+                self._truncation = Truncation.of(joined, limit, cutting.truncating)
         with open_binary(file := join(path, saved.path)) as stream:
             try:
                 self._encoder = TextEncoder(stream.read().decode())

@@ -56,6 +56,11 @@ def loader(workers, kind=DataLoader, **arguments):
     return partial(kind, batch_size=None, num_workers=workers, **arguments)
 
 
+def checkpoint_after(epoch, step):
+    """The name of the checkpoint to save inside the loop after this step, if there is one."""
+    return {CHECKPOINTS[name]: name for name in ("middle", "last step")}.get(epoch * STEPS + step)
+
+
 def wait_for_all():
     if PROCESSES > 1:
         torch.distributed.barrier()
@@ -81,9 +86,8 @@ def own_loop(folder, resume, wrap=bare, make=batches, saves="train", sets_epoch=
         epochs.append([])
         for step, batch in enumerate(data, 1):
             epochs[-1].append(ids(batch))
-            for name in ("middle", "last step"):
-                if not resume and epoch * STEPS + step == CHECKPOINTS[name]:
-                    save(name, step)
+            if not resume and (name := checkpoint_after(epoch, step)):
+                save(name, step)
         if epoch == 0:
             save("end", STEPS)
         assert len(data) == STEPS
@@ -157,9 +161,8 @@ def under_accelerate(
         epochs.append([])
         for step, batch in enumerate(data, 1):
             epochs[-1].append(ids(batch))
-            for name in ("middle", "last step"):
-                if not resume and epoch * STEPS + step == CHECKPOINTS[name]:
-                    accelerator.save_state(folder / name)
+            if not resume and (name := checkpoint_after(epoch, step)):
+                accelerator.save_state(folder / name)
         if epoch == 0:
             accelerator.save_state(folder / "end")
     return epochs, [[ids(batch) for batch in prepare(wrap(validation()))]]

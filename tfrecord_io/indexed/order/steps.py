@@ -52,12 +52,10 @@ class EvenSteps:
         if order.num_hosts == 1:
             return Picks(numbers, [bound - first for bound in bounds], real)
         # Each step is divided evenly, so a short last step has something for every host.
-        parts = [
-            np.arange(
-                *(low - first + (high - low) * n // order.num_hosts for n in (host, host + 1))
-            )
-            for low, high in pairwise(bounds)
-        ]
+        hosts, parts = order.num_hosts, []
+        for low, high in pairwise(bounds):
+            size = high - low
+            parts.append(low - first + np.arange(size * host // hosts, size * (host + 1) // hosts))
         rows = np.concatenate(parts)
         return Picks(numbers[rows], [0, *accumulate(map(len, parts))], real[rows])
 

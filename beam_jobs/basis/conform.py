@@ -22,7 +22,6 @@ from beam_jobs.options.roles import (
     RoleColumns,
 )
 from beam_jobs.options.spec import Spec
-from beam_jobs.transform.artifacts import vocabulary_names
 from readers import InputSchema
 from readers.errors import BuildError, UsageError
 from readers.formats import format_named
@@ -47,8 +46,7 @@ def conform(plan: ExamplePlan, schema: InputSchema, spec: Spec, basis: Basis) ->
     _check_skipped_lines(schema, spec, basis)
     if not basis.is_extended and answers & schema.columns.keys() <= schema.empty:
         absent |= answers & schema.empty  # as a file to be scored often has them
-    files = vocabulary_names(plan.transform_plan.transforms)
-    plan = replace(plan, schema=schema, transform_plan=replace(plan.transform_plan, files=files))
+    plan = replace(plan, schema=schema)
     if plan.roles[GROUP_BY] and spec.splitting.by != GROUP_BY and len(spec.splitting.shares) > 1:
         plan = replace(plan, warnings=(*plan.warnings, _UNGROUPED))
     return without(_as_stored(plan, basis), absent, spec, basis)
@@ -76,7 +74,6 @@ def without(plan: ExamplePlan, absent: Set[str], spec: Spec, basis: Basis) -> Ex
         if plan.origins[name] not in gone
         if name in basis.raw or (feature.role in METADATA_ROLES and not basis.is_extended)
     }
-    transforms = {n: t for n, t in plan.transform_plan.transforms.items() if n in features}
     is_joined = plan.join and (not plan.join.columns or set(plan.join.columns) - gone)
     schema = replace(
         plan.schema,
@@ -93,7 +90,7 @@ def without(plan: ExamplePlan, absent: Set[str], spec: Spec, basis: Basis) -> Ex
         and _steps_without(plan.sequence_plan, gone, has_label, plan),
         features=features,
         origins={name: plan.origins[name] for name in features},
-        transform_plan=replace(plan.transform_plan, transforms=transforms),
+        transform_plan=plan.transform_plan.only(features),
         labelled=plan.labelled if has_label else (),
         tokenizers={name: each for name, each in plan.tokenizers.items() if name in features},
     )
@@ -123,7 +120,7 @@ def _members(plan: ExamplePlan, names: tuple[str, ...]) -> set[str]:
 
 def _as_stored(plan: ExamplePlan, basis: Basis) -> ExamplePlan:
     """With the types and roles that the basis has. Raises BuildError for another shape or type."""
-    features, transforms = dict(plan.features), dict(plan.transform_plan.transforms)
+    features, transforms = dict(plan.features), plan.transform_plan
     raw, is_users = plan.transform_plan.raw(features), "preprocessing_fn" in basis.manifest.options
     for name, had in basis.raw.items():
         if not (name in raw and _becomes(raw[name], had)):
@@ -132,19 +129,17 @@ def _as_stored(plan: ExamplePlan, basis: Basis) -> ExamplePlan:
                 f"{_described(raw[name]) if name in raw else 'no such feature'}."
             )
         features[name] = replace(features[name], role=had.role)
-        dtype, is_scaled = had.dtype, False
-        if each := transforms.get(name):
-            stored = each.result if is_users else basis.manifest.features.get(name, each.result)
-            dtype, is_scaled = stored.dtype, any(each.scaled)
-            transforms[name] = replace(
-                each, result=replace(each.result, dtype=dtype, role=had.role)
-            )
+        dtype, is_exact = had.dtype, True
+        if name in transforms.names:
+            result = transforms.result(name)
+            dtype = (result if is_users else basis.manifest.features.get(name, result)).dtype
+            is_exact = transforms.keeps_numbers(name)
+            transforms = transforms.with_result(name, dtype, had.role)
         else:
             features[name] = had
-        if dtype in _EXACT and not is_scaled and not (each and each.has_vocabulary):
+        if dtype in _EXACT and is_exact:
             _check_integers(name, dtype, plan)
-    transform_plan = replace(plan.transform_plan, transforms=transforms)
-    return replace(plan, features=features, transform_plan=transform_plan)
+    return replace(plan, features=features, transform_plan=transforms)
 
 
 def _becomes(found: Feature, had: Feature) -> bool:

@@ -1,13 +1,10 @@
-"""What a user should know of new data: where it is unlike that of its basis."""
+"""Warns where new values are unlike those that a transform was fitted on."""
 
 import math
 from collections.abc import Iterator
 
 import pyarrow.compute as pc
 
-from beam_jobs.examples.metadata import DatasetMetadata
-from beam_jobs.messages import listed
-from beam_jobs.options.basis import Basis
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.one_hot import column_of
@@ -20,18 +17,6 @@ _ERRORS = 4
 #: Or if at least so many values are spread this many times as widely as the fitted ones.
 _ENOUGH, _WIDER = 30, 3
 _SHOWN = 10  # channels
-
-
-def of_examples(metadata: DatasetMetadata, basis: Basis) -> Iterator[str]:
-    """`metadata` is from before any transform."""
-    if new := metadata.classes[len(basis.classes) :]:
-        yield f"the new classes {listed(new)} take the indices from {len(basis.classes):,} on."
-    had = set(basis.carried().gaps)
-    for name in (name for name in metadata.gaps if name in basis.raw and name not in had):
-        count = metadata.missing[name]
-        yield f'"{name}" has {count:,} missing value{"s" * (count > 1)}, and had none before.'
-    if basis.classes and not metadata.label:
-        yield "the input has no label, so none is stored."
 
 
 def of_values(summary: Summary, fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:

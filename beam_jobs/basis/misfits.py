@@ -1,5 +1,7 @@
 """Rejects the examples that the basis has no place for."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +10,7 @@ from beam_jobs.examples import keys, labels
 from beam_jobs.examples.builder import ExampleBuilder
 from beam_jobs.examples.counters import SKIP_ADVICE
 from beam_jobs.examples.labels import CLASSES
+from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.messages import listed
 from beam_jobs.options.basis import SEQUENCES_NAME, Basis
@@ -22,7 +25,7 @@ def fitting(examples: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Tab
     """The other examples."""
     plan = builder.plan
     for name, feature in plan.features.items():
-        is_plain = name not in plan.transform_plan.transforms and plan.origins[name] != STEP_CLASSES
+        is_plain = name not in plan.transform_plan.names and plan.origins[name] != STEP_CLASSES
         if feature.dtype == "int64" and is_plain:
             examples = _without_gaps(examples, name, builder)
     if plan.roles[LABEL] and not basis.is_extended:
@@ -83,3 +86,15 @@ def _having(column: pa.Array, marked: pa.Array) -> np.ndarray:
     """The rows that have one of the marked values."""
     mask = arrays.numbers(marked)
     return lists_with(mask, arrays.bounds(column)) if arrays.is_list(column) else mask
+
+
+def differences(metadata: DatasetMetadata, basis: Basis) -> Iterator[str]:
+    """`metadata` is from before any transform."""
+    if new := metadata.classes[len(basis.classes) :]:
+        yield f"the new classes {listed(new)} take the indices from {len(basis.classes):,} on."
+    had = set(basis.carried().gaps)
+    for name in (name for name in metadata.gaps if name in basis.raw and name not in had):
+        count = metadata.missing[name]
+        yield f'"{name}" has {count:,} missing value{"s" * (count > 1)}, and had none before.'
+    if basis.classes and not metadata.label:
+        yield "the input has no label, so none is stored."

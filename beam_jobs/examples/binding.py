@@ -102,7 +102,7 @@ def bind(spec: Spec, schema: readers.InputSchema, scratch: Scratch) -> ExamplePl
     forecast = plan_forecast(features, origins["source"], options) if options.horizon else None
     if forecast:
         names.call_channels("target", "source", forecast.target.channels)
-    fitted = plan_transform(spec.fitting, names, features).transforms
+    fitted = plan_transform(spec.fitting, names, features).names
     tokenizers = plan_tokenizers(spec, sources, names, features, origins, fitted)
     for name, each in tokenizers.items():
         features[name], origins[name] = Feature("int64", (None,), each.raw.role), each.ids
@@ -332,9 +332,7 @@ def _check(plan: ExamplePlan, spec: Spec) -> None:
     if not plan.features or (plan.sequence_plan and not plan.sequences):
         kind = "column of numbers for a sequence" if plan.sequence_plan else "column to store"
         raise BuildError(f"the input has no {kind}. It has {quoted(list(plan.columns))}.")
-    has_tokens = plan.tokenizers or any(
-        t.is_enclosed for t in plan.transform_plan.transforms.values()
-    )
+    has_tokens = plan.tokenizers or plan.transform_plan.adds_ends
     for key, lacks, what in (
         ("bos_eos", not has_tokens, "a sequence of tokens. Cut a text with --tokenize"),
         ("multi_label", not label, "--label"),

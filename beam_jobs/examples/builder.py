@@ -209,7 +209,7 @@ class ExampleBuilder:
 
     def _windows(self, table: pa.Table) -> Iterator[pa.Table]:
         """Windows overlap, so the steps of a training period are set aside to be fitted on."""
-        is_fitted = self.plan.transform_plan.transforms and not self.spec.basis
+        is_fitted = self.plan.transform_plan.names and not self.spec.basis
         if self.plan.periods and is_fitted and len(table):
             order = table[FILE][0].as_py(), table[LINE][0].as_py()
             path = self.scratch.spill(periods.training_steps(table, self.plan))

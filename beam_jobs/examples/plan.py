@@ -66,11 +66,7 @@ class ExamplePlan:
     @property
     def tokenized(self) -> dict[str, str]:
         """The columns of the texts that will be cut into tokens, and the unit of each."""
-        return {
-            self.origins[name]: t.unit
-            for name, t in self.transform_plan.transforms.items()
-            if t.unit
-        }
+        return {self.origins[name]: unit for name, unit in self.transform_plan.units.items()}
 
     @property
     def before_tokenizers(self) -> "ExamplePlan":

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.basis import conform, drift, misfits
+from beam_jobs.basis import conform, misfits
 from beam_jobs.examples import filters, keys
 from beam_jobs.examples.builder import ExampleBatch, ExampleBuilder
 from beam_jobs.examples.counters import Counters
@@ -90,7 +90,7 @@ def dedupe(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[ExampleBatch
 
 def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
     metadata = make_metadata(counters, plan, job.spec)
-    unlike = drift.of_examples(metadata, job.spec.basis) if job.spec.basis else ()
+    unlike = misfits.differences(metadata, job.spec.basis) if job.spec.basis else ()
     yield replace(metadata, warnings=(*metadata.warnings, *unlike))
 
 

@@ -1,11 +1,11 @@
 """What is done to each feature, before anything is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from readers.errors import UsageError
-from tfrecord_io.schema import Feature
+from tfrecord_io.schema import DType, Feature, Role
 
 FITTED_FILLS = (MEAN := "mean", MEDIAN := "median")
 PAIR = ("source", "target")
@@ -58,6 +58,42 @@ class TransformPlan:
     stacks: dict[str, list[str]] = field(default_factory=dict)
     #: Where an earlier dataset has fitted it, the file of each vocabulary there.
     files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The features that the transform changes."""
+        return tuple(self.transforms)
+
+    @property
+    def units(self) -> dict[str, str]:
+        """What each tokenised text is cut into, by feature."""
+        return {name: each.unit for name, each in self.transforms.items() if each.unit}
+
+    @property
+    def adds_ends(self) -> bool:
+        """Whether --bos-eos found a sequence of tokens to enclose."""
+        return any(each.is_enclosed for each in self.transforms.values())
+
+    def result(self, name: str) -> Feature:
+        """Returns what a feature becomes, as far as that is known before fitting."""
+        return self.transforms[name].result
+
+    def keeps_numbers(self, name: str) -> bool:
+        """Returns whether a feature's values are stored as they are, apart from filled gaps."""
+        return not (any(self.transforms[name].scaled) or self.transforms[name].has_vocabulary)
+
+    def with_result(self, name: str, dtype: DType, role: Role) -> "TransformPlan":
+        """Returns the plan with the type and role that an earlier dataset gave a result."""
+        each = self.transforms[name]
+        each = replace(each, result=replace(each.result, dtype=dtype, role=role))
+        return replace(self, transforms=self.transforms | {name: each})
+
+    def only(self, names: Container[str]) -> "TransformPlan":
+        """Returns the plan for these features alone. Their saved files keep their numbers."""
+        numbered = enumerate(self.transforms.items())
+        files = {n: f"vocabulary-{i}.json" for i, (n, each) in numbered if each.has_vocabulary}
+        transforms = {name: each for name, each in self.transforms.items() if name in names}
+        return replace(self, transforms=transforms, files=self.files or files)
 
     def with_target(self, target: Feature, channels: tuple[int, ...]) -> "TransformPlan":
         """With a target that is made of these channels of `source`, and is treated as they are."""

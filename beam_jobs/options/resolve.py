@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from beam_jobs.options import inheritance, values, where_syntax
 from beam_jobs.options.basis import Basis
-from beam_jobs.options.flags import FLAGS, SPLIT_METHODS
+from beam_jobs.options.flags import FLAGS, SPLIT_METHODS, FittingFlags
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import (
@@ -137,7 +137,9 @@ def _tokenizing(settings: Settings) -> tuple[Fitting, dict[str, TokenizerSource]
                 f"{FLAGS[key].name} is for a fitted vocabulary, and a pretrained tokenizer has its "
                 "own tokens, the special ones too. Leave it out."
             )
-    return _pick(Fitting, settings, tokenize=units, bos_eos=ends and has_vocabulary), tokenizers
+    fitted = {key: settings.get(key) for key in FittingFlags.__annotations__}
+    fitted |= {"tokenize": units or None, "bos_eos": (ends and has_vocabulary) or None}
+    return Fitting(**{key: value for key, value in fitted.items() if value is not None}), tokenizers
 
 
 def _inputs(settings: Settings) -> tuple[Input, ...]:

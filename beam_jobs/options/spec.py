@@ -116,33 +116,29 @@ class Sharding:
     compression: str = "none"
 
 
-@dataclass(frozen=True)
-class Fitting:
-    """What is fitted on the training split, and applied to every split."""
+class Fitting(dict[str, Any]):
+    """The settings of the flags in `FittingFlags`, by key. It is empty if nothing is fitted."""
 
-    normalize: Columns = ()
-    fill_missing: dict[str, str] = field(default_factory=dict)
-    one_hot: Columns = ()
-    vocabulary: Columns = ()
-    vocabulary_size: int | None = None
-    shared_vocabulary: bool = False
-    tokenize: dict[str, str] = field(default_factory=dict)
-    bos_eos: bool = False
-    preprocessing_fn: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.vocabulary_size and self.vocabulary_size <= len(RESERVED_TOKENS):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(settings)
+        if (size := self.get("vocabulary_size")) and size <= len(RESERVED_TOKENS):
             raise UsageError(
-                f"--vocabulary-size {self.vocabulary_size} leaves no room for a token: ids 0 to 3 "
-                "are padding, unknown, start and end."
+                f"--vocabulary-size {size} leaves no room for a token: ids 0 to 3 are padding, "
+                "unknown, start and end."
             )
         if self.preprocessing_fn and not re.fullmatch(r".+:\w+", self.preprocessing_fn):
             raise UsageError(
                 f"--preprocessing-fn {self.preprocessing_fn} should be MODULE:NAME or FILE.py:NAME."
             )
 
-    def __bool__(self) -> bool:
-        return self != Fitting()
+    @property
+    def preprocessing_fn(self) -> str | None:
+        return self.get("preprocessing_fn")
+
+    @property
+    def one_hot(self) -> Columns:
+        """The columns that --one-hot names. A stack keeps them apart until they are encoded."""
+        return self.get("one_hot", ())
 
 
 @dataclass(frozen=True)

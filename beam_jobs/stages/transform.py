@@ -48,7 +48,7 @@ class Fit(Stage):
     def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
         sections, found = partitioned | Summarize(self.job)
         fitted = partitioned[1] | "Fit" >> self.step(transform.fit, AsIter(found))
-        if MEDIAN in self.job.spec.fitting.fill_missing.values():
+        if MEDIAN in self.job.spec.fitting.get("fill_missing", {}).values():
             return (fitted, sections) | FindMedians(self.job)
         return fitted
 

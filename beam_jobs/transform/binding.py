@@ -29,10 +29,10 @@ def plan_transform(
     if not fitting:
         return TransformPlan()
     binder = _Binder(names, features)
-    scaled = binder.by_channel("--normalize", [(fitting.normalize, "yes")])
-    fills = binder.by_channel("--fill-missing", binder.listed(fitting.fill_missing))
-    coded = binder.by_feature("--vocabulary", [(fitting.vocabulary, "yes")])
-    units = binder.by_feature("--tokenize", binder.listed(fitting.tokenize))
+    scaled = binder.by_channel("--normalize", [(fitting.get("normalize", ()), "yes")])
+    fills = binder.by_channel("--fill-missing", binder.listed(fitting.get("fill_missing", {})))
+    coded = binder.by_feature("--vocabulary", [(fitting.get("vocabulary", ()), "yes")])
+    units = binder.by_feature("--tokenize", binder.listed(fitting.get("tokenize", {})))
     hot = binder.by_feature("--one-hot", [(fitting.one_hot, "yes")])
     parts = {part for each in names.stacks.values() for part in each}
     stacked = {member for part in parts for member in names.members[part]}
@@ -57,7 +57,7 @@ def plan_transform(
             transforms[name] = _as_text(name, asked, names)
         else:
             transforms[name] = _as_numbers(name, asked, names.columns[names.origins[name]].largest)
-    if fitting.shared_vocabulary:
+    if "shared_vocabulary" in fitting:
         transforms |= {side: _sharing(side, transforms.get(side)) for side in PAIR}
     renamed = {name: names.origins[name] for name in PAIR if name in features}
     cleaning = {name: _cleaning(name, names) for name in features}
@@ -225,12 +225,12 @@ def _as_ids(
     shape = (None,) if asked.unit else feature.shape
     is_tokens = shape == (None,) or (len(shape) == 1 and feature.role in PAIR)
     result = replace(feature, dtype="int64", shape=shape)
-    if is_enclosed := fitting.bos_eos and is_tokens:
+    if is_enclosed := "bos_eos" in fitting and is_tokens:
         result = replace(result, shape=(shape[0] and shape[0] + 2,), channels=())
     return replace(
         _as_text(name, asked, names),
         raw=replace(feature, dtype="string"),
         result=result,
         is_enclosed=is_enclosed,
-        most_ids=fitting.vocabulary_size,
+        most_ids=fitting.get("vocabulary_size"),
     )

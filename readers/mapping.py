@@ -14,6 +14,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, first_of_each_file, in_order
 from readers.formats import FilePart, ParsedRows
@@ -29,7 +30,6 @@ from readers.schema.stats import normalized
 from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import LinkingScratch, Scratch
 from readers.unifying import InputSchema, unify_schemas
-from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Shape
 
 #: Takes rows, and their file and lines for its messages. Gives a table of as many rows.

@@ -16,14 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.options.basis import INPUTS_NAME, Basis, absolute
-from readers import FileGroup
+from readers import FileGroup, arrays
 from readers.errors import BuildError
 from readers.files.compression import compression_of
 from readers.files.listing import format_of, printable
 from readers.files.patterns import expand
 from readers.options import FRAME
 from tfrecord_io import storage
-from tfrecord_io.codec import arrays
 from tfrecord_io.storage import FileStatus, is_url
 
 #: A local input of at most this many files and bytes has checksums. They then cost under 0.1 s.

@@ -15,10 +15,10 @@ from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.messages import listed
 from beam_jobs.options.basis import SEQUENCES_NAME, Basis
 from beam_jobs.options.roles import LABEL, SEQUENCE_ID
+from readers import arrays
 from readers.faults import quote_cell
 from readers.values.lists import lists_with
 from tfrecord_io import storage
-from tfrecord_io.codec import arrays
 
 
 def fitting(examples: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Table:

@@ -27,12 +27,12 @@ from beam_jobs.options.roles import (
     SPLIT_COLUMN,
 )
 from beam_jobs.options.spec import Spec
+from readers import arrays
+from readers.arrays import narrowed
 from readers.faults import quote_cell
 from readers.rows import FILE, LINE, SPLIT, sort_key
 from readers.scratch import Scratch
 from readers.values.forms import is_time, shortest_times
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.arrays import narrowed
 
 #: What a group, time or hash split decides by, as an int64.
 SPLIT_KEY = "__evenshard:split_key"

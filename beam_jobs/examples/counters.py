@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.encoding.encode import stored_sizes
+from readers import arrays
 from readers.errors import BuildError
 from readers.files.listing import unit_of
 from readers.rows import FILE, LINE, PATH, REJECTS
 from readers.scratch import Scratch
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.encode import stored_sizes
 from tfrecord_io.schema import Feature
 
 LABEL_LIMIT = 1_000_000

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.encoding.encode import encode
 from beam_jobs.examples import labels, where
 from beam_jobs.examples.columns import with_columns
 from beam_jobs.examples.counters import Counters, count_values
@@ -15,9 +16,8 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.windows import WINDOW
 from beam_jobs.options.roles import ID, LABEL, SEQUENCE_ID, SPLIT_COLUMN
 from beam_jobs.options.spec import Filters
+from readers import arrays
 from readers.rows import FILE, LINE, SPLIT
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.encode import encode
 from tfrecord_io.schema import TRAINING_NAME, Feature
 
 EXAMPLE_LIMIT = 256 << 20  # bytes; far below the 2 GiB of protobuf, since a batch holds many

@@ -13,12 +13,12 @@ import readers
 from beam_jobs.examples import keys
 from beam_jobs.examples.columns import with_columns
 from beam_jobs.options.spec import Join
+from readers import arrays
 from readers.errors import BuildError
 from readers.files.listing import unit_of
 from readers.rows import LINE, PATH, Rows, sort_key
 from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
-from tfrecord_io.codec import arrays
 from tfrecord_io.storage import is_url
 
 _KEY = "__evenshard:join_key"

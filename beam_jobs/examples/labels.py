@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from beam_jobs.examples.keys import NUMBER, as_numbers, as_text
 from beam_jobs.options.spec import Spec
-from readers import parse_lists
-from tfrecord_io.codec import arrays
+from readers import arrays, parse_lists
 
 #: The class name of each example: a large_string, or a large_list of them when multi-label.
 CLASSES = "__evenshard:label"

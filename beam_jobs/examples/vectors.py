@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.schema import DType
 
 

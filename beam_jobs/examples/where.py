@@ -21,8 +21,8 @@ from beam_jobs.options.where_syntax import (
     mentions,
     parse,
 )
+from readers import arrays
 from readers.errors import UsageError
-from tfrecord_io.codec import arrays
 
 _ORDERINGS = {
     ast.Lt: pc.less,

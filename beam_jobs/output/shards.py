@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from isal import igzip
 
+from beam_jobs.encoding.encode import RecordEncoder
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.plan import ShardPlan
-from tfrecord_io.codec import arrays, crc32c
-from tfrecord_io.codec.encode import RecordEncoder
+from readers import arrays
+from tfrecord_io.codec import crc32c
 from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.schema import Feature
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_jobs.partitioning.plan import ShardingPlan
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.codec.jit import kernel
 from tfrecord_io.permute import mix, mixed, permute, permuted
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from beam_jobs.partitioning.sparse_counts import SparseCounts
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.permute import mix
 
 #: Groups are hashed into bins, and bins are placed, which bounds memory however many groups there

@@ -20,9 +20,9 @@ from beam_jobs.partitioning.plan import ShardingPlan, make_plan
 from beam_jobs.partitioning.sparse_counts import SparseCounts, ranks
 from beam_jobs.partitioning.split_methods import SplitMethod
 from beam_jobs.partitioning.strata import label_indices, strata
+from readers import arrays
 from readers.errors import BuildError
 from readers.rows import SPLIT
-from tfrecord_io.codec import arrays
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_jobs.options.spec import Balancing, Sharding
 from beam_jobs.partitioning import quotas
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 #: A label whose examples are this near the mean size is given the mean, so that chance differences
 #: between labels don't change the number of shards.

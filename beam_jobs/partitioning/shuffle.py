@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.partitioning.sparse_counts import stable_order
+from readers import arrays
 from readers.scratch import Scratch, write_stream
 from tfrecord_io import storage
-from tfrecord_io.codec import arrays
 
 #: With more destinations than this, a chunk's blocks would hold a few rows each. They then go to
 #: a relay, which pools the rows of some chunks for some destinations.

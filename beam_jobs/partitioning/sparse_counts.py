@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 
 @dataclass(frozen=True)

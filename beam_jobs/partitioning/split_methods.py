@@ -24,8 +24,8 @@ from beam_jobs.partitioning import groups, times
 from beam_jobs.partitioning.plan import ShardingPlan
 from beam_jobs.partitioning.sparse_counts import SparseCounts
 from beam_jobs.partitioning.strata import label_indices, strata
+from readers import arrays
 from readers.rows import FILE, LINE, SPLIT, sort_key
-from tfrecord_io.codec import arrays
 from tfrecord_io.permute import mix, unit
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from beam_jobs.examples import labels
 from beam_jobs.examples.metadata import DatasetMetadata
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 
 def label_indices(keys: pa.Table, metadata: DatasetMetadata) -> pa.Array:

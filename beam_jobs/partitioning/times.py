@@ -12,7 +12,7 @@ from itertools import accumulate
 import numpy as np
 
 from beam_jobs.partitioning.sparse_counts import SparseCounts
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 _BITS = 16
 PASSES = 64 // _BITS

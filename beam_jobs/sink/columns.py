@@ -20,11 +20,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.formats.batches import has_type, with_cells
 from readers.formats.nested import plain
 from readers.options import MAX_DEPTH
-from tfrecord_io.codec import arrays
 
 Row = dict[str, Any]
 

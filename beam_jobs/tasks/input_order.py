@@ -13,7 +13,7 @@ from beam_jobs.examples.builder import ORIGIN, ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.tasks.job import Job
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 _RANGE_SIZE = 32 << 20  # bytes
 _SAMPLES = 16  # for each range

@@ -19,8 +19,8 @@ from beam_jobs.partitioning.sparse_counts import SparseCounts, total
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
 from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from readers import arrays
 from readers.rows import SPLIT
-from tfrecord_io.codec import arrays
 
 _SECTION = 256  # batches
 

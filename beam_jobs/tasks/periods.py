@@ -16,8 +16,7 @@ from beam_jobs.examples.sequences.plan import Periods
 from beam_jobs.partitioning import times
 from beam_jobs.partitioning.sparse_counts import SparseCounts
 from beam_jobs.tasks.job import Job, Output, Tagged
-from readers import ScannedChunk
-from tfrecord_io.codec import arrays
+from readers import ScannedChunk, arrays
 
 
 @dataclass(frozen=True)

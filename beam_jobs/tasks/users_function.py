@@ -23,8 +23,8 @@ from beam_jobs.transform.users.transformer import (
     own_vocabularies,
     save_graph,
 )
+from readers import arrays
 from readers.errors import BuildError
-from tfrecord_io.codec import arrays
 from tfrecord_io.serving.tensor_transform import PROCESS
 
 FUNCTION = Output("function", SavedFunction)

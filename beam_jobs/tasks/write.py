@@ -14,7 +14,7 @@ from beam_jobs.partitioning.shuffle import ORDER, Block, Blocks
 from beam_jobs.partitioning.sparse_counts import SparseCounts, stable_order
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.codec.index import INDEX_SUFFIX
 
 #: Keyed by the flat index into [before balancing, after it, and steps after it; splits; classes].

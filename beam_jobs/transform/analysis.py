@@ -13,10 +13,10 @@ from beam_jobs.transform import medians, one_hot, tokens
 from beam_jobs.transform.fitted import FittedTransform, Statistics
 from beam_jobs.transform.plan import MEDIAN, PAIR, FeatureTransform, TransformPlan
 from beam_jobs.transform.statistics import Moments, add_counts, commonest, token_counts
+from readers import arrays
 from readers.scratch import Scratch
 from readers.values.forms import form_of
 from readers.values.text import buffers
-from tfrecord_io.codec import arrays
 
 Transforms = Mapping[str, FeatureTransform]
 

@@ -20,8 +20,8 @@ from beam_jobs.transform.plan import (
     TransformPlan,
     median_channels,
 )
+from readers import arrays
 from readers.scratch import Scratch
-from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
 
 Statistics = dict[str, dict[str, list[Any]]]  # by feature: count, mean and so on, by channel

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.options.spec import RESERVED_TOKENS
+from readers import arrays
 from readers.errors import BuildError
-from tfrecord_io.codec import arrays
 from tfrecord_io.schema import DType, Feature
 
 T = TypeVar("T")

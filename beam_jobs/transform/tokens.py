@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.transform.plan import FeatureTransform
+from readers import arrays
 from readers.values.text import buffers
-from tfrecord_io.codec import arrays
 
 #: Bytes of text that are cut at a time. Their tokens take up to 30 times as much.
 _RUN_SIZE = 1 << 20

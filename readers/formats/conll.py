@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, too_many_columns
 from readers.formats import FilePart, Format, ParsedRows, each_part
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect, ReadOptions
 from readers.values.text import line_offsets, matches, split_lines
-from tfrecord_io.codec import arrays
 
 _SAMPLE = 100  # rows that vote on the delimiter and the width, so that a bad one can't decide
 _NEW_DOCUMENT = "-DOCSTART-"

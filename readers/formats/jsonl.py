@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
@@ -21,7 +22,6 @@ from readers.formats.nested import flatten, table_of
 from readers.names import Names
 from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
 from readers.values.text import buffers, matches, split_lines
-from tfrecord_io.codec import arrays
 
 _EXACT = 2.0**53  # a float past this may have been an integer that Arrow rounded
 _STRING = r'"(?:[^"\\]|\\.)*"'

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, shell_flag
 from readers.formats import FilePart, ParsedRows
 from readers.names import Names
 from readers.options import ColumnOptions, ReadOptions
-from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import LISTS, flatten
 from readers.names import Names
 from readers.options import ReadOptions
-from tfrecord_io.codec import arrays
 
 # A row group can only be decoded from its start, so a part of one may be this many chunks. That
 # does not hold for the texts of a dictionary: the rows before a part cost only their indices.

@@ -5,15 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from readers.decoding.decode import TooManyFeatures, decode
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, FileRange, Format, ParsedRows, each_part
 from readers.formats.nested import flatten, table_of
 from readers.options import MAX_COLUMNS, ReadOptions
-from tfrecord_io.codec.decode import TooManyFeatures, decode
-from tfrecord_io.codec.framing import FRAME_HEAD, find_frames
 from tfrecord_io.codec.memory import address
-from tfrecord_io.codec.records import DamagedRecords, Frames, joined, read_records
+from tfrecord_io.codec.records import (
+    FRAME_HEAD,
+    DamagedRecords,
+    Frames,
+    find_frames,
+    joined,
+    read_records,
+)
 
 _BLOCK_SIZE = 16 << 20  # most files that are read whole fit in one block
 _WALK_SIZE = 1 << 19  # stays in the processor's cache from being read to being checked

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order
 from readers.formats import FilePart, Format, ParsedRows, each_part
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
 from readers.values.lists import parse_lists
 from readers.values.text import matches, split_lines
-from tfrecord_io.codec import arrays
 
 _NO_SAMPLE = r"^([#%@]|$)"
 #: Pairs of a time and a value, a zero byte, or ? within a number.

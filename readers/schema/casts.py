@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.faults import quote_cell, shell_flag
 from readers.options import Dialect
 from readers.schema.inference import ColumnCast
@@ -16,7 +17,6 @@ from readers.schema.spellings import without_point_zero
 from readers.schema.stats import normalized
 from readers.values import forms, numbers, times
 from readers.values.lists import lists_with, parse_lists, unpack_raw
-from tfrecord_io.codec import arrays
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 #: Takes a mask of bad rows, their `Fault.reason`, and a function from a row to its `problem`.

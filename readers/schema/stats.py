@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.faults import InputFile
 from readers.options import Dialect
 from readers.schema.spellings import Spellings, collect_spellings, merge_spellings
@@ -24,7 +25,6 @@ from readers.values.numbers import (
     written_form,
 )
 from readers.values.times import TimeStats, merge_time_stats
-from tfrecord_io.codec import arrays
 
 _EXACT_IN_FLOAT32 = 2**24
 _VISIBLE = 0.005  # an error that changes the cents of a price

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.options import RAW_TYPES
 from readers.values.number_lists import read_numbers
 from readers.values.text import matches
-from tfrecord_io.codec import arrays
 
 _UNSIGNED = ("uint8", "uint16", "uint32")
 _INTEGER = r"^[+-]?0*\d{1,19}$"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
     address,

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.options import Dialect
 from readers.values.text import buffers, byte_set, matches
-from tfrecord_io.codec import arrays
 
 
 def _in_any_case(*words: str) -> list[str]:

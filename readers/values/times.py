@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.errors import BuildError
-from tfrecord_io.codec import arrays
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MONTHS = (

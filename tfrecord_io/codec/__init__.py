@@ -1,1 +1,1 @@
-"""TFRecord frames and `tf.train.Example`s, encoded and decoded a column at a time."""
+"""What reading and writing TFRecords share: frames, checksums, the index, and compiled loops."""

@@ -1,4 +1,8 @@
-"""Read and check the frames that `framing` describes, from any stream and without TensorFlow."""
+"""Reads and checks TFRecord frames from any stream, without TensorFlow.
+
+A frame is a record's length (8 bytes), a checksum of the length (4), the record, and a checksum of
+the record (4), all little-endian.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,9 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL, find_frames
-from tfrecord_io.codec.memory import address
+from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.memory import address, load32, load64
 
+FRAME_HEAD, FRAME_TAIL = 12, 4
+FRAME_OVERHEAD = FRAME_HEAD + FRAME_TAIL
 #: The most that is read at once because a frame asks for it, which may be for terabytes.
 _LONGEST_READ = 1 << 30
 
@@ -57,3 +64,25 @@ def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Ite
             yield Frames(data[: offsets[count]], offsets[: count + 1].copy())
     if rest:
         raise DamagedRecords(f"is cut short in record {done + 1:,}")
+
+
+@kernel
+def find_frames(start: int, size: int, offsets: np.ndarray) -> tuple[int, int]:
+    """Checks the frames in the bytes at an address, and notes where each starts and the last ends.
+
+    Returns the number of sound frames, and the length of the record after them: 0 if the bytes end
+    before it is told, and -1 if a checksum is wrong. `offsets` needs `size // 16 + 1` places.
+    """
+    count = at = offsets[0] = 0
+    while size - at >= FRAME_HEAD:
+        length = load64(start + at)
+        if length < 0 or load32(start + at + 8) != mask(crc_of_word(length)):
+            return count, -1
+        if length > size - at - FRAME_OVERHEAD:
+            return count, length
+        record = start + at + FRAME_HEAD
+        if load32(record + length) != mask(crc_at(record, length)):
+            return count, -1
+        count, at = count + 1, at + length + FRAME_OVERHEAD
+        offsets[count] = at
+    return count, 0

@@ -10,7 +10,7 @@ from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.options.roles import SOURCE, TARGET
 from beam_jobs.options.spec import Spec
-from tfrecord_io.codec import arrays
+from readers import arrays
 
 
 def trim(table: pa.Table, plan: ExamplePlan, spec: Spec, counters: Counters) -> pa.Table:

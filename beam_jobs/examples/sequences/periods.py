@@ -11,8 +11,8 @@ from beam_jobs.examples.labels import kept, texts
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.options.roles import ORDER_BY
 from beam_jobs.options.spec import Spec
+from readers import arrays
 from readers.rows import SPLIT, sort_key
-from tfrecord_io.codec import arrays
 
 # Columns with a value for each step. They go along with a sequence until it is cut into windows.
 TIME = "__evenshard:step_time"

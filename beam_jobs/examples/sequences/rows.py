@@ -6,8 +6,8 @@ import pyarrow as pa
 from beam_jobs.examples.columns import shown, with_columns, without_columns
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.sequences.plan import SequencePlan
+from readers import arrays
 from readers.rows import sort_key
-from tfrecord_io.codec import arrays
 
 
 def collapse(

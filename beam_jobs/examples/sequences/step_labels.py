@@ -11,8 +11,7 @@ from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.options.roles import LABEL
-from readers import parse_lists
-from tfrecord_io.codec import arrays
+from readers import arrays, parse_lists
 
 #: What is stored for a step with no class, and what marks one in the input. PyTorch ignores it.
 NO_CLASS = -100

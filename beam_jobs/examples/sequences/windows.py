@@ -14,9 +14,9 @@ from beam_jobs.examples.sequences import periods
 from beam_jobs.examples.sequences.forecast import FUTURE, FUTURE_STEP
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.options.spec import Spec
+from readers import arrays
 from readers.files.listing import unit_of
 from readers.rows import FILE, LINE, PATH, SPLIT, sort_key
-from tfrecord_io.codec import arrays
 
 #: The step of its sequence at which a window starts.
 WINDOW = "__evenshard:window"

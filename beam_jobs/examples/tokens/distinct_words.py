@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from readers import arrays
 from readers.values.text import buffers
-from tfrecord_io.codec import arrays
 
 #: Normalizers for which a character's fate depends on no more than its grapheme or word.
 _LOCAL = {

@@ -15,8 +15,8 @@ from beam_jobs.examples.sequences.plan import STEP_CLASSES
 from beam_jobs.examples.tokens.distinct_words import ids_by_word
 from beam_jobs.examples.tokens.plan import SECOND_START, TokenizedFeature, open_encoder
 from beam_jobs.options.roles import SOURCE, TARGET
+from readers import arrays
 from readers.errors import BuildError
-from tfrecord_io.codec import arrays
 
 if TYPE_CHECKING:
     from tfrecord_io.tokenizing import TextEncoder, TokenIds

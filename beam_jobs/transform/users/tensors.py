@@ -11,7 +11,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from beam_jobs.transform.users.tft_internals import tf
-from tfrecord_io.codec import arrays
+from readers import arrays
 from tfrecord_io.schema import Feature
 
 #: Bytes of a table in one batch. As tensors, a text's characters take some 50 times its size.

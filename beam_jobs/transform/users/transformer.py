@@ -21,10 +21,10 @@ from beam_jobs.transform.graph import (
 from beam_jobs.transform.users import tensors
 from beam_jobs.transform.users.function import Trial, UsersFunction
 from beam_jobs.transform.users.tft_internals import SAVED_METADATA, tf
+from readers.arrays import narrowed
 from readers.errors import BuildError
 from readers.scratch import Scratch
 from tfrecord_io import storage
-from tfrecord_io.codec.arrays import narrowed
 from tfrecord_io.schema import DType, Feature
 from tfrecord_io.serving.raw_values import blank_batch
 from tfrecord_io.serving.tensor_transform import GRAPH_NAME, SavedGraph

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from readers import arrays
 from readers.faults import Fault, escape_hint, shell_flag
 from readers.formats.csv.header import CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
 from readers.options import Dialect
 from readers.values.numbers import MISSING_WORDS
 from readers.values.text import matches, slices
-from tfrecord_io.codec import arrays
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
 _GLANCE = 1 << 10  # bytes of a record that has no end

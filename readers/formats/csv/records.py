@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from readers import arrays
 from readers.formats.csv import quotes
 from readers.formats.csv.quotes import NO_QUOTES, QUOTE, CsvSyntax, Quotes, find_quotes, skip
 from readers.options import Dialect
 from readers.values.text import byte_set, find_byte, find_escapes, line_offsets, matches, slices
-from tfrecord_io.codec import arrays
 
 _SPACE, _TAB, _ZERO, _POINT = b" \t0."
 _SIGN, _PADDING = byte_set(b"+-"), byte_set(b' \t"')

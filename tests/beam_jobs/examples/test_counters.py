@@ -1,7 +1,7 @@
 import pyarrow as pa
 
+from beam_jobs.encoding.encode import stored_sizes
 from beam_jobs.examples.counters import Counters, add_up
-from tfrecord_io.codec.encode import stored_sizes
 from tfrecord_io.schema import Feature
 
 FEATURES = {"text": Feature("string", ())}

@@ -79,7 +79,7 @@ def test_the_loader_says_how_to_copy_a_dataset_from_s3():
 
 def test_the_workers_wheel_has_every_module_and_the_launchers_versions(tmp_path):
     with zipfile.ZipFile(staging.pack(tmp_path, ["pyarrow"])) as wheel:
-        assert {"tfrecord_io/codec/encode.py", "readers/scratch.py"} < set(wheel.namelist())
+        assert {"beam_jobs/encoding/encode.py", "readers/scratch.py"} < set(wheel.namelist())
         listed = wheel.read("evenshard_worker-0.dist-info/METADATA").decode()
     assert f"Requires-Dist: pyarrow=={metadata.version('pyarrow')}\n" in listed
 

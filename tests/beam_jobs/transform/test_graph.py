@@ -10,9 +10,9 @@ import tfrecord_io
 from beam_jobs.transform import graph, tokens
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
+from readers import arrays
 from readers.scratch import Scratch
 from tests.building import sampled
-from tfrecord_io.codec import arrays
 from tfrecord_io.schema import Feature
 from tfrecord_io.serving.tensor_transform import SavedGraph
 

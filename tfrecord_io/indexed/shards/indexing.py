@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_io.codec.framing import FRAME_OVERHEAD
 from tfrecord_io.codec.index import ShardIndex
-from tfrecord_io.codec.records import DamagedRecords, read_records
+from tfrecord_io.codec.records import FRAME_OVERHEAD, DamagedRecords, read_records
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards.decoder import Decoder, StoredSequences
 from tfrecord_io.manifest import Manifest, Shard

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
-from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.jit import inline, instruction, kernel
 from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
+from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.varints import read_varint
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field
 

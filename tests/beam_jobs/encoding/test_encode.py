@@ -5,8 +5,8 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.encode import RecordEncoder, encode, stored_sizes
+from beam_jobs.encoding.encode import RecordEncoder, encode, stored_sizes
+from readers import arrays
 from tfrecord_io.schema import Feature
 
 _ARROW = {

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.decode_loop import COLUMN, SIZE_SHIFT, join_strings, read_columns
+from readers import arrays
+from readers.decoding.decode_loop import COLUMN, SIZE_SHIFT, join_strings, read_columns
 from tfrecord_io.codec.memory import address
 from tfrecord_io.codec.records import Frames
 from tfrecord_io.codec.wire import BYTES, FLOATS, INTEGERS, SECOND

@@ -12,7 +12,6 @@ one name, or two kinds of list in one `Feature`, the last counts.
 
 import numpy as np
 
-from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_TAIL
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
     copy,
@@ -24,6 +23,7 @@ from tfrecord_io.codec.memory import (
     store64,
     wrapping_product,
 )
+from tfrecord_io.codec.records import FRAME_HEAD, FRAME_TAIL
 from tfrecord_io.codec.varints import read_varint
 from tfrecord_io.codec.wire import (
     BYTES,

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorflow.core.example import example_pb2, feature_pb2
 
-from tfrecord_io.codec.decode import TooManyFeatures, decode
+from readers.decoding.decode import TooManyFeatures, decode
 from tfrecord_io.codec.records import Frames
 
 ROUNDS = int(os.environ.get("EVENSHARD_FUZZ_ROUNDS", 2))

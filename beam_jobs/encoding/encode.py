@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tfrecord_io.codec import arrays
-from tfrecord_io.codec.framing import FRAME_HEAD, FRAME_OVERHEAD, seal
+from readers import arrays
+from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
     address,
@@ -25,6 +25,7 @@ from tfrecord_io.codec.memory import (
     store32,
     store64,
 )
+from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD
 from tfrecord_io.codec.varints import varint_size, write_varint
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, INTEGERS, KINDS, SECOND
 from tfrecord_io.schema import Feature
@@ -78,7 +79,7 @@ class RecordEncoder:
     def frames(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows as the bytes of a TFRecord file, and the offsets of its frames from 0 to end."""
         data, offsets = self._write(rows, FRAME_HEAD, FRAME_OVERHEAD - FRAME_HEAD)
-        seal(data, offsets)
+        _seal(data, offsets)
         return data, offsets
 
     def records(self, rows: np.ndarray) -> pa.Array:
@@ -162,10 +163,6 @@ def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray
     return sizes + in_every_row
 
 
-def stored_size(table: pa.Table, features: Mapping[str, Feature]) -> int:
-    return int(stored_sizes(table, features).sum())
-
-
 def _strings(values: pa.Array) -> pa.Array:
     """With 64-bit offsets, and empty where they are missing."""
     if values.null_count or values.type.id not in _STRINGS:
@@ -187,6 +184,17 @@ def _field(tag: int, content: bytes) -> bytes:
         head.append(size & 0x7F | 0x80)
         size >>= 7
     return bytes([*head, size]) + content
+
+
+@kernel
+def _seal(data: np.ndarray, offsets: np.ndarray) -> None:
+    """Fills in the frames between `offsets`, around records that are already in place."""
+    for number in range(len(offsets) - 1):
+        at = address_of(data) + offsets[number]
+        size = offsets[number + 1] - offsets[number] - FRAME_OVERHEAD
+        store64(at, size)
+        store32(at + 8, mask(crc_of_word(size)))
+        store32(at + FRAME_HEAD + size, mask(crc_at(at + FRAME_HEAD, size)))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""`tf.train.Example`s of any schema to Arrow columns, decoded by compiled loops."""

@@ -21,8 +21,8 @@ from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.one_hot import column_of
 from beam_jobs.transform.plan import FITTED_FILLS, MEDIAN, FeatureTransform, TransformPlan
 from readers.scratch import Scratch
-from readers.values.numbers import MISSING_WORDS
 from tfrecord_io import storage
+from tfrecord_io.cells.numbers import MISSING_WORDS
 from tfrecord_io.schema import Feature
 
 _MANY_CATEGORIES = 1000

@@ -176,9 +176,8 @@ def _cast_values(
     if _is_text(given):
         if (integers := numbers.plain_integers(given)) is not None:
             return _cast_values(integers, kind, dialect)
-        kinds, texts = numbers.classify(given, dialect)
-        values = numbers.whole_numbers(texts) if kind == pa.int64() else texts.cast(pa.float64())
-        bad = (kinds > numbers.CellKind.MISSING_WORD) & np.asarray(values.is_null())
+        widest = "int64" if kind == pa.int64() else "float64"
+        values, bad = numbers.parse_numbers(given, widest, dialect)
         values, unfit = _cast_values(values, kind, dialect)
         return values, bad | unfit
     if pa.types.is_integer(given.type):  # through float64, as its text would go

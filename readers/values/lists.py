@@ -14,15 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.options import RAW_TYPES
+from readers.options import RAW_TYPES, Dialect
 from readers.values.number_lists import read_numbers
+from readers.values.numbers import parse_numbers
 from readers.values.text import matches
 
 _UNSIGNED = ("uint8", "uint16", "uint32")
-_INTEGER = r"^[+-]?0*\d{1,19}$"
-_DECIMAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _DECIMAL_COMMAS = r"^(?:[^,.\s\[(]*(?:,\d[^,.\s]*)?(?:\s+|$))*$"
-_MISSING = r"(?i)^(nan|na|null|none)$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*,?""")
 _END = "\x1f"  # ASCII's unit separator; a cell that has one takes the slow path
@@ -35,7 +33,7 @@ def parse_lists(
 ) -> ListsAndBadRows:
     """Values parted by spaces or else by commas, flat whatever brackets they are in.
 
-    `nan` and `null` among numbers are missing values. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
+    A number or a missing value is written as in a cell. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
     If `decimal` is a comma, so is each one in a cell of floats such as `1,5` or `1,5 2,5`.
     With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
     """
@@ -88,31 +86,17 @@ def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
-    """The numbers, with missing ones null, and which tokens are not numbers of that type."""
+    """Reads each token as a cell is read. Returns the numbers, and a mask of the bad tokens."""
     # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
     if not np.any(arrays.octets(tokens) | 0x20 > ord("e")):
         with suppress(pa.ArrowInvalid):
             values = tokens.cast(dtype)
             if np.isfinite(values.to_numpy()).all():
                 return values, np.zeros(len(tokens), bool)
-    return _cast_checked(tokens, dtype)
-
-
-def _cast_checked(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
-    def only(readable: np.ndarray) -> pa.Array:
-        return pc.if_else(readable, pc.ascii_ltrim(tokens, "+"), None)
-
-    missing = matches(tokens, _MISSING)
-    if dtype == "int64":
-        readable = matches(tokens, _INTEGER)
-        wide = only(readable).cast(pa.decimal128(38))
-        in_range = pc.and_(pc.greater_equal(wide, -(2**63)), pc.less_equal(wide, 2**63 - 1))
-        readable &= np.asarray(in_range.fill_null(False))
-    else:
-        readable = matches(tokens, _DECIMAL) & ~missing
-        infinite = np.asarray(pc.is_inf(only(readable).cast(dtype)).fill_null(False))
-        readable &= ~infinite | matches(tokens, "(?i)inf")  # 1e39 is past the end of float32
-    return only(readable).cast(dtype), ~readable & ~missing
+    values, bad = parse_numbers(tokens, dtype, Dialect())
+    if dtype == "float32":  # 1e39 is past its end
+        bad |= np.isinf(arrays.numbers(values)) & ~matches(tokens, "(?i)inf")
+    return values, bad
 
 
 def _parse_strings(cells: pa.Array) -> ListsAndBadRows:

@@ -3,8 +3,6 @@
 import re
 from contextlib import suppress
 from enum import IntEnum
-from functools import cache
-from itertools import chain, product
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +11,19 @@ import pyarrow.compute as pc
 from readers import arrays
 from readers.options import Dialect
 from readers.values.text import buffers, byte_set, matches
-
-
-def _in_any_case(*words: str) -> list[str]:
-    cases = (product(*({letter, letter.upper()} for letter in word)) for word in words)
-    return sorted(map("".join, chain(*cases)))
-
-
-#: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.
-MISSING_WORDS = (
-    *("<NA>", "None", "\\N"),
-    *_in_any_case("null", "nan", "-nan", "na", "n/a", "#n/a"),
+from tfrecord_io.cells.numbers import (
+    BLANKS,
+    MINUS_SIGNS,
+    MISSING_WORDS,
+    grouped_pattern,
+    number_pattern,
 )
+
 EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
 _MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
 _MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
 _GROUP_MARKS = "'\u2019\xa0\u202f\u2009"  # these can mean nothing else
-_MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}"
 _IP_ADDRESS = r"^(?:(?:1\d\d|2[0-4]\d|25[0-5]|\d\d?)(?:\.|$)){4}$"
 _GROUPED = rf"\d{{1,3}}(?:[.,_ {_GROUP_MARKS}]\d{{3}})+"
 _FORMATTED = (
@@ -76,7 +69,8 @@ def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
 
 
 def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
-    return all(map(re.compile(_number(dialect.point), re.ASCII).match, _present(cells, dialect)))
+    number = re.compile(number_pattern(dialect.point), re.ASCII)
+    return all(map(number.fullmatch, _present(cells, dialect)))
 
 
 def _present(cells: list[str], dialect: Dialect) -> set[str]:
@@ -105,13 +99,9 @@ def group_marks(mark: str, dialect: Dialect) -> str:
 
 
 def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
-    """The cells, without the marks between thousands in those that are grouped correctly.
-
-    A space counts only before a decimal `mark` or with --thousands, since `12 345` may be a list.
-    """
-    marks, fraction = group_marks(mark, dialect), rf"\{mark}\d*"
-    groups = rf"(?:[{marks}]\d{{3}})+(?:{fraction})?|(?: \d{{3}})+{fraction}"
-    fits = pc.match_substring_regex(cells, rf"^[-+{_MINUS_SIGNS}]?[1-9]\d{{0,2}}(?:{groups})$")
+    """Removes the marks between thousands from the cells that are grouped correctly."""
+    marks = group_marks(mark, dialect)
+    fits = pc.match_substring_regex(cells, f"^{grouped_pattern(mark, marks)}$")
     if not dialect.thousands:
         fits = pc.and_not(fits, pc.match_substring_regex(cells, _IP_ADDRESS))
     if not pc.any(fits).as_py():
@@ -209,18 +199,21 @@ def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
         kinds[rows], literals = _classify(suspects, dialect.point)
         indices = np.zeros(len(cells), np.int64)
         indices[rows] = np.arange(len(rows))
-        if (found := is_number(kinds)).any():
+        if (found := (kinds >= CellKind.INTEGER) & (kinds <= CellKind.DECIMAL)).any():
             numbers = literals.take(pa.array(indices, mask=~found))
     if cells.null_count:
         kinds[np.asarray(cells.is_null())] = CellKind.EMPTY
     return kinds, numbers
 
 
-def is_number(kinds: np.ndarray) -> np.ndarray:
-    return (kinds >= CellKind.INTEGER) & (kinds <= CellKind.DECIMAL)
+def parse_numbers(cells: pa.Array, dtype: str, dialect: Dialect) -> tuple[pa.Array, np.ndarray]:
+    """Returns the cells as `dtype`, and a mask of the cells that hold anything else but a gap."""
+    kinds, numbers = classify(cells, dialect)
+    values = _whole_numbers(numbers) if dtype == "int64" else numbers.cast(dtype)
+    return values, (kinds > CellKind.MISSING_WORD) & np.asarray(values.is_null())
 
 
-def whole_numbers(numbers: pa.Array) -> pa.Array:
+def _whole_numbers(numbers: pa.Array) -> pa.Array:
     """The second result of `classify` as int64: `7`, `007` and `7.0`. Null for any other."""
     digits = pc.replace_substring_regex(numbers, r"\.0*$", "")
     exact = _fit_int64(digits)
@@ -240,10 +233,10 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
 
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
     if arrays.octets(cells).max(initial=0) > 127:
-        cells = pc.replace_substring_regex(cells, f"[{_MINUS_SIGNS}]", "-")
-        cells = pc.utf8_trim(cells, " \t\xa0")  # as a table that is copied from a web page has
+        cells = pc.replace_substring_regex(cells, f"[{MINUS_SIGNS}]", "-")
+        cells = pc.utf8_trim(cells, BLANKS)
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
-    number = matching(_number(decimal), ~word)
+    number = matching(f"^{number_pattern(decimal)}$", ~word)
     kinds = np.full(len(cells), CellKind.TEXT, np.uint8)
     kinds[word], kinds[number] = CellKind.MISSING_WORD, CellKind.DECIMAL
     kinds[matching(_FORMATTED, ~word & ~number)] = CellKind.FORMATTED
@@ -268,9 +261,3 @@ def _fit_int64(texts: pa.Array) -> np.ndarray:
     wide = pc.if_else(short, texts, None).cast(pa.decimal128(38))
     fits = pc.and_(pc.greater_equal(wide, -(2**63)), pc.less_equal(wide, 2**63 - 1))
     return np.asarray(fits.fill_null(False))
-
-
-@cache
-def _number(decimal: str) -> str:
-    point = re.escape(decimal)
-    return rf"^[-+]?(?:(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from tfrecord_io.cells.numbers import BLANKS, MINUS_SIGNS, grouped_pattern, number_pattern
 from tfrecord_io.serving.cells import Notation
 
 _OUTER_BLANKS = r"^[ \t]+|[ \t]+$"
-_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)"
 _INTEGER = r"-?\d{1,19}"
 
 
@@ -65,13 +65,13 @@ class Cleaning(Notation):
         return texts, _is_among(texts, ["", *self.na_values])
 
     def _parsed(self, given: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
-        texts = tf.strings.regex_replace(given, r"^[ \t\xa0]+|[ \t\xa0]+$", "")
+        texts = tf.strings.regex_replace(given, f"^[{BLANKS}]+|[{BLANKS}]+$", "")
         gaps = _is_among(texts, ["", *self.na_values])
         texts = tf.strings.lower(texts)
         gaps |= _is_among(texts, self.missing_words)
         texts = tf.where(gaps, "0", texts)
         texts = self._respelled(texts)
-        _check(tf.strings.regex_full_match(texts, _NUMBER), given, "is not a number")
+        _check(tf.strings.regex_full_match(texts, number_pattern(".")), given, "is not a number")
         floats = tf.strings.to_number(texts, tf.float64)
         if dtype != "int64":
             return floats, gaps
@@ -83,12 +83,10 @@ class Cleaning(Notation):
 
     def _respelled(self, texts: tf.Tensor) -> tf.Tensor:
         """From the input's notation to TensorFlow's. JSON's booleans are 1 and 0."""
-        for word, number in (("[\u2212\u2013]", "-"), ("^true$", "1"), ("^false$", "0")):
+        for word, number in ((f"[{MINUS_SIGNS}]", "-"), ("^true$", "1"), ("^false$", "0")):
             texts = tf.strings.regex_replace(texts, word, number)
-        if self.thousands:
-            marks, fraction = self.thousands, rf"\{self.decimal}\d*"
-            groups = rf"([{marks}]\d{{3}})+({fraction})?|( \d{{3}})+{fraction}"
-            is_grouped = tf.strings.regex_full_match(texts, rf"[-+]?[1-9]\d{{0,2}}({groups})")
+        if marks := self.thousands:
+            is_grouped = tf.strings.regex_full_match(texts, grouped_pattern(self.decimal, marks))
             texts = tf.where(is_grouped, tf.strings.regex_replace(texts, f"[ {marks}]", ""), texts)
         return tf.strings.regex_replace(texts, rf"\{self.decimal}", ".")
 

@@ -11,8 +11,8 @@ from readers.faults import Fault, escape_hint, shell_flag
 from readers.formats.csv.header import CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
 from readers.options import Dialect
-from readers.values.numbers import MISSING_WORDS
 from readers.values.text import matches, slices
+from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
 _GLANCE = 1 << 10  # bytes of a record that has no end

@@ -10,7 +10,8 @@ from pyarrow import csv
 
 from readers.formats.csv.header import CsvHead
 from readers.options import Dialect
-from readers.values.numbers import MISSING_WORDS, is_ordinary, look_like_decimals
+from readers.values.numbers import is_ordinary, look_like_decimals
+from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _BLOCK = 1 << 20  # Arrow's passes over this much text stay in the processor's cache
 _BLOCK_PER_COLUMN = 4 << 10  # but each column of each block has a fixed cost

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from readers.formats.csv.sniffing import SampleRow, is_number_like, usual_width
 from readers.options import Dialect, ReadOptions
-from readers.values.numbers import MISSING_WORDS
+from tfrecord_io.cells.numbers import MISSING_WORDS
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from readers.values.lists import parse_lists
 ROUNDS = int(os.environ.get("EVENSHARD_FUZZ_ROUNDS", 2))
 ODD = ["nan", "NA", "null", "-nan", "inf", "-Infinity", "1e39", "1e400", "1e-400", "-0", "-0.0"]
 ODD += [str(2**63), str(-(2**63)), str(1 - 2**63), "0" * 30 + "7", "0x1F", "é", "1_0", "1e", "--1"]
+ODD += ["N/A", "None", "none", "+nan", "7.0"]
 
 
 def nearest_float32(text):
@@ -29,13 +30,16 @@ def nearest_float32(text):
 
 
 def number(token, dtype):
-    if token.lower() in ("nan", "na", "null", "none"):
+    if token.lower() in ("nan", "-nan", "na", "n/a", "null") or token == "None":
         return None
-    if "_" in token:
+    if "_" in token or math.isnan(value := float(token)):
         raise ValueError(token)
     if dtype == "int64":
-        return int(np.int64(int(token)))
-    value = float(token)
+        if re.fullmatch(r"[-+]?\d+(\.0*)?", token):
+            return int(np.int64(int(token.partition(".")[0])))
+        if not (value.is_integer() and abs(value) < 2**53):
+            raise ValueError(token)
+        return int(value)
     if dtype == "float32" and value and math.isfinite(value):
         value = nearest_float32(token)
     if math.isinf(value) and "inf" not in token.lower():

@@ -14,7 +14,12 @@ from typing import Any
 import apache_beam as beam
 import grpc
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions, S3Options
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    PipelineOptions,
+    S3Options,
+    WorkerOptions,
+)
 from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
@@ -25,12 +30,24 @@ from beam_jobs.runners import failures
 
 
 class CachedOptions(PipelineOptions):
-    """Beam asks for hundreds of views as it builds a job, and would make a new parser for each."""
+    """Options that are parsed once. Beam would make a new parser for each of hundreds of views."""
 
     view_as = lru_cache(64)(PipelineOptions.view_as)
+    get_all_options = lru_cache(64)(PipelineOptions.get_all_options)
+
+    def __deepcopy__(self, _: object) -> "CachedOptions":
+        """Shares the views with each pipeline, which would otherwise start with a fresh copy."""
+        return self
 
 
 class StatelessDoFn(beam.DoFn):
+    """A DoFn that Beam need not inspect: it has no state, timers or parameters with defaults."""
+
+    # Beam calls these in place of reading each method's signature, a thousand times for one job.
+    _inspect_process = _inspect_process_batch = staticmethod(lambda: (["element"], []))
+    _inspect_setup = _inspect_teardown = staticmethod(lambda: ([], []))
+    _inspect_start_bundle = _inspect_finish_bundle = _inspect_setup
+
     def __dir__(self) -> list[str]:
         """Beam reads the signature of each method listed, many times over, for state and timers."""
         return ["process"]
@@ -108,6 +125,16 @@ def hush_worker() -> None:
 
     sdk_worker.print = print_unless_packed
     report, threading.excepthook = threading.excepthook, report_unless_hung_up
+
+
+@lru_cache(4)
+def local_options(arguments: tuple[str, ...], workers: int) -> CachedOptions:
+    """Returns the options of a local pipeline, which all builds with the same flags share."""
+    options = CachedOptions(list(arguments))
+    options.view_as(DirectOptions).direct_num_workers = workers
+    # Below this level, a worker process begins by logging every option, keys and all.
+    options.view_as(WorkerOptions).default_sdk_harness_log_level = "WARNING"
+    return options
 
 
 def local_runner(options: PipelineOptions) -> fn_runner.FnApiRunner:

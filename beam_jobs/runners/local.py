@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 from beam_jobs.runners.executor.limits import default_workers
@@ -24,21 +23,15 @@ class LocalRunner:
     def __init__(
         self, arguments: Sequence[str], workers: int | None = None, mode: str = "in_memory"
     ) -> None:
-        self._arguments = list(arguments)
+        self._arguments = tuple(arguments)
         self._count = max(workers or default_workers(), 1)
         self.workers = self._count if mode == "in_memory" else 0
 
-    @cached_property
+    @property
     def options(self) -> Any:
-        from apache_beam.options.pipeline_options import DirectOptions, WorkerOptions
+        from beam_jobs.runners.beam_internals import local_options
 
-        from beam_jobs.runners.beam_internals import CachedOptions
-
-        options = CachedOptions(self._arguments)
-        options.view_as(DirectOptions).direct_num_workers = 1 if self.workers else self._count
-        # Below this level, a worker process begins by logging every option, keys and all.
-        options.view_as(WorkerOptions).default_sdk_harness_log_level = "WARNING"
-        return options
+        return local_options(self._arguments, 1 if self.workers else self._count)
 
     @contextmanager
     def pipeline(self) -> Iterator[Any]:

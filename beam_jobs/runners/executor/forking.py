@@ -21,7 +21,7 @@ from beam_jobs.runners.executor import worker
 from beam_jobs.runners.executor.template import NUMBER_BYTES, decode, encode
 from tfrecord_io.codec.jit import warm_up
 
-_TASKS = ("scan", "examples", "partition", "shuffle", "write")  # those of every build
+_TASKS = ("listing", "scan", "examples", "partition", "shuffle", "write")  # those of every build
 _WATCH_SECONDS = 0.1
 
 

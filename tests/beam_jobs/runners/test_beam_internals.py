@@ -7,10 +7,12 @@ from types import SimpleNamespace
 from unittest import mock
 
 import apache_beam as beam
+import pytest
 from apache_beam.coders import VarIntCoder
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import AsSingleton
+from apache_beam.runners.common import MethodWrapper
 from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.runners.worker import sdk_worker, statecache
 from apache_beam.testing.util import assert_that, equal_to
@@ -55,6 +57,21 @@ def test_a_cached_view_is_made_once_and_shares_its_values():
     assert options.view_as(DirectOptions) is options.view_as(DirectOptions)
     options.view_as(DirectOptions).direct_num_workers = 5
     assert options.get_all_options()["direct_num_workers"] == 5
+
+
+def test_pipelines_with_the_same_flags_share_their_options():
+    options = beam_internals.local_options(("--s3_region_name=here",), 3)
+    assert beam.Pipeline("FnApiRunner", options).options is options
+    assert beam_internals.local_options(("--s3_region_name=here",), 3) is options
+    assert beam_internals.local_options((), 3).get_all_options()["s3_region_name"] is None
+
+
+@pytest.mark.parametrize("method", ["process", "setup", "finish_bundle"])
+def test_beam_reads_no_signature_to_wrap_a_stateless_dofns_method(method, monkeypatch):
+    monkeypatch.setattr(beam.transforms.core, "get_signature", None)
+    assert not MethodWrapper(beam_internals.StatelessDoFn(), method).defaults
+    with pytest.raises(TypeError, match="not callable"):
+        MethodWrapper(beam.DoFn(), method)
 
 
 def test_beam_looks_for_state_only_in_the_methods_that_a_dofn_lists():

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import Counter
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 import beam_jobs
+from tests.eager import eagerly
 
 
 class Built:
@@ -32,11 +34,9 @@ class Built:
     def shards(self, split=None):
         """The examples of each shard, as dicts of plain values. A label is its class name."""
         compression = "GZIP" if self.manifest["compression"] == "gzip" else ""
-        files = (tf.data.TFRecordDataset(str(path), compression) for path in self.paths(split))
-        return [
-            [self._decode(record) for batch in file.batch(4096) for record in batch.numpy()]
-            for file in files
-        ]
+        # This is TFRecordDataset's reader, checksums included, without tf.data's start-up time.
+        read = tf.compat.v1.io.tf_record_iterator
+        return [list(map(self._decode, read(str(path), compression))) for path in self.paths(split)]
 
     def rows(self, split=None):
         return [row for shard in self.shards(split) for row in shard]
@@ -69,10 +69,13 @@ class Built:
 
 
 class Workshop:
-    """A folder in which to write inputs and build them."""
+    """A folder in which to write inputs and build them.
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    A build runs eagerly, in this process, unless `on_beam` is set or its options need Beam.
+    """
+
+    def __init__(self, folder, on_beam=False):
+        self.folder, self.on_beam = Path(folder), on_beam
         self._numbers = count()
 
     def file(self, content, name=None):
@@ -91,7 +94,9 @@ class Workshop:
         if content is not None:
             options["input"] = self.file(content)
         options.setdefault("output", self.folder / f"output{next(self._numbers)}")
-        beam_jobs.build_dataset(quiet=True, **options)
+        on_beam = self.on_beam or options.keys() & {"direct_num_workers", "preprocessing_fn"}
+        with nullcontext() if on_beam else eagerly():
+            beam_jobs.build_dataset(quiet=True, **options)
         return Built(options["output"])
 
     def build_whole(self, content=None, **options):

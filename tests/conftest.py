@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -23,6 +24,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--on-beam", action="store_true", help="run every `shop` build on Beam")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking TensorFlow's and Beam's objects again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -40,11 +56,12 @@ def public_data():
 
 
 @pytest.fixture
-def shop(tmp_path):
-    """A place to write inputs and build them."""
+def shop(tmp_path, request):
+    """A place to write inputs and build them: on Beam if the test has one of these marks."""
     from tests.building import Workshop
 
-    return Workshop(tmp_path)
+    is_marked = any(map(request.node.get_closest_marker, ("on_beam", "slow", "cluster")))
+    return Workshop(tmp_path, on_beam=is_marked or request.config.getoption("--on-beam"))
 
 
 @pytest.fixture

@@ -117,6 +117,7 @@ def test_of_two_first_builds_at_once_the_later_does_not_overwrite(shop):
     assert ids(output) == [0, 1, 2] and not leftovers(output)
 
 
+@pytest.mark.on_beam
 def test_shards_that_lost_their_manifest_outlast_a_plan_and_a_failed_build(shop, output):
     shards, table = Built(output).paths(), shop.file(labelled({"a": 3}))
     (output / "manifest.json").unlink()
@@ -126,6 +127,7 @@ def test_shards_that_lost_their_manifest_outlast_a_plan_and_a_failed_build(shop,
     assert all(path.exists() for path in shards)
 
 
+@pytest.mark.on_beam
 def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):
     table = [*labelled({"a": 150, "b": 50}), (0, "a"), (1, "")]
     options = {"input": shop.file(table), "label": "y", "chunk_size": 400, "num_shards": 2}
@@ -145,6 +147,7 @@ def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):
     assert leftovers(twice.folder) == {twice.folder / twice.manifest["rejects"]}
 
 
+@pytest.mark.on_beam
 def test_a_writer_that_loses_an_example_stops_the_build(shop, output, monkeypatch):
     write = ShardWriter.write
     monkeypatch.setattr(ShardWriter, "write", lambda *given: replace(write(*given), examples=1))

@@ -18,6 +18,8 @@ from tests.building import Built
 from tests.tokenizer_files import ids, word_piece
 from tfrecord_io.__main__ import main as command
 
+pytestmark = pytest.mark.on_beam
+
 TABLE = [("a", "b"), *((n, n % 4 + 1) for n in range(200))]
 CODE = """\
 import pyarrow.compute as pc

@@ -34,7 +34,7 @@ def test_the_promises_hold_for_any_table(counts, parts, balance, shards, chunk_s
         shop = Workshop(folder)
         options = {"input": shop.file([header, *rows]), "label": "y", "splits": shares}
         options |= {"balance": balance, "num_shards": shards, "seed": seed}
-        built = shop.build(**options, direct_num_workers=1)
+        built = shop.build(**options)
         other = shop.build(**options, direct_num_workers=workers, chunk_size=chunk_size)
         assert other.content() == built.content()
         stored = {split: built.shards(split) for split in shares}
@@ -158,7 +158,7 @@ def test_the_bytes_follow_neither_chunks_nor_workers(shop, monkeypatch, options)
         table[1:] = [(n, "oops" if x == "" else 1, *rest) for n, x, *rest in table[1:]]
     options = {"input": shop.file(table), "label": "y", "num_shards": 3} | options
     monkeypatch.setattr(binding, "_BUCKET_SIZE", 2000)
-    first = shop.build(**options, direct_num_workers=1)
+    first = shop.build(**options)
     # The paths that only a very large input would otherwise take.
     monkeypatch.setattr(shuffle, "FAN_OUT", 2)
     monkeypatch.setattr(partition, "_SECTION", 3)

@@ -28,6 +28,7 @@ def test_collections_are_typed_and_stages_out_of_order_are_refused():
         _ = scanned | Partition(job)
 
 
+@pytest.mark.on_beam
 def test_beams_counters_agree_with_the_manifest(shop):
     results, run = [], beam.Pipeline.run
 

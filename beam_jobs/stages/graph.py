@@ -11,7 +11,7 @@ from beam_jobs.stages.examples import MakeExamples
 from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.scan import Scan
 from beam_jobs.stages.step import Stage
-from beam_jobs.stages.transform import FitAndTransform, TransformLikeBasis
+from beam_jobs.stages.transform import FitAndTransform
 from beam_jobs.stages.write import Publish, Write
 from beam_jobs.tasks.checkpoint import saved_metadata, saved_transform
 from beam_jobs.tasks.job import Job
@@ -49,7 +49,7 @@ class MakeDataset(Stage):
 
             partitioned |= TransformWithSavedGraph(job)
         elif job.spec.fitting:
-            partitioned |= TransformLikeBasis(job) if job.spec.basis else FitAndTransform(job)
+            partitioned |= FitAndTransform(job)
         return partitioned | Write(job)
 
 

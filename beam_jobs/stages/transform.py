@@ -7,29 +7,32 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.examples.counters import add_up
-from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.partitioner import Partitioner
+from beam_jobs.runners.runtime import Task
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
+from beam_jobs.tasks.job import Job
 from beam_jobs.tasks.partition import RankedBatch
-from beam_jobs.tasks.transform import Keyed
 from beam_jobs.transform import medians
 from beam_jobs.transform.fitted import FittedTransform
-from beam_jobs.transform.plan import MEDIAN
+from beam_jobs.transform.operations import OPERATIONS
 
 Transformed = tuple[
     PCollection[RankedBatch], PCollection[Partitioner], PCollection[FittedTransform]
 ]
 
 
-class Summarize(Stage):
-    """Summarises each batch, and merges the summaries in a tree. Gives two of its levels."""
+class Fit(Stage):
+    """Fits the transform on the training examples, or restores that of an earlier dataset.
 
-    def expand(self, partitioned: Partitioned) -> tuple[PCollection[Keyed], PCollection[Keyed]]:
+    Each batch is summarised, and the summaries are merged in a tree.
+    """
+
+    def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
         ranked, partitioner = partitioned
         found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
         if self.job.spec.may_have_periods:
@@ -39,22 +42,16 @@ class Summarize(Stage):
             found = (found, steps | "SummarizeSteps" >> summarize) | beam.Flatten()
         merge = transform.merge
         sections = found | "Group0" >> beam.GroupByKey() | "Merge0" >> self.parallel(merge)
-        return sections, sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
-
-
-class Fit(Stage):
-    """Gives one element."""
-
-    def expand(self, partitioned: Partitioned) -> PCollection[FittedTransform]:
-        sections, found = partitioned | Summarize(self.job)
-        fitted = partitioned[1] | "Fit" >> self.step(transform.fit, AsIter(found))
-        if MEDIAN in self.job.spec.fitting.get("fill_missing", {}).values():
+        merged = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
+        fitted = partitioner | "Fit" >> self.step(transform.fit, AsIter(merged))
+        has_medians = any(kind.may_need_medians(self.job.spec.fitting) for kind in OPERATIONS)
+        if has_medians and not transform.earlier_transform(self.job):
             return (fitted, sections) | FindMedians(self.job)
         return fitted
 
 
 class FindMedians(Stage):
-    """Adds them to the fitted transform, by counting passes over each section's sorted values."""
+    """Adds medians to the fitted transform, by counting passes over the sorted values."""
 
     def expand(
         self, given: tuple[PCollection[FittedTransform], PCollection[Any]]
@@ -71,53 +68,28 @@ class FindMedians(Stage):
 
 
 class FitAndTransform(Stage):
-    """Gives the same batches transformed, a partitioner for their new size, and what was fitted."""
+    """Transforms the batches and plans their shards again. A new fit is given too, to be saved."""
 
-    def expand(self, partitioned: Partitioned) -> Transformed:
+    def expand(self, partitioned: Partitioned) -> Partitioned | Transformed:
         fitted = partitioned | Fit(self.job)
         metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioned[1]))
-        ranked, resized = (*partitioned, metadata, fitted) | Apply(self.job)
-        return ranked, resized, fitted
-
-
-class Restore(Stage):
-    """Gives the transformed metadata, with any drift, and the basis's transform."""
-
-    def expand(
-        self, partitioned: Partitioned
-    ) -> tuple[PCollection[DatasetMetadata], PCollection[FittedTransform]]:
-        _, found = partitioned | Summarize(self.job)
-        fitted = partitioned[1] | "Restore" >> self.step(transform.restore)
-        describe = self.step(
-            transform.describe_restored, AsSingleton(partitioned[1]), AsIter(found)
-        )
-        return fitted | "Describe" >> describe, fitted
-
-
-class TransformLikeBasis(Stage):
-    """As `FitAndTransform`, with nothing fitted and so nothing to save."""
-
-    def expand(self, partitioned: Partitioned) -> Partitioned:
-        return (*partitioned, *(partitioned | Restore(self.job))) | Apply(self.job)
+        transformed = (*partitioned, metadata, fitted) | Apply(self.job, transform.apply)
+        return transformed if transform.earlier_transform(self.job) else (*transformed, fitted)
 
 
 class Apply(Stage):
-    """Takes the batches, the partitioner, the transformed metadata and the fitted transform."""
+    """Transforms each batch with `task`, and plans the shards again for the examples' new size."""
+
+    def __init__(self, job: Job, task: Task, on_threads: bool = False) -> None:
+        super().__init__(job)
+        self._task, self._on_threads = task, on_threads
 
     def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
+        """Takes the batches, the partitioner, the new metadata, and the transform for `task`."""
         ranked, partitioner, metadata, fitted = given
-        applied = ranked | "Apply" >> self.parallel(
-            transform.apply, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
+        step = self.threaded if self._on_threads else self.parallel
+        applied = ranked | "Apply" >> step(
+            self._task, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
         )
-        return applied.main, (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
-
-
-class Replan(Stage):
-    """Takes the partitioner, the transformed metadata, and each transformed batch's counters."""
-
-    def expand(
-        self, given: tuple[PCollection[Partitioner], PCollection[DatasetMetadata], PCollection[Any]]
-    ) -> PCollection[Partitioner]:
-        partitioner, metadata, counters = given
         replan = self.step(transform.replan, AsSingleton(partitioner), AsSingleton(metadata))
-        return counters | AddUp(self.job, add_up) | "Replan" >> replan
+        return applied.main, applied[COUNTERS.tag] | AddUp(self.job, add_up) | "Replan" >> replan

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
@@ -15,9 +14,8 @@ from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.runners.local import LocalRunner
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.step import Stage
-from beam_jobs.stages.transform import Replan, Restore
-from beam_jobs.tasks import users_function
-from beam_jobs.tasks.examples import COUNTERS
+from beam_jobs.stages.transform import Apply, Fit
+from beam_jobs.tasks import transform, users_function
 from beam_jobs.tasks.job import Job
 from beam_jobs.tasks.partition import RankedBatch
 from beam_jobs.tasks.users_function import FUNCTION
@@ -27,7 +25,7 @@ from tfrecord_io.storage import is_url
 
 
 class AnalyzeAndTransform(Stage):
-    """Gives the same batches transformed, and a partitioner for their new size."""
+    """Fits the user's function, transforms the batches and plans their shards again."""
 
     def __init__(self, job: Job, transformer: Transformer) -> None:
         super().__init__(job)
@@ -43,32 +41,24 @@ class AnalyzeAndTransform(Stage):
         described = saved | "Describe" >> self.step(
             users_function.describe, AsSingleton(partitioner), transformer, outputs=(FUNCTION,)
         )
-        return (*partitioned, described.main, described[FUNCTION.tag]) | ApplyGraph(self.job)
+        apply = Apply(self.job, users_function.apply, on_threads=True)
+        return (*partitioned, described.main, described[FUNCTION.tag]) | apply
 
 
 class TransformWithSavedGraph(Stage):
-    """The same with the graph that the basis saved. The user's function is not imported."""
+    """Applies the graph that an earlier dataset saved. The user's function is not imported."""
 
     def expand(self, partitioned: Partitioned) -> Partitioned:
-        metadata, _ = partitioned | Restore(self.job)
+        fitted = partitioned | Fit(self.job)
+        metadata = fitted | "Flags" >> self.step(transform.describe, AsSingleton(partitioned[1]))
         describe = self.step(users_function.describe_restored, outputs=(FUNCTION,))
         described = metadata | "Describe" >> describe
-        return (*partitioned, described.main, described[FUNCTION.tag]) | ApplyGraph(self.job)
-
-
-class ApplyGraph(Stage):
-    """Takes the batches, the partitioner, the transformed metadata and the saved function."""
-
-    def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
-        ranked, partitioner, metadata, function = given
-        applied = ranked | "Apply" >> self.threaded(
-            users_function.apply, AsSingleton(metadata), AsSingleton(function), outputs=(COUNTERS,)
-        )
-        return applied.main, (partitioner, metadata, applied[COUNTERS.tag]) | Replan(self.job)
+        apply = Apply(self.job, users_function.apply, on_threads=True)
+        return (*partitioned, described.main, described[FUNCTION.tag]) | apply
 
 
 class Analyze(Stage):
-    """Gives one element, once the transform is saved. Workers exchange graphs in `folder`."""
+    """Runs the function's analyzers and saves its graph. Workers exchange graphs in `folder`."""
 
     def __init__(self, job: Job, transformer: Transformer, folder: str) -> None:
         super().__init__(job)

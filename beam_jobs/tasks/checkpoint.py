@@ -3,34 +3,29 @@
 tensorflow-transform needs the schema before its job starts, and only a job can find it.
 """
 
-import json
+import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
 from typing import Any
 
 from beam_jobs.examples.builder import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.tasks.job import Job, Output, Tagged
 from beam_jobs.transform.fitted import FittedTransform
-from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from tfrecord_io import storage
-from tfrecord_io.manifest import SavedTokenizer
-from tfrecord_io.schema import Feature
 
 METADATA = Output("metadata", DatasetMetadata)
-
 
 #: The batches of this many chunks share a file, so that no worker gathers them all.
 _SECTION = 256
 
 
 def save_metadata(job: Job, metadata: DatasetMetadata) -> Iterator[bool]:
-    _save(job, "metadata", asdict(metadata))
+    _save(job, "metadata", metadata)
     yield True
 
 
 def save_transform(job: Job, fitted: FittedTransform) -> Iterator[bool]:
-    _save(job, f"fitted-{job.fold}", asdict(fitted))
+    _save(job, f"fitted-{job.fold}", fitted)
     yield True
 
 
@@ -39,7 +34,7 @@ def number(job: Job, batch: ExampleBatch) -> Iterator[tuple[int, ExampleBatch]]:
 
 
 def save_batches(job: Job, section: tuple[int, Iterable[ExampleBatch]]) -> Iterator[bool]:
-    _save(job, f"batches/{section[0]}", list(map(asdict, section[1])))
+    _save(job, f"batches/{section[0]}", list(section[1]))
     yield True
 
 
@@ -49,27 +44,15 @@ def list_sections(job: Job, _: bytes) -> Iterator[str | Tagged]:
 
 
 def restore_batches(job: Job, path: str) -> Iterator[ExampleBatch]:
-    return (_record(ExampleBatch, fields) for fields in json.loads(storage.read_bytes(path)))
+    yield from _load(path)
 
 
 def saved_metadata(job: Job) -> DatasetMetadata:
-    found = _record(DatasetMetadata, _load(job, "metadata"))
-    plan = TransformPlan(**_with_transforms(found.transform_plan))
-    tokenizers = {name: _record(SavedTokenizer, each) for name, each in found.tokenizers.items()}
-    features = _features(found.features)
-    return replace(found, features=features, transform_plan=plan, tokenizers=tokenizers)
+    return _load(_path(job, "metadata"))
 
 
 def saved_transform(job: Job) -> FittedTransform:
-    return FittedTransform(**_with_transforms(_load(job, f"fitted-{job.fold}")))
-
-
-def _with_transforms(fields: dict[str, Any]) -> dict[str, Any]:
-    transforms = {
-        name: _record(FeatureTransform, each | _features({k: each[k] for k in ("raw", "result")}))
-        for name, each in fields["transforms"].items()
-    }
-    return fields | {"transforms": transforms}
+    return _load(_path(job, f"fitted-{job.fold}"))
 
 
 def _path(job: Job, name: str) -> str:
@@ -77,16 +60,8 @@ def _path(job: Job, name: str) -> str:
 
 
 def _save(job: Job, name: str, content: object) -> None:
-    storage.write_bytes(_path(job, name), json.dumps(content).encode())
+    storage.write_bytes(_path(job, name), pickle.dumps(content))
 
 
-def _load(job: Job, name: str) -> Any:
-    return json.loads(storage.read_bytes(_path(job, name)))
-
-
-def _features(entries: dict[str, Any]) -> dict[str, Feature]:
-    return {name: _record(Feature, fields) for name, fields in entries.items()}
-
-
-def _record(kind: Any, fields: dict[str, Any]) -> Any:
-    return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()})
+def _load(path: str) -> Any:
+    return pickle.loads(storage.read_bytes(path))

@@ -1,13 +1,12 @@
 """Fits the flags on the training split, applies them to every batch, and saves them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.basis import drift
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.metadata import DatasetMetadata, measured
@@ -17,15 +16,15 @@ from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.job import Advance, Job, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from beam_jobs.transform import artifacts, exporter
+from beam_jobs.transform import artifacts, exporter, warnings
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.medians import MedianSearch
-from beam_jobs.transform.plan import median_channels
 from readers.errors import BuildError
 from readers.scratch import LinkingScratch, Scratch
 from tfrecord_io import storage
 from tfrecord_io.manifest import Transform
+from tfrecord_io.schema import Feature
 
 #: Summaries are merged this many chunks at a time, and then this many of those results at a time.
 #: The tree follows from the input's order alone, so the sums are the same with any workers.
@@ -35,10 +34,30 @@ Numbered = tuple[tuple[int, int], Summary]  # by its place among those that it i
 Keyed = tuple[int, Numbered]
 
 
+@dataclass(frozen=True)
+class EarlierTransform:
+    """The saved transform that --like or --append applies, in place of fitting one."""
+
+    folder: str
+    entry: Transform  # in its dataset's manifest
+    features: dict[str, Feature]  # that its dataset stores
+    flag: str  # for messages
+
+
+def earlier_transform(job: Job) -> EarlierTransform | None:
+    if not (basis := job.spec.basis):
+        return None
+    folder, manifest = basis.transform_folder, basis.manifest
+    assert manifest.transform
+    return EarlierTransform(folder, manifest.transform, manifest.features, basis.flag)
+
+
 def summarize(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> Iterator[Keyed]:
+    """Summarises a batch's training examples, or all of them to compare with an earlier fit."""
     table, index = job.scratch.load(ranked.batch.features), ranked.batch.index
     transforms = partitioner.metadata.transform_plan.transforms
-    rows = np.arange(len(table)) if job.spec.basis else training_rows(job, ranked, partitioner)
+    is_restored = earlier_transform(job)
+    rows = np.arange(len(table)) if is_restored else training_rows(job, ranked, partitioner)
     rows = rows[:0] if partitioner.metadata.training_steps else rows
     yield index[0] // FAN_IN, (index, Summary.of(table, rows, transforms, job.scratch))
 
@@ -48,7 +67,7 @@ def list_steps(job: Job, partitioner: Partitioner) -> Iterator[tuple[int, str]]:
 
 
 def summarize_steps(job: Job, steps: tuple[int, str], partitioner: Partitioner) -> Iterator[Keyed]:
-    """Steps of the training period. They stand in for its windows, which would repeat them."""
+    """Summarises steps of the training period, in place of its windows, which repeat them."""
     table, transforms = job.scratch.load(steps[1]), partitioner.metadata.transform_plan.transforms
     summary = Summary.of(table, np.arange(len(table)), transforms, job.scratch)
     yield steps[0] // FAN_IN, ((steps[0], -1), summary)
@@ -60,13 +79,19 @@ def merge(job: Job, group: tuple[int, Iterable[Numbered]]) -> Iterator[Keyed]:
 
 
 def fit(job: Job, partitioner: Partitioner, merged: Iterable[Keyed]) -> Iterator[FittedTransform]:
+    """Fits the transform, or restores the earlier one and compares the examples with it."""
     summary = _merged(job, (numbered for _, numbered in merged))
-    yield summary.fitted(partitioner.metadata.transform_plan, job.scratch)
+    plan = partitioner.metadata.transform_plan
+    if earlier := earlier_transform(job):
+        with reading_part(earlier.folder):
+            fitted = artifacts.restored(plan, earlier.folder, job.scratch)
+        yield replace(fitted, drift=tuple(warnings.of_drift(summary, fitted, job.scratch)))
+    else:
+        yield summary.fitted(plan, job.scratch)
 
 
 def start_search(job: Job, fitted: FittedTransform) -> Iterator[MedianSearch]:
-    channels = median_channels(fitted.transforms)
-    yield MedianSearch.start([fitted.statistics[name]["count"][index] for name, index in channels])
+    yield MedianSearch.start(fitted.median_counts())
 
 
 def count_below(job: Job, section: Keyed, search: MedianSearch) -> Iterator[np.ndarray]:
@@ -91,48 +116,17 @@ def add_medians(
 def describe(
     job: Job, fitted: FittedTransform, partitioner: Partitioner
 ) -> Iterator[DatasetMetadata | Advance]:
-    """The metadata, with the features that the transform gives."""
+    """Yields the metadata, with the features, files and warnings of the transform."""
     metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
     files = artifacts.vocabulary_names(fitted.transforms).items()
-    paths = {n: f"{folder}/{file}" for n, file in files if not fitted.transforms[n].is_one_hot}
+    paths = {n: f"{folder}/{f}" for n, f in files if fitted.transforms[n].result.dtype == "int64"}
+    found = fitted.drift if earlier_transform(job) else warnings.of_fitting(fitted, job.scratch)
     yield Advance("Transforming", expected=metadata.examples)
     yield replace(
         metadata,
         features=fitted.results(metadata.features),
         transform=Transform(folder, paths),
-        warnings=(*metadata.warnings, *artifacts.warnings(fitted)),
-    )
-
-
-def restore(job: Job, partitioner: Partitioner) -> Iterator[FittedTransform]:
-    assert job.spec.basis
-    plan, folder = partitioner.metadata.transform_plan, job.spec.basis.transform_folder
-    with reading_part(folder):
-        fitted = artifacts.restored(plan, folder, job.scratch)
-    yield fitted
-
-
-def describe_restored(
-    job: Job, fitted: FittedTransform, partitioner: Partitioner, merged: Iterable[Keyed]
-) -> Iterator[DatasetMetadata | Advance]:
-    """As `describe`, for the transform of the basis. A new dataset gets a copy of its folder."""
-    assert job.spec.basis and job.spec.basis.manifest.transform
-    had = job.spec.basis.manifest.transform
-    metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
-    features = fitted.results(metadata.features)
-    absent = job.spec.basis.manifest.features.keys() - features.keys()
-    paths = {
-        name: folder + path.removeprefix(had.path)
-        for name, path in had.vocabularies.items()
-        if name not in absent or job.spec.fitting.preprocessing_fn
-    }
-    summary = _merged(job, (numbered for _, numbered in merged))
-    yield Advance("Transforming", expected=metadata.examples)
-    yield replace(
-        metadata,
-        features=features,
-        transform=Transform(folder, paths),
-        warnings=(*metadata.warnings, *drift.of_values(summary, fitted, job.scratch)),
+        warnings=(*metadata.warnings, *found),
     )
 
 
@@ -178,7 +172,7 @@ def training_rows(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> np
 def transformed(
     scratch: Scratch, ranked: RankedBatch, table: pa.Table, metadata: DatasetMetadata
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    """The batch with `table` as its features, and their counts."""
+    """Yields the batch with `table` as its features, and their counts."""
     counters = Counters()
     classes = scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
     counters.keep(table, {name: metadata.features[name] for name in table.column_names}, classes)
@@ -194,7 +188,7 @@ def plain_files(
     needs: Mapping[str, list[str]],
     **more: str,
 ) -> dict[str, bytes]:
-    """The files beside the SavedModel. `more` is added to the signature."""
+    """Returns the files beside the SavedModel. `more` is added to the signature."""
     plan, tokens = metadata.transform_plan, fitted.tokens(job.scratch)
     raw = plan.raw(metadata.features)
     signature = artifacts.signature(raw, needs, plan, fitted, tokens, job.spec)

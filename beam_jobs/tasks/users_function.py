@@ -77,15 +77,15 @@ def describe(
 
 
 def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMetadata | Tagged]:
-    """As `describe`, for the graph of the basis. `metadata` has what the flags would make."""
-    assert job.spec.basis and metadata.transform
-    basis, name = job.spec.basis, job.spec.fitting.preprocessing_fn or ""
-    folder, stored = basis.transform_folder, basis.manifest.features
+    """Yields the metadata for an earlier dataset's graph. `metadata` has what the flags make."""
+    earlier, name = transform.earlier_transform(job), job.spec.fitting.preprocessing_fn or ""
+    assert earlier and metadata.transform
+    folder, stored = earlier.folder, earlier.features
     with read_json(f"{folder}/signature.json") as signature:
         raw, needs = raw_features(signature), signature["needs"]
     if signature.get("process") != PROCESS and _load_graph(folder).calls_python:
         raise BuildError(
-            f"{basis.flag} can't apply --preprocessing-fn {name}: it calls Python through "
+            f"{earlier.flag} can't apply --preprocessing-fn {name}: it calls Python through "
             "tf.numpy_function or tf.py_function, and that code was not saved. Write it with "
             "TensorFlow operations, and build the dataset anew."
         )
@@ -95,7 +95,9 @@ def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMe
     beside = {n: f for n, f in metadata.features.items() if n not in raw or n == metadata.label}
     beside = {n: f for n, f in beside.items() if n in at_hand}  # not a stack of one-hot parts
     paths = {
-        n: p for n, p in metadata.transform.vocabularies.items() if n in outputs or n not in made
+        each: metadata.transform.path + path.removeprefix(earlier.entry.path)
+        for each, path in earlier.entry.vocabularies.items()
+        if each in outputs or each not in made
     }
     warnings = metadata.warnings
     if lost := [each for each in made if each not in outputs and stored[each].role == "feature"]:
@@ -116,7 +118,7 @@ def apply(
 
 
 def _examples(job: Job, ranked: RankedBatch, metadata: DatasetMetadata) -> pa.Table:
-    """The batch's features, and its label, which the function may read."""
+    """Loads the batch's features, and its label, which the function may read."""
     table = job.scratch.load(ranked.batch.features)
     if not metadata.label:
         return table

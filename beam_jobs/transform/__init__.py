@@ -1,5 +1,5 @@
-"""The transform that is fitted on the training split.
+"""The transform that is fitted on the training split: a chain of `operations` for each feature.
 
-The flags are fitted and applied with NumPy and Arrow. Only `graph`, which saves them for serving,
-and `users`, which is --preprocessing-fn, import TensorFlow.
+It is fitted and applied with NumPy and Arrow. Only `graph`, which saves it for serving, and
+`users`, which is --preprocessing-fn, need TensorFlow.
 """

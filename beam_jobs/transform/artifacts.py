@@ -3,35 +3,31 @@
 transform_fn/           the SavedModel
 transformed_metadata/   the rest of what `tft.TFTransformOutput` reads
 signature.json          the raw features, how each is cleaned, and which each stored one needs
-statistics.json         counts, means, variances, standard deviations and medians
+statistics.json         the operations' statistics, such as means, by feature and channel
 vocabulary-N.json       tokens or categories, by id; numbered, since a name may not suit a path
 """
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
-from beam_jobs.messages import listed
 from beam_jobs.options.spec import RESERVED_TOKENS, Spec
 from beam_jobs.transform.fitted import FittedTransform
-from beam_jobs.transform.one_hot import column_of
-from beam_jobs.transform.plan import FITTED_FILLS, MEDIAN, FeatureTransform, TransformPlan
+from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
+from readers.values.numbers import MISSING_WORDS
 from tfrecord_io import storage
-from tfrecord_io.cells.numbers import MISSING_WORDS
 from tfrecord_io.schema import Feature
-
-_MANY_CATEGORIES = 1000
 
 
 def plain_files(
     fitted: FittedTransform, vocabularies: Mapping[str, list[bytes]], signature: dict[str, Any]
 ) -> dict[str, bytes]:
-    """All but the SavedModel and its metadata, by name."""
+    """Returns every file but the SavedModel and its metadata, by name."""
     statistics = {n: found for n in fitted.transforms if (found := fitted.statistics_of(n))}
     files = {"signature.json": _json(signature), "statistics.json": _json(statistics)}
     for name, file in vocabulary_names(fitted.transforms).items():
@@ -40,26 +36,24 @@ def plain_files(
 
 
 def restored(plan: TransformPlan, folder: str, scratch: Scratch) -> FittedTransform:
-    """What was fitted for a published dataset, from its transform's folder.
+    """Reads what was fitted for a published dataset, from its transform's folder.
 
     `plan` is that dataset's own flags, bound to its features. Only JSON is read.
     """
     statistics = json.loads(storage.read_bytes(f"{folder}/statistics.json"))
     for found in statistics.values():
-        if "deviation" not in found:  # older datasets have only the variance
+        if "variance" in found and "deviation" not in found:  # as in older datasets
             found["deviation"] = list(map(math.sqrt, found["variance"]))
     vocabularies = {}
     for name, file in vocabulary_names(plan.transforms).items():
-        file = plan.files.get(name, file)
         texts = json.loads(storage.read_bytes(f"{folder}/{file}"))[len(RESERVED_TOKENS) :]
         tokens = [text.encode(errors="surrogateescape") for text in texts]
-        vocabularies[name] = pa.table({"token": pa.array(tokens, pa.large_binary())})
+        vocabularies[name] = pa.array(tokens, pa.large_binary())
     return FittedTransform.of(plan, statistics, vocabularies, scratch)
 
 
 def vocabulary_names(transforms: Mapping[str, FeatureTransform]) -> dict[str, str]:
-    numbered = enumerate(transforms.items())
-    return {name: vocabulary_name(n) for n, (name, each) in numbered if each.has_vocabulary}
+    return {n: vocabulary_name(each.number) for n, each in transforms.items() if each.vocabulary}
 
 
 def vocabulary_name(number: int) -> str:
@@ -78,11 +72,11 @@ def signature(
     vocabularies: Mapping[str, list[bytes]],
     spec: Spec,
 ) -> dict[str, Any]:
-    """What `load_transform` has to know beside the graph."""
+    """Returns what `load_transform` has to know beside the graph."""
     cleaning = {n: each | {"form": fitted.forms.get(n, "")} for n, each in plan.cleaning.items()}
     # Quotes protected these blanks, and a value that is served doesn't say whether it had any.
     for name in filter(lambda name: cleaning[name]["trims"], fitted.spaced):
-        if name in vocabularies and not fitted.transforms[name].unit:
+        if name in vocabularies and name not in plan.units:
             kept = (token for token in vocabularies[name] if token != token.strip(b" \t"))
             cleaning[name]["untrimmed"] = list(map(_text, kept))
         else:
@@ -103,34 +97,6 @@ def signature(
         },
         "cleaning": {"all": shared, "inputs": cleaning},
     }
-
-
-def warnings(fitted: FittedTransform) -> Iterator[str]:
-    empty: dict[str, list[str]] = {}  # by the statistic that they lack
-    constant = []
-    for name, found in fitted.statistics.items():
-        each = fitted.transforms[name]
-        for index, (is_scaled, fill) in enumerate(zip(each.scaled, each.fills, strict=True)):
-            shown = name if len(each.scaled) == 1 else f"{name}[{index}]"
-            shown = each.raw.channels[index] if each.raw.channels else shown
-            if not found["count"][index]:
-                if is_scaled or fill in FITTED_FILLS:
-                    empty.setdefault(MEDIAN if fill == MEDIAN else "mean", []).append(shown)
-            elif is_scaled and not found["deviation"][index]:
-                constant.append(shown)
-    for what, names in empty.items():
-        yield f"the training split has no value of {listed(names)}, so its {what} is taken as 0."
-    for name, each in fitted.transforms.items():
-        if each.is_one_hot and (count := len(each.result.channels)) > _MANY_CATEGORIES:
-            yield (
-                f'--one-hot makes {count:,} channels of "{column_of(name, each.raw)}". If it is an '
-                "id, leave it out; otherwise --vocabulary would store it in far less room."
-            )
-    if constant:
-        yield (
-            f"the training split has only one value of {listed(constant)}, so it is centred "
-            "and not scaled."
-        )
 
 
 def _text(token: bytes) -> str:

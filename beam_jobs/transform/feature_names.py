@@ -2,10 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from beam_jobs.options import values
 from readers import Names
 from readers.errors import BuildError
+from readers.faults import shell_flag
 from readers.rows import Column
+from tfrecord_io.schema import Feature
+
+PAIR = ("source", "target")
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class FeatureNames:
         return self._names.find(name) is not None
 
     def find(self, flag: str, entries: Iterable[str]) -> Iterator[FeatureRef]:
-        """What these names and ranges mean. A range passes over what is not a feature."""
+        """Yields the features that names and ranges mean. A range skips what is not stored."""
         for entry in entries:
             try:
                 names = self._names.resolve([entry])
@@ -71,3 +77,47 @@ class FeatureNames:
                     f"--context or --stack, or leave it out of {flag}."
                 )
             yield from found
+
+    def spread(
+        self, flag: str, setting: Any, features: Mapping[str, Feature], by_channel: bool
+    ) -> dict[str, tuple[Any, ...]]:
+        """Returns a flag's value for each channel of the features that it names, or else None.
+
+        `setting` is a list of names, which get True, or has values by name. The last one counts.
+        """
+        asked = [(setting, True)]
+        if isinstance(setting, Mapping):
+            asked = [((k,) if self.has(k) else values.names(k), v) for k, v in setting.items()]
+        by_member: dict[str, dict[str, Any]] = {}
+        for entries, value in asked:
+            for ref in self.find(flag, entries):
+                members = self.members[ref.feature] or (ref.feature,)
+                own = by_member.setdefault(ref.feature, dict.fromkeys(members))
+                own |= dict.fromkeys(members if ref.member is None else [ref.member], value)
+        found = {name: tuple(own.values()) for name, own in by_member.items()}
+        for name, given in found.items():
+            if by_channel and features[name].channels:
+                continue
+            if len(set(given)) > 1:
+                raise BuildError(
+                    f'{flag} names only some columns of "{name}", and treats it as a whole. '
+                    f'Name "{name}" itself.'
+                )
+            found[name] = given[:1] * channel_count(features[name])
+        return found
+
+    def columns_of(self, name: str) -> list[str]:
+        """Returns the columns that a feature is made of."""
+        return [each for each in self.members[name] if each in self.columns] or [self.origins[name]]
+
+    def retyping(self, name: str, dtype: str) -> str:
+        """Returns the flags that read a feature's columns as this type, as typed in a shell."""
+        return " ".join(
+            shell_flag("--type", f"{column}={'list:' if self.columns[column].shape else ''}{dtype}")
+            for column in self.columns_of(name)
+        )
+
+
+def channel_count(feature: Feature) -> int:
+    """Returns how many sets of statistics a feature has: the size of a fixed last axis, or 1."""
+    return (feature.shape and feature.shape[-1]) or 1

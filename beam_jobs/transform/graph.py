@@ -2,20 +2,21 @@
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from beam_jobs.options.spec import RESERVED_TOKENS
-from beam_jobs.transform.fitted import END_ID, START_ID, UNKNOWN_ID, Coefficients, FittedTransform
-from beam_jobs.transform.one_hot import with_stacks
-from beam_jobs.transform.plan import FeatureTransform, blocks
+from beam_jobs.transform.fitted import FittedTransform
+from beam_jobs.transform.operations import stack
+from beam_jobs.transform.operations.base import named_channels
+from beam_jobs.transform.operations.vocabulary import lookup_table
 from beam_jobs.transform.quiet import quiet_import
-from tfrecord_io.schema import DType, Feature
+from beam_jobs.transform.statistics import Fitted
+from tfrecord_io.schema import Feature
 
 with quiet_import():
     import tensorflow as tf
@@ -29,7 +30,6 @@ Tensors = dict[str, Any]  # by feature; a sequence is a RaggedTensor
 METADATA_NAME = "transformed_metadata"
 ASSETS_NAME = f"{METADATA_NAME}/asset_map"
 
-_OTHER_SPACE = r"[\x1c-\x1f\x85]|[^ \PZ]"  # at which Python's `str.split` cuts too
 _STORED_AS = {
     "int64": schema_pb2.INT,
     "float32": schema_pb2.FLOAT,
@@ -41,7 +41,7 @@ _STORED_AS = {
 def saved_files(
     fitted: FittedTransform, vocabularies: Mapping[str, list[bytes]]
 ) -> dict[str, bytes]:
-    """The SavedModel and its metadata, by path, laid out as tensorflow-transform does it."""
+    """Returns the SavedModel and its metadata, by path, in tensorflow-transform's layout."""
     model = tf.Module()
     with tf.device("CPU"), tempfile.TemporaryDirectory(prefix="evenshard-") as folder:
         tables = lookup_tables(vocabularies)
@@ -49,7 +49,7 @@ def saved_files(
             lambda inputs: storable(preprocess(inputs, fitted, tables)), autograph=False
         )
         specs = {name: batch_spec(each.raw) for name, each in fitted.transforms.items()}
-        model.resources = list(tables.values())
+        model.resources = [each["table"] for each in tables.values()]
         model.transform_fn = function.get_concrete_function(specs)
         tf.saved_model.save(model, f"{folder}/{GRAPH_NAME}")
         paths = filter(Path.is_file, Path(folder).rglob("*"))
@@ -58,84 +58,56 @@ def saved_files(
     return files | {f"{METADATA_NAME}/schema.pbtxt": schema.encode(), ASSETS_NAME: b"{}"}
 
 
-def lookup_tables(vocabularies: Mapping[str, list[bytes]]) -> dict[str, Any]:
-    tables = {}
-    with tf.init_scope():
-        for name, tokens in vocabularies.items():
-            ids = np.append(UNKNOWN_ID, len(RESERVED_TOKENS) + np.arange(len(tokens)))
-            # With the empty token, since a table may not be empty.
-            entries = tf.lookup.KeyValueTensorInitializer([b"", *tokens], ids)
-            tables[name] = tf.lookup.StaticHashTable(entries, UNKNOWN_ID)
-    return tables
+def lookup_tables(vocabularies: Mapping[str, list[bytes]]) -> dict[str, Fitted]:
+    """Returns what each vocabulary adds to the `fitted` of its feature's operations."""
+    return {
+        n: {"tokens": tokens, "table": lookup_table(tokens)} for n, tokens in vocabularies.items()
+    }
 
 
-def preprocess(inputs: Tensors, fitted: FittedTransform, tables: Mapping[str, Any]) -> Tensors:
-    """The inputs, with each that has a transform replaced by its result."""
+def preprocess(inputs: Tensors, fitted: FittedTransform, tables: Mapping[str, Fitted]) -> Tensors:
+    """Returns the inputs, with each that has a transform replaced by its result."""
     outputs = dict(inputs)
-    for block in blocks(fitted.transforms):
-        name, transform = next(iter(block.items()))
-        if not transform.is_numeric:
-            outputs[name] = _text(inputs[name], transform, tables.get(name))
-            continue
-        work = partial(_numbers, by=fitted.coefficients(block), dtype=transform.result.dtype)
-        if transform.raw.shape:
+    # Scalars that are treated alike go through as one matrix, so a wide table makes a small graph.
+    blocks: dict[object, list[str]] = {}
+    for name, each in fitted.transforms.items():
+        statistics = fitted.statistics_of(name)
+        if not each.is_numeric:
+            for operation in each.operations:
+                own = {**operation.own(statistics), **tables.get(name, {})}
+                outputs[name] = operation.apply_in_tensorflow(outputs[name], own)
+        elif each.raw.shape:
+            work = partial(_numbers, names=[name], fitted=fitted)
             outputs[name] = tf.ragged.map_flat_values(work, inputs[name])
         else:
-            matrix = tf.stack([inputs[name] for name in block], axis=1)  # [batch, features]
-            outputs |= zip(block, tf.unstack(work(matrix), axis=1), strict=True)
-    results = fitted.results({})
-    joined = {
-        name: tf.ragged.map_flat_values(_stacked, [outputs[p] for p in parts], results[name].dtype)
-        for name, parts in fitted.stacks.items()
-    }
-    return with_stacks(outputs, fitted.stacks, joined)
+            kinds = (replace(operation, given=()) for operation in each.operations)
+            key = each.raw.dtype, each.result.dtype, *kinds, *statistics
+            blocks.setdefault(key, []).append(name)
+    for names in blocks.values():
+        matrix = tf.stack([inputs[name] for name in names], axis=1)  # [batch, features]
+        outputs |= zip(names, tf.unstack(_numbers(matrix, names, fitted), axis=1), strict=True)
+    return stack.joined(outputs, fitted.stacks, stack.apply_in_tensorflow)
 
 
 def storable(outputs: Tensors) -> Tensors:
-    """Each float64 as the int64 with its bits, as it is stored: tft allows no float64."""
+    """Turns each float64 into the int64 with its bits, as it is stored: tft has no float64."""
     as_bits = partial(tf.ragged.map_flat_values, tf.bitcast, type=tf.int64)
     return {name: as_bits(t) if t.dtype == tf.float64 else t for name, t in outputs.items()}
 
 
-def _numbers(values: tf.Tensor, by: Coefficients, dtype: DType) -> tf.Tensor:
+def _numbers(values: tf.Tensor, names: list[str], fitted: FittedTransform) -> tf.Tensor:
+    """Transforms the channels of these features, which are side by side and treated alike."""
+    transforms, statistics = [fitted.transforms[n] for n in names], map(fitted.statistics_of, names)
+    joined: dict[str, list[Any]] = {}
+    for key, own in (item for each in statistics for item in each.items()):
+        joined.setdefault(key, []).extend(own)
     found = tf.cast(values, tf.float64)
-    if not np.isnan(by.fill).all():
-        found = tf.where(tf.math.is_nan(found), by.fill, found)
-    if by.is_scaled.any():
-        scores = (found * by.unit - by.centre) * by.factor
-        found = scores if by.is_scaled.all() else tf.where(by.is_scaled, scores, found)
-    return tf.cast(found, dtype)
-
-
-def _text(texts: Any, transform: FeatureTransform, table: Any) -> Any:
-    if any(transform.fills):
-        fills = transform.text_fills
-        texts = tf.ragged.map_flat_values(lambda t: tf.where(t == "", fills, t), texts)
-    if not transform.has_vocabulary:
-        return texts
-    if transform.unit == "chars":
-        texts = tf.strings.unicode_split(texts, "UTF-8")
-    elif transform.unit:  # TensorFlow cuts only at the spaces of ASCII
-        texts = tf.strings.split(tf.strings.regex_replace(texts, _OTHER_SPACE, " "))
-    ids = tf.ragged.map_flat_values(table.lookup, texts)
-    if transform.is_one_hot:
-        return tf.ragged.map_flat_values(_one_hot, ids, transform.result)
-    return _enclosed(ids) if transform.is_enclosed else ids
-
-
-def _one_hot(ids: tf.Tensor, result: Feature) -> tf.Tensor:
-    found = tf.one_hot(ids - len(RESERVED_TOKENS), len(result.channels))
-    return tf.reshape(found, [-1, *filter(None, result.shape)])
-
-
-def _stacked(parts: list[tf.Tensor], dtype: DType) -> tf.Tensor:
-    return tf.concat([tf.cast(part, dtype) for part in parts], axis=-1)
-
-
-def _enclosed(ids: Any) -> Any:
-    is_ragged = isinstance(ids, tf.RaggedTensor)
-    column = tf.ones([ids.nrows() if is_ragged else tf.shape(ids)[0], 1], tf.int64)
-    return tf.concat([column * START_ID, ids, column * END_ID], axis=1)
+    for alike in zip(*(each.operations for each in transforms), strict=True):
+        operation = replace(alike[0], given=tuple(value for each in alike for value in each.given))
+        result = operation.apply_in_tensorflow(found, operation.own(joined))
+        is_named = named_channels(operation)
+        found = result if is_named.all() else tf.where(is_named, result, found)
+    return tf.cast(found, transforms[0].result.dtype)
 
 
 def _schema(outputs: Mapping[str, Feature]) -> str:

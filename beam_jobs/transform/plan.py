@@ -1,29 +1,32 @@
-"""What is done to each feature, before anything is fitted."""
+"""The chain of operations for each feature, before anything is fitted."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.transform.feature_names import channel_count
+from beam_jobs.transform.operations.base import Flattened, Operation, flushed, named_channels
+from beam_jobs.transform.operations.ends import AddEnds
+from beam_jobs.transform.operations.tokenize import Tokenize
+from beam_jobs.transform.operations.vocabulary import Vocabulary
+from beam_jobs.transform.statistics import Fitted
+from readers import arrays
 from readers.errors import UsageError
 from tfrecord_io.schema import DType, Feature, Role
-
-FITTED_FILLS = (MEAN := "mean", MEDIAN := "median")
-PAIR = ("source", "target")
 
 
 @dataclass(frozen=True)
 class FeatureTransform:
-    """What happens to one feature. `scaled` and `fills` have an entry for each channel."""
+    """One feature's operations in order, and how a column goes through their NumPy forms."""
 
     raw: Feature  # as the transform takes it
     result: Feature  # one that is one-hot gains its last axis once it is fitted
-    scaled: tuple[bool, ...]
-    fills: tuple[str | None, ...]
-    unit: str | None = None  # that a text is cut into
-    is_enclosed: bool = False  # by the start and end ids
-    most_ids: int | None = None
-    is_one_hot: bool = False
-    shares_vocabulary: bool = False  # with the other side of the pair
+    operations: tuple[Operation, ...]
+    number: int  # its place in the whole plan, which names its vocabulary's file
     source_channels: tuple[int, ...] = ()  # for a forecast's target: whose statistics it takes
 
     @property
@@ -31,19 +34,68 @@ class FeatureTransform:
         return self.raw.dtype != "string"
 
     @property
-    def has_vocabulary(self) -> bool:
-        """Of tokens, or of one-hot categories."""
-        return not self.is_numeric and self.result.dtype != "string"
+    def vocabulary(self) -> Vocabulary | None:
+        """The operation that fits its tokens or one-hot categories, if it has one."""
+        found = () if self.is_numeric else self.operations
+        return next((each for each in found if isinstance(each, Vocabulary)), None)
 
     @property
-    def has_moments(self) -> bool:
-        if self.source_channels:
-            return False
-        return any(self.scaled) or any(fill in FITTED_FILLS for fill in self.fills)
+    def fitted_operations(self) -> list[Operation]:
+        """The operations that are fitted on this feature's own values."""
+        return [] if self.source_channels else [each for each in self.operations if each.is_fitted]
 
-    @property
-    def text_fills(self) -> list[bytes]:
-        return [(fill or "").encode(errors="surrogateescape") for fill in self.fills]
+    def channel_name(self, name: str, index: int) -> str:
+        """Returns what a message calls a channel, if the feature is called `name`."""
+        if self.raw.channels:
+            return self.raw.channels[index]
+        return name if channel_count(self.raw) == 1 else f"{name}[{index}]"
+
+    def observed(self, column: pa.ChunkedArray) -> Iterator[tuple[Operation, Any]]:
+        """Yields each fitted operation, with the values of a column that it is fitted on."""
+        values, earlier = self._values(column), list[tuple[Operation, Fitted]]()
+        for operation in self.operations:
+            if operation.is_fitted:
+                values, earlier = self._run(values, earlier) if earlier else values, []
+                yield operation, values
+            elif operation.changes_statistics:
+                earlier.append((operation, {}))
+
+    @np.errstate(over="ignore")
+    def apply(self, column: pa.ChunkedArray, chain: Iterable[tuple[Operation, Fitted]]) -> pa.Array:
+        """Transforms a column, given each operation with what was fitted for it."""
+        found = self._run(self._values(column), chain)
+        if self.is_numeric:
+            found = found.astype(self.result.dtype, copy=False).ravel()
+            found = flushed(found) if found.dtype == np.float32 else found
+            bounds = arrays.bounds(column) if self.raw.shape else None
+            values = pa.array(found, from_pandas=bool(np.isnan(found).any()))
+        else:
+            bounds, values = found
+        if self.result.dtype == "string":
+            values = pc.if_else(np.diff(arrays.bounds(values)) == 0, None, values)
+        values = arrays.narrowed(values)
+        return values if bounds is None else arrays.lists(bounds, values)
+
+    def _values(self, column: pa.ChunkedArray) -> Any:
+        """Returns numbers as [rows, channels] in their own type, and texts as `Flattened`."""
+        values = arrays.flat(column)
+        if self.is_numeric:
+            return arrays.numbers(values).reshape(-1, channel_count(self.raw))
+        values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
+        bounds = arrays.bounds(column) if self.raw.shape else None
+        return Flattened(bounds, values.cast(pa.large_binary()).fill_null(b""))
+
+    @np.errstate(all="ignore")
+    def _run(self, values: Any, chain: Iterable[tuple[Operation, Fitted]]) -> Any:
+        if self.is_numeric:
+            values = (flushed(values) if values.dtype == np.float32 else values).astype(np.float64)
+        for operation, fitted in chain:
+            if None in operation.given:
+                found = operation.apply(values.copy(), fitted)
+                values = np.where(named_channels(operation), found, values)
+            else:
+                values = operation.apply(values, fitted)
+        return values
 
 
 @dataclass(frozen=True)
@@ -56,8 +108,6 @@ class TransformPlan:
     cleaning: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The parts of each stack that has one-hot columns. They are joined once they are transformed.
     stacks: dict[str, list[str]] = field(default_factory=dict)
-    #: Where an earlier dataset has fitted it, the file of each vocabulary there.
-    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -67,12 +117,16 @@ class TransformPlan:
     @property
     def units(self) -> dict[str, str]:
         """What each tokenised text is cut into, by feature."""
-        return {name: each.unit for name, each in self.transforms.items() if each.unit}
+        return {name: each.given[0] for name, each in self._all(Tokenize)}
 
     @property
     def adds_ends(self) -> bool:
         """Whether --bos-eos found a sequence of tokens to enclose."""
-        return any(each.is_enclosed for each in self.transforms.values())
+        return any(self._all(AddEnds))
+
+    def _all(self, kind: type[Operation]) -> Iterator[tuple[str, Operation]]:
+        for name, each in self.transforms.items():
+            yield from ((name, found) for found in each.operations if isinstance(found, kind))
 
     def result(self, name: str) -> Feature:
         """Returns what a feature becomes, as far as that is known before fitting."""
@@ -80,7 +134,8 @@ class TransformPlan:
 
     def keeps_numbers(self, name: str) -> bool:
         """Returns whether a feature's values are stored as they are, apart from filled gaps."""
-        return not (any(self.transforms[name].scaled) or self.transforms[name].has_vocabulary)
+        operations = self.transforms[name].operations
+        return all(each.keeps_units or not named_channels(each).any() for each in operations)
 
     def with_result(self, name: str, dtype: DType, role: Role) -> "TransformPlan":
         """Returns the plan with the type and role that an earlier dataset gave a result."""
@@ -90,50 +145,28 @@ class TransformPlan:
 
     def only(self, names: Container[str]) -> "TransformPlan":
         """Returns the plan for these features alone. Their saved files keep their numbers."""
-        numbered = enumerate(self.transforms.items())
-        files = {n: f"vocabulary-{i}.json" for i, (n, each) in numbered if each.has_vocabulary}
-        transforms = {name: each for name, each in self.transforms.items() if name in names}
-        return replace(self, transforms=transforms, files=self.files or files)
+        return replace(self, transforms={n: t for n, t in self.transforms.items() if n in names})
 
     def with_target(self, target: Feature, channels: tuple[int, ...]) -> "TransformPlan":
-        """With a target that is made of these channels of `source`, and is treated as they are."""
+        """Adds a target that is made of these channels of `source`, and is treated as they are."""
         cleaning = self.cleaning and self.cleaning | {"target": self.cleaning["source"]}
         if not (source := self.transforms.get("source")):
             return replace(self, cleaning=cleaning)
-        if source.has_vocabulary:
+        if source.vocabulary:
             raise UsageError("--horizon forecasts numbers, so the series can't have a vocabulary.")
         own = FeatureTransform(
             raw=replace(target, dtype=source.raw.dtype),
             result=replace(target, dtype=source.result.dtype),
-            scaled=tuple(source.scaled[index] for index in channels),
-            fills=tuple(source.fills[index] for index in channels),
+            operations=tuple(
+                replace(each, given=tuple(each.given[index] for index in channels))
+                for each in source.operations
+            ),
+            number=len(self.transforms),
             source_channels=channels,
         )
         return replace(self, transforms=self.transforms | {"target": own}, cleaning=cleaning)
 
     def raw(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
-        """All the features, as the transform takes them."""
+        """Returns all the features, as the transform takes them."""
         whole = {name: each for name, each in features.items() if name not in self.stacks}
         return whole | {name: each.raw for name, each in self.transforms.items()}
-
-
-def channel_count(feature: Feature) -> int:
-    """How many sets of statistics a feature has: one for each entry of a fixed last axis."""
-    return (feature.shape and feature.shape[-1]) or 1
-
-
-def median_channels(transforms: Mapping[str, FeatureTransform]) -> list[tuple[str, int]]:
-    """The feature and index of each channel that is filled with its median."""
-    fills = ((name, enumerate(each.fills)) for name, each in transforms.items() if each.has_moments)
-    return [(name, index) for name, own in fills for index, fill in own if fill == MEDIAN]
-
-
-def blocks(transforms: Mapping[str, FeatureTransform]) -> list[dict[str, FeatureTransform]]:
-    """Scalars of one type are treated as one matrix, so that a wide table makes a small graph."""
-    found: dict[object, dict[str, FeatureTransform]] = {}
-    for name, each in transforms.items():
-        is_scalar = each.is_numeric and not each.raw.shape
-        found.setdefault((each.raw.dtype, each.result.dtype) if is_scalar else name, {})[name] = (
-            each
-        )
-    return list(found.values())

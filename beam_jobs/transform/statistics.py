@@ -1,18 +1,65 @@
-"""What is learnt from the training split, in forms that add up over batches."""
+"""What operations learn from the training split, in forms that add up over batches."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+#: A feature's saved statistics by key. Each is a float64 array, with an entry for each channel.
+Fitted = Mapping[str, Any]
+
+NO_VALUE = "the training split has no value of {names}, so its %s is taken as 0."
+
+#: A channel has drifted if its mean has moved by more than one fitted deviation, and by more than
+#: this many standard errors, which a few rows would reach by chance.
+_ERRORS = 4
+#: Or if at least so many values are spread this many times as widely as the fitted ones.
+_ENOUGH, _WIDER = 30, 3
 _NO_EXPONENT = -1100  # of a channel that has only zeros or gaps: below that of every float64
 
 
+class Statistic(ABC):
+    """The base of a dataclass whose fields are arrays, each with one number for each channel."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, values: Any) -> Self:
+        """Summarises a batch. Numbers are float64 [rows, channels], and may be NaN or infinite."""
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self:
+        """Merges the statistics of two sets of batches, channel by channel."""
+
+    def saved(self) -> dict[str, np.ndarray]:
+        """Returns what statistics.json and `fitted` get, under keys that no other statistic has.
+
+        A value that is not finite is saved as null, and is NaN in `fitted`.
+        """
+        return vars(self)
+
+    @staticmethod
+    def drift(new: Fitted, fitted: Fitted) -> Iterable[tuple[int, str]]:
+        """Yields the index of each channel whose new values are unlike the fitted ones, and how."""
+        return ()
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray) -> Self:
+        """Calls `of` for numbers of any type. An empty batch becomes one row of missing values."""
+        blank = np.full((1, values.shape[1]), np.nan)
+        return cls.of(values.astype(np.float64) if len(values) else blank)
+
+    @classmethod
+    def side_by_side(cls, several: Iterable["Statistic"]) -> Self:
+        """Joins the channels of several features into one statistic."""
+        return cls(*map(np.concatenate, zip(*(vars(s).values() for s in several), strict=True)))
+
+
 @dataclass(frozen=True)
-class Moments:
-    """For each channel, of its finite values. A constant channel has a deviation of exactly 0.
+class Moments(Statistic):
+    """The count, mean and spread of the finite values. A constant has a deviation of exactly 0.
 
     Values are counted in units of 2**exponent. That changes none of their digits, and keeps the
     squares of 1e200 and of 1e-200 within a float64.
@@ -25,9 +72,6 @@ class Moments:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
-        """`values` is [rows, channels]."""
-        if not len(values):
-            return cls.none(values.shape[1])
         found = values.T.astype(np.float64, order="C")  # [channels, rows]
         is_known = np.isfinite(found)
         gaps = None if is_known.all() else ~is_known
@@ -47,28 +91,30 @@ class Moments:
         return cls(count, exponent, origin + shift, np.square(found, out=found).sum(axis=1))
 
     @classmethod
-    def none(cls, channels: int) -> "Moments":
-        exponent = np.full(channels, _NO_EXPONENT, np.int32)
-        return cls(np.zeros(channels, np.int64), exponent, np.zeros(channels), np.zeros(channels))
+    def of_numbers(cls, values: np.ndarray) -> "Moments":
+        """Passes the values in their own type, since only a float64 needs an exponent."""
+        return cls.of(values) if len(values) else super().of_numbers(values)
 
-    @classmethod
-    def side_by_side(cls, several: Iterable["Moments"]) -> "Moments":
-        """The channels of them all."""
-        return cls(*map(np.concatenate, zip(*map(astuple, (cls.none(0), *several)), strict=True)))
+    @np.errstate(over="ignore")  # a variance may be beyond a float64
+    def saved(self) -> dict[str, np.ndarray]:
+        variance = self.squares / np.maximum(self.count, 1)
+        return {
+            "count": self.count,
+            "mean": np.ldexp(self.centre, self.exponent),
+            "variance": np.ldexp(variance, 2 * self.exponent),
+            "deviation": np.ldexp(np.sqrt(variance), self.exponent),
+        }
 
-    @property
-    def mean(self) -> np.ndarray:
-        return np.ldexp(self.centre, self.exponent)
-
-    @property
-    def deviation(self) -> np.ndarray:
-        return np.ldexp(np.sqrt(self.squares / np.maximum(self.count, 1)), self.exponent)
-
-    @property
-    def variance(self) -> np.ndarray:
-        """Infinite where it is beyond a float64."""
-        with np.errstate(over="ignore"):
-            return np.ldexp(self.squares / np.maximum(self.count, 1), 2 * self.exponent)
+    @staticmethod
+    def drift(new: Fitted, fitted: Fitted) -> Iterator[tuple[int, str]]:
+        for index in np.flatnonzero(new["count"] * fitted["count"]).tolist():
+            count, mean, deviation = (new[k].item(index) for k in ("count", "mean", "deviation"))
+            old_mean, old = fitted["mean"].item(index), fitted["deviation"].item(index)
+            has_moved = abs(mean - old_mean) > old * max(1, _ERRORS / math.sqrt(count))
+            has_moved &= not math.isclose(mean, old_mean)
+            if has_moved or (count >= _ENOUGH and deviation > _WIDER * old):
+                how = f"its mean is {mean:.4g} and its deviation {deviation:.4g}"
+                yield index, f"{how}, where {old_mean:.4g} and {old:.4g} were fitted"
 
     def __add__(self, other: "Moments") -> "Moments":
         """The pairwise update of Chan, Golub and LeVeque."""
@@ -84,36 +130,7 @@ class Moments:
 
 
 def _subtract(values: np.ndarray, amounts: np.ndarray, gaps: np.ndarray | None) -> None:
-    """In place, with an amount for each channel. Gaps stay 0."""
+    """Subtracts an amount from each channel, in place. Gaps stay 0."""
     values -= amounts[:, None]
     if gaps is not None:
         np.copyto(values, 0, where=gaps)
-
-
-def token_counts(tokens: pa.DictionaryArray) -> pa.Table:
-    counts = np.bincount(tokens.indices.to_numpy(), minlength=len(tokens.dictionary))
-    return pa.table({"token": tokens.dictionary, "count": counts})
-
-
-def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
-    """One row for each token. At most about twice as many rows are held on the way."""
-    gathered: list[pa.Table] = []
-    for table in tables:
-        gathered.append(table)
-        if sum(map(len, gathered[1:])) >= len(gathered[0]):
-            gathered = [_summed(gathered)]
-    return gathered[0] if len(gathered) == 1 else _summed(gathered)
-
-
-def commonest(counts: pa.Table, most: int | None) -> pa.Table:
-    """Tokens by falling count, and by their bytes where counts are equal. None is empty."""
-    counts = counts.filter(pc.greater(pc.binary_length(counts["token"]), 0))
-    return counts.sort_by([("count", "descending"), ("token", "ascending")]).slice(0, most)
-
-
-def _summed(tables: Sequence[pa.Table]) -> pa.Table:
-    joined = pa.concat_tables(tables)
-    tokens = joined["token"].combine_chunks().dictionary_encode()
-    counts = np.zeros(len(tokens.dictionary), np.int64)
-    np.add.at(counts, tokens.indices.to_numpy(), joined["count"].to_numpy())
-    return pa.table({"token": tokens.dictionary, "count": counts})

@@ -8,11 +8,9 @@ import pyarrow as pa
 import tfrecord_io
 from beam_jobs.transform import artifacts
 from beam_jobs.transform.analysis import Summary
-from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
+from tests.beam_jobs.transform.planning import planned
 from tfrecord_io.schema import Feature
-
-TEXT, IDS = Feature("string"), Feature("int64", (None,))
 
 
 def test_a_stack_is_restored_with_its_medians_and_categories(tmp_path):
@@ -21,11 +19,8 @@ def test_a_stack_is_restored_with_its_medians_and_categories(tmp_path):
         Feature("float32", (1,), channels=("n",)),
         Feature("string", (1,), channels=("t",)),
     )
-    transforms = {
-        "n": FeatureTransform(number, number, (True,), ("median",)),
-        "t": FeatureTransform(town, number, (False,), (None,), is_one_hot=True),
-    }
-    plan = TransformPlan(transforms, stacks={"x": ["n", "t"]})
+    flags = {"normalize": ("n",), "fill_missing": {"n": "median"}, "one_hot": ("t",)}
+    plan = planned({"n": number, "t": town}, {"x": ["n", "t"]}, **flags)
 
     def table(numbers, towns):
         return pa.table(
@@ -35,7 +30,7 @@ def test_a_stack_is_restored_with_its_medians_and_categories(tmp_path):
             }
         )
 
-    summary = Summary.of(table([1, 5], [b"\xff", b"a"]), np.arange(2), transforms, scratch)
+    summary = Summary.of(table([1, 5], [b"\xff", b"a"]), np.arange(2), plan.transforms, scratch)
     fitted = summary.fitted(plan, scratch).with_medians([4])
     for name, content in artifacts.plain_files(fitted, fitted.tokens(scratch), {}).items():
         (tmp_path / name).write_bytes(content)
@@ -47,13 +42,9 @@ def test_a_stack_is_restored_with_its_medians_and_categories(tmp_path):
 
 def test_a_dataset_of_format_1_is_restored(tmp_path):
     dataset, scratch = Path(__file__).parents[2] / "format_1/pairs", Scratch(str(tmp_path))
-    plan = TransformPlan(
-        {
-            "source": FeatureTransform(TEXT, IDS, (False,), (None,), "whitespace", True),
-            "target": FeatureTransform(TEXT, IDS, (False,), (None,), "chars", True),
-            "size": FeatureTransform(Feature("float64"), Feature("float32"), (True,), (None,)),
-        }
-    )
+    features = {"source": Feature("string"), "target": Feature("string"), "size": Feature("int64")}
+    units = {"source": "whitespace", "target": "chars"}
+    plan = planned(features, tokenize=units, bos_eos=True, normalize=("size",))
     folder = dataset / tfrecord_io.info(dataset).manifest.transform.path
     raw = pa.table({"source": ["a c"], "target": ["你好"], "size": [4]})
     found = artifacts.restored(plan, str(folder), scratch).apply(raw, scratch)

@@ -6,7 +6,7 @@ import pytest
 
 import tfrecord_io
 from beam_jobs import BuildError
-from beam_jobs.transform import one_hot
+from beam_jobs.transform.operations import one_hot
 from tests import manual
 from tests.building import Built, Workshop
 

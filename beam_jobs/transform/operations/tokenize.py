@@ -1,13 +1,17 @@
-"""A column's texts with their gaps filled, and cut into tokens. `graph` does the same."""
+"""--tokenize COL=whitespace or COL=chars: cuts texts into tokens for a fitted vocabulary."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.transform.plan import FeatureTransform
+from beam_jobs.transform.operations.base import Flattened, Request, TextOperation
+from beam_jobs.transform.statistics import Fitted
 from readers import arrays
+from readers.errors import BuildError
 from readers.values.text import buffers
+from tfrecord_io.schema import Feature
 
 #: Bytes of text that are cut at a time. Their tokens take up to 30 times as much.
 _RUN_SIZE = 1 << 20
@@ -16,35 +20,44 @@ _RUN_SIZE = 1 << 20
 _SPACES = [chr(point).encode() for point in range(0x3001) if chr(point).isspace()]
 _IS_SPACE = np.isin(np.arange(256), [space[0] for space in _SPACES if len(space) == 1])
 _MAY_START_SPACE = np.isin(np.arange(256), [space[0] for space in _SPACES if len(space) > 1])
+_OTHER_SPACE = r"[\x1c-\x1f\x85]|[^ \PZ]"  # those of them at which TensorFlow doesn't cut
 
 Tokens = tuple[np.ndarray, pa.Array]  # the offsets of each text's tokens, and the tokens
 
 
-def texts(column: pa.Array | pa.ChunkedArray, transform: FeatureTransform) -> pa.Array:
-    """The column's values as bytes, flat. A gap that has no fill is empty."""
-    values = arrays.flat(column)
-    values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
-    values = values.cast(pa.large_binary()).fill_null(b"")
-    if not any(transform.fills):
-        return values
-    fills = pa.array(transform.text_fills, pa.large_binary())
-    rows = np.arange(len(values))
-    is_gap = np.diff(arrays.bounds(values)) == 0
-    return pa.concat_arrays([fills, values]).take(
-        np.where(is_gap, rows % len(fills), rows + len(fills))
-    )
+class Tokenize(TextOperation):
+    key = "tokenize"
+    dtypes = ("string",)
 
+    @classmethod
+    def check(cls, request: Request) -> None:
+        if request.raw.shape:
+            raise BuildError(
+                f'--tokenize needs one text for each example, and "{request.name}" holds lists. To '
+                "give their values ids, use --vocabulary."
+            )
+        super().check(request)
 
-def cut(values: pa.Array, unit: str | None) -> Iterator[tuple[np.ndarray, pa.DictionaryArray]]:
-    """For each run of the texts, how many tokens each has, and those. With no unit, each is one."""
-    offsets = arrays.bounds(values)
-    starts = np.searchsorted(offsets, np.arange(0, offsets[-1] + 1, _RUN_SIZE))
-    for run in np.split(np.arange(len(values)), np.unique(starts)[1:]):
-        tokens = values.slice(run[0] if len(run) else 0, len(run))
-        bounds = np.arange(len(tokens) + 1)
-        if unit:
-            bounds, tokens = _characters(tokens) if unit == "chars" else _words(tokens)
-        yield np.diff(bounds), tokens.dictionary_encode()
+    def result(self, feature: Feature) -> Feature:
+        return replace(feature, shape=(None,))
+
+    def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
+        texts, cut = values.values, _characters if self.given[0] == "chars" else _words
+        offsets = arrays.bounds(texts)
+        starts = np.unique(np.searchsorted(offsets, np.arange(0, offsets[-1] + 1, _RUN_SIZE)))
+        lengths, runs = [], []
+        for start, end in zip(starts, [*starts[1:], len(texts)], strict=True):
+            bounds, tokens = cut(texts[start:end])
+            lengths.append(np.diff(bounds))
+            runs.append(tokens.dictionary_encode())
+        return Flattened(arrays.bounds_of(np.concatenate(lengths)), pa.chunked_array(runs))
+
+    def apply_in_tensorflow(self, values: Any, fitted: Fitted) -> Any:
+        import tensorflow as tf
+
+        if self.given[0] == "chars":
+            return tf.strings.unicode_split(values, "UTF-8")
+        return tf.strings.split(tf.strings.regex_replace(values, _OTHER_SPACE, " "))
 
 
 def _words(values: pa.Array) -> Tokens:
@@ -60,7 +73,7 @@ def _words(values: pa.Array) -> Tokens:
 
 
 def _wide_spaces(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
-    """Where the bytes are of the spaces that take two or three."""
+    """Returns the positions of the bytes of every space that takes two or three bytes."""
     starts = np.flatnonzero(data >= 0xC2)
     starts = starts[_MAY_START_SPACE[data[starts]]]
     found, code = [], data[starts].astype(np.int64)
@@ -73,7 +86,7 @@ def _wide_spaces(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
 
 
 def _characters(values: pa.Array) -> Tokens:
-    """As in TensorFlow, U+FFFD stands for bytes that are not UTF-8."""
+    """Cuts texts into code points. As in TensorFlow, U+FFFD stands for invalid UTF-8."""
     try:
         values = values.cast(pa.large_string())
     except pa.ArrowInvalid:

@@ -1,0 +1,117 @@
+"""--one-hot: a channel of 0 or 1 for each category of the training split."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.options.spec import Fitting
+from beam_jobs.transform.feature_names import FeatureNames
+from beam_jobs.transform.operations.base import Features, Flattened, Given, Request
+from beam_jobs.transform.operations.vocabulary import FIRST_ID, Vocabulary
+from beam_jobs.transform.statistics import Fitted
+from readers.errors import BuildError
+from tfrecord_io.schema import METADATA_ROLES, Feature
+
+_MANY_CATEGORIES = 1000
+_CATEGORY_LIMIT = 10_000  # at which one value takes 40 kB
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneHot(Vocabulary):
+    """A vocabulary of categories, whose ids become vectors. The unknown id is all zeros."""
+
+    key = "one_hot"
+    unknown_as = "all zeros"
+
+    column: str
+    base: Feature  # the result without its axis of categories, which replaces a lone channel
+
+    @classmethod
+    def find(cls, settings: Fitting, names: FeatureNames, features: Features) -> dict[str, Given]:
+        """Leaves out the copy of a stacked column that is stored as a group or an id."""
+        found = names.spread(cls.flag(), settings.one_hot, features, cls.by_channel)
+        stacked = {m for parts in names.stacks.values() for p in parts for m in names.members[p]}
+        copies = {name for name in stacked & found.keys() if features[name].role in METADATA_ROLES}
+        return {name: given for name, given in found.items() if name not in copies}
+
+    @classmethod
+    def check(cls, request: Request) -> None:
+        raw, column = request.raw, request.column
+        if Vocabulary in request.asked:
+            raise cls.clash(request, request.text_operations[0].flag())
+        if raw.dtype not in cls.dtypes:
+            raise BuildError(
+                f'--one-hot needs text or integers, and "{column}" is {raw.dtype}. Leave it out, '
+                f"or read it as text with {request.names.retyping(request.name, 'string')}."
+            )
+
+    @classmethod
+    def bind(cls, request: Request) -> "OneHot":
+        raw, column = request.raw, request.column
+        base = Feature("float32", raw.shape[:-1] if len(raw.channels) == 1 else raw.shape, raw.role)
+        given, described = request.asked[cls], f'values of "{column}"'
+        return cls(given, (request.name,), described, column=column, base=base)
+
+    @classmethod
+    def clash(cls, request: Request, other: str) -> BuildError:
+        return BuildError(
+            f'--one-hot and {other} both name "{request.column}". Leave it out of one.'
+        )
+
+    def choose(self, counts: pa.Table) -> pa.Array:
+        return categories(self.column, super().choose(counts))
+
+    def result(self, feature: Feature) -> Feature:
+        return replace(feature, dtype="float32")
+
+    def fitted_result(self, result: Feature, tokens: pa.Array | pa.ChunkedArray) -> Feature:
+        texts = (token.decode(errors="backslashreplace") for token in tokens.to_pylist())
+        channels = tuple(f"{self.column}={text}" for text in texts)
+        return replace(self.base, shape=(*self.base.shape, len(channels)), channels=channels)
+
+    def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
+        (bounds, ids), width = super().apply(values, fitted), len(fitted["tokens"])
+        places = ids.to_numpy().astype(np.int64) - FIRST_ID
+        rows = np.flatnonzero(places >= 0)
+        found = np.zeros(len(ids) * width, np.float32)
+        found[rows * width + places[rows]] = 1
+        bounds = np.arange(len(ids) + 1) if bounds is None else bounds
+        return Flattened(bounds * width, pa.array(found))
+
+    def apply_in_tensorflow(self, values: Any, fitted: Fitted) -> Any:
+        import tensorflow as tf
+
+        def encoded(ids: Any) -> Any:
+            found = tf.one_hot(ids - FIRST_ID, width := len(fitted["tokens"]))
+            return tf.reshape(found, [-1, *filter(None, self.base.shape), width])
+
+        return tf.ragged.map_flat_values(encoded, super().apply_in_tensorflow(values, fitted))
+
+    def warnings(self, fitted: Fitted) -> Iterator[tuple[int, str]]:
+        if (count := len(fitted["tokens"])) > _MANY_CATEGORIES:
+            warning = (
+                f'--one-hot makes {count:,} channels of "{self.column}". If it is an id, leave it '
+                "out; otherwise --vocabulary would store it in far less room."
+            )
+            yield 0, warning
+
+
+def categories(column: str, tokens: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Sorts a column's distinct values by their bytes, or by value if all are integers."""
+    if not len(tokens):
+        raise BuildError(
+            f'--one-hot: the training split has no value of "{column}". Leave the column out.'
+        )
+    if len(tokens) > _CATEGORY_LIMIT:
+        raise BuildError(
+            f'--one-hot: "{column}" has {len(tokens):,} categories, and the limit is '
+            f"{_CATEGORY_LIMIT:,}. Give them ids with --vocabulary, or leave the column out."
+        )
+    found = sorted(tokens.to_pylist())
+    if all(re.fullmatch(rb"-?\d{1,19}", token) for token in found):
+        found.sort(key=int)
+    return pa.array(found, pa.large_binary())

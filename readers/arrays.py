@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfrecord_io.codec import crc32c
+from tfrecord_io.codec.offsets import bounds_of as bounds_of
+from tfrecord_io.codec.offsets import ranges as ranges
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -40,19 +42,6 @@ def stored_bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     if not len(array):
         return np.zeros(1, np.int64)
     return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
-
-
-def bounds_of(sizes: np.ndarray) -> np.ndarray:
-    """The offsets of consecutive runs of these sizes: [2, 3] gives [0, 2, 5]."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Each range(start, start + size), concatenated: [7, 0], [2, 1] gives [7, 8, 0]."""
-    offsets = bounds_of(sizes)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tfrecord_io.indexed.order.steps import Picks
-from tfrecord_io.indexed.padding import DecodedSequences, IdSequences, SequenceBatch, one_by_one
+from tfrecord_io.indexed.padding import ArrayLayout, DecodedSequences, IdSequences, one_by_one
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels
 from tfrecord_io.indexed.shards.reader import Reader
@@ -92,14 +91,8 @@ class ElementMaker:
         column = columns[view.feature]
         if isinstance(column, np.ndarray):
             return [column[rows].copy() for rows in batches]  # a view would keep all the others
-        sequences = partial(SequenceBatch, options=self._paddings[view], shift=view.shift)
-        if view.form == "length":
-            return [sequences(column[rows]).kept for rows in batches]
-        if view.form == "mask":
-            return [sequences(column[rows]).mask() for rows in batches]
-        if view.form == "step_weights":
-            return [sequences(column[rows]).weights(real[rows].astype("f4")) for rows in batches]
-        return [sequences(column[rows]).padded() for rows in batches]
+        how = self._paddings[view], view.shift
+        return [ArrayLayout(column[rows], *how).array(view.form, real[rows]) for rows in batches]
 
 
 def by_example(columns: dict[str, Any]) -> list[dict[str, Any]]:

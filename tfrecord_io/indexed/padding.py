@@ -1,4 +1,4 @@
-"""Shift, truncate and pad the sequences of a batch, in one copy."""
+"""Copies the sequences of a batch into padded or ragged arrays."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecord_io.codec.offsets import bounds_of, ranges
 from tfrecord_io.indexed.shards.decoder import Blame, StoredSequences
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Padding
-from tfrecord_io.loading.selection import fill_value, typed_value
-from tfrecord_io.loading.steps import START, Shift, kept_steps, padded_width
+from tfrecord_io.loading.padding import START, SequenceLayout, Shift
 
 _UNPADDED = Padding(pad_to=None)
 
@@ -25,14 +24,14 @@ class Ragged(NamedTuple):
 
 @dataclass(frozen=True)
 class DecodedSequences:
-    """What a `decode` function gave for each example. It offers what StoredSequences does."""
+    """What a `decode` function gave for each example. Used like StoredSequences."""
 
     arrays: list[np.ndarray]
     dtype: str
 
     @classmethod
     def of(cls, name: str, results: list[Any]) -> "DecodedSequences | np.ndarray":
-        """The results as sequences; or stacked, where they have no axis to pad."""
+        """Returns the results as sequences, or as one array if they are scalars."""
         arrays = [_as_array(result) for result in results]
         if len(kinds := sorted({f"{a.dtype} of rank {a.ndim}" for a in arrays})) > 1:
             advice = f"It gave {' and '.join(kinds)}. Give one type and rank for every example."
@@ -52,8 +51,7 @@ class DecodedSequences:
         self, skipped: np.ndarray, kept: np.ndarray, places: np.ndarray, steps: int, filler: Any
     ) -> np.ndarray:
         step = np.max([array.shape for array in self.arrays], axis=0)[1:]
-        out = np.empty((steps, *step), self.arrays[0].dtype)
-        out.fill(filler)
+        out = np.full((steps, *step), filler, self.arrays[0].dtype)
         for array, first, count, place in zip(self.arrays, skipped, kept, places, strict=True):
             corner = (slice(place, place + count), *map(slice, array.shape[1:]))
             out[corner] = array[first : first + count]
@@ -62,7 +60,7 @@ class DecodedSequences:
 
 @dataclass(frozen=True)
 class IdSequences:
-    """Decoded sequences of integers, end to end. It offers what StoredSequences does."""
+    """Decoded sequences of integers, end to end. Used like StoredSequences."""
 
     values: np.ndarray
     lengths: np.ndarray
@@ -75,7 +73,7 @@ class IdSequences:
             return cls(column.flatten(), np.full(len(column), column.shape[1]))
         if isinstance(column, IdSequences):
             return column
-        return cls(SequenceBatch(column, _UNPADDED).padded()[0], column.lengths, column.blame)
+        return cls(ArrayLayout(column, _UNPADDED).array()[0], column.lengths, column.blame)
 
     def __getitem__(self, rows: slice) -> "IdSequences":
         first, lengths = self.lengths[: rows.start].sum(), self.lengths[rows]
@@ -84,20 +82,14 @@ class IdSequences:
     def fill(
         self, skipped: np.ndarray, kept: np.ndarray, places: np.ndarray, steps: int, filler: Any
     ) -> np.ndarray:
-        out, within = np.full(steps, filler, np.int64), positions_in(kept)
-        firsts = bounds_of(self.lengths)[:-1] + skipped
-        out[np.repeat(places, kept) + within] = self.values[np.repeat(firsts, kept) + within]
+        out, firsts = np.full(steps, filler, np.int64), bounds_of(self.lengths)[:-1] + skipped
+        picks = ranges(firsts, kept)
+        out[picks + np.repeat(places - firsts, kept)] = self.values[picks]
         return out
 
 
-def positions_in(lengths: np.ndarray) -> np.ndarray:
-    """Returns each step's position in its own sequence, for sequences that lie end to end."""
-    bounds = bounds_of(lengths)
-    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
-
-
-class SequenceBatch:
-    """One feature of one batch. Sequence i gives `kept[i]` steps, which `kept_steps` chooses."""
+class ArrayLayout(SequenceLayout):
+    """Lays out sequences as NumPy arrays. Stored values are decoded straight into their places."""
 
     def __init__(
         self,
@@ -105,83 +97,46 @@ class SequenceBatch:
         options: Padding,
         shift: Shift = None,
     ) -> None:
-        self._source, self._options = source, options
-        self._firsts, self.kept, self._lasts = kept_steps(source.lengths, options, shift)
+        self._source = source
+        super().__init__(source.lengths, source.dtype, options, shift)
 
-    def padded(self) -> np.ndarray | Ragged:
-        """[batch, time, ...]"""
-        kept = self.kept
-        if self._options.pad_to is None:
-            splits = bounds_of(kept)
-            return Ragged(self.placed(splits[:-1], splits[-1]), splits)
-        rows, width = len(kept), self._width()
-        places = np.arange(rows) * width
-        if self._options.padding == "pre":
-            places += width - kept
-        steps = self.placed(places, rows * width)
-        return steps.reshape(rows, width, *steps.shape[1:])
+    def _ragged(self, steps: np.ndarray) -> Ragged:
+        return Ragged(steps, bounds_of(self.counts))
 
-    def placed(self, places: np.ndarray, size: int) -> np.ndarray:
-        """[size, ...]: the pad value, but for the kept steps of sequence i from `places[i]` on."""
-        source, options, firsts, kept = self._source, self._options, self._firsts, self.kept
-        filler = fill_value(options, source.dtype)
+    def _values(self) -> np.ndarray:
+        if self.width is None:
+            bounds = bounds_of(self.counts)
+            return self._placed(bounds[:-1], bounds[-1])
+        rows = len(self.counts)
+        steps = self._placed(np.arange(rows) * self.width + self._margins(), rows * self.width)
+        return steps.reshape(rows, self.width, *steps.shape[1:])
+
+    def _placed(self, places: np.ndarray, size: int) -> np.ndarray:
+        """Returns `size` steps of padding, with sequence i's kept steps from `places[i]` on."""
+        source, options, firsts, kept = self._source, self.options, self.firsts, self.counts
+        filler = options.typed("pad_value", self.dtype)
         if options.start_id is None:
             steps = source.fill(firsts, kept, places, size, filler)
         else:
             started = (firsts == START) & (kept > 0)
             steps = source.fill(firsts.clip(0), kept - started, places + started, size, filler)
-            steps[places[started]] = self._value("start_id", steps)
-        if self._lasts is not None and (cut := (firsts + kept <= self._lasts) & (kept > 0)).any():
+            steps[places[started]] = options.typed("start_id", self.dtype)
+        if self.lasts is not None and (cut := (firsts + kept <= self.lasts) & (kept > 0)).any():
             rows = len(kept)
-            lasts = source.fill(self._lasts * cut, cut * 1, np.arange(rows), rows, filler)
+            lasts = source.fill(self.lasts * cut, cut * 1, np.arange(rows), rows, filler)
             steps[(places + kept - 1)[cut]] = lasts[cut]
         return steps
 
-    def mask(self) -> np.ndarray | Ragged:
-        """[batch, time]: True at real steps."""
-        kept = self.kept
-        if self._options.pad_to is None:
-            return Ragged(np.ones(kept.sum(), bool), bounds_of(kept))
-        steps = np.arange(self._width())
-        steps = steps[::-1] if self._options.padding == "pre" else steps
-        return steps < kept[:, None]
-
-    def weights(self, row_weights: np.ndarray) -> np.ndarray | Ragged:
-        """[batch, time]: its row's weight at each real step that doesn't hold `ignore_value`."""
-        mask = self.mask()
-        if isinstance(mask, Ragged):
-            weights = np.repeat(row_weights, self.kept)
-        else:
-            weights = mask * row_weights[:, None]
-        if self._options.ignore_value is not None:
-            steps = self.padded()
-            steps = steps.values if isinstance(steps, Ragged) else steps
-            weights[self.ignored(steps, weights.ndim)] = 0
-        return Ragged(weights, mask.row_splits) if isinstance(mask, Ragged) else weights
-
-    def ignored(self, steps: np.ndarray, axes: int) -> np.ndarray:
-        """Over the first `axes` axes of `steps`: whether a value of the step is `ignore_value`."""
-        value = self._value("ignore_value", steps)
-        found = np.isnan(steps) if value != value else steps == value
-        return found.any(axis=tuple(range(axes, steps.ndim)))
-
-    def _value(self, option: str, like: np.ndarray) -> np.ndarray:
-        return np.array(typed_value(self._options, option, self._source.dtype), like.dtype)
-
-    def _width(self) -> int:
-        longest = np.maximum.reduce(self.kept, initial=self._options.least_width)
-        return int(padded_width(longest, self._options))
-
 
 def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:
-    """Each example's whole value."""
+    """Returns a list of each example's value, neither padded nor truncated."""
     if isinstance(column, np.ndarray):
         return list(column)
-    values, splits = SequenceBatch(column, _UNPADDED).padded()
+    values, splits = ArrayLayout(column, _UNPADDED).array()
     return [values[start:stop] for start, stop in pairwise(splits.tolist())]
 
 
 def _as_array(result: Any) -> np.ndarray:
-    """Text is held as objects, since NumPy's own strings lose trailing zeros."""
+    """Converts to an array. Text becomes objects, since NumPy's own strings lose trailing zeros."""
     array = np.asarray(result)
     return np.array(result, object) if array.dtype.kind in "SU" else array

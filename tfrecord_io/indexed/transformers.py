@@ -7,19 +7,18 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from tfrecord_io.codec.offsets import bounds_of, ranges
 from tfrecord_io.dataset_files import join, open_binary
 from tfrecord_io.errors import DatasetError, needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker, by_example
 from tfrecord_io.indexed.order.steps import Picks
-from tfrecord_io.indexed.padding import IdSequences, positions_in
+from tfrecord_io.indexed.padding import IdSequences
 from tfrecord_io.indexed.shards.cache import Location
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.checks import as_list, invalid
-from tfrecord_io.loading.joined import Truncation
 from tfrecord_io.loading.options import IGNORED, Contents, Padding
+from tfrecord_io.loading.padding import Truncation, padded_width, step_mask
 from tfrecord_io.loading.selection import Selection
-from tfrecord_io.loading.steps import padded_width
 from tfrecord_io.manifest import JoinedTexts, Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
 
@@ -253,7 +252,7 @@ class ModelInputMaker(ElementMaker):
         for name in _PASSED_ON:
             if name in stored:
                 made[name] = self._truncated(IdSequences.of(stored[name]), contents.inputs).values
-        positions = positions_in(ids.lengths)
+        positions = ranges(0, ids.lengths)
         if joined:
             from_second = positions - np.repeat(stored[joined.second_start], ids.lengths)
             # A language model would add the embedding of a type id to each token's own.
@@ -309,13 +308,13 @@ class ModelInputMaker(ElementMaker):
                 batch[key] = column[rows[0] : rows[-1]].copy()
                 continue
             bounds = bounds_of(column.lengths)[rows]
-            counts = np.diff(bounds)[:, None]
+            counts = np.diff(bounds)
             options = self._options_of(contents.labels if key == "labels" else contents.inputs)
-            width = padded_width(counts.max(initial=1), options)
-            steps = np.arange(
-                contents.row_length(contents.inputs.feature) if contents.pack else width
-            )
-            is_real = (steps[::-1] if options.padding == "pre" else steps) < counts
+            if contents.pack:
+                width = contents.row_length(contents.inputs.feature)
+            else:
+                width = padded_width(counts.max(initial=1), options)
+            is_real = step_mask(counts, width, options.padding)
             batch[key] = np.full(is_real.shape, self._fillers.get(key, 0), np.int64)
             batch[key][is_real] = column.values[bounds[0] : bounds[-1]]
         return batch

@@ -1,9 +1,13 @@
 """Both loaders' arguments, one frozen group for each concern. Each refuses bad values when made."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Real
 from typing import Any, Literal, cast
+
+import numpy as np
 
 from tfrecord_io.loading.checks import as_list, check_choice, check_integer, check_weights, invalid
 
@@ -17,6 +21,7 @@ Pack = int | Mapping[str, int] | None
 
 #: The label that the losses of PyTorch and transformers ignore.
 IGNORED = -100
+_STEP_VALUES = ("pad_value", "start_id", "ignore_value")
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Padding:
             check_integer("max_length", self.max_length, least=1)
         elif self.pad_to == "max_length":
             raise invalid("pad_to", self.pad_to, "Give max_length too, or use 'longest' or None.")
-        for option in ("pad_value", "start_id", "ignore_value"):
+        for option in _STEP_VALUES:
             is_given = (value := getattr(self, option)) is not None or option == "pad_value"
             if is_given and not isinstance(value, Real | str | bytes):
                 raise invalid(option, value, "Give a number or a string.")
@@ -52,6 +57,29 @@ class Padding:
             if self.pad_to is None or (fixed_width and fixed_width % multiple):
                 advice = "It needs pad_to='longest', or a max_length that is a multiple of it."
                 raise invalid("pad_to_multiple_of", multiple, advice)
+
+    def check_values(self, dtype: str) -> None:
+        """Raises ValueError for a value that a sequence of `dtype` can't hold."""
+        for option in _STEP_VALUES:
+            if getattr(self, option) is not None:
+                self.typed(option, dtype)
+
+    def typed(self, option: str, dtype: str) -> np.ndarray:
+        """Returns `pad_value`, `start_id` or `ignore_value` as a scalar array of `dtype`.
+
+        `dtype` is "string" or a NumPy type. A number as `pad_value` pads strings with b"".
+        """
+        value = getattr(self, option)
+        is_text = isinstance(value, str | bytes)
+        if dtype == "string":
+            if is_text or option == "pad_value":
+                text = value.encode() if isinstance(value, str) else value
+                return np.array(text if is_text else b"", object)
+        elif not is_text and (not dtype.startswith(("int", "uint")) or _is_whole(value, dtype)):
+            return np.array(value, dtype)
+        more = ", or one for each feature" if option == "pad_value" else ""
+        advice = f"A sequence of {dtype} can't hold it. Give one that can{more}."
+        raise invalid(option, value, advice)
 
 
 @dataclass(frozen=True)
@@ -252,6 +280,13 @@ def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
         Contents(**{name: arguments[name] for name in contents if name in arguments}),
         Order(**{name: arguments[name] for name in order if name in arguments}),
     )
+
+
+@cache
+def _is_whole(value: Any, dtype: str) -> bool:
+    """Returns whether the integer type `dtype` holds `value` exactly."""
+    limits = np.iinfo(dtype)
+    return math.isfinite(value) and limits.min <= value == int(value) <= limits.max
 
 
 def _check_flags(group: Any, *options: str) -> None:

@@ -1,16 +1,12 @@
 """Which features an element holds, in what form, and how they are nested."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from tfrecord_io.loading.checks import as_list, check_choice, invalid
-from tfrecord_io.loading.joined import Truncation
-from tfrecord_io.loading.options import IGNORED, Contents, Padding, PadValue
-from tfrecord_io.loading.steps import Shift
+from tfrecord_io.loading.options import IGNORED, Contents, Padding
+from tfrecord_io.loading.padding import Shift, Truncation
 from tfrecord_io.manifest import Manifest
 
 PackedForm = Literal["segment_ids", "positions"]
@@ -89,7 +85,7 @@ class Selection:
             self.check_measurable("pack", contents.pack)
             self._add_boundaries()
         for name in set(self.padded) - set(self.decode):
-            check_values(self.padding_of(name), self.features[name].dtype)
+            self.padding_of(name).check_values(self.features[name].dtype)
         for option in ("pad_to_multiple_of", "keep_last"):
             if (value := getattr(contents, option)) and not self.padded:
                 raise invalid(option, value, "It needs a sequence, and these elements have none.")
@@ -245,34 +241,3 @@ class Selection:
             raise invalid("sample_weight", True, "It needs a dataset whose target is a sequence.")
         if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
             raise invalid("one_hot", True, "It needs a label, and these elements have none.")
-
-
-def fill_value(options: Padding, dtype: str) -> PadValue:
-    """`pad_value` for "string" or a NumPy type. Strings take any number to mean the empty one."""
-    if dtype == "string" and not isinstance(options.pad_value, str | bytes):
-        return b""
-    return typed_value(options, "pad_value", dtype)
-
-
-def typed_value(options: Padding, option: str, dtype: str) -> PadValue:
-    """One of the values in `options`, as a sequence of `dtype` holds it."""
-    value = getattr(options, option)
-    if isinstance(value, str | bytes):
-        if dtype == "string":
-            return value.encode() if isinstance(value, str) else value
-    elif dtype.startswith(("int", "uint")):
-        limits = np.iinfo(dtype)
-        if math.isfinite(value) and limits.min <= value == int(value) <= limits.max:
-            return int(value)
-    elif dtype != "string":
-        return value
-    advice = ", or one for each feature" if option == "pad_value" else ""
-    raise invalid(option, value, f"A sequence of {dtype} can't hold it. Give one that can{advice}.")
-
-
-def check_values(options: Padding, dtype: str) -> None:
-    """Refuses a value in `options` that a sequence of `dtype` can't hold."""
-    fill_value(options, dtype)
-    for option in ("start_id", "ignore_value"):
-        if getattr(options, option) is not None:
-            typed_value(options, option, dtype)

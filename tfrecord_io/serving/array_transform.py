@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_io.indexed.padding import IdSequences, SequenceBatch
+from tfrecord_io.indexed.padding import ArrayLayout, IdSequences
 from tfrecord_io.serving.base import ServedTransform
 from tfrecord_io.serving.cells import Notation, as_array, cell_text, is_missing
 
@@ -21,7 +21,7 @@ class ArrayTransform(ServedTransform):
                 words = np.concatenate([np.empty(0, object), *batch])
                 given = [words, np.fromiter(map(len, batch), np.int64)]
             ids, counts, *starts = tokenizer(*given)
-            found[name] = SequenceBatch(IdSequences(ids, counts), self._padding_of(name)).padded()
+            found[name] = ArrayLayout(IdSequences(ids, counts), self._padding_of(name)).array()
             if joined := tokenizer.saved.joined:
                 found[joined.second_start] = starts[0]
         return found

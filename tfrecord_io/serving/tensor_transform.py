@@ -14,7 +14,7 @@ from tfrecord_io.manifest import Manifest
 from tfrecord_io.serving.base import ServedTransform
 from tfrecord_io.serving.cleaning import Cleaning
 from tfrecord_io.serving.raw_values import as_batch, batch_spec, blank_batch, row_count, stacked
-from tfrecord_io.streaming.padding import Sequences
+from tfrecord_io.streaming.padding import Sequences, TensorLayout
 
 GRAPH_NAME = "transform_fn"
 #: Tells this process from others. A graph that calls Python runs only in the one that made it.
@@ -130,5 +130,5 @@ class TensorTransform(ServedTransform):
         if not feature.is_sequence:
             return values
         steps = tf.reshape(values, [-1, *feature.shape[1:]])
-        ends = tf.cast(tensor.row_splits, "int32")
-        return Sequences(steps, ends[:-1], ends[1:] - ends[:-1], self._padding_of(name)).padded()
+        sequences = Sequences.between(steps, tensor.row_splits)
+        return TensorLayout(sequences, self._padding_of(name)).array()

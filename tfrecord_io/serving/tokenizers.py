@@ -6,8 +6,8 @@ import numpy as np
 
 from tfrecord_io.dataset_files import PathLike, join, open_binary
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.loading.joined import Truncation
 from tfrecord_io.loading.options import Padding
+from tfrecord_io.loading.padding import Truncation
 from tfrecord_io.manifest import SavedTokenizer
 from tfrecord_io.schema import Feature
 

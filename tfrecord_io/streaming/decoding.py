@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrecord_io.loading.checks import invalid
-from tfrecord_io.loading.selection import Selection, fill_value
+from tfrecord_io.loading.selection import Selection
 from tfrecord_io.streaming.padding import Sequences
 
 _EXAMPLES_AT_ONCE = 16
@@ -30,8 +30,9 @@ class DecodeFunction:
             advice = "It returns a scalar, which has no length, mask or steps."
             raise invalid(f"decode[{name!r}]", function, advice)
         is_padded = name in selection.padded or not result.shape.is_fully_defined()
-        self._options = selection.padding_of(name) if is_padded and result.shape.rank else None
-        self._fill = self._options and fill_value(self._options, result.dtype.name)
+        self._fill = None  # if the results are only stacked
+        if is_padded and result.shape.rank:
+            self._fill = selection.padding_of(name).typed("pad_value", result.dtype.name)
 
     def __call__(self, column: tf.Tensor | Sequences) -> tf.Tensor | Sequences:
         rows = column.starts if isinstance(column, Sequences) else column
@@ -44,14 +45,14 @@ class DecodeFunction:
             return self._function(tf.ensure_shape(steps, self._stored.shape))
 
         results, shapes = self._each(decode, size)
-        if self._options is None:
+        if self._fill is None:
             return tf.ensure_shape(results.stack(), [static_size, *self._shape])
         if not self._shape[1:].is_fully_defined():
             results = self._widened(results, shapes)
         steps = tf.ensure_shape(results.concat(), [None, *self._shape[1:]])
         lengths = tf.ensure_shape(shapes[:, 0], [static_size])
         starts = tf.cumsum(lengths, exclusive=True)
-        return Sequences(steps, starts, lengths, self._options, True, self._shape[0])
+        return Sequences(steps, starts, lengths, self._shape[0])
 
     def _widened(self, results: tf.TensorArray, shapes: tf.Tensor) -> tf.TensorArray:
         """Each result padded at the end of every axis but its first, to the batch's largest."""

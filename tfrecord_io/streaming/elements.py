@@ -1,7 +1,6 @@
 """Turn a batch of serialized records into what a model takes, with one parse."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from tfrecord_io.loading.selection import Selection, View
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
 from tfrecord_io.streaming.decoding import DecodeFunction
-from tfrecord_io.streaming.padding import Sequences
+from tfrecord_io.streaming.padding import Sequences, TensorLayout
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
 
@@ -55,12 +54,7 @@ class Parser:
             if not isinstance(found := columns[view.feature], Sequences):
                 return found
             options = self.selection.padding_of(view.feature, view.shift)
-            found = replace(found, options=options, shift=view.shift)
-            if view.form == "length":
-                return tf.cast(found.kept_lengths(), tf.int64)
-            if view.form == "step_weights":
-                return found.weights(row_weights)
-            return found.mask() if view.form == "mask" else found.padded()
+            return TensorLayout(found, options, view.shift).array(view.form, row_weights)
 
         return self.selection.element(array_of)
 
@@ -83,8 +77,8 @@ class Parser:
             return tf.strings.length(records)
 
         def lengths(part: tf.Tensor) -> tf.Tensor:
-            found = self._columns(part, self.sequences).values()
-            return tf.add_n([sequences.kept_lengths() for sequences in found])
+            found, padding_of = self._columns(part, self.sequences), self.selection.padding_of
+            return tf.add_n([TensorLayout(found[n], padding_of(n)).counts for n in found])
 
         # A part at a time, since a parsed integer may be eight times as large as a stored one.
         size = tf.size(records, tf.int64)
@@ -114,10 +108,8 @@ class Parser:
         ):
             feature = ragged[name]
             steps = tf.reshape(_typed(values, feature), [-1, *feature.shape[1:]])
-            splits //= feature.width  # [batch + 1]
-            starts, ends = (tf.ensure_shape(s, records.shape) for s in (splits[:-1], splits[1:]))
-            options = self.selection.padding_of(name)
-            parsed[name] = Sequences(steps, starts, ends - starts, options, end_to_end=True)
+            splits = tf.ensure_shape(splits, [records.shape[0] and records.shape[0] + 1])
+            parsed[name] = Sequences.between(steps, splits // feature.width)
         return parsed
 
 

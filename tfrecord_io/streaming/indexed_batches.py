@@ -81,11 +81,7 @@ class IndexedBatches:
         ).structured_outputs
 
     def _decoded(self, columns: dict[str, Any], row_weights: tf.Tensor | None = None) -> Any:
-        def column(name: str, values: Any) -> Any:
-            if not isinstance(values, tf.RaggedTensor):
-                return values
-            bounds = tf.cast(values.row_splits, tf.int32)
-            options = self._parser.selection.padding_of(name)
-            return Sequences(values.values, bounds[:-1], bounds[1:] - bounds[:-1], options, True)
-
-        return self._parser.element({n: column(n, v) for n, v in columns.items()}, row_weights)
+        for name, values in columns.items():
+            if isinstance(values, tf.RaggedTensor):
+                columns[name] = Sequences.between(values.values, values.row_splits)
+        return self._parser.element(columns, row_weights)

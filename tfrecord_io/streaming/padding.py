@@ -1,16 +1,29 @@
-"""Pad and truncate sequences on either side, a whole batch at a time."""
+"""Copies sequences into padded or ragged tensors, a whole batch at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfrecord_io.loading.checks import check_integer, invalid
-from tfrecord_io.loading.joined import Truncation
-from tfrecord_io.loading.options import Padding, PadTo, PadValue, Side
-from tfrecord_io.loading.selection import fill_value, typed_value
-from tfrecord_io.loading.steps import START, KeptSteps, Shift, kept_steps, padded_width
+from tfrecord_io.loading.options import Padding, PadTo, Side
+from tfrecord_io.loading.padding import START, SequenceLayout, Shift, Truncation, padded_width
+
+#: TensorFlow's functions, by the NumPy names that `loading.padding` calls.
+TENSOR_OPS = SimpleNamespace(
+    any=tf.reduce_any,
+    arange=tf.range,
+    asarray=tf.cast,
+    full=tf.fill,
+    isnan=tf.math.is_nan,
+    max=lambda values, initial: tf.maximum(tf.reduce_max(values), initial),
+    maximum=tf.maximum,
+    minimum=tf.minimum,
+    repeat=tf.repeat,
+    sum=tf.reduce_sum,
+    zeros_like=tf.zeros_like,
+)
 
 
 @dataclass(frozen=True)
@@ -20,135 +33,99 @@ class Sequences:
     steps: tf.Tensor  # [all steps, ...]
     starts: tf.Tensor  # [batch], int32
     lengths: tf.Tensor  # [batch], int32
-    options: Padding
-    end_to_end: bool = False  # whether the sequences fill `steps`, with no gap
-    length: int | None = None  # that of every sequence, where it is known beforehand
-    shift: Shift = None
+    length: int | None = None  # of every sequence, if it is known while tracing
+    has_gaps: bool = False  # some of `steps` belong to no sequence
 
-    def kept_lengths(self) -> tf.Tensor:
-        return self._kept().counts
+    @classmethod
+    def between(cls, steps: tf.Tensor, bounds: tf.Tensor) -> "Sequences":
+        """Returns the sequences that lie between consecutive `bounds` of `steps`."""
+        bounds = tf.cast(bounds, tf.int32)
+        return cls(steps, bounds[:-1], bounds[1:] - bounds[:-1])
 
     def truncated(self, truncation: Truncation, starts: tf.Tensor) -> tuple["Sequences", tf.Tensor]:
-        """Returns joined texts, which lie end to end, and their second texts' starts, truncated."""
+        """Truncates joined texts, and returns them with the new starts of their second texts."""
         is_kept, kept, starts = truncation.apply(self.lengths, tf.cast(starts, tf.int32), tf)
         kept, starts = (tf.ensure_shape(each, self.lengths.shape) for each in (kept, starts))
         steps, firsts = tf.boolean_mask(self.steps, is_kept), tf.cumsum(kept, exclusive=True)
-        return replace(self, steps=steps, starts=firsts, lengths=kept), tf.cast(starts, tf.int64)
+        return Sequences(steps, firsts, kept), tf.cast(starts, tf.int64)
 
-    def mask(self) -> tf.Tensor | tf.RaggedTensor:
-        """[batch, time]: true at real steps."""
-        kept = self.kept_lengths()
-        if self.options.pad_to is None:
-            return _ragged(tf.fill([tf.reduce_sum(kept)], True), kept)
-        return self._real(kept)
 
-    def weights(self, row_weights: tf.Tensor | None) -> tf.Tensor | tf.RaggedTensor:
-        """The mask as floats, each row multiplied by its weight, and 0 at `ignore_value`."""
-        weights = tf.cast(self.mask(), tf.float32)
-        if self.options.ignore_value is not None:
-            weights = tf.ragged.map_flat_values(self._without_ignored, weights, self.padded())
-        if row_weights is None:
-            return weights
-        if isinstance(weights, tf.RaggedTensor):
-            of_steps = tf.gather(row_weights, weights.value_rowids())
-            return weights.with_values(weights.values * of_steps)
-        return weights * row_weights[:, None]
+class TensorLayout(SequenceLayout):
+    """Lays out sequences as tensors."""
 
-    def padded(self) -> tf.Tensor | tf.RaggedTensor:
-        """[batch, time, ...]"""
-        firsts, kept, lasts = self._kept()
-        if lasts is not None or (self.shift and self.options.start_id is not None):
-            return self._copied().padded()
-        starts, is_plain = self.starts + firsts, self.end_to_end and not self.shift
-        if self.options.pad_to is None:
-            picks = tf.ragged.range(starts, starts + kept).values
-            return _ragged(tf.gather(self.steps, picks), kept)
-        width = self._width(kept)
-        fill = _fill(self.options, self.steps.dtype)
-        if is_plain and self.options.padding == self.options.truncating == "post":
-            # This copies a whole sequence at a time, where the gather below copies a step.
-            rows = _ragged(self.steps, self.lengths)
-            size = tf.concat([[tf.size(kept), width], tf.shape(self.steps)[1:]], 0)
-            static = [kept.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
-            return tf.ensure_shape(rows.to_tensor(fill, shape=size), static)
-        is_whole = is_plain and self.options.max_length is None
-        if is_whole and self.options.padding == "pre" and self.steps.shape.rank > 1:
-            return self._scattered(width, fill)
-        if self.options.padding == "pre":
-            starts -= width - kept
-        return self._gather(starts[:, None] + tf.range(width), self._real(kept), fill)
+    arrays = TENSOR_OPS
 
-    def _kept(self) -> KeptSteps:
-        return kept_steps(self.lengths, self.options, self.shift, tf)
+    def __init__(self, source: Sequences, options: Padding, shift: Shift = None) -> None:
+        self._source, self._shift, self._step_shape = source, shift, list(source.steps.shape[1:])
+        super().__init__(source.lengths, source.steps.dtype.name, options, shift)
 
-    def _gather(self, picks: tf.Tensor, is_stored: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-        """The steps at `picks`. Where one is not stored, a step that is all `other`."""
-        shape = tf.shape(self.steps)
-        steps = tf.concat([self.steps, tf.fill(tf.concat([[1], shape[1:]], 0), other)], 0)
-        return tf.gather(steps, tf.where(is_stored, picks, shape[0]))
+    def _width(self) -> Any:
+        if (length := self._source.length) and not self._shift:  # which gives a static shape
+            return int(padded_width(min(length, self.options.max_length or length), self.options))
+        return super()._width()
 
-    def _copied(self) -> "Sequences":
-        """The kept steps alone, with `start_id` and the last steps in their places."""
-        firsts, kept, lasts = self._kept()
-        ranges = tf.ragged.range(firsts, firsts + kept)
-        numbers, rows = ranges.values, ranges.value_rowids()
-        if lasts is not None:
-            is_last = numbers == tf.gather(firsts + kept - 1, rows)
-            numbers = tf.where(is_last, tf.gather(lasts, rows), numbers)
-        picks = tf.gather(self.starts, rows) + numbers
-        if self.options.start_id is None:
-            steps = tf.gather(self.steps, picks)
+    def _ragged(self, steps: tf.Tensor) -> tf.RaggedTensor:
+        return _ragged(steps, self.counts)
+
+    def _values(self) -> tf.Tensor:
+        source, options, width = self._source, self.options, self.width
+        is_plain = not (source.has_gaps or self._shift or options.keep_last or width is None)
+        # These two copy a whole sequence at a time, where the gather below copies a step.
+        if is_plain and options.padding == options.truncating == "post":
+            return self._padded_after()
+        if is_plain and options.padding == "pre" and not options.max_length and self._step_shape:
+            return self._padded_before()
+        steps, firsts = source.steps, source.starts + self.firsts
+        if width is None:
+            picks = tf.ragged.range(firsts, firsts + self.counts).values
         else:
-            steps = self._gather(picks, numbers != START, self._value("start_id"))
-        options, starts = replace(self.options, keep_last=False), tf.cumsum(kept, exclusive=True)
-        return Sequences(steps, starts, kept, options, True, None if self.shift else self.length)
+            picks = (firsts - self._margins())[:, None] + tf.range(width)
+        if self.lasts is not None:
+            is_last = picks == self._by_step(firsts + self.counts - 1)
+            picks = tf.where(is_last, self._by_step(source.starts + self.lasts), picks)
+        if self._shift == "without_last" and options.start_id is not None:
+            is_stored = picks != self._by_step(source.starts + START)
+            steps, picks = self._or_constant(steps, picks, is_stored, "start_id")
+        if width is not None:
+            steps, picks = self._or_constant(steps, picks, self._mask(), "pad_value")
+        return tf.gather(steps, picks)
 
-    def _without_ignored(self, weights: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-        value = self._value("ignore_value")
-        is_nan = self.options.ignore_value != self.options.ignore_value
-        found = tf.math.is_nan(steps) if is_nan else steps == value
-        found = tf.reduce_any(found, list(range(weights.shape.rank, steps.shape.rank)))
-        return weights * tf.cast(~found, tf.float32)
+    def _padded_after(self) -> tf.Tensor:
+        rows = _ragged(self._source.steps, self._source.lengths)
+        return self._as_batch(rows.to_tensor(self._constant("pad_value"), shape=self._shape()))
 
-    def _value(self, option: str) -> tf.Tensor:
-        return _constant(typed_value(self.options, option, self.steps.dtype.name), self.steps.dtype)
-
-    def _scattered(self, width: Any, fill: tf.Tensor) -> tf.Tensor:
-        """Pre-pads with one copy for each sequence, which beats a gather where steps are wide."""
-        rows, step_shape = tf.size(self.lengths), tf.shape(self.steps)[1:]
+    def _padded_before(self) -> tf.Tensor:
+        rows, width = tf.size(self.counts), self.width
         ends = tf.range(1, rows + 1) * width
-        # Each place of the result is a row that holds one step or none.
-        places = tf.ragged.range(ends - self.lengths, ends).values
+        # Each place of the result is a ragged row that holds one step or none.
+        places = tf.ragged.range(ends - self.counts, ends).values
         flat = tf.raw_ops.RaggedTensorToTensor(
-            shape=tf.concat([[rows * width, 1], step_shape], 0),
-            values=self.steps,
-            default_value=fill,
+            shape=tf.concat([[rows * width, 1], self._shape()[2:]], 0),
+            values=self._source.steps,
+            default_value=self._constant("pad_value"),
             row_partition_tensors=[rows * width, places],
             row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
         )
-        static = [self.lengths.shape[0], tf.get_static_value(width), *self.steps.shape[1:]]
-        return tf.ensure_shape(tf.reshape(flat, tf.concat([[rows, width], step_shape], 0)), static)
+        return self._as_batch(flat)
 
-    def _width(self, kept: tf.Tensor) -> Any:
-        if self.length and not self.shift:
-            longest = min(self.length, self.options.max_length or self.length)
-            return int(padded_width(longest, self.options))
-        longest = tf.maximum(tf.reduce_max(kept), self.options.least_width)
-        return padded_width(longest, self.options, tf)
+    def _shape(self) -> tf.Tensor:
+        return tf.concat([[tf.size(self.counts), self.width], tf.shape(self._source.steps)[1:]], 0)
 
-    def _real(self, kept: tf.Tensor) -> tf.Tensor:
-        width = self._width(kept)
-        if self.options.padding == "pre":
-            return tf.range(width) >= (width - kept)[:, None]
-        return tf.range(width) < kept[:, None]
+    def _as_batch(self, steps: tf.Tensor) -> tf.Tensor:
+        """Reshapes to [batch, width, ...], and states the sizes that are known while tracing."""
+        static = [self.counts.shape[0], tf.get_static_value(self.width), *self._step_shape]
+        return tf.ensure_shape(tf.reshape(steps, self._shape()), static)
 
+    def _or_constant(
+        self, steps: tf.Tensor, picks: tf.Tensor, is_stored: tf.Tensor, option: str
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Appends a step of an option's value, and picks that step where `is_stored` is false."""
+        shape = tf.shape(steps)
+        step = tf.fill(tf.concat([[1], shape[1:]], 0), self._constant(option))
+        return tf.concat([steps, step], 0), tf.where(is_stored, picks, shape[0])
 
-def _fill(options: Padding, dtype: tf.DType) -> tf.Tensor:
-    return _constant(fill_value(options, dtype.name), dtype)
-
-
-def _constant(value: PadValue, dtype: tf.DType) -> tf.Tensor:
-    return tf.constant(np.array(value, dtype.as_numpy_dtype), dtype)
+    def _constant(self, option: str) -> tf.Tensor:
+        return tf.constant(self.options.typed(option, self.dtype), self.dtype)
 
 
 def _ragged(steps: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
@@ -167,7 +144,7 @@ def padded_batch(
     pad_to: PadTo = "longest",
     drop_remainder: bool = False,
 ) -> tf.data.Dataset:
-    """Batch any dataset, padding each tensor whose first dimension is unknown as `load` would.
+    """Batches any dataset, padding each tensor whose first dimension is unknown as `load` would.
 
     `max_length` and `pad_value` are each one value, or a nest shaped like an element.
     """
@@ -190,13 +167,13 @@ def padded_batch(
 
     def repad(tensors: tuple[tf.Tensor, ...], lengths: tf.Tensor) -> Any:
         padded = [
-            _unpadded(tensor, lengths[:, i], own).padded() if own else tensor
+            TensorLayout(_unpadded(tensor, lengths[:, i]), own).array() if own else tensor
             for i, (tensor, own) in enumerate(zip(tensors, options, strict=True))
         ]
         return tf.nest.pack_sequence_as(layout, padded)
 
     fills = tuple(
-        _fill(own or Padding(), spec.dtype)
+        tf.constant((own or Padding()).typed("pad_value", spec.dtype.name), spec.dtype)
         for spec, own in zip(tf.nest.flatten(layout), options, strict=True)
     )
     batches = dataset.map(measure).padded_batch(
@@ -226,10 +203,10 @@ def _for_each_tensor(option: str, value: Any, layout: Any) -> list[Any]:
     return tf.nest.flatten(value)
 
 
-def _unpadded(batch: tf.Tensor, lengths: tf.Tensor, options: Padding) -> Sequences:
-    """The sequences in a batch that is padded at the end."""
+def _unpadded(batch: tf.Tensor, lengths: tf.Tensor) -> Sequences:
+    """Returns the sequences in a batch that is padded at the end."""
     shape = tf.shape(batch)  # [batch, time, ...]
     steps = tf.reshape(batch, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
     steps = tf.ensure_shape(steps, [None, *batch.shape[2:]])
     starts = tf.ensure_shape(tf.range(shape[0]) * shape[1], batch.shape[:1])
-    return Sequences(steps, starts, lengths, options)
+    return Sequences(steps, starts, lengths, has_gaps=True)

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.offsets import ranges
 from tfrecord_io.indexed.order.histogram import Groups, Histogram
-from tfrecord_io.indexed.shards.indexing import bounds_of
 
 #: A strip's longest length is at most 1 + 1/n times its shortest, for each of these n.
 _FINENESS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 64, 256, 1 << 30)
@@ -71,8 +71,7 @@ def _by_length(histogram: Histogram) -> Groups:
             break
         limit = min(limit, steps) * 15 // 16
     cells = used[path]
-    shifts = histogram.starts[cells] - bounds_of(counts[cells])[:-1]
-    slots = np.repeat(shifts, counts[cells]) + np.arange(examples)
+    slots = ranges(histogram.starts[cells], counts[cells])
     return Groups(slots.astype(np.uint32), bounds[: batches + 1].copy())
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_io.codec.jit import kernel
-from tfrecord_io.indexed.shards.indexing import bounds_of
+from tfrecord_io.codec.offsets import bounds_of
 
 #: With more cells, similar lengths share one. Planning takes time in proportion to them.
 _MOST_CELLS = 1 << 17

@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrecord_io.codec.offsets import bounds_of, ranges
 from tfrecord_io.indexed.order.budget import fill_batches
 from tfrecord_io.indexed.order.histogram import Histogram
 from tfrecord_io.indexed.order.packing import pack_rows
 from tfrecord_io.indexed.order.sampler import Strata
 from tfrecord_io.indexed.order.steps import Picks
 from tfrecord_io.indexed.progress import Place
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Order
+from tfrecord_io.loading.padding import kept_steps, padded_width
 from tfrecord_io.loading.selection import Selection
-from tfrecord_io.loading.steps import kept_steps, padded_width
 from tfrecord_io.permute import mix, permute
 
 _GROUPS, _EXAMPLES = range(2)  # what each series of random numbers is for
@@ -88,8 +88,7 @@ class PlannedSteps:
         if self._order.pad_last_batch:  # an empty group gets a copy of the example beside it
             firsts, sizes = np.minimum(firsts, self.examples - 1), np.maximum(sizes, 1)
         groups = bounds_of(sizes)
-        places = np.repeat(firsts - groups[:-1], sizes) + np.arange(groups[-1])
-        numbers = self._examples_at(start.epoch, epoch, places)
+        numbers = self._examples_at(start.epoch, epoch, ranges(firsts, sizes))
         if not self._order.pack:
             return Picks(numbers, groups.tolist(), np.repeat(real, sizes))
         return Picks(numbers, [*range(0, len(real), self._on_a_host), len(real)], real, groups)

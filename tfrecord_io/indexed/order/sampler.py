@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfrecord_io.indexed.shards.indexing import bounds_of
+from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.loading.options import Order
 from tfrecord_io.permute import mix, permute
 

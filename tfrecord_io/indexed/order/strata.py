@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.indexed.order.histogram import group_by
 from tfrecord_io.indexed.order.sampler import Strata
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.label_mix import label_weights

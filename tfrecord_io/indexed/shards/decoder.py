@@ -115,7 +115,7 @@ def _decoded_type(feature: Feature) -> np.dtype:
     return np.dtype(np.int64 if feature.dtype == "string" else feature.dtype)
 
 
-def _strings(data: np.ndarray, fields: np.ndarray, filler: bytes | None = None) -> np.ndarray:
+def _strings(data: np.ndarray, fields: np.ndarray, filler: Any = None) -> np.ndarray:
     """The strings at these addresses within `data`, as `bytes`; `filler` for an address of 0."""
     flat = fields.reshape(math.prod(fields.shape))
     short, spans = np.zeros(len(flat), f"S{_SHORT_STRING}"), np.zeros((len(flat), 2), np.int64)
@@ -125,5 +125,5 @@ def _strings(data: np.ndarray, fields: np.ndarray, filler: bytes | None = None) 
         view, within = data.data, (spans[others] - address(data)).tolist()
         strings[others] = np.fromiter((bytes(view[a:b]) for a, b in within), object, len(within))
     if filler:
-        strings[flat == 0] = np.array(filler, object)
+        strings[flat == 0] = filler
     return strings.reshape(fields.shape)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.index import ShardIndex
+from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.codec.records import FRAME_OVERHEAD, DamagedRecords, read_records
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards.decoder import Decoder, StoredSequences
@@ -68,13 +69,6 @@ def flat_labels(column: np.ndarray | StoredSequences) -> np.ndarray:
     kept = column.lengths.copy()
     bounds = bounds_of(kept)
     return column.fill(np.zeros_like(kept), kept, bounds[:-1], bounds[-1], None)
-
-
-def bounds_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each of these sizes starts when they are laid end to end, and where the last ends."""
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
-    return bounds
 
 
 def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str]:

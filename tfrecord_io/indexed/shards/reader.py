@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.memory import address
+from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards import kernels
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.decoder import Blame
-from tfrecord_io.indexed.shards.indexing import bounds_of
 from tfrecord_io.manifest import Shard
 
 _FAULTS = {

@@ -1,10 +1,8 @@
-"""Environment variables that hold only for a while, and the search path of child processes."""
+"""Environment variables that hold only for a while."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 @contextmanager
@@ -18,10 +16,3 @@ def environment(**variables: str) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-
-
-def search_path() -> list[str]:
-    """A `sys.path` with which another process finds this package, and the same libraries."""
-    # "" stands for the current folder, which may have changed since this package was found.
-    home = str(Path(__file__).parents[1])
-    return [*(os.fspath(path) or home for path in sys.path), home]

@@ -12,8 +12,7 @@ from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination, check_folds
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
-from beam_jobs.runners.progress import Listener
-from beam_jobs.runners.runtime import running
+from beam_jobs.runners.runtime import Listener, running
 from beam_jobs.spilling import with_spilled_values
 from beam_jobs.tasks import listing, scan
 from beam_jobs.tasks.job import Job

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from beam_jobs import build_dataset
-from beam_jobs.runners.executor.template import KEEPER
+from beam_jobs.runners.template import KEEPER
 from benchmarks import data
 from benchmarks.harness import Bench, Trial, python
 
@@ -52,7 +52,7 @@ def _seconds(contender: str, path: str, output: str) -> float:
     import beam_jobs.stages.graph  # noqa: F401
 
     options = _options(contender, path)
-    template.reap(template.fork()[0])  # it answers once its imports are done
+    template.call(int)  # it answers once its imports are done
     start = time.perf_counter()
     build_dataset(**options, label="label", output=output, quiet=True)
     seconds = time.perf_counter() - start

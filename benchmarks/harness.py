@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from beam_jobs.runners.executor.limits import default_workers
+from beam_jobs.runners.limits import default_workers
 
 ROOT = Path(__file__).parent.parent
 

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from beam_jobs.runners.executor.template import KEEPER
+from beam_jobs.runners.template import KEEPER
 
 
 def reaped_seconds(pid: int) -> float:
@@ -24,7 +24,7 @@ if __name__ == "__main__":
     import beam_jobs.launch
     import beam_jobs.stages.graph  # noqa: F401
 
-    template.reap(template.fork()[0])  # it answers once its imports are done
+    template.call(int)  # it answers once its imports are done
     sys.argv.append("--quiet")
     start, spent = time.perf_counter(), time.process_time()
     try:

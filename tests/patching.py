@@ -6,7 +6,7 @@ from inspect import isclass, ismodule
 
 import cloudpickle
 
-from beam_jobs.runners.executor import worker
+from beam_jobs.runners import executor
 
 _IN_WORKERS = ("beam_jobs", "readers", "tfrecord_io", "botocore", "google")
 _ONLY_IN_LAUNCHER = ("beam_jobs.runners", "beam_jobs.stages", "tfrecord_io.streaming")
@@ -24,8 +24,8 @@ class _Call:
 
 def in_workers(call, patch=setattr):
     """Has each new worker make this call first. It gets a copy of all that the call refers to."""
-    inherited, data = worker.inheritance, cloudpickle.dumps(_Call(call))
-    patch(worker, "inheritance", lambda: [*inherited(), partial(pickle.loads, data)])
+    inherited, data = executor.inheritance, cloudpickle.dumps(_Call(call))
+    patch(executor, "inheritance", lambda: [*inherited(), partial(pickle.loads, data)])
 
 
 def also_in_workers(monkeypatch):

@@ -26,7 +26,7 @@ def test_a_build_needs_no_tensorflow_and_no_network(shop):
 import sys
 def refuse(event, given):
     assert event not in ("socket.bind", "socket.connect"), event
-    assert event != "subprocess.Popen" or "forking.serve" in given[1][3], given
+    assert event != "subprocess.Popen" or "processes.serve" in given[1][3], given
 import beam_jobs, apache_beam, tests.patching
 tests.patching.in_workers(lambda: sys.addaudithook(refuse))
 sys.addaudithook(refuse)

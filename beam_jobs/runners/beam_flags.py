@@ -4,16 +4,16 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions, TestOptions
 
 from beam_jobs.options.settings import unknown_flag
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners.beam_internals import add_beam_flags
-from beam_jobs.runners.cluster import ClusterRunner
+from beam_jobs.runners.cluster import ClusterRunner, check_paths, is_loopback
 from beam_jobs.runners.local import LocalRunner
 from readers.errors import UsageError
 
-DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+_DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
 _NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
 _REFUSED = {
     "streaming": "is for input that never ends, and a build needs all of its input",
@@ -26,22 +26,43 @@ def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | Cluste
     given = _check_flags(arguments)
     options = PipelineOptions(list(arguments))
     name = options.view_as(StandardOptions).runner or "DirectRunner"
-    kind = checked_kind(name, given)
+    kind = _checked_kind(name, given)
     if given.get("dry_run") and kind != "dataflow":
         raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
     if kind != "dataflow" and any("=" not in tag for tag in given.get("labels") or ()):
         raise UsageError(
             "--labels is Beam's flag for tagging a Dataflow job. Did you mean --label?"
         )
-    if kind not in DIRECT:
+    if kind not in _DIRECT:
         return ClusterRunner(options, kind, spec)
     has_count = any(flag.startswith("--direct_num_workers") for flag in arguments)  # Beam's is 1
     count = given["direct_num_workers"] if has_count else None
     return LocalRunner(arguments, count, given["direct_running_mode"])
 
 
-def checked_kind(name: str, given: Mapping[str, Any]) -> str:
-    """The runner's name, short and in lower case. Refuses a job that can't be a build's."""
+class UsersRunner:
+    """The runner of a user's own pipeline that ends in `WriteDataset`.
+
+    It refuses a pipeline that could not hold a build, and changes none of its options.
+    """
+
+    workers = 0
+
+    def __init__(self, rows: Any, spec: Spec) -> None:
+        options, name = rows.pipeline.options, type(rows.pipeline.runner).__name__
+        kind = _checked_kind(name, options.get_all_options(drop_default=True))
+        if not rows.is_bounded:
+            raise UsageError("WriteDataset needs all of its input, and this one never ends.")
+        self.runs_here = kind in _DIRECT or is_loopback(options, kind)
+        self.may_be_running = not self.runs_here
+        self.shuffles_rows = kind == "dataflow"
+        self.is_dry_run = kind == "dataflow" and bool(options.view_as(TestOptions).dry_run)
+        if not self.runs_here:
+            check_paths(spec)
+
+
+def _checked_kind(name: str, given: Mapping[str, Any]) -> str:
+    """Returns the runner's short, lowercase name. Refuses runners and flags that can't build."""
     kind = name.rsplit(".", 1)[-1].lower().removesuffix("runner")
     if kind == "dask":
         raise UsageError("DaskRunner can report success with wrong results. Use DirectRunner.")
@@ -60,7 +81,7 @@ class _BeamFlagParser(argparse.ArgumentParser):
 
 
 def _check_flags(arguments: Sequence[str]) -> dict[str, Any]:
-    """The flags' values. Refuses an unknown or shortened one, which Beam would let pass."""
+    """Returns the flags' values. Refuses unknown or shortened flags, which Beam would accept."""
     parser = _BeamFlagParser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
     names = add_beam_flags(parser)
     known, unknown = parser.parse_known_args(arguments)

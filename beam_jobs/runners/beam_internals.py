@@ -44,16 +44,16 @@ class StatelessDoFn(beam.DoFn):
     """A DoFn that Beam need not inspect: it has no state, timers or parameters with defaults."""
 
     # Beam calls these in place of reading each method's signature, a thousand times for one job.
-    _inspect_process = _inspect_process_batch = staticmethod(lambda: (["element"], []))
-    _inspect_setup = _inspect_teardown = staticmethod(lambda: ([], []))
+    _inspect_process = _inspect_process_batch = staticmethod(lambda: (["element"], ()))
+    _inspect_setup = _inspect_teardown = staticmethod(lambda: ((), ()))
     _inspect_start_bundle = _inspect_finish_bundle = _inspect_setup
 
     def __dir__(self) -> list[str]:
-        """Beam reads the signature of each method listed, many times over, for state and timers."""
+        """Lists one method, since Beam searches each listed method for state and timers."""
         return ["process"]
 
     def default_type_hints(self) -> Any:
-        """Its step declares any types. Beam would look for them in `process`, again and again."""
+        """Returns no hints, since the step declares them. Beam would inspect `process` often."""
         return beam.typehints.decorators.IOTypeHints.empty()
 
     def infer_output_type(self, input_type: Any) -> Any:
@@ -62,7 +62,7 @@ class StatelessDoFn(beam.DoFn):
 
 @contextmanager
 def without_state_cache() -> Iterator[None]:
-    """To cache a side input, the local runner would weigh it, and look through every module."""
+    """Turns off the side input cache, which looks through every module to size an entry."""
     size, worker_handlers.STATE_CACHE_SIZE_MB = worker_handlers.STATE_CACHE_SIZE_MB, 0
     try:
         yield
@@ -72,7 +72,7 @@ def without_state_cache() -> Iterator[None]:
 
 @contextmanager
 def outside_notebook() -> Iterator[None]:
-    """Beam's pipelines act as in a script, and so clear their temporary folders.
+    """Makes Beam act in a notebook as in a script, where it removes its temporary folders.
 
     To put a cell's number in labels, Beam would import its DataFrame API, which pandas 3 breaks.
     """
@@ -91,9 +91,10 @@ def _no(*_: Any) -> bool:
 
 
 class _WritersFirstRunner(fn_runner.FnApiRunner):
-    """Beam takes a side input from the first stage that has it, even one that only reads it.
+    """Runs each stage after the stages that write its input.
 
-    Its own order puts such a reader before the writer now and then, and the side input is empty.
+    Beam takes a side input from the first stage that has it, even one that only reads it. Its own
+    order sometimes puts such a reader before the writer, and the side input is then empty.
     """
 
     def run_stages(self, context: Any, stages: list[Any]) -> Any:
@@ -138,7 +139,7 @@ def local_options(arguments: tuple[str, ...], workers: int) -> CachedOptions:
 
 
 def local_runner(options: PipelineOptions) -> fn_runner.FnApiRunner:
-    """What DirectRunner falls back to. DirectRunner itself would first download and start Prism."""
+    """Returns Beam's FnApiRunner. DirectRunner would first download and start Prism."""
     encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
     info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
     return _WritersFirstRunner(provision_info=fn_runner.ExtendedProvisionInfo(info))
@@ -152,13 +153,13 @@ def add_beam_flags(parser: argparse.ArgumentParser) -> list[str]:
 
 
 def process_options() -> dict[str, Any]:
-    """The job's flags, credentials among them, which Beam sets in each worker's process."""
+    """Returns the job's flags as Beam set them in this worker, credentials included."""
     return store_options(FileSystems._pipeline_options)
 
 
 @lru_cache(1)
 def store_options(options: PipelineOptions | None) -> dict[str, Any]:
-    """The flags that were given, with the credentials themselves where those name secrets."""
+    """Returns the flags that were given, with each name of a secret replaced by its value."""
     given = options.get_all_options(drop_default=True) if options else {}
     if "aws_credentials_secret_manager" in given:
         from apache_beam.io.aws.clients.client_options import get_client_kwargs

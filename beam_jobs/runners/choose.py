@@ -16,7 +16,7 @@ _PLAIN = re.compile(r"(--runner[=\0]DirectRunner\0|--direct_num_workers[=\0](?P<
 class Site(Protocol):
     """Where a build runs."""
 
-    runs_here: bool
+    runs_here: bool  # the workers are this process or its children, so the job ends with it
     is_dry_run: bool
     may_be_running: bool
     workers: int  # see `Job.workers`
@@ -30,7 +30,7 @@ class Runner(Site, Protocol):
 
 
 def choose_runner(arguments: Sequence[str], spec: Spec) -> tuple[Runner, dict[str, Any]]:
-    """The runner, and the options for stores, which may hold credentials.
+    """Returns the runner, and the options for stores, which may hold credentials.
 
     The usual flags are read without Beam, so that the build can begin while Beam is imported.
     """

@@ -1,5 +1,7 @@
 """Every runner but the default: the job is submitted, and its workers may be anywhere."""
 
+import atexit
+import logging
 import tempfile
 import time
 import uuid
@@ -16,8 +18,7 @@ from beam_jobs.environment import environment
 from beam_jobs.messages import tell
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners import flink, staging
-from beam_jobs.runners.failures import NotAwaited
-from beam_jobs.runners.logs import without_beam_logs, without_beam_logs_at_exit
+from beam_jobs.runners.failures import NotAwaited, without_beam_logs
 from readers.errors import BuildError, UsageError
 from tfrecord_io import storage
 from tfrecord_io.storage import is_url
@@ -74,7 +75,7 @@ class ClusterRunner:
 
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
-        """A pipeline, which runs to its end when the block does. Raises NotAwaited if not."""
+        """Yields a pipeline, and submits it after the block. Waits, or raises NotAwaited."""
         with without_beam_logs(), tempfile.TemporaryDirectory(prefix="evenshard-") as folder:
             options = deepcopy(self.options)
             if not self._is_loopback:
@@ -98,7 +99,9 @@ class ClusterRunner:
             reason = str(error) or type(error).__name__
             raise BuildError(f"the job could not be submitted: {reason}") from error
         finally:
-            without_beam_logs_at_exit()
+            # Beam stops its job server at exit, and logs a traceback for each connection that this
+            # cuts. The server has started by now, and the last to register runs first.
+            atexit.register(logging.getLogger("apache_beam").setLevel, logging.CRITICAL)
 
     def _await(self, result: Any) -> None:
         name = self.options.view_as(beams.GoogleCloudOptions).job_name
@@ -123,7 +126,7 @@ class ClusterRunner:
 
 
 def is_loopback(options: beams.PipelineOptions, kind: str) -> bool:
-    """Whether the workers are threads of this process, by Beam's own rules."""
+    """Returns whether the workers are threads of this process, by Beam's own rules."""
     if kind == "dataflow":
         return False
     if given := options.view_as(beams.PortableOptions).environment_type:

@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import logging
 import os
 import re
 import shutil
@@ -20,13 +21,17 @@ _TOKEN = re.compile(r"\[evenshard (usage|build) ([\w=-]*)\]")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class Cancelled(Exception):
+    """The build has already failed, or was interrupted."""
+
+
 class NotAwaited(Exception):
-    """The user asked for a job that is only checked, or only submitted. That is done."""
+    """The job was only checked or only submitted, as the user asked, so there is no result."""
 
 
 @contextmanager
 def naming_full_disk(folder: BuildFolder) -> Iterator[None]:
-    """Words a write that found no room. The system's error names no file."""
+    """Turns a write's "no space" error, which names no file, into a BuildError with advice."""
     try:
         yield
     except OSError as error:
@@ -48,7 +53,7 @@ def naming_full_disk(folder: BuildFolder) -> Iterator[None]:
 
 @contextmanager
 def packed() -> Iterator[None]:
-    """Around a task: puts an error's kind and message into a token that any runner passes on."""
+    """Puts the kind and message of a task's error into a token that any runner passes on."""
     try:
         yield
     except (BuildError, OSError, StoreError) as error:
@@ -63,7 +68,7 @@ def is_packed(text: str) -> bool:
 
 @contextmanager
 def unpacked() -> Iterator[None]:
-    """Around a job: raises such an error again. Only a bug keeps its traceback."""
+    """Raises a job's failure as a UsageError or BuildError. Only a bug keeps its traceback."""
     try:
         yield
     except BuildError:
@@ -79,6 +84,24 @@ def unpacked() -> Iterator[None]:
         if isinstance(error, OSError | StoreError):
             raise BuildError(_explain(error)) from None
         raise BuildError(f"the job failed.\n{traceback.format_exc()}") from error
+
+
+@contextmanager
+def without_beam_logs() -> Iterator[None]:
+    """Hides Beam's log, which has a traceback for each failure that the build reports itself."""
+    logger, root = logging.getLogger("apache_beam"), logging.getLogger()
+    level = logger.level
+
+    def is_not_beams(record: logging.LogRecord) -> bool:
+        return "apache_beam" not in record.pathname
+
+    logger.setLevel(logging.CRITICAL)
+    root.addFilter(is_not_beams)  # what workers and job servers say goes straight to the root
+    try:
+        yield
+    finally:
+        root.removeFilter(is_not_beams)
+        logger.setLevel(level)
 
 
 def _explain(error: BuildError | OSError | StoreError) -> str:

@@ -31,7 +31,7 @@ def is_embedded(options: PipelineOptions) -> bool:
 
 
 def variables(folder: str) -> dict[str, str]:
-    """The job server's environment. It sets retries, as Beam's flag for them skips batch jobs."""
+    """Returns the job server's variables, which set retries. Beam's flag skips batch jobs."""
     Path(folder, "config.yaml").write_text(_RESTARTS)
     return {"FLINK_CONF_DIR": os.environ.get("FLINK_CONF_DIR", folder)}
 

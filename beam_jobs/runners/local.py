@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from beam_jobs.runners.executor.limits import default_workers
-from beam_jobs.runners.logs import without_beam_logs
+from beam_jobs.runners.failures import without_beam_logs
+from beam_jobs.runners.limits import default_workers
 
 
 class LocalRunner:
@@ -16,9 +16,7 @@ class LocalRunner:
     """
 
     runs_here = True
-    shuffles_rows = False
-    is_dry_run = False
-    may_be_running = False
+    shuffles_rows = is_dry_run = may_be_running = False
 
     def __init__(
         self, arguments: Sequence[str], workers: int | None = None, mode: str = "in_memory"
@@ -35,7 +33,7 @@ class LocalRunner:
 
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
-        """A pipeline, which runs to its end when the block does."""
+        """Yields a pipeline, and runs it to its end after the block."""
         import apache_beam as beam
 
         from beam_jobs.runners.beam_internals import local_runner, without_state_cache

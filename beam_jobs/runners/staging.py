@@ -21,7 +21,7 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: evenshard\nRoot-Is-Purelib: true\nTag: 
 
 
 def pack(folder: str, libraries: Iterable[str]) -> str:
-    """The path of a new wheel in `folder`.
+    """Writes the wheel into `folder`, and returns its path.
 
     It asks for the launcher's own versions of `libraries`, since the shards' bytes depend on them.
     """

@@ -14,7 +14,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_jobs import terminal
 from beam_jobs.launch import prepared
 from beam_jobs.runners import beam_internals, failures
-from beam_jobs.runners.users_pipeline import UsersRunner
+from beam_jobs.runners.beam_flags import UsersRunner
 from beam_jobs.sink.batching import Batcher, SpilledBatch
 from beam_jobs.sink.settings import sink_settings, sink_spec
 from beam_jobs.stages.graph import build_after

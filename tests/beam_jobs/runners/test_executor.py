@@ -2,6 +2,7 @@
 
 import operator
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -11,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from beam_jobs.runners.cancellation import Cancelled
-from beam_jobs.runners.executor.limits import default_workers
-from beam_jobs.runners.executor.pool import LocalExecutor
+from beam_jobs import BuildError
+from beam_jobs.runners.executor import LocalExecutor
+from beam_jobs.runners.failures import Cancelled
+from beam_jobs.runners.limits import default_workers
 from tests.building import Built, labelled
 
 ROOT = Path(__file__).parents[3]
@@ -55,6 +57,31 @@ def test_shutting_down_does_not_wait_for_a_call():
     assert [type(future.exception()) for future in futures[1:]] == [Cancelled, Cancelled]
 
 
+def test_calls_one_after_another_share_a_worker_and_its_constants():
+    with executor(4) as pool:
+        kept = {}
+        pids = {pool.bind(eval, kept)("__import__('os').getpid()").result() for _ in range(5)}
+        pool.bind(exec, kept)("mark = 1").result()
+        assert len(pids) == 1 and pool.bind(eval, kept)("mark").result() == 1
+
+
+def test_a_worker_that_exits_fails_every_later_call_with_its_status():
+    with executor(2) as pool:
+        for future in map(pool.bind(os._exit), (3, 4)):
+            with pytest.raises(BuildError, match=r"ended early \(exit status 3\)"):
+                future.result()
+
+
+def test_a_template_that_has_ended_is_reported_and_then_replaced():
+    with executor(1) as pool:
+        os.kill(pool._template.pid, signal.SIGKILL)
+        with pytest.raises(BuildError, match="the process that starts workers has ended"):
+            pool.bind(abs)(-1).result()
+        pool._template.process.wait()
+    with executor(1) as pool:
+        assert pool.bind(abs)(-1).result() == 1
+
+
 def test_a_worker_has_neither_beam_nor_tensorflow_though_its_launcher_has():
     assert "tensorflow" in sys.modules
     with executor(1) as pool:
@@ -77,9 +104,10 @@ def test_each_builds_workers_get_the_folder_and_environment_of_that_moment(monke
 def test_a_script_with_no_main_guard_runs_once(shop, how):
     """At a prompt, as in a notebook, `__main__` has no file and a build may be on any thread."""
     script = f"""
-import signal, threading, beam_jobs
+import signal, socket, threading, beam_jobs
 print("started")
 _ = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # as a server may
+socket.setdefaulttimeout(0.01)
 options = dict(input={shop.file(labelled({"a": 90}))!r}, output={f"{shop.folder}/out"!r})
 options |= dict(quiet=True, chunk_size=100, direct_num_workers=2, overwrite=True)
 _ = beam_jobs.build_dataset(**options)

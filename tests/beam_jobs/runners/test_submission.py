@@ -112,8 +112,8 @@ def noting(name, scope=None, *rest, **more):
         wanted.add(name.split(".")[0])
     return plain(name, scope, *rest, **more)
 __builtins__.__import__ = noting
-from beam_jobs.runners.executor import forking
-forking._prepare()
+from beam_jobs.runners import template
+template._prepare()
 print(*wanted - {*sys.stdlib_module_names, "beam_jobs", "readers", "tfrecord_io", ""})
 """
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()

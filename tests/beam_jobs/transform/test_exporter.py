@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -38,7 +39,8 @@ def test_a_quiet_build_says_nothing_and_leaves_tensorflow_to_another_process(sho
     [("os.kill(os.getpid(), 9)", "-9.*run out of memory"), ("1 / 0", "1.*ZeroDivisionError")],
 )
 def test_a_process_that_ends_early_is_one_message(ending, message, monkeypatch):
-    monkeypatch.setattr(exporter, "_PROGRAM", f"import os; os.write(2, b'no GPU\\n'); {ending}")
+    program = f"import os; os.write(2, b'no GPU\\n'); {ending}"
+    monkeypatch.setattr(exporter, "_import_tensorflow", partial(exec, program))
     monkeypatch.delitem(sys.modules, "tensorflow")
     with exporter.started("build"), pytest.raises(BuildError, match=f"status {message}"):
         exporter.export("build", None, {})

@@ -10,7 +10,7 @@ _PROCESS_BYTES = 300_000_000  # the most that the launcher needs, and each worke
 
 
 def default_workers(root: Path = Path("/")) -> int:
-    """One for each core that may be used, or as many as the memory holds if that is fewer."""
+    """Returns the number of usable cores, or the workers that memory holds if that is fewer."""
     has_affinity = hasattr(os, "sched_getaffinity")  # macOS has not
     cores = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
@@ -23,7 +23,7 @@ def default_workers(root: Path = Path("/")) -> int:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """The folders of this process's cgroups, v1 or v2, and of all those above them.
+    """Yields the folders of this process's cgroups, v1 or v2, and of their ancestors.
 
     In a container only the top folder may exist, and is then the container's own group.
     """
@@ -35,7 +35,7 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """The numbers in those of these files that exist. No limit is written as "max" or -1."""
+    """Returns the numbers in the files that exist. Skips "max" and -1, which mean no limit."""
     return [int(word) for name in names for word in _text(folder / name).split() if word.isdigit()]
 
 

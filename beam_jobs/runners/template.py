@@ -1,0 +1,90 @@
+"""The template: a process that imports what tasks need, and is forked for each local worker.
+
+The launcher can't be forked once it has TensorFlow's threads. The template serves one build after
+another. A worker serves one build, and so has nothing stale from the last.
+"""
+
+import atexit
+import gc
+import os
+import pkgutil
+import sys
+import threading
+from importlib import import_module
+
+import pyarrow as pa
+
+from beam_jobs.processes import Interpreter
+from tfrecord_io.codec.jit import warm_up
+
+#: Each worker has one core, so its libraries should start no threads of their own.
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
+    "ARROW_IO_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "VECLIB_MAXIMUM_THREADS": "1",
+}
+_TASKS = ("listing", "scan", "examples", "partition", "shuffle", "write")  # those of every build
+_IDLE_SECONDS = 60.0  # how long the template waits for another build
+
+
+def _prepare() -> None:
+    """Runs in the template, and does once what each worker would otherwise do for itself."""
+    # Arrow would import pandas for its first array, only to see whether it was given a Series.
+    sys.meta_path.insert(0, _NoPandas)
+    pa.array([0])
+    sys.meta_path.remove(_NoPandas)
+    import_module("beam_jobs.runners.runtime")
+    import_module("numpy.ma")  # which Arrow imports when it is first given a NumPy array
+    for name in _TASKS:
+        import_module(f"beam_jobs.tasks.{name}")
+    for found in pkgutil.walk_packages(import_module("readers").__path__, "readers."):
+        import_module(found.name)
+    warm_up()
+    gc.freeze()  # a collection would write to these objects, and so copy them into each worker
+    gc.enable()
+
+
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None, /) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+class _Keeper:
+    """Lends one template to all the builds of this process, and ends it once it has been idle."""
+
+    def __init__(self) -> None:
+        self._lock, self._borrowers = threading.Lock(), 0
+        self._template: Interpreter | None = None
+        self._timer: threading.Timer | None = None
+
+    def borrow(self) -> Interpreter:
+        """Returns the template at once. It answers when its imports are done."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            if not (self._template and self._template.is_alive()):
+                self._template = Interpreter([_prepare], env=os.environ | ONE_THREAD)
+            self._borrowers += 1
+            return self._template
+
+    def give_back(self) -> None:
+        with self._lock:
+            self._borrowers -= 1
+            if not self._borrowers:
+                self._timer = threading.Timer(_IDLE_SECONDS, self.end_if_idle)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def end_if_idle(self) -> None:
+        with self._lock:
+            if self._template and not self._borrowers:
+                self._template.end()
+                self._template = None
+
+
+KEEPER = _Keeper()
+atexit.register(KEEPER.end_if_idle)
+# A fork of the launcher needs a template of its own.
+os.register_at_fork(after_in_child=lambda: _Keeper.__init__(KEEPER))

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.runners.failures import naming_full_disk
-from beam_jobs.sink.columns import Row, as_row, rows_to_table
 from readers.errors import BuildError
 from readers.formats.batches import cells_of, has_type, with_cells
+from readers.values.objects import ConvertedColumn, Row, as_row, convert_rows
 from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus
 
@@ -78,6 +78,13 @@ class Batcher:
             status = storage.status(self._folder.scratch.spill(table))
         assert status
         return SpilledBatch(status, sum(map(has_type, table.schema.types)))
+
+
+def rows_to_table(rows: list[Row]) -> pa.Table:
+    """Converts the rows to Arrow. Raises BuildError for a value that no feature can hold."""
+    columns = list(convert_rows(rows)) or [ConvertedColumn("", pa.nulls(len(rows)))]
+    table = pa.table([each.array for each in columns], [each.name for each in columns])
+    return with_cells(table, [each.name for each in columns if each.is_cells])
 
 
 def _merged(tables: list[pa.Table]) -> Iterator[pa.Table]:

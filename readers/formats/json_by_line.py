@@ -1,14 +1,11 @@
 """JSON Lines that Arrow can't read exactly: bad lines, mixed types and very large integers."""
 
 import json
-import math
-from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
@@ -16,11 +13,8 @@ from readers.formats import FilePart, ParsedRows
 from readers.formats.nested import flat_remedy, shapeless, table_of
 from readers.names import Names
 from readers.options import MAX_COLUMNS, ReadOptions
+from readers.values.objects import FloatText, convert_values
 from tfrecord_io.schema import Shape
-
-
-class _Decimal(str):
-    """A number with a point or an exponent, as it was written."""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -30,9 +24,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+_CONSTANTS = {"NaN": None, "Infinity": FloatText("Infinity"), "-Infinity": FloatText("-Infinity")}
 _DECODER = json.JSONDecoder(
-    parse_float=_Decimal, parse_constant=_CONSTANTS.get, object_pairs_hook=_object
+    parse_float=FloatText, parse_constant=_CONSTANTS.get, object_pairs_hook=_object
 )
 
 
@@ -65,15 +59,15 @@ def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOption
             uneven.setdefault(row, Fault(numbers[row], "uneven lists", problem, None, name))
     good = [row for row in range(len(records)) if row not in uneven]  # only these decide types
     shapes = {n: _agreed(n, [own[row] for row in good], part) for n, own in row_shapes.items()}
-    typed = {
-        n: _column([found[n][r] for r in good] if uneven else found[n], n in as_text) for n in names
-    }
+    if uneven:
+        found = {name: [values[row] for row in good] for name, values in found.items()}
+    typed = [each for n in names for each in convert_values(n, found[n], n in as_text)]
     return ParsedRows(
-        table_of({name: values for name, (values, _) in typed.items()}, len(good)),
+        table_of({each.name: each.array for each in typed}, len(good)),
         np.array(numbers, np.int64)[good],
         faults=in_order(faults, uneven.values()),
         shapes={name: shape for name, shape in shapes.items() if shape},
-        cells=frozenset(name for name, (_, is_mixed) in typed.items() if is_mixed),
+        cells=frozenset(each.name for each in typed if each.is_cells),
     )
 
 
@@ -109,7 +103,7 @@ def columns(value: Any, name: str | None = None) -> dict[str, Any]:
         return _object(
             [pair for key in value for pair in columns(value[key], prefix + key).items()]
         )
-    if isinstance(value, list) and any(isinstance(item, dict) for item in _innermost(value)):
+    if _holds_objects(value):
         items = [columns(item, name) for item in value]
         names = dict.fromkeys(name for item in items for name in item)
         return {name: [item.get(name) for item in items] for name in names}
@@ -132,46 +126,5 @@ def _explain(error: json.JSONDecodeError) -> str:
     return f"{error.msg.removesuffix(' at').lower()} at character {error.colno}"
 
 
-def _innermost(values: list[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, list):
-            yield from _innermost(value)
-        elif value is not None:
-            yield value
-
-
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, list):
-        return [_mapped(item, change) for item in value]
-    return None if value is None else change(value)
-
-
-def _spelling(value: Any) -> str:
-    """Booleans are 1 and 0 here too, as they are in a part that has nothing else."""
-    return value if isinstance(value, str) else json.dumps(+value)
-
-
-def _is_huge(value: Any) -> bool:
-    if type(value) is _Decimal:
-        return math.isinf(float(value))
-    return type(value) is int and not -(2**63) <= value < 2**63
-
-
-def _column(values: list[Any], as_text: bool) -> tuple[pa.Array, bool]:
-    """Single values and flat lists in Arrow, and whether they are text that may yet be numbers."""
-    if is_list := list in set(map(type, values)):
-        values = [v if isinstance(v, list) else None if v in ("", None) else [v] for v in values]
-    innermost = list(_innermost(values)) if is_list else values
-    kinds = set(map(type, innermost)) - {type(None)}
-    if kinds == {_Decimal} and not is_list and not as_text:  # the commonest, quickly
-        numbers = pa.array(values, pa.string()).cast(pa.float64())
-        if not pc.any(pc.is_inf(numbers)).as_py():
-            return numbers, False
-    as_text = as_text or str in kinds or any(map(_is_huge, innermost))
-    if as_text:
-        values = _mapped(values, _spelling)
-    elif len(kinds) > 1 or _Decimal in kinds:
-        values = _mapped(values, int if kinds == {int, bool} else float)
-    array = pa.array(values)
-    array = array.cast(pa.large_list(array.type.value_type)) if is_list else array
-    return array, as_text and kinds != {str}
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_holds_objects, value)))

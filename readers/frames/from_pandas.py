@@ -8,7 +8,6 @@ import datetime
 import sys
 from collections.abc import Callable, Container, Hashable, Iterator
 from decimal import Decimal
-from numbers import Real
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -16,20 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from readers.faults import quote_cell, unusable_column
+from tfrecord_io.cells.objects import kind_of
 
 if TYPE_CHECKING:  # every worker imports this module, and few need pandas
     import pandas as pd
-
-#: The classes that may share a column. The first entry that fits a class decides.
-_KINDS = (
-    (bool, np.bool_),
-    (datetime.timedelta, np.timedelta64),
-    (Real, Decimal),
-    (str,),
-    (bytes, bytearray),
-    (datetime.datetime, np.datetime64),
-    (list, tuple, np.ndarray),
-)
 
 
 def let_arrow_see_pandas() -> None:
@@ -58,7 +47,9 @@ def arrow_table(
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             if column not in left_out:
                 remedy = "Convert it with pandas.to_numeric or astype"
-                raise unusable_column(name, column, _problem(error, values), remedy) from None
+                why = f"its {values.dtype} values have no type in Arrow: {error}"
+                why = str(error) if type(error) is TypeError else why
+                raise unusable_column(name, column, why, remedy) from None
             arrays.append(pa.nulls(len(frame)))
     return pa.table(arrays, names)
 
@@ -109,11 +100,6 @@ def _refuse_mixed(values: "pd.Series") -> None:
         raise TypeError(f"it mixes {first} with {other}")
 
 
-def _kind(of: type) -> type:
-    return next((alike[0] for alike in _KINDS if issubclass(of, alike)), of)
-
-
-def _problem(error: Exception, values: "pd.Series") -> str:
-    if type(error) is TypeError:
-        return str(error)
-    return f"its {values.dtype} values have no type in Arrow: {error}"
+def _kind(cls: type) -> type:
+    """Returns one class for all classes that may share a column: float for every number."""
+    return float if kind_of(cls) in (int, Decimal) else kind_of(cls)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_io.cells.objects import Notation, as_array, cell_text, is_missing
 from tfrecord_io.indexed.padding import ArrayLayout, IdSequences
 from tfrecord_io.serving.base import ServedTransform
-from tfrecord_io.serving.cells import Notation, as_array, cell_text, is_missing
 
 
 class ArrayTransform(ServedTransform):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfrecord_io.cells.numbers import BLANKS, MINUS_SIGNS, grouped_pattern, number_pattern
-from tfrecord_io.serving.cells import Notation
+from tfrecord_io.cells.objects import Notation
 
 _OUTER_BLANKS = r"^[ \t]+|[ \t]+$"
 _INTEGER = r"-?\d{1,19}"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrecord_io.cells.objects import as_array, cell_text, is_missing
 from tfrecord_io.schema import Feature
-from tfrecord_io.serving.cells import as_array, cell_text, is_missing
 from tfrecord_io.serving.cleaning import Cleaning
 
 

@@ -19,8 +19,7 @@ from hypothesis import strategies as st
 
 import readers
 from beam_jobs.output.folder import BuildFolder
-from beam_jobs.sink.batching import Batcher
-from beam_jobs.sink.columns import rows_to_table
+from beam_jobs.sink.batching import Batcher, rows_to_table
 from readers.errors import BuildError
 from readers.files.listing import save_batches
 from readers.options import ROWS, Input, ReadOptions

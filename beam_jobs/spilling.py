@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from beam_jobs import map_function
 from beam_jobs.options.spec import MapSource, Spec
-from readers.frames.spill import write_frame
+from readers.frames.tables import write_frame
 from readers.options import ColumnOptions, FrameSource, Input
 from readers.scratch import Scratch
 from tfrecord_io import storage

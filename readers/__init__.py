@@ -12,14 +12,12 @@
 `read_all` does it all in turn.
 """
 
-from readers.boundaries import align_boundaries
 from readers.files.chunks import Chunk, split_into_chunks
 from readers.files.listing import FileGroup, list_inputs
 from readers.names import Names
 from readers.reading import read, read_all
-from readers.scanning import scan
-from readers.schema.input_stats import InputStats, chunk_stats, merge_input_stats
-from readers.schema.summary import ScannedChunk
+from readers.scanning import align_boundaries, scan
+from readers.schema.input_stats import InputStats, ScannedChunk, chunk_stats, merge_input_stats
 from readers.unifying import InputSchema, unify_schemas
 from readers.values.lists import parse_lists
 

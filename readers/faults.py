@@ -2,11 +2,9 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from operator import attrgetter
-
-import pyarrow as pa
 
 from readers.errors import BuildError
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect
@@ -106,6 +104,10 @@ def shell_flag(flag: str, value: object) -> str:
     return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 
 
+def type_flag(column: str, kind: str) -> str:
+    return shell_flag("--type", f"{column}={kind}")
+
+
 def escape_hint(record: str, dialect: Dialect) -> str:
     """Advice for a bad record that has a backslash before a quote. Otherwise nothing."""
     if '\\"' not in record or dialect.escape or not dialect.quoting:
@@ -120,8 +122,3 @@ def in_order(*faults: Iterable[Fault]) -> list[Fault]:
 
 def first_of_each_file(faults: list[Fault]) -> list[Fault]:
     return [next(some) for _, some in groupby(in_order(faults), attrgetter("position"))]
-
-
-def faults_to_table(faults: list[Fault]) -> pa.Table:
-    """For spilling: a chunk may have a fault on every line, and its summary must stay small."""
-    return pa.table({f.name: [getattr(fault, f.name) for fault in faults] for f in fields(Fault)})

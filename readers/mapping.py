@@ -9,7 +9,7 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -18,16 +18,22 @@ from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, first_of_each_file, in_order
 from readers.formats import FilePart, ParsedRows
-from readers.formats.nested import flatten
-from readers.names import Names, quote_names
+from readers.formats.nested import flatten, named_columns
+from readers.names import Names, differences
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
 from readers.reading import typed_rows, with_text
 from readers.rows import FILE, LINE, Column
 from readers.scanning import save_summary, scan_batch
-from readers.schema.input_stats import InputStats, PlacedText, chunk_stats, merge_input_stats
+from readers.schema.input_stats import (
+    BatchSummary,
+    InputStats,
+    PlacedText,
+    ScannedChunk,
+    chunk_stats,
+    merge_input_stats,
+)
 from readers.schema.settled import SettledColumns
 from readers.schema.stats import normalized
-from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import LinkingScratch, Scratch
 from readers.unifying import InputSchema, unify_schemas
 from tfrecord_io.schema import Shape
@@ -36,8 +42,6 @@ from tfrecord_io.schema import Shape
 RowsFunction = Callable[[pa.Table, str], pa.Table]
 #: Each column's name and type. A column with nothing but gaps may not show its type.
 Signature = tuple[tuple[str, str | None], ...]
-
-_AT_ONCE = 32  # parts in memory during a merge
 
 
 @dataclass(frozen=True)
@@ -103,14 +107,14 @@ def map_chunk(
 
 def merge_mapped_stats(parts: Iterable[MappedStats]) -> MappedStats:
     """Associative and commutative, as `merge_input_stats` is."""
-    total, waiting = MappedStats(), iter(parts)
-    while some := list(islice(waiting, _AT_ONCE)):
-        found = (item for part in (*some, total) for item in part.signatures.items())
-        total = MappedStats(
-            merge_input_stats(part.stats for part in (*some, total)),
-            dict(sorted(found, key=lambda item: item[1], reverse=True)),  # the first one stays
-        )
-    return total
+    firsts: dict[Signature, PlacedText] = {}
+
+    def stats_of(part: MappedStats) -> InputStats:
+        for signature, place in part.signatures.items():
+            firsts[signature] = min(place, firsts.get(signature, place))
+        return part.stats
+
+    return MappedStats(merge_input_stats(map(stats_of, parts)), firsts)
 
 
 def unify_mapped(
@@ -234,8 +238,7 @@ def _signature(rows: ParsedRows) -> Signature:
         kind = arrays.flat(normalized(column.slice(0, 0))).type
         return None if pa.types.is_null(kind) else _type_text(kind, rows.shapes.get(name, ()))
 
-    named = zip(rows.table.column_names, rows.table.columns, strict=True)
-    return tuple((name, of(name, column)) for name, column in named)
+    return tuple((name, of(name, column)) for name, column in named_columns(rows.table).items())
 
 
 def _type_text(element: pa.DataType, shape: Shape) -> str:
@@ -246,30 +249,19 @@ def _type_text(element: pa.DataType, shape: Shape) -> str:
 def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | None]:
     """The type of each column. Raises at the first batch that differs from an earlier one."""
     found: dict[str, tuple[str | None, str]] = {}  # with the rows that first showed it
-    for number, (signature, (_, place)) in enumerate(sorted(signatures.items(), key=_by_place)):
+    ordered = sorted(signatures.items(), key=itemgetter(1))
+    for number, (signature, (_, place)) in enumerate(ordered):
         if not number:
             found, first = {name: (kind, place) for name, kind in signature}, place
         if (names := [name for name, _ in signature]) != list(found):
-            raise _changed(_other_names(list(found), names), first, place)
+            how = ", and ".join(f"it {each}" for each in differences(list(found), names))
+            raise _changed(how or "the columns are in another order", first, place)
         for name, kind in signature:
             known, earlier = found[name]
             if kind and known and kind != known:
                 raise _changed(f'"{name}" was {known}, and is {kind}', earlier, place)
             found[name] = (known, earlier) if known else (kind, place)
     return {name: kind for name, (kind, _) in found.items()}
-
-
-def _by_place(item: tuple[Signature, PlacedText]) -> PlacedText:
-    return item[1]
-
-
-def _other_names(before: list[str], after: list[str]) -> str:
-    changes = [
-        f"it {verb} {quote_names(only)}"
-        for verb, one, other in (("lacks", before, set(after)), ("adds", after, set(before)))
-        if (only := [name for name in one if name not in other])
-    ]
-    return ", and ".join(changes) or "the columns are in another order"
 
 
 def _changed(how: str, earlier: str, place: str) -> BuildError:

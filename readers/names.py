@@ -75,5 +75,14 @@ def quote_names(names: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in names[:_LISTED]) + more
 
 
+def differences(usual: Sequence[str], other: Sequence[str]) -> list[str]:
+    """Says how `other` differs from `usual`, in up to two phrases: `lacks "a"` and `adds "b"`."""
+    return [
+        f"{verb} {quote_names(only)}"
+        for verb, names, known in (("lacks", usual, set(other)), ("adds", other, set(usual)))
+        if (only := [name for name in names if name not in known])
+    ]
+
+
 def _fold(name: str) -> str:
     return name.strip().casefold()

@@ -8,20 +8,23 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from readers.boundaries import align_boundaries
 from readers.faults import Fault, empty_file, first_of_each_file, in_order
 from readers.files.chunks import Chunk, split_into_chunks
-from readers.files.fetching import PartFetcher
+from readers.files.fetching import PartFetcher, parse_chunk
 from readers.files.listing import list_inputs
 from readers.formats import format_named
+from readers.formats.nested import named_columns
 from readers.options import Dialect, ReadOptions
-from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
-from readers.scanning import scan
+from readers.scanning import align_boundaries, scan
 from readers.schema.casts import Converter
-from readers.schema.input_stats import batch_schema, chunk_stats, merge_input_stats
+from readers.schema.input_stats import (
+    BatchSummary,
+    ScannedChunk,
+    chunk_stats,
+    merge_input_stats,
+)
 from readers.schema.settled import SettledColumns
-from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.unifying import InputSchema, unify_schemas
 from readers.values.text import split_lines
@@ -35,7 +38,13 @@ def read(
 ) -> Rows:
     """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
     table, faults = typed_rows(scanned, schema, options, scratch)
-    return Rows(table, _rejects(faults, scanned, options.per_file))
+    rejects, names = [], REJECTS.names
+    for fault in (fault.shifted(scanned.lines_before) for fault in faults):
+        file = scanned.chunk.group.file(fault.position)
+        message = file.message(fault, options.per_file)
+        row = file.index, file.path, fault.line, fault.reason, message, fault.text
+        rejects.append(dict(zip(names, row, strict=True)))
+    return Rows(table, pa.Table.from_pylist(rejects, REJECTS))
 
 
 def typed_rows(
@@ -46,7 +55,7 @@ def typed_rows(
     summary = scanned.summary(scratch)
     kept, rejected_files = [], list(map(empty_file, summary.empty_files))
     for one in summary.batches:
-        if odd := schema.odd_files and schema.odd_files.get(batch_schema(one, scanned.chunk.group)):
+        if odd := schema.odd_files.get(one.schema):
             rejected_files += [replace(odd, position=at) for at in one.positions]
         else:
             kept.append(one)
@@ -97,8 +106,7 @@ def _batches(
     positions = {at for one in kept for at in one.positions}
     for batch in parse_chunk(chunk, as_text, options)[0].batches:
         if batch.positions[0] in positions:
-            columns = dict(zip(batch.table.column_names, batch.table.columns, strict=True))
-            yield pa.table({FILE: batch.positions, LINE: batch.lines, **columns})
+            yield pa.table({FILE: batch.positions, LINE: batch.lines, **named_columns(batch.table)})
 
 
 def _typed(
@@ -115,6 +123,8 @@ def _typed(
     columns, keys, bad = [], [], np.zeros(len(batch), bool)
 
     def reject(name: str, mask: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:
+        if not mask.any():
+            return
         from_path = schema.columns[name].from_path  # then the mask is of files, not rows
         rows = np.flatnonzero((mask[positions] if from_path else mask) & ~bad)
         bad[rows] = True
@@ -157,14 +167,3 @@ def with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterat
         for fault in of_file:
             assert fault.line
             yield replace(fault, text=lines[fault.line - 1].as_py())
-
-
-def _rejects(faults: list[Fault], scanned: ScannedChunk, per_file: bool) -> pa.Table:
-    rows = []
-    for fault in (fault.shifted(scanned.lines_before) for fault in faults):
-        file = scanned.chunk.group.file(fault.position)
-        message = file.message(fault, per_file)
-        rows.append((file.index, file.path, fault.line, fault.reason, message, fault.text))
-    if not rows:
-        return REJECTS.empty_table()
-    return pa.table([list(column) for column in zip(*rows, strict=True)], schema=REJECTS)

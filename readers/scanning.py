@@ -1,25 +1,29 @@
 """The first pass: parses a chunk, spills its rows to scratch, and summarizes their types."""
 
-from collections.abc import Sequence
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
-from readers.faults import Fault, InputFile, faults_to_table
+from readers.errors import BuildError
+from readers.faults import Fault, InputFile
 from readers.files.chunks import Chunk
+from readers.files.fetching import parse_chunk
 from readers.files.listing import FileGroup
 from readers.formats import ParsedRows, format_named
 from readers.names import Names
 from readers.options import ColumnOptions, Dialect, ReadOptions
-from readers.parsing import parse_chunk
 from readers.rows import FILE, LINE
+from readers.schema.input_stats import BatchSchema, BatchSummary, ChunkSummary, ScannedChunk
 from readers.schema.stats import ColumnStats, collect_stats, normalized, spellings_of
-from readers.schema.summary import BatchSummary, ChunkSummary, ScannedChunk
 from readers.scratch import Scratch
 from readers.values.lists import parse_lists
 from readers.values.numbers import nullify_missing, plain_integers
 from readers.values.times import time_stats
+from tfrecord_io import storage
 
 _NUMBER_TYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
 
@@ -32,7 +36,8 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
     parsed, parts = parse_chunk(chunk, _surely_text(options.columns), options)
     ranges = [side.byte_range for part in parts for side in (part, part.aligned) if side]
     del parts  # their bytes are no longer needed
-    batches = [_spill(batch, chunk.group, options, scratch) for batch in parsed.batches]
+    scanned = (scan_batch(batch, chunk.group, options) for batch in parsed.batches)
+    batches = [replace(each, path=scratch.spill(pa.table(columns))) for columns, each in scanned]
     faults = parsed.faults
     filled = {fault.position for fault in faults}.union(*(batch.positions for batch in batches))
     empty_files = [at for at in range(len(chunk.group.paths)) if at not in filled]
@@ -44,7 +49,7 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
         lines=parsed.lines,
         has_rows=bool(batches),
         has_empty_files=bool(empty_files),
-        is_fatal=any(fault.fatal for fault in faults),
+        fatal=next((replace(fault, text=None) for fault in faults if fault.fatal), None),
     )
 
 
@@ -56,27 +61,24 @@ def save_summary(
     scratch: Scratch,
 ) -> str:
     """Writes a chunk's ChunkSummary to scratch, and returns its path."""
-    return ChunkSummary(
+    # A chunk may have a fault on every line, and its summary must stay small.
+    faults_path = scratch.spill(pa.Table.from_pylist(list(map(vars, faults)))) if faults else None
+    summary = ChunkSummary(
         batches=tuple(batches),
-        faults_path=scratch.spill(faults_to_table(faults)) if faults else None,
+        faults_path=faults_path,
         first_fault=next(iter(faults), None),
-        first_fatal=next((fault for fault in faults if fault.fatal), None),
         warnings=tuple({one.reason: one for one in reversed(warnings)}.values()),
         empty_files=tuple(empty_files),
-    ).save(scratch)
+    )
+    with storage.create(path := scratch.new_path()) as file:
+        file.write(pickle.dumps(summary))
+    return path
 
 
 def _surely_text(flags: ColumnOptions) -> frozenset[str]:
     """Columns whose spelling the flags say will matter. If others need it, `read` parses again."""
     typed = (name for name, kind in flags.types.items() if not kind.startswith("float"))
     return frozenset((*typed, *flags.categorical))
-
-
-def _spill(
-    batch: ParsedRows, group: FileGroup, options: ReadOptions, scratch: Scratch
-) -> BatchSummary:
-    columns, summary = scan_batch(batch, group, options)
-    return replace(summary, path=scratch.spill(pa.table(columns)))
 
 
 def scan_batch(
@@ -130,17 +132,17 @@ def scan_batch(
             spilled_as[name] = _NUMBER_TYPES.get(spilled.type, "list")
         columns[name], all_stats[name] = spilled, stats
     positions = tuple(np.flatnonzero(np.bincount(batch.positions)).tolist())
-    return columns, BatchSummary(
-        path="",
-        positions=positions,
-        stats=all_stats,
-        spilled_as=spilled_as,
-        shapes=batch.shapes,
-        channels=batch.channels,
+    lists = (name for name, stats in all_stats.items() if stats.is_list)
+    schema = BatchSchema(
+        names=None if form.sparse else tuple(all_stats),
+        shapes=frozenset((name, batch.shapes.get(name, (None,))) for name in lists),
+        channels=frozenset(batch.channels.items()),
         positional=batch.positional,
         unnamed=batch.unnamed,
-        field_stats=_field_stats(group, positions, flags),
+        named_fields=group.named_fields,
     )
+    field_stats = _field_stats(group, positions, flags)
+    return columns, BatchSummary("", positions, all_stats, field_stats, spilled_as, schema)
 
 
 def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:
@@ -166,3 +168,48 @@ def _field_stats(
             stats = replace(stats, integers=0, decimals=0, codes=stats.numbers, texts=texts)
         all_stats[name] = replace(stats, times=time_stats(cells)) if name in ordered else stats
     return all_stats
+
+
+def align_boundaries(
+    chunks: Iterable[ScannedChunk], options: ReadOptions, scratch: Scratch
+) -> list[ScannedChunk]:
+    """The chunks, numbered in input order, each starting where the one before it ends.
+
+    Raises at the first fault that --on-error skip could not get past.
+    """
+    ordered = sorted(chunks, key=lambda one: (one.chunk.group.index, one.chunk.number))
+    aligned: list[ScannedChunk] = []
+    for _, of_group in groupby(ordered, lambda one: one.chunk.group.index):
+        some = list(_align_group(of_group, options, scratch))
+        # A large file is empty only if all its chunks are, and then its first chunk says so.
+        is_empty = all(one.has_empty_files for one in some)
+        for one in some:
+            aligned.append(replace(one, index=len(aligned), has_empty_files=is_empty))
+            is_empty = False
+    return aligned
+
+
+def _align_group(
+    chunks: Iterable[ScannedChunk], options: ReadOptions, scratch: Scratch
+) -> Iterator[ScannedChunk]:
+    end, lines, has_rows = 0, 0, False
+    for scanned in chunks:
+        chunk = scanned.chunk
+        is_text = format_named(chunk.group.format).text
+        if is_text and len(chunk.ranges) == 1 and _is_misplaced(scanned, end):
+            ranges = (replace(chunk.ranges[0], start=end),)
+            scanned = scan(replace(chunk, ranges=ranges, exact_start=True), options, scratch)
+        # Each chunk of a binary file gives the size of the whole file.
+        size = scanned.size if is_text or chunk.number == 0 else 0
+        scanned = replace(scanned, size=size, lines_before=lines, rows_before=has_rows)
+        if scanned.fatal and not options.per_file:
+            raise BuildError(scanned.message(scanned.fatal, per_file=False))
+        yield scanned
+        end, lines, has_rows = end + size, lines + scanned.lines, has_rows or scanned.has_rows
+
+
+def _is_misplaced(scanned: ScannedChunk, end: int) -> bool:
+    """Whether it read other bytes than it should have, given where the chunk before it ends."""
+    if scanned.has_empty_files and not scanned.size:  # it found no record that starts in it
+        return end < scanned.chunk.ranges[0].stop
+    return scanned.start != end

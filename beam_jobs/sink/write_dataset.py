@@ -125,9 +125,8 @@ def conclude(job: Job, _: bytes, published: Iterable[Any]) -> Iterator[Manifest]
         folder.sweep()
     if not manifest:
         raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
-    is_quiet = (
-        "quiet" in job.spec.recorded or not job.runs_here
-    )  # a worker elsewhere has only a log
+    # A worker on another machine has only a log.
+    is_quiet = "quiet" in job.spec.recorded or not job.runs_here
     terminal.report(manifest, job.spec, is_quiet)
     yield manifest
 

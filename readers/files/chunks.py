@@ -73,7 +73,9 @@ def _decoded_size(
 def _split_file(
     group: FileGroup, reader: ContentReader, options: ReadOptions, scratch: Scratch
 ) -> Iterator[Chunk]:
-    sources = tuple(reader.seekable(file, scratch) for file in (group.status(0), *group.targets))
+    sources = tuple(
+        reader.seekable(file, scratch) for file in (*group.each_status(), *group.targets)
+    )
     splits: Iterator[tuple[FileRange, ...]]
     if group.targets:
         splits = _aligned_ranges(group, sources[0], sources[1], options.chunk_size)
@@ -120,7 +122,7 @@ def _aligned_ranges(
 def _paired_line_ends(
     group: FileGroup, source: FileStatus, target: FileStatus
 ) -> Iterator[np.ndarray]:
-    scans = [_line_ends(source, group.paths[0]), _line_ends(target, group.targets[0].path)]
+    scans = [line_ends(source, group.paths[0]), line_ends(target, group.targets[0].path)]
     nothing = np.empty(0, np.int64)
     waiting, paired = [nothing, nothing], 0
     while True:
@@ -133,8 +135,3 @@ def _paired_line_ends(
     counts = [paired + len(e) + sum(map(len, s)) for e, s in zip(waiting, scans, strict=True)]
     if counts[0] != counts[1]:
         raise unequal_lines(group.paths[0], counts[0], group.targets[0].path, counts[1])
-
-
-def _line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
-    with storage.open(source.path) as file:
-        yield from line_ends(file, source.size, path)

@@ -34,11 +34,8 @@ class ContentReader:
     def read_whole(self, status: FileStatus) -> bytes:
         if status.size > MAX_SAMPLE_BYTES:
             raise _too_large(status.path)
-        try:
+        with _naming_errors(status):
             data = storage.read_listed(status)
-        except OSError as error:
-            check_unchanged(status)
-            raise _unreadable(status.path, error) from None
         if data is None:
             raise InputChanged(status.path)
         if self._is_plain(status, data[:_HEAD]):
@@ -139,12 +136,8 @@ class InputChanged(BuildError):
 @contextmanager
 def open_input(status: FileStatus) -> Iterator[BinaryIO]:
     """Opens an input, and checks afterwards that it is still the file that was listed."""
-    try:
-        with storage.open(status.path) as file:
-            yield file
-    except OSError as error:
-        check_unchanged(status)
-        raise _unreadable(status.path, error) from None
+    with _naming_errors(status), storage.open(status.path) as file:
+        yield file
     check_unchanged(status)
 
 
@@ -167,8 +160,13 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return first, chain([first], blocks)
 
 
-def _unreadable(path: str, error: OSError) -> BuildError:
-    return BuildError(f"{path} can't be read: {error.strerror or error}.")
+@contextmanager
+def _naming_errors(status: FileStatus) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        check_unchanged(status)
+        raise BuildError(f"{status.path} can't be read: {error.strerror or error}.") from None
 
 
 def _too_large(path: str) -> BuildError:

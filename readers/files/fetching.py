@@ -1,4 +1,4 @@
-"""Fetches the bytes of a chunk's files, as parts for a format to parse."""
+"""Fetches the bytes of a chunk's files, and has their format parse them. Both passes use it."""
 
 import io
 import re
@@ -10,12 +10,12 @@ from typing import BinaryIO
 import numpy as np
 
 from readers.errors import BuildError
-from readers.faults import Fault, row_too_long
+from readers.faults import Fault, first_of_each_file, in_order, row_too_long, unreadable_file
 from readers.files.chunks import Chunk
-from readers.files.content import ContentReader, check_unchanged, open_input
+from readers.files.content import ContentReader, InputChanged, check_unchanged, open_input
 from readers.files.lines import next_break, row_start
 from readers.files.listing import printable
-from readers.formats import FilePart, format_named
+from readers.formats import FilePart, ParsedChunk, format_named
 from readers.options import MAX_ROW_BYTES, ReadOptions
 from readers.values.text import first_invalid_byte, line_offsets
 from tfrecord_io import storage
@@ -97,6 +97,45 @@ class PartFetcher:
             if further := self._form.next_record(file.read(_WINDOW), self._options):
                 return row_start(file, start + further, path)
         return start
+
+
+def parse_chunk(
+    chunk: Chunk, as_text: frozenset[str], options: ReadOptions
+) -> tuple[ParsedChunk, list[FilePart]]:
+    """The chunk's rows and sorted faults, and the parts that they were parsed from."""
+    paths, parse = chunk.group.paths, format_named(chunk.group.format).parse
+    fetch = partial(_fetch, PartFetcher(chunk, as_text, options))
+    fetched = list(storage.read_each(fetch, range(len(paths)), paths[0]))
+    parts = [part for part in fetched if part.text or not (part.fault or _is_within_record(part))]
+    parsed = parse(parts, options)
+    if chunk.ranges:  # a binary format has read the file only now
+        check_unchanged(*chunk.group.each_status())
+    unfetched = (replace(part.fault, position=part.position) for part in fetched if part.fault)
+    parsed.faults = in_order(unfetched, parsed.faults)
+    if options.per_file and parsed.faults:
+        # A bad file has one fault and no rows, and leaves no trace in its neighbours' types.
+        faults = first_of_each_file(parsed.faults)
+        bad = {fault.position for fault in faults}
+        if any(np.isin(batch.positions, list(bad)).any() for batch in parsed.batches):
+            parsed = parse([part for part in parts if part.position not in bad], options)
+        parsed.faults = faults
+        parsed.warnings = [warning for warning in parsed.warnings if warning.position not in bad]
+    return parsed, fetched
+
+
+def _is_within_record(part: FilePart) -> bool:
+    """Whether the part is a range in which no record starts."""
+    return 0 < part.byte_range[0] == part.byte_range[1] and not part.aligned
+
+
+def _fetch(fetcher: PartFetcher, position: int) -> FilePart:
+    try:
+        return fetcher.fetch(position)
+    except InputChanged:
+        raise
+    except BuildError as error:
+        fault = unreadable_file(BuildError(printable(str(error))), position)
+        return FilePart("", io.BytesIO, position=position, fault=fault)
 
 
 def _checked(part: FilePart) -> FilePart:

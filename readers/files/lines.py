@@ -9,6 +9,8 @@ import numpy as np
 from readers.faults import row_too_long
 from readers.options import MAX_ROW_BYTES
 from readers.values.text import line_offsets
+from tfrecord_io import storage
+from tfrecord_io.storage import FileStatus
 
 _BLOCK = 4 << 20
 # No cut falls before a blank row, so the chunk with a file's last row knows that it is the last.
@@ -19,8 +21,8 @@ def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -
     """Where the first line break from `start` on is; failing that, `stop` or the file's end."""
     at, size = file.seek(start), 1 << 10
     while block := file.read(size if stop is None else min(size, stop - at)):
-        if (found := _first_break(block)) < len(block):
-            return at + found
+        if breaks := [found for found in map(block.find, b"\n\r") if found >= 0]:
+            return at + min(breaks)
         at, size = at + len(block), min(2 * size, _BLOCK)
         if at - start > MAX_ROW_BYTES:
             raise row_too_long(path)
@@ -41,17 +43,18 @@ def row_start(file: BinaryIO, near: int, path: str) -> int:
     raise row_too_long(path)
 
 
-def line_ends(file: BinaryIO, size: int, path: str) -> Iterator[np.ndarray]:
-    """The offsets at which the file's lines end, as a series of non-empty arrays."""
+def line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
+    """Yields the offsets at which the file's lines end, as a series of non-empty arrays."""
     last = 0
-    for start in range(0, size, _BLOCK):
-        if start - last > MAX_ROW_BYTES:
-            raise row_too_long(path)
-        file.seek(start)
-        ends = line_offsets(file.read(_BLOCK + 1))[1:]  # one more byte tells CRLF from CR
-        if len(ends := ends[ends <= _BLOCK] + start):
-            last = int(ends[-1])
-            yield ends
+    with storage.open(source.path) as file:
+        for start in range(0, source.size, _BLOCK):
+            if start - last > MAX_ROW_BYTES:
+                raise row_too_long(path)
+            file.seek(start)
+            ends = line_offsets(file.read(_BLOCK + 1))[1:]  # one more byte tells CRLF from CR
+            if len(ends := ends[ends <= _BLOCK] + start):
+                last = int(ends[-1])
+                yield ends
 
 
 def with_short_lines(blocks: Iterable[bytes], path: str) -> Iterator[bytes]:
@@ -62,7 +65,3 @@ def with_short_lines(blocks: Iterable[bytes], path: str) -> Iterator[bytes]:
         if unbroken > MAX_ROW_BYTES:
             raise row_too_long(path)
         yield block
-
-
-def _first_break(block: bytes) -> int:
-    return min((at for at in map(block.find, b"\n\r") if at >= 0), default=len(block))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -35,14 +35,16 @@ class FileGroup:
 
     index: int  # of its first file among all inputs
     format: str
-    paths: tuple[str, ...]  # as they are shown and stored; `status` has the one to open
+    paths: tuple[str, ...]  # as they are shown and stored; `statuses` has those to open
     statuses: tuple[tuple[Any, ...], ...]  # a tuple for each field of FileStatus
-    targets: tuple[FileStatus, ...]  # the aligned file of each, if any
-    fields: dict[str, tuple[str, ...]]  # each file's text for the fields of its path
-    named_fields: frozenset[str]  # the pattern's own; the others give way to a file's columns
     first: FileStatus  # of the whole input
-    split: str | None
-    warnings: tuple[str, ...]  # about the input's files and folders
+    split: str | None = None
+    targets: tuple[FileStatus, ...] = ()  # the aligned file of each, if any
+    #: Each file's text for the fields of its path.
+    fields: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    #: The pattern's own fields. The others give way to a file's columns.
+    named_fields: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()  # about the input's files and folders
     is_frame: bool = False  # its one file is a frame that was spilled; `paths` has the frame's name
 
     def file(self, position: int) -> InputFile:
@@ -53,9 +55,6 @@ class FileGroup:
         """Each file's text for a field of its path, or null."""
         texts = self.fields.get(name, [None] * len(self.paths))
         return pa.array([text or None for text in texts], pa.large_string())
-
-    def status(self, position: int) -> FileStatus:
-        return FileStatus._make([values[position] for values in self.statuses])
 
     def each_status(self) -> list[FileStatus]:
         return list(map(FileStatus, *self.statuses))
@@ -76,29 +75,17 @@ class FileGroup:
         )
 
     def __getitem__(self, some: slice) -> "FileGroup":
-        return replace(
-            self,
-            index=self.index + some.start,
-            paths=self.paths[some],
-            statuses=tuple(values[some] for values in self.statuses),
-            targets=self.targets[some],
-            fields={name: texts[some] for name, texts in self.fields.items()},
-            warnings=() if some.start else self.warnings,
-        )
+        group = self.only(range(some.start, some.stop), self.index + some.start)
+        return replace(group, warnings=()) if some.start else group
 
 
 def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
     """Every file once: inputs in the order given, and the files of each in order of their paths."""
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
-        if source.batches:
-            for group in _batch_groups(source.batches, index, options.chunk_size):
-                yield group
-                index += len(group.paths)
-            continue
-        if source.frame:
-            yield _frame_group(source, source.frame.path, index)
-            index += 1
+        if source.batches or source.frame:
+            yield from (groups := _spilled_groups(source, index, options.chunk_size))
+            index += sum(len(group.paths) for group in groups)
             continue
         matches = expand(source.pattern, skips)
         _refuse_other_layouts(matches)
@@ -169,38 +156,26 @@ def group_slices(
     yield slice(start, len(weights))
 
 
-def _frame_group(source: Input, path: str, index: int) -> FileGroup:
-    if not (status := storage.status(path)):
+def _spilled_groups(source: Input, index: int, chunk_size: int) -> list[FileGroup]:
+    """Returns the groups of an input that waits in scratch: a pipeline's batches, or a frame."""
+    if source.batches:
+        files = list(map(FileStatus._make, json.loads(storage.read_bytes(source.batches))))
+        names = tuple(f"<batch {number + 1}>" for number in range(len(files)))
+        whole = FileGroup(index, "batches", names, tuple(zip(*files, strict=True)), files[0])
+        return [whole[some] for some in group_slices([file.size for file in files], chunk_size)]
+    assert source.frame
+    if not (status := storage.status(source.frame.path)):
         raise BuildError(
-            f"{source.pattern} was written to {path}, and a worker finds no such file."
+            f"{source.pattern} was written to {source.frame.path}, and a worker finds no such file."
         )
-    return FileGroup(
-        index=index,
-        format="parquet",
-        paths=(source.pattern,),
-        statuses=tuple(zip(status)),
-        targets=(),
-        fields={},
-        named_fields=frozenset(),
-        first=status,
-        split=source.split,
-        warnings=(),
-        is_frame=True,
-    )
+    frame = FileGroup(index, "parquet", (source.pattern,), tuple(zip(status)), status, source.split)
+    return [replace(frame, is_frame=True)]
 
 
 def save_batches(files: Sequence[FileStatus], source: Input) -> None:
     """Makes these files, of the format `batches`, the whole of that input."""
     assert source.batches
     storage.write_bytes(source.batches, json.dumps(files).encode())
-
-
-def _batch_groups(listing: str, index: int, size: int) -> Iterator[FileGroup]:
-    files = list(map(FileStatus._make, json.loads(storage.read_bytes(listing))))
-    names = tuple(f"<batch {number + 1}>" for number in range(len(files)))
-    statuses = tuple(zip(*files, strict=True))
-    whole = FileGroup(index, "batches", names, statuses, (), {}, frozenset(), files[0], None, ())
-    return (whole[some] for some in group_slices([file.size for file in files], size))
 
 
 def _refuse_other_layouts(matches: MatchedFiles) -> None:

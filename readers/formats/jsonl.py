@@ -18,12 +18,12 @@ from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
-from readers.formats.nested import flatten, table_of
+from readers.formats.nested import flatten, named_columns, table_of
 from readers.names import Names
 from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
+from readers.values.numbers import EXACT_INTEGERS, nullify_nan
 from readers.values.text import buffers, matches, split_lines
 
-_EXACT = 2.0**53  # a float past this may have been an integer that Arrow rounded
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -48,7 +48,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     parsed = None if table is None else _exactly(table, lines, rows, part, options)
     parsed = parsed or json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
-    table = _ordered_columns(replace(parsed, table=_nullify_empty(parsed.table)), lines)
+    table = _ordered_columns(parsed, lines)
     return replace(parsed, table=table, count=len(lines), faults=faults)
 
 
@@ -76,7 +76,7 @@ def _exactly(
         return None
     if parsed.faults:
         return None
-    columns = dict(zip(parsed.table.column_names, parsed.table.columns, strict=True))
+    columns = named_columns(parsed.table)
     as_text = set(Names(list(columns)).resolve(part.as_text, lenient=True))
     in_lists, cells = tuple(_lists_of_objects(table.schema)), set[str]()
     if in_lists and matches(lines, r"\[\s*null|NaN").any():
@@ -92,9 +92,9 @@ def _exactly(
             if is_list or (written := _as_written(name, column, lines.take(rows))) is None:
                 return None
             columns[name], cells = written, {*cells, name}
-        elif (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT or _may_be_integers(
-            name, values, lines
-        ):
+        elif (pc.max(pc.abs(values)).as_py() or 0) >= EXACT_INTEGERS:
+            return None  # it may have been an integer that Arrow rounded
+        elif _may_be_integers(name, values, lines):
             return None
     return replace(parsed, table=table_of(columns, len(rows)), cells=frozenset(cells))
 
@@ -134,18 +134,12 @@ def _as_written(name: str, numbers: pa.ChunkedArray, lines: pa.Array) -> pa.Arra
     return written if written.cast(pa.float64()).equals(arrays.whole(numbers)) else None
 
 
-def _nullify_empty(table: pa.Table) -> pa.Table:
-    """`""` and NaN as null. Among lists they stand for no list, not for a list of one."""
-    for index, column in enumerate(table.columns):
-        if pa.types.is_string(column.type):
-            gaps = pc.equal(pc.binary_length(column), 0)
-        elif pa.types.is_floating(column.type):
-            gaps = pc.is_nan(column)
-        else:
-            continue
-        if pc.any(gaps).as_py():
-            table = table.set_column(index, table.field(index), pc.if_else(gaps, None, column))
-    return table
+def _nullify_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Replaces `""` and NaN with null. Among lists they stand for no list, not a list of one."""
+    if not pa.types.is_string(column.type):
+        return nullify_nan(column)
+    gaps = pc.equal(pc.binary_length(column), 0)
+    return pc.if_else(gaps, None, column) if pc.any(gaps).as_py() else column
 
 
 def _refuse_indented(first_line: str, path: str) -> None:
@@ -204,8 +198,9 @@ def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
 
     One with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """
+    columns = {name: _nullify_empty(column) for name, column in named_columns(parsed.table).items()}
     firsts: dict[int, set[str]] = {}
-    for name, column in zip(parsed.table.column_names, parsed.table.columns, strict=True):
+    for name, column in columns.items():
         is_list = pa.types.is_large_list(column.type)
         present = pc.greater(pc.list_value_length(column), 0) if is_list else column.is_valid()
         if (row := pc.index(present, True).as_py()) >= 0:
@@ -215,7 +210,7 @@ def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
         record = json.loads(lines[parsed.lines[row] - 1].as_py())
         indices = {name: index for index, name in enumerate(json_by_line.columns(record))}
         names += sorted(firsts[row], key=lambda name: (indices.get(name, len(indices)), name))
-    return parsed.table.select(names)
+    return table_of({name: columns[name] for name in names}, len(parsed.lines))
 
 
 FORMAT = Format(

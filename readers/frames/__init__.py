@@ -1,1 +1,1 @@
-"""Rows that a caller holds: `tables` gives a frame's in Arrow, and `spill` as a Parquet file."""
+"""Rows that a caller holds in memory, or streams: Arrow, pandas, Polars and DuckDB frames."""

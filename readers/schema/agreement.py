@@ -1,12 +1,11 @@
 """Which columns the input has, and which files don't have them. The majority of files decides."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from readers.faults import Fault, shell_flag
-from readers.names import quote_names
-from readers.schema.input_stats import BatchSchema, BatchStats, InputStats
+from readers.names import differences
+from readers.schema.input_stats import BatchSchema, BatchStats, InputStats, grouped
 from tfrecord_io.schema import Shape
 
 
@@ -58,11 +57,8 @@ def mark_odd_columns(kinds: list[FileKind], to_read: set[str], fullest_wins: boo
 
 def agreed_shapes(kinds: list[FileKind], names: list[str]) -> dict[str, Shape | None]:
     """The shape that the formats give each column of lists. Marks the files that have another."""
-    having = defaultdict(list)
-    for kind in kinds:
-        for name, shape in kind.schema.shapes:
-            having[name].append((kind, shape))
-    return {name: _agreed_shape(name, having[name]) for name in names}
+    having = grouped((name, (kind, shape)) for kind in kinds for name, shape in kind.schema.shapes)
+    return {name: _agreed_shape(name, having[name]) for name in names if name in having}
 
 
 def _agreed_shape(name: str, having: list[tuple[FileKind, Shape]]) -> Shape | None:
@@ -86,9 +82,7 @@ def _dense(kinds: list[FileKind]) -> list[FileKind]:
 
 def _ranked(kinds: list[FileKind], key: Callable[[FileKind], Hashable]) -> list[list[FileKind]]:
     """Kinds grouped by key, the group with the most files first. The earlier one wins a tie."""
-    groups = defaultdict(list)
-    for kind in kinds:
-        groups[key(kind)].append(kind)
+    groups = grouped((key(kind), kind) for kind in kinds)
     return sorted(groups.values(), key=lambda some: -sum(kind.stats.files for kind in some))
 
 
@@ -102,10 +96,7 @@ def _other_columns(odd: FileKind, usual: FileKind) -> Fault:
         problem += " Only one of them seems to have a header."
         remedy = "If both have one, use --header; if neither has, --no-header."
     elif not odd.schema.positional:
-        for verb, one, other in (("lacks", usual, odd), ("adds", odd, usual)):
-            others = set(other.names)
-            if only := [name for name in one.names if name not in others]:
-                problem += f" It {verb} {quote_names(only)}."
+        problem += "".join(f" It {each}." for each in differences(usual.names, odd.names))
         remedy = "Give every file the same columns, or --select those that they share."
     return Fault(None, "other columns", f"{problem}\n{remedy}", fatal=True)
 

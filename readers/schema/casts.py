@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.faults import quote_cell, shell_flag
+from readers.faults import quote_cell, type_flag
 from readers.options import Dialect
 from readers.schema.inference import ColumnCast
 from readers.schema.spellings import without_point_zero
@@ -47,13 +47,13 @@ class Converter:
         if cast.dtype != "string" and self._dialect.missing_numbers:
             gaps = self._marked_as_missing()
             values, bad = pc.if_else(gaps, None, values), bad & ~gaps
-        self._flag(bad, "not a number", self._not_a_number)
+        self._reject(bad, "not a number", self._not_a_number)
         if cast.number_text:
             values = numbers.nullify_words(values)
         if cast.folds_point_zero:
             values = without_point_zero(values)
         if values.null_count and cast.required:
-            self._flag(np.asarray(values.is_null()), f"empty {cast.required}", self._absent)
+            self._reject(np.asarray(values.is_null()), f"empty {cast.required}", self._absent)
         elif values.null_count and cast.rejects_missing:
             self._flag_missing(np.asarray(values.is_null()), "float32")
         return values
@@ -71,18 +71,17 @@ class Converter:
             return f"the {what} is empty.\nFill it in."
         return (
             f"the {what} is {self._cell(row)}, which among numbers is a missing value.\n"
-            f"If it is a {what} like the others, use {self._type('string')}."
+            f"If it is a {what} like the others, use {type_flag(self._name, 'string')}."
         )
-
-    def _type(self, kind: str) -> str:
-        return shell_flag("--type", f"{self._name}={kind}")
 
     def _not_a_number(self, row: int) -> str:
         cell = self._given.slice(row, 1)
         if not _cast_values(cell, pa.float64(), self._dialect)[1][0]:
             wider = "float64" if self._cast.dtype == "float32" else "float64 or string"
             return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it as {wider}."
-        remedy = f"Store the column as text with {self._type('string')}, or list the cell in"
+        remedy = (
+            f"Store the column as text with {type_flag(self._name, 'string')}, or list the cell in"
+        )
         return f"{self._cell(row)} is not a number.\n{remedy} --na-values."
 
     def _lists(self) -> pa.Array:
@@ -92,7 +91,7 @@ class Converter:
             lists, rows = unpack_raw(given, cast.raw)
             problem = f"its bytes are not whole {cast.raw} values.\nCheck the type after raw:."
             bad[rows] = True
-            self._flag(bad, "not packed values", lambda _: problem)
+            self._reject(bad, "not packed values", lambda _: problem)
             return lists
         if _is_text(given):
             lists, rows = parse_lists(given, cast.dtype, decimal=self._dialect.point)
@@ -103,9 +102,9 @@ class Converter:
                 flat = numbers.nullify_missing(flat, self._dialect)
             values, unfit = _cast_values(flat, cast.element_type, self._dialect)
             lists, bad = arrays.lists(offsets, values), lists_with(unfit, offsets)
-        remedy = f"Store the column as text with {self._type('string')}."
+        remedy = f"Store the column as text with {type_flag(self._name, 'string')}."
         problem = f"is not a list of {cast.dtype} values.\n{remedy}"
-        self._flag(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
+        self._reject(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
         return lists
 
     def _shaped(self, lists: pa.Array) -> pa.Array:
@@ -114,7 +113,7 @@ class Converter:
         unfit = lengths % step != 0 if shape[0] is None else (lengths != step) & (lengths != 0)
         sizes = ",".join(str(size or -1) for size in shape)
         problem = f"values, which do not fit the shape {sizes}.\nCheck --shape."
-        self._flag(unfit, "other shape", lambda row: f"it has {lengths[row]} {problem}")
+        self._reject(unfit, "other shape", lambda row: f"it has {lengths[row]} {problem}")
         if shape[0] is not None and not lengths.all():
             absent = np.repeat(lengths == 0, np.where(lengths == 0, step, lengths))
             values = lists.flatten().take(pa.array(np.cumsum(~absent) - 1, mask=absent))
@@ -135,20 +134,16 @@ class Converter:
             gaps, unread = np.asarray(self.values.is_null()), np.asarray(key.is_null())
             empty = "it is empty, so the row has no place in the order.\nFill it in."
             problem = "can't be put in order.\nWrite numbers, or times such as 2020-12-31 23:59:00."
-            self._flag(gaps, "empty time", lambda _: empty)
-            self._flag(unread, "not a time", lambda r: f"{self._cell(r)} {problem}")
+            self._reject(gaps, "empty time", lambda _: empty)
+            self._reject(unread, "not a time", lambda r: f"{self._cell(r)} {problem}")
         return key
 
     def _cell(self, row: int) -> str:
         return quote_cell(self._given[row].as_py())
 
     def _flag_missing(self, rows: np.ndarray, wider: str) -> None:
-        problem = f"a value is missing, and int64 has no NaN.\nUse {self._type(wider)}."
-        self._flag(rows, "missing integer", lambda _: problem)
-
-    def _flag(self, rows: np.ndarray, reason: str, problem: Callable[[int], str]) -> None:
-        if rows.any():
-            self._reject(rows, reason, problem)
+        problem = f"a value is missing, and int64 has no NaN.\nUse {type_flag(self._name, wider)}."
+        self._reject(rows, "missing integer", lambda _: problem)
 
 
 def _as_lists(column: Values, cast: ColumnCast) -> Values:

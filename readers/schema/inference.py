@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.faults import Fault, quote_cell, shell_flag
+from readers.faults import shell_flag, type_flag
 from readers.formats import format_named
 from readers.options import RAW_TYPES, ColumnUse, ReadOptions
 from readers.schema import marks
@@ -94,7 +94,8 @@ def infer_cast(
     if dtype == "string" and shape and not (element or stats.is_list):
         raise BuildError(
             f'--shape needs to know what the cells of column "{name}" hold.\n'
-            f"Add {_type(name, 'list:float32')}, or {_type(name, 'raw:float32')} for packed bytes."
+            f"Add {type_flag(name, 'list:float32')}, or {type_flag(name, 'raw:float32')} for "
+            "packed bytes."
         )
     rounds = dtype == "float32" and stats.from_float64 and not element
     cast = ColumnCast(
@@ -123,17 +124,13 @@ def _with_spellings(
     merges = spellings.mixes_point_zero and (all_numbers or cast.required == "label")
     merges &= not (is_text and cast.shape)
     if merges:
-        remedy = f"To keep them apart, use {_type(name, 'string')}."
+        remedy = f"To keep them apart, use {type_flag(name, 'string')}."
         warnings.append(f'column "{name}": {spellings.merged_warning()} {remedy}')
     if is_text and spellings.unusual and (problem := spellings.apart_warning()):
-        remedy = f"If they are the same, use {_type(name, 'float64')}."
+        remedy = f"If they are the same, use {type_flag(name, 'float64')}."
         warnings.append(f'column "{name}": {problem} {remedy}')
     number_text = is_text and all_numbers and stats.decimals > 0
     return replace(cast, number_text=number_text, folds_point_zero=is_text and merges)
-
-
-def _type(name: str, kind: str) -> str:
-    return shell_flag("--type", f"{name}={kind}")
 
 
 def _infer(
@@ -154,10 +151,10 @@ def _infer(
         return "string" if use.categorical else "float32", None  # nothing but gaps
     if use.categorical:
         return "string", None
-    if _are_ids(stats):
+    if stats.first_text and _are_ids(stats):
         problem = "is taken for a code, so the column is stored as text. If it holds numbers, use"
         kind = "float32" if stats.decimals else "int64"
-        return "string", _at_first_text(name, stats, f"{problem} {_type(name, kind)}.")
+        return "string", stats.first_text.describe(name, f"{problem} {type_flag(name, kind)}.")
     if stats.numbers and _may_skip_text(stats, options):
         return _number_type(stats, use), None
     if stats.numbers + stats.formatted >= stats.texts and not _are_times(stats):
@@ -179,7 +176,7 @@ def _padding_warning(name: str, stats: ColumnStats, use: ColumnUse) -> str | Non
         return None
     return (
         f'column "{name}" has leading zeros, as codes do, and is stored as text. For numbers, use '
-        f"{_type(name, 'float32')}."
+        f"{type_flag(name, 'float32')}."
     )
 
 
@@ -212,13 +209,13 @@ def infer_order(name: str, stats: ColumnStats, dtype: DType) -> times.TimeFormat
 def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) -> str:
     cell = stats.first_text
     assert cell
-    text, as_text = cell.text.strip(" \t"), _type(name, "string")
+    text, as_text = cell.text.strip(" \t"), type_flag(name, "string")
     dtype = "float32" if stats.decimals or stats.formatted else "int64"
     dtype = "float64" if stats.needs_float64 and dtype == "float32" else dtype
     remedy = (
         f"Store the column as text with {as_text}, read that cell as missing with "
         f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}, or "
-        f"leave such rows out with {_type(name, dtype)} --on-error skip."
+        f"leave such rows out with {type_flag(name, dtype)} --on-error skip."
     )
     is_second = cell.line == options.dialect.skip_rows + 2
     if _COMMA.fullmatch(text) and options.dialect.point == ".":
@@ -241,7 +238,7 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) ->
             "header is here or further down, pass over the lines above it with --skip-rows."
         )
     problem = f"is not a number, in a column that seems to hold numbers.\n{remedy}"
-    return _at_first_text(name, stats, problem)
+    return cell.describe(name, problem)
 
 
 def _quoted_numbers(name: str, stats: ColumnStats) -> str | None:
@@ -249,7 +246,7 @@ def _quoted_numbers(name: str, stats: ColumnStats) -> str | None:
         return None
     return (
         f'column "{name}" has its numbers as strings, and is stored as text. For numbers, use '
-        f"{_type(name, _number_type(stats, ColumnUse()))}."
+        f"{type_flag(name, _number_type(stats, ColumnUse()))}."
     )
 
 
@@ -265,15 +262,7 @@ def _text_warning(name: str, stats: ColumnStats) -> str | None:
         )
     elif _LIST.fullmatch(cell.text) and not stats.is_list:
         kind = "list:float32" if re.search(r"[.eE]", cell.text) else "list:int64"
-        problem = f"is stored as text. For a list of numbers, use {_type(name, kind)}."
+        problem = f"is stored as text. For a list of numbers, use {type_flag(name, kind)}."
     else:
         return None
-    return _at_first_text(name, stats, problem)
-
-
-def _at_first_text(name: str, stats: ColumnStats, problem: str) -> str:
-    """A message that places and quotes the column's first cell of text."""
-    cell = stats.first_text
-    assert cell
-    problem = f"{quote_cell(cell.text.strip())} {problem}"
-    return cell.file.describe(Fault(cell.line, "text", problem, column=name))
+    return cell.describe(name, problem)

@@ -1,8 +1,10 @@
-"""Statistics of the input that merge in any order, as a Beam combiner needs.
+"""What the first pass learns: a summary of each chunk, and statistics of the whole input.
 
-They have an entry for each column of each schema among the files, however many chunks there are.
+The statistics merge in any order, as a Beam combiner needs. They have an entry for each column of
+each schema among the files, however many chunks there are.
 """
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,13 +12,13 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from readers.faults import InputFile, empty_file, in_order
-from readers.files.listing import FileGroup
+from readers.faults import Fault, InputFile, empty_file, in_order
+from readers.files.chunks import Chunk
 from readers.formats import format_named
 from readers.options import ReadOptions
 from readers.schema.stats import ColumnStats, merge_stats
-from readers.schema.summary import BatchSummary, ScannedChunk
 from readers.scratch import Scratch
+from tfrecord_io import storage
 from tfrecord_io.schema import Shape
 
 K = TypeVar("K")
@@ -36,6 +38,57 @@ class BatchSchema:
     positional: bool
     unnamed: frozenset[str]
     named_fields: frozenset[str]  # those that the pattern names, so no column may
+
+
+@dataclass(frozen=True)
+class BatchSummary:
+    """Rows with the same columns, spilled to scratch. Their FILE column holds `positions`."""
+
+    path: str
+    positions: tuple[int, ...]  # in the FileGroup, of the files that it has rows of
+    stats: dict[str, ColumnStats]  # for every column, in order
+    field_stats: dict[str, ColumnStats]  # for the fields of its files' paths
+    #: Columns that were spilled as this type of number, and so lost their spelling or some digits.
+    spilled_as: dict[str, str]
+    schema: BatchSchema
+
+
+@dataclass(frozen=True)
+class ChunkSummary:
+    """What one chunk holds. Lines are counted from the chunk's start."""
+
+    batches: tuple[BatchSummary, ...]
+    faults_path: str | None  # in scratch
+    first_fault: Fault | None
+    warnings: tuple[Fault, ...]
+    empty_files: tuple[int, ...]  # the positions of those with neither a row nor a fault
+
+
+@dataclass(frozen=True)
+class ScannedChunk:
+    """A chunk after the first pass. It is small however many columns there are."""
+
+    chunk: Chunk
+    summary_path: str  # in scratch
+    start: int  # the byte of its file at which it started reading
+    size: int  # bytes that it read, not counting a last record that goes on in the next chunk
+    lines: int
+    has_rows: bool
+    has_empty_files: bool
+    fatal: Fault | None  # its first fault that --on-error skip can't get past
+    # `align_boundaries` sets the rest.
+    index: int = 0  # among all chunks, in input order
+    lines_before: int = 0  # in its file
+    rows_before: bool = False  # an earlier chunk has rows of its file
+
+    def summary(self, scratch: Scratch) -> ChunkSummary:
+        summary = pickle.loads(storage.read_bytes(self.summary_path))
+        return summary if self.has_empty_files else replace(summary, empty_files=())
+
+    def message(self, fault: Fault, per_file: bool) -> str:
+        """Returns the error for one of the chunk's faults, with its line counted in the file."""
+        file = self.chunk.group.file(fault.position)
+        return file.message(fault.shifted(self.lines_before), per_file)
 
 
 class PlacedColumn(NamedTuple):
@@ -76,22 +129,23 @@ class InputStats:
 def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -> InputStats:
     """The statistics of one of the chunks that `align_boundaries` gave."""
     summary, group = scanned.summary(scratch), scanned.chunk.group
-    batches = _grouped(
+    batches = grouped(
         item
         for number, batch in enumerate(summary.batches)
         for item in _batch_stats(batch, number, scanned, options.per_file)
     )
     faults = in_order(map(empty_file, summary.empty_files), filter(None, [summary.first_fault]))
+    warnings = {
+        one.reason: group.file(one.position).describe(one.shifted(scanned.lines_before))
+        for one in summary.warnings
+    }
+    warnings |= {text: text for text in group.warnings}
     first_fault = None
     if faults and not batches:
         first_fault = PlacedText(scanned.index, scanned.message(faults[0], options.per_file))
     return InputStats(
         batches={schema: _merge_batches(some) for schema, some in batches.items()},
-        warnings={
-            one.reason: PlacedText(scanned.index, InputFile.describe(*scanned.locate(one)))
-            for one in summary.warnings
-        }
-        | {text: PlacedText(scanned.index, text) for text in group.warnings},
+        warnings={reason: PlacedText(scanned.index, text) for reason, text in warnings.items()},
         first_fault=first_fault,
         samples=not batches or format_named(group.format).samples(options),
         files=group.index + len(group.paths),
@@ -104,8 +158,8 @@ def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
     total, waiting = InputStats(), iter(parts)
     while some := list(islice(waiting, _AT_ONCE)):
         some.append(total)
-        batches = _grouped(item for part in some for item in part.batches.items())
-        warnings = _grouped(item for part in some for item in part.warnings.items())
+        batches = grouped(item for part in some for item in part.batches.items())
+        warnings = grouped(item for part in some for item in part.warnings.items())
         total = InputStats(
             batches={schema: _merge_batches(alike) for schema, alike in batches.items()},
             warnings={reason: min(alike) for reason, alike in warnings.items()},
@@ -121,20 +175,8 @@ def merge_columns(parts: Iterable[Mapping[str, PlacedColumn]]) -> dict[str, Plac
     def merged(some: list[PlacedColumn]) -> PlacedColumn:
         return PlacedColumn(min(c.place for c in some), merge_stats([c.stats for c in some]))
 
-    columns = _grouped(item for part in parts for item in part.items())
+    columns = grouped(item for part in parts for item in part.items())
     return {name: merged(some) if some[1:] else some[0] for name, some in columns.items()}
-
-
-def batch_schema(batch: BatchSummary, group: FileGroup) -> BatchSchema:
-    lists = (name for name, stats in batch.stats.items() if stats.is_list)
-    return BatchSchema(
-        names=None if format_named(group.format).sparse else tuple(batch.stats),
-        shapes=frozenset((name, batch.shapes.get(name, (None,))) for name in lists),
-        channels=frozenset(batch.channels.items()),
-        positional=batch.positional,
-        unnamed=batch.unnamed,
-        named_fields=group.named_fields,
-    )
 
 
 def _batch_stats(
@@ -146,8 +188,8 @@ def _batch_stats(
             for at, (name, stats) in enumerate(columns.items())
         }
 
-    place, group = (scanned.index, number), scanned.chunk.group
-    schema, file = batch_schema(batch, group), group.file(batch.positions[0])
+    place = scanned.index, number
+    schema, file = batch.schema, scanned.chunk.group.file(batch.positions[0])
     files = 0 if scanned.rows_before or (number and scanned.chunk.ranges) else len(batch.positions)
     columns = placed(batch.stats)
     if schema.names is None and not per_file:
@@ -170,7 +212,7 @@ def _merge_batches(parts: list[BatchStats]) -> BatchStats:
     )
 
 
-def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     groups = defaultdict(list)
     for key, value in pairs:
         groups[key].append(value)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from readers.errors import BuildError
-from readers.faults import Fault, quote_cell, shell_flag
+from readers.faults import type_flag
 from readers.options import Dialect
 from readers.schema.stats import ColumnStats, merge_stats
 from readers.values.numbers import Points
@@ -29,7 +29,7 @@ def decimal_mark(
             raise BuildError(
                 f'Column "{name}" has numbers such as 1.234, and other columns have decimal '
                 "commas.\nIf its points part thousands, use --thousands '.'. If they are decimal "
-                f"marks, use {shell_flag('--type', f'{name}=float32')}."
+                f"marks, use {type_flag(name, 'float32')}."
             )
         return None
     if len(marks) == 2 and stats.readings["."] == stats.readings[","] and not stats.points:
@@ -74,24 +74,20 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
     cell = stats.first_text
     if dialect.thousands or not cell:
         return None
-    problem = f"{quote_cell(cell.text)} is read as a number, with "
+    problem = "is read as a number, with "
     if mark == dialect.point:
         problem += "marks between its thousands. --thousands confirms that."
     else:
         points = ", and 1.234 as 1234" if stats.points else ""
         problem += f"any comma as the decimal mark{points}. "
         problem += "--decimal ',' confirms that, and is faster."
-    return cell.file.describe(Fault(cell.line, "marks", problem, column=name))
+    return cell.describe(name, problem)
 
 
 def _ambiguous(name: str, stats: ColumnStats, ways: str) -> BuildError:
-    cell = stats.first_text
-    assert cell
-    problem = (
-        f"{quote_cell(cell.text)} is ambiguous.\n{ways} Or store the column as text with "
-        f"{shell_flag('--type', f'{name}=string')}."
-    )
-    return BuildError(cell.file.describe(Fault(cell.line, "ambiguous", problem, column=name)))
+    assert stats.first_text
+    problem = f"is ambiguous.\n{ways} Or store the column as text with {type_flag(name, 'string')}."
+    return BuildError(stats.first_text.describe(name, problem))
 
 
 def _possible_marks(stats: ColumnStats) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from readers.errors import BuildError
-from readers.faults import quote_cell, shell_flag
+from readers.faults import quote_cell, type_flag
 from readers.names import quote_names
 from readers.options import ColumnUse, ReadOptions
 from readers.rows import Column
@@ -55,14 +55,21 @@ class SettledColumns:
         self, name: str, stats: ColumnStats, shape: Shape | None, channels: tuple[str, ...]
     ) -> None:
         """Raises unless a column that now has these stats, shape and channels is laid out alike."""
-        if name in self.casts and not stats.is_empty:
-            _check_layout(name, self.casts[name], stats, shape)
-        named = self.columns[name].channels if name in self.casts and name in self.columns else ()
-        if named and channels and named != channels:
-            raise BuildError(
-                f'Column "{name}" has the channels {quote_names(channels)}, and the dataset has '
-                f"{quote_names(named)}."
-            )
+        if not (cast := self.casts.get(name)):
+            return
+        named = self.columns[name].channels if name in self.columns else ()
+        if stats.is_list and not cast.shape:
+            problem = "holds lists, and in the dataset single values"
+        elif not stats.is_empty and shape and shape[1:] and cast.shape[1:] != shape[1:]:
+            problem = f"has the shape {shape}, and in the dataset {cast.shape}"
+        elif stats.binary and cast.dtype == "string" and not cast.binary:
+            problem = "holds bytes, and in the dataset text"
+        elif named and channels and named != channels:
+            now, before = quote_names(channels), quote_names(named)
+            problem = f"has the channels {now}, and the dataset has {before}"
+        else:
+            return
+        raise BuildError(f'Column "{name}" {problem}.')
 
     def check_keys(self, name: str, stats: ColumnStats, use: ColumnUse) -> None:
         """Raises where keys that are numbers here would merge, or not come back as they are."""
@@ -71,7 +78,7 @@ class SettledColumns:
             raise BuildError(
                 f'Column "{name}" holds numbers in the dataset, so {quote_cell(unusual)} would not '
                 "be kept apart from other ways to write that number.\nWrite it plainly, or build "
-                f"the dataset anew with {shell_flag('--type', f'{name}=string')}."
+                f"the dataset anew with {type_flag(name, 'string')}."
             )
 
     def cast(
@@ -123,19 +130,6 @@ def _order(name: str, cast: ColumnCast, stats: ColumnStats) -> TimeFormat | DTyp
     if not (isinstance(cast.order, TimeFormat) and cast.order.is_open):
         return cast.order or infer_order(name, stats, cast.dtype)
     return replace(infer_time_format(name, stats.times), nanoseconds=cast.order.nanoseconds)
-
-
-def _check_layout(name: str, cast: ColumnCast, stats: ColumnStats, shape: Shape | None) -> None:
-    """Raises for what no single value would show: lists, another shape, or bytes for text."""
-    problem = None
-    if stats.is_list and not cast.shape:
-        problem = "holds lists, and in the dataset single values"
-    elif shape and shape[1:] and cast.shape[1:] != shape[1:]:
-        problem = f"has the shape {shape}, and in the dataset {cast.shape}"
-    elif stats.binary and cast.dtype == "string" and not cast.binary:
-        problem = "holds bytes, and in the dataset text"
-    if problem:
-        raise BuildError(f'Column "{name}" {problem}.')
 
 
 def _stated(entry: Column | ColumnCast) -> dict[str, Any]:

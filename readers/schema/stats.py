@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.faults import InputFile
+from readers.faults import Fault, InputFile, quote_cell
 from readers.options import Dialect
 from readers.schema.spellings import Spellings, collect_spellings, merge_spellings
 from readers.values.forms import form_of
@@ -19,6 +19,7 @@ from readers.values.numbers import (
     classify,
     count_lettered,
     nullify_missing,
+    nullify_nan,
     plain_integers,
     plain_numbers,
     ungrouped,
@@ -41,6 +42,11 @@ class ExampleCell:
     file: InputFile
     line: int | None
     text: str
+
+    def describe(self, column: str, problem: str) -> str:
+        """Returns a message that gives the cell's place, quotes it, and goes on with `problem`."""
+        problem = f"{quote_cell(self.text.strip())} {problem}"
+        return self.file.describe(Fault(self.line, "text", problem, column=column))
 
 
 @dataclass(frozen=True)
@@ -127,9 +133,7 @@ def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         return arrays.lists(arrays.bounds_of(lengths), normalized(column.flatten()))
     if pa.types.is_floating(kind):
-        gaps = np.isnan(column.to_numpy(zero_copy_only=False))
-        has_nan = np.count_nonzero(gaps) > column.null_count
-        return pc.if_else(gaps, None, column) if has_nan else column
+        return nullify_nan(column)
     if kind == pa.uint64() and (pc.max(column).as_py() or 0) >= 2**63:
         return column.cast(pa.large_string())  # ids or hashes, as in a CSV
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
@@ -196,12 +200,9 @@ def spellings_of(values: pa.Array, dialect: Dialect) -> Spellings:
     if (integers := plain_integers(cells)) is not None:
         return collect_spellings(integers)
     numbers = classify(cells, dialect)[1]
-    return collect_spellings(pc.if_else(_has_plus(cells, numbers), cells, numbers))
-
-
-def _has_plus(cells: pa.Array, numbers: pa.Array) -> pa.Array:
-    """`classify` drops the plus sign, which is part of a telephone number."""
-    return pc.and_(pc.match_substring_regex(cells, r"^\+[\d.]+$"), numbers.is_valid())
+    # `classify` drops the plus sign, which is part of a telephone number.
+    has_plus = pc.and_(pc.match_substring_regex(cells, r"^\+[\d.]+$"), numbers.is_valid())
+    return collect_spellings(pc.if_else(has_plus, cells, numbers))
 
 
 def _of_cells(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array, ColumnStats]:

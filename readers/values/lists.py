@@ -7,19 +7,16 @@ list is empty, and so is that of an empty or null cell.
 import ast
 import json
 import re
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.options import RAW_TYPES, Dialect
+from readers.options import RAW_TYPES
 from readers.values.number_lists import read_numbers
-from readers.values.numbers import parse_numbers
 from readers.values.text import matches
 
-_UNSIGNED = ("uint8", "uint16", "uint32")
 _DECIMAL_COMMAS = r"^(?:[^,.\s\[(]*(?:,\d[^,.\s]*)?(?:\s+|$))*$"
 _QUOTED = r"""(?:"([^"\\\x1f]*)"|'([^'\\\x1f]*)')"""
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*,?""")
@@ -43,17 +40,7 @@ def parse_lists(
     if decimal == "," and dtype != "int64":
         pointed = pc.replace_substring(cells, ",", ".")
         cells = pc.if_else(matches(cells, _DECIMAL_COMMAS), pointed, cells)
-    kinds = (*_UNSIGNED, dtype) if narrow and dtype == "int64" else (dtype,)
-    numbers = next(filter(None, (read_numbers(cells, kind) for kind in kinds)))
-    values, bad, missing = numbers.values, numbers.bad, None
-    if len(numbers.aside):
-        others, unreadable = _cast(numbers.aside, dtype)
-        values[numbers.places] = arrays.numbers(others.fill_null(0))
-        bad[np.searchsorted(numbers.offsets, numbers.places[unreadable], "right") - 1] = True
-        if others.null_count:
-            missing = np.zeros(len(values), bool)
-            missing[numbers.places] = arrays.numbers(others.is_null())
-    return _lists(pa.array(values, mask=missing), np.diff(numbers.offsets), bad)
+    return _lists(*read_numbers(cells, dtype, narrow))
 
 
 def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows:
@@ -83,20 +70,6 @@ def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> ListsAndBa
 def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Which of the lists between `offsets` hold a flagged value."""
     return np.diff(np.searchsorted(np.flatnonzero(flagged), offsets)) > 0
-
-
-def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
-    """Reads each token as a cell is read. Returns the numbers, and a mask of the bad tokens."""
-    # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
-    if not np.any(arrays.octets(tokens) | 0x20 > ord("e")):
-        with suppress(pa.ArrowInvalid):
-            values = tokens.cast(dtype)
-            if np.isfinite(values.to_numpy()).all():
-                return values, np.zeros(len(tokens), bool)
-    values, bad = parse_numbers(tokens, dtype, Dialect())
-    if dtype == "float32":  # 1e39 is past its end
-        bad |= np.isinf(arrays.numbers(values)) & ~matches(tokens, "(?i)inf")
-    return values, bad
 
 
 def _parse_strings(cells: pa.Array) -> ListsAndBadRows:

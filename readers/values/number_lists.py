@@ -4,12 +4,15 @@ It reads the numbers that it can read exactly, which are nearly all. It sets oth
 Arrow: words, integers of 19 digits, and decimals whose rounding needs more than a float64.
 """
 
-from dataclasses import dataclass
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
 from readers import arrays
+from readers.options import Dialect
+from readers.values.numbers import parse_numbers
+from readers.values.text import matches
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
     address,
@@ -26,37 +29,55 @@ from tfrecord_io.codec.memory import (
 
 _SPACE, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b" ,+-.09e"
 _OPEN, _CLOSE, _OPEN_ROUND, _CLOSE_ROUND = b"[]()"
+_UNSIGNED = ("uint8", "uint16", "uint32")
 _POWERS = np.array([float(10**exponent) for exponent in range(64)])
 _EXACT_POWER = 22  # the last power of ten that a float64 holds exactly
 _UNREAD = -(2**63) + 1  # in place of a number's bits
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """The tokens of some cells, in order."""
+def read_numbers(
+    cells: pa.Array, dtype: str, narrow: bool
+) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Returns the values of all cells end to end, each cell's count, and a mask of the bad cells.
 
-    values: np.ndarray  # with 0 for a token that was set aside
-    offsets: np.ndarray  # cell i holds `values[offsets[i] : offsets[i + 1]]`
-    bad: np.ndarray  # the cells whose brackets or commas are wrong
-    aside: pa.Array  # the tokens that were set aside
-    places: np.ndarray  # and their indices in `values`
-
-
-def read_numbers(cells: pa.Array, dtype: str) -> Numbers | None:
-    """Reads large strings. None if `dtype` is unsigned, and a token may not fit in it."""
-    text, bounds, kind = arrays.content(cells), arrays.bounds(cells), np.dtype(dtype)
+    With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
+    """
+    text, bounds = arrays.content(cells), arrays.bounds(cells)
     most = (text.size + len(cells)) // 2 + 8  # only the memory that is written to is really taken
-    values = np.frombuffer(pa.allocate_buffer(most * kind.itemsize), kind)
     offsets, bad = np.zeros(len(cells) + 1, np.int64), np.zeros(len(cells), bool)
     aside, ends, places = np.empty(text.size, np.uint8), *np.empty((2, most), np.int64)
-    count = _read_cells(
-        text.address, bounds, kind.kind == "f", kind.itemsize, address(values), offsets, bad,
-        address(aside), ends, places,
-    )  # fmt: skip
-    if count < 0:
-        return None
-    tokens = arrays.binary(ends[: count + 1], aside).view(pa.large_string())
-    return Numbers(values[: offsets[-1]], offsets, bad, tokens, places[:count])
+    for kind in map(np.dtype, (*_UNSIGNED, dtype) if narrow and dtype == "int64" else (dtype,)):
+        values = np.frombuffer(pa.allocate_buffer(most * kind.itemsize), kind)
+        count = _read_cells(
+            text.address, bounds, kind.kind == "f", kind.itemsize, address(values), offsets, bad,
+            address(aside), ends, places,
+        )  # fmt: skip
+        if count >= 0:
+            break
+    values, places, missing = values[: offsets[-1]], places[:count], None
+    if count:
+        tokens = arrays.binary(ends[: count + 1], aside).view(pa.large_string())
+        others, unreadable = _cast(tokens, dtype)
+        values[places] = arrays.numbers(others.fill_null(0))
+        bad[np.searchsorted(offsets, places[unreadable], "right") - 1] = True
+        if others.null_count:
+            missing = np.zeros(len(values), bool)
+            missing[places] = arrays.numbers(others.is_null())
+    return pa.array(values, mask=missing), np.diff(offsets), bad
+
+
+def _cast(tokens: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
+    """Reads each token as a cell is read. Returns the numbers, and a mask of the bad tokens."""
+    # Arrow also takes 0x1F and nan(x), which must not pass just because all else here is clean.
+    if not np.any(arrays.octets(tokens) | 0x20 > ord("e")):
+        with suppress(pa.ArrowInvalid):
+            values = tokens.cast(dtype)
+            if np.isfinite(values.to_numpy()).all():
+                return values, np.zeros(len(tokens), bool)
+    values, bad = parse_numbers(tokens, dtype, Dialect())
+    if dtype == "float32":  # 1e39 is past its end
+        bad |= np.isinf(arrays.numbers(values)) & ~matches(tokens, "(?i)inf")
+    return values, bad
 
 
 @kernel

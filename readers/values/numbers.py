@@ -131,6 +131,15 @@ def nullify_missing(cells: pa.Array, dialect: Dialect) -> pa.Array:
     return pc.if_else(gaps, None, cells) if gaps.any() else cells
 
 
+def nullify_nan(values: pa.Array) -> pa.Array:
+    """Replaces NaN with null. Values that are not floats come back as they are."""
+    if pa.types.is_floating(values.type):
+        gaps = np.isnan(arrays.numbers(values))
+        if np.count_nonzero(gaps) > values.null_count:
+            return pc.if_else(gaps, None, values)
+    return values
+
+
 def _erased(cells: pa.Array, which: np.ndarray) -> pa.Array:
     """With these cells null. `if_else` would leave their bytes, for a scan of the buffer to see."""
     return cells.take(pa.array(np.arange(len(cells)), mask=which))

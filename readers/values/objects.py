@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 from readers import arrays
 from readers.errors import BuildError
 from readers.options import MAX_DEPTH
+from readers.values.numbers import nullify_nan
 from tfrecord_io.cells.objects import kind_of, plain_value
 
 Row = dict[str, Any]
@@ -191,7 +192,7 @@ def _scalars(name: str, values: list[Any], kinds: set[type], as_text: bool) -> C
     else:
         apart = {kind: [v if type(v) is kind else None for v in values] for kind in kinds}
         filled = (kind for kind in kinds if not all(map(_is_gap, apart[kind])))
-        parts = {kind: _without_nan(_array(name, apart[kind], kind)) for kind in filled}
+        parts = {kind: nullify_nan(_array(name, apart[kind], kind)) for kind in filled}
     has_numbers = bool(parts.keys() - {str, bytes})
     if bytes in parts and has_numbers:
         raise BuildError(
@@ -222,7 +223,3 @@ def _array(name: str, values: list[Any], kind: type) -> pa.Array:
     except UnicodeError as error:
         raise BuildError(f'column "{name}" has a string that is not Unicode: {error}.') from None
     return array.cast(pa.int64()) if array.type == pa.bool_() else array
-
-
-def _without_nan(array: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array

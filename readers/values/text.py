@@ -15,7 +15,6 @@ from tfrecord_io.codec.memory import (
 )
 
 LF, CR = 10, 13
-_BLOCK = 1 << 18  # a comparison's mask of this size stays in the processor's cache
 _SHORT_LINE = 16  # a text whose lines average fewer bytes is searched twice
 
 
@@ -36,16 +35,9 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
-def find_byte(data: np.ndarray, byte: int) -> np.ndarray:
-    """Where `byte` occurs in `data`."""
-    starts = range(0, len(data), _BLOCK)
-    found = [np.flatnonzero(data[start : start + _BLOCK] == byte) + start for start in starts]
-    return np.concatenate(found) if found else np.empty(0, np.int64)
-
-
 def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]:
     """Where the escape character occurs, and which of those escape a quote or another escape."""
-    at = find_byte(data, escape)
+    at = np.flatnonzero(data == escape)
     order = np.arange(len(at))
     run_start = np.maximum.accumulate(np.where(np.diff(at, prepend=-2) != 1, order, 0))
     return at, ((order - run_start) & 1 == 0) & np.isin(data[at + 1], (ord('"'), escape))
@@ -85,10 +77,9 @@ def count_breaks(text: bytes) -> int:
     return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
-def slices(text: bytes, offsets: np.ndarray, kind: pa.DataType | None = None) -> pa.Array:
-    """The slices of `text` between `offsets`, as strings that share its memory."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(text)]
-    return pa.Array.from_buffers(kind or pa.large_string(), len(offsets) - 1, buffers)
+def slices(text: bytes, offsets: np.ndarray) -> pa.Array:
+    """Returns the slices of `text` between `offsets`, as strings that share its memory."""
+    return arrays.binary(offsets, text).view(pa.large_string())
 
 
 def split_lines(text: bytes) -> pa.Array:

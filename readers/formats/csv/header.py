@@ -8,13 +8,16 @@ from functools import lru_cache
 from readers.errors import BuildError
 from readers.faults import escape_hint, quote_cell, too_many_columns
 from readers.formats.csv import sniffing
-from readers.formats.csv.sniffing import SampleRow, first_row, is_number_like, usual_width
-from readers.formats.csv.top_row import (
+from readers.formats.csv.sniffing import (
     HeaderHints,
+    SampleRow,
     TopRow,
     differ_by_separators,
+    first_row,
     has_flag_name,
+    is_number_like,
     trimmed,
+    usual_width,
 )
 from readers.options import MAX_COLUMNS, Dialect
 from readers.values.text import count_breaks

@@ -1,20 +1,47 @@
 """Finds the records in delimited text, and tidies them so that Arrow reads them as people do."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from readers import arrays
-from readers.formats.csv import quotes
-from readers.formats.csv.quotes import NO_QUOTES, QUOTE, CsvSyntax, Quotes, find_quotes, skip
-from readers.options import Dialect
-from readers.values.text import byte_set, find_byte, find_escapes, line_offsets, matches, slices
+from readers.options import Dialect, ReadOptions
+from readers.values.text import byte_set, find_escapes, line_offsets, matches, slices
 
 _SPACE, _TAB, _ZERO, _POINT = b" \t0."
 _SIGN, _PADDING = byte_set(b"+-"), byte_set(b' \t"')
-_BLOCK = 1 << 16  # several masks of this size stay in the processor's cache
 _BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")
+QUOTE = ord('"')
+_REACH = 1 << 16  # bytes that `skip` looks at for one position at a time
+
+
+@dataclass(frozen=True)
+class CsvSyntax:
+    """What bytes mean between cells."""
+
+    edge: np.ndarray  # ends a cell
+    blank: np.ndarray  # pads a cell
+
+    @classmethod
+    def of(cls, delimiters: bytes) -> "CsvSyntax":
+        edge = byte_set(b"\r\n" + (b" \t" if delimiters == b" " else delimiters))
+        return cls(edge, byte_set(b" \t") & ~edge)
+
+
+@dataclass(frozen=True)
+class Quotes:
+    """The quoted cells of a text."""
+
+    bounds: np.ndarray  # where each opens and closes, in turn; the last may never close
+    strays: np.ndarray  # closing quotes that have more of the cell after them
+
+    def inside(self, at: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, at, "right") & 1 == 1
+
+
+NO_QUOTES = Quotes(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class CsvRecords:
@@ -78,17 +105,14 @@ class CsvRecords:
 
     def padded_columns(self) -> np.ndarray:
         """The columns in which a cell starts with a zero and another digit, as `008.45` does."""
-        data, found = self.data, [np.empty(0, np.int64)]
-        for start in range(0, len(data), _BLOCK):
-            block = data[start : start + _BLOCK + 2]
-            before = block[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
-            if self.delimiter[0] >= _POINT:
-                before |= block[:-2] == self.delimiter[0]
-            before &= block[1:-1] == _ZERO
-            before &= block[2:] >= _ZERO
-            if before.any():
-                found.append(np.flatnonzero(before) + start)
-        at = np.concatenate([[-1] if self.text[:1] == b"0" else [], *found]).astype(np.int64)
+        data = self.data
+        before = data[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
+        if self.delimiter[0] >= _POINT:
+            before |= data[:-2] == self.delimiter[0]
+        before &= data[1:-1] == _ZERO
+        before &= data[2:] >= _ZERO
+        at = np.flatnonzero(before)
+        at = np.append(-1, at) if self.text[:1] == b"0" else at
         at = at[data[at + 2] - _ZERO < 10]
         at = at - _SIGN[data[at]]
         at = skip(data, at, -1, _PADDING & ~self._syntax.edge)
@@ -149,7 +173,7 @@ class CsvRecords:
         return data, self._outside(np.flatnonzero(blanks))
 
     def _occurrences(self, byte: bytes) -> np.ndarray:
-        return find_byte(self.data, byte[0]) if byte in self.text else np.empty(0, np.int64)
+        return np.flatnonzero(self.data == byte[0]) if byte in self.text else np.empty(0, np.int64)
 
     def _outside(self, at: np.ndarray) -> np.ndarray:
         return at[~self.quotes.inside(at)] if len(self.quotes.bounds) else at
@@ -167,12 +191,12 @@ class CsvRecords:
     def _find_quotes(self, comments: np.ndarray) -> Quotes:
         if not self.has_quotes:
             return NO_QUOTES
-        marks = find_byte(self.data, QUOTE)
+        marks = np.flatnonzero(self.data == QUOTE)
         if self.escape:
             at, escapes = find_escapes(self.data, self.escape[0])
             marks = np.setdiff1d(marks, at[escapes] + 1, assume_unique=True)
         if not comments.any():
-            usual = quotes.well_formed(self.data, marks, self._syntax)
+            usual = well_formed(self.data, marks, self._syntax)
             return usual or find_quotes(self.data, marks, self._syntax)
         # Quotes in a comment don't count, but what is a comment depends on the quotes before it.
         # Each round is right for at least one more line, and nearly always the first is for all.
@@ -184,3 +208,71 @@ class CsvRecords:
             if np.array_equal(real, ignored):
                 return found
             ignored = real
+
+
+def skip(data: np.ndarray, at: np.ndarray, step: int, over: np.ndarray) -> np.ndarray:
+    """Moves each position by `step` while its byte is in `over`. `data` ends in a line break."""
+    at = at.copy()
+    moving, reach = np.flatnonzero(over[data[at]]), 1
+    while len(moving):  # each round looks twice as far, so that one long run takes few
+        ahead = at[moving, None] + step * np.arange(1, reach + 1)  # [moving, reach]
+        passed = np.logical_and.accumulate(over[data.take(ahead, mode="wrap")], 1).sum(1)
+        at[moving] += step * np.minimum(passed + 1, reach)
+        moving, reach = moving[passed == reach], min(2 * reach, _REACH)
+    return at
+
+
+def find_quotes(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quotes:
+    """Finds the quoted cells of `data`, given the positions of the quote characters that count.
+
+    Only a run of an odd number of quotes changes anything. At the start of a cell it opens or
+    closes a quoted cell; anywhere else it leaves the text outside, whether it closes a cell or is
+    literal. So the state after a run is the parity of the first kind since the last of the second.
+    """
+    if len(marks) == 0:
+        return NO_QUOTES
+    gaps = np.flatnonzero(np.diff(marks) != 1)
+    first, last = marks[np.append(0, gaps + 1)], marks[np.append(gaps, len(marks) - 1)]  # [runs]
+    odd = (last - first) & 1 == 0
+    leading = syntax.edge[data[skip(data, first - 1, -1, syntax.blank)]]  # -1 wraps to a break
+    toggles = np.cumsum(odd & leading)
+    after = (toggles - np.maximum.accumulate(np.where(odd & ~leading, toggles, 0))) & 1 == 1
+    before = np.append(False, after[:-1])
+    closing = last[~after & (before | leading)]
+    ends_cell = syntax.edge[data[skip(data, closing + 1, 1, syntax.blank)]]
+    return Quotes(first[before != after], closing[~ends_cell])
+
+
+def well_formed(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quotes | None:
+    """The usual case, quickly: quotes open and close in turn, at a cell's edge or doubled."""
+    beside = syntax.edge | byte_set(b'"')
+    if (
+        beside.take(data.take(marks[::2] - 1)).all()
+        and beside.take(data[1:].take(marks[1::2])).all()
+    ):
+        return Quotes(marks, NO_QUOTES.strays)
+    return None
+
+
+def next_record(text: bytes, options: ReadOptions) -> int:
+    """How far into `text`, which starts a line, a record seems to start.
+
+    Read from the wrong side of a quote, opening quotes look like closing ones with text after
+    them, or closing quotes look literal. A wrong guess costs time, and nothing else.
+    """
+    if not options.dialect.quoting or b'"' not in text:
+        return 0
+    if escape := options.dialect.escape_byte:
+        text = text.replace(2 * escape, b"__").replace(escape + b'"', b"__")
+    data = np.frombuffer(b'" ' + text + b"\n", np.uint8)
+    marks = np.flatnonzero(data == QUOTE)
+    syntax = CsvSyntax.of((options.dialect.separator or ",;|\t").encode())
+    if_inside, if_outside = find_quotes(data, marks, syntax), find_quotes(data, marks[1:], syntax)
+    if len(if_inside.bounds) < 2 or len(if_inside.strays) > len(if_outside.strays):
+        return 0
+    closes = if_inside.bounds[1]
+    if len(if_inside.strays) == len(if_outside.strays) and closes in if_outside.bounds[1::2]:
+        return 0  # that quote closes a cell which opens within the text
+    ends = line_offsets(text)[1:-1]
+    ends = ends[~if_inside.inside(ends + 1)]  # each line's last byte, as a position in `data`
+    return int(ends[0]) if len(ends) else 0

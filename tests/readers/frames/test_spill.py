@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from readers.errors import BuildError
-from readers.frames import spill
-from readers.frames.spill import write_frame
+from readers.frames import tables
+from readers.frames.tables import write_frame
 from readers.options import ColumnOptions
 from tests.readers.reading import read
 
@@ -163,7 +163,7 @@ def test_a_single_column_is_no_frame(rows, column):
 
 
 def test_a_stream_is_never_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(spill, "_GROUP_SIZE", 20_000)
+    monkeypatch.setattr(tables, "_GROUP_SIZE", 20_000)
     made, alive = [], []
 
     def batches():

@@ -26,7 +26,7 @@ class Fault:
     position: int = 0  # of its file in the FileGroup
 
     def shifted(self, lines: int) -> "Fault":
-        """The same fault, `lines` further down its file."""
+        """Returns the same fault, `lines` further down its file."""
         return replace(self, line=self.line + lines) if lines and self.line else self
 
 
@@ -40,7 +40,7 @@ class InputFile:
     unit: str  # as in `Format`
 
     def describe(self, fault: Fault) -> str:
-        """Where the fault is, what it is, and what to do."""
+        """Returns a message that says where the fault is, what it is, and what to do."""
         if fault.reason == _UNREADABLE:
             return fault.problem
         line = f" {self.unit} {fault.line}" if fault.line else ""
@@ -48,7 +48,7 @@ class InputFile:
         return f"{self.path}{line}{column}: {fault.problem}"
 
     def message(self, fault: Fault, per_file: bool) -> str:
-        """The description, with an offer of --on-error skip where that would work."""
+        """Returns `describe`'s message, with an offer of --on-error skip if that would work."""
         text = self.describe(fault)
         if fault.fatal and not per_file:
             return text
@@ -109,7 +109,7 @@ def type_flag(column: str, kind: str) -> str:
 
 
 def escape_hint(record: str, dialect: Dialect) -> str:
-    """Advice for a bad record that has a backslash before a quote. Otherwise nothing."""
+    """Returns advice to use --escape if the bad record has a backslash before a quote."""
     if '\\"' not in record or dialect.escape or not dialect.quoting:
         return ""
     return "If \\\" stands for a quote within a quoted cell, use --escape '\\'."

@@ -53,7 +53,7 @@ class MappedStats:
 
 
 def before_map(options: ReadOptions) -> ReadOptions:
-    """For the function's input: every column is read, and a flag may name one that is to come."""
+    """Returns the options for reading the function's input: all columns, and lenient names."""
     flags = options.columns
     uses = dict(flags.uses)
     uses[ColumnUse()] = (*uses.get(ColumnUse(), ()), *flags.select, *flags.drop)
@@ -63,7 +63,7 @@ def before_map(options: ReadOptions) -> ReadOptions:
 def unify_input(
     stats: InputStats, options: ReadOptions, settled: SettledColumns | None = None
 ) -> InputSchema:
-    """The types of the function's input. It may yet fill a label's gaps, or mend a time."""
+    """Infers the types of the function's input. Labels and times are checked only after it."""
     options = before_map(options)
     uses = defaultdict[ColumnUse, Columns](tuple)
     for use, names in options.columns.uses.items():
@@ -85,7 +85,7 @@ def map_chunk(
     options: ReadOptions,
     scratch: Scratch,
 ) -> tuple[ScannedChunk, MappedStats]:
-    """The chunk with the function's columns. Bad rows never reach it, and stay the chunk's."""
+    """Calls the function on the chunk's good rows, and scans the result. Faults are kept."""
     scratch = LinkingScratch(scratch.folder)  # a column that comes back as it is costs no write
     table, faults = typed_rows(scanned, schema, before_map(options), scratch)
     options = replace(options, columns=_after_map(options.columns, schema, kept=()))
@@ -106,7 +106,7 @@ def map_chunk(
 
 
 def merge_mapped_stats(parts: Iterable[MappedStats]) -> MappedStats:
-    """Associative and commutative, as `merge_input_stats` is."""
+    """Merges statistics. The order and grouping of the parts don't affect the result."""
     firsts: dict[Signature, PlacedText] = {}
 
     def stats_of(part: MappedStats) -> InputStats:
@@ -123,7 +123,7 @@ def unify_mapped(
     options: ReadOptions,
     settled: SettledColumns | None = None,
 ) -> InputSchema:
-    """The types of the function's columns. Raises unless it gave every batch the same ones.
+    """Infers the types of the function's columns. Raises unless every batch had the same.
 
     A column that comes back with its name and type is still the input's: its --type, its channels
     and the way its cells were written hold for it.
@@ -150,7 +150,7 @@ def unify_mapped(
 
 
 def _after_map(flags: ColumnOptions, given: InputSchema, kept: Container[str]) -> ColumnOptions:
-    """The flags, without a --type or --shape that has done its work in reading the input."""
+    """Returns the flags without each --type or --shape that applied only to the input."""
     names = Names(list(given.columns))
 
     def remaining(by_name: dict[str, str] | dict[str, Shape]) -> dict:
@@ -161,7 +161,7 @@ def _after_map(flags: ColumnOptions, given: InputSchema, kept: Container[str]) -
 
 
 def _place(table: pa.Table, scanned: ScannedChunk) -> str:
-    """Where these rows are: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
+    """Names the rows' place: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
     group = scanned.chunk.group
     first, last = (group.file(table[FILE][at].as_py() - group.index) for at in (0, -1))
     start, end = (table[LINE][at].as_py() for at in (0, -1))
@@ -171,7 +171,7 @@ def _place(table: pa.Table, scanned: ScannedChunk) -> str:
 
 
 def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray:
-    """Flat lists as lists of lists, so that their type tells their shape."""
+    """Nests flat lists, so that their type shows their shape."""
     if shape in ((), (None,)):
         return column
     values, offsets = arrays.flat(column), arrays.bounds(column)
@@ -183,7 +183,7 @@ def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray
 def _flat_rows(
     returned: pa.Table, origins: pa.Table, scanned: ScannedChunk, options: ReadOptions, name: str
 ) -> tuple[ParsedRows, list[Fault]]:
-    """The good rows as a format gives them, at the places of `origins`, and the others' faults."""
+    """Flattens the function's result. Returns its good rows and faults, placed by `origins`."""
     positions = arrays.numbers(origins[FILE]) - scanned.chunk.group.index
     lines = arrays.numbers(origins[LINE]) - scanned.lines_before
     rows = flatten(returned, FilePart(name, io.BytesIO), options, np.arange(len(returned)))
@@ -203,7 +203,7 @@ def _flat_rows(
 def _unchanged_fields(
     returned: pa.Table, given: dict[str, pa.Array], schema: InputSchema, place: str
 ) -> list[str]:
-    """The fields of the path that came back. Each belongs to a whole file, so none may change."""
+    """Returns the path's fields that the function returned. Raises if it changed one."""
     fields = [n for n in returned.column_names if n in given and schema.columns[n].from_path]
     for name in fields:
         if not normalized(returned[name]).equals(normalized(given[name])):
@@ -221,7 +221,7 @@ def _spill(
     options: ReadOptions,
     scratch: Scratch,
 ) -> BatchSummary:
-    """Writes the columns as they came, since there is no file to parse again for a lost digit."""
+    """Spills the function's columns unrounded, since there is no file to parse again."""
     rows = replace(rows, table=rows.table.drop_columns(fields))
     needed, summary = scan_batch(rows, scanned.chunk.group, options)
     columns = needed | {name: rows.table[name] for name in summary.stats if name in needed}
@@ -247,7 +247,7 @@ def _type_text(element: pa.DataType, shape: Shape) -> str:
 
 
 def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | None]:
-    """The type of each column. Raises at the first batch that differs from an earlier one."""
+    """Returns each column's type. Raises at the first batch that differs from an earlier one."""
     found: dict[str, tuple[str | None, str]] = {}  # with the rows that first showed it
     ordered = sorted(signatures.items(), key=itemgetter(1))
     for number, (signature, (_, place)) in enumerate(ordered):

@@ -22,14 +22,14 @@ class Names:
             self._folded.setdefault(_fold(name), []).append(name)
 
     def find(self, name: str) -> str | None:
-        """The column of that name, or else the only one that differs by case and outer spaces."""
+        """Returns the column of that name, or the only one that differs by case and blanks."""
         if name in self._places:
             return name
         alike = self._folded.get(_fold(name), [])
         return alike[0] if len(alike) == 1 else None
 
     def resolve(self, entries: Iterable[str], lenient: bool = False) -> tuple[str, ...]:
-        """Each column once, in the order asked for. `lenient` passes over what matches none."""
+        """Returns the columns that names and ranges mean. `lenient` ignores unknown names."""
         found: list[str] = []
         for entry in entries:
             if lenient and self.find(entry) is None and ".." not in entry:
@@ -42,7 +42,7 @@ class Names:
         return tuple(dict.fromkeys(found))
 
     def spread(self, values: Mapping[str, T], lenient: bool = False) -> dict[str, T]:
-        """The same values by real column name. A later entry overrides an earlier one."""
+        """Returns `values` keyed by the columns that its keys mean. A later entry wins."""
         pairs = values.items()
         return {name: value for key, value in pairs for name in self.resolve([key], lenient)}
 

@@ -34,6 +34,7 @@ RAW_TYPES = {
 TYPES = (*_DTYPES, *(f"list:{name}" for name in _DTYPES), *(f"raw:{name}" for name in RAW_TYPES))
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _ESCAPES = tuple(string.punctuation)
+#: The --na-values that are matched by value. One such as `007` or `+1` is matched only as text.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:[.,]([0-9]+))?")
 

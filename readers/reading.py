@@ -36,7 +36,7 @@ _ORIGIN = [(FILE, pa.int64()), (LINE, pa.int64()), (PATH, _CODED), (SPLIT, _CODE
 def read(
     scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
 ) -> Rows:
-    """The chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
+    """Returns the chunk's good rows and its rejects. With --per-file, a bad file is one reject."""
     table, faults = typed_rows(scanned, schema, options, scratch)
     rejects, names = [], REJECTS.names
     for fault in (fault.shifted(scanned.lines_before) for fault in faults):
@@ -50,7 +50,7 @@ def read(
 def typed_rows(
     scanned: ScannedChunk, schema: InputSchema, options: ReadOptions, scratch: Scratch
 ) -> tuple[pa.Table, list[Fault]]:
-    """The chunk's good rows, and the faults of the others in order."""
+    """Returns the chunk's good rows, and the sorted faults of the others."""
     faults: list[Fault] = []
     summary = scanned.summary(scratch)
     kept, rejected_files = [], list(map(empty_file, summary.empty_files))
@@ -72,7 +72,7 @@ def typed_rows(
 def read_all(
     options: ReadOptions, scratch: Scratch, settled: SettledColumns | None = None
 ) -> tuple[InputSchema, Rows]:
-    """Both passes in this thread, for an input that fits in memory."""
+    """Runs both passes in this thread, for an input that fits in memory."""
     groups = list_inputs(options)
     chunks = (chunk for group in groups for chunk in split_into_chunks(group, options, scratch))
     scanned = align_boundaries((scan(one, options, scratch) for one in chunks), options, scratch)
@@ -97,7 +97,7 @@ def _batches(
     options: ReadOptions,
     scratch: Scratch,
 ) -> Iterator[pa.Table]:
-    """The tables that `scan` spilled or, if those lost something needed, the chunk parsed again."""
+    """Yields the tables that `scan` spilled or, if they lost a spelling or digits, parses again."""
     types = (item for one in kept for item in one.spilled_as.items())
     if all(schema.casts[name].can_use(kind) for name, kind in types if name in schema.casts):
         yield from (scratch.load(one.path) for one in kept)
@@ -116,7 +116,7 @@ def _typed(
     options: ReadOptions,
     faults: list[Fault],
 ) -> pa.Table:
-    """The good rows, converted. Adds a fault to `faults` for each of the others."""
+    """Returns the batch's good rows in their types. Adds the faults of the others to `faults`."""
     group = scanned.chunk.group
     positions, lines = batch[FILE].to_numpy(), batch[LINE].to_numpy()
     present = set(batch.column_names)

@@ -76,7 +76,7 @@ def save_summary(
 
 
 def _surely_text(flags: ColumnOptions) -> frozenset[str]:
-    """Columns whose spelling the flags say will matter. If others need it, `read` parses again."""
+    """Returns the columns whose spelling the flags need. For others, `read` may parse again."""
     typed = (name for name, kind in flags.types.items() if not kind.startswith("float"))
     return frozenset((*typed, *flags.categorical))
 
@@ -84,7 +84,10 @@ def _surely_text(flags: ColumnOptions) -> frozenset[str]:
 def scan_batch(
     batch: ParsedRows, group: FileGroup, options: ReadOptions
 ) -> tuple[dict[str, pa.Array], BatchSummary]:
-    """Each column in the smallest type that is likely to do, and a summary that lacks its path."""
+    """Returns the columns to spill, each in the smallest likely type, and their summary.
+
+    The caller sets the summary's path.
+    """
 
     def locate(row: int) -> tuple[InputFile, int]:
         return group.file(int(batch.positions[row])), int(batch.lines[row])
@@ -146,7 +149,7 @@ def scan_batch(
 
 
 def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:
-    """The cells parsed as lists of numbers. None if one is bad: its message needs the text."""
+    """Parses cells as lists of numbers. Returns None if one is bad: its message needs the text."""
     container, _, dtype = declared.partition(":")
     if container != "list" or dtype == "string":
         return None
@@ -157,7 +160,7 @@ def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array 
 def _field_stats(
     group: FileGroup, positions: tuple[int, ...], flags: ColumnOptions
 ) -> dict[str, ColumnStats]:
-    """Stats of the path's fields. No field is a decimal, since files 1.1 and 1.10 differ."""
+    """Returns the stats of the path's fields. None is a decimal: files 1.1 and 1.10 differ."""
     names = list(group.fields)
     ordered, all_stats = Names(names).resolve(flags.ordered, lenient=True), {}
     for name in names:
@@ -173,7 +176,7 @@ def _field_stats(
 def align_boundaries(
     chunks: Iterable[ScannedChunk], options: ReadOptions, scratch: Scratch
 ) -> list[ScannedChunk]:
-    """The chunks, numbered in input order, each starting where the one before it ends.
+    """Numbers the chunks in input order, and scans again any that started inside a record.
 
     Raises at the first fault that --on-error skip could not get past.
     """
@@ -209,7 +212,7 @@ def _align_group(
 
 
 def _is_misplaced(scanned: ScannedChunk, end: int) -> bool:
-    """Whether it read other bytes than it should have, given where the chunk before it ends."""
+    """Whether the chunk started at the wrong byte, given the `end` of the chunk before it."""
     if scanned.has_empty_files and not scanned.size:  # it found no record that starts in it
         return end < scanned.chunk.ranges[0].stop
     return scanned.start != end

@@ -40,7 +40,7 @@ class Batcher:
         self._bytes = 0
 
     def add(self, element: Any) -> list[SpilledBatch]:
-        """The batches that it fills, usually none. Raises BuildError unless it is rows."""
+        """Takes a row or a table, and returns the batches that it filled, usually none."""
         if (row := as_row(element)) is not None:
             self._rows.append(row)
             return self._convert() if len(self._rows) >= self._most_rows else []
@@ -55,7 +55,7 @@ class Batcher:
         return [batch for some in slices for batch in self._hold(some)]
 
     def finish(self) -> list[SpilledBatch]:
-        """Spills all that is left."""
+        """Spills the rows that are still held, and returns their batches."""
         return [*(self._convert() if self._rows else ()), *self._spill()]
 
     def _convert(self) -> list[SpilledBatch]:
@@ -88,7 +88,7 @@ def rows_to_table(rows: list[Row]) -> pa.Table:
 
 
 def _merged(tables: list[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows in few tables. Those that give a column two types stay apart."""
+    """Concatenates the tables, except those that give one column different types."""
     groups: list[tuple[pa.Schema, list[pa.Table]]] = []
     # The first table of a group gives the order of its columns.
     for table in sorted(tables, key=lambda table: -sum(map(has_type, table.schema.types))):

@@ -103,7 +103,7 @@ class _Batch(beam.DoFn):
 
 
 def list_batches(job: Job, start: bytes, batches: Iterable[SpilledBatch]) -> Iterator[bytes]:
-    """Only those of bundles that ended well: scratch also holds what failed ones had written."""
+    """Lists the batches of the bundles that succeeded. Scratch also holds failed ones'."""
     _check_unbuilt(job)
     widest_first = sorted(batches, key=lambda batch: -batch.columns)  # it orders the columns
     if not widest_first:
@@ -132,7 +132,7 @@ def conclude(job: Job, _: bytes, published: Iterable[Any]) -> Iterator[Manifest]
 
 
 def _check_unbuilt(job: Job) -> None:
-    """A second run would write other shards over those that the first one published."""
+    """Raises if the pipeline has run before: it would overwrite the published shards."""
     if job.folder.is_finished() or storage.status(job.folder.path(".manifest")):
         raise BuildError(
             f"the build in {job.folder.path()} is over, and a pipeline with WriteDataset runs only "

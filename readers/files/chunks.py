@@ -39,7 +39,7 @@ class Chunk:
 
 
 def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) -> Iterator[Chunk]:
-    """Chunks that cover the group once, in order, sized by what the files unpack or decode to."""
+    """Yields chunks that cover the group in order, sized by what its files decode to."""
     form = format_named(group.format)
     reader = ContentReader(form, options.dialect.encoding)
     files = list(zip_longest(group.each_status(), group.targets))
@@ -55,7 +55,7 @@ def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) 
 def _decoded_size(
     reader: ContentReader, options: ReadOptions, files: tuple[FileStatus, FileStatus | None]
 ) -> int:
-    """What the file takes in memory, with its aligned one. Measuring stops past a chunk's size."""
+    """Returns the bytes that a file and its aligned file take in memory, up to past a chunk's."""
     limit, form, (status, target) = options.chunk_size, reader.form, files
     if (size := status.size + (target.size if target else 0)) > limit:
         return size
@@ -73,9 +73,7 @@ def _decoded_size(
 def _split_file(
     group: FileGroup, reader: ContentReader, options: ReadOptions, scratch: Scratch
 ) -> Iterator[Chunk]:
-    sources = tuple(
-        reader.seekable(file, scratch) for file in (*group.each_status(), *group.targets)
-    )
+    sources = tuple(reader.seekable(file, scratch) for file in (group.status(0), *group.targets))
     splits: Iterator[tuple[FileRange, ...]]
     if group.targets:
         splits = _aligned_ranges(group, sources[0], sources[1], options.chunk_size)

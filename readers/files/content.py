@@ -47,14 +47,14 @@ class ContentReader:
         return whole.getvalue()
 
     def open_start(self, status: FileStatus) -> BinaryIO:
-        """The content, or at least its first megabytes."""
+        """Opens the file's content, or at least its first megabytes."""
         if self._opens_plain(status):
             return storage.open(status.path)
         with closing(self._streamed(status)) as blocks:
             return io.BytesIO(next(blocks, b""))
 
     def seekable(self, status: FileStatus, scratch: Scratch) -> FileStatus:
-        """A file with the content that can be read at any offset: itself, or one in scratch."""
+        """Returns a file of the content that can be read at any offset: itself, or a copy."""
         if self._opens_plain(status) and not storage.is_packed(status.path):
             return status
         path, size = scratch.new_path(), 0
@@ -65,7 +65,7 @@ class ContentReader:
         return FileStatus(path, size, status.version)
 
     def unpacked_size(self, status: FileStatus, limit: int) -> int:
-        """The content's size, or some size past `limit`. Damage is left for `scan` to report."""
+        """Measures the content, stopping past `limit`. Damage is left for `scan` to report."""
         may_be_packed = self.form.compression or compression_of(status.path)
         if not (may_be_packed or (status.size > _HEAD and storage.is_packed(status.path))):
             return status.size
@@ -80,7 +80,7 @@ class ContentReader:
             return self._is_plain(status, file.read(_HEAD))
 
     def _streamed(self, status: FileStatus) -> Generator[bytes]:
-        """The content from start to end, a few megabytes at a time."""
+        """Yields the content from start to end, a few megabytes at a time."""
         with open_input(status) as file:
             yield from self._blocks(status, file)
 
@@ -148,7 +148,7 @@ def check_unchanged(status: FileStatus) -> None:
 
 @lru_cache
 def _encoding(start: bytes, given: str) -> str:
-    """That of the byte order mark, or else the one given. Marks of UTF-32 are not known."""
+    """Returns the encoding of the byte order mark, or else `given`. UTF-32's are not known."""
     name = codecs.lookup(given).name.removesuffix("-sig")
     if name.startswith("utf-32"):
         return name

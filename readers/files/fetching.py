@@ -46,7 +46,7 @@ class PartFetcher:
         self._part = partial(FilePart, as_text=as_text, open_first=open_first)
 
     def fetch(self, position: int) -> FilePart:
-        """The chunk's share of the file at this position in its group."""
+        """Returns the chunk's part of the file at this position in its group."""
         status = self._statuses[position]
         part = self._range(status, 0) if self._chunk.ranges else self._whole(status)
         part.position, part.path = position, self._group.paths[position]
@@ -81,7 +81,7 @@ class PartFetcher:
         return _checked(self._part(path, opener, text, begin - mark, end, byte_range=(start, stop)))
 
     def _at_records(self, file: BinaryIO, start: int, stop: int) -> tuple[int, int]:
-        """The range with its ends moved on to records. One that lies within a line is empty."""
+        """Moves both ends of a range on to the next record. One within a line becomes empty."""
         if start and not self._chunk.exact_start:
             if next_break(file, start - 1, self._group.paths[0], stop - 1) == stop - 1:
                 return start, start
@@ -89,7 +89,7 @@ class PartFetcher:
         return start, start if start >= stop else self._record_start(file, stop)
 
     def _record_start(self, file: BinaryIO, near: int) -> int:
-        """Where the first record at or after `near` seems to start."""
+        """Returns where the first record at or after `near` seems to start."""
         path = self._group.paths[0]
         start = row_start(file, near, path)
         if self._form.next_record:
@@ -102,14 +102,14 @@ class PartFetcher:
 def parse_chunk(
     chunk: Chunk, as_text: frozenset[str], options: ReadOptions
 ) -> tuple[ParsedChunk, list[FilePart]]:
-    """The chunk's rows and sorted faults, and the parts that they were parsed from."""
+    """Returns the chunk's rows and sorted faults, and the parts that they were parsed from."""
     paths, parse = chunk.group.paths, format_named(chunk.group.format).parse
     fetch = partial(_fetch, PartFetcher(chunk, as_text, options))
     fetched = list(storage.read_each(fetch, range(len(paths)), paths[0]))
     parts = [part for part in fetched if part.text or not (part.fault or _is_within_record(part))]
     parsed = parse(parts, options)
     if chunk.ranges:  # a binary format has read the file only now
-        check_unchanged(*chunk.group.each_status())
+        check_unchanged(chunk.group.status(0))
     unfetched = (replace(part.fault, position=part.position) for part in fetched if part.fault)
     parsed.faults = in_order(unfetched, parsed.faults)
     if options.per_file and parsed.faults:
@@ -139,7 +139,7 @@ def _fetch(fetcher: PartFetcher, position: int) -> FilePart:
 
 
 def _checked(part: FilePart) -> FilePart:
-    """Ends the part before its first line that is not UTF-8."""
+    """Cuts the part off before its first line that is not UTF-8, and gives it a fault."""
     text = part.text
     if len(text) > MAX_ROW_BYTES and np.diff(line_offsets(text)).max() > MAX_ROW_BYTES:
         raise row_too_long(part.path)

@@ -18,7 +18,7 @@ _BREAK_BEFORE_ROW = re.compile(rb"[\r\n](?=[ \t,;|]*+[^\r\n])")
 
 
 def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -> int:
-    """Where the first line break from `start` on is; failing that, `stop` or the file's end."""
+    """Returns the offset of the next line break from `start`, else `stop` or the file's end."""
     at, size = file.seek(start), 1 << 10
     while block := file.read(size if stop is None else min(size, stop - at)):
         if breaks := [found for found in map(block.find, b"\n\r") if found >= 0]:
@@ -30,7 +30,7 @@ def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -
 
 
 def row_start(file: BinaryIO, near: int, path: str) -> int:
-    """Where the first line at or after `near` starts that is not blank, or the file's end."""
+    """Returns the start of the first line from `near` on that is not blank, or the file's end."""
     start, size = next_break(file, near - 1, path), 1 << 10
     while size <= 2 * MAX_ROW_BYTES:
         file.seek(start)
@@ -58,7 +58,7 @@ def line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
 
 
 def with_short_lines(blocks: Iterable[bytes], path: str) -> Iterator[bytes]:
-    """The same blocks, unless too many in a row have no line break."""
+    """Yields the blocks, and raises if they hold a line that is past the limit."""
     unbroken = 0
     for block in blocks:
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)

@@ -52,15 +52,18 @@ class FileGroup:
         return InputFile(self.paths[position], self.index + position, self.format, unit)
 
     def field_values(self, name: str) -> pa.Array:
-        """Each file's text for a field of its path, or null."""
+        """Returns each file's text for a field of its path, or null."""
         texts = self.fields.get(name, [None] * len(self.paths))
         return pa.array([text or None for text in texts], pa.large_string())
+
+    def status(self, position: int) -> FileStatus:
+        return FileStatus._make([values[position] for values in self.statuses])
 
     def each_status(self) -> list[FileStatus]:
         return list(map(FileStatus, *self.statuses))
 
     def only(self, positions: Sequence[int], index: int) -> "FileGroup":
-        """Some of its files, numbered from `index`."""
+        """Returns a group of the files at these positions, numbered from `index`."""
 
         def some(values: tuple[Any, ...]) -> tuple[Any, ...]:
             return values and tuple(map(values.__getitem__, positions))
@@ -80,7 +83,7 @@ class FileGroup:
 
 
 def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
-    """Every file once: inputs in the order given, and the files of each in order of their paths."""
+    """Yields every file once, in groups: inputs in the order given, and files by their paths."""
     index, seen = 0, dict[tuple[str, str], Input]()
     for source in options.inputs:
         if source.batches or source.frame:
@@ -131,7 +134,7 @@ def format_of(path: str) -> str:
 
 @lru_cache
 def unit_of(path: str) -> str:
-    """`Format.unit`, for a row of which only the path is known: `a.parquet`, `<frame 2>`."""
+    """Returns "line", "row" or "record" for a path such as `a.parquet` or `<frame 2>`."""
     return "row" if path.startswith("<") else format_named(format_of(path)).unit
 
 
@@ -145,7 +148,7 @@ def printable(text: str) -> str:
 def group_slices(
     weights: Sequence[int], most: int, kinds: Sequence[Hashable] = ()
 ) -> Iterator[slice]:
-    """Runs of files of one kind that weigh at most `most` together, or are a single file."""
+    """Yields runs of files of one kind that weigh at most `most` together, or are one file."""
     start = total = 0
     for position, weight in enumerate(weights):
         is_full = total + weight > most or position - start == _GROUP_FILES

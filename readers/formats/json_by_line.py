@@ -72,7 +72,7 @@ def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOption
 
 
 def _flattened(value: Any) -> tuple[Any, Shape | None]:
-    """A list's innermost values and its shape: () for no list, and None for an uneven one."""
+    """Returns a list's innermost values and its shape: () for no list, None for an uneven one."""
     if not isinstance(value, list) or not value:
         return None if value == [] else value, ()
     shape: Shape | None = (None,)
@@ -86,7 +86,7 @@ def _flattened(value: Any) -> tuple[Any, Shape | None]:
 
 
 def _agreed(name: str, shapes: list[Shape | None], part: FilePart) -> Shape:
-    """The one shape of a column's lists."""
+    """Returns the shape that all of a column's lists have. Raises if they differ."""
     first, *others = dict.fromkeys(filter(None, shapes)) or [()]
     if others:
         raise BuildError(
@@ -97,7 +97,7 @@ def _agreed(name: str, shapes: list[Shape | None], part: FilePart) -> Shape:
 
 
 def columns(value: Any, name: str | None = None) -> dict[str, Any]:
-    """Values by column name. A list of objects gives a list for each of their keys."""
+    """Flattens objects to values by column name. A list of objects gives a list for each key."""
     if isinstance(value, dict):
         prefix = "" if name is None else f"{name}."
         return _object(

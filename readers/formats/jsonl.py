@@ -53,7 +53,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
 
 def _too_deep(lines: pa.Array) -> np.ndarray:
-    """Which lines nest lists and objects beyond the limit."""
+    """Returns a mask of the lines that nest lists and objects beyond the limit."""
     offsets, data = buffers(lines)
     opened = np.searchsorted(np.flatnonzero(data | 0x20 == ord("{")), offsets)  # or [
     deep = np.diff(opened) > MAX_DEPTH
@@ -69,7 +69,7 @@ def _too_deep(lines: pa.Array) -> np.ndarray:
 def _exactly(
     table: pa.Table, lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOptions
 ) -> ParsedRows | None:
-    """Arrow's table as flat rows. None unless that is just what `json_by_line` would give."""
+    """Flattens Arrow's table. Returns None if `json_by_line` might give another result."""
     try:
         parsed = flatten(table, part, options, rows + 1)
     except BuildError:
@@ -108,7 +108,7 @@ def _may_be_integers(name: str, floats: pa.ChunkedArray, lines: pa.Array) -> boo
 
 
 def _lists_of_objects(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
-    """How the names start of the columns that come from objects within lists."""
+    """Yields the prefix, such as `p.`, of the columns of each list of objects."""
     for field in fields:
         kind = field.type
         while pa.types.is_list(kind):
@@ -120,13 +120,13 @@ def _lists_of_objects(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[
 
 
 def _nullify_absent(lists: pa.Array) -> pa.Array:
-    """No list where no object of a row has the key. Arrow fills it in if other rows have it."""
+    """Makes a list null where no object of its row has the key. Arrow fills it with nulls."""
     present = arrays.bounds_of(np.asarray(lists.flatten().is_valid()))[arrays.bounds(lists)]
     return lists.take(pa.array(np.arange(len(lists)), mask=np.diff(present) == 0))
 
 
 def _as_written(name: str, numbers: pa.ChunkedArray, lines: pa.Array) -> pa.Array | None:
-    """The spelling of a column's numbers, if its key occurs plainly and once in each line."""
+    """Returns a column's numbers as written, or None unless each line plainly has the key once."""
     key = f'"{name.rpartition(".")[2]}"'
     if not key[1:-1].isidentifier() or pc.max(pc.count_substring(lines, key)).as_py() > 1:
         return None
@@ -176,7 +176,7 @@ def _count_keys(fields: Iterable[pa.Field]) -> int:
 
 
 def _without_times(kind: pa.DataType) -> pa.DataType:
-    """Arrow takes some strings for timestamps, which would lose their spelling."""
+    """Replaces timestamps with strings in a type that Arrow inferred, to keep their spelling."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_without_times(field.type)) for field in kind])
     if pa.types.is_list(kind):
@@ -185,7 +185,7 @@ def _without_times(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_valid(table: pa.Table) -> bool:
-    """Arrow miscounts the nulls that a list starts with, unless it is told the list's type."""
+    """Whether Arrow's table is sound. With no schema, it miscounts a list's leading nulls."""
     try:
         table.validate()
     except pa.ArrowInvalid:
@@ -194,9 +194,9 @@ def _is_valid(table: pa.Table) -> bool:
 
 
 def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
-    """The columns in the order of their first values, which no cut of the file can change.
+    """Orders the columns by their first values, so that no cut of the file changes the order.
 
-    One with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
+    A column with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """
     columns = {name: _nullify_empty(column) for name, column in named_columns(parsed.table).items()}
     firsts: dict[int, set[str]] = {}

@@ -41,7 +41,7 @@ def flatten(
     lines: np.ndarray | None = None,
     finer: pa.Table | None = None,
 ) -> ParsedRows:
-    """The table with flat columns. A row with uneven inner lists or an impossible date is a fault.
+    """Flattens the table's columns. A row with uneven lists or an impossible date is a fault.
 
     `finer` is the same table in nanoseconds, which may have overflowed, where it has milliseconds.
     """
@@ -85,7 +85,7 @@ def flatten(
 
 
 def shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
-    """The columns whose lists may be nested in any way: --shape says how, or they are left out."""
+    """Returns the columns whose lists may be uneven: those with a --shape, and unread ones."""
     return unread_columns(columns, flags).union(Names(columns).resolve(flags.shapes, lenient=True))
 
 
@@ -94,12 +94,12 @@ def named_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
 
 
 def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
-    """Unlike `pa.table`, it keeps its rows when there are no columns."""
+    """Makes a table of the columns. Unlike `pa.table`, it keeps its rows if there are none."""
     return pa.table([pa.nulls(rows), *columns.values()], ["", *columns]).remove_column(0)
 
 
 def plain(values: pa.Array, finer: pa.Array | None = None) -> pa.Array:
-    """Values that are not nested, in a type that a format may return."""
+    """Converts values that are not nested to a type that a format may return."""
     kind = values.type
     if pa.types.is_timestamp(kind):  # in UTC, which needs no database of zones
         parts = [values.cast(pa.timestamp(kind.unit)).cast(pa.string())]
@@ -127,7 +127,7 @@ def _outgrows_float64(kind: pa.DataType) -> bool:
 
 
 def _decimal_texts(values: pa.Array) -> pa.Array:
-    """Every digit, without the zeros that only fill the type's places."""
+    """Returns decimals as text with every digit, but without trailing zeros."""
     texts = values.cast(pa.large_string())
     return pc.replace_substring_regex(texts, r"^(0)E.*|\.0+$|(\.\d*[1-9])0+$", r"\1\2")
 
@@ -164,7 +164,7 @@ def _leaves(name: str, array: pa.Array) -> Iterator[_Leaf]:
 
 
 def unread_columns(columns: list[str], flags: ColumnOptions) -> set[str]:
-    """The columns that no flag needs, and that are left out: nothing in them is a fault."""
+    """Returns the columns that --select or --drop leaves out, and that no flag needs."""
 
     def named(entries: Iterable[str]) -> set[str]:
         return set(Names(columns).resolve(entries, lenient=True))
@@ -180,7 +180,7 @@ def _as_one_list(leaf: _Leaf) -> _Leaf:
 
 
 def _inner_levels(leaf: _Leaf) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each inner axis: the length of each list on it, and the row that holds that list."""
+    """Yields, for each inner axis, the length of each list on it and the row that holds it."""
     rows = np.arange(len(leaf.lengths[0]))
     for outer, inner in zip(leaf.lengths[:-1], leaf.lengths[1:], strict=True):
         rows = np.repeat(rows, outer)
@@ -196,13 +196,13 @@ def _ragged(leaf: _Leaf) -> np.ndarray:
 
 
 def _out_of_range(leaf: _Leaf) -> np.ndarray:
-    """The rows with a time for which Arrow wrote `<value out of range: ...>`."""
+    """Returns a mask of the rows with a time that Arrow wrote as `<value out of range: ...>`."""
     bad = np.asarray(pc.starts_with(leaf.values, "<").fill_null(False))
     return lists_with(bad, _offsets(leaf)) if leaf.lengths else bad
 
 
 def _offsets(leaf: _Leaf) -> np.ndarray:
-    """Where each row starts among the innermost values."""
+    """Returns where each row starts among the innermost values."""
     offsets = np.arange(len(leaf.lengths[0]) + 1)
     for lengths in leaf.lengths:
         offsets = arrays.bounds_of(lengths)[offsets]

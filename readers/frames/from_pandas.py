@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # every worker imports this module, and few need pandas
 
 
 def let_arrow_see_pandas() -> None:
-    """Arrow looks for pandas once, and local workers hide it then. This makes it look again."""
+    """Makes Arrow look for pandas again. It looks only once, and local workers hide it then."""
     if "pandas" in sys.modules:
         pa.nulls(0).to_pandas()
 
@@ -30,7 +30,7 @@ def let_arrow_see_pandas() -> None:
 def arrow_table(
     frame: "pd.DataFrame", name: str, unread: Callable[[list[str]], Container[str]]
 ) -> pa.Table:
-    """Its columns, and then each level of its index that has a name of its own."""
+    """Converts the frame's columns, and then each level of its index that has its own name."""
     import pandas as pd
 
     let_arrow_see_pandas()
@@ -55,7 +55,7 @@ def arrow_table(
 
 
 def _column_name(label: Hashable) -> str:
-    """The levels of a MultiIndex are joined as a struct's fields are: `price.mean`."""
+    """Returns a label as text. The levels of a MultiIndex are joined, as in `price.mean`."""
     parts = label if isinstance(label, tuple) else (label,)
     return ".".join(filter(None, map(str, parts)))
 

@@ -24,7 +24,10 @@ _GROUP_SIZE = 7 << 20
 
 
 def write_frame(frame: Any, name: str, flags: ColumnOptions, path: str) -> None:
-    """Raises BuildError, which calls the frame `name`, unless it has rows that can be stored."""
+    """Writes a frame as a Parquet file, which is then read as any other file is.
+
+    Raises BuildError, which calls the frame `name`, unless it has rows that can be stored.
+    """
     groups = _row_groups(frame_tables(frame, name, partial(unread_columns, flags=flags)))
     if (first := next(groups, None)) is None:
         raise BuildError(
@@ -40,7 +43,7 @@ def write_frame(frame: Any, name: str, flags: ColumnOptions, path: str) -> None:
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows in tables of about `_GROUP_SIZE` bytes."""
+    """Regroups the rows into tables of about `_GROUP_SIZE` bytes."""
     held, room = [], float(_GROUP_SIZE)
     for table in filter(len, tables):
         per_row, start = max(table.nbytes / len(table), 1), 0
@@ -55,7 +58,7 @@ def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def frame_tables(frame: Any, name: str, unread: Unread) -> Iterator[pa.Table]:
-    """The frame's rows in order, as its source makes them, in types that Parquet can hold.
+    """Yields the frame's rows in order, in types that Parquet can hold.
 
     Raises BuildError, which calls the frame `name`, if the source fails or a column won't convert.
     """
@@ -90,13 +93,16 @@ def _batches(frame: Any, name: str, unread: Unread) -> Iterable[pa.RecordBatch |
 
 
 def _is_a(frame: Any, *classes: str) -> bool:
-    """Whether it is of one of these classes. That of a library which isn't imported has none."""
+    """Whether the frame is of a class such as `pandas.Series`, without importing the library."""
     places = (each.split(".") for each in classes)
     return isinstance(frame, tuple(getattr(sys.modules.get(m), name, ()) for m, name in places))
 
 
 def _without_foreign_types(frame: Any, name: str, unread: Unread) -> Any:
-    """Polars exports a Python object as its address, and Arrow has no integers of 128 bits."""
+    """Nulls a Polars frame's unread Object and Int128 columns, and raises for any that are read.
+
+    Polars exports a Python object as its address, and Arrow has no integers of 128 bits.
+    """
     schema = frame.collect_schema()
     foreign = [n for n, kind in schema.items() if str(kind) == "Object" or "Int128" in str(kind)]
     left_out = unread(schema.names())
@@ -132,7 +138,7 @@ def _described(schema: pa.Schema) -> str:
 
 
 def _changes(schema: pa.Schema, name: str, unread: Unread) -> dict[int, pa.DataType]:
-    """The type to store, by the place of each column that can't be stored in its own."""
+    """Returns the type to cast to, by index, for each column that can't be stored as it is."""
     changes, left_out = {}, unread(schema.names)
     for at, field in enumerate(schema):
         try:
@@ -147,7 +153,7 @@ def _changes(schema: pa.Schema, name: str, unread: Unread) -> dict[int, pa.DataT
 
 
 def _storable(kind: pa.DataType) -> pa.DataType:
-    """The type without views, for which Arrow lacks kernels. Raises TypeError if there is none."""
+    """Returns the type without views, which lack kernels. Raises TypeError if none will do."""
 
     def inner(field: pa.Field) -> pa.Field:
         return field.with_type(_storable(field.type))

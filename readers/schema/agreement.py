@@ -20,7 +20,7 @@ class FileKind:
 
 
 def file_kinds(stats: InputStats) -> list[FileKind]:
-    """In order of first appearance. Unnamed columns that no file fills are dropped."""
+    """Returns the kinds of files in input order, without unnamed columns that no file fills."""
     kinds = sorted((FileKind(*item) for item in stats.batches.items()), key=lambda k: k.stats.place)
     for alike in _ranked(kinds, lambda kind: (kind.schema.names, kind.schema.unnamed)):
         unnamed = alike[0].schema.unnamed
@@ -56,7 +56,7 @@ def mark_odd_columns(kinds: list[FileKind], to_read: set[str], fullest_wins: boo
 
 
 def agreed_shapes(kinds: list[FileKind], names: list[str]) -> dict[str, Shape | None]:
-    """The shape that the formats give each column of lists. Marks the files that have another."""
+    """Returns the usual shape of each column of lists, and gives other files a fault."""
     having = grouped((name, (kind, shape)) for kind in kinds for name, shape in kind.schema.shapes)
     return {name: _agreed_shape(name, having[name]) for name in names if name in having}
 
@@ -81,7 +81,7 @@ def _dense(kinds: list[FileKind]) -> list[FileKind]:
 
 
 def _ranked(kinds: list[FileKind], key: Callable[[FileKind], Hashable]) -> list[list[FileKind]]:
-    """Kinds grouped by key, the group with the most files first. The earlier one wins a tie."""
+    """Groups the kinds by key, the group with the most files first. The earlier one wins a tie."""
     groups = grouped((key(kind), kind) for kind in kinds)
     return sorted(groups.values(), key=lambda some: -sum(kind.stats.files for kind in some))
 

@@ -59,7 +59,7 @@ class Converter:
         return values
 
     def _marked_as_missing(self) -> np.ndarray:
-        """Which numbers equal one in --na-values, however they are written or typed."""
+        """Returns a mask of the cells whose value equals a number in --na-values."""
         kind = pa.float32() if self._given.type == pa.float32() else pa.float64()
         values, _ = _cast_values(self._given, kind, self._dialect)
         markers = pa.array(self._dialect.missing_numbers).cast(kind, safe=False)
@@ -147,7 +147,7 @@ class Converter:
 
 
 def _as_lists(column: Values, cast: ColumnCast) -> Values:
-    """Single values as lists of one, which some formats can't tell apart. Cells to parse stay."""
+    """Wraps each single value in a list, unless it is text or bytes that hold a whole list."""
     if pa.types.is_nested(column.type):
         return column
     values = normalized(column)
@@ -160,7 +160,7 @@ def _as_lists(column: Values, cast: ColumnCast) -> Values:
 def _cast_values(
     given: pa.Array, kind: pa.DataType, dialect: Dialect
 ) -> tuple[pa.Array, np.ndarray]:
-    """Single values as `kind`, and which of them are not of that kind."""
+    """Returns single values cast to `kind`, and a mask of those that don't fit it."""
     bad = np.zeros(len(given), bool)
     if given.type == kind or pa.types.is_null(given.type):
         return given.cast(kind), bad

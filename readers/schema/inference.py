@@ -75,7 +75,10 @@ def infer_cast(
     options: ReadOptions,
     proven_marks: frozenset[str],
 ) -> tuple[ColumnCast, ColumnStats, list[str]]:
-    """How to convert the column, its stats when read so, and warnings. `declared` is its --type."""
+    """Returns the column's cast, its stats under that cast, and warnings.
+
+    `declared` is the column's --type, if it has one.
+    """
     container, _, element = (declared or "").rpartition(":")
     shape = shape or ((None,) if container or stats.is_list else ())
     dialect, mark, warnings = options.dialect, None, list[str | None]()
@@ -118,7 +121,7 @@ def infer_cast(
 def _with_spellings(
     name: str, cast: ColumnCast, stats: ColumnStats, warnings: list[str | None]
 ) -> ColumnCast:
-    """The cast of an untyped column, given how its numbers are written. Adds to `warnings`."""
+    """Returns the cast, adjusted to how the column's numbers are written. Adds to `warnings`."""
     spellings, is_text = stats.spellings, cast.dtype == "string"
     all_numbers = not (stats.texts or stats.formatted)
     merges = spellings.mixes_point_zero and (all_numbers or cast.required == "label")

@@ -127,7 +127,7 @@ class InputStats:
 
 
 def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -> InputStats:
-    """The statistics of one of the chunks that `align_boundaries` gave."""
+    """Returns the statistics of a chunk that `align_boundaries` has numbered."""
     summary, group = scanned.summary(scratch), scanned.chunk.group
     batches = grouped(
         item
@@ -154,7 +154,7 @@ def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -
 
 
 def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
-    """Associative and commutative, and changes none of its parts."""
+    """Merges statistics. The order and grouping of the parts don't affect the result."""
     total, waiting = InputStats(), iter(parts)
     while some := list(islice(waiting, _AT_ONCE)):
         some.append(total)

@@ -11,7 +11,7 @@ from readers.values.numbers import Points
 
 
 def proven_marks(columns: Iterable[ColumnStats]) -> frozenset[str]:
-    """The decimal marks that some column leaves no doubt about."""
+    """Returns the decimal marks that some column leaves no doubt about."""
     possible = (_possible_marks(stats) for stats in columns if stats.inferred)
     return frozenset(marks[0] for marks in possible if len(marks) == 1)
 
@@ -19,7 +19,7 @@ def proven_marks(columns: Iterable[ColumnStats]) -> frozenset[str]:
 def decimal_mark(
     name: str, stats: ColumnStats, proven: frozenset[str], dialect: Dialect
 ) -> str | None:
-    """The mark to read the column with, where its cells are not all plain numbers.
+    """Returns the decimal mark of a column with formatted numbers, or None if it has none.
 
     Raises if both marks fit and the other columns, which prove `proven`, don't settle it.
     """
@@ -48,7 +48,7 @@ def decimal_mark(
 def settled_mark(
     name: str, stats: ColumnStats, had: str | None, proven: frozenset[str], dialect: Dialect
 ) -> str | None:
-    """As `decimal_mark`, where earlier input `had` one. It settles what the cells leave open."""
+    """Returns what `decimal_mark` does, but the dataset's mark, `had`, settles any doubt."""
     if stats.formatted:
         return decimal_mark(name, stats, proven.union(filter(None, [had])), dialect)
     if had != "," or stats.points != Points.EITHER or dialect.mark or proven == {"."}:
@@ -62,7 +62,7 @@ def settled_mark(
 
 
 def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
-    """The column's stats once its formatted numbers are read with this decimal mark."""
+    """Returns the column's stats once its formatted numbers are read with this decimal mark."""
     plain = replace(stats, formatted=0, first_text=None, readings={})
     if mark != dialect.point and stats.points:  # 1.234 was counted as a decimal
         plain = replace(plain, integers=plain.integers + plain.decimals, decimals=0)
@@ -70,7 +70,7 @@ def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
 
 
 def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> str | None:
-    """A warning of how the formatted numbers are read, unless a flag has said so."""
+    """Returns a warning of how formatted numbers are read, unless a flag has confirmed it."""
     cell = stats.first_text
     if dialect.thousands or not cell:
         return None
@@ -91,7 +91,7 @@ def _ambiguous(name: str, stats: ColumnStats, ways: str) -> BuildError:
 
 
 def _possible_marks(stats: ColumnStats) -> list[str]:
-    """The marks that fit the most formatted cells, and over half. None fits a column of text."""
+    """Returns the decimal marks that fit the most formatted cells, if that is over half."""
     if stats.texts > stats.numbers + stats.formatted or stats.is_list:
         return []
     unfit = {mark: reading.formatted for mark, reading in stats.readings.items()}

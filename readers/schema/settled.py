@@ -54,7 +54,7 @@ class SettledColumns:
     def check_layout(
         self, name: str, stats: ColumnStats, shape: Shape | None, channels: tuple[str, ...]
     ) -> None:
-        """Raises unless a column that now has these stats, shape and channels is laid out alike."""
+        """Raises if the column's lists, shape, bytes or channels differ from the dataset's."""
         if not (cast := self.casts.get(name)):
             return
         named = self.columns[name].channels if name in self.columns else ()
@@ -72,7 +72,7 @@ class SettledColumns:
         raise BuildError(f'Column "{name}" {problem}.')
 
     def check_keys(self, name: str, stats: ColumnStats, use: ColumnUse) -> None:
-        """Raises where keys that are numbers here would merge, or not come back as they are."""
+        """Raises if reading a key as a number, as the dataset does, would lose its spelling."""
         is_number = self.dtype(name) not in (None, "string")
         if is_number and use.required != "label" and (unusual := stats.spellings.unusual):
             raise BuildError(
@@ -90,7 +90,7 @@ class SettledColumns:
         proven_marks: frozenset[str],
         is_declared: bool,
     ) -> tuple[ColumnCast, list[str]]:
-        """How to convert a column that now has these stats; and warnings."""
+        """Returns the dataset's cast of a column, adapted to the new stats, and warnings."""
         cast, warnings = self.casts[name], list[str]()
         cast = replace(cast, required=use.required, booleans=self._booleans(name, stats))
         is_worded = stats.texts or stats.formatted or stats.codes or stats.spellings.unusual
@@ -111,7 +111,7 @@ class SettledColumns:
         return replace(cast, order=order, mark=mark), warnings
 
     def _booleans(self, name: str, stats: ColumnStats) -> tuple[str, ...]:
-        """The earlier words, if booleans now come in others: a frame's are 0 and 1."""
+        """Returns the dataset's words for false and true, if the new input has other words."""
         cast, had = self.casts[name], self.columns[name].form if name in self.columns else ""
         if cast.shape or stats.form == had:
             return ()
@@ -126,14 +126,14 @@ class SettledColumns:
 
 
 def _order(name: str, cast: ColumnCast, stats: ColumnStats) -> TimeFormat | DType:
-    """Sort keys keep their unit, since splits by time are recorded in it."""
+    """Returns how to make the column's sort keys. They keep the unit of the dataset's splits."""
     if not (isinstance(cast.order, TimeFormat) and cast.order.is_open):
         return cast.order or infer_order(name, stats, cast.dtype)
     return replace(infer_time_format(name, stats.times), nanoseconds=cast.order.nanoseconds)
 
 
 def _stated(entry: Column | ColumnCast) -> dict[str, Any]:
-    """The fields that don't have their defaults, since a table may have 100,000 columns."""
+    """Returns the fields that differ from their defaults: a table may have 100,000 columns."""
     found = {key: v for key, v in vars(entry).items() if v != getattr(type(entry), key, None)}
     return {key: vars(v) if isinstance(v, TimeFormat) else v for key, v in found.items()}
 

@@ -66,7 +66,7 @@ class Spellings:
 
 
 def collect_spellings(numbers: pa.Array) -> Spellings:
-    """`numbers` are typed, or are text with a point for the decimal mark."""
+    """Samples the spellings of numbers, which are typed or are text with a decimal point."""
     numbers = pc.unique(numbers).drop_null()
     if len(numbers) == 0:
         return Spellings()
@@ -99,7 +99,7 @@ def merge_spellings(parts: list[Spellings]) -> Spellings:
 
 
 def without_point_zero(cells: pa.Array) -> pa.Array:
-    """`1.0` as `1`, and all else as it is."""
+    """Rewrites cells such as `1.0` as `1`, and leaves other cells unchanged."""
     return pc.replace_substring_regex(cells, _POINT_ZERO, r"\1")
 
 

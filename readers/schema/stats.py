@@ -126,7 +126,7 @@ Locate = Callable[[int], tuple[InputFile, int | None]]  # a row's file and line
 
 
 def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
-    """One array of int64, float32, float64, large_string, large_binary, or large_list of those."""
+    """Converts to int64, float32, float64, large_string, large_binary, or a large_list of those."""
     column = arrays.whole(column)
     kind = column.type
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
@@ -146,7 +146,10 @@ def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
 def collect_stats(
     values: pa.Array, is_cells: bool, dialect: Dialect, locate: Locate
 ) -> tuple[pa.Array, ColumnStats]:
-    """The `normalized` values and their stats. Cells that are all numbers come back as numbers."""
+    """Returns the values to spill, and their stats. `values` must be `normalized`.
+
+    With `is_cells`, text is inferred as in a CSV, and comes back as numbers if it is all numbers.
+    """
     if pa.types.is_large_list(values.type):
 
         def locate_item(item: int) -> tuple[InputFile, int | None]:
@@ -192,7 +195,7 @@ def collect_stats(
 
 
 def spellings_of(values: pa.Array, dialect: Dialect) -> Spellings:
-    """How the numbers among the `normalized` values are written."""
+    """Returns how the numbers among the `normalized` values are written."""
     values = pc.unique(values.flatten() if pa.types.is_large_list(values.type) else values)
     if not pa.types.is_large_string(values.type):
         return collect_spellings(values)
@@ -206,7 +209,7 @@ def spellings_of(values: pa.Array, dialect: Dialect) -> Spellings:
 
 
 def _of_cells(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array, ColumnStats]:
-    """Each cell's CellKind, the numbers among them, and their stats."""
+    """Returns each cell's CellKind, the numbers among the cells, and their stats."""
     kinds, numbers = classify(cells, dialect)
     counts = [int(np.count_nonzero(kinds == kind.value)) for kind in CellKind]
     stats = ColumnStats()

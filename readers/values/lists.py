@@ -28,7 +28,7 @@ ListsAndBadRows = tuple[pa.LargeListArray, np.ndarray]
 def parse_lists(
     cells: pa.Array | pa.ChunkedArray, dtype: str, narrow: bool = False, decimal: str = "."
 ) -> ListsAndBadRows:
-    """Values parted by spaces or else by commas, flat whatever brackets they are in.
+    """Parses cells whose values are separated by spaces or commas. Nested lists become flat.
 
     A number or a missing value is written as in a cell. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
     If `decimal` is a comma, so is each one in a cell of floats such as `1,5` or `1,5 2,5`.
@@ -44,7 +44,7 @@ def parse_lists(
 
 
 def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows:
-    """Little-endian values of a type in RAW_TYPES. A cell that ends inside a value is bad."""
+    """Unpacks little-endian values of a type in RAW_TYPES. A cell with a partial value is bad."""
     cells, packed = _filled(cells, pa.large_binary()), np.dtype(dtype).newbyteorder("<")
     lengths, extra = np.divmod(np.diff(arrays.bounds(cells)), packed.itemsize)
     bad = extra != 0
@@ -68,12 +68,12 @@ def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> ListsAndBa
 
 
 def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Which of the lists between `offsets` hold a flagged value."""
+    """Returns a mask of the lists between `offsets` that hold a flagged value."""
     return np.diff(np.searchsorted(np.flatnonzero(flagged), offsets)) > 0
 
 
 def _parse_strings(cells: pa.Array) -> ListsAndBadRows:
-    """Items in quotes, or else parted by commas, or else by spaces."""
+    """Splits cells into their quoted items, or else at commas, or else at spaces."""
     cells = pc.utf8_trim_whitespace(cells)
     quoted = matches(cells, r"""^\[[\[\s]*["']""")
     plainly_quoted = matches(cells, rf"^\[(?:[\[\],\s]*{_QUOTED})+[\[\],\s]*\]$")
@@ -98,7 +98,7 @@ def _parse_strings(cells: pa.Array) -> ListsAndBadRows:
 
 
 def _string_literals(cell: str) -> list[str] | None:
-    """A list of strings with escapes, as JSON, Python or NumPy writes it."""
+    """Parses a list of strings with escapes, as JSON, Python or NumPy writes it; else None."""
     with_commas = _LITERAL.sub(r"\1,", cell)  # NumPy has none, and Python would join the strings
     for parse, text in ((json.loads, cell), (ast.literal_eval, with_commas)):
         try:

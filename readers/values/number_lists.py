@@ -169,7 +169,7 @@ def _read_token_ids(start: int, end: int, values: int, width: int, too_wide: int
 
 @inline
 def _sign(at: int, end: int) -> tuple[int, int]:
-    """1 for a minus and else 0, and the address after any sign."""
+    """Returns 1 for a minus and else 0, and the address after any sign."""
     byte = load8(at) if at < end else 0
     return int(byte == _MINUS), at + ((byte == _MINUS) | (byte == _PLUS))
 
@@ -198,7 +198,7 @@ def _integer(at: int, end: int) -> tuple[int, int]:
 
 @inline
 def _decimal(at: int, end: int, width: int) -> tuple[int, int]:
-    """The bits of the nearest float of `width` bytes, and the address after the number."""
+    """Returns the bits of the nearest float of `width` bytes, and the address after the number."""
     is_negative, start = _sign(at, end)
     digits, exponent, at = _digits(start, end, 0)
     count = at - start

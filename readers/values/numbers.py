@@ -78,7 +78,7 @@ def _present(cells: list[str], dialect: Dialect) -> set[str]:
 
 
 def written_form(numbers: pa.Array) -> tuple[Points, bool]:
-    """Of numbers as text: what their points are, and whether one is padded with zeros."""
+    """Returns what the points in numbers as text are, and whether one is padded with zeros."""
     offsets, data = buffers(numbers)
     starts, ends = offsets[:-1], offsets[1:]
     if len(data) == 0:
@@ -93,7 +93,7 @@ def written_form(numbers: pa.Array) -> tuple[Points, bool]:
 
 
 def group_marks(mark: str, dialect: Dialect) -> str:
-    """The characters that may part thousands where `mark` is the decimal mark."""
+    """Returns the characters that may separate thousands where `mark` is the decimal mark."""
     given = (dialect.thousands or "").replace("space", " ")
     return "".join(dict.fromkeys(".,".replace(mark, "") + given + _GROUP_MARKS))
 
@@ -110,25 +110,24 @@ def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
 
 
 def count_lettered(cells: pa.Array, kinds: np.ndarray) -> int:
-    """How many of the cells of text are ids of letters and digits."""
+    """Counts the cells of text that are ids of letters and digits."""
     if (arrays.octets(cells) - _ZERO).min(initial=10) >= 10:
         return 0
     return int(np.count_nonzero(matches(cells.filter(kinds == CellKind.TEXT), _LETTERED)))
 
 
 def nullify_words(cells: pa.Array) -> pa.Array:
-    """The cells, with null for those that are MISSING_WORDS."""
+    """Replaces the cells that are MISSING_WORDS with null."""
     return _erased(cells, np.asarray(pc.is_in(cells, pa.array(MISSING_WORDS, cells.type))))
 
 
 def nullify_missing(cells: pa.Array, dialect: Dialect) -> pa.Array:
-    """The cells, with null for those that are empty or among --na-values."""
+    """Replaces the cells that are empty or among --na-values with null."""
     offsets = arrays.stored_bounds(cells)
     gaps = offsets[1:] == offsets[:-1]
     if dialect.na_values:
         gaps |= np.asarray(pc.is_in(cells, pa.array(dialect.missing_cells, cells.type)))
-        return _erased(cells, gaps) if gaps.any() else cells
-    return pc.if_else(gaps, None, cells) if gaps.any() else cells
+    return _erased(cells, gaps) if gaps.any() else cells
 
 
 def nullify_nan(values: pa.Array) -> pa.Array:
@@ -141,12 +140,12 @@ def nullify_nan(values: pa.Array) -> pa.Array:
 
 
 def _erased(cells: pa.Array, which: np.ndarray) -> pa.Array:
-    """With these cells null. `if_else` would leave their bytes, for a scan of the buffer to see."""
+    """Makes the masked cells null and removes their bytes, which `if_else` would leave."""
     return cells.take(pa.array(np.arange(len(cells)), mask=which))
 
 
 def plain_integers(cells: pa.Array) -> pa.Array | None:
-    """The int64s, if every cell is null or an integer as a program would write it."""
+    """Returns int64s if every cell is null or an integer as a program writes it; else None."""
     offsets, data = buffers(cells)
     if len(data) == 0 or data.max() > ord("9"):
         return None
@@ -162,9 +161,9 @@ def plain_integers(cells: pa.Array) -> pa.Array | None:
 
 
 def plain_numbers(cells: pa.Array, dialect: Dialect) -> pa.Array | None:
-    """The int64s or float64s, where one cast reads the cells as `classify` would. Words are null.
+    """Returns int64s or float64s if one cast reads the cells as `classify` would; else None.
 
-    It is several times as fast, and gives up on whatever needs a closer look.
+    Missing words become null. This is several times as fast as `classify`.
     """
     if not _are_numbers(cells[:_GLANCE].drop_null().to_pylist(), dialect):
         return None  # a cast that fails is slow, since it fails for each cell
@@ -194,7 +193,7 @@ def is_ordinary(values: pa.Array) -> bool:
 
 
 def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
-    """Each cell's CellKind, and the numbers among them as Arrow can cast them, null elsewhere.
+    """Returns each cell's CellKind, and the numbers as text that Arrow can cast, null elsewhere.
 
     `cells` are from `nullify_missing`.
     """
@@ -223,7 +222,7 @@ def parse_numbers(cells: pa.Array, dtype: str, dialect: Dialect) -> tuple[pa.Arr
 
 
 def _whole_numbers(numbers: pa.Array) -> pa.Array:
-    """The second result of `classify` as int64: `7`, `007` and `7.0`. Null for any other."""
+    """Converts `classify`'s numbers such as `7`, `007` and `7.0` to int64. Others become null."""
     digits = pc.replace_substring_regex(numbers, r"\.0*$", "")
     exact = _fit_int64(digits)
     floats = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -65,7 +65,8 @@ def convert_rows(
     rows: Sequence[Row], prefix: str = "", depth: int = 0
 ) -> Iterator[ConvertedColumn]:
     """Yields a column for each key, in the order of the row that has the most keys."""
-    for key in dict.fromkeys(chain(max(rows, key=len), chain.from_iterable(rows))):
+    widest = max(rows, key=len)
+    for key in dict.fromkeys(chain(widest, chain.from_iterable(rows))):
         if not isinstance(key, str):
             raise BuildError(
                 f"a row has the key {prefix}{reprlib.repr(key)}, and a column's name must be text."
@@ -108,6 +109,12 @@ def convert_values(
 
 def _plain(name: str, value: Any) -> Any:
     """Returns the value as None or as a class in `_PLAIN`. A time becomes text, as in Parquet."""
+    if kind_of(value.__class__) is list and not hasattr(value, "_asdict"):  # a named tuple is a row
+        if not isinstance(value, np.ndarray):
+            return list(value)
+        if value.ndim:  # `tolist` would make other floats and times of NumPy's
+            return value.tolist() if value.dtype.kind in "biuUS" else list(value)
+        value = value[()]
     if hasattr(value, "to_utc_datetime"):  # Beam's Timestamp
         value = value.to_utc_datetime(has_tz=True)
     if (value := plain_value(value)) is None or type(value) in _PLAIN:
@@ -126,16 +133,12 @@ def _plain(name: str, value: Any) -> Any:
             return _plain(name, value.item())
         case Decimal():
             return _Digits(format(value, "f"))
-        case float() | np.float16():
-            return float(value) if isinstance(value, float) else np.float32(value)
-        case np.ndarray(ndim=0):
-            return _plain(name, value[()])
-        case np.ndarray() if value.dtype.kind in "biuUS":
-            return value.tolist()  # which would make other floats and times of NumPy's
+        case float():
+            return float(value)
+        case np.floating(itemsize=2):
+            return np.float32(value)
     if (row := as_row(value)) is not None:
         return row
-    if kind_of(type(value)) is list:
-        return list(value)
     raise BuildError(
         f'column "{name}": {reprlib.repr(value)}, of type {type(value).__name__}, can\'t be '
         "stored.\nMake it a number, text, bytes, a time, or a list or dict of those; or leave it "
@@ -191,7 +194,7 @@ def _scalars(name: str, values: list[Any], kinds: set[type], as_text: bool) -> C
         parts = {kind: _array(name, values, kind) for kind in kinds}
     else:
         apart = {kind: [v if type(v) is kind else None for v in values] for kind in kinds}
-        filled = (kind for kind in kinds if not all(map(_is_gap, apart[kind])))
+        filled = (kind for kind in kinds if as_text or not all(map(_is_gap, apart[kind])))
         parts = {kind: nullify_nan(_array(name, apart[kind], kind)) for kind in filled}
     has_numbers = bool(parts.keys() - {str, bytes})
     if bytes in parts and has_numbers:

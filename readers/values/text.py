@@ -19,24 +19,24 @@ _SHORT_LINE = 16  # a text whose lines average fewer bytes is searched twice
 
 
 def byte_set(members: bytes) -> np.ndarray:
-    """A table to look bytes up in."""
+    """Returns a table of 256 booleans that is true for each byte in `members`."""
     table = np.zeros(256, bool)
     table[list(members)] = True
     return table
 
 
 def buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets of large strings, from zero, and the bytes that they index."""
+    """Returns the offsets of large strings, from zero, and the bytes that they index."""
     return arrays.bounds(cells), arrays.octets(cells)
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    """Which cells hold a match of the regular expression."""
+    """Returns a mask of the cells that hold a match of the regular expression."""
     return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
 def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where the escape character occurs, and which of those escape a quote or another escape."""
+    """Returns the positions of `escape`, and a mask of those before a quote or an escape."""
     at = np.flatnonzero(data == escape)
     order = np.arange(len(at))
     run_start = np.maximum.accumulate(np.where(np.diff(at, prepend=-2) != 1, order, 0))
@@ -44,7 +44,7 @@ def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def line_offsets(text: bytes) -> np.ndarray:
-    """Where each line starts, and then where the last one ends."""
+    """Returns the offset at which each line starts, and then the length of the text."""
     data, offsets = np.frombuffer(text, np.uint8), np.empty(len(text) // _SHORT_LINE + 2, np.int64)
     while (count := _find_lines(address(data), len(data), offsets)) > len(offsets):
         offsets = np.empty(count, np.int64)
@@ -88,7 +88,7 @@ def split_lines(text: bytes) -> pa.Array:
 
 
 def first_invalid_byte(text: bytes) -> int | None:
-    """Where `text` stops being UTF-8, if it does."""
+    """Returns the offset of the first byte that is not UTF-8, or None."""
     try:
         slices(text, np.array([0, len(text)])).validate(full=True)  # quick, and needs no copy
     except pa.ArrowInvalid:

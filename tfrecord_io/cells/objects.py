@@ -25,7 +25,7 @@ _GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # by name, as panda
 
 
 @cache
-def kind_of(cls: type) -> type:
+def kind_of(cls: Any) -> Any:
     """Returns the standard class that `cls` counts as, such as int for np.uint8; else `cls`."""
     return next((alike[0] for alike in _KINDS if issubclass(cls, alike)), cls)
 
@@ -44,7 +44,7 @@ def plain_value(value: Any) -> Any:
     """
     if is_missing(value):
         return None
-    if (kind := kind_of(type(value))) in (bool, int, bytes):
+    if (kind := kind_of(value.__class__)) in (bool, int, bytes):
         return kind(value)
     match value:
         case str():
@@ -106,7 +106,7 @@ def cell_text(value: Any, notation: Notation) -> bytes:
         return value.encode(errors="surrogateescape")
     if (value := plain_value(value)) is None or isinstance(value, bytes):
         return value or b""
-    if kind_of(type(value)) is list:
+    if kind_of(value.__class__) is list:
         raise ValueError("its rows differ in shape.")
     if isinstance(value, date):  # the text has the nanoseconds of a pandas Timestamp
         value = np.datetime64(value.isoformat().removesuffix("+00:00"))

@@ -26,7 +26,7 @@ class Cleaning(Notation):
     padding: Sequence[str] | None = None  # with --trim-padding, what it takes beside gaps
 
     def apply(self, values: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
-        """Text or numbers as `dtype`, and which of them stand for a missing value."""
+        """Converts text or numbers to `dtype`. Also returns a mask of the missing values."""
         is_text = dtype == "string" and not self.holds_numbers
         if values.dtype == tf.bool and is_text:
             values = tf.where(values, self.spelled(True), self.spelled(False))
@@ -48,7 +48,7 @@ class Cleaning(Notation):
         return tf.strings.as_string(numbers) if dtype == "string" else numbers, gaps
 
     def erase(self, values: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
-        """With NaN or an empty text in the gaps. Integers can have none."""
+        """Puts NaN or empty text in place of missing values. Raises for a missing integer."""
         if values.dtype == tf.int64:
             _check(~gaps, values, "stands for a missing value, and int64 has no NaN")
             return values
@@ -82,7 +82,7 @@ class Cleaning(Notation):
         return tf.where(is_plain, plain, tf.cast(floats, tf.int64)), gaps
 
     def _respelled(self, texts: tf.Tensor) -> tf.Tensor:
-        """From the input's notation to TensorFlow's. JSON's booleans are 1 and 0."""
+        """Rewrites numbers from the input's notation to TensorFlow's, and booleans as 1 and 0."""
         for word, number in ((f"[{MINUS_SIGNS}]", "-"), ("^true$", "1"), ("^false$", "0")):
             texts = tf.strings.regex_replace(texts, word, number)
         if marks := self.thousands:
@@ -102,7 +102,7 @@ class Cleaning(Notation):
 
 
 def _as_text(numbers: tf.Tensor) -> tf.Tensor:
-    """Floats are taken for integers with gaps, which is how pandas holds those."""
+    """Converts integers to text. Floats must be whole or NaN, since pandas stores gaps as NaN."""
     if numbers.dtype.is_integer:
         return tf.strings.as_string(numbers)
     gaps = tf.math.is_nan(numbers)

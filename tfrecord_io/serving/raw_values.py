@@ -22,7 +22,7 @@ def batch_spec(feature: Feature) -> tf.TypeSpec:
 
 
 def as_batch(values: Any, feature: Feature, cleaning: Cleaning) -> Any:
-    """A tensor that fits `batch_spec`. Raises TypeError or ValueError for values that don't."""
+    """Converts values to a tensor that fits `batch_spec`. Raises TypeError or ValueError."""
     return _finished(*_cleaned(values, feature, cleaning), feature, cleaning)
 
 
@@ -47,7 +47,7 @@ def blank_batch(feature: Feature, rows: tf.Tensor) -> Any:
 
 
 def _cleaned(values: Any, feature: Feature, cleaning: Cleaning) -> tuple[Any, Any]:
-    """The values in the feature's type and shape, and which of them stand for a missing one."""
+    """Returns the values in the feature's type and shape, and a mask of the missing ones."""
     if not feature.is_sequence:
         return cleaning.apply(_dense(values, feature.shape, feature, cleaning), feature.dtype)
     step = feature.shape[1:]
@@ -81,7 +81,7 @@ def _finished(values: Any, gaps: Any, feature: Feature, cleaning: Cleaning) -> A
 
 
 def _items(row: Any, cleaning: Cleaning) -> Any:
-    """A sequence's values. Numbers may come as a cell's text: `1 2 3` or `[1, 2, 3]`."""
+    """Returns a sequence's values. Numbers may come as a cell's text: `1 2 3` or `[1, 2, 3]`."""
     if cleaning.holds_numbers and isinstance(row, str):
         return re.findall(r"[^\s,\[\]]+", row)
     return [] if np.ndim(row) == 0 and is_missing(row) else row
@@ -90,7 +90,7 @@ def _items(row: Any, cleaning: Cleaning) -> Any:
 def _dense(
     values: Any, shape: tuple[int | None, ...], feature: Feature, cleaning: Cleaning
 ) -> tf.Tensor:
-    """A tensor [rows, *shape] of numbers, or else of text."""
+    """Converts values to a tensor [rows, *shape] of numbers, or else of text."""
     if tf.is_symbolic_tensor(values):
         return tf.ensure_shape(values, [None, *shape])
     array = as_array(values, shape)

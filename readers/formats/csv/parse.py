@@ -24,7 +24,7 @@ from readers.values.numbers import is_ordinary, look_like_decimals
 from readers.values.text import count_breaks
 from tfrecord_io.cells.numbers import MISSING_WORDS
 
-_BLOCK = 1 << 20  # Arrow's passes over this much text stay in the processor's cache
+_BLOCK = 1 << 20  # text that Arrow parses in one call, which bounds its working memory
 _BLOCK_PER_COLUMN = 4 << 10  # but each column of each block has a fixed cost
 _SAMPLE_ROWS = 16
 _MANY_COLUMNS = 1000  # Arrow's table of the missing words takes about 25 kB in each
@@ -73,7 +73,7 @@ def _bodies(
 
 
 def _first_head(part: FilePart, hints: HeaderHints) -> CsvHead | None:
-    """The head of the input's first file. Its faults are reported by its own chunk."""
+    """Returns the head of the input's first file, if it has one. Its own chunk reports faults."""
     with suppress(BuildError, OSError):
         found = part.open_first and read_head("", opening(part.open_first, hints.dialect), hints)
         return found[0] if found else None
@@ -122,7 +122,7 @@ def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) ->
 def _read(
     records: CsvRecords, checks: RecordChecks, body: _CsvBody, dialect: Dialect
 ) -> pa.Table | None:
-    """The good records. Cells are counted only once Arrow has met a row of the wrong width."""
+    """Parses the good records. Cells are counted only once Arrow meets a row of another width."""
     if not records.has_quotes:  # Arrow is quicker without
         dialect = replace(dialect, quoting=False, escape=None)
     names = body.head.names
@@ -143,7 +143,7 @@ def _read(
 def _read_columns(
     data: np.ndarray, offsets: np.ndarray, head: CsvHead, as_text: frozenset[str], dialect: Dialect
 ) -> pa.Table:
-    """The records as a table of text, with float64 for columns that are plainly decimals.
+    """Parses the records as text, but as float64 in the columns that are plainly decimals.
 
     Integers come as text, because Arrow reads `0x10` as 16.
     """
@@ -197,7 +197,7 @@ def _arrow_table(
 
 
 def _gaps(data: np.ndarray, columns: int, dialect: Dialect) -> list[str]:
-    """The cells that are missing among decimals; for many columns, only those that may occur."""
+    """Returns the cells that are missing among decimals. For many columns, only those present."""
     cells = ["", *MISSING_WORDS, *dialect.missing_cells]
     if columns < _MANY_COLUMNS:
         return cells

@@ -73,11 +73,11 @@ class CsvRecords:
         return slices(self.text, self.offsets)
 
     def holding(self, at: np.ndarray) -> np.ndarray:
-        """The record that each position is in; `len(self)` for what follows the last."""
+        """Returns the record that each position is in; `len(self)` for one after the last."""
         return np.searchsorted(self.offsets, at, "right") - 1
 
     def blank(self) -> np.ndarray:
-        """Which records have only spaces, or only empty cells with separators between."""
+        """Returns a mask of the records that have only spaces, or only empty cells."""
         separator = rf"\x{self.delimiter[0]:02x}"
         empty = r'[ \t]*(?:""[ \t]*)?' if self._dialect.quoting else r"[ \t]*"
         pattern = rf"^(?:[ \t]*|{empty}(?:{separator}{empty})+)[\r\n]*$"
@@ -91,7 +91,7 @@ class CsvRecords:
         return suspect
 
     def separators(self) -> np.ndarray:
-        """Where one cell ends and the next begins."""
+        """Returns the positions of the delimiters between cells."""
         found = self._outside(self._occurrences(self.delimiter))
         if self.delimiter != b" ":
             return found
@@ -123,7 +123,7 @@ class CsvRecords:
         return np.unique(np.searchsorted(separators, at) - np.searchsorted(separators, starts))
 
     def tidy(self, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The kept records without the spaces around their cells, and their offsets."""
+        """Returns the kept records without the spaces around their cells, and their offsets."""
         data, offsets = self.data, self.offsets
         if self.delimiter == b" ":
             data, padding = self._single_spaces()
@@ -144,13 +144,13 @@ class CsvRecords:
         return data, offsets
 
     def _literal_escapes(self) -> np.ndarray:
-        """The escapes that stand for themselves. Outside quotes, only a quote can be escaped."""
+        """Finds the escapes that stand for themselves. Outside quotes, only a quote is escaped."""
         at, escapes = find_escapes(self.data, self.escape[0])
         escapes &= self.quotes.inside(at) | (self.data[at + 1] == QUOTE)
         return np.setdiff1d(at[~escapes], at[escapes] + 1)
 
     def _padding(self) -> np.ndarray:
-        """The blanks that touch a cell's edge from outside any quotes, in order."""
+        """Returns the sorted positions of the unquoted blanks at the edges of cells."""
         present = [byte for byte in (b" ", b"\t") if byte != self.delimiter and byte in self.text]
         found = []
         for blanks in map(self._occurrences, present):
@@ -165,7 +165,7 @@ class CsvRecords:
         return np.flatnonzero(marked)
 
     def _single_spaces(self) -> tuple[np.ndarray, np.ndarray]:
-        """The text with a space for each separator, and where its other blanks are."""
+        """Returns the text with a space for each separator, and where its other blanks are."""
         data, separators = self.data.copy(), self.separators()
         data[separators] = _SPACE
         blanks = (data == _SPACE) | (data == _TAB)
@@ -179,7 +179,7 @@ class CsvRecords:
         return at[~self.quotes.inside(at)] if len(self.quotes.bounds) else at
 
     def _comment_lines(self) -> np.ndarray:
-        """Which lines look like comments. Those inside a quoted cell are not."""
+        """Returns a mask of the lines that start as comments do, even inside a quoted cell."""
         lines = np.zeros(len(self.line_offsets) - 1, bool)
         if prefix := (self._dialect.comment or "").encode():
             at = skip(self.data, self.line_offsets[:-1], 1, self._blank)
@@ -244,7 +244,7 @@ def find_quotes(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quote
 
 
 def well_formed(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quotes | None:
-    """The usual case, quickly: quotes open and close in turn, at a cell's edge or doubled."""
+    """Finds quoted cells quickly if every quote is at a cell's edge or doubled; else None."""
     beside = syntax.edge | byte_set(b'"')
     if (
         beside.take(data.take(marks[::2] - 1)).all()
@@ -255,7 +255,7 @@ def well_formed(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quote
 
 
 def next_record(text: bytes, options: ReadOptions) -> int:
-    """How far into `text`, which starts a line, a record seems to start.
+    """Guesses the offset of the first record in `text`, which starts at a line.
 
     Read from the wrong side of a quote, opening quotes look like closing ones with text after
     them, or closing quotes look literal. A wrong guess costs time, and nothing else.

@@ -39,7 +39,7 @@ def is_number_like(cell: str) -> bool:
 
 
 def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
-    """Whole lines from a file's start, with room for the sample. Any chunk gets the same."""
+    """Reads enough whole lines from a file's start for a sample. Every chunk gets the same."""
     with open_file() as file:
         text = file.read(1 << 14).removeprefix(BOM_UTF8)
         while len(text) <= MAX_ROW_BYTES and (more := file.read(len(text))):
@@ -51,13 +51,13 @@ def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
 
 
 def first_row(text: bytes, dialect: Dialect) -> int:
-    """Where the first row starts: after --skip-rows, comments and blank lines."""
+    """Returns where the first row starts: after --skip-rows, comments and blank lines."""
     found = _preamble(dialect.skip_rows, dialect.comment).match(text)
     return found.end() if found else len(text)
 
 
 def remarks(text: bytes, start: int) -> list[int]:
-    """Where each leading line like `# note` starts, and then the rest. Empty if there is none."""
+    """Returns the start of each leading line like `# note`, and of the rest; or [] for none."""
     bounds = _remark_ends(text, start)
     return bounds if len(bounds) > 1 and text[bounds[-1] :].strip() else []
 
@@ -70,7 +70,7 @@ def _remark_ends(text: bytes, start: int) -> list[int]:
 
 
 def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> list[SampleRow]:
-    """The first rows that hold anything. A stray quote is taken literally here."""
+    """Splits the first rows that are not empty into cells. A stray quote is taken literally."""
     cell, rows = _cell(delimiter, dialect.quoting, dialect.escape_byte), list[SampleRow]()
     between, escaped = _preamble(0, dialect.comment), _escaped(dialect.escape_byte)
     while len(rows) < _ROWS and start < len(text):
@@ -207,7 +207,7 @@ class TopRow:
 
     @property
     def is_header(self) -> bool:
-        """Whether it surely is one: it has a name that a flag uses, or words above numbers."""
+        """Whether the row is surely a header: it has a flag's column, or words above numbers."""
         outvoted = len(self.words) > len(self.numbers) or _count_up(self.numbers)
         return self.is_mentioned or (bool(self.words) and outvoted)
 

@@ -12,6 +12,7 @@ from readers.values.text import byte_set, find_escapes, line_offsets, matches, s
 
 _SPACE, _TAB, _ZERO, _POINT = b" \t0."
 _SIGN, _PADDING = byte_set(b"+-"), byte_set(b' \t"')
+_BLOCK = 1 << 16  # several masks of this size stay in the processor's cache
 _BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")
 QUOTE = ord('"')
 _REACH = 1 << 16  # bytes that `skip` looks at for one position at a time
@@ -105,14 +106,17 @@ class CsvRecords:
 
     def padded_columns(self) -> np.ndarray:
         """The columns in which a cell starts with a zero and another digit, as `008.45` does."""
-        data = self.data
-        before = data[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
-        if self.delimiter[0] >= _POINT:
-            before |= data[:-2] == self.delimiter[0]
-        before &= data[1:-1] == _ZERO
-        before &= data[2:] >= _ZERO
-        at = np.flatnonzero(before)
-        at = np.append(-1, at) if self.text[:1] == b"0" else at
+        data, found = self.data, [np.empty(0, np.int64)]
+        for start in range(0, len(data), _BLOCK):
+            block = data[start : start + _BLOCK + 2]
+            before = block[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
+            if self.delimiter[0] >= _POINT:
+                before |= block[:-2] == self.delimiter[0]
+            before &= block[1:-1] == _ZERO
+            before &= block[2:] >= _ZERO
+            if before.any():
+                found.append(np.flatnonzero(before) + start)
+        at = np.concatenate([[-1] if self.text[:1] == b"0" else [], *found]).astype(np.int64)
         at = at[data[at + 2] - _ZERO < 10]
         at = at - _SIGN[data[at]]
         at = skip(data, at, -1, _PADDING & ~self._syntax.edge)

@@ -19,8 +19,8 @@ from beam_jobs.options.spec import RESERVED_TOKENS, Spec
 from beam_jobs.transform.fitted import FittedTransform
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
-from readers.values.numbers import MISSING_WORDS
 from tfrecord_io import storage
+from tfrecord_io.cells.numbers import MISSING_WORDS
 from tfrecord_io.schema import Feature
 
 

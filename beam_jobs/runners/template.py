@@ -45,6 +45,8 @@ def _prepare() -> None:
 
 
 class _NoPandas:
+    """Hides pandas from imports. Arrow fails if it finds None in `sys.modules`."""
+
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None, /) -> None:
         if name == "pandas":

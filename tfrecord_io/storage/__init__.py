@@ -7,17 +7,23 @@ through `gfile`, since TensorFlow reads its shards. Nothing here imports Beam or
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module, metadata
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, ReadOnlyFileSystem, T
+from tfrecord_io.storage.filesystem import FileStatus, ReadOnlyFileSystem
 from tfrecord_io.storage.local import LocalDisk
 from tfrecord_io.storage.object_store import ObjectStore, answered
 from tfrecord_io.storage.requests import ADVICE, StoreError, locate
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 #: For each scheme, its module here, which is also the name of its extra; and what that imports.
 _STORES = {"gs": ("gcs", "google-cloud-storage"), "s3": ("s3", "boto3")}
 _LOCAL = LocalDisk()
+#: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
+_REQUESTS = 10
 
 _connecting = threading.Lock()
 _connections: dict[str, ObjectStore] = {}
@@ -32,13 +38,13 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
-def file_system(path: str) -> FileSystem:
-    """The local disk, or the object store that holds a URL."""
+def file_system(path: str) -> LocalDisk | ObjectStore:
+    """Returns the local disk, or the object store that holds a URL."""
     return _store(path) if is_url(path) else _LOCAL
 
 
 def tensorflow_file_system(path: str) -> ReadOnlyFileSystem:
-    """The file system as TensorFlow sees it. A local path does not import TensorFlow."""
+    """Returns the file system as TensorFlow sees it. A local path does not import TensorFlow."""
     if not is_url(path):
         return _LOCAL
     from tfrecord_io.storage.gfile import GFileSystem
@@ -47,50 +53,53 @@ def tensorflow_file_system(path: str) -> ReadOnlyFileSystem:
 
 
 def status(path: str) -> FileStatus | None:
-    """The file at `path`, or None where there is a folder or nothing."""
+    """Returns the file's status, or None if `path` is a folder or does not exist."""
     return file_system(path).status(path)
 
 
 def walk(folder: str, depth: int | None = None) -> Iterator[FileStatus]:
-    """The files at most `depth` levels below `folder`, in any order. "" is the current folder."""
+    """Yields the files up to `depth` levels below `folder`, in any order. "" means "."."""
     return file_system(folder).walk(folder, depth)
 
 
 def last_written(folder: str) -> float:
-    """When a file below `folder` last changed, in seconds since 1970; 0 if there is none."""
+    """Returns the Unix time at which a file below `folder` last changed, or 0 if it has none."""
     return file_system(folder).last_written(folder)
 
 
 def is_packed(path: str) -> bool:
-    """Whether it is an object with `Content-Encoding: gzip`, which is read as its real content.
+    """Returns whether `path` is an object with `Content-Encoding: gzip`, which reading unpacks.
 
-    That is longer than its status says, and a seek in it unpacks all that comes before.
+    Its content is longer than its status says, and a seek unpacks all that comes before.
     """
-    return file_system(path).is_packed(path)
+    return is_url(path) and _store(path).is_packed(path)
 
 
 def open(path: str) -> BinaryIO:
-    """A seekable stream of the file's content."""
+    """Returns a seekable stream of the file's content."""
     return file_system(path).open(path)
 
 
 def create(path: str) -> BinaryIO:
-    """A stream to write in a `with`. A store gets the file only if the block raises nothing."""
+    """Returns a stream to write in a `with`. A store gets the file only if the block succeeds."""
     return file_system(path).create(path)
 
 
 def read_listed(listed: FileStatus) -> bytes | None:
-    """The whole file, or None if it has changed since it was listed."""
+    """Returns the file's content, or None if it has changed since it was listed."""
     return file_system(listed.path).read_listed(listed)
 
 
 def read_each(read: Callable[[T], R], items: Sequence[T], beside: str) -> list[R]:
-    """`read` of each item, in order, with as many threads as suit the file system of `beside`."""
-    return file_system(beside).read_each(read, items)
+    """Returns `read` of each item, in order. It uses threads if the path `beside` is a URL."""
+    if not is_url(beside):
+        return list(map(read, items))
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(read, items))
 
 
 def read_range(path: str, start: int, size: int) -> bytes:
-    """`size` bytes from `start`, or fewer where the file ends."""
+    """Returns `size` bytes from `start`, or fewer where the file ends."""
     return file_system(path).read_range(path, start, size)
 
 
@@ -115,7 +124,7 @@ def write_over(listed: FileStatus, data: bytes) -> None:
 
 
 def remove(*paths: str) -> None:
-    """Removes files of one folder, where they still exist."""
+    """Removes files of one folder, and ignores any that are missing."""
     if paths:
         file_system(paths[0]).remove(paths)
 
@@ -138,7 +147,7 @@ def configure(options: Mapping[str, Any]) -> None:
 
 
 def require(url: str) -> str:
-    """The library needed to reach `url`. Raises StoreUnavailable unless it is installed."""
+    """Returns the name of the library for `url`. Raises StoreUnavailable if it is missing."""
     scheme = _scheme(url)
     extra, library = _STORES[scheme]
     try:

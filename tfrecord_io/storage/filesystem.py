@@ -1,35 +1,15 @@
-"""What every file system offers. Methods take paths or URLs, never patterns."""
+"""The types that the local disk and the stores share."""
 
-from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, NamedTuple, Protocol, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import BinaryIO, NamedTuple, Protocol
 
 
 class FileStatus(NamedTuple):
-    """A file as it was at one moment. Two differ if its content changed in between."""
+    """A file as it was at one moment. Two statuses differ if its content changed in between."""
 
     path: str
     size: int  # as it is stored, which for a packed object is less than its content
     version: float | str  # its time of change on a disk, generation in GCS, or ETag in S3
-
-
-class FileSystem(Protocol):
-    """What a build needs. The function of the same name in `storage` describes each method."""
-
-    def status(self, path: str, /) -> FileStatus | None: ...
-    def walk(self, folder: str, depth: int | None, /) -> Iterator[FileStatus]: ...
-    def last_written(self, folder: str, /) -> float: ...
-    def is_packed(self, path: str, /) -> bool: ...
-    def open(self, path: str, /) -> BinaryIO: ...
-    def read_range(self, path: str, start: int, size: int, /) -> bytes: ...
-    def read_listed(self, listed: FileStatus, /) -> bytes | None: ...
-    def read_each(self, read: Callable[[T], R], items: Sequence[T], /) -> list[R]: ...
-    def create(self, path: str, /) -> BinaryIO: ...
-    def remove(self, paths: Sequence[str], /) -> None: ...
-    def remove_tree(self, folder: str, /) -> None: ...
 
 
 class ReadOnlyFileSystem(Protocol):

@@ -16,7 +16,6 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from tfrecord_io.storage.requests import PART, Entry, Parts, Reply, Requests
 
-_DELETED_AT_ONCE = 100  # the most that one batch should hold
 _BYTES = "application/octet-stream"
 _SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 #: A new worker may not be given its credentials at once.
@@ -53,6 +52,8 @@ def _default_credentials(scopes: tuple[str, ...]) -> Any:
 
 
 class _Gcs(Requests):
+    deleted_at_once = 100
+
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -90,24 +91,22 @@ class _Gcs(Requests):
 
     def delete(self, bucket: str, keys: Sequence[str]) -> None:
         holder = self._client.bucket(bucket)
-        for start in range(0, len(keys), _DELETED_AT_ONCE):
-            some = keys[start : start + _DELETED_AT_ONCE]
-            try:
-                with self._client.batch():
-                    holder.delete_blobs(some)
-            except (exceptions.GoogleAPIError, OSError):
-                # A batch is not retried, and reports only one failure. `on_error` gets the missing.
-                holder.delete_blobs(some, on_error=lambda _: None, retry=DEFAULT_RETRY)
+        try:
+            with self._client.batch():
+                holder.delete_blobs(keys)
+        except (exceptions.GoogleAPIError, OSError):
+            # A batch is not retried, and reports only one failure. `on_error` gets missing keys.
+            holder.delete_blobs(keys, on_error=lambda _: None, retry=DEFAULT_RETRY)
 
 
 class _ResumableUpload(BlobWriter):
     add, complete = BlobWriter.write, BlobWriter.close
 
     def abort(self) -> None:
-        """GCS drops it after a week. The client's `terminate` sends its request to a wrong URL."""
+        """Lets GCS drop the parts after a week. The client's `terminate` uses a wrong URL."""
 
     def __del__(self) -> None:
-        """A file that is collected would close itself, and so publish what it has so far."""
+        """Does nothing. The inherited method would close the file, and so publish a part of it."""
 
 
 def _entry(blob: Blob) -> Entry:

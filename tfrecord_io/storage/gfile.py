@@ -23,7 +23,7 @@ class GFileSystem(ReadOnlyFileSystem):
             return int(tf.io.gfile.stat(path).length)
 
     def exists(self, path: str) -> bool:
-        """A loader's first request, so it raises TimeoutError if the store does not answer."""
+        """Raises TimeoutError if the store is silent, since this is a loader's first request."""
         with _os_errors(path):
             return bool(answered(tf.io.gfile.exists, path))
 

@@ -1,19 +1,16 @@
-"""The local disk."""
+"""The local disk. The function of the same name in `storage` describes each method."""
 
 import os
 import shutil
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from stat import S_ISREG
 from typing import BinaryIO
 
-from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, ReadOnlyFileSystem, T
-
-_TURN, _TURN_SECONDS, _MANY_FILES = threading.Lock(), 0.25, 256
+from tfrecord_io.storage.filesystem import FileStatus, ReadOnlyFileSystem
 
 
-class LocalDisk(FileSystem, ReadOnlyFileSystem):
+class LocalDisk(ReadOnlyFileSystem):
     size = staticmethod(os.path.getsize)
     exists = staticmethod(os.path.exists)
     is_folder = staticmethod(os.path.isdir)
@@ -43,34 +40,15 @@ class LocalDisk(FileSystem, ReadOnlyFileSystem):
     def last_written(self, folder: str) -> float:
         return max((float(found.version) for found in self.walk(folder)), default=0)
 
-    def is_packed(self, path: str) -> bool:
-        return False
-
     def read_range(self, path: str, start: int, size: int) -> bytes:
         with open(path, "rb") as file:
             file.seek(start)
             return file.read(size)
 
     def read_listed(self, listed: FileStatus) -> bytes | None:
-        # Each system call hands the GIL to another thread, and `open` alone would make four.
-        descriptor, data = os.open(listed.path, os.O_RDONLY), b""
-        try:
-            while len(data) < listed.size and (more := os.read(descriptor, listed.size)):
-                data += more
-            found = os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
+        with open(listed.path, "rb", buffering=0) as file:
+            data, found = file.read(), os.fstat(file.fileno())
         return data if (found.st_size, found.st_mtime) == listed[1:] else None
-
-    def read_each(self, read: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        # Threads that read small files side by side spend more on passing the GIL than on reading,
-        # so they take turns. A long turn is waiting for a disk, and the others then go ahead.
-        has_turn = len(items) >= _MANY_FILES and _TURN.acquire(timeout=_TURN_SECONDS)
-        try:
-            return list(map(read, items))
-        finally:
-            if has_turn:
-                _TURN.release()
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -3,25 +3,25 @@
 import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
-from tfrecord_io.storage.filesystem import FileStatus, FileSystem, R, T
+from tfrecord_io.storage.filesystem import FileStatus
 from tfrecord_io.storage.requests import Entry, Requests, locate, store_errors
 from tfrecord_io.storage.streams import Download, Upload, is_packed
 
+T = TypeVar("T")
+
 #: The least that one request reads: about what a store sends in the time it takes to answer.
 _READ_AHEAD = 4 << 20
-#: Small files asked for at once. A request is mostly waiting, and a client keeps ten connections.
-_REQUESTS = 10
 #: Seconds that a store has for its first answer. The search for credentials may take thirty.
 PATIENCE = 40
 
 
 @dataclass(frozen=True)
-class ObjectStore(FileSystem):
-    """Its failures are FileNotFoundError, FileExistsError and StoreError, which name the URL."""
+class ObjectStore:
+    """A store as a file system. It raises FileNotFoundError, FileExistsError or StoreError."""
 
     requests: Requests
 
@@ -68,17 +68,14 @@ class ObjectStore(FileSystem):
         is_same = download.version == listed.version or self.status(listed.path) == listed
         return data if is_same else None
 
-    def read_each(self, read: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        with ThreadPoolExecutor(_REQUESTS) as pool:
-            return list(pool.map(read, items))
-
     def remove(self, urls: Sequence[str]) -> None:
-        with store_errors(urls[0]):
-            self.requests.delete(locate(urls[0])[0], [locate(url)[1] for url in urls])
+        keys, step = [locate(url)[1] for url in urls], self.requests.deleted_at_once
+        for start in range(0, len(keys), step):
+            with store_errors(urls[0]):
+                self.requests.delete(locate(urls[0])[0], keys[start : start + step])
 
     def remove_tree(self, folder: str) -> None:
-        if urls := [found.path for found in self.walk(folder)]:
-            self.remove(urls)
+        self.remove([found.path for found in self.walk(folder)])
 
     def open(self, url: str) -> BinaryIO:
         return io.BufferedReader(Download(self.requests, url), _READ_AHEAD)
@@ -96,7 +93,7 @@ class ObjectStore(FileSystem):
 
 
 def answered(ask: Callable[[str], T], url: str) -> T:
-    """What `ask(url)` returns or raises; after PATIENCE, TimeoutError("no answer in N seconds")."""
+    """Returns `ask(url)`, or raises TimeoutError if that takes more than PATIENCE seconds."""
     answer: Future[T] = Future()
 
     def work() -> None:
@@ -114,5 +111,5 @@ def answered(ask: Callable[[str], T], url: str) -> T:
 
 
 def _as_folder(url: str) -> str:
-    """With a closing slash, without which S3's directory buckets refuse to list."""
+    """Returns the URL with a closing slash, without which S3's directory buckets won't list."""
     return url.rstrip("/") + "/"

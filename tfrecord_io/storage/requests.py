@@ -45,8 +45,10 @@ class Requests(Protocol):
     """A store's requests, each of which is tried again if it is throttled or cut short.
 
     `get` includes the byte `last`. With a version in `over`, `put` raises FileExistsError rather
-    than replace any other; "" stands for no object. `delete` passes over the missing.
+    than replace any other version; "" stands for no object. `delete` ignores missing keys.
     """
+
+    deleted_at_once: int  # the most keys that `delete` takes
 
     def head(self, bucket: str, key: str) -> Entry | None: ...
     def list(self, bucket: str, prefix: str, is_shallow: bool) -> Iterator[Entry]: ...
@@ -57,7 +59,7 @@ class Requests(Protocol):
 
 
 def locate(url: str) -> tuple[str, str]:
-    """The bucket and the key."""
+    """Returns the URL's bucket and key."""
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key
 

@@ -12,7 +12,6 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from tfrecord_io.storage.requests import Entry, Parts, Reply, Requests
 
-_DELETED_AT_ONCE = 1000  # the most that S3 takes
 _MISSING, _CONFLICT, _EXISTS, _PAST_THE_END = 404, 409, 412, 416
 _TRIES = 8  # boto3's own 3 are spent within seconds, and S3 throttles for longer
 
@@ -37,6 +36,8 @@ def connect(options: Mapping[str, Any]) -> Requests:
 
 
 class _S3(Requests):
+    deleted_at_once = 1000
+
     def __init__(self, client: Any) -> None:
         self._client = client
 
@@ -90,11 +91,10 @@ class _S3(Requests):
         return _MultipartUpload(self._client, bucket, key)
 
     def delete(self, bucket: str, keys: Sequence[str]) -> None:
-        for start in range(0, len(keys), _DELETED_AT_ONCE):
-            objects = [{"Key": key} for key in keys[start : start + _DELETED_AT_ONCE]]
-            answer = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects})
-            if refusals := answer.get("Errors"):
-                raise OSError(f"{refusals[0]['Key']} was not deleted: {refusals[0]['Message']}")
+        objects = [{"Key": key} for key in keys]
+        answer = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects})
+        if refusals := answer.get("Errors"):
+            raise OSError(f"{refusals[0]['Key']} was not deleted: {refusals[0]['Message']}")
 
 
 class _MultipartUpload(Parts):
@@ -134,5 +134,5 @@ def _entry(key: str, size: int, found: Mapping[str, Any]) -> Entry:
 
 
 def _version(found: Mapping[str, Any]) -> str:
-    """The ETag, which some stores list without its quotes."""
+    """Returns the ETag, which some stores list without its quotes."""
     return str(found.get("ETag", "")).strip('"')

@@ -16,7 +16,7 @@ _EQUAL_PARTS = 1000
 
 
 def is_packed(encoding: str | None) -> bool:
-    """Whether this Content-Encoding is gzip. Raises for any other compression."""
+    """Returns whether this Content-Encoding is gzip. Raises for any other compression."""
     names = {name.strip() for name in (encoding or "").lower().split(",")}
     if names & {"br", "compress", "deflate", "zstd"}:
         raise ValueError(f"it has Content-Encoding: {encoding}, and only gzip can be unpacked")
@@ -91,7 +91,7 @@ class Download(io.RawIOBase):
             return self._unpacked.seek(0, io.SEEK_END) if self._unpacked else found.size
 
     def _learn(self, encoding: str | None, whole: bytes | None = None) -> None:
-        """Settles whether to unpack. `whole` is the stored object, if that is at hand."""
+        """Decides whether to unpack. `whole` is the stored object, if that is at hand."""
         if self._as_stored or self._unpacked:
             return
         with store_errors(self._url):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from beam_jobs import BuildError
+from beam_jobs.processes import Interpreter
 from beam_jobs.runners.executor import LocalExecutor
 from beam_jobs.runners.failures import Cancelled
 from beam_jobs.runners.limits import default_workers
@@ -80,6 +81,15 @@ def test_a_template_that_has_ended_is_reported_and_then_replaced():
         pool._template.process.wait()
     with executor(1) as pool:
         assert pool.bind(abs)(-1).result() == 1
+
+
+def test_an_interrupted_call_ends_its_process_so_that_no_other_call_gets_its_answer():
+    child, code = Interpreter([]), f"import os, time; os.kill({os.getpid()}, 2); time.sleep(1)"
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        child.call(exec, code)
+    signal.signal(signal.SIGINT, handler)
+    assert not child.is_alive() and child.process.wait(60) == 1
 
 
 def test_a_worker_has_neither_beam_nor_tensorflow_though_its_launcher_has():

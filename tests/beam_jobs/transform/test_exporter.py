@@ -36,7 +36,11 @@ def test_a_quiet_build_says_nothing_and_leaves_tensorflow_to_another_process(sho
 
 @pytest.mark.parametrize(
     ("ending", "message"),
-    [("os.kill(os.getpid(), 9)", "-9.*run out of memory"), ("1 / 0", "1.*ZeroDivisionError")],
+    [
+        ("os.kill(os.getpid(), 9)", "-9.*run out of memory"),
+        ("1 / 0", "1.*ZeroDivisionError"),
+        ("import sys; sys.modules['tensorflow'] = None", "1.*ModuleNotFoundError"),
+    ],
 )
 def test_a_process_that_ends_early_is_one_message(ending, message, monkeypatch):
     program = f"import os; os.write(2, b'no GPU\\n'); {ending}"

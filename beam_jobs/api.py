@@ -39,7 +39,7 @@ build_dataset.__signature__ = Signature(  # type: ignore[attr-defined]
 def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest | None:
     # Imports are late, so that --help and mistakes in the flags are answered without Beam.
     from beam_jobs import demo, terminal
-    from beam_jobs.options.resolve import resolve
+    from beam_jobs.basis.choose import earlier_path, open_basis
     from beam_jobs.runners import failures
     from beam_jobs.runners.choose import configure_stores
 
@@ -48,15 +48,16 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
         settings = demo.settings() | settings
     beam_arguments = [*configured, *beam_arguments]
     with failures.unpacked():
-        if settings.keys() & {"like", "append"}:  # whose dataset may be in a store
-            configure_stores(beam_arguments, settings.get("like") or settings.get("output", ""))
-        spec = resolve(settings)
+        if path := earlier_path(settings):  # which may be in a store
+            configure_stores(beam_arguments, path)
+        basis = open_basis(settings)
+        spec = basis.spec(settings)
 
     from beam_jobs.launch import launch
 
     is_quiet = "quiet" in settings
     with terminal.progress(is_quiet) as listener:
-        manifest = launch(spec, beam_arguments, listener)
+        manifest = launch(spec, basis, beam_arguments, listener)
     if manifest:
-        terminal.report(manifest, spec, is_quiet)
+        terminal.report(basis.news(manifest), spec, is_quiet)
     return manifest

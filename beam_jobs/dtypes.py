@@ -3,15 +3,15 @@
 from readers.errors import BuildError
 from tfrecord_io.schema import DType
 
-EXACT_IN_FLOAT32 = 2**24
-EXACT_IN_FLOAT64 = 2**53
+#: Each float holds every integer up to this one.
+EXACT_IN = {"float32": 2**24, "float64": 2**53}
 
 
 def float_for(name: str, largest: float) -> DType:
-    """The narrowest float that holds a column of integers exactly."""
-    if largest > EXACT_IN_FLOAT64:
+    """Returns the narrowest float that holds a column of integers exactly."""
+    if largest > EXACT_IN["float64"]:
         raise BuildError(
             f'column "{name}" would have to be stored as floats, and has integers too large for '
             f"that. Keep it apart as text with --type {name}=string."
         )
-    return "float32" if largest <= EXACT_IN_FLOAT32 else "float64"
+    return "float32" if largest <= EXACT_IN["float32"] else "float64"

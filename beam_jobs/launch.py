@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
-from beam_jobs.messages import tell
-from beam_jobs.options.basis import Basis
+from beam_jobs.basis.interface import Basis
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination, check_folds
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
 from beam_jobs.runners.runtime import Listener, running
 from beam_jobs.spilling import with_spilled_values
-from beam_jobs.tasks import listing, scan
+from beam_jobs.tasks import scan
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform import exporter
 from readers.errors import BuildError
@@ -22,17 +21,19 @@ from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.storage import is_url
 
-_FIRST_TASKS = (listing.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
+_FIRST_TASKS = (scan.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
 _IMPULSE = b""  # the one element with which a pipeline starts
 
 
-def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None) -> Manifest | None:
+def launch(
+    spec: Spec, basis: Basis, beam_arguments: Sequence[str], listener: Listener | None
+) -> Manifest | None:
     """Runs a build. Returns its manifest, or its first fold's, if it waits for the job."""
     with failures.unpacked(), ExitStack() as stack:
         runner, store_options = choose_runner(beam_arguments, spec)
-        job = stack.enter_context(prepared(spec, runner, store_options))
-        if spec.extended and not runner.is_dry_run and not _has_new_files(job, spec.extended):
-            return spec.extended.whole_manifest()
+        job = stack.enter_context(prepared(spec, basis, runner, store_options))
+        if not runner.is_dry_run and (unchanged := basis.prepare(job.spec, job.folder)):
+            return unchanged
         try:
             with running(job, store_options, listener) as runtime, _exporting(job):
                 if job.workers:
@@ -49,7 +50,9 @@ def launch(spec: Spec, beam_arguments: Sequence[str], listener: Listener | None)
 
 
 @contextmanager
-def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iterator[Job]:
+def prepared(
+    spec: Spec, basis: Basis, runner: Site, store_options: Mapping[str, Any]
+) -> Iterator[Job]:
     """Claims a folder, saves there what workers need of this process, and clears up afterwards."""
     with ExitStack() as stack:
         if urls := [path for _, path in spec.paths() if is_url(path)]:
@@ -63,7 +66,7 @@ def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iter
             runner.runs_here,
             destination.overwrite,
             destination.plan_only,
-            spec.extended.status if spec.extended else None,
+            basis.extends,
         )
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
@@ -75,18 +78,9 @@ def prepared(spec: Spec, runner: Site, store_options: Mapping[str, Any]) -> Iter
                 stack.enter_context(_tidy(each, runner))
                 stack.enter_context(each.claimed())
             if spec.tokenizers:
-                from beam_jobs.output.tokenizers import with_saved_tokenizers  # and their library
-
-                spec = with_saved_tokenizers(spec, folder)
+                spec = basis.with_tokenizers(spec, folder)
         spec = with_spilled_values(spec, None if runner.is_dry_run else folder.scratch)
-        yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows)
-
-
-def _has_new_files(job: Job, extended: Basis) -> bool:
-    new = listing.choose_new_files(job, extended)
-    for warning in () if new.groups else new.warnings:  # or the addition would report them
-        tell("warning", warning)
-    return bool(new.groups)
+        yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows, basis=basis)
 
 
 def _exporting(job: Job) -> AbstractContextManager[None]:
@@ -94,7 +88,7 @@ def _exporting(job: Job) -> AbstractContextManager[None]:
     fitting = job.spec.fitting
     is_saved = (
         fitting
-        and not job.spec.basis
+        and not job.spec.is_settled
         and not (fitting.preprocessing_fn or job.spec.destination.plan_only)
     )
     return exporter.started(job.folder.build) if is_saved and job.workers else nullcontext()

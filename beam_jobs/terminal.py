@@ -13,7 +13,7 @@ from tfrecord_io.manifest import Manifest
 
 @contextmanager
 def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]:
-    """In a terminal or notebook, a bar for each stage that reports to the yielded function."""
+    """In a terminal or notebook, yields a function that updates a bar for each stage."""
     if not is_quiet and notebook.is_active():
         with notebook.progress() as update_cell:
             yield update_cell
@@ -36,10 +36,10 @@ def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]
         yield update
 
 
-def report(manifest: Manifest, spec: Spec, is_quiet: bool) -> None:
-    """With folds, `manifest` is that of the first."""
+def report(manifest: Manifest | None, spec: Spec, is_quiet: bool) -> None:
+    """Shows what `Basis.news` returned. With folds, `manifest` is that of the first."""
     destination, folds = spec.destination, spec.splitting.folds
-    if spec.extended and manifest.additions == spec.extended.manifest.additions:
+    if not manifest:
         if not is_quiet:
             print(f"The dataset in {destination.output} holds all of these files. Nothing changed.")
         return
@@ -53,11 +53,9 @@ def report(manifest: Manifest, spec: Spec, is_quiet: bool) -> None:
         from tfrecord_io.inspect.summary import print_summary
 
         print_summary(manifest, Console())
-    for warning in manifest.additions[-1].warnings if spec.extended else manifest.warnings:
+    for warning in manifest.warnings:
         tell("warning", warning)
-    if manifest.rejects and not (
-        spec.extended and manifest.rejects == spec.extended.manifest.rejects
-    ):
+    if manifest.rejects:
         place = f"{str(destination.output).rstrip('/')}/{manifest.rejects}"
         tell("warning", f"{manifest.accounting.rejected:,} rejected; each is listed in {place}")
     if is_quiet:

@@ -1,1 +1,1 @@
-"""Building on an earlier dataset, for --like and --append; and what builds record for that."""
+"""What a build starts from: nothing, the dataset of --like, or the dataset of --append."""

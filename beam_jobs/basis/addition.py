@@ -11,7 +11,7 @@ from tfrecord_io.manifest import Accounting, Addition, Lengths, Manifest, Split
 
 
 def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Manifest:
-    """`new` is that of the addition alone, and `lengths` are of both."""
+    """Merges the manifest of an addition into its dataset's. `lengths` are those of both."""
     if new.features != old.features:
         name = min(
             n for n in old.features | new.features if old.features.get(n) != new.features.get(n)
@@ -26,13 +26,14 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
         for name, split in new.splits.items()
     }
     files = new.inputs["files"] - old.inputs.get("files", 0)  # they are numbered on
+    partial = set(split_warnings(new.splits, new.in_input_order))  # of the addition alone
     addition = Addition(
         settled=new.settled or ".",
         time=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         inputs=new.inputs | {"files": files},
         examples={name: split.examples for name, split in new.splits.items()},
         new_classes=classes[len(known) :],
-        warnings=(*new.warnings, *_split_notes(old, new)),
+        warnings=(*(text for text in new.warnings if text not in partial), *_split_notes(old, new)),
     )
     outdated = set(split_warnings(old.splits, old.in_input_order))
     warnings = (
@@ -58,7 +59,7 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
 
 
 def _together(old: Split, new: Split, has_same_classes: bool) -> Split:
-    """Rounds stay whole only where both have the same labels, in the same order."""
+    """Joins two parts of a split. Rounds stay whole only if both have the same labels."""
     round_size = None
     if not (old.examples and new.examples):
         round_size = old.round_size or new.round_size

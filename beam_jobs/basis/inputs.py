@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.options.basis import INPUTS_NAME, Basis, absolute
+from beam_jobs.basis.dataset import INPUTS_NAME, EarlierDataset
+from beam_jobs.output.folder import absolute
 from readers import FileGroup, arrays
 from readers.errors import BuildError
 from readers.files.compression import compression_of
@@ -49,7 +50,7 @@ class NewFiles:
 
 
 def table_of(groups: Sequence[FileGroup]) -> pa.Table:
-    """A row for each file."""
+    """Returns the table to record, with a row for each file."""
     table = _listed(groups)
     is_small = len(table) <= _FEW_FILES and pc.sum(table["size"]).as_py() <= _FEW_BYTES
     if not is_small:
@@ -64,9 +65,12 @@ def write(table: pa.Table, path: str) -> None:
         stream.write_table(table)
 
 
-def new_files(groups: Sequence[FileGroup], basis: Basis) -> NewFiles:
-    """Raises BuildError for a file that has changed, or of which it can't be told if it is new."""
-    found, held = _listed(groups), _held(basis)
+def new_files(groups: Sequence[FileGroup], dataset: EarlierDataset, is_named: bool) -> NewFiles:
+    """Returns the files to add. `is_named` says whether this build was given its own patterns.
+
+    Raises BuildError for a file that has changed, or that may or may not be new.
+    """
+    found, held = _listed(groups), _held(dataset)
     sides = _Sides(groups)
     places = pc.index_in(found["path"], held["path"].combine_chunks())
     is_new = arrays.numbers(places.is_null()).copy()
@@ -80,10 +84,10 @@ def new_files(groups: Sequence[FileGroup], basis: Basis) -> NewFiles:
             )
     copies = list(_copies(found, np.flatnonzero(is_new), held, sides))
     is_new[[row for row, _ in copies]] = False
-    if not basis.manifest.settled:
-        is_new &= ~_unrecorded(found, basis)
-    if is_new.all() and basis.given.isdisjoint({"input", "split_input"}):
-        _check_working_folder(held, basis)
+    if not dataset.manifest.settled:
+        is_new &= ~_unrecorded(found, dataset)
+    if is_new.all() and not is_named:
+        _check_working_folder(held, dataset)
     warnings = []
     if copies:
         more = f", as are {len(copies) - 1:,} more" if copies[1:] else ""
@@ -91,7 +95,7 @@ def new_files(groups: Sequence[FileGroup], basis: Basis) -> NewFiles:
             f"{sides.name(copies[0][0])} is a copy of an input that the dataset holds{more}, and "
             "is left out."
         )
-    kept, index, start = [], basis.manifest.inputs.get("files", 0), 0
+    kept, index, start = [], dataset.manifest.inputs.get("files", 0), 0
     for group in groups:
         positions = np.flatnonzero(is_new[start : start + len(group.paths)]).tolist()
         kept += [group.only(positions, index)] if positions else []
@@ -150,7 +154,7 @@ def _listed(groups: Sequence[FileGroup]) -> pa.Table:
 def _columns(
     paths: Sequence[str], sizes: Sequence[int], versions: Sequence[object]
 ) -> list[pa.Array]:
-    """The files of a group come from one pattern, so what makes one path whole does so for all."""
+    """Returns columns of absolute paths, sizes and versions. The paths share one pattern."""
     shared = os.path.commonprefix([min(paths), max(paths)])  # noqa: RUF071
     root = shared[: shared.rfind("/") + 1]
     whole = root if is_url(root) else os.path.join(os.path.realpath(root), "")
@@ -159,9 +163,9 @@ def _columns(
     return [paths, pa.array(sizes, pa.int64()), pa.array(versions).cast(pa.string())]
 
 
-def _held(basis: Basis) -> pa.Table:
+def _held(dataset: EarlierDataset) -> pa.Table:
     tables = [_SCHEMA.empty_table()]
-    for path in basis.settled(INPUTS_NAME):
+    for path in dataset.settled(INPUTS_NAME):
         try:
             tables.append(pa.ipc.open_stream(storage.read_bytes(path)).read_all().cast(_SCHEMA))
         except (OSError, ValueError) as error:
@@ -189,13 +193,13 @@ def _has_content(had: dict[str, object], sides: Sequence[FileStatus]) -> bool:
 def _copies(
     found: pa.Table, rows: np.ndarray, held: pa.Table, sides: _Sides
 ) -> Iterator[tuple[int, str]]:
-    """Those of these rows that are held files in another folder, each with its earlier path."""
+    """Yields each of these rows that is a held file in another folder, with its earlier path."""
 
     def named(table: pa.Table) -> pa.Table:
         last = pc.replace_substring_regex(table["path"], r"(?s).*/", "")
         return table.append_column("name", pc.binary_join_element_wise(table["fields"], last, "/"))
 
-    # A file that is still among the input has not moved, so its like is one more.
+    # A file that is still among the input has not moved, so a file like it is a new one.
     held = held.filter(pc.invert(pc.is_in(held["path"], found["path"].combine_chunks())))
     new = named(found.take(rows)).select(["name", "size", "version"])
     new = new.rename_columns(["name", "size", "now"]).append_column("row", pa.array(rows))
@@ -215,37 +219,37 @@ def _copies(
             )
 
 
-def _patterns(basis: Basis) -> list[str]:
-    options = basis.manifest.options
+def _patterns(dataset: EarlierDataset) -> list[str]:
+    options = dataset.manifest.options
     return [*options.get("input", ()), *(pattern for _, pattern in options.get("split_input", ()))]
 
 
-def _check_working_folder(held: pa.Table, basis: Basis) -> None:
+def _check_working_folder(held: pa.Table, dataset: EarlierDataset) -> None:
     """Raises if the dataset's relative patterns lead somewhere that it never took a file from."""
-    patterns = [each for each in _patterns(basis) if not (is_url(each) or each[0] in "/~")]
+    patterns = [each for each in _patterns(dataset) if not (is_url(each) or each[0] in "/~")]
     roots = (os.path.realpath(re.sub(r"(?s)[^/]*[*?\[{].*", "", each)) for each in patterns)
     is_known = (pc.any(pc.starts_with(held["path"], printable(root))).as_py() for root in roots)
-    if patterns and basis.manifest.settled and not any(is_known):
+    if patterns and dataset.manifest.settled and not any(is_known):
         raise BuildError(
             f"The dataset's own pattern, {patterns[0]}, leads elsewhere from this folder: it holds "
             f"{held['path'][0]}.\nRun from the folder of its first build, or give --input."
         )
 
 
-def _unrecorded(found: pa.Table, basis: Basis) -> np.ndarray:
-    """Which files a first build read that recorded only its patterns, and their files' number."""
-    manifest, patterns = basis.manifest, _patterns(basis)
+def _unrecorded(found: pa.Table, dataset: EarlierDataset) -> np.ndarray:
+    """Marks the files that a first build read, where it recorded only patterns and a count."""
+    manifest, patterns = dataset.manifest, _patterns(dataset)
     first = {
         key: manifest.inputs.get(key, 0) - sum(each.inputs[key] for each in manifest.additions)
         for key in ("files", "bytes")
     }
-    added = set(_held(basis)["path"].to_pylist())
+    added = set(_held(dataset)["path"].to_pylist())
     matched: dict[str, FileStatus] = {}
     paths = [path.partition("\n")[0] for path in found["path"].to_pylist()]
     for pattern in patterns:
         try:
             files = expand(
-                pattern, lambda path: absolute(path).startswith(f"{basis.folder}/")
+                pattern, lambda path: absolute(path).startswith(f"{dataset.folder}/")
             ).files
         except BuildError:  # they are gone, or the pattern started from another folder
             tail = "/" + os.path.normpath(pattern).lstrip("./")

@@ -1,100 +1,142 @@
-"""Rejects the examples that the basis has no place for."""
+"""The steps that make examples fit an earlier dataset, and reject those that can't."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.basis.dataset import SEQUENCES_NAME, EarlierDataset
+from beam_jobs.dtypes import EXACT_IN
 from beam_jobs.examples import keys, labels
-from beam_jobs.examples.builder import ExampleBuilder
-from beam_jobs.examples.counters import SKIP_ADVICE
-from beam_jobs.examples.labels import CLASSES
-from beam_jobs.examples.metadata import DatasetMetadata
-from beam_jobs.examples.sequences.plan import STEP_CLASSES
+from beam_jobs.examples.counters import SKIP_ADVICE, Counters
+from beam_jobs.examples.metadata import all_classes
+from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Schema, quoted
+from beam_jobs.examples.step import Report, Step
+from beam_jobs.examples.tables import counts_in_lists
 from beam_jobs.messages import listed
-from beam_jobs.options.basis import SEQUENCES_NAME, Basis
-from beam_jobs.options.roles import LABEL, SEQUENCE_ID
+from beam_jobs.options.roles import LABEL
+from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
+from readers.errors import BuildError
 from readers.faults import quote_cell
-from readers.values.lists import lists_with
 from tfrecord_io import storage
+from tfrecord_io.schema import Feature
 
 
-def fitting(examples: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Table:
-    """The other examples."""
-    plan = builder.plan
-    for name, feature in plan.features.items():
-        is_plain = name not in plan.transform_plan.names and plan.origins[name] != STEP_CLASSES
-        if feature.dtype == "int64" and is_plain:
-            examples = _without_gaps(examples, name, builder)
-    if plan.roles[LABEL] and not basis.is_extended:
-        examples = _of_known_classes(examples, builder, basis)
-    return examples
+@dataclass(frozen=True)
+class MatchFeatures(Step):
+    """Gives each feature its type and role in the dataset, and rejects gaps in its integers."""
+
+    dataset: EarlierDataset
+
+    def bind(self, schema: Schema) -> Schema:
+        manifest, transform = self.dataset.manifest, schema.transform
+        raw, stored, fields = transform.raw(schema.features), dict(schema.stored), {}
+        for name, had in self.dataset.raw.items():
+            if not (name in raw and _becomes(raw[name], had)):
+                raise BuildError(
+                    f'"{name}" is {_described(had)} in {self.dataset.folder}, and the input gives '
+                    f"{_described(raw[name]) if name in raw else 'no such feature'}."
+                )
+            stored[name] = each = replace(stored[name], role=had.role)
+            if name not in transform.names:
+                fields[each.column] = replace(schema.fields[each.column], dtype=had.dtype)
+                continue
+            result = transform.result(name)
+            if "preprocessing_fn" not in manifest.options:  # which may have changed it further
+                result = manifest.features.get(name, result)
+            transform = transform.with_result(name, result.dtype, had.role)
+        return replace(schema.with_fields(fields), stored=stored, transform=transform)
+
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        transformed = set(schema.transform.names)
+        for name, stored in schema.stored.items():
+            is_plain = name not in transformed and stored.column != STEP_CLASSES
+            values = arrays.flat(table[stored.column])
+            if is_plain and schema.features[name].dtype == "int64" and values.null_count:
+                message = (
+                    f'a value of "{name}" is missing, and it is int64 in the dataset, which has no '
+                    f"NaN. Fill it in, or {SKIP_ADVICE}"
+                )
+                bad = _having(table[stored.column], values.is_null())
+                table = counters.reject(table, bad, "missing integer", message)
+        return table
+
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        known, had_gaps = self.dataset.classes, set(self.dataset.carried().gaps)
+        if new := all_classes(schema, counters)[len(known) :]:
+            yield f"the new classes {listed(new)} take the indices from {len(known):,} on."
+        for name in (name for name in schema.stored if name in self.dataset.raw):
+            if (count := counters.missing[name]) and name not in had_gaps:
+                values = "values" if count > 1 else "value"
+                yield f'"{name}" has {count:,} missing {values}, and had none before.'
+        if known and not schema.label:
+            yield "the input has no label, so none is stored."
 
 
-def new_sequences(rows: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Table:
-    """The rows of sequences that the dataset doesn't hold. One that it does can't grow."""
-    own = builder.sequence_keys(rows)
-    distinct, held = own.unique(), [pa.array([], own.type)]
-    for path in filter(storage.status, basis.settled(SEQUENCES_NAME)):
-        with storage.open(path) as file:
-            held += (b[0].filter(pc.is_in(b[0], distinct)) for b in pa.ipc.open_stream(file))
-    is_held = arrays.numbers(pc.is_in(own, pa.concat_arrays(held)))
-    name = builder.plan.roles[SEQUENCE_ID][0]
+@dataclass(frozen=True)
+class RejectNewClasses(Step):
+    """Rejects the examples that have a class which the dataset lacks."""
 
-    def messages(bad: np.ndarray) -> list[str]:
-        return [
-            f'the dataset already holds the sequence whose "{name}" is {quote_cell(value)}, and '
-            "--append can't make it longer. With --sequence-id, give each sequence whole, or "
-            + SKIP_ADVICE
-            for value in keys.as_text(rows[name].filter(bad)).to_pylist()
-        ]
+    classes: tuple[str, ...]
 
-    return builder.counters.reject(rows, is_held, "sequence already held", messages)
+    needs = LABEL
 
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        column = arrays.whole(table[CLASSES])
+        is_unknown = pc.invert(pc.is_in(arrays.flat(column), labels.texts(self.classes)))
 
-def _without_gaps(examples: pa.Table, name: str, builder: ExampleBuilder) -> pa.Table:
-    column = arrays.whole(examples[builder.plan.origins[name]])
-    if not arrays.flat(column).null_count:
-        return examples
-    message = (
-        f'a value of "{name}" is missing, and it is int64 in the dataset, which has no NaN. Fill '
-        f"it in, or {SKIP_ADVICE}"
-    )
-    bad = _having(column, arrays.flat(column).is_null())
-    return builder.counters.reject(examples, bad, "missing integer", message)
+        def messages(bad: np.ndarray) -> list[str]:
+            known, shown = set(self.classes), listed(self.classes)
+            own = ([n] if isinstance(n, str) else n for n in column.filter(bad).to_pylist())
+            return [
+                f"the label {quote_cell(next(n for n in names if n not in known))} is not among "
+                f"the dataset's classes, {shown}. Choose from those with --keep-labels, or "
+                + SKIP_ADVICE
+                for names in own
+            ]
+
+        return counters.reject(table, _having(column, is_unknown), "unknown class", messages)
 
 
-def _of_known_classes(examples: pa.Table, builder: ExampleBuilder, basis: Basis) -> pa.Table:
-    column = arrays.whole(examples[CLASSES])
-    is_unknown = pc.invert(pc.is_in(arrays.flat(column), labels.texts(basis.classes)))
+@dataclass(frozen=True)
+class RejectHeldSequences(Step):
+    """Rejects the rows of each sequence that the dataset holds, since a sequence can't grow."""
 
-    def messages(bad: np.ndarray) -> list[str]:
-        known, shown = set(basis.classes), listed(basis.classes)
-        own = ([n] if isinstance(n, str) else n for n in column.filter(bad).to_pylist())
-        return [
-            f"the label {quote_cell(next(n for n in names if n not in known))} is not among the "
-            f"dataset's classes, {shown}. Choose from those with --keep-labels, or {SKIP_ADVICE}"
-            for names in own
-        ]
+    dataset: EarlierDataset
 
-    return builder.counters.reject(examples, _having(column, is_unknown), "unknown class", messages)
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        own, name = sequence_keys(table, schema), schema.sequence_key[0]
+        distinct, held = own.unique(), [pa.array([], own.type)]
+        for path in filter(storage.status, self.dataset.settled(SEQUENCES_NAME)):
+            with storage.open(path) as file:
+                held += (b[0].filter(pc.is_in(b[0], distinct)) for b in pa.ipc.open_stream(file))
+
+        def messages(bad: np.ndarray) -> list[str]:
+            return [
+                f'the dataset already holds the sequence whose "{name}" is {quote_cell(value)}, '
+                "and --append can't make it longer. With --sequence-id, give each sequence whole, "
+                f"or {SKIP_ADVICE}"
+                for value in keys.as_text(table[name].filter(bad)).to_pylist()
+            ]
+
+        is_held = arrays.numbers(pc.is_in(own, pa.concat_arrays(held)))
+        return counters.reject(table, is_held, "sequence already held", messages)
+
+
+def _becomes(found: Feature, had: Feature) -> bool:
+    """Whether a feature can be stored as the dataset has it, where integers may be floats."""
+    is_typed = found.dtype == had.dtype or (found.dtype == "int64" and had.dtype in EXACT_IN)
+    return is_typed and (found.shape, found.channels) == (had.shape, had.channels)
+
+
+def _described(feature: Feature) -> str:
+    channels = f", with the channels {quoted(feature.channels)}" if feature.channels else ""
+    return f"{feature.dtype} of the shape {feature.shape}{channels}"
 
 
 def _having(column: pa.Array, marked: pa.Array) -> np.ndarray:
-    """The rows that have one of the marked values."""
+    """Returns a mask of the rows that have one of the marked values."""
     mask = arrays.numbers(marked)
-    return lists_with(mask, arrays.bounds(column)) if arrays.is_list(column) else mask
-
-
-def differences(metadata: DatasetMetadata, basis: Basis) -> Iterator[str]:
-    """`metadata` is from before any transform."""
-    if new := metadata.classes[len(basis.classes) :]:
-        yield f"the new classes {listed(new)} take the indices from {len(basis.classes):,} on."
-    had = set(basis.carried().gaps)
-    for name in (name for name in metadata.gaps if name in basis.raw and name not in had):
-        count = metadata.missing[name]
-        yield f'"{name}" has {count:,} missing value{"s" * (count > 1)}, and had none before.'
-    if basis.classes and not metadata.label:
-        yield "the input has no label, so none is stored."
+    return counts_in_lists(mask, column) > 0 if arrays.is_list(column) else mask

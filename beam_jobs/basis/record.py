@@ -7,19 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.options.basis import (
-    CARRIED_NAME,
-    COLUMNS_NAME,
-    INPUTS_NAME,
-    SEQUENCES_NAME,
-    SETTLED_NAME,
-    Basis,
-    Carried,
-)
-from beam_jobs.output.folder import BuildFolder
+from beam_jobs.basis.dataset import CARRIED_NAME, COLUMNS_NAME, INPUTS_NAME, SEQUENCES_NAME
+from beam_jobs.counting.sparse_counts import SparseCounts, total
+from beam_jobs.options.spec import SettledTypes
+from beam_jobs.output.folder import SETTLED_NAME, BuildFolder
 from beam_jobs.partitioning.partitioner import Partitioner
-from beam_jobs.partitioning.sparse_counts import SparseCounts, total
+from beam_jobs.partitioning.split_methods import Carried
 from readers import InputSchema
 from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
@@ -27,28 +20,23 @@ from tfrecord_io import storage
 
 
 def waiting(name: str, scratch: Scratch) -> str:
-    """Where a file of `settled/` waits, if it is known before there is a dataset to put it in."""
+    """Returns the path in scratch at which a file of `settled/` waits for its dataset."""
     return f"{scratch.folder}/{name}"
 
 
-def save_columns(plan: ExamplePlan, basis: Basis | None, scratch: Scratch) -> None:
-    """`plan` is as `bind` gave it, with the columns that the input lacks."""
-    schemas = {
-        "input": plan.schema,
-        "joined": plan.joined_schema,
-        "before_map": plan.schema.before_map,
-    }
-    content = {
-        key: schema and _settled(schema, getattr(basis, key, None))
-        for key, schema in schemas.items()
-    }
+def save_columns(
+    own: InputSchema, joined: InputSchema | None, earlier: SettledTypes, scratch: Scratch
+) -> None:
+    """Records how each table is read. The schemas include the columns that this input lacks."""
+    schemas = {"input": own, "joined": joined, "before_map": own.before_map}
+    content = {key: each and _settled(each, getattr(earlier, key)) for key, each in schemas.items()}
     storage.write_bytes(waiting(COLUMNS_NAME, scratch), json.dumps(content).encode())
 
 
 def carried_on(
     partitioner: Partitioner, lengths: Mapping[str, SparseCounts], before: Carried
 ) -> Carried:
-    """What the next addition goes on from."""
+    """Returns the split rule and the counts from which the next addition continues."""
     metadata, counted = partitioner.metadata, dict(before.lengths)
     for name, found in lengths.items():
         both = total([found, SparseCounts(*np.array(counted.get(name, [[], []]), np.int64))])
@@ -82,7 +70,7 @@ def write_settled(
 
 
 def copy_folder(source: str, destination: str) -> None:
-    """With all that is in it, if there is such a folder."""
+    """Copies a folder with all its files. A folder that doesn't exist is taken as empty."""
     for file in storage.walk(source):
         name = file.path.removeprefix(source)
         storage.write_bytes(destination + name, storage.read_bytes(file.path))

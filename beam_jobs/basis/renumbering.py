@@ -10,7 +10,7 @@ Numbering = Mapping[tuple[str, str], Sequence[str]]  # the names in order, by fe
 
 
 def _numbering(manifest: Manifest, output: str) -> Numbering:
-    """As far as it can be read."""
+    """Returns a dataset's classes, one-hot channels and tokens, as far as they can be read."""
     found: dict[tuple[str, str], Sequence[str]] = {}
     if manifest.label:
         found[manifest.label.feature, "class indices"] = manifest.label.classes
@@ -25,7 +25,7 @@ def _numbering(manifest: Manifest, output: str) -> Numbering:
 
 
 def warnings(replaced: Manifest, manifest: Manifest, output: str) -> Iterator[str]:
-    """The files of both are in `output`."""
+    """Yields a warning for each changed numbering. Both datasets' files are in `output`."""
     old, new = _numbering(replaced, output), _numbering(manifest, output)
     for name, kind in (key for key in old if key in new):
         before, after = old[name, kind], new[name, kind]

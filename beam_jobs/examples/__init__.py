@@ -1,1 +1,1 @@
-"""From rows to examples: column roles, joins, sequences, labels and filters."""
+"""What the steps from rows to examples are built on: their schema, interface and counters."""

@@ -1,7 +1,8 @@
 """What became of every row and example, counted where it happens and added up at the end."""
 
+import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple, TypeAlias
 
@@ -19,18 +20,21 @@ from tfrecord_io.schema import Feature
 LABEL_LIMIT = 1_000_000
 SPLIT_LIMIT = 100
 SKIP_ADVICE = "leave such examples out with --on-error skip."
+#: The kinds of table that are set aside: rejects, the key of every sequence, and the steps of the
+#: training period, which the transform is fitted on in place of their overlapping windows.
+REJECTED, SEQUENCE_KEYS, TRAINING_STEPS = "rejected", "sequence keys", "training steps"
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
 
+Order = tuple[int, int]
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 #: One text for every bad row, or a function from their mask to a text for each.
 Message = str | Callable[[np.ndarray], list[str]]
 
 
-class ShortSeries(NamedTuple):
-    """A series with too few steps in a split's period for a window, and where it starts."""
+class Remark(NamedTuple):
+    """A message about a place in the input. Remarks sort in the input's order."""
 
-    split: str
     file: int
     line: int
     message: str
@@ -46,34 +50,20 @@ class Counters:
     read: int = 0
     kept: int = 0
     size: int = 0  # of the kept examples, in stored bytes
-    steps: int = 0  # from one row of a sequence to the next
-    holes: int = 0  # rejected rows whose sequences went on without them
-    trimmed: int = 0  # values of padding
-    ties: int = 0  # steps of a series that have the time of the one before
-    windowed: int = 0  # sequences that were to be cut into windows
-    tails: int = 0  # steps after the last window of a sequence that has one
-    placed: Counter[str] = field(default_factory=Counter)  # windows, by their period's split
-    short: Counter[str] = field(default_factory=Counter)  # series with no window in that period
-    first_short: list[ShortSeries] = field(default_factory=list)  # of those, for each split
-    step_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
-    sequence_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # the same
-    untokenized: int = 0  # words with a class of their own, of which a tokenizer made no token
-    spaced: Counter[str] = field(default_factory=Counter)  # texts with outer blanks, by feature
-    items: Counter[str] = field(default_factory=Counter)  # of lists that are tokenised as words
-    long_items: Counter[str] = field(default_factory=Counter)  # of those, the ones that are texts
-    counting: Counter[str] = field(default_factory=Counter)  # steps that add 1, by channel
+    bad_rows: int = 0  # rejected before they could become steps of a sequence
     labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
     label_sizes: Counter[str] = field(default_factory=Counter)  # their stored bytes
     seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels
-    mapped: Counter[str] = field(default_factory=Counter)  # the used entries of --label-map
     splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
     missing: Counter[str] = field(default_factory=Counter)
     zeros: Counter[str] = field(default_factory=Counter)  # in sequences of single integers
     filtered: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
-    first_rejects: list[tuple[int, int, str]] = field(default_factory=list)  # file, line, message
-    reject_files: list[tuple[tuple[int, int], str]] = field(default_factory=list)  # order, path
-    rejects: list[pa.Table] = field(default_factory=list)  # until `spill_rejects`
+    #: What a step counts for its own `report`, under keys of its choice.
+    tally: Counter[Hashable] = field(default_factory=Counter)
+    firsts: dict[Hashable, Remark] = field(default_factory=dict)  # the earliest of each kind
+    tables: list[tuple[str, Order, pa.Table]] = field(default_factory=list)  # until `spill`
+    files: list[tuple[str, Order, str]] = field(default_factory=list)  # their paths after it
 
     def keep(
         self, examples: pa.Table, features: Mapping[str, Feature], classes: Values | None = None
@@ -98,13 +88,14 @@ class Counters:
                 counter.update(dict(zip(names, sums, strict=True)))
 
     def filter(self, table: pa.Table, keep: np.ndarray, flag: str) -> pa.Table:
+        """Returns the rows to keep, and counts the others as left out by this flag."""
         if keep.all():
             return table
         self.filtered[flag] += len(table) - int(keep.sum())
         return table.filter(keep)
 
     def reject(self, table: pa.Table, bad: np.ndarray, reason: str, message: Message) -> pa.Table:
-        """`message` follows the place of each bad row, and says what is wrong and what to do."""
+        """Returns the good rows. `message` says what is wrong with a bad one, and what to do."""
         if not bad.any():
             return table
         rows = table.select([FILE, PATH, LINE]).filter(bad)
@@ -125,36 +116,44 @@ class Counters:
     def record(self, rejects: pa.Table) -> None:
         """Counts and keeps a table of the REJECTS schema."""
         if len(rejects):
-            rejects = rejects.sort_by(_IN_FILE_ORDER)
-            first = rejects.slice(0, 1).to_pylist()[0]
-            self.first_rejects.append((first["file"], first["line"] or 0, first["message"]))
+            first = rejects.sort_by(_IN_FILE_ORDER).slice(0, 1).to_pylist()[0]
+            self.remark(REJECTED, Remark(first["file"], first["line"] or 0, first["message"]))
             self.rejected.update(count_values(arrays.whole(rejects["reason"])))
-            self.rejects.append(rejects)
+            self.set_aside(REJECTED, rejects)
 
     def regrouped(self, before: int, after: int) -> None:
         """Notes that `before` rows or sequences have become `after` examples."""
         self.read += after - before
 
-    def spill_rejects(self, order: tuple[int, int], scratch: Scratch | None) -> None:
-        """Moves the rejects to scratch, or drops them, so that the counters are small to send."""
-        if self.rejects and scratch:
-            rejects = pa.concat_tables(self.rejects).sort_by(_IN_FILE_ORDER)
-            self.reject_files.append((order, scratch.spill(rejects)))
-        self.rejects = []
+    def remark(self, kind: Hashable, remark: Remark) -> None:
+        """Keeps the remark if it is the first of its kind in the input."""
+        self.firsts[kind] = min(remark, self.firsts.get(kind, remark))
+
+    def set_aside(self, kind: str, table: pa.Table, order: Order = (0, 0)) -> None:
+        """Keeps a table for a later stage, which finds it among the `paths` of its kind."""
+        self.tables.append((kind, order, table))
+
+    def paths(self, kind: str) -> tuple[str, ...]:
+        return tuple(path for its_kind, _, path in sorted(self.files) if its_kind == kind)
+
+    def spill(self, scratch: Scratch, task: Order, keeps_rejects: bool) -> None:
+        """Moves the tables to scratch, so that the counters are small to send."""
+        tables = [each for each in self.tables if each[0] != REJECTED]
+        if keeps_rejects and (rejects := [t for kind, _, t in self.tables if kind == REJECTED]):
+            tables.append((REJECTED, task, pa.concat_tables(rejects).sort_by(_IN_FILE_ORDER)))
+        self.files += [(kind, order, scratch.spill(table)) for kind, order, table in tables]
+        self.tables = []
 
     def add(self, other: "Counters") -> None:
-        """Takes time by the size of `other` alone. Raises BuildError past a limit."""
-        for name in (each.name for each in fields(self)):
+        """Adds `other`, in a time that follows its size alone. Raises BuildError past a limit."""
+        for name in (each.name for each in fields(self) if each.name != "firsts"):
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, Counter):
                 mine.update(theirs)
-            elif isinstance(mine, list):
-                mine.extend(theirs)
             else:
-                setattr(self, name, mine + theirs)
-        self.first_rejects = sorted(self.first_rejects)[:1]
-        latest_first = sorted(self.first_short, reverse=True)
-        self.first_short = sorted({each.split: each for each in latest_first}.values())
+                setattr(self, name, operator.iadd(mine, theirs))
+        for kind, remark in other.firsts.items():
+            self.remark(kind, remark)
         if max(len(self.labels), len(self.seen)) > LABEL_LIMIT:
             raise BuildError(
                 f"the label has more than the limit of {LABEL_LIMIT:,} different values. For a "
@@ -168,7 +167,7 @@ class Counters:
 
 
 def add_up(several: Iterable[Counters]) -> Counters:
-    """A new total, which is the same in any order and grouping."""
+    """Returns the total, which is the same in any order and grouping."""
     total = Counters()
     for counters in several:
         total.add(counters)

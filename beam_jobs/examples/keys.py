@@ -10,7 +10,7 @@ NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Each value as a large_string. A whole number has no decimal point or exponent."""
+    """Returns each value as a large_string. A whole number has no decimal point or exponent."""
     values = arrays.whole(column)
     text = values.cast(pa.large_string())
     if not pa.types.is_floating(values.type):
@@ -20,14 +20,14 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def as_numbers(texts: pa.Array) -> pa.Array:
-    """The float64 that each text spells, or null."""
+    """Returns the float64 that each text spells, or null."""
     texts = pc.replace_substring(pc.ascii_trim_whitespace(texts), ",", ".")
     is_number = pc.match_substring_regex(texts, f"^{NUMBER}$")
     return pc.if_else(is_number, texts, None).cast(pa.float64())
 
 
 def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
-    """One key for each row. Each part carries its length, so (a, bc) is not (ab, c)."""
+    """Returns a key for each row. Each part carries its length, so (a, bc) is not (ab, c)."""
     pieces = []
     for name in columns:
         part = as_text(table[name]).fill_null("").cast(pa.large_binary())
@@ -36,6 +36,6 @@ def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
 
 
 def hashed(keys: pa.Array) -> np.ndarray:
-    """A 32-bit hash of each key, as int64. It must never change: --split-by-hash rests on it."""
+    """Returns each key's 32-bit hash. It must never change, since --split-by-hash rests on it."""
     coded = keys.dictionary_encode()
     return arrays.checksums(coded.dictionary).astype(np.int64)[arrays.numbers(coded.indices)]

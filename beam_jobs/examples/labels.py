@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.keys import NUMBER, as_numbers, as_text
-from beam_jobs.options.spec import Spec
+from beam_jobs.examples.tables import kept
+from beam_jobs.options.settings import Settings
 from readers import arrays, parse_lists
 
-#: The class name of each example: a large_string, or a large_list of them when multi-label.
-CLASSES = "__evenshard:label"
 #: With --step-labels, the stored label: the classes that occur in `target`.
 TARGET_CLASSES = "target_classes"
 
@@ -24,63 +24,70 @@ _CODE = r"^0\d+$"
 
 
 @dataclass(frozen=True)
-class LabelFlags:
-    """--label-map and --keep-labels, in the data's own spelling.
+class ClassNames:
+    """How a label's cells become class names, with the flags in the data's own spelling.
 
     A name in a flag means the label that is written so. Where there is none, it means those that
     spell the same number: 1 finds 1.0, but never 01.
     """
 
+    separator: str | None  # of --multi-label
     renames: dict[str, str]
     entries: dict[str, str]  # for each label in `renames`, the name that --label-map has for it
     keep: tuple[str, ...]
 
     @classmethod
-    def of(cls, spec: Spec, present: Collection[str]) -> "LabelFlags":
-        """`present` has at least those labels of the data that spell one of `numbers_named`."""
-        label_map = spec.examples.label_map
+    def of(cls, settings: Settings, present: Collection[str]) -> "ClassNames":
+        """`present` has at least the labels of the data that spell one of `numbers_named`."""
+        label_map = settings.get("label_map", {})
         entries = _meant(label_map, present)
         staying = set(present) - entries.keys()
         joined = {new: label for label, new in _meant(label_map.values(), staying).items()}
         renames = {label: joined.get(label_map[e], label_map[e]) for label, e in entries.items()}
-        keep = _meant(spec.filters.keep_labels, staying.union(renames.values()))
-        return cls(renames, entries, tuple(keep))
+        keep = _meant(settings.get("keep_labels", ()), staying.union(renames.values()))
+        return cls(settings.get("multi_label"), renames, entries, tuple(keep))
 
-    def classes(self, values: pa.Array) -> tuple[pa.Array, list[str]]:
-        """Each value's class name, and the entries of --label-map that were used."""
-        coded = values.dictionary_encode()
+    def classes(self, cells: pa.Array, counters: Counters) -> pa.Array:
+        """Returns each cell's class name, or with --multi-label its sorted list of them."""
+        names = self.renamed(several(cells, self.separator) if self.separator else cells, counters)
+        return distinct(names) if arrays.is_list(names) else names
+
+    def renamed(self, cells: pa.Array, counters: Counters) -> pa.Array:
+        """Returns values, or lists of them, as class names. Counts the used --label-map entries."""
+        coded = arrays.flat(cells).dictionary_encode()
         names = as_text(coded.dictionary)
         found = pc.index_in(names, texts(self.renames))
-        used = [self.entries[label] for label in names.filter(found.is_valid()).to_pylist()]
-        names = pc.coalesce(texts(self.renames.values()).take(found), names)
-        return names.take(coded.indices), used
+        used = names.filter(found.is_valid()).to_pylist()
+        counters.tally.update(("renamed", self.entries[label]) for label in used)
+        names = pc.coalesce(texts(self.renames.values()).take(found), names).take(coded.indices)
+        return arrays.lists(arrays.bounds(cells), names) if arrays.is_list(cells) else names
 
 
 def texts(names: Iterable[str]) -> pa.Array:
     return pa.array(list(names), pa.large_string())
 
 
-def numbers_named(spec: Spec) -> pa.Array:
-    """The numbers that --label-map and --keep-labels spell."""
-    label_map = spec.examples.label_map
-    return _numbers(texts([*label_map, *label_map.values(), *spec.filters.keep_labels])).drop_null()
+def numbers_named(settings: Settings) -> pa.Array:
+    """Returns the numbers that --label-map and --keep-labels spell."""
+    label_map, keep = settings.get("label_map", {}), settings.get("keep_labels", ())
+    return _numbers(texts([*label_map, *label_map.values(), *keep])).drop_null()
 
 
 def spellings(values: pa.Array, numbers: pa.Array) -> list[str]:
-    """The distinct labels among `values` that spell one of these numbers."""
+    """Returns the distinct labels among `values` that spell one of these numbers."""
     names = as_text(values.unique())
     return list(names.filter(pc.is_in(_numbers(names), numbers)).to_pylist())
 
 
 def _numbers(names: pa.Array) -> pa.Array:
-    """Null for what is no number, and for a code or an id that float64 would blur."""
+    """Parses names as numbers. A code such as 007, or an id that float64 would round, is null."""
     numbers = as_numbers(names)
     is_exact = pc.less(pc.abs(numbers), 2.0**53)
     return pc.if_else(pc.and_not(is_exact, pc.match_substring_regex(names, _CODE)), numbers, None)
 
 
 def _meant(names: Iterable[str], present: Collection[str]) -> dict[str, str]:
-    """Each label that one of the names means, with that name. One that means none stays."""
+    """Maps each label that a name means to that name. A name that means none maps to itself."""
     names, labels = list(names), sorted(present)
     by_number: dict[float | None, list[str]] = defaultdict(list)
     for label, number in zip(labels, _numbers(texts(labels)).to_pylist(), strict=True):
@@ -92,7 +99,7 @@ def _meant(names: Iterable[str], present: Collection[str]) -> dict[str, str]:
 
 
 def several(column: pa.Array, separator: str) -> pa.Array:
-    """A list of values for each example, without blanks."""
+    """Splits each cell into a list of values, and drops the blank ones."""
     if not arrays.is_list(column):
         cells = as_text(column).fill_null("")
         column = pc.split_pattern(cells, separator).cast(pa.large_list(pa.large_string()))
@@ -104,13 +111,8 @@ def several(column: pa.Array, separator: str) -> pa.Array:
     return kept(arrays.lists(arrays.bounds(column), values), arrays.numbers(keep))
 
 
-def kept(lists: pa.Array, keep: np.ndarray) -> pa.Array:
-    """The lists with only those values for which `keep` holds."""
-    return arrays.lists(arrays.bounds_of(keep)[arrays.bounds(lists)], lists.flatten().filter(keep))
-
-
 def distinct(lists: pa.Array) -> pa.Array:
-    """The lists in sorted order, with no value twice."""
+    """Sorts each list, and drops its repeated values."""
     offsets = arrays.bounds(lists)
     rank = arrays.numbers(pc.rank(lists.flatten(), tiebreaker="dense")).astype(np.int64)
     owner = arrays.owners(offsets)
@@ -120,7 +122,7 @@ def distinct(lists: pa.Array) -> pa.Array:
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Class names sorted: as numbers where all are numbers."""
+    """Sorts class names, by value if all of them are numbers."""
     ordered = sorted(names)
     if all(map(_NUMBER.fullmatch, ordered)):
         ordered.sort(key=Decimal)
@@ -128,7 +130,7 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
-    """Sets of names that differ only in case, spacing or a closing mark."""
+    """Returns the sets of names that differ only in case, spacing or a closing mark."""
     sets = defaultdict(list)
     for name in names:
         sets[" ".join(name.casefold().split()).rstrip(".,;:!")].append(name)
@@ -144,18 +146,18 @@ class ClassIndex:
         self._rarity = np.argsort(self._by_rarity)
 
     def indices(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """Class names as indices; ascending within each example when multi-label."""
+        """Returns the class indices, in ascending order within an example that has several."""
         found = self.of_each(column)
         return distinct(found) if arrays.is_list(found) else found
 
     def of_each(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
-        """The column with an index in place of each class name."""
+        """Replaces each class name by its index, and keeps their order."""
         coded = arrays.flat(column).dictionary_encode()
         places = map(self._places.__getitem__, coded.dictionary.to_pylist())
         found = pa.array(np.fromiter(places, np.int64)).take(coded.indices)
         return arrays.lists(arrays.bounds(column), found) if arrays.is_list(column) else found
 
     def rarest(self, lists: pa.Array) -> np.ndarray:
-        """Of each list of class indices, the one with the fewest examples."""
+        """Returns the class with the fewest examples from each list of class indices."""
         rarity = self._rarity[arrays.numbers(lists.flatten())]
         return self._by_rarity[np.minimum.reduceat(rarity, arrays.bounds(lists)[:-1])]

@@ -1,17 +1,19 @@
 """What is known once every example is made: the final features, classes, splits and counts."""
 
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
-from beam_jobs.examples.columns import shown
-from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.plan import ExamplePlan
-from beam_jobs.examples.tokens.plan import not_words
-from beam_jobs.examples.warnings import warnings
+from beam_jobs.examples.chain import Chain
+from beam_jobs.examples.counters import REJECTED, SEQUENCE_KEYS, TRAINING_STEPS, Counters
+from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Earlier, Schema, shown
+from beam_jobs.examples.step import Idle
+from beam_jobs.examples.warnings import input_warnings
 from beam_jobs.messages import listed
-from beam_jobs.options.roles import LABEL, SPLIT_COLUMN
+from beam_jobs.options.flags import FLAGS
+from beam_jobs.options.roles import SPLIT_COLUMN
 from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError
@@ -21,7 +23,7 @@ from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME, Feature
 
 @dataclass(frozen=True)
 class DatasetMetadata:
-    """The dataset before it is partitioned. Plain values only, since a checkpoint is JSON."""
+    """The dataset before it is partitioned."""
 
     features: dict[str, Feature]  # the label among them
     label: str | None
@@ -62,31 +64,37 @@ class DatasetMetadata:
         return labels.ClassIndex(self.classes, self.class_counts)
 
 
-def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetMetadata:
+def make_metadata(
+    counters: Counters, chain: Chain, spec: Spec, periods: tuple[int, ...] | None
+) -> DatasetMetadata:
     """Raises BuildError where the counters show that there is no dataset to write."""
-    _check(counters, plan, spec)
-    features = {}
-    for name, feature in plan.features.items():
+    schema, earlier = chain.schema, chain.schema.earlier or Earlier()
+    if counters.rejected and not spec.reading.skip_errors:
+        message = counters.firsts[REJECTED].message
+        if earlier.flag and ("--type" in message or "Store it as" in message):
+            message += f"\nWith {earlier.flag} the types stay those of the dataset."
+        raise BuildError(message)
+    reports = [*chain.report(counters), *input_warnings(chain, counters, spec)]
+    _check(counters)
+    features = dict(schema.features)
+    for name, feature in features.items():
         if feature.dtype == "int64" and counters.missing[name]:  # only floats have a NaN
-            largest = plan.columns[plan.origins[name]].largest
-            feature = replace(feature, dtype=float_for(name, largest))
-        features[name] = feature
-    if label := plan.roles.one(LABEL):
-        label = labels.TARGET_CLASSES if plan.labelled else shown(label)
-        shape = (None,) if spec.examples.has_label_lists else ()
-        features[label] = Feature("int64", shape, "label")
-    known = spec.basis.classes if spec.basis and label else ()
-    classes = known + labels.in_order(counters.labels.keys() - set(known))
+            largest = schema.fields[schema.stored[name].column].largest
+            features[name] = replace(feature, dtype=float_for(name, largest))
+    has_step_labels = STEP_CLASSES in schema.fields
+    if label := schema.label:
+        label = labels.TARGET_CLASSES if has_step_labels else shown(label)
+        features[label] = Feature("int64", schema.fields[CLASSES].shape, "label")
+    classes = all_classes(schema, counters)
     by_size = sorted(
         counters.splits, key=lambda name: (name != "train", -counters.splits[name], name)
     )
     whole, free = spec.splitting.whole, counters.kept - counters.splits.total()
     named = [*by_size, *whole] if spec.roles[SPLIT_COLUMN] else [*whole, *by_size]
     # Where folders have given every example its split, the default shares divide nothing.
-    are_shared = free or plan.periods or counters.splits.keys() <= set(whole)
+    are_shared = free or periods is not None or counters.splits.keys() <= set(whole)
     shares = spec.splitting.shares if are_shared else ()
-    earlier = spec.extended.manifest if spec.extended else None
-    splits = tuple(dict.fromkeys([*(earlier.splits if earlier else shares), *named]))
+    splits = tuple(dict.fromkeys([*(earlier.splits or shares), *named]))
     if free and not spec.splitting.shares:
         raise BuildError(
             "the dataset has no shares to divide examples by, since each came with its split. "
@@ -98,32 +106,35 @@ def make_metadata(counters: Counters, plan: ExamplePlan, spec: Spec) -> DatasetM
         classes=classes,
         class_counts=tuple(counters.labels[name] for name in classes),
         splits=splits,
-        training=splits.index(earlier.training_split) if earlier else training_split(splits, spec),
+        training=splits.index(earlier.training_split)
+        if earlier.splits
+        else training_split(splits, spec),
         examples=counters.kept,
         free=free,
         read=counters.read,
         filtered=dict(sorted(counters.filtered.items())),
         rejected=dict(sorted(counters.rejected.items())),
-        reject_files=tuple(path for _, path in sorted(counters.reject_files)),
-        inputs={"files": plan.schema.files, "bytes": plan.schema.size},
-        warnings=(*plan.warnings, *warnings(counters, classes, plan, spec)),
-        transform_plan=plan.transform_plan,
+        reject_files=counters.paths(REJECTED),
+        inputs={"files": chain.input.files, "bytes": chain.input.size},
+        warnings=(*schema.warnings, *_worded(reports, spec.given)),
+        transform_plan=schema.transform,
         tokenizers={
-            name: replace(each.saved, trims=each.saved.trims and not counters.spaced[name])
-            for name, each in plan.tokenizers.items()
+            name: replace(saved, trims=saved.trims and not counters.tally["spaced", name])
+            for name, each in schema.stored.items()
+            if (saved := each.tokenizer and each.tokenizer.saved)
         },
-        step_labels="target" if plan.labelled else None,
-        training_steps=tuple(path for _, path in sorted(counters.step_files)),
+        step_labels="target" if has_step_labels else None,
+        training_steps=counters.paths(TRAINING_STEPS),
         is_stratified=not spec.splitting.in_order,
-        periods=plan.periods.ends if plan.periods else None,
-        gaps=tuple(name for name in plan.features if counters.missing[name]),
-        sequence_files=tuple(path for _, path in sorted(counters.sequence_files)),
+        periods=periods,
+        gaps=tuple(name for name in schema.stored if counters.missing[name]),
+        sequence_files=counters.paths(SEQUENCE_KEYS),
     )
     return measured(metadata, counters)
 
 
 def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
-    """The metadata with the examples' size, gaps and zeros, which a transform changes."""
+    """Returns the metadata with the examples' size, gaps and zeros, as they were counted."""
     features, label = metadata.features, metadata.label
     integers = [n for n, f in features.items() if f.dtype == "int64" and n != metadata.step_labels]
     for_label = len(label) + 12 if label else 0
@@ -138,9 +149,9 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
 
 
 def training_split(splits: tuple[str, ...], spec: Spec) -> int:
-    """Its index. Raises BuildError where a held-out split would be balanced or fitted on."""
+    """Returns the training split's index. Refuses to balance or fit on a held-out split."""
     name = next(filter(TRAINING_NAME.fullmatch, sorted(splits, key="train".__ne__)), splits[0])
-    is_fitted = spec.fitting and not spec.basis
+    is_fitted = spec.fitting and not spec.is_settled
     is_changed = is_fitted or spec.balancing.balance != "none" or spec.balancing.per_label
     if is_changed and HELD_OUT_NAME.fullmatch(name):
         raise BuildError(
@@ -150,32 +161,28 @@ def training_split(splits: tuple[str, ...], spec: Spec) -> int:
     return splits.index(name)
 
 
-def _check(counters: Counters, plan: ExamplePlan, spec: Spec) -> None:
-    if counters.rejected and not spec.reading.skip_errors:
-        message = min(counters.first_rejects)[-1]
-        if spec.basis and ("--type" in message or "Store it as" in message):
-            message += f"\nWith {spec.basis.flag} the types stay those of the dataset."
-        raise BuildError(message)
-    if not (spec.basis or plan.labelled):
-        for name, each in plan.tokenizers.items():
-            if 2 * counters.long_items[name] > counters.items[name]:
-                raise not_words(each.saved.column)
-    for series in counters.first_short:
-        if not (counters.placed[series.split] or (spec.extended and counters.kept)):
-            raise BuildError(series.message)
-    asked = () if spec.extended else plan.label_flags.keep
-    if counters.seen and (absent := [name for name in asked if name not in counters.seen]):
-        after = " after the other filters" if counters.filtered.keys() - {"--keep-labels"} else ""
-        raise BuildError(
-            f"--keep-labels names {listed(absent)}, which no example has{after}. The labels are "
-            f"{listed(labels.in_order(counters.seen))}."
-        )
+def all_classes(schema: Schema, counters: Counters) -> tuple[str, ...]:
+    """Returns the classes in the order of their indices. An earlier dataset's come first."""
+    known = schema.earlier.classes if schema.earlier and schema.label else ()
+    return known + labels.in_order(counters.labels.keys() - set(known))
+
+
+def _worded(reports: Iterable[str | Idle], given: Container[str]) -> Iterator[str]:
+    for each in reports:
+        if isinstance(each, str):
+            yield each
+        elif each.key in given:
+            yield f"{FLAGS[each.key].name} has no effect: {each.reason}."
+
+
+def _check(counters: Counters) -> None:
     if not counters.kept:
         counts = [
             f"{count:,} left out by {flag}" for flag, count in sorted(counters.filtered.items())
         ]
         counts += [f"{counters.rejected.total():,} rejected"] if counters.rejected else []
-        first = f" The first reject: {min(counters.first_rejects)[-1]}" if counters.rejected else ""
+        reject = counters.firsts.get(REJECTED)
+        first = f" The first reject: {reject.message}" if reject else ""
         raise BuildError(
             f"no example is left, of {', '.join([f'{counters.read:,} read', *counts])}.{first}"
         )

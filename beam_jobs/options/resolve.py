@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from beam_jobs.options import inheritance, values, where_syntax
-from beam_jobs.options.basis import Basis
+from beam_jobs.options import values, where_syntax
 from beam_jobs.options.flags import FLAGS, SPLIT_METHODS, FittingFlags
 from beam_jobs.options.roles import JOIN_ON, LABEL, ROLES, SPLIT_COLUMN, RoleColumns
 from beam_jobs.options.settings import Settings
@@ -16,11 +15,10 @@ from beam_jobs.options.spec import (
     TOKEN_UNITS,
     Balancing,
     Destination,
-    ExampleOptions,
-    Filters,
     Fitting,
-    Join,
+    JoinSource,
     MapSource,
+    SettledTypes,
     Sharding,
     Spec,
     Splitting,
@@ -38,11 +36,11 @@ from readers.options import (
     Input,
     ReadOptions,
 )
+from readers.schema.settled import SettledColumns
 
 T = TypeVar("T")
 
-#: How values are written. These hold for a joined table too, whose layout is found anew.
-SHARED_DIALECT = ("decimal", "thousands", "escape", "encoding", "na_values")
+_UNSETTLED = SettledTypes()
 #: The features that have a name of their own, and the flags that make each.
 _MADE_FEATURES = {
     "source": {"source", "horizon"},
@@ -51,34 +49,14 @@ _MADE_FEATURES = {
 }
 
 
-def resolve(given: Settings) -> Spec:
-    """With --like or --append, this opens that dataset."""
-    if not given.keys() & {"like", "append"}:
-        return _resolve(given)
-    if not (path := given.get("like") or given.get("output")):
-        raise UsageError("say which dataset to add to with --output FOLDER.")
-    _refuse_credentials([path])
-    basis = replace(Basis.open(path, "append" in given), given=frozenset(given))
-    own = inheritance.own_settings(basis)
-    implied = _implied(own, _inputs(own))
-    if basis.is_extended:
-        spec = _resolve(inheritance.for_append(given, implied | own, basis), basis)
-        first = plan_splitting(implied | own, _inputs(own))
-        is_shared = list(first.shares) == list(basis.manifest.splits)[: len(first.shares)]
-        shares, whole = first.shares if is_shared else {}, first.whole + spec.splitting.whole
-        splitting = replace(first, shares=shares, whole=tuple(dict.fromkeys(whole)))
-        reading = replace(spec.reading, folder_splits=has_folder_splits(own))
-        return replace(spec, splitting=splitting, reading=reading)
-    given = _pick_keys(_implied(given, _inputs(given)), "split_column") | given
-    return _resolve(inheritance.for_like(given, implied | own, basis), basis)
-
-
-def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
-    inputs = _inputs(given)
-    settings = _with_forecast(given if basis else _implied(given, inputs) | given)
-    roles, filters = _roles(settings), _pick(Filters, settings)
-    splitting = plan_splitting(settings, inputs)
-    header = True if "header" in settings else basis.input.header if basis else None
+def resolve(given: Settings, types: SettledTypes = _UNSETTLED) -> Spec:
+    """Returns the options of a build. With `types`, the settings include the inherited ones."""
+    inputs = inputs_of(given)
+    settings = _with_forecast(given if types.input else implied(given) | given)
+    roles, splitting = _roles(settings), plan_splitting(settings, inputs)
+    if (least := settings.get("min_length", 0)) > (most := settings.get("max_length", least)):
+        raise UsageError(f"--min-length {least} is above --max-length {most}.")
+    header = True if "header" in settings else types.input.header if types.input else None
     if "no_header" in settings or "column_names" in settings:
         header = False
     reading = _pick(
@@ -86,17 +64,15 @@ def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
         settings,
         inputs=inputs,
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
-        columns=_column_options(settings, roles, splitting, basis),
+        columns=_column_options(settings, roles, splitting, types.input),
         skip_errors=settings.get("on_error") == "skip",
         folder_splits=has_folder_splits(settings),
     )
     fitting, tokenizers = _tokenizing(settings)
     return Spec(
         reading=reading,
-        join=_join(settings, reading, basis),
+        join=_join(settings, reading, types.joined),
         roles=roles,
-        examples=_pick(ExampleOptions, settings),
-        filters=filters,
         splitting=splitting,
         balancing=_pick(Balancing, settings),
         sharding=_pick(Sharding, settings),
@@ -106,18 +82,16 @@ def _resolve(given: Settings, basis: Basis | None = None) -> Spec:
         seed=settings.get("seed", 0),
         recorded=json.loads(json.dumps(given, default=float)),
         map=_map(settings),
-        basis=basis,
+        settings={key: settings[key] for key in settings.keys() - {"input", "split_input", "map"}},
+        given=frozenset(given),
+        is_settled=bool(types.input),
     )
 
 
 def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
-    """A dataclass from the settings that have its fields' names."""
+    """Makes a dataclass of the settings that have the names of its fields."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
-
-
-def _pick_keys(settings: Settings, *keys: str) -> Settings:
-    return {key: settings[key] for key in keys if key in settings}
 
 
 def _map(settings: Settings) -> MapSource | None:
@@ -126,7 +100,7 @@ def _map(settings: Settings) -> MapSource | None:
 
 
 def _tokenizing(settings: Settings) -> tuple[Fitting, dict[str, TokenizerSource]]:
-    """What is fitted, and the pretrained tokenizers. --tokenize and --bos-eos are for both."""
+    """Divides --tokenize and --bos-eos between what is fitted and the pretrained tokenizers."""
     given, ends = settings.get("tokenize", {}), "bos_eos" in settings
     units = {column: how for column, how in given.items() if how in TOKEN_UNITS}
     tokenizers = {n: TokenizerSource(how, ends) for n, how in given.items() if n not in units}
@@ -142,7 +116,7 @@ def _tokenizing(settings: Settings) -> tuple[Fitting, dict[str, TokenizerSource]
     return Fitting(**{key: value for key, value in fitted.items() if value is not None}), tokenizers
 
 
-def _inputs(settings: Settings) -> tuple[Input, ...]:
+def inputs_of(settings: Settings) -> tuple[Input, ...]:
     patterns = settings.get("input", ())
     aligned = settings.get("target_input", (None,) * len(patterns))
     if len(aligned) != len(patterns) or ("target_input" in settings and "split_input" in settings):
@@ -158,11 +132,11 @@ def _inputs(settings: Settings) -> tuple[Input, ...]:
         raise UsageError("say what to read with --input PATTERN.")
     paths = [path for each in inputs for path in (each.pattern, each.aligned)]
     paths += settings.get("tokenize", {}).values()
-    _refuse_credentials(paths + [settings.get(key) for key in ("output", "scratch", "join")])
+    refuse_credentials(paths + [settings.get(key) for key in ("output", "scratch", "join")])
     return _with_frames(inputs, settings)
 
 
-def _refuse_credentials(paths: Iterable[str | None]) -> None:
+def refuse_credentials(paths: Iterable[str | None]) -> None:
     if any(re.match(r"\w+://[^/]*@", path or "") for path in paths):
         raise UsageError("a URL can't hold credentials. Give them in the environment.")
 
@@ -183,21 +157,21 @@ def _with_frames(inputs: tuple[Input, ...], settings: Settings) -> tuple[Input, 
     return tuple(named)
 
 
-def _implied(settings: Settings, inputs: tuple[Input, ...]) -> Settings:
-    """What patterns and other flags say, for the flags that were not given."""
-    implied: Settings = {}
+def implied(settings: Settings) -> Settings:
+    """Returns the settings that patterns and other flags imply."""
+    found: Settings = {}
     if "step_labels" in settings:
-        implied["label"] = settings["step_labels"]
-    elif any("{label}" in each.pattern for each in inputs):
-        implied["label"] = "label"
+        found["label"] = settings["step_labels"]
+    elif any("{label}" in each.pattern for each in inputs_of(settings)):
+        found["label"] = "label"
     if has_folder_splits(settings) and any("{split}" in p for p in settings.get("input", ())):
-        implied["split_column"] = "split"
+        found["split_column"] = "split"
     if "target_input" in settings:
-        implied["format"] = "lines"
+        found["format"] = "lines"
     if "target_input" in settings or "pair_array" in settings:
-        label = (implied | settings).get("label", "").casefold()
-        implied |= {side: side for side in ("source", "target") if side != label}
-    return implied
+        label = (found | settings).get("label", "").casefold()
+        found |= {side: side for side in ("source", "target") if side != label}
+    return found
 
 
 def _with_forecast(settings: Settings) -> Settings:
@@ -217,9 +191,9 @@ def _roles(settings: Settings) -> RoleColumns:
 
 
 def _column_options(
-    settings: Settings, roles: RoleColumns, splitting: Splitting, basis: Basis | None
+    settings: Settings, roles: RoleColumns, splitting: Splitting, settled: SettledColumns | None
 ) -> ColumnOptions:
-    """What the readers must deliver. A stack is made later, from its members."""
+    """Returns which columns to read, and how. A stack is made later, from its members."""
     stacks = settings.get("stack", {})
     uses: dict[ColumnUse, Columns] = {}
     others = [name for members in stacks.values() for name in members]
@@ -237,7 +211,7 @@ def _column_options(
         else:
             others += roles[role]
     selected = settings.get("select", ())
-    known = basis.input.names if basis else ()
+    known = settled.names if settled else ()
     members = tuple(member for name in selected for member in stacks.get(name, ()))
     return ColumnOptions(
         select=tuple(name for name in selected if name not in stacks) or members,
@@ -250,28 +224,38 @@ def _column_options(
     )
 
 
-def _tested(settings: Settings) -> list[str]:
-    """The columns that --where needs. In `len` it may also name a feature that the flags make."""
+def made_features(settings: Settings) -> tuple[str, ...]:
+    """Returns the features that flags make under a name of their own, which `len` may name."""
     made = [name for name, keys in _MADE_FEATURES.items() if settings.keys() & keys]
-    made += [JOINED] if any("+" in key for key in settings.get("tokenize", ())) else []
-    measured = (name for name in where_syntax.measured(settings["where"]) if name not in made)
-    return [*where_syntax.columns(settings["where"]), *measured]
+    return (*made, *([JOINED] if any("+" in key for key in settings.get("tokenize", ())) else []))
 
 
-def _join(settings: Settings, reading: ReadOptions, basis: Basis | None) -> Join | None:
+def _tested(settings: Settings) -> list[str]:
+    """Returns the columns that --where needs."""
+    made, where = made_features(settings), settings["where"]
+    return [
+        *where_syntax.columns(where),
+        *(n for n in where_syntax.measured(where) if n not in made),
+    ]
+
+
+def _join(
+    settings: Settings, reading: ReadOptions, settled: SettledColumns | None
+) -> JoinSource | None:
     if "join" not in settings:
         return None
     key, columns = _join_columns(settings)[1], reading.columns
     # Only the input's rows must have a value for each role.
     uses = {replace(use, required=None): names for use, names in columns.uses.items()}
-    uses[ColumnUse()] += columns.select + (basis.joined.names if basis and basis.joined else ())
+    uses[ColumnUse()] += columns.select + (settled.names if settled else ())
     uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
+    shared = (key for key, flag in FLAGS.items() if flag.holds_for_join and key in settings)
     table = ReadOptions(
         inputs=(Input(settings["join"]),),
-        dialect=_pick(Dialect, _pick_keys(settings, *SHARED_DIALECT)),
+        dialect=_pick(Dialect, {key: settings[key] for key in shared}),
         columns=replace(columns, select=(key,), drop=(), uses=uses),
     )
-    return Join(table, key)
+    return JoinSource(table, key)
 
 
 def _join_columns(settings: Settings) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ class ColumnRole(ColumnUse):
     one_column: bool = False  # the flag takes no list or range
     one_value: bool = False  # a column of lists is refused
     constant: bool = False  # its value may not vary within a sequence
-    outside_stacks: bool = False  # a range in --stack passes over it
+    outside_stacks: bool = False  # a range in --stack skips it
     stored_as: Role | None = None  # the feature's role in the manifest
 
     @property
@@ -57,7 +57,7 @@ _PRECEDENCE: tuple[Role, ...] = ("id", "group", "time", "split", "feature", "sou
 class RoleColumns(dict[ColumnRole, Columns]):
     """The columns of each role; none where its flag was not given.
 
-    `Spec.roles` has the names that the user wrote, and `ExamplePlan.roles` those of the tables.
+    `Spec.roles` has the names that the user wrote, and `Schema.roles` those of the tables.
     """
 
     def __missing__(self, role: ColumnRole) -> Columns:
@@ -67,10 +67,10 @@ class RoleColumns(dict[ColumnRole, Columns]):
         return self[role][0] if self[role] else None
 
     def having(self, trait: str) -> Columns:
-        """The columns of every role for which this field of ColumnRole is true."""
+        """Returns the columns of every role for which this field of ColumnRole is true."""
         return tuple(name for role in self if getattr(role, trait) for name in self[role])
 
     def stored_as(self) -> dict[str, Role]:
-        """The manifest's role for each column that has one."""
+        """Returns the manifest's role for each column that has one."""
         ranked = ((kind, role) for kind in _PRECEDENCE for role in self if role.stored_as == kind)
         return {name: kind for kind, role in ranked for name in self[role]}

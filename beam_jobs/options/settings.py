@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from beam_jobs.options import values
-from beam_jobs.options.flags import EXCLUSIVE, FLAGS, GROUPS, NEEDS, Flag
+from beam_jobs.options.flags import FLAGS, GROUPS, Flag
 from readers.errors import UsageError
 
 Settings = dict[str, Any]
@@ -48,7 +48,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_command_line(argv: Sequence[str]) -> tuple[Settings, list[str]]:
-    """Our flags as they were typed, and the arguments that are left for Beam."""
+    """Returns the build's flags as they were typed, and the arguments that are left for Beam."""
     parser = _Parser(
         prog="python -m beam_jobs.build",
         usage="%(prog)s --input PATTERN --output FOLDER [options]",
@@ -92,12 +92,12 @@ def _once_or_repeated(flag: Flag, given: Any) -> Any:
 
 
 def check(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    """Our settings, converted and checked against each other; and the other keys as Beam flags."""
+    """Returns the settings, converted and checked, and all other keys as flags for Beam."""
     merged = _with_config({key: value for key, value in given.items() if value is not None})
     settings = converted(merged)
-    for keys in EXCLUSIVE:
-        if len(clash := [FLAGS[key].name for key in keys if key in settings]) > 1:
-            raise UsageError(f"{clash[0]} and {clash[1]} can't be combined.")
+    for flag in (flag for key, flag in FLAGS.items() if key in settings):
+        for other in filter(settings.__contains__, flag.excludes):
+            raise UsageError(f"{flag.name} and {FLAGS[other].name} can't be combined.")
     if not settings.keys() & {"like", "append"}:  # whose dataset may have the other flag
         check_needs(settings)
     others = {key: value for key, value in merged.items() if key not in FLAGS}
@@ -105,20 +105,19 @@ def check(given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
 
 
 def converted(given: Mapping[str, Any]) -> Settings:
-    """Our settings in their own types, without those that are off or empty."""
+    """Converts each setting to its own type, and drops those that are off or empty."""
     found = {key: _convert(FLAGS[key], value) for key, value in given.items() if key in FLAGS}
     return {key: v for key, v in found.items() if v is not False and v not in ((), {})}
 
 
 def check_needs(settings: Settings) -> None:
-    for key, needed in NEEDS.items():
-        if key in settings and not any(other in settings for other in needed):
-            options = " or ".join(FLAGS[other].name for other in needed)
-            raise UsageError(f"{FLAGS[key].name} needs {options}.")
+    for flag in (flag for key, flag in FLAGS.items() if key in settings):
+        if flag.needs and settings.keys().isdisjoint(flag.needs):
+            raise UsageError(f"{flag.name} needs {' or '.join(FLAGS[k].name for k in flag.needs)}.")
 
 
 def unknown_flag(argument: str, others: Iterable[str]) -> UsageError:
-    """The error for an argument that neither we nor Beam, whose flags are `others`, know."""
+    """Returns the error for an unknown argument. `others` has Beam's flags."""
     if not argument.startswith("-"):
         return UsageError(
             f"{argument!r} belongs to no flag. Put quotes around a pattern, so that the shell "

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from beam_jobs.options.basis import Basis
-from beam_jobs.options.roles import SEQUENCE_ID, SPLIT_BY_TIME, ColumnRole, RoleColumns
+from beam_jobs.options.roles import SPLIT_BY_TIME, ColumnRole, RoleColumns
 from readers.errors import UsageError
-from readers.options import ROWS, Columns, ReadOptions
+from readers.options import ROWS, ReadOptions
+from readers.schema.settled import SettledColumns
 from tfrecord_io.manifest import SavedTokenizer
 from tfrecord_io.storage import is_url
 
@@ -26,7 +26,7 @@ JOINED = "text"
 
 
 @dataclass(frozen=True)
-class Join:
+class JoinSource:
     """The table that --join names, and the key's column in it."""
 
     table: ReadOptions
@@ -43,43 +43,12 @@ class MapSource:
 
 
 @dataclass(frozen=True)
-class ExampleOptions:
-    """What one example is, beside the roles of its columns."""
+class SettledTypes:
+    """How an earlier build read each of its tables. A first build has none of them."""
 
-    per_file: bool = False
-    window: int | None = None
-    stride: int | None = None
-    horizon: int = 0
-    forecast: Columns = ()  # what --target names beside --horizon
-    stack: dict[str, Columns] = field(default_factory=dict)
-    trim_padding: bool = False
-    pad_value: tuple[str, ...] = ()
-    multi_label: str | None = None
-    label_map: dict[str, str] = field(default_factory=dict)
-    sequence_label: str = "constant"
-    step_labels: str | None = None  # the column, which then has the label's role
-
-    @property
-    def has_label_lists(self) -> bool:
-        """Whether an example may have several classes."""
-        return bool(self.multi_label or self.step_labels)
-
-
-@dataclass(frozen=True)
-class Filters:
-    """Which examples are kept."""
-
-    where: str | None = None
-    keep_labels: tuple[str, ...] = ()
-    min_length: int | None = None
-    max_length: int | None = None
-    dedupe: bool = False
-
-    def __post_init__(self) -> None:
-        if self.max_length and (self.min_length or 0) > self.max_length:
-            raise UsageError(
-                f"--min-length {self.min_length} is above --max-length {self.max_length}."
-            )
+    input: SettledColumns | None = None
+    joined: SettledColumns | None = None
+    before_map: SettledColumns | None = None  # set where `input` has what --map returned
 
 
 @dataclass(frozen=True)
@@ -135,11 +104,6 @@ class Fitting(dict[str, Any]):
     def preprocessing_fn(self) -> str | None:
         return self.get("preprocessing_fn")
 
-    @property
-    def one_hot(self) -> Columns:
-        """The columns that --one-hot names. A stack keeps them apart until they are encoded."""
-        return self.get("one_hot", ())
-
 
 @dataclass(frozen=True)
 class TokenizerSource:
@@ -178,10 +142,8 @@ class Spec:
     """Every option of one build. It goes to every worker, so it holds no credential."""
 
     reading: ReadOptions
-    join: Join | None
+    join: JoinSource | None
     roles: RoleColumns
-    examples: ExampleOptions
-    filters: Filters
     splitting: Splitting
     balancing: Balancing
     sharding: Sharding
@@ -189,54 +151,39 @@ class Spec:
     tokenizers: dict[str, TokenizerSource]  # by the name that --tokenize gives a column
     destination: Destination
     seed: int
+    map: MapSource | None
+    settings: dict[str, Any]  # by flag, for the steps; without the input and the function
     recorded: dict[str, Any]  # the settings, as the manifest shows them
-    map: MapSource | None = None
-    basis: Basis | None = None
-
-    @property
-    def extended(self) -> Basis | None:
-        """The dataset that --append adds to."""
-        return self.basis if self.basis and self.basis.is_extended else None
-
-    @property
-    def is_like(self) -> bool:
-        """Whether --like names its basis."""
-        return bool(self.basis and not self.basis.is_extended)
+    given: frozenset[str]  # the settings that were not inherited
+    is_settled: bool  # an earlier build has decided the types and fitted the transform
 
     @property
     def traced_function(self) -> str | None:
-        """The --preprocessing-fn to import. A basis has saved its own as a graph."""
-        return None if self.basis else self.fitting.preprocessing_fn
+        """The --preprocessing-fn to import. An earlier build has saved its own as a graph."""
+        return None if self.is_settled else self.fitting.preprocessing_fn
 
-    def is_given(self, key: str) -> bool:
-        """Whether the user gave this setting to this very build."""
-        return key in (self.basis.given if self.basis else self.recorded)
+    @property
+    def padding(self) -> tuple[str, ...]:
+        """The values that --trim-padding drops, beside missing ones."""
+        return (*self.reading.dialect.na_values, *self.settings.get("pad_value", ()))
 
     @property
     def may_have_periods(self) -> bool:
         """Whether --split-by-time may cut through sequences. The input decides if it does."""
         is_by_time = self.splitting.by == SPLIT_BY_TIME or len(self.splitting.shares) < 2
-        return bool(self.examples.window and self.roles[SPLIT_BY_TIME] and is_by_time)
-
-    @property
-    def may_be_one_series(self) -> bool:
-        """Whether a plain table's rows make one sequence, since no flag says which make one."""
-        options = self.examples
-        is_told = options.per_file or self.roles[SEQUENCE_ID] or options.stack
-        has_times = options.window and self.roles[SPLIT_BY_TIME]
-        return bool(options.horizon or has_times) and not is_told
+        return bool("window" in self.settings and self.roles[SPLIT_BY_TIME] and is_by_time)
 
     def paths(self) -> list[tuple[str, str]]:
-        """Every path or pattern that the user gave, with its flag."""
+        """Returns every path or pattern that the user gave, with its flag."""
         inputs = [each for each in self.reading.inputs if not each.frame and each.pattern != ROWS]
-        fetched = () if self.basis else self.tokenizers.values()
+        fetched = () if self.is_settled else self.tokenizers.values()
         named = [
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),
             ("--join", self.join.table.inputs[0].pattern if self.join else None),
             # A tokenizer's local file needs no sharing: only the launcher reads it.
             *(("--tokenize", each.name) for each in fetched if is_url(each.name)),
-            ("--like", self.basis.folder if self.basis and not self.extended else None),
+            ("--like", self.settings.get("like")),
             ("--output", self.destination.output),
             ("--scratch", self.destination.scratch),
         ]

@@ -43,7 +43,7 @@ def plan_splitting(settings: Settings, inputs: tuple[Input, ...]) -> Splitting:
 
 
 def of_fold(spec: Spec, number: int) -> Spec:
-    """The options of one fold's dataset."""
+    """Returns the options of one fold's dataset."""
     folds, shares = spec.splitting.folds, list(spec.splitting.shares.items())
     part, output = shares[0][1], spec.destination.output
     own = {TRAIN: part * (folds - 1), VALIDATION: part, **dict(shares[folds:])}
@@ -59,7 +59,7 @@ def fold_path(output: str, number: int) -> str:
 
 
 def _parts(folds: int, shares: dict[str, Fraction], whole: tuple[str, ...]) -> dict[str, Fraction]:
-    """Equal parts of what is not held out, and then the held-out shares."""
+    """Returns a share for each fold, and then the shares of the splits that are held out."""
     if not 2 <= folds <= _MOST_FOLDS:
         raise UsageError(f"--folds {folds} should be from 2 to {_MOST_FOLDS}.")
     if taken := [name for name in whole if _is_pooled(name)]:

@@ -21,10 +21,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
-from beam_jobs.options.basis import SETTLED_NAME, absolute, outrun
 from beam_jobs.options.spec import Destination
 from beam_jobs.options.splitting import fold_path
-from readers.errors import UsageError
+from readers.errors import BuildError, UsageError
 from readers.files.listing import printable
 from readers.scratch import Scratch
 from tfrecord_io import storage
@@ -35,6 +34,7 @@ from tfrecord_io.storage import FileStatus, is_url
 REJECTS_NAME = "rejects.jsonl"
 TRANSFORM_NAME = "transform"
 TOKENIZERS_NAME = "tokenizers"
+SETTLED_NAME = "settled"
 
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
 _SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
@@ -88,7 +88,7 @@ class BuildFolder:
         return any(absolute(path[:start]) == self.output for start in starts)
 
     def relative(self, name: str) -> str:
-        """A file's path as the manifest gives it."""
+        """Returns a file's path as the manifest gives it."""
         return f"shards-{self.build}/{name}"
 
     def path(self, name: str = "") -> str:
@@ -96,7 +96,7 @@ class BuildFolder:
 
     @contextmanager
     def placing(self, destination: str) -> Iterator[str]:
-        """The path to create a file at, so that `destination` never holds a part of one."""
+        """Yields the path to create a file at, so that `destination` never holds a part of one."""
         if is_url(destination):  # an object appears whole, and to move one is to copy it
             yield destination
             return
@@ -219,7 +219,7 @@ class BuildFolder:
         return bool(manifest and any(p.startswith(self.relative("")) for p in manifest.paths()))
 
     def _was_published(self) -> bool:
-        """Errs towards yes: for a build that died as it published, or that marks no drafts."""
+        """Also true of a build that died as it published, or whose release marked no drafts."""
         status = storage.status
         return bool(status(self.path(".manifest")) and not status(self.path(".draft")))
 
@@ -232,7 +232,7 @@ class BuildFolder:
         return {found[1] for name in names if (found := _FOLDER.fullmatch(name))}
 
     def _if_over(self, stack: ExitStack) -> "BuildFolder | None":
-        """The folder as its marker describes it, unless its build may be alive."""
+        """Returns the folder as its marker describes it, or None if its build may be alive."""
         if not storage.status(self.path(".build")):
             _remove_if_empty(self.path())
             return None
@@ -307,6 +307,23 @@ def check_folds(destination: Destination, folds: int) -> None:
                 f"{folder} holds a dataset, which --folds {folds} would not replace. Remove it, or "
                 "change --output."
             )
+
+
+def tokenizer_paths(number: int) -> list[str]:
+    """Returns the names of a pretrained tokenizer's two files within a build's folder."""
+    return [f"{TOKENIZERS_NAME}/{kind}-{number}.json" for kind in ("tokenizer", "vocabulary")]
+
+
+def outrun(folder: str) -> BuildError:
+    """Returns the error for an addition to a dataset that has changed since it was opened."""
+    return BuildError(
+        f"another build changed the dataset in {folder} while this one ran, so this one has added "
+        "nothing. Run it again."
+    )
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if storage.is_url(path) else os.path.abspath(path)
 
 
 def read_manifest(path: str) -> Manifest | None:

@@ -6,15 +6,14 @@ from typing import Literal, cast
 
 import numpy as np
 
+from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.messages import listed
-from beam_jobs.options.basis import SETTLED_NAME
 from beam_jobs.options.spec import Spec
-from beam_jobs.output.folder import REJECTS_NAME, BuildFolder
+from beam_jobs.output.folder import REJECTS_NAME, SETTLED_NAME, BuildFolder
 from beam_jobs.output.shards import WrittenShard, sequence_features, shard_name
 from beam_jobs.partitioning.plan import ShardingPlan
 from beam_jobs.partitioning.quotas import GROWTH_LIMIT
-from beam_jobs.partitioning.sparse_counts import SparseCounts
 from readers.errors import BuildError
 from tfrecord_io.codec.index import INDEX_SUFFIX
 from tfrecord_io.manifest import Accounting, Label, Lengths, Manifest, Shard, Split
@@ -58,7 +57,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         warnings=(
             *metadata.warnings,
             *_padding_warnings(metadata),
-            *(() if spec.extended else split_warnings(splits, spec.splitting.in_order)),
+            *split_warnings(splits, spec.splitting.in_order),
             *_balance_warnings(result, spec),
         ),
         inputs=metadata.inputs,

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from beam_jobs.options.basis import Basis
 from beam_jobs.options.spec import HUB, Spec, TokenizerSource
-from beam_jobs.output.folder import TOKENIZERS_NAME, BuildFolder
+from beam_jobs.output.folder import BuildFolder, tokenizer_paths
 from readers.errors import UsageError
 from readers.faults import shell_flag
 from tfrecord_io import storage
@@ -31,36 +30,13 @@ _SETS_LANGUAGE = re.compile(r"(Nllb|MBart|MBart50|SeamlessM4T)Tokenizer(Fast)?")
 
 
 def with_saved_tokenizers(spec: Spec, folder: BuildFolder) -> Spec:
-    """The options, with where each tokenizer now is. Raises UsageError if one can't be had."""
+    """Returns the options with each tokenizer's new path. Raises UsageError if a fetch fails."""
     saved: dict[str, TokenizerSource] = {}
-    if spec.basis:
-        saved = _of_basis(spec, spec.basis, folder)
     for column, source in spec.tokenizers.items():
         if source.name not in saved:
             flag = shell_flag("--tokenize", f"{column}={source.name}")
             saved[source.name] = _save(flag, source, folder, len(saved))
     return replace(spec, tokenizers={c: saved[each.name] for c, each in spec.tokenizers.items()})
-
-
-def _of_basis(spec: Spec, basis: Basis, folder: BuildFolder) -> dict[str, TokenizerSource]:
-    """The dataset's own copies, by their names. A new dataset gets copies of those."""
-    entries = {os.path.basename(each.path): each for each in basis.manifest.tokenizers.values()}
-    found = {}
-    for number, name in enumerate(dict.fromkeys(each.name for each in spec.tokenizers.values())):
-        path, vocabulary = _paths(number)
-        # It lacks one only if it lacks that feature, which is then not made here either.
-        had = entries.get(os.path.basename(path), SavedTokenizer("", "", 0))
-        paths = folder.relative(path), folder.relative(vocabulary)
-        entry = SavedTokenizer(*paths, had.size, had.pad_id, space_first=had.space_first)
-        for old, new in zip((had.path, had.vocabulary), (path, vocabulary), strict=True):
-            if old and not basis.is_extended:
-                storage.write_bytes(folder.path(new), storage.read_bytes(f"{basis.folder}/{old}"))
-        found[name] = TokenizerSource(name, path=f"{basis.folder}/{had.path}", saved=entry)
-    return found
-
-
-def _paths(number: int) -> list[str]:
-    return [f"{TOKENIZERS_NAME}/{kind}-{number}.json" for kind in ("tokenizer", "vocabulary")]
 
 
 def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) -> TokenizerSource:
@@ -92,7 +68,7 @@ def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) 
                 f"eos_token in a {_CONFIG} beside the {_DEFINITION}, or leave --bos-eos out."
             )
         definition["post_processor"] = _ending_with(end, [encoder.single, encoder.pair], tokens)
-    path, vocabulary = _paths(number)
+    path, vocabulary = tokenizer_paths(number)
     storage.write_bytes(folder.path(path), json.dumps(definition, ensure_ascii=False).encode())
     storage.write_bytes(folder.path(vocabulary), json.dumps(tokens, indent=0).encode())
     paths = folder.relative(path), folder.relative(vocabulary)
@@ -101,13 +77,13 @@ def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) 
 
 
 def _whole_texts(given: Json) -> Json:
-    """Without the saved settings that cut or pad a text's ids, or choose them at random."""
+    """Removes the saved settings that cut or pad a text's ids, or choose them at random."""
     model = given["model"] | ({"dropout": None} if "dropout" in given["model"] else {})
     return given | {"truncation": None, "padding": None, "model": model}
 
 
 def _as_auto_tokenizer(given: Json, config: Json) -> Json:
-    """With the steps that transformers puts in place of the file's own, for T5 and its like."""
+    """Replaces the file's first steps as transformers does, for T5 and similar models."""
     if not _CUTS_AT_BLANKS.fullmatch(str(config.get("tokenizer_class"))):
         return given
     normalizer = given.get("normalizer") or {"normalizers": []}
@@ -129,7 +105,7 @@ def _check_language(flag: str, name: str, config: Json, special: Iterable[str]) 
 
 
 def _ending_with(end: int, templates: list[TokenTemplate], tokens: list[str]) -> Json:
-    """A post-processor with the templates for one text and for two, each followed by `end`."""
+    """Returns a post-processor that puts `end` after the templates for one text and for two."""
     found: Json = {"type": "TemplateProcessing", "single": [], "pair": [], "special_tokens": {}}
     for key, (ids, types, text_types) in zip(("single", "pair"), templates, strict=True):
         if not ids[-1]:
@@ -146,7 +122,7 @@ def _ending_with(end: int, templates: list[TokenTemplate], tokens: list[str]) ->
 
 
 def _pad_id(given: Json, config: Json, ids: dict[str, int]) -> int | None:
-    """The id that the tokenizer pads with, or that its files name or spell as padding."""
+    """Returns the id that the tokenizer pads with, or that its files name or spell as padding."""
     padding = given.get("padding") or {}
     # Padding that was switched on with the library's defaults has id 0, whatever token that is.
     if padding.get("pad_id") or ids.get(padding.get("pad_token", "")) == 0:
@@ -158,7 +134,7 @@ def _pad_id(given: Json, config: Json, ids: dict[str, int]) -> int | None:
 def _id_of(
     role: str, spelling: re.Pattern[str], given: Json, config: Json, ids: dict[str, int]
 ) -> int | None:
-    """The id of the token that the files name for a role, or else of one that is spelled so."""
+    """Returns the id of the token that the files name for a role, or else that is spelled so."""
     named = [(given.get("role_to_token") or {}).get(role), config.get(role)]
     named = [token.get("content") if isinstance(token, dict) else token for token in named]
     named.extend(sorted((token for token in ids if spelling.fullmatch(token)), key=ids.__getitem__))
@@ -166,7 +142,7 @@ def _id_of(
 
 
 def _from_file(flag: str, path: str) -> tuple[bytes, bytes | None]:
-    """The definition, and the config that `save_pretrained` puts beside it."""
+    """Returns the definition, and the config that `save_pretrained` puts beside it."""
     path = os.path.expanduser(path)
     if not storage.status(path):
         raise UsageError(

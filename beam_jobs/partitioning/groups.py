@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_jobs.partitioning.sparse_counts import SparseCounts
+from beam_jobs.counting.sparse_counts import SparseCounts
 from readers import arrays
 from tfrecord_io.permute import mix
 

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.counting.sparse_counts import SparseCounts, ranks
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import PART, TRAIN, VALIDATION
 from beam_jobs.partitioning.assign import SplitPositions, assign_splits
 from beam_jobs.partitioning.plan import ShardingPlan, make_plan
-from beam_jobs.partitioning.sparse_counts import SparseCounts, ranks
 from beam_jobs.partitioning.split_methods import SplitMethod
 from beam_jobs.partitioning.strata import label_indices, strata
 from readers import arrays

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.partitioning.sparse_counts import stable_order
+from beam_jobs.counting.sparse_counts import stable_order
 from readers import arrays
 from readers.scratch import Scratch, write_stream
 from tfrecord_io import storage

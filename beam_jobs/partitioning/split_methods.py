@@ -1,6 +1,6 @@
-"""The ways to divide examples between splits: one strategy for each, chosen in one place."""
+"""The ways to divide examples between splits: one class for each, chosen in one place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import accumulate
 from typing import ClassVar, Self
@@ -8,38 +8,49 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples import keys
-from beam_jobs.examples.builder import SPLIT_KEY, ExampleBuilder
-from beam_jobs.examples.counters import SKIP_ADVICE
+from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.metadata import DatasetMetadata
-from beam_jobs.options.basis import Carried
-from beam_jobs.options.roles import (
-    GROUP_BY,
-    SPLIT_BY_HASH,
-    SPLIT_BY_TIME,
-    SPLIT_COLUMN,
-)
+from beam_jobs.examples.schema import SPLIT_KEY, Schema
+from beam_jobs.examples.step import Idle, Report, Step
+from beam_jobs.examples.tables import with_columns
+from beam_jobs.options.roles import GROUP_BY, SPLIT_BY_HASH, SPLIT_BY_TIME, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from beam_jobs.partitioning import groups, times
 from beam_jobs.partitioning.plan import ShardingPlan
-from beam_jobs.partitioning.sparse_counts import SparseCounts
 from beam_jobs.partitioning.strata import label_indices, strata
+from beam_jobs.partitioning.times import TimeCuts
 from readers import arrays
-from readers.rows import FILE, LINE, SPLIT, sort_key
+from readers.rows import FILE, LINE, SPLIT
+from readers.values.forms import is_time, shortest_times
 from tfrecord_io.permute import mix, unit
 
 
 @dataclass(frozen=True)
-class SplitMethod:
-    """The default: the plan's exact quotas divide each label, so no example needs a key.
+class Carried:
+    """What an addition continues from. Splits and classes are in the manifest's order."""
 
-    Another method gives each example a SPLIT_KEY (`keyed`), may learn from counts of all the keys
-    (`count`, then `refined`, `passes` times over), and maps a key to its split (`splits`). What it
-    has learnt is `carried` over to an addition, for which it is `resumed`.
+    counts: list[list[int]] = field(default_factory=list)  # [splits, strata], that the rule placed
+    bins: list[list[int]] = field(default_factory=list)  # of groups, for each split with a share
+    ends: list[int] = field(default_factory=list)  # the last time of each split but the last
+    periods: list[int] | None = None  # the same, where times cut through sequences
+    lengths: dict[str, list[list[int]]] = field(default_factory=dict)  # each one, and its count
+    gaps: list[str] = field(default_factory=list)  # features that had some, before any transform
+
+
+@dataclass(frozen=True)
+class SplitMethod(Step):
+    """The default: exact quotas divide each label, so no example needs a key.
+
+    Another method gives each example a SPLIT_KEY, as the step that it also is. Once `started`, it
+    may learn from all the keys, by `passes` rounds of `count` and `refined`. It then maps keys to
+    `splits`. What it has learnt is `carried` over to an addition.
     """
 
     shares: tuple[Fraction, ...]
     seed: int
+    has_periods: bool = False  # in which case every window comes with its split
     earlier: np.ndarray | None = None  # [splits, strata]: the examples that earlier builds placed
     passes: ClassVar[int] = 0
 
@@ -48,25 +59,38 @@ class SplitMethod:
         """With a single split there is nothing to learn or to map."""
         return len(self.shares) > 1
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        return examples
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        for key in () if self.divides or self.has_periods else _CHOOSING:
+            yield Idle(key, "no example has a choice of split")
+        if self.divides and counters.tally["windowed"] == 1 and not counters.splits:
+            yield (
+                "the input is one sequence, so all its windows share a split. To divide it, name a "
+                "column with each step's time in --split-by-time."
+            )
+        if self.divides and schema.roles[GROUP_BY] and type(self) is not ByGroup:
+            yield (
+                "the dataset of --like keeps its groups whole, and this one divides them between "
+                "splits. To keep them whole, give --group-by again."
+            )
 
-    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
-        """`table` has the keys of a batch's examples that did not come with their split."""
-        raise NotImplementedError
-
-    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
-        raise NotImplementedError
-
-    def splits(self, table: pa.Table) -> np.ndarray:
-        """Each example's split, or -1 where the quotas decide."""
-        return np.full(len(table), -1)
-
-    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+    def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+        """Returns the method before its first pass, with what earlier builds decided."""
         earlier = np.zeros((len(metadata.splits), metadata.strata), np.int64)
         for split, counts in enumerate(carried.counts[: len(self.shares)]):
             earlier[split, : len(counts)] = counts
-        return replace(self, earlier=earlier)
+        return replace(self, earlier=earlier) if carried.counts else self
+
+    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
+        """Counts the keys of a batch's examples that did not come with their split."""
+        raise NotImplementedError
+
+    def refined(self, found: SparseCounts) -> Self:
+        """Returns the method after a pass, given the sum of every batch's counts."""
+        raise NotImplementedError
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        """Returns each example's split, or -1 where the quotas decide."""
+        return np.full(len(table), -1)
 
     def carried(self, plan: ShardingPlan) -> Carried:
         placed = plan.held if self.passes else plan.divided
@@ -76,17 +100,22 @@ class SplitMethod:
 class ByColumn(SplitMethod):
     """--split-column: the data names each example's split, unless --split-input has."""
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        (name,) = builder.plan.roles[SPLIT_COLUMN]
-        named = keys.as_text(examples[SPLIT]).fill_null(keys.as_text(examples[name]))
-        return _reject_empty(arrays.put(examples, SPLIT, named), SPLIT, name, builder)
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        (name,) = schema.roles[SPLIT_COLUMN]
+        named = keys.as_text(table[SPLIT]).fill_null(keys.as_text(table[name]))
+        return _reject_empty(arrays.put(table, SPLIT, named), SPLIT, name, counters)
 
 
 class ByHash(SplitMethod):
     """--split-by-hash: the key alone decides, so an example keeps its split as the data grows."""
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        return _with_hash(examples, builder.hash_keys(examples))
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        """Numbers are hashed by value, even where their column has become text."""
+        names, numbers = schema.roles[SPLIT_BY_HASH], {}
+        for name in (name for name in names if schema.fields[name].number_text):
+            texts = arrays.whole(table[name])
+            numbers[name] = keys.as_text(keys.as_numbers(texts)).fill_null(texts)
+        return _with_hash(table, names, numbers)
 
     def splits(self, table: pa.Table) -> np.ndarray:
         ends = np.array(list(accumulate(self.shares[:-1])), float)
@@ -97,37 +126,40 @@ class ByHash(SplitMethod):
 class ByGroup(SplitMethod):
     """--group-by: whole groups, placed so that each label comes near its shares."""
 
-    split_of_bin: np.ndarray | None = None
+    split_of_bin: np.ndarray = field(default_factory=groups.no_bins)
+    strata: int = 1
+    training: int = 0
     passes = 1
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        return _with_hash(examples, builder.group_keys(examples))
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        """A time is the same group in every unit, since programs write it in different ones."""
+        names = schema.roles[GROUP_BY]
+        timed = (name for name in names if is_time(schema.fields[name].form))
+        return _with_hash(table, names, {n: shortest_times(arrays.whole(table[n])) for n in timed})
 
-    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
-        stratum = strata(label_indices(table, metadata), metadata)
-        return SparseCounts.of(groups.bins(_keys(table), self.seed) * metadata.strata + stratum)
-
-    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
-        shares = np.array(self.shares, float)
-        training = metadata.training if metadata.training < len(shares) else 0
-        earlier = None
-        if self.split_of_bin is not None and self.earlier is not None:
-            earlier = self.split_of_bin, self.earlier[: len(shares)]
-        splits = groups.assign(found, metadata.strata, shares, training, self.seed, earlier)
-        return replace(self, split_of_bin=splits)
-
-    def splits(self, table: pa.Table) -> np.ndarray:
-        assert self.split_of_bin is not None
-        return self.split_of_bin[groups.bins(_keys(table), self.seed)].astype(np.int64)
-
-    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+    def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:
         split_of_bin = groups.no_bins()
         for split, bins in enumerate(carried.bins):
             split_of_bin[bins] = split
-        return replace(super().resumed(carried, metadata), split_of_bin=split_of_bin)
+        training = metadata.training if metadata.training < len(self.shares) else 0
+        method = super().started(carried, metadata)
+        return replace(method, split_of_bin=split_of_bin, strata=metadata.strata, training=training)
+
+    def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
+        stratum = strata(label_indices(table, metadata), metadata)
+        return SparseCounts.of(groups.bins(_keys(table), self.seed) * self.strata + stratum)
+
+    def refined(self, found: SparseCounts) -> Self:
+        shares = np.array(self.shares, float)
+        earlier = None if self.earlier is None else (self.split_of_bin, self.earlier[: len(shares)])
+        splits = groups.assign(found, self.strata, shares, self.training, self.seed, earlier)
+        return replace(self, split_of_bin=splits)
+
+    def splits(self, table: pa.Table) -> np.ndarray:
+        return self.split_of_bin[groups.bins(_keys(table), self.seed)].astype(np.int64)
 
     def carried(self, plan: ShardingPlan) -> Carried:
-        splits = () if self.split_of_bin is None else range(len(self.shares))
+        splits = range(len(self.shares)) if self.divides else ()
         bins = [np.flatnonzero(self.split_of_bin == split).tolist() for split in splits]
         return replace(super().carried(plan), bins=bins)
 
@@ -135,72 +167,63 @@ class ByGroup(SplitMethod):
 class BySequence(ByGroup):
     """The default with --window: a sequence's windows overlap, so they are one group."""
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        if builder.plan.spans_files:
-            return _with_hash(examples, builder.sequence_keys(examples))
-        origin = (FILE,) if builder.plan.sequence_plan else (FILE, LINE)
-        key = mix(*(arrays.numbers(examples[name]) for name in origin))
-        return arrays.put(examples, SPLIT_KEY, key.view(np.int64))
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        if schema.spans_files:
+            return _with_hash(table, schema.sequence_key, {})
+        key = mix(*(arrays.numbers(table[name]) for name in schema.sequence_key or (FILE, LINE)))
+        return arrays.put(table, SPLIT_KEY, key.view(np.int64))
 
 
 @dataclass(frozen=True)
 class ByTime(SplitMethod):
-    """--split-by-time: the earliest examples go to the first split.
+    """--split-by-time: the earliest examples go to the first split."""
 
-    Windows that were cut in periods come with their split, and leave nothing to divide.
-    """
-
-    cuts: tuple[times.Cut, ...] = ()
-    done: int = 0  # passes
-    ends: tuple[int, ...] = ()  # as `times.ends` gives them, once they are known
+    cuts: TimeCuts = field(default_factory=lambda: TimeCuts.start(0, ()))
     passes = times.PASSES
 
-    def keyed(self, examples: pa.Table, builder: ExampleBuilder) -> pa.Table:
-        (name,) = builder.plan.roles[SPLIT_BY_TIME]
-        examples = _reject_empty(examples, sort_key(name), name, builder)
-        return arrays.put(examples, SPLIT_KEY, examples[sort_key(name)])
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        (name,) = schema.roles[SPLIT_BY_TIME]
+        key = schema.fields[name].time_key
+        table = _reject_empty(table, key, name, counters)
+        return arrays.put(table, SPLIT_KEY, table[key])
+
+    def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:
+        cuts = TimeCuts.start(metadata.free, self.shares, carried.ends)
+        return replace(super().started(carried, metadata), cuts=cuts)
 
     def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
-        return times.digits(_keys(table), self._cuts(metadata), self.done)
+        return self.cuts.count(_keys(table))
 
-    def refined(self, found: SparseCounts, metadata: DatasetMetadata) -> Self:
-        cuts, done = tuple(times.narrow(found, self._cuts(metadata))), self.done + 1
-        ends = self.ends or (tuple(times.ends(cuts)) if done == self.passes else ())
-        return replace(self, cuts=cuts, done=done, ends=ends)
+    def refined(self, found: SparseCounts) -> Self:
+        return replace(self, cuts=self.cuts.refined(found))
 
     def splits(self, table: pa.Table) -> np.ndarray:
-        return np.searchsorted(np.array(self.ends, np.int64), _keys(table))
-
-    def resumed(self, carried: Carried, metadata: DatasetMetadata) -> Self:
-        return replace(super().resumed(carried, metadata), ends=tuple(carried.ends))
+        return np.searchsorted(np.array(self.cuts.ends, np.int64), _keys(table))
 
     def carried(self, plan: ShardingPlan) -> Carried:
-        return replace(super().carried(plan), ends=list(self.ends))
-
-    def _cuts(self, metadata: DatasetMetadata) -> tuple[times.Cut, ...]:
-        if self.ends:
-            return ()
-        return self.cuts or tuple(times.first_cuts(metadata.free, self.shares))
+        return replace(super().carried(plan), ends=list(self.cuts.ends))
 
 
+_CHOOSING = ("group_by", "split_by_time", "split_by_hash")
 _BY_ROLE = {SPLIT_COLUMN: ByColumn, SPLIT_BY_TIME: ByTime, SPLIT_BY_HASH: ByHash, GROUP_BY: ByGroup}
 
 
-def choose_split_method(spec: Spec) -> SplitMethod:
-    default = BySequence if spec.examples.window else SplitMethod
+def choose_split_method(spec: Spec, has_periods: bool = False) -> SplitMethod:
+    default = BySequence if "window" in spec.settings else SplitMethod
     kind = _BY_ROLE[by] if (by := spec.splitting.by) else default
-    return kind(tuple(spec.splitting.shares.values()), spec.seed)
+    return kind(tuple(spec.splitting.shares.values()), spec.seed, has_periods)
 
 
 def _keys(table: pa.Table) -> np.ndarray:
     return arrays.numbers(table[SPLIT_KEY])
 
 
-def _with_hash(examples: pa.Table, of: pa.Array) -> pa.Table:
-    return arrays.put(examples, SPLIT_KEY, keys.hashed(of))
+def _with_hash(table: pa.Table, names: tuple[str, ...], respelled: dict[str, pa.Array]) -> pa.Table:
+    """Adds the hash of these columns as SPLIT_KEY. `respelled` stands in for some of them."""
+    combined = keys.combined(with_columns(table.select(dict.fromkeys(names)), respelled), names)
+    return arrays.put(table, SPLIT_KEY, keys.hashed(combined))
 
 
-def _reject_empty(table: pa.Table, column: str, shown: str, builder: ExampleBuilder) -> pa.Table:
+def _reject_empty(table: pa.Table, column: str, shown: str, counters: Counters) -> pa.Table:
     message = f'column "{shown}", which decides the split, is empty. Fill it in, or {SKIP_ADVICE}'
-    lacks = arrays.numbers(table[column].is_null())
-    return builder.counters.reject(table, lacks, "empty split", message)
+    return counters.reject(table, arrays.numbers(table[column].is_null()), "empty split", message)

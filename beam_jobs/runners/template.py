@@ -23,7 +23,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
     "TOKENIZERS_PARALLELISM": "false",
     "VECLIB_MAXIMUM_THREADS": "1",
 }
-_TASKS = ("listing", "scan", "examples", "partition", "shuffle", "write")  # those of every build
+_TASKS = ("scan", "examples", "partition", "shuffle", "write")  # those of every build
 _IDLE_SECONDS = 60.0  # how long the template waits for another build
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from beam_jobs.basis.interface import Basis
 from beam_jobs.options.flags import FittingFlags
-from beam_jobs.options.resolve import resolve
 from beam_jobs.options.roles import ORDER_BY, SEQUENCE_ID
 from beam_jobs.options.settings import Settings, check, unknown_flag
 from beam_jobs.options.spec import TOKEN_UNITS, Spec
@@ -37,9 +37,9 @@ def sink_settings(options: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def sink_spec(settings: Settings) -> Spec:
-    """Opens the dataset of `like`, whose own options may not suit a PCollection either."""
-    spec = resolve(settings)
+def sink_spec(settings: Settings, basis: Basis) -> Spec:
+    """Returns the options. Those that `like` inherits may not suit a PCollection either."""
+    spec = basis.spec(settings)
     _refuse(key for key in ("per_file", "pair_array") if getattr(spec.reading, key))
     if spec.roles[SEQUENCE_ID] and not spec.roles[ORDER_BY]:
         raise UsageError(NO_ORDER)

@@ -12,6 +12,7 @@ from apache_beam.pvalue import AsIter
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs import terminal
+from beam_jobs.basis.choose import open_basis
 from beam_jobs.launch import prepared
 from beam_jobs.runners import beam_internals, failures
 from beam_jobs.runners.beam_flags import UsersRunner
@@ -56,9 +57,10 @@ class WriteDataset(beam.PTransform):
     def _claim(self, rows: PCollection[Any]) -> Job:
         with failures.unpacked(), ExitStack() as stack:
             storage.configure(store_options := beam_internals.store_options(rows.pipeline.options))
-            spec = sink_spec(self._settings)
+            basis = open_basis(self._settings)
+            spec = sink_spec(self._settings, basis)
             runner = UsersRunner(rows, spec)
-            job = stack.enter_context(prepared(spec, runner, store_options))
+            job = stack.enter_context(prepared(spec, basis, runner, store_options))
             if runner.runs_here:
                 _CLAIMS[job.folder.build] = claim = stack.pop_all()
                 atexit.register(claim.close)

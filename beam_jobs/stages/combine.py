@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsIter
+from apache_beam.pvalue import AsIter, AsSingleton
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.runners import failures
 from beam_jobs.runners.beam_internals import StatelessDoFn
+from beam_jobs.runners.runtime import Task
 from beam_jobs.stages.step import Stage
 from beam_jobs.tasks.job import Job
 
@@ -23,7 +25,7 @@ _HELD = 32  # summaries that a local worker holds before it adds them up
 
 
 class AddUp(Stage):
-    """Gives one element: `total` of them all, which must also add up its own results, and none."""
+    """Gives the `total` of all elements. It must also take its own results, or no elements."""
 
     def __init__(self, job: Job, total: Callable[[Iterable[T]], T]) -> None:
         super().__init__(job)
@@ -42,6 +44,30 @@ class AddUp(Stage):
         # CombineGlobally would do this in seven steps, which take longer to lay out than to run.
         last = beam.ParDo(_AddUpAll(self._total), AsIter(elements))
         return elements.pipeline | beam.Impulse() | "AddUpAll" >> last
+
+
+class Refine(Stage):
+    """Takes many items and one learner, and gives the learner after some counting passes.
+
+    In each pass, `count(job, item, learner, *sides)` yields SparseCounts for each item, and
+    `learner.refined` gets their total.
+    """
+
+    def __init__(self, job: Job, passes: int, count: Task, *sides: Any) -> None:
+        super().__init__(job)
+        self._passes, self._count, self._sides = passes, count, sides
+
+    def expand(self, given: tuple[PCollection[Any], PCollection[T]]) -> PCollection[T]:
+        items, learner = given
+        for number in range(self._passes):
+            count = self.parallel(self._count, AsSingleton(learner), *self._sides)
+            found = items | f"Count{number}" >> count | f"AddUp{number}" >> AddUp(self.job, total)
+            learner |= f"Refine{number}" >> self.step(_refine, AsSingleton(found))
+        return learner
+
+
+def _refine(job: Job, learner: Any, found: SparseCounts) -> Iterator[Any]:
+    yield learner.refined(found)
 
 
 class _AddUpAll(StatelessDoFn):

@@ -11,6 +11,7 @@ from beam_jobs.stages.examples import MakeExamples
 from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.scan import Scan
 from beam_jobs.stages.step import Stage
+from beam_jobs.stages.survey import Survey
 from beam_jobs.stages.transform import FitAndTransform
 from beam_jobs.stages.write import Publish, Write
 from beam_jobs.tasks.checkpoint import saved_metadata, saved_transform
@@ -35,7 +36,7 @@ def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
 
 def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
     """Adds every stage, and gives `Publish`'s end. The input is listed at `start`'s one element."""
-    partitioned = start | Scan(job) | MakeExamples(job) | Partition(job)
+    partitioned = start | Scan(job) | Survey(job) | MakeExamples(job) | Partition(job)
     return partitioned | EachDataset(job, MakeDataset) | Publish(job)
 
 
@@ -59,7 +60,14 @@ def _run_with_function(job: Job, runner: Runner, name: str) -> None:
 
     users = UsersFunction.find(name)
     with runner.pipeline() as pipeline:
-        _ = pipeline | beam.Impulse() | Scan(job) | MakeExamples(job) | SaveCheckpoint(job)
+        _ = (
+            pipeline
+            | beam.Impulse()
+            | Scan(job)
+            | Survey(job)
+            | MakeExamples(job)
+            | SaveCheckpoint(job)
+        )
 
     from beam_jobs.stages.users_function import AnalyzeAndTransform
     from beam_jobs.transform.users.transformer import Transformer

@@ -7,9 +7,8 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsList, AsSingleton
 
 from beam_jobs.partitioning.partitioner import Partitioner
-from beam_jobs.partitioning.sparse_counts import total
-from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
-from beam_jobs.stages.combine import AddUp
+from beam_jobs.partitioning.split_methods import choose_split_method
+from beam_jobs.stages.combine import Refine
 from beam_jobs.stages.examples import Examples
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
@@ -20,27 +19,15 @@ from beam_jobs.tasks.partition import STARTS, RankedBatch
 Partitioned = tuple[PCollection[RankedBatch], PCollection[Partitioner]]  # many, and a single one
 
 
-class FitSplitMethod(Stage):
-    """Makes as many counting passes over the examples' keys as the split method asks for."""
-
-    def expand(self, examples: Examples) -> PCollection[SplitMethod]:
-        batches, metadata = examples[0], AsSingleton(examples[1])
-        first = choose_split_method(self.job.spec)
-        methods = examples[1] | "Choose" >> self.step(partition.choose_method)
-        for number in range(first.passes if first.divides else 0):
-            count = self.parallel(partition.count_keys, metadata, AsSingleton(methods))
-            counts = batches | f"Count{number}" >> count
-            found = AsSingleton(counts | f"AddUp{number}" >> AddUp(self.job, total))
-            methods |= f"Refine{number}" >> self.step(partition.refine_method, metadata, found)
-        return methods
-
-
 class Partition(Stage):
     """Counts the examples by split and label, plans the shards, and ranks every batch."""
 
     def expand(self, examples: Examples) -> Partitioned:
         batches, metadata = examples[0], AsSingleton(examples[1])
-        methods = examples | FitSplitMethod(self.job)
+        methods = examples[1] | "Start" >> self.step(partition.start_method)
+        if (method := choose_split_method(self.job.spec)).divides and method.passes:
+            learn = Refine(self.job, method.passes, partition.count_keys, metadata)
+            methods = (batches, methods) | learn
         sections = (
             batches
             | "Count" >> self.parallel(partition.count_cells, metadata, AsSingleton(methods))
@@ -57,7 +44,7 @@ class Partition(Stage):
 
 
 class EachDataset(Stage):
-    """Gives all that `stage` gives for the one dataset, or for each of the folds."""
+    """Runs `stage` for the dataset, or for each of the folds, and gives all its results."""
 
     def __init__(self, job: Job, stage: Callable[[Job], beam.PTransform]) -> None:
         super().__init__(job)

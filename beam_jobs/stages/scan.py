@@ -3,12 +3,12 @@
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
-from beam_jobs.tasks import listing, scan
+from beam_jobs.tasks import scan
 from beam_jobs.tasks.scan import MAPPED_STATS
+from beam_jobs.wiring import ExamplePlan
 from readers import InputStats, ScannedChunk, merge_input_stats
 from readers.mapping import merge_mapped_stats
 
@@ -21,7 +21,7 @@ class Scan(Stage):
     def expand(self, start: PCollection[bytes]) -> Scanned:
         scanned = (
             start
-            | "List" >> self.step(listing.list_files)
+            | "List" >> self.step(scan.list_files)
             | "SpreadFiles" >> Redistribute(self.job)
             | "Chunk" >> self.parallel(scan.split_into_chunks)
             | "SpreadChunks" >> Redistribute(self.job)

@@ -9,7 +9,7 @@ from apache_beam.pvalue import AsIter, AsSingleton
 from beam_jobs.examples.counters import add_up
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.runners.runtime import Task
-from beam_jobs.stages.combine import AddUp
+from beam_jobs.stages.combine import AddUp, Refine
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import Redistribute
 from beam_jobs.stages.step import Stage
@@ -45,7 +45,7 @@ class Fit(Stage):
         merged = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
         fitted = partitioner | "Fit" >> self.step(transform.fit, AsIter(merged))
         has_medians = any(kind.may_need_medians(self.job.spec.fitting) for kind in OPERATIONS)
-        if has_medians and not transform.earlier_transform(self.job):
+        if has_medians and not self.job.basis.fitted_dataset:
             return (fitted, sections) | FindMedians(self.job)
         return fitted
 
@@ -59,11 +59,7 @@ class FindMedians(Stage):
         fitted, sections = given
         sections |= Redistribute(self.job)
         search = fitted | "Start" >> self.step(transform.start_search)
-        for number in range(medians.PASSES):
-            count = self.parallel(transform.count_below, AsSingleton(search))
-            counts = sections | f"Count{number}" >> count
-            below = AsSingleton(counts | f"AddUp{number}" >> AddUp(self.job, transform.add_arrays))
-            search |= f"Narrow{number}" >> self.step(transform.narrow_search, below)
+        search = (sections, search) | Refine(self.job, medians.PASSES, transform.count_keys)
         return fitted | "Add" >> self.step(transform.add_medians, AsSingleton(search))
 
 
@@ -74,7 +70,7 @@ class FitAndTransform(Stage):
         fitted = partitioned | Fit(self.job)
         metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioned[1]))
         transformed = (*partitioned, metadata, fitted) | Apply(self.job, transform.apply)
-        return transformed if transform.earlier_transform(self.job) else (*transformed, fitted)
+        return transformed if self.job.basis.fitted_dataset else (*transformed, fitted)
 
 
 class Apply(Stage):

@@ -6,7 +6,7 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from beam_jobs.partitioning.sparse_counts import total
+from beam_jobs.counting.sparse_counts import total
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import GroupBlocks

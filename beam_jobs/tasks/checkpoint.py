@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.examples.batch import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.tasks.job import Job, Output, Tagged
 from beam_jobs.transform.fitted import FittedTransform

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.examples.builder import ORIGIN, ExampleBatch
+from beam_jobs.examples.batch import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.examples.schema import ORIGIN
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.tasks.job import Job
 from readers import arrays
@@ -54,7 +55,7 @@ def _ranges(metadata: DatasetMetadata) -> int:
 
 
 def _origins(keys: pa.Table) -> np.ndarray:
-    """As big-endian bytes, which order as the numbers do."""
+    """Returns each example's origin as big-endian bytes, which order as the numbers do."""
     found = np.zeros((len(keys), len(ORIGIN)), ">u8")
     for index, name in enumerate(ORIGIN):
         if name in keys.column_names:

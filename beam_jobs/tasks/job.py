@@ -1,8 +1,9 @@
 """What every task is given, and what it may yield beside its main results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from beam_jobs.basis.interface import Basis
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import of_fold
 from beam_jobs.output.folder import BuildFolder
@@ -24,6 +25,7 @@ class Job:
     has_launcher: bool = True  # none where the build is part of a user's own pipeline
     whole: BuildFolder | None = None  # for a fold: that of the build which reads for them all
     fold: int = 0
+    basis: Basis = field(default_factory=Basis)
 
     @property
     def datasets(self) -> list["Job"]:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.counting.sparse_counts import SparseCounts, total
+from beam_jobs.examples.batch import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.assign import SplitPositions
 from beam_jobs.partitioning.partitioner import FoldPartitioner, Partitioner, cells
-from beam_jobs.partitioning.sparse_counts import SparseCounts, total
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
 from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
@@ -40,28 +40,21 @@ class RankedBatch:
     starts: str
 
     def split(self, job: Job, partitioner: Partitioner) -> tuple[pa.Array, SplitPositions]:
-        """The label and the split of each of its examples."""
+        """Returns the label and the split of each of its examples."""
         return partitioner.split(job.scratch.load(self.batch.keys), _load(job, self.starts))
 
 
-def choose_method(job: Job, metadata: DatasetMetadata) -> Iterator[SplitMethod]:
-    method, extended = choose_split_method(job.spec), job.spec.extended
-    yield method.resumed(extended.carried(), metadata) if extended else method
+def start_method(job: Job, metadata: DatasetMetadata) -> Iterator[SplitMethod]:
+    yield choose_split_method(job.spec).started(job.basis.carried(), metadata)
 
 
 def count_keys(
-    job: Job, batch: ExampleBatch, metadata: DatasetMetadata, method: SplitMethod
+    job: Job, batch: ExampleBatch, method: SplitMethod, metadata: DatasetMetadata
 ) -> Iterator[SparseCounts]:
     keys = job.scratch.load(batch.keys)
     free = keys if keys[SPLIT].null_count == len(keys) else keys.filter(keys[SPLIT].is_null())
     if len(free):
         yield method.count(free, metadata)
-
-
-def refine_method(
-    job: Job, method: SplitMethod, metadata: DatasetMetadata, found: SparseCounts
-) -> Iterator[SplitMethod]:
-    yield method.refined(found, metadata)
 
 
 def count_cells(

@@ -4,17 +4,23 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 import readers
-from beam_jobs.basis import record
-from beam_jobs.basis.conform import conform
-from beam_jobs.examples.binding import bind
-from beam_jobs.examples.plan import ExamplePlan
+from beam_jobs.basis import inputs, record
+from beam_jobs.basis.dataset import INPUTS_NAME
 from beam_jobs.map_function import input_options, map_rows
+from beam_jobs.steps.join import JoinTable
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from beam_jobs.wiring import ExamplePlan, Findings, settled_tables
 from readers import Chunk, FileGroup, InputSchema, InputStats, ScannedChunk, mapping
 from readers.mapping import MappedStats
 from readers.unifying import unify_schemas
 
 MAPPED_STATS = Output("stats", MappedStats)
+
+
+def list_files(job: Job, _: bytes) -> Iterator[FileGroup]:
+    groups = job.basis.files(job.spec, job.folder)
+    inputs.write(inputs.table_of(groups), record.waiting(INPUTS_NAME, job.scratch))
+    yield from groups
 
 
 def split_into_chunks(job: Job, files: FileGroup) -> Iterator[Chunk | Advance]:
@@ -42,13 +48,11 @@ def load_stats(job: Job, chunk: ScannedChunk) -> Iterator[InputStats]:
 
 
 def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
-    basis = job.spec.basis
-    yield _plan(job, unify_schemas(stats, job.spec.reading, basis.input if basis else None))
+    yield _plan(job, unify_schemas(stats, job.spec.reading, job.basis.types.input))
 
 
 def type_input(job: Job, stats: InputStats) -> Iterator[InputSchema]:
-    basis = job.spec.basis
-    yield mapping.unify_input(stats, job.spec.reading, basis.before_map if basis else None)
+    yield mapping.unify_input(stats, job.spec.reading, job.basis.types.before_map)
 
 
 def map_chunk(
@@ -61,13 +65,11 @@ def map_chunk(
 
 
 def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[ExamplePlan]:
-    basis = job.spec.basis
-    yield _plan(
-        job, mapping.unify_mapped(stats, given, job.spec.reading, basis.input if basis else None)
-    )
+    yield _plan(job, mapping.unify_mapped(stats, given, job.spec.reading, job.basis.types.input))
 
 
 def _plan(job: Job, schema: InputSchema) -> ExamplePlan:
-    plan, basis = bind(job.spec, schema, job.scratch), job.spec.basis
-    record.save_columns(plan, basis, job.scratch)
-    return conform(plan, schema, job.spec, basis) if basis else plan
+    join, types = job.spec.join, job.basis.types
+    found = Findings(schema, JoinTable.read(join, job.scratch, types.joined) if join else None)
+    record.save_columns(*settled_tables(found, types), types, job.scratch)
+    return ExamplePlan.of(job.spec, job.basis, found)

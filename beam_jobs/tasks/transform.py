@@ -1,30 +1,30 @@
 """Fits the flags on the training split, applies them to every batch, and saves them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.basis.dataset import reading_part
+from beam_jobs.counting.search import RankSearch
+from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.labels import CLASSES
 from beam_jobs.examples.metadata import DatasetMetadata, measured
-from beam_jobs.options.basis import reading_part
+from beam_jobs.examples.schema import CLASSES
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.job import Advance, Job, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from beam_jobs.transform import artifacts, exporter, warnings
+from beam_jobs.transform import artifacts, exporter, medians, warnings
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
-from beam_jobs.transform.medians import MedianSearch
 from readers.errors import BuildError
 from readers.scratch import LinkingScratch, Scratch
 from tfrecord_io import storage
 from tfrecord_io.manifest import Transform
-from tfrecord_io.schema import Feature
 
 #: Summaries are merged this many chunks at a time, and then this many of those results at a time.
 #: The tree follows from the input's order alone, so the sums are the same with any workers.
@@ -34,29 +34,11 @@ Numbered = tuple[tuple[int, int], Summary]  # by its place among those that it i
 Keyed = tuple[int, Numbered]
 
 
-@dataclass(frozen=True)
-class EarlierTransform:
-    """The saved transform that --like or --append applies, in place of fitting one."""
-
-    folder: str
-    entry: Transform  # in its dataset's manifest
-    features: dict[str, Feature]  # that its dataset stores
-    flag: str  # for messages
-
-
-def earlier_transform(job: Job) -> EarlierTransform | None:
-    if not (basis := job.spec.basis):
-        return None
-    folder, manifest = basis.transform_folder, basis.manifest
-    assert manifest.transform
-    return EarlierTransform(folder, manifest.transform, manifest.features, basis.flag)
-
-
 def summarize(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> Iterator[Keyed]:
     """Summarises a batch's training examples, or all of them to compare with an earlier fit."""
     table, index = job.scratch.load(ranked.batch.features), ranked.batch.index
     transforms = partitioner.metadata.transform_plan.transforms
-    is_restored = earlier_transform(job)
+    is_restored = job.basis.fitted_dataset
     rows = np.arange(len(table)) if is_restored else training_rows(job, ranked, partitioner)
     rows = rows[:0] if partitioner.metadata.training_steps else rows
     yield index[0] // FAN_IN, (index, Summary.of(table, rows, transforms, job.scratch))
@@ -82,35 +64,25 @@ def fit(job: Job, partitioner: Partitioner, merged: Iterable[Keyed]) -> Iterator
     """Fits the transform, or restores the earlier one and compares the examples with it."""
     summary = _merged(job, (numbered for _, numbered in merged))
     plan = partitioner.metadata.transform_plan
-    if earlier := earlier_transform(job):
-        with reading_part(earlier.folder):
-            fitted = artifacts.restored(plan, earlier.folder, job.scratch)
+    if earlier := job.basis.fitted_dataset:
+        with reading_part(earlier.transform_folder):
+            fitted = artifacts.restored(plan, earlier.transform_folder, job.scratch)
         yield replace(fitted, drift=tuple(warnings.of_drift(summary, fitted, job.scratch)))
     else:
         yield summary.fitted(plan, job.scratch)
 
 
-def start_search(job: Job, fitted: FittedTransform) -> Iterator[MedianSearch]:
-    yield MedianSearch.start(fitted.median_counts())
+def start_search(job: Job, fitted: FittedTransform) -> Iterator[RankSearch]:
+    yield medians.start(fitted.median_counts())
 
 
-def count_below(job: Job, section: Keyed, search: MedianSearch) -> Iterator[np.ndarray]:
+def count_keys(job: Job, section: Keyed, search: RankSearch) -> Iterator[SparseCounts]:
     _, (_, summary) = section
-    yield add_arrays(search.count(job.scratch.load(path)) for path in summary.sorted_keys)
+    yield total(medians.count(search, job.scratch.load(path)) for path in summary.sorted_keys)
 
 
-def add_arrays(several: Iterable[np.ndarray]) -> np.ndarray:
-    return sum(several, np.zeros((), np.int64))
-
-
-def narrow_search(job: Job, search: MedianSearch, below: np.ndarray) -> Iterator[MedianSearch]:
-    yield search.narrowed(below)
-
-
-def add_medians(
-    job: Job, fitted: FittedTransform, search: MedianSearch
-) -> Iterator[FittedTransform]:
-    yield fitted.with_medians(search.medians())
+def add_medians(job: Job, fitted: FittedTransform, search: RankSearch) -> Iterator[FittedTransform]:
+    yield fitted.with_medians(medians.found(search))
 
 
 def describe(
@@ -120,7 +92,7 @@ def describe(
     metadata, folder = partitioner.metadata, job.folder.relative(TRANSFORM_NAME)
     files = artifacts.vocabulary_names(fitted.transforms).items()
     paths = {n: f"{folder}/{f}" for n, f in files if fitted.transforms[n].result.dtype == "int64"}
-    found = fitted.drift if earlier_transform(job) else warnings.of_fitting(fitted, job.scratch)
+    found = fitted.drift if job.basis.fitted_dataset else warnings.of_fitting(fitted, job.scratch)
     yield Advance("Transforming", expected=metadata.examples)
     yield replace(
         metadata,

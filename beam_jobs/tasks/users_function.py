@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from beam_jobs.basis.dataset import raw_features, read_json
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.messages import listed
-from beam_jobs.options.basis import raw_features, read_json
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.strata import label_indices
@@ -78,9 +78,9 @@ def describe(
 
 def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMetadata | Tagged]:
     """Yields the metadata for an earlier dataset's graph. `metadata` has what the flags make."""
-    earlier, name = transform.earlier_transform(job), job.spec.fitting.preprocessing_fn or ""
-    assert earlier and metadata.transform
-    folder, stored = earlier.folder, earlier.features
+    earlier, name = job.basis.fitted_dataset, job.spec.fitting.preprocessing_fn or ""
+    assert earlier and earlier.manifest.transform and metadata.transform
+    folder, stored = earlier.transform_folder, earlier.manifest.features
     with read_json(f"{folder}/signature.json") as signature:
         raw, needs = raw_features(signature), signature["needs"]
     if signature.get("process") != PROCESS and _load_graph(folder).calls_python:
@@ -95,8 +95,8 @@ def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMe
     beside = {n: f for n, f in metadata.features.items() if n not in raw or n == metadata.label}
     beside = {n: f for n, f in beside.items() if n in at_hand}  # not a stack of one-hot parts
     paths = {
-        each: metadata.transform.path + path.removeprefix(earlier.entry.path)
-        for each, path in earlier.entry.vocabularies.items()
+        each: metadata.transform.path + path.removeprefix(earlier.manifest.transform.path)
+        for each, path in earlier.manifest.transform.vocabularies.items()
         if each in outputs or each not in made
     }
     warnings = metadata.warnings

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.counting.sparse_counts import SparseCounts, stable_order
 from beam_jobs.output.manifest import length_keys
 from beam_jobs.output.shards import ShardWriter, WrittenShard, shard_name
 from beam_jobs.partitioning import assign
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.shuffle import ORDER, Block, Blocks
-from beam_jobs.partitioning.sparse_counts import SparseCounts, stable_order
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
 from readers import arrays

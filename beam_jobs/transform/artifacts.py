@@ -81,12 +81,11 @@ def signature(
             cleaning[name]["untrimmed"] = list(map(_text, kept))
         else:
             cleaning[name]["trims"] = False
-    dialect, examples = spec.reading.dialect, spec.examples
     for each in cleaning.values():
-        each["na_values"] = dialect.missing_cells if each.pop("has_na_values") else ()
+        each["na_values"] = spec.reading.dialect.missing_cells if each.pop("has_na_values") else ()
     shared = {
         "missing_words": sorted({word.lower() for word in MISSING_WORDS}),
-        "padding": (*dialect.na_values, *examples.pad_value) if examples.trim_padding else None,
+        "padding": spec.padding if "trim_padding" in spec.settings else None,
     }
     return {
         "inputs": {name: asdict(feature) for name, feature in raw.items()},

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv
 
-from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.examples.batch import ExampleBatch
 from beam_jobs.options.resolve import resolve
 from beam_jobs.options.settings import check
 from beam_jobs.output.folder import BuildFolder
@@ -21,7 +21,7 @@ from beam_jobs.partitioning import shuffle
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.stages.combine import LEVELS
-from beam_jobs.tasks import examples, listing, partition, scan
+from beam_jobs.tasks import examples, partition, scan
 from beam_jobs.tasks.job import Job, Tagged
 from readers import ScannedChunk
 from readers.scratch import Scratch
@@ -42,7 +42,7 @@ def one_chunk(folder, columns, labels):
     csv.write_csv(pa.table(table | {"y": names}), folder / "in.csv")
     spec = resolve(check({"input": folder / "in.csv", "label": "y", "output": folder / "out"})[0])
     job = Job(spec, BuildFolder.new(spec.destination.output, None, runs_here=True))
-    (files,) = listing.list_files(job, b"")
+    (files,) = scan.list_files(job, b"")
     _, chunk = scan.split_into_chunks(job, files)
     scanned = next(each for each in scan.scan(job, chunk) if isinstance(each, ScannedChunk))
     _, scanned = scan.align_boundaries(job, b"", [scanned])

@@ -33,7 +33,7 @@ class OneHot(Vocabulary):
     @classmethod
     def find(cls, settings: Fitting, names: FeatureNames, features: Features) -> dict[str, Given]:
         """Leaves out the copy of a stacked column that is stored as a group or an id."""
-        found = names.spread(cls.flag(), settings.one_hot, features, cls.by_channel)
+        found = names.spread(cls.flag(), settings.get(cls.key, ()), features, cls.by_channel)
         stacked = {m for parts in names.stacks.values() for p in parts for m in names.members[p]}
         copies = {name for name in stacked & found.keys() if features[name].role in METADATA_ROLES}
         return {name: given for name, given in found.items() if name not in copies}

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pytest
 
 import tfrecord_io
-from beam_jobs import BuildError, UsageError, WriteDataset
-from beam_jobs.examples import binding
+from beam_jobs import BuildError, UsageError, WriteDataset, wiring
 from beam_jobs.tasks import input_order
 from tests import kinds
 from tests.building import Built, labelled, sampled
@@ -57,7 +56,7 @@ def test_the_order_survives_a_shuffle(shop, monkeypatch, name, more):
     options = {"input": kind.file(shop, ids), "like": first.folder, **more}
     whole = shop.build(**options)
     assert list(dict.fromkeys(whole.column("id"))) == ids
-    monkeypatch.setattr(binding, "_BUCKET_SIZE", 300)
+    monkeypatch.setattr(wiring, "_BUCKET_SIZE", 300)
     monkeypatch.setattr(input_order, "_RANGE_SIZE", 900)
     assert shop.build(**options, chunk_size=500).content() == whole.content()
 

@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from beam_jobs.examples import join
 from beam_jobs.options.resolve import resolve
+from beam_jobs.steps import join
 from readers.errors import BuildError
 from readers.scratch import Scratch
 
@@ -19,16 +19,15 @@ def indexed(request, tmp_path, monkeypatch):
         path.write_text("k,v\n" + "".join(f"{key},{row}\n" for row, key in enumerate(keys)))
         given = {"input": ("a",), "output": "b", "join": str(path), "join_on": "k", "label": "v"}
         spec = resolve(given | {"chunk_size": 64})
-        read = join.read_join_table(spec.join, scratch)
-        return join.spill_join_table(spec.join, *read, ["v"], scratch), scratch
+        return join.JoinTable.read(spec.join, scratch, None)
 
     return index
 
 
 def test_each_key_finds_its_own_row(indexed):
-    table, scratch = indexed([f"key{number}" for number in range(50)])
+    table = indexed([f"key{number}" for number in range(50)])
     wanted = [7, 49, 50, 0, 7, 99]
-    rows, lacks = table.join(pa.table({"k": [f"key{number}" for number in wanted]}), "k", scratch)
+    rows, lacks = table.look_up(pa.array([f"key{number}" for number in wanted]), ["v"])
     assert rows["v"].to_pylist() == [7, 49, None, 0, 7, None]
     assert lacks.tolist() == [number >= 50 for number in wanted]
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from beam_jobs.examples.labels import LabelFlags
-from beam_jobs.options.resolve import resolve
+from beam_jobs.examples.labels import ClassNames
 from beam_jobs.options.settings import check
 
 CODES = ["250", "250.0", "250.1", "250.10"]
@@ -53,8 +52,7 @@ def test_labels_and_groups_that_spell_one_number_stay_apart_with_a_warning(shop)
     ],
 )
 def test_a_flag_means_its_own_spelling_or_else_its_number(present, flags, renames, keep):
-    spec = resolve(check({"input": "a", "output": "b", **flags})[0])
-    found = LabelFlags.of(spec, present)
+    found = ClassNames.of(check(flags)[0], present)
     assert (found.renames, set(found.keep)) == (renames, keep)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from beam_jobs import BuildError, UsageError
-from beam_jobs.examples import filters
+from beam_jobs.steps import length
 
 
 def sequences(built, key):
@@ -164,6 +164,6 @@ def test_aligned_files_must_have_equally_many_lines(shop):
 
 
 def test_an_example_past_the_limit_is_refused_by_name(shop, monkeypatch):
-    monkeypatch.setattr(filters, "EXAMPLE_LIMIT", 100)
+    monkeypatch.setattr(length, "EXAMPLE_LIMIT", 100)
     with pytest.raises(BuildError, match=r"line 3: .*above the limit"):
         shop.build([("id", "x"), (1, 0.5), *[(2, 0.5)] * 30], sequence_id="id")

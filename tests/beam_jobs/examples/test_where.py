@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from beam_jobs.examples import where
 from beam_jobs.options import where_syntax
+from beam_jobs.steps import where
 from readers.errors import UsageError
 
 COLUMNS = {

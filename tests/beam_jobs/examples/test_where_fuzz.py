@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from beam_jobs.examples import where
 from beam_jobs.options import where_syntax
+from beam_jobs.steps import where
 from readers.errors import UsageError
 
 RUNS = settings(max_examples=int(os.environ.get("EVENSHARD_FUZZ_EXAMPLES", 100)))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
+from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.partitioning import groups
-from beam_jobs.partitioning.sparse_counts import SparseCounts
 
 
 def split_by_group(group, label, shares, seed=0):

@@ -5,9 +5,8 @@ import apache_beam as beam
 import pytest
 from apache_beam.typehints import TypeCheckError
 
-from beam_jobs.examples.builder import ExampleBatch
+from beam_jobs.examples.batch import ExampleBatch
 from beam_jobs.examples.metadata import DatasetMetadata
-from beam_jobs.examples.plan import ExamplePlan
 from beam_jobs.options.resolve import resolve
 from beam_jobs.options.settings import check
 from beam_jobs.output.folder import BuildFolder
@@ -15,6 +14,7 @@ from beam_jobs.stages.examples import MakeExamples
 from beam_jobs.stages.partition import Partition
 from beam_jobs.stages.scan import Scan
 from beam_jobs.tasks.job import Job
+from beam_jobs.wiring import ExamplePlan
 from readers import ScannedChunk
 
 

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 
-from beam_jobs.transform.medians import PASSES, MedianSearch, sorted_keys
+from beam_jobs.counting.sparse_counts import total
+from beam_jobs.transform import medians
 
 
 def searched(values, batches):
     """`values` is [rows, channels]."""
-    tables = [sorted_keys(batch.T) for batch in np.array_split(values, batches)]
-    search = MedianSearch.start(np.isfinite(values).sum(axis=0).tolist())
-    for _ in range(PASSES):
-        search = search.narrowed(sum(map(search.count, tables)))
-    return search.medians()
+    tables = [medians.sorted_keys(batch.T) for batch in np.array_split(values, batches)]
+    search = medians.start(np.isfinite(values).sum(axis=0).tolist())
+    for _ in range(medians.PASSES):
+        search = search.refined(total(medians.count(search, table) for table in tables))
+    return medians.found(search)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 1000, 1001])

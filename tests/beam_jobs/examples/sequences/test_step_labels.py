@@ -9,7 +9,7 @@ import pytest
 
 import tfrecord_io
 from beam_jobs import BuildError, UsageError
-from beam_jobs.examples.sequences.step_labels import as_lists
+from beam_jobs.steps.sequences.step_labels import as_lists
 from tests.building import Workshop
 
 ACTIVITIES = np.array(["sit", "walk", "fall"])

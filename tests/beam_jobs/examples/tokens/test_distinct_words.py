@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from huggingface_hub import hf_hub_download
 
-from beam_jobs.examples.tokens.distinct_words import is_word_by_word
-from beam_jobs.examples.tokens.ids import text_ids
+from beam_jobs.steps.tokens.distinct_words import is_word_by_word
+from beam_jobs.steps.tokens.ids import text_ids
 from tests.tokenizer_files import characters, word_piece
 from tfrecord_io.tokenizing import TextEncoder
 

@@ -1,0 +1,176 @@
+"""The earlier dataset that --like or --append builds on, and what it recorded for them.
+
+A build decides the columns' types, the classes, the transform and the split rule. One with a basis
+takes those decisions over. The manifest has the classes and the transform, and a folder the rest:
+
+settled/
+    columns.json        how each column of the input, and of a joined table, was read
+    carried.json        the split rule, and the counts that an addition goes on from
+    inputs.arrow        this build's input files
+    sequences.arrow     the ids of its sequences, where --sequence-id gathers rows
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from beam_jobs.options.spec import SettledTypes
+from beam_jobs.output.folder import absolute, outrun
+from beam_jobs.partitioning.split_methods import Carried
+from readers.errors import BuildError, UsageError
+from readers.rows import Column
+from readers.schema.settled import SettledColumns
+from tfrecord_io import storage
+from tfrecord_io.errors import DatasetError
+from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Split
+from tfrecord_io.schema import Feature
+from tfrecord_io.storage import FileStatus
+
+COLUMNS_NAME, CARRIED_NAME = "columns.json", "carried.json"
+INPUTS_NAME, SEQUENCES_NAME = "inputs.arrow", "sequences.arrow"
+
+
+@dataclass(frozen=True)
+class EarlierDataset:
+    """A published dataset. It goes to every worker, so its manifest has no shards or counts."""
+
+    folder: str
+    flag: str  # that names it, for messages
+    manifest: Manifest
+    status: FileStatus  # of the manifest, as it was read
+    raw: dict[str, Feature]  # the features that the transform took; without the label
+    types: SettledTypes
+
+    @classmethod
+    def open(cls, path: str, flag: str, advice: str = "") -> Self:
+        """Reads only JSON. Raises UsageError, with the advice, where there is no dataset."""
+        folder = absolute(os.path.expanduser(path))
+        if not (status := storage.status(f"{folder}/{MANIFEST_NAME}")):
+            if storage.status(f"{folder}/fold-0/{MANIFEST_NAME}"):
+                advice = f" It holds folds, such as {folder}/fold-0."
+            raise UsageError(f"{flag} needs a dataset, and {path} has no {MANIFEST_NAME}.{advice}")
+        try:
+            manifest = Manifest.from_json(storage.read_bytes(status.path), status.path)
+        except DatasetError as error:
+            raise UsageError(f"{flag}: {error}") from None
+        raw, renamed = _before_transform(folder, manifest)
+        if manifest.settled_folders:
+            with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
+                others = (found[key] for key in ("joined", "before_map"))
+                types = SettledTypes(
+                    SettledColumns.from_json(found["input"]),
+                    *(each and SettledColumns.from_json(each) for each in others),
+                )
+        else:
+            types = SettledTypes(columns := _pieced_together(raw, renamed, manifest), columns)
+        light = replace(manifest, splits=dict.fromkeys(manifest.splits, Split(0, ())))
+        return cls(folder, flag, light, status, raw, types)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.manifest.label.classes if self.manifest.label else ()
+
+    @property
+    def transform_folder(self) -> str:
+        if not self.manifest.transform:
+            raise BuildError(f"{self.status.path} names fitted flags, and no transform.")
+        return f"{self.folder}/{self.manifest.transform.path}"
+
+    def settled(self, name: str) -> list[str]:
+        """Returns this file's path in the `settled/` of each of its builds, oldest first."""
+        return [f"{self.folder}/{each}/{name}" for each in self.manifest.settled_folders]
+
+    def carried(self) -> Carried:
+        if not (paths := self.settled(CARRIED_NAME)):
+            return _carried_by(self.whole_manifest())
+        with read_json(paths[-1]) as found:
+            return Carried(**{key: found[key] for key in Carried.__annotations__})
+
+    def whole_manifest(self) -> Manifest:
+        """Reads the manifest with its shards and counts. Raises BuildError if it has changed."""
+        text = storage.status(self.status.path) and storage.read_bytes(self.status.path)
+        if not text or storage.status(self.status.path) != self.status:
+            raise outrun(self.folder)
+        return Manifest.from_json(text, self.status.path)
+
+
+@contextmanager
+def read_json(path: str) -> Iterator[Any]:
+    with reading_part(path):
+        yield json.loads(storage.read_bytes(path))
+
+
+@contextmanager
+def reading_part(path: str) -> Iterator[None]:
+    """If this part of a dataset is missing, or the block finds it malformed, the error names it."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BuildError(f"{path}, a part of the dataset, can't be read: {error!r}.") from None
+
+
+def raw_features(signature: dict[str, Any]) -> dict[str, Feature]:
+    """Returns the features that a transform takes, from its signature.json."""
+    return {
+        name: Feature(each["dtype"], tuple(each["shape"]), each["role"], tuple(each["channels"]))
+        for name, each in signature["inputs"].items()
+    }
+
+
+def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Feature], dict[str, str]]:
+    """Returns the features before any transform, and the columns that became source and target."""
+    raw, options = manifest.features, manifest.options
+    renamed: dict[str, str] = {
+        side: options[side] for side in ("source", "target") if side in options
+    }
+    if manifest.transform:
+        with read_json(f"{folder}/{manifest.transform.path}/signature.json") as signature:
+            needed = {name for out in raw for name in signature["needs"].get(out, [out])}
+            taken = {
+                name: feature
+                for name, feature in raw_features(signature).items()
+                if name in needed or "preprocessing_fn" in options
+            }
+            # What the transform never saw, such as an --id beside --like, is stored as it is.
+            raw = taken | {name: raw[name] for name in raw if name not in signature["needs"]}
+            renamed = signature["columns"]
+    return {name: each for name, each in raw.items() if each.role != "label"}, renamed
+
+
+def _pieced_together(
+    raw: dict[str, Feature], renamed: dict[str, str], manifest: Manifest
+) -> SettledColumns:
+    """Infers the columns' types from the features, for a dataset that has no `settled/`."""
+    options, columns = manifest.options, dict[str, Column]()
+    stacks = options.get("stack", {})
+    are_steps = "sequence_id" in options or "per_file" in options
+    for name, feature in raw.items():
+        origin, dtype = renamed.get(name, name), feature.dtype
+        if dtype == "float64" and manifest.features.get(name, feature).dtype == "int64":
+            dtype = "int64"  # a transform takes integers as floats
+        if origin in stacks or (are_steps and origin == "sequence" and feature.channels):
+            columns |= dict.fromkeys(feature.channels, Column(dtype))
+        else:
+            columns[origin] = Column(dtype, from_path=feature.role == "path")
+    label = [manifest.label.feature] if manifest.label and not manifest.label.steps else []
+    untyped = (name for name in (*label, options.get("step_labels")) if name and name not in stacks)
+    return SettledColumns(columns, {}, is_whole=False, untyped=tuple(untyped))
+
+
+def _carried_by(manifest: Manifest) -> Carried:
+    """Rebuilds the counts from the manifest. Lengths are each histogram bin's lower edge."""
+    label, splits = manifest.label, manifest.splits.values()
+    counts = [[split.examples] for split in splits]
+    if label and manifest.features[label.feature].is_sequence:
+        counts = []  # which label each example counted under is not known
+    elif label:
+        before = [split.label_counts_before_balancing for split in splits]
+        counts = [[each.get(name, 0) for name in label.classes] for each in before]
+    lengths = {
+        n: [list(each.edges[:-1]), list(each.counts)] for n, each in manifest.lengths.items()
+    }
+    filled = manifest.features if "fill_missing" in manifest.options else ()
+    return Carried(counts, lengths=lengths, gaps=[*manifest.missing, *filled])

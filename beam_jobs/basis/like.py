@@ -1,0 +1,94 @@
+"""--like: a new dataset that is read, shaped and transformed as an earlier one was."""
+
+import os
+from dataclasses import replace
+from fractions import Fraction
+
+from beam_jobs.basis import conform
+from beam_jobs.basis.following import Following, merged
+from beam_jobs.basis.misfits import RejectNewClasses
+from beam_jobs.basis.record import copy_folder
+from beam_jobs.examples.chain import Chain
+from beam_jobs.examples.schema import Earlier
+from beam_jobs.examples.step import Step
+from beam_jobs.options.flags import FLAGS, SPLIT_METHODS
+from beam_jobs.options.resolve import implied
+from beam_jobs.options.settings import Settings
+from beam_jobs.options.spec import Spec
+from beam_jobs.options.splitting import ALL, IDLE, IN_ORDER
+from beam_jobs.options.values import texts
+from beam_jobs.output.folder import TOKENIZERS_NAME, TRANSFORM_NAME, BuildFolder
+from beam_jobs.partitioning.split_methods import Carried
+from readers import InputSchema
+from tfrecord_io.manifest import Manifest
+from tfrecord_io.schema import METADATA_ROLES
+
+
+class Like(Following):
+    """Its input may lack the label, the target and the metadata, as a file to be scored does."""
+
+    def spec(self, given: Settings) -> Spec:
+        own = self._own_settings()
+        asked = {k: value for k, value in implied(given).items() if k == "split_column"} | given
+        rules = {key: flag.inherited.like for key, flag in FLAGS.items()}
+        self._refuse_changes(asked, own, {key for key in rules if rules[key] == "fixed"})
+        settings = merged(asked, {k: own[k] for k in own if rules.get(k, "dropped") != "dropped"})
+        # The columns that divided the dataset keep their roles, so no model gets them as input.
+        ousted = (own[k] for k in SPLIT_METHODS if own.get(k) not in (None, settings.get(k)))
+        if ids := [
+            *own.get("id", ()),
+            *asked.get("id", ()),
+            *(n for o in ousted for n in texts(o)),
+        ]:
+            settings["id"] = tuple(dict.fromkeys(ids))
+        if idle := [key for key in SPLIT_METHODS if key in own and key not in asked]:
+            settings[IDLE] = idle
+        if "input" in asked and not asked.keys() & {"splits", "folds", *SPLIT_METHODS}:
+            settings["splits"] = {ALL: Fraction(1)}
+            is_balanced = asked.get("balance", "none") != "none" or "per_label" in asked
+            if not (
+                is_balanced or "split_input" in asked or asked.get("shard_layout") == "by-label"
+            ):
+                settings[IN_ORDER] = True
+        spec = self._resolved(settings, given)
+        return replace(spec, settings=spec.settings | {"like": self.dataset.folder})
+
+    @property
+    def earlier(self) -> Earlier:
+        return Earlier(self.dataset.flag, self.dataset.classes)
+
+    def may_lack_join(self, spec: Spec) -> bool:
+        return bool(spec.join) and "join" not in spec.given
+
+    def example_steps(self) -> list[Step]:
+        return [*super().example_steps(), RejectNewClasses(self.dataset.classes)]
+
+    def adapted(
+        self, chain: Chain, joined: InputSchema | None, is_matched: bool, spec: Spec
+    ) -> Chain:
+        schema, found, absent = chain.schema, chain.input, conform.absent_columns(chain, joined)
+        conform.check_input(chain, absent, spec, self.dataset)
+        if (answers := conform.answers(schema)) & found.columns.keys() <= found.empty:
+            absent |= answers & found.empty  # as a file to be scored often has them
+        optional = (*METADATA_ROLES, "target")
+        inputs = (n for n in self.dataset.raw if schema.stored[n].role not in optional)
+        needs = conform.needed(schema, inputs, spec, self.dataset)
+        if not is_matched and (looked_up := conform.joined_columns(schema)).isdisjoint(needs):
+            absent |= looked_up  # a table of labels that knows none of the rows to be scored
+        return conform.without(chain, absent, needs, spec, self.dataset)
+
+    def carried(self) -> Carried:
+        """A new dataset starts its own counts. Its first addition may have the earlier gaps too."""
+        return Carried(gaps=self.dataset.carried().gaps)
+
+    def has_periods(self, spec: Spec, suggested: bool) -> bool:
+        """A file to be scored is cut as the dataset's input was, however many series it has."""
+        is_recorded = self.dataset.manifest.settled and not spec.splitting.by
+        return self.dataset.carried().periods is not None if is_recorded else suggested
+
+    def copy_files(self, manifest: Manifest, folder: BuildFolder) -> None:
+        """The new dataset is whole without the earlier one."""
+        if manifest.transform:
+            copy_folder(self.dataset.transform_folder, folder.path(TRANSFORM_NAME))
+        for saved in {os.path.dirname(t.path) for t in self.dataset.manifest.tokenizers.values()}:
+            copy_folder(f"{self.dataset.folder}/{saved}", folder.path(TOKENIZERS_NAME))

@@ -1,0 +1,1 @@
+"""Counts that add up over batches, and the exact search that is built on them."""

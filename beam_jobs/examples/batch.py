@@ -1,0 +1,43 @@
+"""Finished examples, as they wait in scratch to be split and written."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.examples import keys
+from beam_jobs.examples.counters import Counters, count_values
+from beam_jobs.examples.schema import CLASSES, ORIGIN, SPLIT_KEY, STEP_CLASSES, Schema
+from readers import arrays
+from readers.rows import SPLIT
+
+
+@dataclass(frozen=True)
+class ExampleBatch:
+    """Finished examples, as two tables in scratch. `index` orders batches as the input is."""
+
+    index: tuple[int, int]
+    keys: str  # CLASSES, SPLIT and SPLIT_KEY: all that partitioning needs
+    features: str
+
+
+def finished(
+    examples: pa.Table, schema: Schema, counters: Counters, in_order: bool
+) -> tuple[pa.Table, pa.Table]:
+    """Counts the examples as kept. Returns their keys and their features, for an ExampleBatch."""
+    columns, measured = {}, {}
+    for name, stored in schema.stored.items():
+        column = arrays.whole(examples[stored.column])
+        if schema.features[name].dtype == "float32":  # --dedupe has compared them unrounded
+            column = column.cast(
+                pa.large_list(pa.float32()) if arrays.is_list(column) else "float32"
+            )
+        columns[name] = measured[name] = arrays.narrowed(column)
+        if stored.column == STEP_CLASSES:  # the indices are not known yet, and count a byte each
+            offsets = arrays.bounds(column)
+            measured[name] = arrays.lists(offsets, pa.array(np.ones(offsets[-1], np.uint8)))
+    counters.keep(pa.table(measured), schema.features, examples[CLASSES] if schema.label else None)
+    if examples[SPLIT].null_count < len(examples):
+        counters.splits.update(count_values(keys.as_text(examples[SPLIT])))
+    wanted = (CLASSES, SPLIT, SPLIT_KEY, *(ORIGIN if in_order else ()))
+    return examples.select([n for n in wanted if n in examples.column_names]), pa.table(columns)

@@ -1,0 +1,247 @@
+"""The schema that passes from step to step: each column's type, shape and role."""
+
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from beam_jobs.options.roles import LABEL, ColumnRole, RoleColumns
+from beam_jobs.options.spec import TokenizerSource
+from beam_jobs.options.where_syntax import ColumnMention
+from beam_jobs.transform.plan import TransformPlan
+from readers import InputSchema, Names
+from readers.errors import BuildError
+from readers.rows import FILE, LINE, Column, sort_key
+from tfrecord_io.schema import Feature, Role
+
+#: The prefix of a column that a step makes for its own use. No input column may have it.
+INTERNAL = "__evenshard:"
+#: The prefix of a stack's column, so that a stack may take the name of one of its members.
+STACK = "__stack:"
+
+#: Each example's class name: a large_string, or a large_list of them when multi-label.
+CLASSES = INTERNAL + "label"
+#: With --step-labels, each step's class name. It is stored as `target`, as class indices.
+STEP_CLASSES = INTERNAL + "step_classes"
+#: The step of its sequence at which a window starts.
+WINDOW = INTERNAL + "window"
+#: The int64 by which a group, time or hash split decides.
+SPLIT_KEY = INTERNAL + "split_key"
+#: The columns that say where an example starts in the input. Only windows have the last.
+ORIGIN = (FILE, LINE, WINDOW)
+
+
+@dataclass(frozen=True)
+class Field(Column):
+    """One column of the tables that pass between steps. `Column` has its type and shape."""
+
+    #: Set for a time, which the readers have parsed once: the int64 column that orders it.
+    time_key: str = ""
+    #: Where rows are gathered into sequences, it keeps a value for each step.
+    per_step: bool = False
+    #: A label or target that keeps each step's value until one is picked for the example.
+    is_picked: bool = False
+    #: The columns from which a step has made it.
+    made_of: tuple[str, ...] = ()
+
+    @property
+    def step_width(self) -> int:
+        """The number of values in one entry along the first axis."""
+        return math.prod(filter(None, self.shape[1:]))
+
+    def feature(self, role: Role) -> Feature:
+        return Feature(self.dtype, self.shape, role, self.channels)
+
+
+def fields_of(schema: InputSchema) -> dict[str, Field]:
+    """Returns a field for each column that the readers give."""
+    times = {name: sort_key(name) for name, cast in schema.casts.items() if cast.order}
+    return {n: Field(**vars(c), time_key=times.get(n, "")) for n, c in schema.columns.items()}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A feature of the dataset: the column that holds it, and what is done to that column."""
+
+    column: str
+    role: Role = "feature"
+    unit: str = ""  # for a fitted vocabulary, what its text will be cut into
+    tokenizer: TokenizerSource | None = None  # a pretrained one
+    is_labelled: bool = False  # --step-labels has a class for each of its steps
+    is_final: bool = False  # no fitted flag may name it
+    source_channels: tuple[int, ...] = ()  # it is transformed as these channels of `source` are
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What an earlier dataset has decided for this build."""
+
+    flag: str = ""  # that names the dataset, for messages
+    classes: tuple[str, ...] = ()
+    splits: tuple[str, ...] = ()  # set where the examples are added to these splits
+    training_split: str = ""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns after a step, and what is known of them. Each method returns a new schema."""
+
+    input: InputSchema
+    fields: dict[str, Field]
+    #: The columns of a joined table. Each becomes a field once a flag names it.
+    offered: dict[str, Field] = field(default_factory=dict)
+    roles: RoleColumns = field(default_factory=RoleColumns)
+    #: The column for each name, and each `len(name)`, in --where.
+    mentions: dict[ColumnMention, str] = field(default_factory=dict)
+    #: The parts of each stack that has one-hot columns. The transform joins them.
+    parts: dict[str, list[str]] = field(default_factory=dict)
+    #: Where rows are the steps of sequences, the columns whose values a sequence's rows share.
+    sequence_key: tuple[str, ...] = ()
+    #: The columns of numbers that are stacked as `sequence`, since no flag names them.
+    channels: tuple[str, ...] = ()
+    #: The column with each step's time, if a sequence's steps can differ in it.
+    step_time: str | None = None
+    #: The features by name, in the order in which they are written. The label is not among them.
+    stored: dict[str, Stored] = field(default_factory=dict)
+    transform: TransformPlan = field(default_factory=TransformPlan)
+    earlier: Earlier | None = None
+    warnings: tuple[str, ...] = ()
+
+    def find(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Returns the columns that a user's names and ranges mean, or raises BuildError."""
+        return tuple(dict.fromkeys(found for name in names for found in self._find(name)))
+
+    def has(self, name: str) -> bool:
+        is_joined = Names(list(self.offered)).resolve((name,), lenient=True)
+        return bool(is_joined or self.input.has(name) or STACK + name in self.fields)
+
+    def using(self, columns: Iterable[str]) -> Self:
+        """Makes a field of each joined column among these. Features follow the fields' order."""
+        new = [name for name in columns if name in self.offered and name not in self.fields]
+        return self.with_fields({name: replace(self.offered[name], selected=True) for name in new})
+
+    def with_fields(self, fields: Mapping[str, Field]) -> Self:
+        """Adds these fields, or puts them in place of those that have their names."""
+        return replace(self, fields={**self.fields, **fields}) if fields else self
+
+    def changing(self, columns: Iterable[str], **changes: Any) -> Self:
+        """Changes attributes of these columns' fields."""
+        return self.with_fields({name: replace(self.fields[name], **changes) for name in columns})
+
+    def with_role(self, role: ColumnRole, columns: tuple[str, ...]) -> Self:
+        return replace(self.using(columns), roles=RoleColumns(self.roles | {role: columns}))
+
+    def storing(self, name: str, stored: Stored) -> Self:
+        """Adds a feature. Raises BuildError if another has its name."""
+        if name in self.stored:
+            raise name_clash(name)
+        return replace(self, stored=self.stored | {name: stored})
+
+    def marking(self, features: Iterable[str], **changes: Any) -> Self:
+        """Changes attributes of these features."""
+        changed = {name: replace(self.stored[name], **changes) for name in features}
+        return replace(self, stored=self.stored | changed)
+
+    def without(
+        self, columns: Container[str], features: Container[str], roles: Container[ColumnRole]
+    ) -> Self:
+        """Removes these columns, features and roles, and every reference to them."""
+
+        def others(names: Iterable[str]) -> tuple[str, ...]:
+            return tuple(name for name in names if name not in columns)
+
+        stored = {name: each for name, each in self.stored.items() if name not in features}
+        return replace(
+            self,
+            fields={name: self.fields[name] for name in others(self.fields)},
+            offered={name: self.offered[name] for name in others(self.offered)},
+            roles=RoleColumns({r: others(self.roles[r]) for r in self.roles if r not in roles}),
+            channels=others(self.channels),
+            sequence_key=others(self.sequence_key),
+            step_time=None if self.step_time and self.step_time in columns else self.step_time,
+            stored=stored,
+            transform=self.transform.only(stored),
+        )
+
+    @property
+    def label(self) -> str | None:
+        return self.roles.one(LABEL)
+
+    @property
+    def spans_files(self) -> bool:
+        """Whether a sequence's rows may lie anywhere in the input."""
+        return self.sequence_key not in ((), (FILE,))
+
+    @property
+    def is_addition(self) -> bool:
+        """Whether the examples are only a part of their dataset."""
+        return bool(self.earlier and self.earlier.splits)
+
+    @property
+    def tested(self) -> list[str]:
+        """The columns whose values --where tests."""
+        return [column for each, column in self.mentions.items() if not each.is_length]
+
+    @cached_property
+    def picked(self) -> list[str]:
+        return [name for name, each in self.fields.items() if each.is_picked]
+
+    @cached_property
+    def features(self) -> dict[str, Feature]:
+        return {n: self.fields[each.column].feature(each.role) for n, each in self.stored.items()}
+
+    @cached_property
+    def stacks(self) -> dict[str, tuple[str, ...]]:
+        """The members of each stack."""
+        return {name: each.made_of for name, each in self.fields.items() if name.startswith(STACK)}
+
+    @cached_property
+    def sequences(self) -> dict[str, int]:
+        """The stored columns that vary in length, each with the number of values in a step."""
+        stored = {each.column: self.fields[each.column] for each in self.stored.values()}
+        return {name: each.step_width for name, each in stored.items() if each.shape[:1] == (None,)}
+
+    @cached_property
+    def stepwise(self) -> dict[str, int]:
+        """As `sequences`, for the columns that have a value for each step of an example."""
+        if not self.sequence_key:
+            return self.sequences
+        return {name: each.step_width for name, each in self.fields.items() if each.per_step}
+
+    @property
+    def has_sequences(self) -> bool:
+        """Whether a feature varies in length, or will once a pretrained tokenizer has cut it."""
+        return bool(self.sequences) or any(each.tokenizer for each in self.stored.values())
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The columns of text that the transform will cut into tokens, each with its unit."""
+        return {each.column: each.unit for each in self.stored.values() if each.unit}
+
+    def _find(self, name: str) -> tuple[str, ...]:
+        if name in self.parts:
+            return tuple(STACK + part for part in self.parts[name])
+        if STACK + name in self.fields:
+            return (STACK + name,)
+        if self.input.has(name):
+            return self.input.resolve((name,))
+        joined = Names(list(self.offered)).resolve((name,), lenient=True)
+        return joined or ((name,) if name in self.fields else self.input.resolve((name,)))
+
+
+def shown(name: str) -> str:
+    """Returns a column's name as users know it."""
+    return name.removeprefix(STACK)
+
+
+def quoted(names: Sequence[str]) -> str:
+    """Lists the first few of these columns, for a message."""
+    return ", ".join(f'"{shown(name)}"' for name in names[:10]) + (", ..." if names[10:] else "")
+
+
+def name_clash(name: str) -> BuildError:
+    return BuildError(
+        f'two features would be called "{name}". Leave the column of that name out with --drop, '
+        "or rename it."
+    )

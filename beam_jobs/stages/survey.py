@@ -1,0 +1,44 @@
+"""The passes over the rows that some flags need before the steps can run."""
+
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton
+
+from beam_jobs.examples.labels import numbers_named
+from beam_jobs.partitioning import times
+from beam_jobs.stages.combine import AddUp, Refine
+from beam_jobs.stages.scan import Scanned
+from beam_jobs.stages.step import Stage
+from beam_jobs.tasks import survey
+from beam_jobs.tasks.survey import STEP_COUNTS
+from beam_jobs.wiring import ExamplePlan
+
+
+class Survey(Stage):
+    """Gives the same chunks, and the plan with what the passes have found."""
+
+    def expand(self, scanned: Scanned) -> Scanned:
+        (chunks, plans), spec = scanned, self.job.spec
+        if self.job.basis.may_lack_join(spec):
+            found = chunks | "FindJoined" >> self.parallel(survey.find_joined, AsSingleton(plans))
+            plans |= "WithJoined" >> self.step(survey.with_joined, AsIter(found))
+        if len(numbers_named(spec.settings)):  # --keep-labels 1 may mean the text 1.0
+            find = self.parallel(survey.find_spellings, AsSingleton(plans))
+            plans |= "WithSpellings" >> self.step(
+                survey.with_spellings, AsIter(chunks | "FindSpellings" >> find)
+            )
+        if spec.may_have_periods:
+            plans = (chunks, plans) | FindPeriods(self.job)
+        return chunks, plans
+
+
+class FindPeriods(Stage):
+    """Gives the plan, with each split's period if --split-by-time cuts through sequences."""
+
+    def expand(self, scanned: Scanned) -> PCollection[ExamplePlan]:
+        chunks, plans = scanned
+        spill = self.parallel(survey.spill_times, AsSingleton(plans), outputs=(STEP_COUNTS,))
+        spilled = chunks | "Times" >> spill
+        count = AsSingleton(spilled[STEP_COUNTS.tag] | AddUp(self.job, survey.add_up_steps))
+        cuts = plans | "Start" >> self.step(survey.start_cuts, count)
+        cuts = (spilled.main, cuts) | Refine(self.job, times.PASSES, survey.count_times)
+        return plans | "Periods" >> self.step(survey.with_periods, count, AsSingleton(cuts))

@@ -1,0 +1,71 @@
+"""Binds the fitted flags to the finished features. A later stage fits and applies them."""
+
+from dataclasses import dataclass, replace
+
+from beam_jobs.examples.schema import INTERNAL, Schema, shown
+from beam_jobs.examples.step import Step
+from beam_jobs.options.roles import SPLIT_BY_HASH
+from beam_jobs.options.spec import Fitting
+from beam_jobs.steps.store import as_inputs
+from beam_jobs.transform.binding import plan_transform
+from beam_jobs.transform.feature_names import FeatureNames
+from readers.errors import BuildError, UsageError
+from tfrecord_io.schema import Feature
+
+
+@dataclass(frozen=True)
+class PlanTransform(Step):
+    """Puts the transform's plan in the schema."""
+
+    fitting: Fitting
+
+    def bind(self, schema: Schema) -> Schema:
+        names, stored = feature_names(schema), schema.stored
+        tokenized = [name for name, each in stored.items() if each.tokenizer]
+        if tokenized or schema.roles[SPLIT_BY_HASH]:
+            fitted = plan_transform(self.fitting, names, _before_tokenizers(schema)).names
+            for name in filter(fitted.__contains__, tokenized):
+                raise BuildError(
+                    f'"{name}" has a pretrained tokenizer, and a flag that is fitted names it too. '
+                    "Leave it out of one."
+                )
+            schema = as_inputs(schema, fitted)
+        plan = plan_transform(self.fitting, names, {n: schema.features[n] for n in names.origins})
+        if self.fitting.get("bos_eos") and not (plan.adds_ends or tokenized):
+            raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
+        for name in (name for name, each in stored.items() if each.source_channels):
+            plan = plan.with_target(schema.features[name], stored[name].source_channels)
+        return replace(schema, transform=plan)
+
+
+def feature_names(schema: Schema) -> FeatureNames:
+    """Returns the names by which a fitted flag or --tokenize may refer to each feature."""
+    as_read = schema.input.columns | schema.offered  # before rows became sequences
+    columns = {n: as_read.get(n, f) for n, f in schema.fields.items() if not n.startswith(INTERNAL)}
+    origins = _origins(schema)
+    names = FeatureNames(
+        {shown(name): column for name, column in columns.items()},
+        {n: schema.fields[c].channels or schema.stacks.get(c, ()) for n, c in origins.items()},
+        {name: shown(column) for name, column in origins.items()},
+        shown(schema.label or ""),
+        schema.parts,
+    )
+    for name in (name for name, each in schema.stored.items() if each.source_channels):
+        names.call_channels(name, "source", schema.features[name].channels)
+    return names
+
+
+def _origins(schema: Schema) -> dict[str, str]:
+    """Returns the column of each feature that flags may name. For token ids, it is their text."""
+    return {
+        name: schema.fields[each.column].made_of[0]
+        if each.tokenizer and each.column.startswith(INTERNAL)
+        else each.column
+        for name, each in schema.stored.items()
+        if not each.is_final
+    }
+
+
+def _before_tokenizers(schema: Schema) -> dict[str, Feature]:
+    origins = _origins(schema).items()
+    return {name: schema.fields[c].feature(schema.stored[name].role) for name, c in origins}

@@ -1,0 +1,56 @@
+"""Gives columns the roles that flags such as --label, --source and --group-by name."""
+
+from dataclasses import dataclass
+
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.schema import Schema, shown
+from beam_jobs.examples.step import Idle, Report, Step
+from beam_jobs.options.roles import LABEL, ROLES, SEQUENCE_ID, TARGET, ColumnRole, RoleColumns
+from readers.errors import BuildError, UsageError
+from readers.faults import shell_flag
+from readers.options import Columns
+
+
+@dataclass(frozen=True)
+class NameRoles(Step):
+    """Finds each role's columns. A format or a folder's name may imply the label and the target."""
+
+    roles: RoleColumns  # as the user wrote them
+    drop: Columns
+    makes_target: bool  # another flag makes the feature `target`, so no column implies one
+
+    def bind(self, schema: Schema) -> Schema:
+        named = RoleColumns(self.roles)
+        named[LABEL] = named[LABEL] or self._implied(schema, "label")
+        if not (self.makes_target or named[LABEL] == ("target",)):
+            named[TARGET] = named[TARGET] or self._implied(schema, "target")
+        for role in filter(named.get, ROLES):
+            schema = schema.with_role(role, _columns(schema, role, named[role]))
+        if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:
+            raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
+        for name in schema.roles.having("one_value"):
+            if schema.fields[name].shape:
+                raise BuildError(f'column "{shown(name)}" holds lists, and one value is needed.')
+        return schema
+
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        for key in () if schema.sequence_key else ("order_by", "context"):
+            yield Idle(key, "each file or record is a whole example already")
+
+    def _implied(self, schema: Schema, name: str) -> Columns:
+        column = schema.input.columns.get(name)
+        is_implied = column and (schema.input.samples or (column.from_path and name == "label"))
+        return (name,) if is_implied and name not in self.drop else ()
+
+
+def _columns(schema: Schema, role: ColumnRole, names: Columns) -> tuple[str, ...]:
+    found = schema.find(names)
+    if role.one_column and names[0] in schema.parts:
+        raise BuildError(
+            f'{role.flag} can\'t name "{names[0]}", a stack with --one-hot columns. Without '
+            "that flag it is stored as a feature."
+        )
+    if role.one_column and len(found) > 1:
+        stack = shell_flag("--stack", f"NAME={names[0]}")
+        raise BuildError(f"{role.flag} takes one column. Join several with {stack}.")
+    return found

@@ -1,0 +1,119 @@
+"""Passes over the rows that some flags need before the steps can run. Each adds to the findings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+import readers
+from beam_jobs.counting.sparse_counts import SparseCounts
+from beam_jobs.examples import keys, labels
+from beam_jobs.examples.chain import through
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.metadata import training_split
+from beam_jobs.examples.schema import STEP_CLASSES
+from beam_jobs.options.roles import JOIN_ON
+from beam_jobs.partitioning.times import TimeCuts
+from beam_jobs.steps.join import Join
+from beam_jobs.steps.sequences.collect import sequence_keys
+from beam_jobs.steps.sequences.periods import Periods, wanted
+from beam_jobs.steps.sequences.step_labels import as_lists
+from beam_jobs.steps.stack import Stack
+from beam_jobs.tasks.job import Job, Output, Tagged
+from beam_jobs.wiring import ExamplePlan
+from readers import ScannedChunk, arrays
+from readers.rows import SPLIT
+
+
+@dataclass(frozen=True)
+class StepCount:
+    """The number of steps to divide, and enough of their sequences to tell one from many."""
+
+    steps: int = 0
+    sequences: frozenset[object] = frozenset()  # two at most
+
+
+STEP_COUNTS = Output("step_counts", StepCount)
+
+
+def find_joined(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[bool]:
+    """Yields an element if the joined table has a row for any of the chunk's."""
+    if plan.found.join and (on := plan.chain.schema.roles.one(JOIN_ON)):
+        _, lacks = plan.found.join.look_up(_rows(job, chunk, plan)[on], ())
+        yield from () if lacks.all() else [True]
+
+
+def with_joined(job: Job, plan: ExamplePlan, found: Iterable[bool]) -> Iterator[ExamplePlan]:
+    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, is_matched=any(found)))
+
+
+def find_spellings(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str]:
+    """Yields the chunk's labels that spell a number which a flag names."""
+    schema, given = plan.chain.schema, job.spec.settings
+    if schema.label and schema.fields[schema.label].dtype != "string":
+        yield from keys.as_text(labels.numbers_named(given)).to_pylist()
+    elif schema.label:
+        for rows in _widened(job, chunk, plan):
+            cells = arrays.whole(rows[schema.label])
+            if "multi_label" in given:
+                cells = labels.several(cells, given["multi_label"])
+            elif STEP_CLASSES in schema.fields and not schema.sequence_key:
+                cells = as_lists(cells)
+            yield from labels.spellings(arrays.flat(cells), labels.numbers_named(given))
+
+
+def with_spellings(job: Job, plan: ExamplePlan, found: Iterable[str]) -> Iterator[ExamplePlan]:
+    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, spellings=frozenset(found)))
+
+
+def spill_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str | Tagged]:
+    """Yields the path of the times of the steps that --splits divides, and their count."""
+    schema = plan.chain.schema
+    for rows in _widened(job, chunk, plan) if schema.step_time else ():
+        is_free = arrays.numbers(rows[SPLIT].is_null())
+        rows = rows.filter(is_free & wanted(rows, job.spec.settings.get("where"), schema))
+        two = sequence_keys(rows, schema).unique()[:2].to_pylist()
+        yield STEP_COUNTS(StepCount(len(rows), frozenset(two)))
+        yield job.scratch.spill(rows.select([schema.fields[schema.step_time or ""].time_key]))
+
+
+def add_up_steps(several: Iterable[StepCount]) -> StepCount:
+    total = StepCount()
+    for each in several:
+        two = list(total.sequences | each.sequences)[:2]
+        total = StepCount(total.steps + each.steps, frozenset(two))
+    return total
+
+
+def start_cuts(job: Job, plan: ExamplePlan, count: StepCount) -> Iterator[TimeCuts]:
+    shares = list(job.spec.splitting.shares.values()) if _has_periods(job, plan, count) else []
+    yield TimeCuts.start(count.steps, shares, job.basis.carried().periods or ())
+
+
+def count_times(job: Job, path: str, cuts: TimeCuts) -> Iterator[SparseCounts]:
+    yield cuts.count(arrays.numbers(job.scratch.load(path)[0]))
+
+
+def with_periods(
+    job: Job, plan: ExamplePlan, count: StepCount, cuts: TimeCuts
+) -> Iterator[ExamplePlan]:
+    if _has_periods(job, plan, count):
+        splits = tuple(dict.fromkeys([*job.spec.splitting.shares, *job.spec.splitting.whole]))
+        periods = Periods(splits, cuts.ends, training_split(splits, job.spec))
+        plan = ExamplePlan.of(job.spec, job.basis, replace(plan.found, periods=periods))
+    yield plan
+
+
+def _has_periods(job: Job, plan: ExamplePlan, count: StepCount) -> bool:
+    """Time cuts through the sequences of a forecast, and through an input that is one sequence."""
+    is_series = "horizon" in job.spec.settings or len(count.sequences) == 1
+    return job.basis.has_periods(job.spec, bool(plan.chain.schema.step_time and is_series))
+
+
+def _rows(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> pa.Table:
+    return readers.read(chunk, plan.chain.input, job.spec.reading, job.scratch).table
+
+
+def _widened(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[pa.Table]:
+    """Yields the chunk's rows with the joined columns and the stacks, unless it has no row."""
+    return through(plan.chain.of_kinds(Join, Stack), _rows(job, chunk, plan), Counters())

@@ -1,0 +1,184 @@
+"""Which steps a build has, and their order. Nothing else knows that."""
+
+import math
+from dataclasses import dataclass
+
+from beam_jobs.basis.interface import Basis
+from beam_jobs.examples.chain import Chain
+from beam_jobs.examples.labels import ClassNames
+from beam_jobs.examples.schema import Schema, fields_of
+from beam_jobs.examples.step import ShufflingStep, Step
+from beam_jobs.options.flags import FLAGS, needing_label
+from beam_jobs.options.resolve import made_features
+from beam_jobs.options.roles import GROUP_BY, JOIN_ON, SEQUENCE_ID, SPLIT_BY_TIME, SPLIT_COLUMN
+from beam_jobs.options.spec import SettledTypes, Spec
+from beam_jobs.partitioning.split_methods import choose_split_method
+from beam_jobs.steps.dedupe import Dedupe, DedupeTable
+from beam_jobs.steps.fitted import PlanTransform
+from beam_jobs.steps.join import Join, JoinTable
+from beam_jobs.steps.label import KeepLabels, LabelExamples
+from beam_jobs.steps.length import LimitLength, LimitSize
+from beam_jobs.steps.roles import NameRoles
+from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, RecordSequences
+from beam_jobs.steps.sequences.forecast import ChooseSeries, Forecast
+from beam_jobs.steps.sequences.gather import Gather, StackChannels
+from beam_jobs.steps.sequences.padding import TrimPadding
+from beam_jobs.steps.sequences.periods import Periods, WindowInTime
+from beam_jobs.steps.sequences.pick import PickLabel
+from beam_jobs.steps.sequences.step_labels import AlignStepLabels, NameSteps
+from beam_jobs.steps.sequences.windows import Window
+from beam_jobs.steps.stack import Stack
+from beam_jobs.steps.store import RequireFeatures, Store
+from beam_jobs.steps.tokens.ids import ApplyTokenizers
+from beam_jobs.steps.tokens.texts import ChooseTexts, JoinTexts
+from beam_jobs.steps.where import FindMentions, Where
+from readers import InputSchema
+from readers.unifying import as_settled
+
+#: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
+#: must not follow the chunk size.
+_BUCKET_SIZE = 32 << 20
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the passes before the steps have found out. It is empty while the graph is laid out."""
+
+    input: InputSchema | None = None
+    join: JoinTable | None = None
+    is_matched: bool = True  # the joined table has a row for some row of the input
+    spellings: frozenset[str] = frozenset()  # the labels that spell a number which a flag names
+    periods: Periods | None = None
+
+    @property
+    def joined(self) -> InputSchema | None:
+        return self.join.schema if self.join else None
+
+
+def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
+    """Returns the steps that the options ask for, in order."""
+    given, get, roles = spec.settings, spec.settings.get, spec.roles
+    window, horizon, channels = get("window", 0), get("horizon", 0), get("forecast", ())
+    gathers, in_time = _rows_are_steps(spec, found), bool(horizon or found.periods)
+    names, trims = ClassNames.of(given, found.spellings), "trim_padding" in given
+    has_ids = roles[SEQUENCE_ID] and not found.periods  # a series in periods may go on
+    asked = [
+        # Rows. Columns that are added here can be named by the flags of later steps.
+        gathers and (OnePerFile() if "per_file" in given else _collect_rows(spec)),
+        *([*basis.sequence_steps(), RecordSequences()] if has_ids else []),
+        found.join and _join(spec, found.join, settled_tables(found, basis.types)[1]),
+        "stack" in given and _stack(spec),
+        NameRoles(roles, spec.reading.columns.drop, bool(horizon or get("step_labels"))),
+        "where" in given and FindMentions(given["where"], made_features(given)),
+        spec.tokenizers and JoinTexts(spec.tokenizers, _flags(spec, *JoinTexts.CONFLICTS)),
+        gathers and StackChannels(channels),
+        "step_labels" in given and NameSteps(names),
+        horizon and ChooseSeries(trims),
+        # Whole sequences, or rows that are examples already
+        gathers and Gather(keeps_times=in_time),
+        Store(spec.reading.columns, spec.join.key if spec.join else None),
+        "tokenize" in given and _choose_texts(spec),
+        trims and TrimPadding(spec.padding, has_windows=bool(window)),
+        RequireFeatures(),
+        "step_labels" in given and AlignStepLabels(has_windows=bool(window)),
+        spec.tokenizers and ApplyTokenizers(),
+        "min_length" in given and LimitLength("--min-length", given["min_length"]),
+        "max_length" in given and LimitLength("--max-length", given["max_length"]),
+        # Windows, or the same examples
+        window and _window(spec, found, in_time),
+        horizon and Forecast(window, horizon, channels),
+        (gathers or get("sequence_label")) and PickLabel(get("sequence_label", "constant"), names),
+        LabelExamples(names, get("label_map", {}), needing_label(given)),
+        "where" in given and Where(given["where"]),
+        names.keep and KeepLabels(names.keep),
+        # Finished examples
+        LimitSize(),
+        spec.fitting and PlanTransform(spec.fitting),
+        *basis.example_steps(),
+        choose_split_method(spec, has_periods=bool(found.periods)),
+        *([DedupeTable(), Dedupe()] if "dedupe" in given else []),
+    ]
+    return [each for each in asked if isinstance(each, Step)]
+
+
+def most_shuffles(spec: Spec, basis: Basis) -> int:
+    """Returns how many shuffles the steps may need, before the input is known."""
+    return sum(isinstance(each, ShufflingStep) for each in steps(spec, basis, Findings()))
+
+
+@dataclass(frozen=True)
+class ExamplePlan:
+    """Everything that a worker needs to turn its rows into examples."""
+
+    found: Findings
+    chain: Chain
+    buckets: int  # of each shuffle
+
+    @classmethod
+    def of(cls, spec: Spec, basis: Basis, found: Findings) -> "ExamplePlan":
+        """Binds the steps to the input. Raises BuildError for a flag that it can't satisfy."""
+        assert found.input
+        own, _ = settled_tables(found, basis.types)
+        schema = Schema(own, fields_of(own), earlier=basis.earlier, warnings=own.warnings)
+        chain = Chain.bind(steps(spec, basis, found), schema, found.input)
+        chain = basis.adapted(chain, found.joined, found.is_matched, spec)
+        window = spec.settings.get("window", 1)
+        size = own.size * max(window / spec.settings.get("stride", window), 1)
+        return cls(found, chain, 2 ** math.ceil(math.log2(max(size / _BUCKET_SIZE, 1))))
+
+
+def settled_tables(found: Findings, types: SettledTypes) -> tuple[InputSchema, InputSchema | None]:
+    """Returns the columns of the input and of the joined table, to bind the steps to.
+
+    They are the earlier dataset's, if there is one, so that flags mean what they meant there.
+    """
+    assert found.input
+    own, joined = found.input, found.joined
+    if not types.input:
+        return own, joined
+    own = as_settled(own, types.input, joined.columns if joined else ())
+    others = own.columns | found.input.columns
+    return own, as_settled(joined, types.joined, others) if joined and types.joined else None
+
+
+def _rows_are_steps(spec: Spec, found: Findings) -> bool:
+    """Without a flag that says which rows make a sequence, a plain table may be one series."""
+    given, is_whole = spec.settings, bool(found.input and found.input.samples)
+    if given.keys() & {"per_file", "sequence_id", "stack"}:
+        return "sequence_id" in given or ("per_file" in given and not is_whole)
+    has_lists = found.input and any(each.shape for each in found.input.columns.values())
+    is_series = "horizon" in given or ("window" in given and spec.roles[SPLIT_BY_TIME])
+    return bool(is_series) and not (is_whole or has_lists)
+
+
+def _collect_rows(spec: Spec) -> Step:
+    ids, split, given = spec.roles[SEQUENCE_ID], spec.roles[SPLIT_COLUMN], spec.settings
+    return CollectRows(ids, split, "order_by" in given, "window" in given)
+
+
+def _join(spec: Spec, table: JoinTable, columns: InputSchema | None) -> Step:
+    return Join(table, columns, spec.roles[JOIN_ON], spec.roles[GROUP_BY], spec.reading.per_file)
+
+
+def _stack(spec: Spec) -> Step:
+    skipped = (*spec.roles.having("outside_stacks"), *spec.reading.columns.drop)
+    given = spec.settings
+    return Stack(given["stack"], skipped, given.get("one_hot", ()), "trim_padding" in given)
+
+
+def _choose_texts(spec: Spec) -> Step:
+    units, missing = spec.fitting.get("tokenize", {}), spec.reading.dialect.missing_cells
+    return ChooseTexts(units, spec.tokenizers, missing)
+
+
+def _window(spec: Spec, found: Findings, in_time: bool) -> Step:
+    size, horizon = spec.settings["window"], spec.settings.get("horizon", 0)
+    cutting = size + horizon, spec.settings.get("stride", size), spec.reading.chunk_size
+    if not in_time:
+        return Window(*cutting)
+    is_fitted = bool(spec.fitting.keys() - {"preprocessing_fn"}) and not spec.is_settled
+    return WindowInTime(*cutting, horizon, found.periods, spec.settings.get("where"), is_fitted)
+
+
+def _flags(spec: Spec, *keys: str) -> tuple[str, ...]:
+    return tuple(FLAGS[key].name for key in keys if key in spec.settings)

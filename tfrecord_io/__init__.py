@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfrecord_io.dataset_info import DatasetInfo, info
 from tfrecord_io.errors import DatasetError, needing_libraries
+from tfrecord_io.inspect.report import notebook_html
 from tfrecord_io.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 __all__ = ["DatasetError", "DatasetInfo", "Manifest", "info", "steps_per_epoch"]
 __all__ += ["batches", "examples"]
 __all__ += ["distribute", "load", "load_transform", "merge_every", "mix", "padded_batch"]
+
+Manifest._repr_html_ = notebook_html
 
 _LAZY_MODULES = {
     "batches": "indexed.batches",

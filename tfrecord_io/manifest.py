@@ -3,11 +3,10 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
-from importlib.util import find_spec
 from pathlib import PurePosixPath
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.schema import Feature
@@ -164,11 +163,8 @@ class Manifest:
     additions: tuple[Addition, ...] = ()
     in_input_order: bool = False  # for scoring, so the loaders don't shuffle it unless told to
 
-    def _repr_html_(self) -> str | None:
-        """What a notebook shows. The tables need rich, which a training host may lack."""
-        from tfrecord_io.inspect.report import notebook_html
-
-        return notebook_html(self) if find_spec("rich") else None
+    #: What a notebook shows. The package's `__init__` sets it, since the report imports this class.
+    _repr_html_: ClassVar[Callable[["Manifest"], str | None]]
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
@@ -196,7 +192,7 @@ class Manifest:
         return manifest
 
     def paths(self) -> list[str]:
-        """Every file and folder that the manifest names."""
+        """Returns every file and folder that the manifest names."""
         shards = [shard for split in self.splits.values() for shard in split.shards]
         paths = [shard.path for shard in shards] + [s.index for s in shards if s.index is not None]
         if self.rejects:
@@ -210,7 +206,7 @@ class Manifest:
 
     @property
     def settled_folders(self) -> list[str]:
-        """That of each build that has one, oldest first."""
+        """The `settled` folders of the first build and of each addition, oldest first."""
         return [*filter(None, [self.settled]), *(each.settled for each in self.additions)]
 
     @property
@@ -227,12 +223,12 @@ class Manifest:
 
     @property
     def _stored_tokenizers(self) -> dict[str, SavedTokenizer]:
-        """Without those whose ids a user's function did not pass on."""
+        """The tokenizers whose ids are stored. A --preprocessing-fn may have dropped some."""
         ids = {name for name, feature in self.features.items() if feature.dtype == "int64"}
         return {name: each for name, each in self.tokenizers.items() if name in ids}
 
     def miscounts(self) -> Iterator[str]:
-        """Each count that another contradicts, as the end of a sentence about the manifest."""
+        """Yields each contradiction between counts, as the end of a sentence about the manifest."""
         counts = self.accounting
         left = counts.read - counts.rejected - counts.filtered - counts.dropped + counts.repeated
         stored = sum(split.examples for split in self.splits.values())
@@ -265,7 +261,7 @@ class Manifest:
             yield f'gives "{name}" label counts that its shards don\'t have'
 
     def _check_names(self) -> None:
-        """Raises ValueError where one part names what another lacks."""
+        """Raises ValueError if the manifest names a feature, class or split that it lacks."""
 
         def require(holds: object, fault: str) -> None:
             if not holds:
@@ -322,9 +318,9 @@ def _stays_inside(path: str) -> bool:
 
 
 def _typed(kind: Any, value: Any, key: str) -> Any:
-    """A value of the annotated type `kind`, from JSON. Raises ValueError, naming `key`.
+    """Converts a JSON value to the annotated type `kind`. Raises ValueError, naming `key`.
 
-    Unknown keys are passed over, so a format can gain optional ones.
+    Unknown keys are ignored, so a format can gain optional ones.
     """
     if kind is Any or (kind in (str, bool, float) and type(value) is kind):
         return value

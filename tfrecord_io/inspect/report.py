@@ -1,6 +1,7 @@
 """One self-contained HTML page about a dataset. It runs no script and fetches nothing."""
 
 import html
+from importlib.util import find_spec
 
 from tfrecord_io.inspect import tables
 from tfrecord_io.inspect.tables import Table, printable
@@ -64,10 +65,11 @@ def page(manifest: Manifest, title: str) -> str:
     return _HEAD + "\n".join(parts) + "\n</html>\n"
 
 
-def notebook_html(manifest: Manifest) -> str:
-    """The report's warnings and tables, as a part of a notebook's page, and in its colours."""
-    makers = (tables.schema, tables.lengths, tables.labels, tables.splits, tables.additions)
-    shown = [*(make(manifest, _NOTEBOOK_ROWS) for make in makers), tables.accounting(manifest)]
+def notebook_html(manifest: Manifest) -> str | None:
+    """Returns the report's warnings and tables for a notebook, or None on a host without rich."""
+    if not find_spec("rich"):
+        return None
+    shown = tables.summary(manifest, _NOTEBOOK_ROWS)
     parts = [*_opening(manifest), *(_section(table, []) for table in shown)]
     # The other classes keep MathJax 2 and 3 from taking a label such as $5 to $9 for a formula.
     classes = "evenshard tex2jax_ignore mathjax_ignore"

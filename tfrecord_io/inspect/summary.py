@@ -15,10 +15,9 @@ _LONGEST_NOTE = 2000
 
 
 def print_summary(manifest: Manifest, console: Console) -> None:
-    """Features, lengths, labels by split, splits and accounting. Warnings are the caller's."""
-    for make in (tables.schema, tables.lengths, tables.labels, tables.splits, tables.additions):
-        print_table(make(manifest, _MOST_ROWS), console)
-    print_table(tables.accounting(manifest), console)
+    """Prints the tables of features, lengths, labels, splits and accounting, but no warnings."""
+    for table in tables.summary(manifest, _MOST_ROWS):
+        print_table(table, console)
 
 
 def print_table(table: Table, console: Console, widest_cell: int = _WIDEST_CELL) -> None:

@@ -21,14 +21,20 @@ class Table:
 
 
 def printable(text: str, most: int = 200) -> str:
-    """At most `most` characters, with line breaks and terminal escapes spelled out."""
+    """Shortens a text to `most` characters, and spells out line breaks and terminal escapes."""
     if len(text) > most:  # names often differ only at the end
         text = f"{text[: most - most // 3 - 3]}...{text[-(most // 3) :]}"
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def summary(manifest: Manifest, most: int) -> list[Table]:
+    """Returns every table. Those that grow with the dataset have about `most` rows at most."""
+    tables = [make(manifest, most) for make in (schema, lengths, labels, splits, additions)]
+    return [*tables, accounting(manifest)]
+
+
 def schema(manifest: Manifest, most: int) -> Table:
-    """A row for each feature. Past `most`, those with a role or missing values come first."""
+    """Lists the features. If they exceed `most`, any with a role or missing values come first."""
     features = manifest.features
     names = list(features)
     if len(names) > most:
@@ -50,7 +56,7 @@ def schema(manifest: Manifest, most: int) -> Table:
 
 
 def labels(manifest: Manifest, most: int) -> Table:
-    """Of more than `most` labels, the commonest and the rarest are shown, and the rest summed."""
+    """Lists label counts by split. Beyond `most` labels, only the commonest and rarest get rows."""
     if manifest.label is None:
         return Table("Labels", [], [])
     columns, classes = label_columns(manifest), list(manifest.label.classes)
@@ -75,7 +81,7 @@ def labels(manifest: Manifest, most: int) -> Table:
 
 
 def label_columns(manifest: Manifest) -> list[tuple[str, dict[str, int]]]:
-    """Titled label counts for each split; for a balanced one, also as they were before."""
+    """Returns each split's title and label counts, and any counts before balancing."""
     columns = []
     for name, split in list(manifest.splits.items())[:_MOST_SPLITS]:
         if _unbalanced(split) != split.label_counts:
@@ -85,7 +91,7 @@ def label_columns(manifest: Manifest) -> list[tuple[str, dict[str, int]]]:
 
 
 def commonest_first(manifest: Manifest) -> list[str]:
-    """The classes, by how often they occur before balancing."""
+    """Returns the classes, sorted by how often they occur before balancing."""
     totals = dict.fromkeys(manifest.label.classes if manifest.label else (), 0)
     for split in manifest.splits.values():
         for name, count in _unbalanced(split).items():
@@ -124,7 +130,7 @@ def lengths(manifest: Manifest, most: int) -> Table:
 
 
 def additions(manifest: Manifest, most: int) -> Table:
-    """What each --append added. Of more than `most`, the latest are shown."""
+    """Lists what each of the latest `most` runs of --append added."""
     names, shown = list(manifest.splits)[:_MOST_SPLITS], manifest.additions[-most:]
     rows = [
         [
@@ -141,7 +147,7 @@ def additions(manifest: Manifest, most: int) -> Table:
 
 
 def warnings(manifest: Manifest) -> list[str]:
-    """The first build's, and then each addition's."""
+    """Returns the warnings of the first build, and then those of each addition."""
     later = (f"added {a.time}: {text}" for a in manifest.additions for text in a.warnings)
     return [*manifest.warnings, *later]
 

@@ -23,6 +23,7 @@ from tfrecord_io.storage.requests import StoreError
 
 if TYPE_CHECKING:
     from tfrecord_io.codec.index import ShardIndex
+    from tfrecord_io.tokenizing import TextEncoder
 
 PathLike = str | os.PathLike[str]
 
@@ -104,6 +105,17 @@ def read_vocabulary(file: str) -> list[str]:
         if isinstance(tokens, list) and set(map(type, tokens)) <= {str}:
             return tokens
     raise DatasetError(f"{file} is not a whole JSON list of tokens.")
+
+
+def read_tokenizer(file: str, *, client: bool = False) -> "TextEncoder":
+    """Loads a saved tokenizer.json."""
+    from tfrecord_io.tokenizing import TextEncoder  # a host may lack the library
+
+    with open_binary(file, client=client) as stream:
+        try:
+            return TextEncoder(stream.read().decode())
+        except ValueError as error:
+            raise DatasetError(f"{file} is not a tokenizer: {error}") from None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Text to a pretrained tokenizer's ids. The build and `load_transform` both do it here."""
 
+import json
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tokenizers
+
+from tfrecord_io.codec.offsets import bounds_of, ranges
 
 
 class TokenIds(NamedTuple):
@@ -49,6 +52,7 @@ class TextEncoder:
 
     @_value_errors()
     def __init__(self, definition: str) -> None:
+        self._definition = definition
         loaded: Any = tokenizers.Tokenizer.from_str(definition)
         # Version 1 of the library encodes once it is compiled. Earlier ones can skip the offsets.
         self.tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
@@ -56,7 +60,7 @@ class TextEncoder:
 
     @_value_errors()
     def texts(self, batches: Iterable[Sequence[str]], special: bool = True) -> TokenIds:
-        """Each text's ids, with the tokenizer's special tokens around them if `special`."""
+        """Returns each text's ids, with the tokenizer's special tokens around them if `special`."""
         ids, counts = array("I"), array("q")
         for batch in batches:
             encodings = self._encode(batch, add_special_tokens=special)
@@ -82,7 +86,7 @@ class TextEncoder:
     def words(
         self, words: Sequence[str], indices: np.ndarray, counts: np.ndarray, space_first: bool
     ) -> tuple[TokenIds, np.ndarray]:
-        """The ids of sentences that are cut into words already. No token spans two words.
+        """Tokenises sentences that are already split into words. No token spans two words.
 
         Args:
             words: The distinct words.
@@ -111,27 +115,36 @@ class TextEncoder:
         parts[starts], parts[ends - 1] = len(sizes) - 2, len(sizes) - 1
 
         lengths = sizes[parts]
-        offsets = np.append(0, np.cumsum(lengths))  # [parts + 1], in ids
-        within = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)  # [ids]
-        ids = pieces[np.repeat((np.cumsum(sizes) - sizes)[parts], lengths) + within]
+        offsets = bounds_of(lengths)  # [parts + 1], in ids
+        within = ranges(0, lengths)  # [ids]
+        ids = pieces[np.repeat(bounds_of(sizes)[parts], lengths) + within]
         started = np.where(within == 0, np.repeat(places, lengths), -1)
         return TokenIds(ids, offsets[ends] - offsets[starts]), started
 
     @cached_property
+    @_value_errors()
     def single(self) -> TokenTemplate:
         """The tokenizer's template for one text."""
-        return self._template(self._word, [self._word])
+        # Not `encode_batch`, which starts threads that a DataLoader's fork would then warn about.
+        found = self.tokenizer.encode(self._word)
+        return self._template(found, found)
 
     @cached_property
+    @_value_errors()
     def pair(self) -> TokenTemplate:
         """The tokenizer's template for two texts."""
-        return self._template((self._word, self._word), [(self._word, ""), ("", self._word)])
+        word = self._word
+        return self._template(*self.tokenizer.encode_batch([(word, word), (word, ""), ("", word)]))
 
-    @_value_errors()
-    def _template(self, whole: Any, alone: list[Any]) -> TokenTemplate:
-        """Reads a template off the ids of `whole`. Each of `alone` has only one of its texts."""
+    @property
+    def special_ids(self) -> list[int]:
+        """The ids of the tokenizer's special tokens."""
+        added = json.loads(self._definition).get("added_tokens", [])
+        return [token["id"] for token in added if token["special"]]
+
+    def _template(self, found: Any, *others: Any) -> TokenTemplate:
+        """Reads a template from an encoding of `_word` as each text. `others` have one text each."""
         bare = self._bare(self._word)
-        found, *others = self.tokenizer.encode_batch([whole, *alone])
         cuts = [0]
         for number, other in enumerate(each.ids for each in others):
             starts = (n for n in range(len(other) + 1) if other[n : n + len(bare)] == bare)
@@ -146,12 +159,12 @@ class TextEncoder:
 
     @cached_property
     def _space(self) -> str:
-        """What a word needs before it to be cut as it is in a sentence. Some add a space anyway."""
+        """The prefix with which a lone word gets the ids that it has within a sentence."""
         return "" if self._bare(f"{self._word} {self._word}") == 2 * self._bare(self._word) else " "
 
     @cached_property
     def _word(self) -> str:
-        """A word that the tokenizer knows, to try it with."""
+        """A word of the vocabulary, which is encoded to learn how the tokenizer behaves."""
         return min(filter(str.isalpha, self.tokenizer.get_vocab()), default="a")
 
     @_value_errors()

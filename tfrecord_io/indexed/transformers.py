@@ -1,6 +1,5 @@
 """`for_transformers`: what Hugging Face's models take. docs/transformers.md is the manual."""
 
-import json
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Literal, cast
@@ -8,8 +7,8 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from tfrecord_io.codec.offsets import bounds_of, ranges
-from tfrecord_io.dataset_files import join, open_binary
-from tfrecord_io.errors import DatasetError, needing_libraries
+from tfrecord_io.dataset_files import join, read_tokenizer
+from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker, by_example
 from tfrecord_io.indexed.order.steps import Picks
 from tfrecord_io.indexed.padding import IdSequences
@@ -168,38 +167,18 @@ def _check(contents: Contents, task: Task, has_filler: bool) -> None:
 
 
 def _text(location: Location, name: str) -> Text:
-    """Describes a feature of ids from its saved tokenizer, which a training host can't run."""
+    """Describes a feature of ids from its saved tokenizer, if it has one."""
     if (saved := location.manifest.tokenizers.get(name)) is None:
         return Text(name)
-    with open_binary(file := join(location.folder, saved.path), client=True) as stream:
-        try:
-            definition = json.loads(stream.read())
-            before, after = _special_tokens(definition.get("post_processor"))
-            special = [token["id"] for token in definition["added_tokens"] if token["special"]]
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise DatasetError(f"{file} is not a tokenizer: {error!r}") from None
-    # Users of GPT-2 make its only special token the pad token, and its classifier looks for that.
-    pad_id = special[0] if len(special) == 1 else 0
-    pad_id = pad_id if saved.pad_id is None else saved.pad_id
+    with needing_libraries("for_transformers"):
+        encoder = read_tokenizer(join(location.folder, saved.path), client=True)
+    if (pad_id := saved.pad_id) is None:
+        # Users of GPT-2 pad with its only special token, and its classifier looks for that.
+        pad_id = special[0] if len(special := encoder.special_ids) == 1 else 0
     if location.manifest.options.get("window"):  # a window begins and ends anywhere in a text
         return Text(name, pad_id=pad_id)
+    before, after = map(len, encoder.single.ids)
     return Text(name, before, after, pad_id, saved.joined)
-
-
-def _special_tokens(processor: dict[str, Any] | None) -> tuple[int, int]:
-    """Returns how many tokens a tokenizer's post-processor puts before a text, and after it."""
-    match processor:
-        case {"type": "BertProcessing" | "RobertaProcessing"}:
-            return 1, 1
-        case {"processors": parts}:
-            counts = list(map(_special_tokens, parts))
-            return sum(before for before, _ in counts), sum(after for _, after in counts)
-        case {"single": pieces, "special_tokens": tokens}:
-            place = ["Sequence" in piece for piece in pieces].index(True)
-            names = [piece["SpecialToken"]["id"] for piece in pieces if "SpecialToken" in piece]
-            sizes = [len(tokens[name]["ids"]) for name in names]
-            return sum(sizes[:place]), sum(sizes[place:])
-    return 0, 0
 
 
 class ModelInputMaker(ElementMaker):
@@ -233,7 +212,7 @@ class ModelInputMaker(ElementMaker):
         return made
 
     def examples(self, numbers: np.ndarray, together: bool) -> list[dict[str, Any]]:
-        """Examples of one batch are padded alike, since Trainer's collators don't pad labels."""
+        """Returns a dict for each example. Pads them if `together`, as Trainer pads no labels."""
         columns = self._model_columns(numbers)
         if together:
             return by_example(self._batch(columns, np.arange(len(numbers) + 1)))
@@ -243,7 +222,7 @@ class ModelInputMaker(ElementMaker):
         return by_example(columns)
 
     def _model_columns(self, numbers: np.ndarray) -> dict[str, Any]:
-        """Each of the model's keys for these examples, truncated and not yet padded."""
+        """Returns a column for each of the model's keys, truncated and not yet padded."""
         contents, stored = self._contents, self.columns(numbers)
         task, joined = contents.task, contents.inputs.joined
         whole = IdSequences.of(stored[contents.inputs.feature])

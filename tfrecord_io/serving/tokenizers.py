@@ -4,8 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from tfrecord_io.dataset_files import PathLike, join, open_binary
-from tfrecord_io.errors import DatasetError
+from tfrecord_io.dataset_files import PathLike, join, read_tokenizer
 from tfrecord_io.loading.options import Padding
 from tfrecord_io.loading.padding import Truncation
 from tfrecord_io.manifest import SavedTokenizer
@@ -16,8 +15,7 @@ class ServedTokenizer:
     """Turns a batch of `raw` values into ids. Two joined texts are truncated as `cutting` says."""
 
     def __init__(self, path: PathLike, saved: SavedTokenizer, cutting: Padding | None) -> None:
-        from tfrecord_io.tokenizing import TextEncoder  # other transforms don't need the library
-
+        self._encoder = read_tokenizer(join(path, saved.path))
         self.saved, self._truncation = saved, None
         self.raw = Feature("string", (None,) if saved.takes == "words" else ())
         if joined := saved.joined:
@@ -25,11 +23,6 @@ class ServedTokenizer:
             if cutting and cutting.max_length:
                 limit = int(cutting.max_length)
                 self._truncation = Truncation.of(joined, limit, cutting.truncating)
-        with open_binary(file := join(path, saved.path)) as stream:
-            try:
-                self._encoder = TextEncoder(stream.read().decode())
-            except ValueError as error:
-                raise DatasetError(f"{file} is not a tokenizer: {error}") from None
 
     def __call__(self, values: np.ndarray, counts: np.ndarray | None = None) -> list[np.ndarray]:
         """Returns the ids end to end, each example's number of them, and any second texts' starts.

@@ -4,19 +4,20 @@ from typing import Any
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.epoch_plan import check_steps, choose_split, plan_epoch
 from tfrecord_io.loading.label_mix import label_weights
 from tfrecord_io.loading.options import group_arguments
-from tfrecord_io.loading.plan import check_steps, choose_split, plan_epoch
 
 
 def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
-    """The number of batches in one pass of `load(path, split, **arguments)`."""
+    """Returns the number of batches in one pass of `load(path, split, **arguments)`."""
     contents, order = group_arguments(arguments)
     if order.is_planned:
         from tfrecord_io.indexed.series import SplitSource  # imports Numba
+        from tfrecord_io.indexed.shards.cache import Location
 
-        source = SplitSource.of(path, split, contents, order, arguments.get("cache"))
-        return source.open(order.num_hosts).steps
+        location = Location.of(path, arguments.get("cache"))
+        return SplitSource.of(location, split, contents, order).open(order.num_hosts).steps
     manifest = read_manifest(path, client=bool(arguments.get("indexed")))
     chooses_labels = order.labels is not None or order.label_mix is not None
     if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):

@@ -1,7 +1,9 @@
 """`mix` and `merge_every`, for `batches` or for any `tf.data.Dataset`s."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from tfrecord_io.loading.checks import (
@@ -11,7 +13,7 @@ from tfrecord_io.loading.checks import (
     invalid,
     whole_weights,
 )
-from tfrecord_io.loading.turns import Stop
+from tfrecord_io.loading.turns import Combine, Stop
 
 
 def mix(datasets: Sequence[Any], weights: Sequence[float], stop: Stop = "first") -> Any:
@@ -30,17 +32,10 @@ def mix(datasets: Sequence[Any], weights: Sequence[float], stop: Stop = "first")
         raise invalid("weights", weights, f"Give one for each of the {len(datasets)} datasets.")
     used = {f"datasets[{i}]": dataset for i, dataset in enumerate(datasets) if weights[i]}
     whole = whole_weights([weight for weight in weights if weight])
-    if _are_tf_datasets(datasets):
-        from tfrecord_io.streaming.mixing import mix_datasets
-
-        return mix_datasets(used, whole, stop)
-    from tfrecord_io.indexed.batches import Batches
-    from tfrecord_io.indexed.mixed import MixSource
-
-    return Batches(MixSource(_sources(used.values()), tuple(whole), stop))
+    return _implementation(datasets).mix_datasets(used, whole, stop)
 
 
-def merge_every(main: Any, other: Any, every: int, combine: Callable[[Any, Any], Any]) -> Any:
+def merge_every(main: Any, other: Any, every: int, combine: Combine) -> Any:
     """Elements 0, `every`, 2 x `every`, ... of `main` become `combine(element, next_of_other)`.
 
     The result is as long as `main`; `other` starts again if it runs out. Both are results of
@@ -48,31 +43,15 @@ def merge_every(main: Any, other: Any, every: int, combine: Callable[[Any, Any],
     `Dataset.map`, and may change shapes but not the structure or types of `main`'s elements.
     """
     check_integer("every", every, least=1)
-    if _are_tf_datasets([main, other]):
-        from tfrecord_io.streaming.mixing import merge_datasets
-
-        return merge_datasets(main, other, every, combine)
-    from tfrecord_io.indexed.batches import Batches
-    from tfrecord_io.indexed.mixed import MergeSource
-
-    return Batches(MergeSource(_sources([main, other]), int(every), combine))
+    return _implementation([main, other]).merge_datasets(main, other, int(every), combine)
 
 
-def _sources(batches: Iterable[Any]) -> tuple[Any, ...]:
-    if any(each.is_placed for each in batches):
-        raise ValueError(
-            "The result keeps its own place in the run. Call set_epoch or load_state_dict on the "
-            "result, not on its sources."
-        )
-    return tuple(each.source for each in batches)
-
-
-def _are_tf_datasets(datasets: list[Any]) -> bool:
-    """Returns False for results of `batches`, and refuses anything else. It imports neither."""
+def _implementation(datasets: list[Any]) -> ModuleType:
+    """Returns the module that combines this kind of dataset, and imports only that one."""
     tf, indexed = (sys.modules.get(name) for name in ("tensorflow", "tfrecord_io.indexed.batches"))
     if indexed and all(isinstance(each, indexed.Batches) for each in datasets):
-        return False
+        return import_module("tfrecord_io.indexed.mixed")
     if tf and all(isinstance(each, tf.data.Dataset) for each in datasets):
-        return True
+        return import_module("tfrecord_io.streaming.mixing")
     kinds = ", ".join(type(each).__name__ for each in datasets)
     raise ValueError(f"Give only results of `batches`, or only tf.data.Datasets. Got {kinds}.")

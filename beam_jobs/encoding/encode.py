@@ -16,22 +16,24 @@ from tfrecord_io.codec.memory import (
     address,
     address_of,
     copy,
+    leading_zeros,
     load,
     load32,
     load64,
     prefetch,
+    shift_right,
     store8,
     store16,
     store32,
     store64,
 )
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD
-from tfrecord_io.codec.varints import varint_size, write_varint
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, INTEGERS, KINDS, SECOND
 from tfrecord_io.schema import Feature
 
 #: More than a map entry takes, apart from its name and any list or string in it.
 _ROOM = 64
+_GOES_ON = 0x0080808080808080  # the high bit of each byte of a varint but its last
 _UNSIGNED_WIDTHS = {pa.uint8().id: 1, pa.uint16().id: 2, pa.uint32().id: 4}
 #: The Arrow types that the kernel reads as they are, and their widths. Others are converted.
 _WIDTHS = {
@@ -358,3 +360,23 @@ def _open(at: int, tag: int, size: int) -> int:
         size >>= 7
     store8(at + 1, size)
     return at + 2
+
+
+@inline
+def varint_size(value: int) -> int:
+    return (70 - leading_zeros(value | 1)) * 37 >> 8  # the bits divided by 7, rounded up
+
+
+@inline
+def write_varint(at: int, value: int) -> int:
+    """Returns the address after the varint. Up to ten bytes from `at` are overwritten."""
+    size = varint_size(value)
+    word = value & 0x0FFFFFFF | (value & 0x00FFFFFFF0000000) << 4
+    word = word & 0x00003FFF00003FFF | (word & 0x0FFFC0000FFFC000) << 2
+    word = word & 0x007F007F007F007F | (word & 0x3F803F803F803F80) << 1
+    if size <= 8:
+        store64(at, word | _GOES_ON >> 64 - 8 * size)
+    else:
+        store64(at, word | _GOES_ON << 8 | 0x80)
+        store16(at + 8, shift_right(value, 56) | 0x100)
+    return at + size

@@ -24,7 +24,6 @@ from tfrecord_io.codec.memory import (
     wrapping_product,
 )
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_TAIL
-from tfrecord_io.codec.varints import read_varint
 from tfrecord_io.codec.wire import (
     BYTES,
     FIRST,
@@ -34,6 +33,7 @@ from tfrecord_io.codec.wire import (
     SECOND,
     VARINT,
     next_field,
+    read_varint,
 )
 
 #: An output buffer. Bytes that don't fit in its `room` are only counted, towards its `need`.

@@ -22,9 +22,9 @@ LABELS, EACH = 20, 30
 
 READ = """
 import json, sys, tfrecord_io
-from tfrecord_io.loading import plan
+from tfrecord_io.loading import epoch_plan
 from tfrecord_io.streaming import stretches
-plan.POOL_RECORDS, stretches._HELD_BYTES = 100, 10_000  # so that each file is opened again
+epoch_plan.POOL_RECORDS, stretches._HELD_BYTES = 100, 10_000  # so that files are opened again
 labels = [str(label) for label in range(int(sys.argv[1]))]
 dataset = tfrecord_io.load("gs://bucket/data", features="id", labels=labels, batch_size=20)
 ids = sorted(int(i) for x, _ in dataset for i in x)

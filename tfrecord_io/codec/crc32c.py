@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import address, address_of, load8, load64
+from tfrecord_io.codec.memory import address, load8, load64
 
 _POLYNOMIAL = 0x82F63B78  # as in every CRC here, the highest bit stands for x^0
 _ONES = 0xFFFFFFFF
@@ -18,7 +18,7 @@ _PAST_LANE = 0x28461564  # x^(8 * _LANE) modulo the polynomial
 
 
 def extend(crc: int, data: Any) -> int:
-    """The CRC of some bytes followed by the buffer `data`, given theirs. That of no bytes is 0."""
+    """Continues `crc`, the CRC of earlier bytes, over the buffer `data`. Start from 0."""
     view = np.frombuffer(data, np.uint8)
     return _extend(crc, address(view), len(view))
 
@@ -31,14 +31,8 @@ def of_each(start: int, offsets: np.ndarray, crcs: np.ndarray) -> None:
 
 
 @inline
-def crc32c(data: np.ndarray, start: int, stop: int) -> int:
-    """The CRC of `data[start:stop]`, in a contiguous array of uint8."""
-    return crc_at(address_of(data) + start, stop - start)
-
-
-@inline
 def crc_at(at: int, size: int) -> int:
-    """The CRC of the bytes at an address."""
+    """Returns the CRC of the bytes at an address."""
     if size >= 3 * _LANE:
         return _extend(0, at, size)
     return _add_bytes(_ONES, at, size) ^ _ONES
@@ -46,13 +40,13 @@ def crc_at(at: int, size: int) -> int:
 
 @inline
 def crc_of_word(word: int) -> int:
-    """The CRC of an integer's eight bytes."""
+    """Returns the CRC of an integer's eight bytes."""
     return _add_word(_ONES, word) ^ _ONES
 
 
 @inline
 def mask(crc: int) -> int:
-    """A CRC as a TFRecord frame stores it."""
+    """Returns a CRC as a TFRecord frame stores it."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & _ONES
 
 
@@ -72,7 +66,7 @@ def _extend(crc: int, at: int, size: int) -> int:
 
 @inline
 def _past_lane(state: int) -> int:
-    """The state after a lane of zeros."""
+    """Returns the state after a lane of zeros."""
     product = 0
     for bit in range(32):
         product = product >> 1 ^ -(product & 1) & _POLYNOMIAL ^ -(state >> bit & 1) & _PAST_LANE
@@ -109,7 +103,7 @@ def _add_word(state: int, word: int) -> int:
 
 @instruction
 def _crc_instruction(context: Any, builder: Any, state: Any, word: Any) -> Any:
-    """The state after eight more bytes, or -1 on a processor with no instruction for it."""
+    """Returns the state after eight more bytes, or -1 on a processor with no instruction for it."""
     from llvmlite import ir
     from numba.core.cgutils import get_or_insert_function
 

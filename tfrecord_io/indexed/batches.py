@@ -14,6 +14,7 @@ from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
 from tfrecord_io.indexed.iteration import Walk, begin, begin_in_worker, counted, follow_trainer
 from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
+from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import group_arguments
 
@@ -29,7 +30,7 @@ def batches(
     cache: PathLike | None = None,
     **arguments: Any,
 ) -> "Batches":
-    """NumPy batches from one split of the dataset in `path`; by default the training split.
+    """Returns NumPy batches from one split of a dataset; by default the training split.
 
     Args:
         num_hosts, host_index: Give each host its own examples. By default, shuffled batches take
@@ -48,7 +49,8 @@ def batches(
         raise invalid("host_index", host_index, "Give num_hosts a number too, or leave it out.")
     if num_hosts not in (None, "auto"):
         arguments |= {"num_hosts": num_hosts, "host_index": host_index or 0}
-    source = SplitSource.of(path, split, *group_arguments(arguments), cache)
+    contents, order = group_arguments(arguments)
+    source = SplitSource.of(Location.of(path, cache), split, contents, order)
     return Batches(replace(source, hosts=Hosts(num_hosts, 0 if num_hosts == 1 else host_index)))
 
 

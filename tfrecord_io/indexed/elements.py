@@ -1,6 +1,5 @@
 """Records turned into what a model takes, as NumPy arrays."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -13,12 +12,8 @@ from tfrecord_io.indexed.padding import ArrayLayout, DecodedSequences, IdSequenc
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels
 from tfrecord_io.indexed.shards.reader import Reader
+from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.selection import Selection, View
-
-
-def cores() -> int:
-    """Those that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class ElementMaker:
@@ -36,22 +31,22 @@ class ElementMaker:
         }
 
     def make(self, picks: Picks) -> list[Any]:
-        """An element for each batch. Several are made at once to share the cost of each call."""
+        """Returns an element for each batch. Making several at once shares the cost of each call."""
         columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
         arrays = [self._arrays(view, columns, batches, picks.real) for view in self._views]
         return list(map(self.element, zip(*arrays, strict=True)))
 
     def examples(self, numbers: np.ndarray, together: bool) -> list[dict[str, Any]]:
-        """A dict for each example. `together` says that the caller makes one batch of them."""
+        """Returns a dict for each example. `together` says that the caller makes one batch of them."""
         columns = self.columns(numbers)
         return by_example({name: one_by_one(columns[name]) for name in self._selection.x})
 
     def element(self, arrays: Sequence[Any]) -> Any:
-        """The nest of one batch, from an array for each view."""
+        """Returns the nest of one batch, from an array for each view."""
         return _filled(self._template, arrays)
 
     def columns(self, numbers: np.ndarray) -> dict[str, Any]:
-        """Each needed feature of these examples, as an array or as sequences to be padded."""
+        """Reads each needed feature of these examples, as an array or as sequences to be padded."""
         selection = self._selection
         data, bounds, blame = self._reader.read(numbers)
         columns = self._decoder.columns(data, bounds, blame)
@@ -68,7 +63,7 @@ class ElementMaker:
         return columns
 
     def _labels(self, column: np.ndarray | StoredSequences, blame: Blame) -> np.ndarray:
-        """Class indices, or their hot form where that is asked for."""
+        """Checks the class indices, and returns them, one-hot or multi-hot where that applies."""
         labels, classes = flat_labels(column), self._selection.classes
         is_single = isinstance(column, np.ndarray)
         sizes = 1 if isinstance(column, np.ndarray) else column.lengths
@@ -85,7 +80,7 @@ class ElementMaker:
     def _arrays(
         self, view: View, columns: dict[str, Any], batches: list[slice], real: np.ndarray
     ) -> list[Any]:
-        """One view's array for each batch."""
+        """Returns one view's array for each batch."""
         if view.form == "row_weights":
             return [real[rows].astype(np.float32) for rows in batches]
         column = columns[view.feature]
@@ -101,7 +96,7 @@ def by_example(columns: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _filled(template: Any, arrays: Sequence[Any]) -> Any:
-    """A nest of indices, with `arrays[index]` in the place of each."""
+    """Replaces each index in the nest `template` by `arrays[index]`."""
     if isinstance(template, dict):
         return {name: arrays[index] for name, index in template.items()}
     if isinstance(template, tuple):

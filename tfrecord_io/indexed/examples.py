@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.errors import needing_libraries
+from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.indexed.elements import ElementMaker
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
@@ -19,8 +18,8 @@ from tfrecord_io.indexed.transformers import (
     stored_labels,
 )
 from tfrecord_io.loading.checks import as_list, check_choice
+from tfrecord_io.loading.epoch_plan import choose_split
 from tfrecord_io.loading.options import Contents, Order
-from tfrecord_io.loading.plan import choose_split
 from tfrecord_io.loading.selection import Selection
 
 _BYTES_AT_ONCE = 1 << 20
@@ -33,7 +32,7 @@ def examples(
     features: str | Sequence[str] | None = None,
     cache: PathLike | None = None,
 ) -> "Examples":
-    """The examples of one split of the dataset in `path`; by default the training split.
+    """Returns the examples of one split of a dataset; by default the training split.
 
     Args:
         features: The stored features to decode; by default all.
@@ -43,22 +42,20 @@ def examples(
         ValueError: An argument is wrong, or doesn't suit the dataset.
         DatasetError: The dataset is missing or damaged; also later, when a record is read.
     """
-    manifest = read_manifest(path, client=True)
+    location = Location.of(path, cache)
+    manifest = location.manifest
     names = list(manifest.features) if features is None else as_list(features)
     for name in names:
         check_choice("features", name, manifest.features)
     split, _ = choose_split(manifest, split, Order())
     contents = Contents(features=names, supervised=False)
-    return Examples(Location.of(path, manifest, cache), split, contents)
+    return Examples(location, split, contents)
 
 
 class Examples:
     """A Grain source and a PyTorch dataset. `[i]` is stored example i: a dict of NumPy values."""
 
     def __init__(self, location: Location, split: str, contents: Contents) -> None:
-        with needing_libraries("The indexed loader"):
-            import numba  # noqa: F401
-
         self._location, self._split, self._contents = location, split, contents
         self._features = as_list(contents.features)
         self._shards = location.manifest.splits[split].shards
@@ -84,7 +81,7 @@ class Examples:
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
-        """Several examples at once. A DataLoader asks for its batches this way."""
+        """Returns several examples at once. A DataLoader asks for its batches this way."""
         numbers, size = [as_index(index) for index in indices], len(self)
         if outside := [number for number in numbers if not -size <= number < size]:
             raise IndexError(f"There is no example {outside[0]} in a split of {size}.")
@@ -97,7 +94,7 @@ class Examples:
             yield from self._maker.examples(numbers, together=False)
 
     def for_transformers(self, max_length: int | None = None) -> "Examples":
-        """These examples as transformers' Trainer takes them, truncated to `max_length` tokens."""
+        """Returns these examples as transformers' Trainer takes them, truncated to `max_length`."""
         manifest = self._location.manifest
         # Naming the features chooses the text, and leaves the labels out unless it names them too.
         y = stored_labels(manifest)

@@ -3,46 +3,50 @@
 import math
 import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tfrecord_io.indexed.batches import Batches
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series
-from tfrecord_io.loading.turns import Stop, mixed_length, round_of_turns, turns_before
+from tfrecord_io.loading.turns import Combine, Stop, mixed_length, round_of_turns, turns_before
+
+
+def mix_datasets(datasets: dict[str, Batches], weights: list[int], stop: Stop) -> Batches:
+    hosts, shuffle, sources = _combined(datasets.values())
+    repeat = all(source.repeat for source in sources)
+    return Batches(_MixSource(hosts, shuffle, repeat, sources, tuple(weights), stop))
+
+
+def merge_datasets(main: Batches, other: Batches, every: int, combine: Combine) -> Batches:
+    hosts, shuffle, sources = _combined([main, other])
+    return Batches(_MergeSource(hosts, shuffle, main.source.repeat, sources, every, combine))
+
+
+def _combined(datasets: Collection[Batches]) -> tuple[Hosts, bool, tuple[BatchSource, ...]]:
+    """Returns the datasets' common hosts, whether any is shuffled, and their sources."""
+    if any(each.is_placed for each in datasets):
+        raise ValueError(
+            "The result keeps its own place in the run. Call set_epoch or load_state_dict on the "
+            "result, not on its sources."
+        )
+    sources = tuple(each.source for each in datasets)
+    if len(given := {source.hosts for source in sources} - {Hosts()}) > 1:
+        raise ValueError(
+            "These batches have different num_hosts or host_index. Give them the same, or "
+            "leave both arguments out."
+        )
+    return given.pop() if given else Hosts(), any(each.shuffle for each in sources), sources
 
 
 @dataclass(frozen=True)
-class _Combination:
-    """Several sources as one, which is shared among hosts if any of them is."""
-
+class _MixSource(BatchSource):
     sources: tuple[BatchSource, ...]
-
-    @property
-    def hosts(self) -> Hosts:
-        given = {source.hosts for source in self.sources} - {Hosts()}
-        if len(given) > 1:
-            raise ValueError(
-                "These batches have different num_hosts or host_index. Give them the same, or "
-                "leave both arguments out."
-            )
-        return given.pop() if given else Hosts()
-
-    @property
-    def shuffle(self) -> bool:
-        return any(source.shuffle for source in self.sources)
-
-
-@dataclass(frozen=True)
-class MixSource(_Combination):
     weights: tuple[int, ...]
     stop: Stop
-
-    @property
-    def repeat(self) -> bool:
-        return all(source.repeat for source in self.sources)
 
     def open(self, num_hosts: int) -> Series:
         return _MixedSeries(self, [source.open(num_hosts) for source in self.sources])
@@ -52,13 +56,10 @@ class MixSource(_Combination):
 
 
 @dataclass(frozen=True)
-class MergeSource(_Combination):
+class _MergeSource(BatchSource):
+    sources: tuple[BatchSource, ...]
     every: int
-    combine: Callable[[Any, Any], Any]
-
-    @property
-    def repeat(self) -> bool:
-        return self.sources[0].repeat
+    combine: Combine
 
     def open(self, num_hosts: int) -> Series:
         return _MergedSeries(self, [source.open(num_hosts) for source in self.sources])
@@ -98,7 +99,7 @@ class _CombinedSeries(Series):
 
     def __init__(
         self,
-        source: _Combination,
+        source: _MixSource | _MergeSource,
         parts: Sequence[Series],
         steps: int,
         taken: Sequence[int],
@@ -124,7 +125,7 @@ class _CombinedSeries(Series):
 
 
 class _MixedSeries(_CombinedSeries):
-    def __init__(self, source: MixSource, parts: Sequence[Series]) -> None:
+    def __init__(self, source: _MixSource, parts: Sequence[Series]) -> None:
         self._turns = turns = round_of_turns(source.weights)
         lengths = [
             None if s.repeat else p.steps for s, p in zip(source.sources, parts, strict=True)
@@ -158,7 +159,7 @@ class _MixedSeries(_CombinedSeries):
 
 
 class _MergedSeries(_CombinedSeries):
-    def __init__(self, source: MergeSource, parts: Sequence[Series]) -> None:
+    def __init__(self, source: _MergeSource, parts: Sequence[Series]) -> None:
         steps, self._every, self._combine = parts[0].steps, source.every, source.combine
         taken = steps, math.ceil(steps / source.every)
         super().__init__(source, parts, steps, taken, source.every)

@@ -5,25 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.errors import needing_libraries
-from tfrecord_io.indexed.elements import ElementMaker, cores
+from tfrecord_io.indexed.elements import ElementMaker
 from tfrecord_io.indexed.order.planned import PlannedSteps
 from tfrecord_io.indexed.order.sampler import Sampler
-from tfrecord_io.indexed.order.steps import EvenSteps, Steps
+from tfrecord_io.indexed.order.steps import EvenSteps
 from tfrecord_io.indexed.order.strata import choose_shards, find_strata
 from tfrecord_io.indexed.packed import PackedElementMaker
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.indexed.transformers import ModelContents, ModelInputMaker, model_contents
-from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.checks import NEEDS_SEQUENCE, invalid
+from tfrecord_io.loading.epoch_plan import check_steps, choose_split, say_what_is_left_out
+from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.options import Contents, Order
-from tfrecord_io.loading.plan import check_steps, choose_split, say_what_is_left_out
 from tfrecord_io.loading.selection import Selection
 
 #: A thread's task is as many batches as have about this many bytes of records, or these rows.
@@ -88,57 +87,37 @@ class Series(ABC):
         return self.after(Place(self.origin[0]), self.origin[1])
 
 
-class BatchSource(Protocol):
+@dataclass(frozen=True)
+class BatchSource(ABC):
     """What a Series is made from, before the number of hosts is known. It pickles."""
 
-    @property
-    def hosts(self) -> Hosts: ...
+    hosts: Hosts
+    shuffle: bool
+    repeat: bool
 
-    @property
-    def shuffle(self) -> bool: ...
-
-    @property
-    def repeat(self) -> bool: ...
-
+    @abstractmethod
     def open(self, num_hosts: int) -> Series: ...
 
+    @abstractmethod
     def for_transformers(self, max_length: int | None) -> "BatchSource": ...
 
 
 @dataclass(frozen=True)
-class SplitSource:
+class SplitSource(BatchSource):
     """One split of a dataset, and the loader's arguments."""
 
     location: Location
     split: str
     contents: Contents
     order: Order  # with `shuffle` settled
-    hosts: Hosts
 
     @classmethod
     def of(
-        cls,
-        path: PathLike,
-        split: str | None,
-        contents: Contents,
-        order: Order,
-        cache: PathLike | None,
+        cls, location: Location, split: str | None, contents: Contents, order: Order
     ) -> "SplitSource":
-        with needing_libraries("The indexed loader"):
-            import numba  # noqa: F401
-
-        manifest = read_manifest(path, client=True)
-        name, order = choose_split(manifest, split, order)
+        name, order = choose_split(location.manifest, split, order)
         hosts = Hosts(order.num_hosts, order.host_index)
-        return cls(Location.of(path, manifest, cache), name, contents, order, hosts)
-
-    @property
-    def shuffle(self) -> bool:
-        return bool(self.order.shuffle)
-
-    @property
-    def repeat(self) -> bool:
-        return self.order.repeat
+        return cls(hosts, bool(order.shuffle), order.repeat, location, name, contents, order)
 
     def open(self, num_hosts: int) -> "SplitSeries":
         return SplitSeries(replace(self, order=replace(self.order, num_hosts=num_hosts)))
@@ -162,7 +141,7 @@ class SplitSeries(Series):
         measured = selection.padded if order.is_planned else list(limits)
         reader = Reader(source.location, choose_shards(manifest, split, order), measured)
         strata = find_strata(manifest, split, order, reader)
-        self._steps: Steps
+        self._steps: EvenSteps | PlannedSteps
         self._maker = ElementMaker(reader, selection)
         if order.is_planned:
             self._steps = planned = PlannedSteps(reader.lengths, strata, selection, order)
@@ -205,13 +184,10 @@ class SplitSeries(Series):
 
 
 def _sorted_by(selection: Selection) -> dict[str, int]:
-    """The stored sequences of an element, each with the most steps that it keeps."""
-    names = [name for name in selection.padded if selection.features[name].is_sequence]
-    if not names:
-        raise invalid(
-            "bucket_by_length", True, "It needs a sequence, and these elements have none."
-        )
-    return {name: selection.padding_of(name).max_length or 2**62 for name in names}
+    """Returns the sequences that bucketing sorts by, each with the most steps that it keeps."""
+    if not selection.sequences:
+        raise invalid("bucket_by_length", True, NEEDS_SEQUENCE)
+    return {name: selection.padding_of(name).max_length or 2**62 for name in selection.sequences}
 
 
 def _kept_lengths(

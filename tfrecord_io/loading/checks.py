@@ -1,4 +1,4 @@
-"""Check and normalise the loader's arguments. An error gives the name, the value and advice."""
+"""Checks and normalises the loaders' arguments. An error gives the name, the value and advice."""
 
 import difflib
 import math
@@ -9,15 +9,16 @@ from typing import Any
 
 #: Weights that are no simple ratio are rounded to this many parts, which bounds a schedule's size.
 WEIGHT_PARTS = 100_000
+NEEDS_SEQUENCE = "It needs a sequence, and these elements have none."
 
 
 def as_list(value: Any) -> list[Any]:
-    """One name or several, as a list."""
+    """Returns one name, or several, as a list."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def whole_weights(weights: Sequence[float]) -> list[int]:
-    """The smallest whole numbers in the ratio of these positive weights: 0.75, 0.25 gives 3, 1."""
+    """Returns the smallest integers in the ratio of positive weights: 0.75, 0.25 gives 3, 1."""
     ratios = [Fraction(float(w) / float(min(weights))).limit_denominator(1000) for w in weights]
     scale = math.lcm(*(ratio.denominator for ratio in ratios))
     total = sum(ratios)

@@ -11,7 +11,7 @@ from tfrecord_io.loading.options import Order
 
 
 def label_weights(counts: dict[str, int], order: Order) -> dict[str, int]:
-    """The labels to read, in the order of `counts`, with whole weights in their lowest terms."""
+    """Returns the labels to read, in the order of `counts`, with weights in lowest terms."""
     chosen = set(counts if order.labels is None else map(str, as_list(order.labels)))
     for label in sorted(chosen - counts.keys()):
         check_choice("labels", label, counts)
@@ -31,7 +31,7 @@ def label_weights(counts: dict[str, int], order: Order) -> dict[str, int]:
 
 
 def apportion(slots: Any, weights: Sequence[int], arrays: Any = np) -> Any:
-    """[n, labels]: how many of the first `slots[i]` slots each label gets.
+    """Returns [n, labels]: how many of the first `slots[i]` slots each label gets.
 
     The slots are divided between two halves of the labels, and again within each half. Unlike
     rounding each label's share, this always sums to `slots` and never takes a slot back. `arrays`

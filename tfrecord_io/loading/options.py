@@ -104,10 +104,8 @@ class Contents:
     pack: Pack = None
 
     def __post_init__(self) -> None:
-        _check_flags(self, "supervised", "one_hot", "teacher_forcing", "sample_weight", "keep_last")
-        for option, needed in (("start_id", "teacher_forcing"), ("ignore_value", "sample_weight")):
-            if (value := getattr(self, option)) is not None and not getattr(self, needed):
-                raise invalid(option, value, f"It needs {needed}=True.")
+        _check_flags(self)
+        _check_needs(self, start_id="teacher_forcing", ignore_value="sample_weight")
         if self.pack is not None:
             self._check_pack()
         elif self.keep_last and not self.max_length:
@@ -115,9 +113,7 @@ class Contents:
             raise invalid("keep_last", True, advice)
         if self.features is not None and not as_list(self.features):
             raise invalid("features", self.features, "Give a name or a list of names.")
-        for option in ("teacher_forcing", "sample_weight"):
-            if getattr(self, option) and not self.supervised:
-                raise invalid(option, True, "It needs supervised=True.")
+        _check_needs(self, teacher_forcing="supervised", sample_weight="supervised")
         decode = {} if self.decode is None else self.decode
         if not (isinstance(decode, Mapping) and all(map(callable, decode.values()))):
             raise invalid("decode", decode, "Give a dict of feature name to function.")
@@ -133,7 +129,7 @@ class Contents:
                     check_choice(f"{option} key", name, sequences)
 
     def padding_of(self, name: str, pad_id: int = 0) -> Padding:
-        """`pad_id` is the feature's own pad value, for where none was given."""
+        """Returns one feature's padding. `pad_id` is its pad value unless the user gave one."""
         length = self.max_length
         if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
@@ -152,7 +148,7 @@ class Contents:
         return value.get(name) if isinstance(value, Mapping) else value
 
     def row_length(self, name: str) -> int:
-        """The steps that a packed row has of a sequence."""
+        """Returns the length of a packed row of this sequence."""
         length = self.pack.get(name) if isinstance(self.pack, Mapping) else self.pack
         if length is None:
             advice = f"It has no length for {name!r}. Give one for every sequence of an element."
@@ -194,7 +190,7 @@ class Order:
     replicas: int | None = None
 
     def __post_init__(self) -> None:
-        _check_flags(self, "drop_remainder", "repeat", "bucket_by_length", "pad_last_batch")
+        _check_flags(self)
         check_choice("shuffle", self.shuffle, (None, True, False))
         for option in ("batch_size", "num_hosts"):
             check_integer(option, getattr(self, option), least=1)
@@ -203,8 +199,7 @@ class Order:
         if self.host_index >= self.num_hosts:
             advice = f"With num_hosts={self.num_hosts}, give 0 to {self.num_hosts - 1}."
             raise invalid("host_index", self.host_index, advice)
-        if self.start_step and not self.repeat:
-            raise invalid("start_step", self.start_step, "It needs repeat=True.")
+        _check_needs(self, start_step="repeat")
         if self.pad_last_batch and self.drop_remainder:
             raise invalid("pad_last_batch", True, "It keeps what drop_remainder drops. Give one.")
         if self.labels is not None and not as_list(self.labels):
@@ -253,22 +248,22 @@ class Order:
         return bool(is_full) and not self.max_tokens
 
     def steps(self, examples: int) -> int:
-        """The batches that each host takes in an epoch of so many examples."""
+        """Returns the batches that each host takes in an epoch of so many examples."""
         full, rest = divmod(examples, self.step_size)
         is_enough = self.pad_last_batch or examples >= (full + 1) * self.all_replicas
         return full + (rest > 0 and not self.drops_remainder and is_enough)
 
     def left_out(self, examples: int) -> int:
-        """The examples of an epoch that no host gets."""
+        """Returns the number of examples in an epoch that no host gets."""
         return examples % self.step_size if self.drops_remainder else 0
 
     def start(self, steps: int) -> tuple[int, int]:
-        """The epoch in which the run begins, and the step within it."""
+        """Returns the epoch in which the run begins, and the step within it."""
         return divmod(self.initial_epoch * steps + self.start_step, steps)
 
 
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
-    """Sort keyword arguments of `load` into their groups. Three belong to neither."""
+    """Checks and groups the keyword arguments of `load`, but for `device`, `indexed` and `cache`."""
     contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
     order.remove("replicas")
     size = arguments.get("batch_size", Order.batch_size)
@@ -289,6 +284,15 @@ def _is_whole(value: Any, dtype: str) -> bool:
     return math.isfinite(value) and limits.min <= value == int(value) <= limits.max
 
 
-def _check_flags(group: Any, *options: str) -> None:
-    for option in options:
-        check_choice(option, getattr(group, option), (True, False))
+def _check_flags(group: Any) -> None:
+    for field in fields(group):
+        if field.type is bool:
+            check_choice(field.name, getattr(group, field.name), (True, False))
+
+
+def _check_needs(group: Any, **needs: str) -> None:
+    """Refuses each named option if it is given without the flag that it needs."""
+    for option, flag in needs.items():
+        value, default = getattr(group, option), getattr(type(group), option)
+        if not getattr(group, flag) and value != default:
+            raise invalid(option, value, f"It needs {flag}=True.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
-from tfrecord_io.loading.checks import as_list, check_choice, invalid
+from tfrecord_io.loading.checks import NEEDS_SEQUENCE, as_list, check_choice, invalid
 from tfrecord_io.loading.options import IGNORED, Contents, Padding
 from tfrecord_io.loading.padding import Shift, Truncation
 from tfrecord_io.manifest import Manifest
@@ -37,6 +37,7 @@ class Selection:
     Attributes:
         needed: The stored features that an element is made from.
         padded: Those of them that the padding arguments apply to, as `padding_of` gives them.
+        sequences: Those of `padded` that are stored as sequences.
         decode: The function for each needed feature that has one.
         joined: For each feature of joined texts, the feature with the second text's start.
         truncations: How each needed feature of joined texts is truncated, if it has a limit.
@@ -65,8 +66,8 @@ class Selection:
                 self._views.setdefault(f"{name}_{form}", View(name, form))
         self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
         self.x = self._default_x() if contents.features is None else as_list(contents.features)
-        self._is_lone = contents.teacher_forcing and self.y not in self._sequences
-        if self._is_lone:
+        self._target_in_x = contents.teacher_forcing and self.y not in self._sequences
+        if self._target_in_x:
             self.y = self._lone_sequence()
         self._check()
         needed = [self._views[name].feature for name in self.x] + ([self.y] if self.y else [])
@@ -78,9 +79,9 @@ class Selection:
             for name in self.padded
             if name in self.joined and (truncation := self._truncation_of(name))
         }
+        self.sequences = [name for name in self.padded if self.features[name].is_sequence]
         starts = [self.joined[name] for name in self.truncations]
         self.needed = list(dict.fromkeys([*self.needed, *starts]))
-        self._target_in_x = self._is_lone
         if contents.pack:
             self.check_measurable("pack", contents.pack)
             self._add_boundaries()
@@ -88,10 +89,10 @@ class Selection:
             self.padding_of(name).check_values(self.features[name].dtype)
         for option in ("pad_to_multiple_of", "keep_last"):
             if (value := getattr(contents, option)) and not self.padded:
-                raise invalid(option, value, "It needs a sequence, and these elements have none.")
+                raise invalid(option, value, NEEDS_SEQUENCE)
 
     def element(self, array_of: Callable[[View], Any]) -> Any:
-        """The nest that a model takes, with `array_of(view)` in each view's place."""
+        """Returns the nest that a model takes, with `array_of(view)` in each view's place."""
         contents, y = self.contents, self.y
         forced = y if contents.teacher_forcing else None
 
@@ -113,21 +114,21 @@ class Selection:
         return tuple(parts) if len(parts) > 1 else x
 
     def views(self) -> list[View]:
-        """Each distinct array of an element."""
+        """Returns a view for each distinct array of an element."""
         found: dict[View, None] = {}
         self.element(found.setdefault)
         return list(found)
 
     def shift_of(self, name: str) -> Shift:
-        """That of a feature as an input. As `y` it keeps equally many steps."""
+        """Returns teacher forcing's shift of a feature as an input. `y` keeps as many steps."""
         return "without_last" if self.contents.teacher_forcing and name == self.y else None
 
     def check_measurable(self, option: str, value: Any) -> None:
-        """Refuses an option that plans from the index's lengths, if those don't say enough."""
+        """Refuses `pack` or `max_tokens` unless the index has the lengths that they plan from."""
         if self.decode:
             raise invalid(option, value, "It plans from stored lengths, so it can't take `decode`.")
         if not self.padded:
-            raise invalid(option, value, "It needs a sequence, and these elements have none.")
+            raise invalid(option, value, NEEDS_SEQUENCE)
 
     def padding_of(self, name: str, shift: Shift = None) -> Padding:
         """Returns how a feature is padded. `shift` tells `y` from teacher forcing's input.
@@ -177,7 +178,7 @@ class Selection:
         return Truncation.of(texts, limit, options.truncating)
 
     def _add_boundaries(self) -> None:
-        """Makes `x` one dict of all that a model needs of packed rows, unless it is one name."""
+        """Adds packed rows' segment ids and positions to `x`, unless `features` is one name."""
         if isinstance(self.contents.features, str):
             return
         self._target_in_x = True
@@ -186,7 +187,7 @@ class Selection:
         self.x = list(dict.fromkeys([*self.x, *forced, *boundaries]))
 
     def _lone_sequence(self) -> str:
-        """The one sequence in `x`, which teacher forcing shifts where no target is a sequence."""
+        """Returns the one sequence in `x`, which teacher forcing shifts if `y` is no sequence."""
         for name in self.x:
             check_choice("features", name, self._views)
         found = [name for name in self.x if name in self._sequences]

@@ -1,13 +1,14 @@
 """The fixed schedule on which `mix` takes from its sources, for either loader."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from tfrecord_io.loading.checks import invalid
 
 Stop = Literal["first", "all"]
+Combine = Callable[[Any, Any], Any]
 
 
 def round_of_turns(weights: Sequence[int]) -> np.ndarray:

@@ -4,13 +4,13 @@ from itertools import accumulate, pairwise
 
 import tensorflow as tf
 
+from tfrecord_io.loading.epoch_plan import EpochPlan
 from tfrecord_io.loading.options import Order
-from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.streaming.by_label_layout import ByLabelLayout
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.mixed_layout import MixedLayout
-from tfrecord_io.streaming.rng import StatelessRng, Use
-from tfrecord_io.streaming.shards import Dataset
+from tfrecord_io.streaming.pools import StatelessRng, Use
+from tfrecord_io.streaming.stretches import Dataset
 
 #: On several hosts, an iteration that ends within so many batches is only a look. The margin is for
 #: `prefetch` and the like, which take more than the one batch that a user looks at.

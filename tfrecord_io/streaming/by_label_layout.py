@@ -4,17 +4,28 @@ The slots of a run are numbered, and `apportion` says how many of the first n go
 That tells every host and every pass where to begin in each label, with nothing to remember.
 """
 
-import contextlib
-import sys
-
 import tensorflow as tf
 
+from tfrecord_io.loading.epoch_plan import POOL_BYTES, EpochPlan
 from tfrecord_io.loading.label_mix import apportion
-from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan
-from tfrecord_io.streaming.lanes import numbered_pools, pool_edges, spread, take_turns
-from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
-from tfrecord_io.streaming.shards import Dataset, read_blocks, window
-from tfrecord_io.streaming.stretches import COUNT, closes_files, cut_stretches
+from tfrecord_io.loading.limits import allow_open_files
+from tfrecord_io.streaming.pools import (
+    StatelessRng,
+    Use,
+    numbered_pools,
+    pool_edges,
+    share_start,
+    spread,
+    take_turns,
+)
+from tfrecord_io.streaming.stretches import (
+    COUNT,
+    Dataset,
+    closes_files,
+    cut_stretches,
+    read_blocks,
+    window,
+)
 
 #: A parallel interleave starts several threads for each label, which is too many past this.
 _MOST_LABELS_IN_PARALLEL = 8
@@ -24,10 +35,11 @@ class ByLabelLayout:
     def __init__(self, plan: EpochPlan) -> None:
         self._plan, self._stretches = plan, cut_stretches(plan)
         self._weights = [source.weight for source in plan.sources]
-        _allow_open_files(len(plan.sources))
+        # A shard of each label, for a training and a validation set, and the program's own files.
+        allow_open_files(2 * len(plan.sources) + 256)
 
     def pools(self, rng: StatelessRng, first: tf.Tensor) -> Dataset:
-        """The numbered pools of a pass, from number `first` on."""
+        """Returns the numbered pools of a pass, from number `first` on."""
         plan, labels = self._plan, len(self._weights)
         taken = self._taken(rng, pool_edges(plan)[first:])
 
@@ -39,9 +51,11 @@ class ByLabelLayout:
         return numbered_pools(plan, blocks, first)
 
     def arrange(self, records: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
-        """The order in which to use the records of pool `rng.part`, which come label by label."""
+        """Returns the order in which to use pool `rng.part`, whose records come label by label."""
         order, weights = self._plan.order, self._weights
-        taken = self._taken(rng.of_part(0), pool_edges(self._plan)[rng.part : rng.part + 2])
+        taken = self._taken(
+            StatelessRng(rng.seed, rng.pass_number), pool_edges(self._plan)[rng.part : rng.part + 2]
+        )
         places = tf.range(tf.size(records, tf.int64))
         labels = tf.searchsorted(tf.cumsum(taken[1] - taken[0]), places, side="right")
         # Pacing by weight keeps full batches exact where the pool ends in a short one.
@@ -49,7 +63,7 @@ class ByLabelLayout:
         return spread(labels, paces, rng if order.shuffle else None)
 
     def _taken(self, rng: StatelessRng, edges: tf.Tensor) -> tf.Tensor:
-        """[edges, labels]: each label's place at each of these places in the host's share."""
+        """Returns [edges, labels]: each label's records before these places in the host's share."""
         plan = self._plan
         if plan.order.label_mix and plan.order.shuffle:
             first = rng.pass_number * (plan.examples - plan.left_out) + plan.share_start
@@ -60,7 +74,7 @@ class ByLabelLayout:
     def _read(
         self, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, count: tf.Tensor
     ) -> Dataset:
-        """Vectors with `count` or more records of one label, from record `start`, going round."""
+        """Reads `count` or more records of one label from record `start`, going round its end."""
         plan, labels, bounds = self._plan, len(self._weights), tf.constant(self._stretches.bounds)
         table = tf.constant(self._stretches.table)[bounds[label] : bounds[label + 1]]
         if plan.order.shuffle:
@@ -82,17 +96,3 @@ class ByLabelLayout:
         blocks = blocks.rebatch(tf.where(kept, examples, block)[None])
         times = tf.cast(tf.where(kept, -1, 1), tf.int64)
         return blocks.flat_map(lambda records: Dataset.from_tensors(records).repeat(times)).repeat()
-
-
-def _allow_open_files(labels: int) -> None:
-    """Raises the limit on open files, often 1,024, so that every label can have a shard open."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        # Twice over, for a training and a validation set, plus the program's own files.
-        wanted = 2 * labels + 256
-        if 0 <= soft < wanted:
-            with contextlib.suppress(ValueError, OSError):
-                allowed = wanted if hard < 0 else min(wanted, hard)
-                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))

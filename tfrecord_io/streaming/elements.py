@@ -1,4 +1,4 @@
-"""Turn a batch of serialized records into what a model takes, with one parse."""
+"""Turns a batch of serialized records into what a model takes, with one parse."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -26,7 +26,7 @@ class Parser:
     def __init__(self, manifest: Manifest, contents: Contents, order: Order) -> None:
         self.selection = selection = Selection(manifest, contents, order.pad_last_batch)
         self.features, self.label = manifest.features, selection.label
-        self.sequences = [name for name in selection.padded if self.features[name].is_sequence]
+        self.sequences = selection.sequences
         self._decoders = {name: DecodeFunction(selection, name) for name in selection.decode}
         counts = manifest.splits[manifest.training_split].label_counts
         classes = manifest.label.classes if manifest.label else ()
@@ -42,7 +42,7 @@ class Parser:
         return self.element(columns, row_weights)
 
     def element(self, columns: Columns, row_weights: tf.Tensor | None) -> Any:
-        """From stored values, but for the label, which has its final form."""
+        """Decodes, truncates and pads parsed columns. The label already has its final form."""
         columns = columns | {name: run(columns[name]) for name, run in self._decoders.items()}
         for name, truncation in self.selection.truncations.items():
             start = self.selection.joined[name]
@@ -59,7 +59,7 @@ class Parser:
         return self.selection.element(array_of)
 
     def read_labels(self, records: tf.Tensor) -> tf.Tensor:
-        """A small number for each record, by its label; where it has several, by the rarest."""
+        """Returns each record's class index; under multi-label, the rank of its rarest label."""
         (labels,) = self._columns(records, [str(self.label)]).values()
         if not isinstance(labels, Sequences):
             return tf.cast(labels, tf.int32)
@@ -68,7 +68,7 @@ class Parser:
         return tf.minimum(rarest, len(self._rarity))
 
     def read_lengths(self, records: tf.Tensor) -> tf.Tensor:
-        """Numbers to sort records by, so that neighbours need little padding."""
+        """Returns numbers to sort records by, so that neighbours need little padding."""
         if all(
             feature.dtype == "float32" if name in self.sequences else _is_small(feature)
             for name, feature in self.features.items()

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.indexed.series import SplitSource
+from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.loading.options import Contents, Order
 from tfrecord_io.streaming.batches import Passes
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.padding import Sequences
-from tfrecord_io.streaming.shards import Dataset
+from tfrecord_io.streaming.stretches import Dataset
 
 #: More calls at once would only wait for the GIL.
 _MOST_CALLS = 4
@@ -27,15 +28,15 @@ class IndexedBatches:
         order: Order,
         cache: PathLike | None,
     ) -> None:
-        manifest = read_manifest(path, client=True)
-        self._parser = self._fetched = Parser(manifest, contents, order)
+        location = Location.of(path, cache)
+        self._parser = self._fetched = Parser(location.manifest, contents, order)
         if (selection := self._parser.selection).decode and not order.is_planned:
             # The functions are TensorFlow's, so they, and the padding after them, run in the graph.
             contents = Contents(
                 features=selection.needed, supervised=False, pad_to=None, one_hot=contents.one_hot
             )
-            self._fetched = Parser(manifest, contents, order)
-        self.series = SplitSource.of(path, split, contents, order, cache).open(order.num_hosts)
+            self._fetched = Parser(location.manifest, contents, order)
+        self.series = SplitSource.of(location, split, contents, order).open(order.num_hosts)
 
     def dataset(self, threads: int, passes: Passes) -> Dataset:
         steps, (first_pass, first_step) = self.series.steps, self.series.origin
@@ -66,7 +67,7 @@ class IndexedBatches:
         return self.series.make(Place(epoch), step, 1, self.series.order.host_index)[0]
 
     def _example(self) -> Any:
-        """The streaming loader's element for the same arguments, for its types and shapes."""
+        """Returns the streaming loader's element for the same arguments, for its types and shapes."""
         order = self.series.order
         rows = [order.batch_size if order.full_batches_only else None]
         if order.pack:  # which the streaming loader can't do

@@ -1,6 +1,5 @@
 """`load` and `distribute`: a stored split as a `tf.data.Dataset`. docs/loader.md is the manual."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.loading.checks import check_choice, invalid
+from tfrecord_io.loading.checks import NEEDS_SEQUENCE, check_choice, invalid
+from tfrecord_io.loading.epoch_plan import EpochPlan, plan_epoch, say_what_is_left_out
+from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.options import (
     ClassName,
     Contents,
@@ -21,10 +22,9 @@ from tfrecord_io.loading.options import (
     Side,
     group_arguments,
 )
-from tfrecord_io.loading.plan import EpochPlan, plan_epoch, say_what_is_left_out
 from tfrecord_io.streaming.batches import Passes, record_batches
 from tfrecord_io.streaming.elements import Parser
-from tfrecord_io.streaming.shards import Dataset, check_sizes, record_bytes
+from tfrecord_io.streaming.stretches import Dataset, check_sizes, record_bytes
 
 #: Batches being parsed: one for each core, within these bounds and about so many bytes of records.
 _FEWEST_PARSED, _MOST_PARSED = 4, 32
@@ -70,7 +70,7 @@ def load(
     pack: Pack = None,
     max_tokens: int | None = None,
 ) -> Dataset:
-    """Batches of `(x, y)` from one split of the dataset in `path`; by default the training split.
+    """Returns batches of `(x, y)` from one split of a dataset; by default the training split.
 
     Args:
         features: A name gives that tensor as `x`; a list gives a dict. A sequence also offers
@@ -161,7 +161,9 @@ def _dataset(
 
         source = IndexedBatches(path, split, contents, order, cache)
         order, steps = source.series.order, source.series.steps
-        batches = unconverted(source.dataset)(_threads(), passes := Passes(order, steps))
+        batches = unconverted(source.dataset)(
+            min(cores(), _MOST_PARSED), passes := Passes(order, steps)
+        )
         source.series.say_what_is_lost(tells_remainder)
     else:
         if cache is not None:
@@ -184,8 +186,7 @@ def _dataset(
 def _streamed(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
     order = plan.order
     if order.bucket_by_length and not parser.sequences:
-        advice = "It needs a sequence, and these elements have none."
-        raise invalid("bucket_by_length", True, advice)
+        raise invalid("bucket_by_length", True, NEEDS_SEQUENCE)
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
     size = order.batch_size if order.full_batches_only else None
@@ -201,18 +202,12 @@ def _streamed(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
         return parser.parse(tf.gather(pool, picks), weights)
 
     fitting = _PARSED_BYTES // (plan.record_bytes * order.batch_size)
-    at_once = max(_FEWEST_PARSED, min(_threads(), fitting))
+    at_once = max(_FEWEST_PARSED, min(cores(), _MOST_PARSED, fitting))
     return record_batches(plan, parser, passes).map(parse, at_once, deterministic=True)
 
 
-def _threads() -> int:
-    """The cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_PARSED)
-
-
 def _divided(batches: Dataset, parts: int, size: int | None) -> Dataset:
-    """Each batch cut into `parts`, padded alike as Keras needs. `rebatch` can't cut ragged."""
+    """Cuts each batch into `parts`, padded alike as Keras needs. `rebatch` can't cut ragged."""
 
     def part(number: tf.Tensor, batch: Any) -> Any:
         first = tf.nest.flatten(batch)[0]
@@ -239,7 +234,7 @@ def _options(order: Order) -> tf.data.Options:
 
 
 def _find_device(device: str) -> str:
-    """The full name of a device that is given as "GPU", "gpu:1" or "/device:GPU:1"."""
+    """Returns the full name of a device that is given as "GPU", "gpu:1" or "/device:GPU:1"."""
     present = {d.name.rpartition("device:")[2]: d.name for d in tf.config.list_logical_devices()}
     kind, _, index = str(device).upper().rpartition("DEVICE:")[2].lstrip("/").partition(":")
     if (name := f"{kind}:{index or 0}") not in present:

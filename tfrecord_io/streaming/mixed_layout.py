@@ -7,13 +7,20 @@ import math
 
 import tensorflow as tf
 
+from tfrecord_io.loading.epoch_plan import EpochPlan
 from tfrecord_io.loading.label_mix import apportion
-from tfrecord_io.loading.plan import EpochPlan
 from tfrecord_io.streaming import stretches
 from tfrecord_io.streaming.elements import Parser
-from tfrecord_io.streaming.lanes import numbered_pools, pool_edges, spread, take_turns
-from tfrecord_io.streaming.rng import StatelessRng, Use, share_start
-from tfrecord_io.streaming.shards import Dataset, read_blocks, window
+from tfrecord_io.streaming.pools import (
+    StatelessRng,
+    Use,
+    numbered_pools,
+    pool_edges,
+    share_start,
+    spread,
+    take_turns,
+)
+from tfrecord_io.streaming.stretches import Dataset, read_blocks, window
 
 #: The shards' partial rounds make whole ones only when taken together. Where finding them means
 #: reading every shard through, several hosts do so only up to this size, in about a second.
@@ -39,7 +46,7 @@ class MixedLayout:
         self._regrouped = self._regroup() if len(self._stretches.partial_rounds) else None
 
     def pools(self, rng: StatelessRng, first: tf.Tensor) -> Dataset:
-        """The numbered pools of a pass, from number `first` on."""
+        """Returns the numbered pools of a pass, from number `first` on."""
         plan, unit = self._plan, self._plan.round_size or 1
         table = tf.constant(self._stretches.table)
         if plan.order.shuffle:
@@ -75,7 +82,7 @@ class MixedLayout:
         return numbered_pools(plan, blocks, first)
 
     def arrange(self, records: tf.Tensor, rng: StatelessRng) -> tf.Tensor:
-        """The order in which to use the records of pool `rng.part`."""
+        """Returns the order in which to use the records of pool `rng.part`."""
         order = self._plan.order
         if not order.shuffle:
             return tf.range(tf.size(records))
@@ -86,7 +93,7 @@ class MixedLayout:
         return spread(self._parser.read_labels(records), paces, rng)
 
     def _regroup(self) -> Dataset:
-        """One vector: the partial rounds of all shards, as whole rounds. It is read only once."""
+        """Returns one cached vector with all shards' partial rounds, arranged as whole rounds."""
         rows = self._stretches.partial_rounds
         blocks = read_blocks(self._plan, rows, self._plan.round_size or 1, at_once=_READ_AT_ONCE)
         # One more than there are, so that the one vector comes only once reading has ended.

@@ -1,12 +1,11 @@
-"""Combine any datasets on a fixed schedule, with TensorFlow ops alone."""
+"""`mix` and `merge_every` for any `tf.data.Dataset`s, with TensorFlow ops alone."""
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.loading.turns import Stop, mixed_length, round_of_turns
+from tfrecord_io.loading.turns import Combine, Stop, mixed_length, round_of_turns
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
@@ -16,10 +15,10 @@ _TURNS = 1024
 
 
 def mix_datasets(sources: dict[str, Dataset], weights: list[int], stop: Stop) -> Dataset:
-    """`mix` of datasets that are named as messages should call them."""
+    """Mixes datasets, whose keys are their names in error messages."""
     lengths = [_length(name, source) for name, source in sources.items()]
     period = round_of_turns(weights)
-    turns = _rounds_of(period).repeat()
+    turns = Dataset.from_tensor_slices(np.tile(period, max(1, _TURNS // len(period)))).repeat()
     finite = [None if length == tf.data.INFINITE_CARDINALITY else length for length in lengths]
     length = mixed_length(period, finite, stop)
     if tf.data.UNKNOWN_CARDINALITY in lengths:
@@ -29,16 +28,12 @@ def mix_datasets(sources: dict[str, Dataset], weights: list[int], stop: Stop) ->
     return mixed.apply(tf.data.experimental.assert_cardinality(length))
 
 
-def merge_datasets(
-    main: Dataset, other: Dataset, every: int, combine: Callable[[Any, Any], Any]
-) -> Dataset:
-    """`merge_every` of datasets."""
+def merge_datasets(main: Dataset, other: Dataset, every: int, combine: Combine) -> Dataset:
     _length("other", other)
     some = _optional(_endless("other", other))
     none = Dataset.from_tensors(Optional.empty(other.element_spec)).repeat()
-    listed = min(every, _TURNS)
-    rest = Dataset.from_tensors(np.int64(1)).repeat(every - listed)
-    turns = _rounds_of(np.arange(listed, dtype=np.int64).clip(max=1)).concatenate(rest)
+    rest = Dataset.from_tensors(np.int64(1)).repeat(every - 1)
+    turns = Dataset.from_tensors(np.int64(0)).concatenate(rest)
     extras = Dataset.choose_from_datasets([some, none], turns.repeat())
 
     def merged(element: Any, extra: Optional) -> Any:
@@ -53,10 +48,6 @@ def merge_datasets(
     length = int(main.cardinality())
     known = length != tf.data.UNKNOWN_CARDINALITY
     return result.apply(tf.data.experimental.assert_cardinality(length)) if known else result
-
-
-def _rounds_of(period: np.ndarray) -> Dataset:
-    return Dataset.from_tensor_slices(np.tile(period, max(1, _TURNS // len(period))))
 
 
 def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
@@ -74,7 +65,7 @@ def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
 
 def _until_all(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
     def marked(name: str, source: Dataset) -> Dataset:
-        """Each element, and whether the source has been seen whole once it is taken."""
+        """Gives each element, and whether the source has been seen whole once it is taken."""
         with_next = _optional(source).window(2, shift=1)
         first = with_next.map(
             lambda two: (two.cardinality() < 2, two.take(1).get_single_element().get_value())
@@ -99,7 +90,7 @@ def _length(name: str, dataset: Dataset) -> int:
 
 
 def _endless(name: str, dataset: Dataset) -> Dataset:
-    """`dataset` repeated for ever. If it turns out to be empty, iterating fails with `name`."""
+    """Repeats `dataset` for ever. If it turns out to be empty, iterating fails with `name`."""
     if dataset.cardinality() != tf.data.UNKNOWN_CARDINALITY:
         return dataset.repeat()
 

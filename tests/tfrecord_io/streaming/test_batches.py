@@ -16,13 +16,13 @@ import tfrecord_io
 from tests.building import labelled, sampled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
-from tfrecord_io.loading import plan
+from tfrecord_io.loading import epoch_plan
 from tfrecord_io.streaming import mixed_layout
 
 
 def pools_of(records):
     """Small pools, so that a small dataset has several."""
-    return mock.patch.object(plan, "POOL_RECORDS", records)
+    return mock.patch.object(epoch_plan, "POOL_RECORDS", records)
 
 
 @st.composite

@@ -12,7 +12,7 @@ import tfrecord_io
 from tests.building import labelled
 from tests.stock import shard_paths
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered
-from tfrecord_io.loading import plan
+from tfrecord_io.loading import epoch_plan
 from tfrecord_io.streaming import by_label_layout
 
 
@@ -51,7 +51,7 @@ def test_every_full_batch_has_the_stated_mix_and_passes_cover_each_label(
     size, mix = sum(weights), {f"c{y}": weight / 10 for y, weight in enumerate(weights)}
     arguments = {"batch_size": size, "label_mix": mix, "shuffle": shuffle, "num_hosts": hosts}
     with (
-        mock.patch.object(plan, "POOL_RECORDS", 24),
+        mock.patch.object(epoch_plan, "POOL_RECORDS", 24),
         mock.patch.object(by_label_layout, "POOL_BYTES", memory),
     ):
         datasets = [load_whole(folder, host_index=host, **arguments) for host in range(hosts)]

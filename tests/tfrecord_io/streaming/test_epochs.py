@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfrecord_io
 from tests.stock import feature, shard_paths, write_dataset
 from tests.tfrecord_io.loading import column, flat, label_counts, load_whole, numbered, tokens_of
-from tfrecord_io.loading import plan
+from tfrecord_io.loading import epoch_plan
 
 
 def test_initial_epoch_is_that_pass_of_an_unbroken_run(tmp_path):
@@ -33,7 +33,7 @@ def test_initial_epoch_is_that_pass_of_an_unbroken_run(tmp_path):
 def test_with_filler_every_example_counts_once_across_hosts(tmp_path, capsys, counts, layout):
     folder = numbered(tmp_path, counts, **layout)
     arguments = {"batch_size": 4, "num_hosts": 2, "pad_last_batch": True}
-    with mock.patch.object(plan, "POOL_RECORDS", 8):
+    with mock.patch.object(epoch_plan, "POOL_RECORDS", 8):
         hosts = [load_whole(folder, host_index=host, **arguments) for host in (0, 1)]
     steps = -(-sum(counts) // 8)
     assert tfrecord_io.steps_per_epoch(folder, **arguments) == len(hosts[1]) == steps
@@ -72,7 +72,7 @@ def test_an_unshuffled_pass_has_every_example_once_on_several_hosts(
 ):
     folder, steps = numbered(tmp_path, counts, **layout), -(-sum(counts) // 12)
     arguments = arguments | {"batch_size": 4, "num_hosts": 3, "shuffle": False}
-    with mock.patch.object(plan, "POOL_RECORDS", 4):
+    with mock.patch.object(epoch_plan, "POOL_RECORDS", 4):
         hosts = [load_whole(folder, host_index=host, **arguments) for host in range(3)]
     found = list(map(column, hosts))
     assert sorted(flat(flat(found))) == [*range(sum(counts))] and all(flat(found))
@@ -134,7 +134,7 @@ def test_distribute_says_what_it_leaves_out_or_keeps_it(tmp_path, capsys):
 
 def test_a_pass_keeps_no_trace_of_the_one_before_and_keeps_the_mix(tmp_path):
     counts = np.array([14_000, 4000, 1800, 200])
-    with mock.patch.object(plan, "POOL_RECORDS", 8192):
+    with mock.patch.object(epoch_plan, "POOL_RECORDS", 8192):
         dataset = load_whole(numbered(tmp_path, counts, indexed=True), batch_size=64)
     passes = [list(dataset.as_numpy_iterator()) for _ in range(3)]
     places = [np.argsort(np.concatenate([batch["id"] for batch in each])) for each in passes]
@@ -150,7 +150,7 @@ def test_a_pass_keeps_no_trace_of_the_one_before_and_keeps_the_mix(tmp_path):
 def test_resuming_reads_nothing_before_its_place(tmp_path, layout):
     folder = numbered(tmp_path, [100, 100], layout=layout, indexed=True)
     arguments = {"batch_size": 4, "shuffle": False, "repeat": True}
-    with mock.patch.object(plan, "POOL_RECORDS", 16):
+    with mock.patch.object(epoch_plan, "POOL_RECORDS", 16):
         unbroken = column(load_whole(folder, **arguments).take(50))
         for path in shard_paths(folder):
             with open(path, "r+b") as file:

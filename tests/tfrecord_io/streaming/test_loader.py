@@ -14,8 +14,8 @@ import tensorflow as tf
 import tfrecord_io
 from tests.building import labelled
 from tests.tfrecord_io.loading import column, flat, load_whole, numbered, tokens_of, warnings_in
+from tfrecord_io.loading.epoch_plan import POOL_BYTES, EpochPlan, Source
 from tfrecord_io.loading.options import Order
-from tfrecord_io.loading.plan import POOL_BYTES, EpochPlan, Source
 from tfrecord_io.manifest import Shard
 
 ROOT = Path(__file__).parents[3]

@@ -1,7 +1,7 @@
 """An epoch's series of examples, cut into steps and dealt to hosts."""
 
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,21 +19,8 @@ class Picks(NamedTuple):
     rows: np.ndarray | None = None  # under `pack`, row r has `numbers[rows[r] : rows[r + 1]]`
 
 
-class Steps(Protocol):
-    """The steps from a place to the end of its epoch. They are the same on every host."""
-
-    examples: int  # in a whole epoch
-
-    def count(self, start: Place) -> int: ...
-
-    def reached(self, start: Place, steps: int) -> int:
-        """The examples of the epoch that all hosts have had after so many steps."""
-
-    def take(self, start: Place, step: int, steps: int, host: int) -> Picks: ...
-
-
 class EvenSteps:
-    """Steps of `batch_size` examples on each host."""
+    """Steps of `batch_size` examples on each host, from a place to the end of its epoch."""
 
     def __init__(self, sampler: Sampler, order: Order) -> None:
         self._sampler, self._order, self.examples = sampler, order, sampler.examples
@@ -42,6 +29,7 @@ class EvenSteps:
         return self._order.steps(self.examples - start.examples)
 
     def reached(self, start: Place, steps: int) -> int:
+        """Returns the examples of the epoch that all hosts have had after so many steps."""
         return self._bounds(start, range(steps, steps + 1))[0]
 
     def take(self, start: Place, step: int, steps: int, host: int) -> Picks:

@@ -9,6 +9,7 @@ from tfrecord_io.indexed.order.histogram import group_by
 from tfrecord_io.indexed.order.sampler import Strata
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.checks import invalid
+from tfrecord_io.loading.epoch_plan import label_sources
 from tfrecord_io.loading.label_mix import label_weights
 from tfrecord_io.loading.options import Order
 from tfrecord_io.manifest import Manifest, Shard, Split
@@ -17,24 +18,21 @@ _COUNTED_AT_ONCE = 1 << 18  # `bincount` makes a copy with eight bytes for each
 
 
 def choose_shards(manifest: Manifest, split: Split, order: Order) -> list[Shard]:
-    """All of a mixed split; of a by-label one, those of the labels in use, label by label."""
+    """Returns the shards to read. In a by-label split, those of the labels in use, by label."""
     for option in ("labels", "label_mix"):
         if getattr(order, option) is not None and not manifest.label:
             raise invalid(option, getattr(order, option), "This dataset has no label.")
     if manifest.shard_layout == "mixed":
         return list(split.shards)
-    turn = {label: n for n, label in enumerate(label_weights(_by_shard(split), order))}
-    used = [shard for shard in split.shards if shard.label in turn]
-    return sorted(used, key=lambda shard: turn[str(shard.label)])
+    return [shard for source in label_sources(split.shards, order) for shard in source.shards]
 
 
 def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) -> Strata:
-    """A stratum for each label in use. `reader` has the shards that `choose_shards` gave."""
+    """Returns a stratum for each label in use. `reader` has the shards that `choose_shards` gave."""
     if manifest.shard_layout == "by-label":
-        held = _by_shard(split)
-        weights = label_weights(held, order)
-        counts = np.array([held[label] for label in weights])
-        return Strata(bounds_of(counts)[:-1], counts, np.array(list(weights.values())))
+        sources = label_sources(split.shards, order)
+        counts, shares = np.array([(each.examples, each.weight) for each in sources]).T
+        return Strata(bounds_of(counts)[:-1], counts, shares)
     chooses = order.labels is not None or order.label_mix is not None
     if not (manifest.label and reader.labels is not None and (order.shuffle or chooses)):
         return Strata.single(len(reader))
@@ -54,15 +52,8 @@ def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) 
     return Strata(starts[used], counts[used], counts[used] // np.gcd.reduce(counts), members)
 
 
-def _by_shard(split: Split) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for shard in split.shards:
-        counts[str(shard.label)] += shard.examples
-    return dict(+counts)
-
-
 def _rarest(labels: np.ndarray, sizes: np.ndarray, manifest: Manifest) -> np.ndarray:
-    """The label that the build counted each example under; one past the classes if it has none."""
+    """Returns each example's rarest label, as the build counted it, or len(classes) if none."""
     classes = manifest.label.classes if manifest.label else ()
     totals: Counter[str] = Counter()
     for split in manifest.splits.values():

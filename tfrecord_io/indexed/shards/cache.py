@@ -1,4 +1,4 @@
-"""Shards as plain local files with an index. Those that are not yet so are made so in a cache."""
+"""Gives each shard as a plain local file with an index, from a cache if it is not one already."""
 
 import fcntl
 import os
@@ -12,8 +12,8 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from tfrecord_io.codec.index import INDEX_SUFFIX, ShardIndex
-from tfrecord_io.dataset_files import PathLike, join, read_index
-from tfrecord_io.errors import DatasetError, MissingFileError
+from tfrecord_io.dataset_files import PathLike, join, read_index, read_manifest
+from tfrecord_io.errors import DatasetError, MissingFileError, needing_libraries
 from tfrecord_io.indexed.shards.indexing import check_index, make_index
 from tfrecord_io.indexed.shards.stored import check_size, unpacking
 from tfrecord_io.loading.checks import invalid
@@ -44,8 +44,12 @@ class Location:
     cache: str | None
 
     @classmethod
-    def of(cls, path: PathLike, manifest: Manifest, cache: PathLike | None) -> "Location":
-        """Raises ValueError unless `cache` suits the dataset."""
+    def of(cls, path: PathLike, cache: PathLike | None) -> "Location":
+        """Reads the manifest. Raises ValueError unless `cache` suits the dataset."""
+        with needing_libraries("The indexed loader"):
+            import numba  # noqa: F401
+
+        manifest = read_manifest(path, client=True)
         if cache is not None and (not isinstance(cache, str | os.PathLike) or is_url(str(cache))):
             raise invalid("cache", cache, "Give a local folder.")
         location = cls(join(path, ""), manifest, None if cache is None else join(cache, ""))
@@ -73,7 +77,7 @@ class Location:
 
     @cached_property
     def _schema(self) -> str:
-        """Stands for what an index depends on besides its shard's bytes."""
+        """A checksum of the features' shapes and the label, on which an index also depends."""
         features, label = self.manifest.features, self.manifest.label
         shapes = [(name, each.shape) for name, each in features.items()], label and label.feature
         return f"{zlib.crc32(repr(shapes).encode()):08x}"
@@ -96,7 +100,7 @@ class Location:
         return LocalShard(path, index, _FOR_A_SHARD)
 
     def _fill_cache(self, shard: Shard, wait: bool) -> str | None:
-        """Makes what the cache should hold for a shard, and returns the name that it goes by."""
+        """Caches a shard's copy or index, if it needs either, and returns the copy's path."""
         if self.cache is None or (shard.index and not self._needs_copies):
             return None
         # The name follows from the content, so one cache serves many datasets and rebuilds.
@@ -164,7 +168,7 @@ def _writing(path: str) -> Iterator[None]:
 
 @contextmanager
 def _locked(path: str, wait: bool) -> Iterator[None]:
-    """The system lifts the lock if its holder dies. Raises BlockingIOError rather than wait."""
+    """Holds a file lock, which ends if its holder dies. Without `wait`, raises BlockingIOError."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -176,7 +180,7 @@ def _locked(path: str, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def _placing(path: str) -> Iterator[Callable[[bytes], None]]:
-    """A `write` to a file that appears whole or not at all. The caller holds its lock."""
+    """Gives a `write` to a file that appears whole or not at all. The caller holds its lock."""
 
     def write(data: bytes) -> None:
         with _writing(path):  # or the reader around this call would take the blame

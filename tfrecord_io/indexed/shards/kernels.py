@@ -14,8 +14,7 @@ from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, instruction, kernel
 from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
-from tfrecord_io.codec.varints import read_varint
-from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field
+from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field, read_varint
 
 #: What can be wrong with a record.
 SOUND, UNREADABLE, CUT_SHORT, WRONG_CHECKSUM, MALFORMED, LACKS_FEATURE, WRONG_VALUES = range(7)

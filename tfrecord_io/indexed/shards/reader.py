@@ -4,9 +4,7 @@ import os
 import resource
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards import kernels
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.decoder import Blame
+from tfrecord_io.loading.limits import allow_open_files
 from tfrecord_io.manifest import Shard
 
 _FAULTS = {
@@ -48,8 +47,10 @@ class Reader:
         self.bytes = sum(int(index.offsets[-1]) for index in indexes)
         # Record n of shard s is at n + s, since each shard has one more offset than records.
         self._offsets = np.concatenate([index.offsets for index in indexes])
-        self.labels = _joined([index.labels for index in indexes])
-        self.label_counts = _joined([_sizes(index.label_bounds) for index in indexes])
+        labels = [index.labels for index in indexes if index.labels is not None]
+        counts = [np.diff(i.label_bounds) for i in indexes if i.label_bounds is not None]
+        self.labels = np.concatenate(labels) if labels else None
+        self.label_counts = np.concatenate(counts) if counts else None
         self.lengths = {n: np.concatenate([i.lengths[n] for i in indexes]) for n in lengths}
         self._descriptors = np.full(len(local), -1)
         weakref.finalize(self, _close, self._descriptors).atexit = False
@@ -64,7 +65,7 @@ class Reader:
         return int(self.firsts[-1])
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blame]:
-        """The records' frames end to end, their bounds, and what words an error for one of them."""
+        """Returns the records' frames end to end, their bounds, and a maker of errors by row."""
         shards = np.searchsorted(self.firsts, numbers, "right") - 1
         places = numbers + shards
         starts = self._offsets[places].astype(np.int64)
@@ -118,30 +119,15 @@ def _reuse_freed_memory() -> None:
     np.empty(_REUSED_BYTES, np.uint8)
 
 
-def _joined(arrays: list[Any]) -> np.ndarray | None:
-    return None if arrays[0] is None else np.concatenate(arrays)
-
-
-def _sizes(bounds: np.ndarray | None) -> np.ndarray | None:
-    return None if bounds is None else np.diff(bounds)
-
-
 def _blocks_from_disk() -> int:
     return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_inblock
 
 
 def _files_allowed(wanted: int) -> int:
-    """How many more files may stay open, once the soft limit on them is raised if need be."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY:
-        return wanted
-    taken = len(os.listdir("/dev/fd")) + min(_SPARE_FILES, soft // 2)
-    if soft < taken + wanted:
-        raised = taken + wanted if hard == resource.RLIM_INFINITY else min(taken + wanted, hard)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
-            soft = raised
-    return max(0, min(wanted, soft - taken))
+    """Returns how many of `wanted` more files may stay open, after raising the limit on them."""
+    taken = len(os.listdir("/dev/fd"))
+    limit = allow_open_files(taken + _SPARE_FILES + wanted)
+    return max(0, min(wanted, limit - taken - min(_SPARE_FILES, limit // 2)))
 
 
 def _close(descriptors: np.ndarray) -> None:

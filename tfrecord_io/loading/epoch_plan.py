@@ -111,7 +111,7 @@ class EpochPlan:
         return sizes
 
     def locate(self, step: int) -> tuple[int, int]:
-        """The pool that a step of a pass falls in, and the batch within that pool."""
+        """Returns the pool that a step of a pass falls in, and the batch within that pool."""
         batches = [size // self.order.batch_size for size in self.pool_sizes[:-1]]
         firsts = [0, *itertools.accumulate(batches)]
         pool = bisect.bisect_right(firsts, step) - 1
@@ -119,7 +119,7 @@ class EpochPlan:
 
 
 def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[str, Order]:
-    """The name of the split to read, and `order` with `shuffle` settled for that split."""
+    """Returns the name of the split to read, and `order` with `shuffle` settled for that split."""
     name = manifest.training_split if name is None else name
     check_choice("split", name, manifest.splits)
     if not manifest.splits[name].examples:
@@ -152,7 +152,7 @@ def check_steps(order: Order, name: str, examples: int) -> None:
 
 
 def say_what_is_left_out(order: Order, examples: int) -> None:
-    """Tells of a remainder that is dropped because hosts or replicas must take equal batches."""
+    """Prints a notice if examples are dropped so that hosts or replicas take equal batches."""
     # A shuffled label mix goes on from where it stopped, and so loses nothing.
     if (left_out := order.left_out(examples)) and not (order.label_mix and order.shuffle):
         print(
@@ -195,6 +195,11 @@ def _sources(manifest: Manifest, shards: tuple[Shard, ...], order: Order) -> tup
                 advice = "It needs indexed=True, or a dataset built with --shard-layout by-label."
                 raise invalid(option, getattr(order, option), advice)
         return (Source(shards),)
+    return label_sources(shards, order)
+
+
+def label_sources(shards: tuple[Shard, ...], order: Order) -> tuple[Source, ...]:
+    """Groups the shards of a by-label split into a source for each label in use."""
     by_label: dict[str, list[Shard]] = {}
     for shard in shards:
         by_label.setdefault(str(shard.label), []).append(shard)

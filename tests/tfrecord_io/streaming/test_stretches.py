@@ -8,9 +8,9 @@ import tfrecord_io
 from tests.stock import feature, shard_paths, write_dataset
 from tests.tfrecord_io.loading import load_whole, numbered
 from tfrecord_io.dataset_files import read_manifest
+from tfrecord_io.loading.epoch_plan import plan_epoch
 from tfrecord_io.loading.options import Order
-from tfrecord_io.loading.plan import plan_epoch
-from tfrecord_io.streaming import shards
+from tfrecord_io.streaming import stretches
 
 
 def cut(path):
@@ -79,4 +79,4 @@ def test_the_size_of_a_record_is_known_however_well_it_compresses(tmp_path, comp
     features = {"s": feature("string")}
     folder = write_dataset(tmp_path, features, {"train": rows}, compression=compression)
     plan = plan_epoch(folder, read_manifest(folder), None, Order())
-    assert shards.record_bytes(plan) == pytest.approx(400_000, rel=0.1)
+    assert stretches.record_bytes(plan) == pytest.approx(400_000, rel=0.1)

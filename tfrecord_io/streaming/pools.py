@@ -1,0 +1,103 @@
+"""Fills pools from several lanes, or places in a split, and shuffles each pool's records."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+import numpy as np
+import tensorflow as tf
+
+from tfrecord_io.loading.epoch_plan import EpochPlan
+from tfrecord_io.streaming.stretches import Dataset
+
+
+class Use(IntEnum):
+    """Random numbers for different uses are independent."""
+
+    STRETCHES = auto()
+    START = auto()
+    RECORDS = auto()
+    PHASES = auto()
+    BATCHES = auto()
+
+
+@dataclass(frozen=True)
+class StatelessRng:
+    """The random numbers of one part of a pass, such as a pool: the same on every host and run."""
+
+    seed: int
+    pass_number: int | tf.Tensor
+    part: int | tf.Tensor = 0
+
+    def permutation(self, use: Use, size: int | tf.Tensor) -> tf.Tensor:
+        return tf.random.experimental.stateless_shuffle(tf.range(size), self._key(use))
+
+    def fractions(self, use: Use, shape: list[int] | tf.Tensor) -> tf.Tensor:
+        return tf.random.stateless_uniform(shape, self._key(use), dtype=tf.float64)
+
+    def _key(self, use: Use) -> tf.Tensor:
+        # Two 64-bit words: room for 2**59 seeds, 2**39 passes and 2**24 parts.
+        place = tf.cast(self.pass_number * 2**24 + self.part, tf.int64)
+        return tf.stack([tf.constant(int(self.seed) % 2**59 * 16 + use, tf.int64), place])
+
+
+def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
+    """Returns where this host's share begins, with the examples of a pass joined into a circle.
+
+    Shares lie end to end and are followed by the examples left out, so moving the first share's
+    start changes which those are.
+    """
+    order, unit = plan.order, plan.round_size or 1
+    if order.num_hosts == 1 or not order.shuffle:
+        return tf.constant(plan.share_start, tf.int64)
+    first = tf.cast(rng.fractions(Use.START, []) * (plan.examples // unit), tf.int64) * unit
+    return (first + plan.share_start) % plan.examples
+
+
+def pool_edges(plan: EpochPlan) -> tf.Tensor:
+    """Returns how many records of a pass come before each pool, and then the total."""
+    return tf.constant(np.cumsum([0, *plan.pool_sizes]), tf.int64)
+
+
+def take_turns(
+    read_lane: Callable[[tf.Tensor], Dataset], counts: tf.Tensor, lanes: int, in_parallel: bool
+) -> Dataset:
+    """Gives, for each pool p and then each lane i, the next `counts[p, i]` records of `read_lane(i)`."""
+    if lanes == 1:
+        return read_lane(tf.constant(0, tf.int64))
+
+    def pieces(lane: tf.Tensor) -> Dataset:
+        # A lane takes its turn in every pool, also where it has nothing to give.
+        sizes = counts[:, lane]
+        filled = tf.concat([tf.gather_nd(sizes, tf.where(sizes > 0)), [1]], 0)
+        empty = Dataset.from_tensors(tf.zeros([0], tf.string)).repeat()
+        turns = Dataset.from_tensor_slices(tf.cast(sizes > 0, tf.int64))
+        return Dataset.choose_from_datasets([empty, read_lane(lane).rebatch(filled)], turns)
+
+    if not in_parallel:
+        return Dataset.range(lanes).interleave(pieces, lanes)
+    return Dataset.range(lanes).interleave(pieces, lanes, 1, lanes, deterministic=True)
+
+
+def numbered_pools(plan: EpochPlan, blocks: Dataset, first: tf.Tensor) -> Dataset:
+    """Returns pairs of a pool's number and its records. `blocks` start at pool number `first`."""
+    sizes = tf.constant(plan.pool_sizes, tf.int64)[first:]
+    return Dataset.zip(Dataset.range(first, len(plan.pool_sizes)), blocks.rebatch(sizes))
+
+
+def spread(labels: tf.Tensor, paces: list[int] | None, rng: StatelessRng | None) -> tf.Tensor:
+    """Returns an order in which each label is evenly spaced. `rng` shuffles a label's records.
+
+    Label i comes at a rate of `paces[i]`, by default in proportion to its count.
+    """
+    size = tf.size(labels)
+    records = rng.permutation(Use.RECORDS, size) if rng else tf.range(size)
+    records = tf.gather(records, tf.argsort(tf.gather(labels, records), stable=True))
+    labels = tf.gather(labels, records)
+    counts = tf.math.bincount(labels)
+    ranks = tf.cast(
+        tf.range(size) - tf.gather(tf.cumsum(counts, exclusive=True), labels), "float64"
+    )
+    phases = tf.gather(rng.fractions(Use.PHASES, tf.shape(counts)), labels) if rng else 0.5
+    times = (ranks + phases) / tf.gather(tf.cast(paces or counts, tf.float64), labels)
+    return tf.gather(records, tf.argsort(times, stable=True))

@@ -143,7 +143,7 @@ class TextEncoder:
         return [token["id"] for token in added if token["special"]]
 
     def _template(self, found: Any, *others: Any) -> TokenTemplate:
-        """Reads a template from an encoding of `_word` as each text. `others` have one text each."""
+        """Reads a template from `found`, where each text is `_word`. `others` have one text."""
         bare = self._bare(self._word)
         cuts = [0]
         for number, other in enumerate(each.ids for each in others):

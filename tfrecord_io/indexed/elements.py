@@ -31,13 +31,13 @@ class ElementMaker:
         }
 
     def make(self, picks: Picks) -> list[Any]:
-        """Returns an element for each batch. Making several at once shares the cost of each call."""
+        """Returns an element for each batch. Making several at once spreads the overhead."""
         columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
         arrays = [self._arrays(view, columns, batches, picks.real) for view in self._views]
         return list(map(self.element, zip(*arrays, strict=True)))
 
     def examples(self, numbers: np.ndarray, together: bool) -> list[dict[str, Any]]:
-        """Returns a dict for each example. `together` says that the caller makes one batch of them."""
+        """Returns a dict for each example. `together` says that they will be one batch."""
         columns = self.columns(numbers)
         return by_example({name: one_by_one(columns[name]) for name in self._selection.x})
 

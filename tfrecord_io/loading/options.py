@@ -263,7 +263,7 @@ class Order:
 
 
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
-    """Checks and groups the keyword arguments of `load`, but for `device`, `indexed` and `cache`."""
+    """Checks and groups the arguments of `load`, except `device`, `indexed` and `cache`."""
     contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
     order.remove("replicas")
     size = arguments.get("batch_size", Order.batch_size)

@@ -67,7 +67,7 @@ class IndexedBatches:
         return self.series.make(Place(epoch), step, 1, self.series.order.host_index)[0]
 
     def _example(self) -> Any:
-        """Returns the streaming loader's element for the same arguments, for its types and shapes."""
+        """Returns the streaming loader's element, which has the right types and shapes."""
         order = self.series.order
         rows = [order.batch_size if order.full_batches_only else None]
         if order.pack:  # which the streaming loader can't do

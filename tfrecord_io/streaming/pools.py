@@ -42,7 +42,7 @@ class StatelessRng:
 
 
 def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
-    """Returns where this host's share begins, with the examples of a pass joined into a circle.
+    """Returns where this host's share begins, on the circle of a pass's examples.
 
     Shares lie end to end and are followed by the examples left out, so moving the first share's
     start changes which those are.

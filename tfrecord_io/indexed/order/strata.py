@@ -28,7 +28,7 @@ def choose_shards(manifest: Manifest, split: Split, order: Order) -> list[Shard]
 
 
 def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) -> Strata:
-    """Returns a stratum for each label in use. `reader` has the shards that `choose_shards` gave."""
+    """Returns a stratum for each label in use. `reader` has the shards of `choose_shards`."""
     if manifest.shard_layout == "by-label":
         sources = label_sources(split.shards, order)
         counts, shares = np.array([(each.examples, each.weight) for each in sources]).T

@@ -12,7 +12,7 @@ import numpy as np
 
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
+from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field, read_varint
 
@@ -23,8 +23,6 @@ NAME, NAME_SIZE, KIND, WIDTH, PLACE = range(5)
 #: The columns of a sequence's span.
 START, STOP, STEPS = range(3)
 
-_LOW_BITS = 0x0101010101010101
-
 
 @kernel
 def read_frames(
@@ -32,7 +30,7 @@ def read_frames(
 ) -> tuple[int, int]:
     """Reads frame i, from `starts[i]` of its file, to `bounds[i]` past the address `data`.
 
-    Returns the first fault and its row. Rows with a negative descriptor are passed over.
+    Returns the first fault and its row. Rows with a negative descriptor are skipped.
     """
     for row in range(len(descriptors)):
         if descriptors[row] < 0:
@@ -155,7 +153,7 @@ def copy_strings(fields: np.ndarray, end: int, spans: np.ndarray, short: int, wi
 
 @inline
 def _find(features: np.ndarray, key: int, size: int, guess: int) -> int:
-    """The feature with this name, or -1."""
+    """Returns the number of the feature with this name, or -1. It tries `guess` first."""
     count = len(features)
     for turn in range(guess, guess + count):
         feature = turn - count if turn >= count else turn
@@ -170,7 +168,7 @@ def _find(features: np.ndarray, key: int, size: int, guess: int) -> int:
 
 @inline
 def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
-    """How many values a `Feature` has, and their start and stop; -1 unless it is a sound `kind`."""
+    """Returns a `Feature`'s count of values, their start and stop. -1 means no sound `kind`."""
     if at == end:
         return 0, end, end
     tag, at, stop = next_field(at, end)
@@ -195,11 +193,7 @@ def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
     if load8(end - 1) >= 0x80:
         return -1, end, end
     # A varint ends at each byte whose high bit is clear.
-    stop = at
-    while end - stop >= 8:
-        count += wrapping_product(~load64(stop) >> 7 & _LOW_BITS, _LOW_BITS) >> 56
-        stop += 8
-    for byte in range(stop, end):
+    for byte in range(at, end):
         count += load8(byte) < 0x80
     return count, at, end
 
@@ -251,7 +245,7 @@ def _clear(context: Any, builder: Any, to: Any, size: Any) -> None:
 
 @instruction
 def _pread(context: Any, builder: Any, descriptor: Any, to: Any, size: Any, start: Any) -> Any:
-    """The C library's. A mapped file would end the process if it were cut short while in use."""
+    """Calls C's `pread`. A mapped file would end the process if it were cut short while in use."""
     from llvmlite import ir
     from numba.core.cgutils import get_or_insert_function, voidptr_t
 

@@ -11,8 +11,8 @@ from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed import frameworks
 from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
-from tfrecord_io.indexed.iteration import Walk, begin, begin_in_worker, counted, follow_trainer
-from tfrecord_io.indexed.progress import Place, RunState, SharedRunState
+from tfrecord_io.indexed.iteration import Walk, follow_trainer
+from tfrecord_io.indexed.progress import Begun, Place, RunState, SharedRunState, Stage
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.loading.checks import check_integer, invalid
@@ -78,7 +78,7 @@ class Batches:
     ) -> None:
         self.source, self._shared, self._parents_job, self._parents_caller = state
         self._opened: tuple[int, Series] | None = None
-        self._walk: tuple[Walk, int] | None = None  # this process's latest, and its version
+        self._walk: Walk | None = None  # this process's latest
         self._iterations = 0  # in a worker
         self._loaded: Place | None = None  # in a worker, until it is iterated
 
@@ -89,7 +89,7 @@ class Batches:
         return Batches
 
     def __len__(self) -> int:
-        """The batches of a whole epoch, also after resuming within one."""
+        """Returns the number of batches in a whole epoch, also after resuming within one."""
         return self._open().steps * len(self._hosts(self._caller()))
 
     def __getitem__(self, index: int) -> Any:
@@ -175,13 +175,13 @@ class Batches:
                 progress.load(place)
 
     def for_keras(self) -> Any:
-        """These batches as a `keras.utils.PyDataset`, for any backend."""
+        """Returns these batches as a `keras.utils.PyDataset`, for any backend."""
         with needing_libraries("for_keras"):
             from tfrecord_io.indexed.keras import KerasBatches
         return KerasBatches(self)
 
     def for_transformers(self, max_length: int | None = None) -> "Batches":
-        """These batches as the dicts of tensors that Hugging Face's models take."""
+        """Returns these batches as the dicts of tensors that Hugging Face's models take."""
         return Batches(self.source.for_transformers(max_length), self._shared.read())
 
     def _iterate(self, caller: Caller, worker: Worker | None, number: int) -> Iterator[Any]:
@@ -189,32 +189,31 @@ class Batches:
         repeat = self.source.repeat and not caller.training  # which ends each epoch itself
         with self._shared.edit() as progress:
             if worker:
-                iteration = begin_in_worker(progress, number, caller, repeat)
+                iteration = progress.begin_in_worker(number, caller, repeat)
                 begun, loaded = iteration.begun, iteration.loaded
             else:
-                begun = begin(progress, caller, False, repeat)
+                begun = progress.begin(caller, repeat)
         assert begun
-        walk = Walk(series, self._hosts(caller), begun.start, repeat, caller)
+        walk = Walk(series, self._hosts(caller), begun, repeat, caller)
         is_at_end = loaded and loaded[0].is_end and not caller.training
         if is_at_end and 0 < walk.length <= caller.read_ahead:
             raise ValueError(
                 f"The DataLoader's workers read all {walk.length} batches of an epoch in advance, "
                 "so resuming from an epoch's end could skip one. Use fewer workers."
             )
-        self._walk, self._loaded = (walk, begun.version), None
+        self._walk, self._loaded = walk, None
         # StatefulDataLoader resumes with the worker after the one that gave the last batch.
         first = loaded[1] + 1 if loaded else 0
         turn, workers = ((worker.id - first) % worker.workers, worker.workers) if worker else (0, 1)
-        yield from counted(walk.numbered(turn, workers), walk, begun, self._shared)
+        yield from walk.batches(turn, workers, self._shared)
 
     def _reached(self, is_stateful: bool) -> Place:
         """Returns the place after the last batch that the training loop has had."""
-        progress, worker = self._shared.read(), self._worker()
-        walk, version = self._walk or (None, None)
+        progress, worker, walk = self._shared.read(), self._worker(), self._walk
         if walk and worker:
             return walk.place_after(walk.given)
-        if walk and version == progress.version:
-            if progress.is_finished:  # Accelerate gets here before it hands on the last batch
+        if walk and walk.begun.version == progress.version:
+            if progress.stage is Stage.FINISHED:  # under Accelerate, before the last batch is used
                 return walk.place_after(walk.given) if walk.caller.read_ahead else progress.upcoming
             return walk.place_after(walk.given - (0 if is_stateful else walk.caller.read_ahead))
         if progress.has_workers and not worker:
@@ -229,12 +228,14 @@ class Batches:
         check_integer("steps", steps, least=0)
         series, progress = self._open(), self._shared.read()
         if self.source.repeat:
-            return Walk(series, range(1), progress.current, True, Caller()).place_after(int(steps))
+            walk = Walk(series, range(1), Begun(progress.current), True, Caller())
+            return walk.place_after(int(steps))
         if steps > series.steps:
             raise invalid("steps", steps, f"It counts within an epoch, which has {series.steps}.")
         if not steps:
             return progress.upcoming
-        return series.after(progress.start if progress.is_counted else progress.current, int(steps))
+        start = progress.current if progress.stage is Stage.OPEN else progress.start
+        return series.after(start, int(steps))
 
     def _worker(self) -> Worker | None:
         """Returns this process as a DataLoader's worker, if workers divide these batches."""

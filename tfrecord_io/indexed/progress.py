@@ -11,13 +11,16 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import DupFd
 from typing import Any, NamedTuple
 
-from tfrecord_io.indexed.frameworks import Training, Worker, training_process
+from tfrecord_io.indexed.frameworks import Caller, Training, Worker, training_process
 
+#: A program that makes more looks in a row is taken to be training on one batch, and gets an error.
+_MOST_LOOKS = 10
 #: A worker that starts late must still find the iteration that it belongs to.
 _ITERATIONS_KEPT = 8
 #: A file's lock keeps other processes out, and this keeps other threads out.
@@ -42,6 +45,15 @@ class Place(NamedTuple):
     is_end: bool = False
 
 
+class Begun(NamedTuple):
+    """How an iteration began. A look is an iteration that ends at its first batch."""
+
+    start: Place
+    version: int = 0  # of the RunState at that time
+    has_workers: bool = False
+    may_be_look: bool = False  # a look must leave the place as it is
+
+
 @dataclass
 class Iteration:
     """One iteration of a DataLoader, on which its workers must agree."""
@@ -51,70 +63,94 @@ class Iteration:
     workers: set[int] = field(default_factory=set)
     #: The furthest place that a worker has loaded, and that worker.
     loaded: tuple[Place, int] | None = None
-    begun: "RunState | None" = None  # as it was when the first worker began
+    begun: Begun | None = None  # set by the first worker that is asked for a batch
+
+
+class Stage(IntEnum):
+    """How far the iteration from `RunState.start` has come."""
+
+    OPEN = 0  # not begun, or so far only a look: the next iteration starts at the same place
+    COUNTED = 1  # far enough to be an epoch: the next iteration is the next epoch
+    FINISHED = 2
 
 
 @dataclass
 class RunState:
-    """The rules for counting epochs. What the user sets or loads outranks what a wrapper offers."""
+    """The rules for counting epochs. What the user sets or loads outranks what a wrapper offers.
+
+    `set_epoch`, `load`, `offer` and `restart` choose a place. An iteration then calls `begin`,
+    and `count` once it is an epoch.
+    """
 
     start: Place = Place(0)  # noqa: RUF009  # of the latest iteration, or of one to come
-    chosen: Place | None = None  # what the user last set or loaded
-    num_hosts: int = 0
+    stage: Stage = Stage.OPEN
     version: int = 0  # changes with `start`, so that an abandoned iteration changes nothing
-    is_counted: bool = False  # the iteration from `start` has gone far enough to be an epoch
-    is_finished: bool = False
-    is_set: bool = False  # `set_epoch` named this epoch, and it has not been counted yet
-    is_loaded: bool = False  # the same for a state
     has_workers: bool = False  # a DataLoader's workers made the iteration from `start`
-    looks: int = 0  # iterations that have begun since one counted
+    chosen: Place | None = None  # what the user last set or loaded
+    # These three describe the time since an iteration was last counted.
+    is_set: bool = False  # `set_epoch` was called
+    is_loaded: bool = False  # a state was loaded
+    looks: int = 0  # iterations begun, since the place was chosen
+    num_hosts: int = 0
     training: Training | None = None  # where a trainer was when it last began an iteration
     iterations: list[Iteration] = field(default_factory=list)
 
     @property
     def upcoming(self) -> Place:
         """Where the next iteration starts."""
-        is_over = self.is_counted or (self.start.is_end and not self.is_set)
+        is_over = self.stage > Stage.OPEN or (self.start.is_end and not self.is_set)
         return Place(self.start.epoch + 1) if is_over else self.start
 
     @property
     def current(self) -> Place:
         """The start of the epoch that is under way, or else of the next one."""
-        return self.start if self.is_counted and not self.is_finished else self.upcoming
+        return self.start if self.stage is Stage.COUNTED else self.upcoming
 
     def restart(self, first: Place) -> None:
         """Forgets every iteration since the user last chose a place."""
-        if self.is_counted or not (self.is_set or self.is_loaded):
+        if self.stage > Stage.OPEN or not (self.is_set or self.is_loaded):
             self._move(self.chosen or first)
 
     def set_epoch(self, epoch: int) -> None:
-        """Keeps a loaded place within that epoch, unless it has been iterated."""
-        keeps = self.start.epoch == epoch and not self.is_counted
-        self._move(self.start if keeps else Place(epoch))
-        self.chosen, self.is_set, self.is_loaded = self.start, True, self.is_loaded and keeps
-        self.looks = 0
+        """Moves to `epoch`. A loaded place in that epoch is kept, unless it has been iterated."""
+        if self.start.epoch != epoch or self.stage > Stage.OPEN:
+            self.start, self.is_loaded = Place(epoch), False
+        self._move(self.start)
+        self.chosen, self.is_set, self.looks = self.start, True, 0
 
     def load(self, place: Place) -> None:
+        """Moves to a place that the user has loaded."""
         self._move(place)
-        self.chosen, self.is_set, self.is_loaded = place, False, True
-        self.looks = 0
+        self.chosen, self.is_set, self.is_loaded, self.looks = place, False, True, 0
 
     def offer(self, place: Place, is_state: bool) -> None:
-        """Takes a place that a wrapper has loaded or counted, unless the user chose another."""
-        is_users = self.is_set and place.epoch != self.start.epoch
-        if not (is_users or (self.is_loaded and self.start == self.chosen and not is_state)):
+        """Moves to a place that a wrapper has loaded or counted, unless the user chose another."""
+        user_set_another = self.is_set and place.epoch != self.start.epoch
+        user_loaded = self.is_loaded and self.start == self.chosen
+        if not user_set_another and (is_state or not user_loaded):
             self._move(place)
             self.is_loaded = is_state
         self.looks = 0
 
-    def begin(self, has_workers: bool, rewinds: bool) -> None:
-        """Starts an iteration. `rewinds` takes a loaded place back to the start of its epoch."""
-        self._move(Place(self.start.epoch) if rewinds and self.is_loaded else self.upcoming)
-        self.has_workers, self.looks = has_workers, self.looks + 1
+    def begin(self, caller: Caller, repeat: bool, iteration: Iteration | None = None) -> Begun:
+        """Starts an iteration, in this process or else in the workers of `iteration`."""
+        # Accelerate skips the used batches itself, so it must get the whole of a loaded epoch.
+        self._move(Place(self.start.epoch) if caller.skips and self.is_loaded else self.upcoming)
+        self.has_workers, self.looks = bool(iteration), self.looks + 1
+        if self.looks > _MOST_LOOKS and self.num_hosts > 1 and not repeat:
+            raise ValueError(
+                f"{_MOST_LOOKS} iterations in a row have ended at their first batch. On several "
+                "hosts that is only a look, so each gave the same batch. Take the batches from one "
+                "iterator, with repeat=True, or call set_epoch."
+            )
+        is_shared = self.num_hosts > 1 and not caller.training  # a trainer never only looks
+        is_resumed = self.looks == 1 and bool(self.is_loaded or (iteration and iteration.loaded))
+        return Begun(self.start, self.version, self.has_workers, is_shared or is_resumed)
 
-    def count(self) -> None:
-        self.is_counted, self.is_set, self.is_loaded = True, False, False
-        self.looks = 0
+    def count(self, stage: Stage = Stage.COUNTED) -> None:
+        """Counts the iteration from `start` as an epoch."""
+        self.stage = max(self.stage, stage)
+        self.is_set, self.is_loaded, self.looks = False, False, 0
 
     def join(self, worker: Worker, made_before: int, loaded: Place | None) -> Iteration:
         """Adds `worker` to its siblings' iteration, or to a new one, with the place it loaded."""
@@ -129,9 +165,19 @@ class RunState:
             self.offer(found.loaded[0], is_state=True)
         return found
 
+    def begin_in_worker(self, number: int, caller: Caller, repeat: bool) -> Iteration:
+        """Returns iteration `number` of a DataLoader, which the first worker to ask begins."""
+        (iteration,) = (each for each in self.iterations if each.number == number)
+        if not iteration.begun:
+            # One that a later iterator has replaced begins in a copy of this state, with a version
+            # that this state never has, so it changes nothing.
+            state = self if iteration is self.iterations[-1] else replace(self, version=-2)
+            iteration.begun = state.begin(caller, repeat, iteration)
+        return iteration
+
     def _move(self, place: Place) -> None:
         self.start, self.version = place, self.version + 1
-        self.is_counted = self.is_finished = self.has_workers = False
+        self.stage, self.has_workers = Stage.OPEN, False
 
 
 class SharedRunState:

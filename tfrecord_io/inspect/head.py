@@ -8,6 +8,7 @@ import numpy as np
 
 from tfrecord_io.dataset_files import join
 from tfrecord_io.dataset_info import info
+from tfrecord_io.indexed.elements import by_example
 from tfrecord_io.indexed.padding import one_by_one
 from tfrecord_io.indexed.shards.indexing import read_columns
 from tfrecord_io.indexed.shards.stored import check_size, unpacking
@@ -18,7 +19,7 @@ _MOST_VALUES = 40  # of an array; past this, only its corners are shown
 
 
 def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[Table]:
-    """A table for each example, with class names and tokens beside their indices."""
+    """Yields a table for each example, with class names and tokens beside their indices."""
     label, vocabularies = manifest.label, info(path).vocabularies
     if label and label.steps:
         vocabularies = vocabularies | {label.steps: list(label.classes)}
@@ -41,20 +42,17 @@ def examples(path: str, manifest: Manifest, split: str, count: int) -> Iterator[
 
 
 def _token(tokens: Sequence[str], index: int) -> bytes | str:
-    """A step with no class, or a token that a user's vocabulary lacks, has an index outside."""
+    """Returns the token, or "-" for a step with no class or an id outside the vocabulary."""
     return tokens[index].encode(errors="replace") if 0 <= index < len(tokens) else "-"
 
 
 def _stored(path: str, manifest: Manifest, split: str, most: int) -> Iterator[dict[str, Any]]:
-    """Examples from the start of the split. It needs no index, and no copy of a remote shard."""
+    """Yields examples from the start of the split. It needs no index and no cache."""
     for shard in manifest.splits[split].shards:
         check_size(file := join(path, shard.path), shard.bytes)
         with unpacking(file, shard, manifest.compression) as read:
             for _, columns in read_columns(read, manifest, file):
-                values = (one_by_one(column[0:most]) for column in columns.values())
-                yield from (
-                    dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)
-                )
+                yield from by_example({n: one_by_one(each[0:most]) for n, each in columns.items()})
 
 
 def _show(values: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""Check every byte of a dataset against its manifest, a few megabytes at a time."""
+"""Checks every byte of a dataset against its manifest, a few megabytes at a time."""
 
 import json
 from collections import Counter
@@ -23,7 +23,7 @@ from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard, Split
 
 
 def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
-    """A sentence for each thing that is wrong, naming the file. A sound dataset gives none."""
+    """Yields a sentence for each fault in the dataset, naming the file."""
 
     def check(relative: str, faults: Callable[..., Iterable[str]], *more: object) -> Iterator[str]:
         path = join(folder, relative)
@@ -52,7 +52,7 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     if manifest.rejects:
         yield from check(manifest.rejects, _rejects_faults, sum(manifest.rejected_by.values()))
     if manifest.transform:
-        yield from check(manifest.transform.path, _transform_faults)
+        yield from check(manifest.transform.path, _folder_faults)
     for vocabulary in dict.fromkeys(manifest.vocabularies.values()):
         yield from check(vocabulary, _vocabulary_faults)
     for tokenizer in dict.fromkeys(each.path for each in manifest.tokenizers.values()):
@@ -63,7 +63,7 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
 
 
 def _scan(path: str, shard: Shard, manifest: Manifest) -> ShardIndex:
-    """The index that a shard's records give. Raises DatasetError for its first fault."""
+    """Reads a shard through, and returns its index. Raises DatasetError for its first fault."""
     with unpacking(path, shard, manifest.compression) as read:
         index = make_index(read, shard, manifest, path)
     check_size(path, shard.bytes)
@@ -93,7 +93,7 @@ def _rejects_faults(path: str, expected: int) -> Iterator[str]:
         yield f"lists {count:,} rejects, and should list {expected:,}"
 
 
-def _transform_faults(path: str) -> Iterator[str]:
+def _folder_faults(path: str) -> Iterator[str]:
     if not is_folder(path, client=True):
         yield "is missing"
 

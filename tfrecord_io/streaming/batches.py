@@ -1,4 +1,4 @@
-"""Choose the records of each batch before any is parsed, so that skipping is cheap."""
+"""Chooses the records of each batch before any is parsed, so that skipping is cheap."""
 
 from itertools import accumulate, pairwise
 
@@ -55,7 +55,7 @@ class Passes:
 
 
 def record_batches(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
-    """For each batch, a pool of serialized records and the indices of the batch's among them.
+    """Gives, for each batch, a pool of serialized records and the batch's indices into it.
 
     A batch that is to be filled up is short here, and may be empty.
     """

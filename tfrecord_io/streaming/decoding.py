@@ -55,7 +55,7 @@ class DecodeFunction:
         return Sequences(steps, starts, lengths, self._shape[0])
 
     def _widened(self, results: tf.TensorArray, shapes: tf.Tensor) -> tf.TensorArray:
-        """Each result padded at the end of every axis but its first, to the batch's largest."""
+        """Pads each result at the end of every axis but its first, to the batch's largest."""
         lacking = (tf.reduce_max(shapes, 0) - shapes) * ([0] + [1] * (self._shape.rank - 1))
         margins = tf.stack([tf.zeros_like(lacking), lacking], axis=2)
 
@@ -65,7 +65,7 @@ class DecodeFunction:
         return self._each(widen, tf.shape(shapes)[0])[0]
 
     def _each(self, make: Callable[[tf.Tensor], tf.Tensor], size: tf.Tensor) -> tuple[Any, Any]:
-        """`make(i)` for each i below `size`, in parallel: a TensorArray, and a table of shapes."""
+        """Runs `make(i)` for i below `size` in parallel. Returns the results and their shapes."""
 
         def step(i: tf.Tensor, results: tf.TensorArray, shapes: tf.TensorArray) -> Any:
             result = make(i)

@@ -62,7 +62,7 @@ def pool_edges(plan: EpochPlan) -> tf.Tensor:
 def take_turns(
     read_lane: Callable[[tf.Tensor], Dataset], counts: tf.Tensor, lanes: int, in_parallel: bool
 ) -> Dataset:
-    """Gives, for each pool p and then each lane i, the next `counts[p, i]` records of `read_lane(i)`."""
+    """Gives the next `counts[p, i]` records of `read_lane(i)`, by pool p and then by lane i."""
     if lanes == 1:
         return read_lane(tf.constant(0, tf.int64))
 

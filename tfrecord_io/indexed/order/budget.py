@@ -20,7 +20,7 @@ _MOST_PADDING = 9
 
 
 def fill_batches(histogram: Histogram) -> Groups:
-    """Batches that hold every example once, with rows x longest within the limit.
+    """Plans batches that hold every example once, with rows x longest within the limit.
 
     Examples with no step of the first sequence share batches with examples that have some.
     """
@@ -38,7 +38,7 @@ def fill_batches(histogram: Histogram) -> Groups:
 
 
 def _around_empty(histogram: Histogram, empty: int) -> Groups:
-    """Batches of the first `empty` slots, which have no step, and one of the next slots in each.
+    """Batches the first `empty` slots, which have no step, with one longer example in each.
 
     A batch of empty examples alone would have a mean loss of 0 / 0. Returns no batches if the
     other examples are too few.
@@ -76,7 +76,7 @@ def _by_length(histogram: Histogram) -> Groups:
 
 
 def _snake(down: np.ndarray, across: np.ndarray, fineness: int) -> np.ndarray:
-    """The cells from long to short, in strips of `down`: along one, and back along the next."""
+    """Orders the cells from long to short, in strips of `down` that alternate in direction."""
     lengths, edges = np.unique(down), [int(down.max())]
     while (shorter := lengths.searchsorted(edges[-1] - edges[-1] // (fineness + 1))) > 0:
         edges.append(int(lengths[shorter - 1]))

@@ -35,7 +35,7 @@ class Histogram:
 
     @classmethod
     def of(cls, lengths: Sequence[np.ndarray], limits: Sequence[int]) -> "Histogram":
-        """Of one or more sequences, each with the lengths of all examples and a limit on them."""
+        """Counts the examples, given their lengths and a limit for each of several sequences."""
         first, (second, limit) = lengths[0], _as_one(lengths[1:], limits[1:], len(lengths[0]))
         present = [np.flatnonzero(np.bincount(each)) for each in (first, second)]
         for bits in range(int(max(each[-1] for each in present)).bit_length() + 1, 0, -1):
@@ -49,18 +49,18 @@ class Histogram:
         return cls((down, across), (int(limits[0]), limit), starts, members)
 
     def cell_sizes(self) -> np.ndarray:
-        """[2, cells]"""
+        """Returns [2, cells]: each cell's length in both sequences."""
         return np.stack(np.meshgrid(*self.sizes, indexing="ij")).reshape(2, -1)
 
 
 def levels_of(sizes: np.ndarray) -> np.ndarray:
-    """For each length up to the last of `sizes`, the first of them that is at least as large."""
+    """Returns a table from each length to the index of the least size that holds it."""
     return np.searchsorted(sizes, np.arange(sizes[-1] + 1)).astype(np.int32)
 
 
 @kernel
 def group_by(keys: np.ndarray, next_places: np.ndarray, members: np.ndarray) -> None:
-    """A counting sort: the numbers of those with key k go to `members` from `next_places[k]` on."""
+    """A counting sort: the examples with key k go to `members` from `next_places[k]` on."""
     for example in range(len(keys)):
         members[next_places[keys[example]]] = example
         next_places[keys[example]] += 1
@@ -69,7 +69,7 @@ def group_by(keys: np.ndarray, next_places: np.ndarray, members: np.ndarray) -> 
 def _as_one(
     lengths: Sequence[np.ndarray], limits: Sequence[int], examples: int
 ) -> tuple[np.ndarray, int]:
-    """Lengths and a limit that stand for any number of sequences: what fits it fits them all."""
+    """Reduces several sequences to one, so that examples that fit its limit fit every limit."""
     if not lengths:
         return np.zeros(examples, np.uint8), 1
     limit = int(max(limits))
@@ -81,6 +81,6 @@ def _as_one(
 
 
 def _largest_alike(lengths: np.ndarray, bits: int) -> np.ndarray:
-    """Of ascending lengths, the last of each run that has the same leading `bits`."""
+    """Returns the last of each run of ascending lengths that have the same leading `bits`."""
     dropped = np.maximum(np.frexp(lengths)[1] - bits, 0)
     return lengths[np.diff(lengths >> dropped << dropped, append=-1) != 0]

@@ -32,7 +32,7 @@ _EPOCHS_KEPT = 2  # threads work ahead into the next
 
 
 class _Epoch(NamedTuple):
-    """Its nth group is the plan's `groups[n]`, and has the places `cuts[n] : cuts[n + 1]`."""
+    """An epoch's nth group is the plan's `groups[n]`, at the places `cuts[n] : cuts[n + 1]`."""
 
     groups: np.ndarray
     cuts: np.ndarray
@@ -96,7 +96,7 @@ class PlannedSteps:
     def _sizes(
         self, name: str, lengths: np.ndarray, selection: Selection
     ) -> tuple[np.ndarray, int]:
-        """The steps that each example takes of a sequence, and the limit on them."""
+        """Returns the steps of a sequence that each example takes up, and the limit on them."""
         options, shift = selection.padding_of(name), selection.shift_of(name)
         every = np.arange(int(lengths.max()) + 1)
         sizes = kept_steps(every, options, shift).counts
@@ -158,7 +158,7 @@ class PlannedSteps:
         return epoch
 
     def _step_bounds(self, cuts: np.ndarray, first: int) -> np.ndarray:
-        """From any of these bounds on, the rest come out the same. That makes resuming exact."""
+        """Returns the steps' bounds from `first` on. Resuming at any bound gives the same rest."""
         cuts, size = cuts[cuts.searchsorted(first, "right") - 1 :], self._in_a_step
         steps = self._steps_for(len(cuts) - 1)
         bounds = np.append(cuts[::size], self.examples)[: steps + 1]
@@ -171,7 +171,7 @@ class PlannedSteps:
         return np.minimum(bounds, latest) if latest[0] >= first else bounds[:-1]
 
     def _cuts(self, epoch: _Epoch, first: int, stop: int) -> np.ndarray:
-        """The bounds of the groups of the step that has these places."""
+        """Returns the bounds of the groups in the step from place `first` to `stop`."""
         low, high = epoch.cuts.searchsorted([first + 1, stop])
         cuts = np.concatenate([[first], epoch.cuts[low:high], [stop]])
         lacking = self._in_a_step + 1 - len(cuts)
@@ -191,7 +191,7 @@ class PlannedSteps:
 
 
 def _split(cuts: np.ndarray, more: int) -> np.ndarray:
-    """So many more cuts, evenly spread. They leave no group empty if there are examples enough."""
+    """Adds `more` cuts, evenly spread. No group is empty if there are enough examples."""
     sizes = np.diff(cuts)
     shares = bounds_of(sizes - 1 if (sizes - 1).sum() >= more else sizes)
     parts = 1 + np.diff(shares * more // shares[-1])

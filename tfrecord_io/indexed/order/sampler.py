@@ -49,7 +49,7 @@ class Sampler:
         self._pools: dict[tuple[int, int, int], np.ndarray] = {}
 
     def take(self, epoch: int, start: int, stop: int, bucket_size: int) -> np.ndarray:
-        """The examples at these places of an epoch. Places past its end go round to its start.
+        """Returns the examples at these places of an epoch. Places past its end wrap around.
 
         Under bucketing, each run of `bucket_size` places has examples of similar length.
         """
@@ -92,7 +92,7 @@ class Sampler:
         return found if strata.members is None else strata.members[found].astype(np.int64)
 
     def _traded(self, epoch: int, places: np.ndarray, period: int) -> np.ndarray:
-        """The places shuffled within windows. No window crosses the end of a period."""
+        """Shuffles the places within windows. No window crosses the end of a period."""
         window = max(_LEAST_WINDOW, len(self._strata.weights))
         in_period = places % period
         within = in_period % window
@@ -114,7 +114,7 @@ class Sampler:
 
 
 def schedule(slots: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each slot's stratum, and how many earlier slots that stratum has.
+    """Returns each slot's stratum, and how many earlier slots that stratum has.
 
     Of every `shares[-1]` slots in a row, stratum s gets `shares[s + 1] - shares[s]`, evenly spread.
     The slots are divided between two halves of the strata, and again within each half.

@@ -45,9 +45,9 @@ class StoredSequences:
     def fill(
         self, skipped: np.ndarray, kept: np.ndarray, places: np.ndarray, steps: int, filler: Any
     ) -> np.ndarray:
-        """[steps, ...]: `filler`, but for `kept[i]` steps of sequence i at `places[i]`.
+        """Returns [steps, ...] of `filler`, with `kept[i]` steps of sequence i at `places[i]`.
 
-        They are those after its first `skipped[i]`, and it must have so many.
+        Its first `skipped[i]` steps are skipped. The sequence must be long enough for both.
         """
         feature, is_text = self.feature, self.feature.dtype == "string"
         shape: Any = (steps, *feature.shape[1:])
@@ -75,7 +75,7 @@ class Decoder:
         self._fixed_widths = self._table[:, kernels.WIDTH] * (self._table[:, kernels.PLACE] >= 0)
 
     def columns(self, data: np.ndarray, bounds: np.ndarray, blame: Blame) -> dict[str, Any]:
-        """An array or a StoredSequences for each feature. Frame i starts at `data[bounds[i]]`."""
+        """Returns an array or StoredSequences by feature. Frame i starts at `data[bounds[i]]`."""
         rows = len(bounds) - 1
         # A value takes a byte at least. A wrong shape in a manifest could ask for terabytes below.
         if rows * self._fixed_widths.max() > len(data):
@@ -111,12 +111,12 @@ def _wrong_values(name: str, feature: Feature) -> str:
 
 
 def _decoded_type(feature: Feature) -> np.dtype:
-    """What the kernels write. For a string that is its address."""
+    """Returns the type that the kernels write. For a string they write its address."""
     return np.dtype(np.int64 if feature.dtype == "string" else feature.dtype)
 
 
 def _strings(data: np.ndarray, fields: np.ndarray, filler: Any = None) -> np.ndarray:
-    """The strings at these addresses within `data`, as `bytes`; `filler` for an address of 0."""
+    """Returns the `bytes` at these addresses within `data`, and `filler` for an address of 0."""
     flat = fields.reshape(math.prod(fields.shape))
     short, spans = np.zeros(len(flat), f"S{_SHORT_STRING}"), np.zeros((len(flat), 2), np.int64)
     kernels.copy_strings(flat, address(data) + len(data), spans, address(short), _SHORT_STRING)

@@ -17,7 +17,7 @@ from tfrecord_io.manifest import Manifest, Shard
 def make_index(
     read: Callable[[int], bytes], shard: Shard, manifest: Manifest, origin: str
 ) -> ShardIndex:
-    """The index of the unpacked bytes that `read` gives.
+    """Returns the index of the unpacked bytes that `read` gives.
 
     Raises DatasetError, naming `origin`, unless they are the shard's number of sound records, each
     with the manifest's features.
@@ -45,7 +45,7 @@ def make_index(
 def read_columns(
     read: Callable[[int], bytes], manifest: Manifest, origin: str
 ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-    """The records in order, a few megabytes at a time: their frames' sizes, and their features."""
+    """Yields the frame sizes and the features of a few megabytes of records at a time."""
     decoder, done = Decoder(manifest.features), 0
     try:
         for frames in read_records(read):
@@ -63,7 +63,7 @@ def check_index(index: ShardIndex, shard: Shard, manifest: Manifest, origin: str
 
 
 def flat_labels(column: np.ndarray | StoredSequences) -> np.ndarray:
-    """The class indices of some records, end to end."""
+    """Returns the class indices of some records, end to end."""
     if isinstance(column, np.ndarray):
         return column
     kept = column.lengths.copy()

@@ -4,8 +4,7 @@ from typing import Any
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.loading.checks import invalid
-from tfrecord_io.loading.epoch_plan import check_steps, choose_split, plan_epoch
-from tfrecord_io.loading.label_mix import label_weights
+from tfrecord_io.loading.epoch_plan import check_steps, choose_split, label_weights, plan_epoch
 from tfrecord_io.loading.options import group_arguments
 
 

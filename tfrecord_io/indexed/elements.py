@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_io.indexed.order.steps import Picks
+from tfrecord_io.indexed.order.sampler import Picks
 from tfrecord_io.indexed.padding import ArrayLayout, DecodedSequences, IdSequences, one_by_one
 from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
 from tfrecord_io.indexed.shards.indexing import flat_labels

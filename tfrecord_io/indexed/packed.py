@@ -8,7 +8,7 @@ import numpy as np
 from tfrecord_io.codec.jit import kernel
 from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.indexed.elements import ElementMaker
-from tfrecord_io.indexed.order.steps import Picks
+from tfrecord_io.indexed.order.sampler import Picks
 from tfrecord_io.indexed.padding import ArrayLayout
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.options import Padding

@@ -11,8 +11,7 @@ import numpy as np
 
 from tfrecord_io.indexed.elements import ElementMaker
 from tfrecord_io.indexed.order.planned import PlannedSteps
-from tfrecord_io.indexed.order.sampler import Sampler
-from tfrecord_io.indexed.order.steps import EvenSteps
+from tfrecord_io.indexed.order.sampler import EvenSteps, Sampler
 from tfrecord_io.indexed.order.strata import choose_shards, find_strata
 from tfrecord_io.indexed.packed import PackedElementMaker
 from tfrecord_io.indexed.progress import Place

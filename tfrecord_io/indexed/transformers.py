@@ -10,7 +10,7 @@ from tfrecord_io.codec.offsets import bounds_of, ranges
 from tfrecord_io.dataset_files import join, read_tokenizer
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker, by_example
-from tfrecord_io.indexed.order.steps import Picks
+from tfrecord_io.indexed.order.sampler import Picks
 from tfrecord_io.indexed.padding import IdSequences
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader

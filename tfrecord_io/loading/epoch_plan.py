@@ -1,14 +1,15 @@
-"""The arithmetic of one pass over a split: which shards, how many steps, how large a pool."""
+"""Plans one pass over a split: which labels and shards, how many steps, how large a pool."""
 
 import bisect
 import itertools
+import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tfrecord_io.dataset_files import PathLike, join
-from tfrecord_io.loading.checks import check_choice, invalid
-from tfrecord_io.loading.label_mix import label_weights
+from tfrecord_io.loading.checks import as_list, check_choice, invalid, whole_weights
 from tfrecord_io.loading.options import Order
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME
@@ -206,3 +207,23 @@ def label_sources(shards: tuple[Shard, ...], order: Order) -> tuple[Source, ...]
     counts = {label: sum(shard.examples for shard in own) for label, own in by_label.items()}
     weights = label_weights(counts, order)
     return tuple(Source(tuple(by_label[label]), weight) for label, weight in weights.items())
+
+
+def label_weights(counts: dict[str, int], order: Order) -> dict[str, int]:
+    """Returns the labels to read, in the order of `counts`, with weights in lowest terms."""
+    chosen = set(counts if order.labels is None else map(str, as_list(order.labels)))
+    for label in sorted(chosen - counts.keys()):
+        check_choice("labels", label, counts)
+    counts = {label: count for label, count in counts.items() if label in chosen}
+    if order.label_mix is None:
+        factor = math.gcd(*counts.values())
+        return {label: count // factor for label, count in counts.items()}
+    if not isinstance(order.label_mix, Mapping):
+        return dict.fromkeys(counts, 1)
+    given = {str(label): weight for label, weight in order.label_mix.items()}
+    for label in sorted(given.keys() - counts.keys()):
+        check_choice("label_mix key", label, counts)
+    if order.labels is not None and (unweighted := sorted(chosen - given.keys())):
+        raise invalid("label_mix", order.label_mix, f"It has no weight for {unweighted}.")
+    used = [label for label in counts if given.get(label)]
+    return dict(zip(used, whole_weights([given[label] for label in used]), strict=True))

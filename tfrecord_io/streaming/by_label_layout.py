@@ -7,11 +7,11 @@ That tells every host and every pass where to begin in each label, with nothing 
 import tensorflow as tf
 
 from tfrecord_io.loading.epoch_plan import POOL_BYTES, EpochPlan
-from tfrecord_io.loading.label_mix import apportion
 from tfrecord_io.loading.limits import allow_open_files
 from tfrecord_io.streaming.pools import (
     StatelessRng,
     Use,
+    apportion,
     numbered_pools,
     pool_edges,
     share_start,
@@ -69,7 +69,7 @@ class ByLabelLayout:
             first = rng.pass_number * (plan.examples - plan.left_out) + plan.share_start
         else:
             first = share_start(plan, rng)
-        return apportion(first + edges, self._weights, tf.experimental.numpy)
+        return apportion(first + edges, self._weights)
 
     def _read(
         self, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, count: tf.Tensor

@@ -8,12 +8,12 @@ import math
 import tensorflow as tf
 
 from tfrecord_io.loading.epoch_plan import EpochPlan
-from tfrecord_io.loading.label_mix import apportion
 from tfrecord_io.streaming import stretches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.pools import (
     StatelessRng,
     Use,
+    apportion,
     numbered_pools,
     pool_edges,
     share_start,
@@ -63,7 +63,7 @@ class MixedLayout:
         loose = loose_before(start + edges[-1]) - loose_before(start)
         own = tf.minimum(edges[first:], edges[-1] - loose)
         # Rounded up, since a host with only filler to give reads one record and no whole round.
-        taken = apportion(-(-own // unit), [1] * self._lanes, tf.experimental.numpy) * unit
+        taken = apportion(-(-own // unit), [1] * self._lanes) * unit
         starts = tf.minimum(start, whole) + tf.cumsum(taken[-1], exclusive=True) + taken[0]
 
         def read_lane(lane: tf.Tensor) -> Dataset:

@@ -59,6 +59,24 @@ def pool_edges(plan: EpochPlan) -> tf.Tensor:
     return tf.constant(np.cumsum([0, *plan.pool_sizes]), tf.int64)
 
 
+def apportion(slots: tf.Tensor, weights: list[int]) -> tf.Tensor:
+    """Returns [n, labels]: how many of the first `slots[i]` slots each label gets.
+
+    The slots are divided between two halves of the labels, and again within each half. Unlike
+    rounding each label's share, this always sums to `slots` and never takes a slot back.
+    """
+    periods, rest = slots[:, None] // sum(weights), slots[:, None] % sum(weights)
+    depth = (len(weights) - 1).bit_length()
+    leaves = np.pad(np.array(weights, np.float64), (0, 2**depth - len(weights)))
+    shares = tf.cast(rest, tf.float64)
+    for level in range(depth):
+        halves = leaves.reshape(2**level, 2, -1).sum(axis=2)
+        left = tf.floor(shares * halves[:, 0] / np.maximum(halves.sum(axis=1), 1) + 0.5)
+        shares = tf.reshape(tf.stack([left, shares - left], 2), [-1, 2 ** (level + 1)])
+    whole = periods * np.array(weights, np.int64)
+    return whole + tf.cast(shares[:, : len(weights)], tf.int64)
+
+
 def take_turns(
     read_lane: Callable[[tf.Tensor], Dataset], counts: tf.Tensor, lanes: int, in_parallel: bool
 ) -> Dataset:

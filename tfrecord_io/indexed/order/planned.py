@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,8 +19,7 @@ from tfrecord_io.codec.offsets import bounds_of, ranges
 from tfrecord_io.indexed.order.budget import fill_batches
 from tfrecord_io.indexed.order.histogram import Histogram
 from tfrecord_io.indexed.order.packing import pack_rows
-from tfrecord_io.indexed.order.sampler import Strata
-from tfrecord_io.indexed.order.steps import Picks
+from tfrecord_io.indexed.order.sampler import Picks, Strata
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Order
@@ -61,7 +61,8 @@ class PlannedSteps:
         histogram = Histogram.of(*zip(*sized.values(), strict=True))
         self._slots, self._bounds = (pack_rows if order.pack else fill_batches)(histogram)
         self._members = histogram.members if chosen is None else chosen[histogram.members]
-        self._cells, self._epochs = np.unique(histogram.starts), dict[tuple[int, int], _Epoch]()
+        self._cells = np.unique(histogram.starts)
+        self._cached_epoch = lru_cache(_EPOCHS_KEPT)(self._make_epoch)
         self.examples, self.largest = len(self._slots), int(np.diff(self._bounds).max())
         self.checksum = zlib.crc32(self._bounds.data, zlib.crc32(self._slots.data))
         self._check_steps()
@@ -146,16 +147,14 @@ class PlannedSteps:
         return full + (rest > 0 and not self._order.drop_remainder)
 
     def _epoch(self, start: Place) -> _Epoch:
-        number = start.epoch if self._order.shuffle else 0
-        if (epoch := self._epochs.get(key := (number, start.examples))) is None:
-            groups = np.arange(len(self._bounds) - 1)
-            if self._order.shuffle:
-                groups = permute(groups, np.array(len(groups)), self._key(_GROUPS, number))
-            cuts = bounds_of(np.diff(self._bounds)[groups])
-            epoch = _Epoch(groups, cuts, self._step_bounds(cuts, start.examples))
-            # A new dict each time, so that threads need no lock, which a fork could leave held.
-            self._epochs = dict([*list(self._epochs.items())[1 - _EPOCHS_KEPT :], (key, epoch)])
-        return epoch
+        return self._cached_epoch(start.epoch if self._order.shuffle else 0, start.examples)
+
+    def _make_epoch(self, number: int, first: int) -> _Epoch:
+        groups = np.arange(len(self._bounds) - 1)
+        if self._order.shuffle:
+            groups = permute(groups, np.array(len(groups)), self._key(_GROUPS, number))
+        cuts = bounds_of(np.diff(self._bounds)[groups])
+        return _Epoch(groups, cuts, self._step_bounds(cuts, first))
 
     def _step_bounds(self, cuts: np.ndarray, first: int) -> np.ndarray:
         """Returns the steps' bounds from `first` on. Resuming at any bound gives the same rest."""

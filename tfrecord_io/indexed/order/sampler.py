@@ -1,4 +1,4 @@
-"""Which example has which place in an epoch. A place is worked out alone, so resuming is free.
+"""Which examples each step of an epoch has. A place is worked out alone, so resuming is free.
 
 An epoch is one series of examples for all hosts, which steps are then cut from. It is a weave of
 strata. A schedule gives each place a stratum and a rank within it, and a Feistel network turns the
@@ -7,10 +7,14 @@ rank into one of the stratum's examples.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_io.codec.offsets import bounds_of
+from tfrecord_io.indexed.progress import Place
 from tfrecord_io.loading.options import Order
 from tfrecord_io.permute import mix, permute
 
@@ -37,6 +41,15 @@ class Strata:
         return cls(np.array([0]), np.array([examples]), np.array([1]))
 
 
+class Picks(NamedTuple):
+    """One host's examples for some steps. Batch i has the rows `batches[i] : batches[i + 1]`."""
+
+    numbers: np.ndarray
+    batches: list[int]
+    real: np.ndarray  # by row: False for filler
+    rows: np.ndarray | None = None  # under `pack`, row r has `numbers[rows[r] : rows[r + 1]]`
+
+
 class Sampler:
     """The series of each epoch. `sort_key` gives the lengths of examples, for bucketing."""
 
@@ -46,7 +59,7 @@ class Sampler:
         self._strata, self._order, self._sort_key = strata, order, sort_key
         self.examples = int(strata.counts.sum())
         self._shares = bounds_of(strata.weights)
-        self._pools: dict[tuple[int, int, int], np.ndarray] = {}
+        self._pool = lru_cache(_POOLS_KEPT)(self._make_pool)
 
     def take(self, epoch: int, start: int, stop: int, bucket_size: int) -> np.ndarray:
         """Returns the examples at these places of an epoch. Places past its end wrap around.
@@ -63,15 +76,11 @@ class Sampler:
             start += len(parts[-1])
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _pool(self, epoch: int, number: int, size: int, unit: int) -> np.ndarray:
-        if (pool := self._pools.get((epoch, number, unit))) is None:
-            places = np.arange(number * size, min((number + 1) * size, self.examples))
-            pool = self._examples_at(epoch, places)
-            if self._sort_key:
-                self._bucket(pool, self._sort_key(pool), unit, self._key(_STEPS, epoch, number))
-            # A new dict each time, so that threads need no lock, which a fork could leave held.
-            kept = list(self._pools.items())[1 - _POOLS_KEPT :]
-            self._pools = dict([*kept, ((epoch, number, unit), pool)])
+    def _make_pool(self, epoch: int, number: int, size: int, unit: int) -> np.ndarray:
+        places = np.arange(number * size, min((number + 1) * size, self.examples))
+        pool = self._examples_at(epoch, places)
+        if self._sort_key:
+            self._bucket(pool, self._sort_key(pool), unit, self._key(_STEPS, epoch, number))
         return pool
 
     def _examples_at(self, epoch: int, places: np.ndarray) -> np.ndarray:
@@ -111,6 +120,45 @@ class Sampler:
 
     def _key(self, use: int, *parts: int | np.ndarray) -> np.ndarray:
         return mix(int(self._order.seed), use, *parts)
+
+
+class EvenSteps:
+    """Steps of `batch_size` examples on each host, from a place to the end of its epoch."""
+
+    def __init__(self, sampler: Sampler, order: Order) -> None:
+        self._sampler, self._order, self.examples = sampler, order, sampler.examples
+
+    def count(self, start: Place) -> int:
+        return self._order.steps(self.examples - start.examples)
+
+    def reached(self, start: Place, steps: int) -> int:
+        """Returns the examples of the epoch that all hosts have had after so many steps."""
+        return self._bounds(start, range(steps, steps + 1))[0]
+
+    def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
+        order, bounds = self._order, self._bounds(start, range(step, step + steps + 1))
+        first, stop, bucket_size = bounds[0], bounds[-1], start.bucket_size or order.step_size
+        numbers = self._sampler.take(start.epoch, first, stop, bucket_size)
+        real = np.arange(first, stop) < self.examples
+        if order.num_hosts == 1:
+            return Picks(numbers, [bound - first for bound in bounds], real)
+        # Each step is divided evenly, so a short last step has something for every host.
+        hosts, parts = order.num_hosts, []
+        for low, high in pairwise(bounds):
+            size = high - low
+            parts.append(low - first + np.arange(size * host // hosts, size * (host + 1) // hosts))
+        rows = np.concatenate(parts)
+        return Picks(numbers[rows], [0, *accumulate(map(len, parts))], real[rows])
+
+    def _bounds(self, start: Place, steps: range) -> list[int]:
+        """Returns the examples of the epoch that come before each of these steps."""
+        size, least, count = self._order.step_size, self._order.all_replicas, self.count(start)
+        bounds = [start.examples + step * size for step in steps]
+        if self._order.pad_last_batch or self._order.drops_remainder:
+            return bounds
+        # Each step leaves enough examples for every replica to have one in each later step.
+        latest = (self.examples - (count - step) * least for step in steps)
+        return list(map(min, bounds, latest))
 
 
 def schedule(slots: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,7 @@ from tfrecord_io.indexed.order.histogram import group_by
 from tfrecord_io.indexed.order.sampler import Strata
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.checks import invalid
-from tfrecord_io.loading.epoch_plan import label_sources
-from tfrecord_io.loading.label_mix import label_weights
+from tfrecord_io.loading.epoch_plan import label_sources, label_weights
 from tfrecord_io.loading.options import Order
 from tfrecord_io.manifest import Manifest, Shard, Split
 

@@ -30,7 +30,7 @@ def inline(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """The same, but left as a call: for a long function that is seldom run or often named."""
+    """Like `inline`, but left as a call: for a long function that is seldom run or often named."""
     return cast(Function, _Subroutine(function))
 
 
@@ -130,11 +130,12 @@ class _Instruction(_Compiled):
 
 
 def _definition(value: object, seen: set[object]) -> Iterator[object]:
-    """The bytecode of a compiled function and of all that it calls, and the constants they read."""
+    """Yields the bytecode of a compiled function and its callees, and the constants they read."""
     if isinstance(value, _Compiled) and value not in seen:
         seen.add(value)
         code, scope = value.function.__code__, value.function.__globals__
-        yield type(value).__name__, value.function.__annotations__
+        # Loading cached code imports the module of each function in it.
+        yield type(value).__name__, value.function.__module__, value.function.__annotations__
         yield from _definition(code, seen)
         named = [scope.get(name) for name in code.co_names]
         named += [cell.cell_contents for cell in value.function.__closure__ or ()]

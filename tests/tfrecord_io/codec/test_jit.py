@@ -7,6 +7,7 @@ import subprocess
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -96,3 +97,18 @@ def test_the_cache_is_used_unless_it_is_damaged_or_a_called_function_has_changed
     for path in tmp_path.rglob("*.nbc"):
         path.write_bytes(path.read_bytes()[:-1])
     assert [run(1), run(1)] == [(11, True), (11, False)]
+
+
+def test_cached_code_is_not_used_once_a_called_function_has_moved(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    (source := tmp_path / "loops.py").write_text(MODULE.format(1))
+
+    def was_compiled(home):
+        monkeypatch.setitem(sys.modules, home, ModuleType(home))
+        monkeypatch.setitem(sys.modules, "loops", module := ModuleType("loops"))
+        exec(compile(source.read_text(), source, "exec"), vars(module))
+        module.step.function.__module__ = home
+        assert module.run(10) == 11
+        return not module.run.compiled.stats.cache_hits
+
+    assert [was_compiled(home) for home in ("old", "old", "new")] == [True, False, True]

@@ -12,7 +12,7 @@ from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed import frameworks
 from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
 from tfrecord_io.indexed.iteration import Walk, follow_trainer
-from tfrecord_io.indexed.progress import Begun, Place, RunState, SharedRunState, Stage
+from tfrecord_io.indexed.progress import Begun, EpochStage, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.loading.checks import check_integer, invalid
@@ -213,7 +213,7 @@ class Batches:
         if walk and worker:
             return walk.place_after(walk.given)
         if walk and walk.begun.version == progress.version:
-            if progress.stage is Stage.FINISHED:  # under Accelerate, before the last batch is used
+            if progress.stage is EpochStage.FINISHED:  # Accelerate may still hold the last batch
                 return walk.place_after(walk.given) if walk.caller.read_ahead else progress.upcoming
             return walk.place_after(walk.given - (0 if is_stateful else walk.caller.read_ahead))
         if progress.has_workers and not worker:
@@ -234,7 +234,7 @@ class Batches:
             raise invalid("steps", steps, f"It counts within an epoch, which has {series.steps}.")
         if not steps:
             return progress.upcoming
-        start = progress.current if progress.stage is Stage.OPEN else progress.start
+        start = progress.current if progress.stage is EpochStage.OPEN else progress.start
         return series.after(start, int(steps))
 
     def _worker(self) -> Worker | None:

@@ -13,7 +13,7 @@ from operator import length_hint
 from typing import Any
 
 from tfrecord_io.indexed.frameworks import Caller, Training, as_tensors
-from tfrecord_io.indexed.progress import Begun, Place, RunState, SharedRunState, Stage
+from tfrecord_io.indexed.progress import Begun, EpochStage, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import Series
 
 Task = Callable[[], list[Any]]
@@ -49,7 +49,7 @@ class Walk:
         if not (self.begun.has_workers and self.length):
             with shared.edit() as progress:
                 if progress.version == self.begun.version:
-                    progress.count(Stage.FINISHED)
+                    progress.count(EpochStage.FINISHED)
 
     def place_after(self, batches: int) -> Place:
         """Returns the place in the run once so many batches have been used."""
@@ -115,7 +115,7 @@ def follow_trainer(now: Training, progress: RunState, series: Series, wrapper: A
     before, progress.training = progress.training, now
     if before and not now.is_starting and before.run == now.run and before.trained <= now.trained:
         if before.trained == now.trained:  # it dropped its last iterator unused
-            progress.stage = Stage.OPEN
+            progress.stage = EpochStage.OPEN
         elif not progress.is_set:
             progress.count()
     elif not (now.epoch or now.step):

@@ -66,7 +66,7 @@ class Iteration:
     begun: Begun | None = None  # set by the first worker that is asked for a batch
 
 
-class Stage(IntEnum):
+class EpochStage(IntEnum):
     """How far the iteration from `RunState.start` has come."""
 
     OPEN = 0  # not begun, or so far only a look: the next iteration starts at the same place
@@ -83,7 +83,7 @@ class RunState:
     """
 
     start: Place = Place(0)  # noqa: RUF009  # of the latest iteration, or of one to come
-    stage: Stage = Stage.OPEN
+    stage: EpochStage = EpochStage.OPEN
     version: int = 0  # changes with `start`, so that an abandoned iteration changes nothing
     has_workers: bool = False  # a DataLoader's workers made the iteration from `start`
     chosen: Place | None = None  # what the user last set or loaded
@@ -98,22 +98,22 @@ class RunState:
     @property
     def upcoming(self) -> Place:
         """Where the next iteration starts."""
-        is_over = self.stage > Stage.OPEN or (self.start.is_end and not self.is_set)
+        is_over = self.stage > EpochStage.OPEN or (self.start.is_end and not self.is_set)
         return Place(self.start.epoch + 1) if is_over else self.start
 
     @property
     def current(self) -> Place:
         """The start of the epoch that is under way, or else of the next one."""
-        return self.start if self.stage is Stage.COUNTED else self.upcoming
+        return self.start if self.stage is EpochStage.COUNTED else self.upcoming
 
     def restart(self, first: Place) -> None:
         """Forgets every iteration since the user last chose a place."""
-        if self.stage > Stage.OPEN or not (self.is_set or self.is_loaded):
+        if self.stage > EpochStage.OPEN or not (self.is_set or self.is_loaded):
             self._move(self.chosen or first)
 
     def set_epoch(self, epoch: int) -> None:
         """Moves to `epoch`. A loaded place in that epoch is kept, unless it has been iterated."""
-        if self.start.epoch != epoch or self.stage > Stage.OPEN:
+        if self.start.epoch != epoch or self.stage > EpochStage.OPEN:
             self.start, self.is_loaded = Place(epoch), False
         self._move(self.start)
         self.chosen, self.is_set, self.looks = self.start, True, 0
@@ -147,7 +147,7 @@ class RunState:
         is_resumed = self.looks == 1 and bool(self.is_loaded or (iteration and iteration.loaded))
         return Begun(self.start, self.version, self.has_workers, is_shared or is_resumed)
 
-    def count(self, stage: Stage = Stage.COUNTED) -> None:
+    def count(self, stage: EpochStage = EpochStage.COUNTED) -> None:
         """Counts the iteration from `start` as an epoch."""
         self.stage = max(self.stage, stage)
         self.is_set, self.is_loaded, self.looks = False, False, 0
@@ -177,7 +177,7 @@ class RunState:
 
     def _move(self, place: Place) -> None:
         self.start, self.version = place, self.version + 1
-        self.stage, self.has_workers = Stage.OPEN, False
+        self.stage, self.has_workers = EpochStage.OPEN, False
 
 
 class SharedRunState:

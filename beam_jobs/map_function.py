@@ -25,12 +25,12 @@ _CACHED: Any = type(lru_cache(len))
 
 
 def input_options(spec: Spec) -> ReadOptions:
-    """How the input itself is read, before any function."""
+    """Returns the options for reading the input itself, before any function."""
     return before_map(spec.reading) if spec.map else spec.reading
 
 
 def pickled(source: MapSource) -> bytes:
-    """The function, and the text of the code that travels with it, for tracebacks to quote."""
+    """Pickles the function, with its source text for tracebacks to quote."""
     import cloudpickle  # only a build with --map has it on a cluster's workers
 
     sources: Sources = {}
@@ -56,12 +56,12 @@ def pickled(source: MapSource) -> bytes:
 
 
 def _with_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    """A function under `functools.cache` or `lru_cache`, with an empty cache on each worker."""
+    """Wraps a function in `lru_cache` again, with an empty cache on each worker."""
     return lru_cache(**parameters)(function)
 
 
 def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
-    """What the function makes of the rows at `place`. Raises BuildError unless it is as many."""
+    """Calls the function on the rows at `place`. Raises BuildError unless it returns as many."""
     function, sources = _loaded(source)
     let_arrow_see_pandas()
     try:
@@ -81,7 +81,7 @@ def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
 
 @lru_cache(1)
 def _loaded(source: MapSource) -> tuple[Callable[[pa.Table], Any], Sources]:
-    """Once in a worker, since a function may carry a large table or a model."""
+    """Loads the function once in each worker, since it may carry a large table or a model."""
     function, sources = pickle.loads(storage.read_bytes(source.path))
     try:
         return pickle.loads(function), sources

@@ -11,7 +11,7 @@ from tfrecord_io import storage
 
 
 def with_spilled_values(spec: Spec, scratch: Scratch | None) -> Spec:
-    """The spec with a path in place of each. A dry run has no scratch, and reads no frame."""
+    """Returns the spec with a path for each frame and function. A dry run saves nothing."""
     if spec.map:  # first, since a stream can be read only once
         spec = replace(spec, map=_spill_function(spec.map, scratch))
     flags = map_function.input_options(spec).columns

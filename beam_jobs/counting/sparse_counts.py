@@ -30,7 +30,7 @@ class SparseCounts:
 
 
 def total(several: Iterable[SparseCounts]) -> SparseCounts:
-    """The sum, in memory that follows the number of distinct keys."""
+    """Adds up counts, in memory that follows the number of distinct keys."""
     keys = counts = np.zeros(0, np.int64)
     for each in several:
         keys, counts = np.concatenate((keys, each.keys)), np.concatenate((counts, each.counts))
@@ -41,7 +41,7 @@ def total(several: Iterable[SparseCounts]) -> SparseCounts:
 
 
 def ranks(keys: np.ndarray, starts: SparseCounts) -> np.ndarray:
-    """Each row's rank among all rows with its key, given where this run of rows starts."""
+    """Returns each row's rank among all rows with its key. `starts` has each key's first."""
     order = stable_order(keys)
     sizes = np.diff(arrays.run_bounds(keys[order]))
     found = np.empty(len(keys), np.int64)

@@ -4,6 +4,9 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
+
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
 from beam_jobs.examples.chain import Chain
@@ -16,6 +19,7 @@ from beam_jobs.options.flags import FLAGS
 from beam_jobs.options.roles import SPLIT_COLUMN
 from beam_jobs.options.spec import SPLIT_NAME, SPLIT_NAME_RULE, Spec
 from beam_jobs.transform.plan import TransformPlan
+from readers import arrays
 from readers.errors import BuildError
 from tfrecord_io.manifest import SavedTokenizer, Transform
 from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME, Feature
@@ -62,6 +66,20 @@ class DatasetMetadata:
     @cached_property
     def class_index(self) -> labels.ClassIndex:
         return labels.ClassIndex(self.classes, self.class_counts)
+
+    def label_indices(self, keys: pa.Table) -> pa.Array:
+        """Returns each example's stored label, or zeros where there is no label."""
+        if not self.label:
+            return pa.array(np.zeros(len(keys), np.int64))
+        return self.class_index.indices(keys[CLASSES])
+
+    def stratum_of(self, indices: pa.Array) -> np.ndarray:
+        """Returns the one label that each example counts under: its rarest, if it has several."""
+        if not self.is_stratified:
+            return np.zeros(len(indices), np.int64)
+        return (
+            self.class_index.rarest(indices) if arrays.is_list(indices) else arrays.numbers(indices)
+        )
 
 
 def make_metadata(

@@ -11,7 +11,7 @@ from readers.errors import BuildError, UsageError
 
 
 def find_function(flag: str, name: str) -> Callable[..., Any]:
-    """MODULE:NAME or FILE.py:NAME. A file's is pickled whole, so workers need not have the file."""
+    """Imports MODULE:NAME or FILE.py:NAME. A file's function is later pickled by value."""
     module, _, attribute = name.rpartition(":")
     is_file = module.endswith(".py")
     if is_file and not os.path.isfile(module):
@@ -31,14 +31,14 @@ def find_function(flag: str, name: str) -> Callable[..., Any]:
 
 
 def users_error(heading: str, error: BaseException, caller: str) -> BuildError:
-    """The heading, and the error's traceback from where the file `caller` left our code."""
+    """Returns an error with the part of the traceback that follows the file `caller`."""
     frames = users_frames(traceback.extract_tb(error.__traceback__), caller)
     last = "".join(traceback.format_exception_only(error)).rstrip()
     return BuildError(f"{heading}\nTraceback (most recent call last):\n{frames}{last}")
 
 
 def users_frames(frames: Iterable[Any], caller: str) -> str:
-    """The frames after the last one of the file `caller`, formatted."""
+    """Formats the frames that follow the last one in the file `caller`."""
     theirs: list[tuple[str, int, str, None]] = []
     for frame in frames:
         if frame.filename == caller:

@@ -46,7 +46,7 @@ def texts(value: Any) -> tuple[str, ...]:
 
 
 def sources(value: Any) -> tuple[str, ...]:
-    """Patterns, and frames."""
+    """Converts one input or several, each a pattern or a frame."""
     return tuple(map(_source, value if isinstance(value, list | tuple) else [value]))
 
 
@@ -64,7 +64,7 @@ def _source(value: Any) -> str:
 
 
 def function(value: Any) -> str:
-    """MODULE:NAME or FILE.py:NAME, which is not imported here; or the function itself."""
+    """Accepts a function, or its name as MODULE:NAME or FILE.py:NAME, without importing it."""
     if callable(value):
         return InMemory.of(f"<function {getattr(value, '__name__', type(value).__name__)}>", value)
     if not (isinstance(value, InMemory) or re.fullmatch(r".+:\w+", text(value))):
@@ -98,7 +98,7 @@ def size(value: Any) -> int:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    """A comma list, in which quotes protect a comma; or a list, taken as it is."""
+    """Splits text at the commas that are not in quotes. A list is taken as it is."""
     if isinstance(value, Repeated):
         return tuple(name for entry in value for name in names(entry))
     if isinstance(value, str):
@@ -107,13 +107,13 @@ def names(value: Any) -> tuple[str, ...]:
 
 
 def name_or_names(value: Any) -> str | tuple[str, ...]:
-    """One piece of text as it is, since a name may hold a comma; or several, as `names`."""
+    """Keeps one value whole, since a name may hold a comma. Splits several as `names` does."""
     given = texts(value)
     return given[0] if len(set(given)) == 1 else names(value)
 
 
 def pairs(value: Any) -> Pairs:
-    """NAME=VALUE, a list of those or of two-item lists, or a mapping."""
+    """Converts NAME=VALUE, a list of those or of two-item lists, or a mapping."""
     if isinstance(value, Mapping):
         value = list(value.items())
     entries = value if isinstance(value, list | tuple) else [value]
@@ -146,7 +146,7 @@ def shapes(value: Any) -> dict[str, tuple[int | None, ...]]:
 
 
 def shares(value: Any) -> dict[str, Fraction]:
-    """Shares that sum to exactly 1, from fractions or percentages."""
+    """Converts fractions or percentages to shares that sum to exactly 1."""
     entries = pairs(names(value) if isinstance(value, str) else value)
     try:
         given = {name.strip(): Fraction(text(share).rstrip("%")) for name, share in entries}

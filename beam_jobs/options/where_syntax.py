@@ -24,12 +24,12 @@ class ColumnMention(NamedTuple):
 
 
 def columns(expression: str) -> tuple[str, ...]:
-    """The columns whose values are used. Raises UsageError unless the form is an allowed one."""
+    """Returns the columns whose values are used. Raises UsageError for a forbidden form."""
     return _names(expression, is_length=False)
 
 
 def measured(expression: str) -> tuple[str, ...]:
-    """The columns that stand in `len`."""
+    """Returns the columns that stand in `len`."""
     return _names(expression, is_length=True)
 
 
@@ -68,7 +68,7 @@ def _too_deep() -> UsageError:
 
 
 def mentions(condition: ast.expr) -> list[ColumnMention]:
-    """Every column in a condition. Raises UsageError for a part that is not allowed."""
+    """Returns every column in a condition. Raises UsageError for a forbidden part."""
     match condition:
         case ast.BoolOp(values=parts):
             return [each for part in parts for each in mentions(part)]
@@ -92,7 +92,7 @@ def _in_value(node: ast.expr) -> list[ColumnMention]:
 
 
 def arithmetic_operands(node: ast.expr) -> list[ast.expr]:
-    """What an arithmetic operation works on. Nothing for any other node, or a negative constant."""
+    """Returns an arithmetic operation's operands. A negative constant counts as no operation."""
     match node:
         case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _ARITHMETIC):
             return [left, right]

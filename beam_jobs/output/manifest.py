@@ -12,8 +12,8 @@ from beam_jobs.messages import listed
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import REJECTS_NAME, SETTLED_NAME, BuildFolder
 from beam_jobs.output.shards import WrittenShard, sequence_features, shard_name
-from beam_jobs.partitioning.plan import ShardingPlan
 from beam_jobs.partitioning.quotas import GROWTH_LIMIT
+from beam_jobs.partitioning.sharding import ShardingPlan
 from readers.errors import BuildError
 from tfrecord_io.codec.index import INDEX_SUFFIX
 from tfrecord_io.manifest import Accounting, Label, Lengths, Manifest, Shard, Split
@@ -68,13 +68,13 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
 
 
 def length_keys(lengths: Iterable[np.ndarray]) -> np.ndarray:
-    """The lengths of each of `sequence_features` in turn, as keys that can be counted together."""
+    """Packs the lengths of all `sequence_features` into keys that can be counted together."""
     keys = (number << _LENGTH_BITS | steps for number, steps in enumerate(lengths))
     return np.concatenate([np.zeros(0, np.int64), *keys])
 
 
 def length_counts(result: BuildResult) -> dict[str, SparseCounts]:
-    """How many examples have each length, by feature."""
+    """Returns how many examples have each length, by feature."""
     feature, steps = np.divmod(result.lengths.keys, 1 << _LENGTH_BITS)
     return {
         name: SparseCounts(steps[its], result.lengths.counts[its])

@@ -12,7 +12,7 @@ from isal import igzip
 
 from beam_jobs.encoding.encode import RecordEncoder
 from beam_jobs.examples.metadata import DatasetMetadata
-from beam_jobs.partitioning.plan import ShardPlan
+from beam_jobs.partitioning.sharding import ShardPlan
 from readers import arrays
 from tfrecord_io.codec import crc32c
 from tfrecord_io.codec.index import ShardIndex
@@ -69,7 +69,7 @@ class ShardWriter:
         return WrittenShard(index, len(offsets) - 1, size, crc)
 
     def _bytes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The size of each row's frame, and the frames as they are stored."""
+        """Returns the size of each row's frame, and the frames as they are stored."""
         data, offsets = self._encoder.frames(rows)
         if self._compression == "gzip":
             data = np.frombuffer(gzip_member(data.data), np.uint8)
@@ -85,12 +85,12 @@ class ShardWriter:
 
 
 def sequence_features(metadata: DatasetMetadata) -> dict[str, Feature]:
-    """The features whose lengths the index and the manifest give."""
+    """Returns the features whose lengths the index and the manifest give."""
     return {n: f for n, f in metadata.features.items() if f.is_sequence and n != metadata.label}
 
 
 def gzip_member(data: memoryview) -> bytes:
-    """At level 3, since ISA-L's bytes at levels 1 and 2 depend on the address of its stack."""
+    """Compresses at level 3. At 1 and 2, ISA-L's bytes depend on the address of its stack."""
     return igzip.compress(data, compresslevel=3, mtime=0)
 
 

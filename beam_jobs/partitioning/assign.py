@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_jobs.partitioning.plan import ShardingPlan
+from beam_jobs.partitioning.sharding import ShardingPlan
 from readers import arrays
 from tfrecord_io.codec.jit import kernel
 from tfrecord_io.permute import mix, mixed, permute, permuted
@@ -49,7 +49,7 @@ def assign_splits(
 def _divide(
     cells: np.ndarray, ranks: np.ndarray, divided: np.ndarray, free: np.ndarray, keys: np.ndarray
 ) -> None:
-    """In place. A stratum's free rows are shuffled, and each split in turn takes its quota."""
+    """Shuffles each stratum's undecided rows and gives each split its quota, in place."""
     strata = len(free)
     for row in range(len(cells)):
         cell = cells[row]
@@ -70,7 +70,7 @@ def _divide(
 def assign_shards(
     members: SplitPositions, plan: ShardingPlan, seed: int, most: int
 ) -> Iterator[Assignment]:
-    """Every stored copy of the rows, at most `most` at a time.
+    """Yields every stored copy of the rows, at most `most` at a time.
 
     A cell's examples are laid out in laps, each a new shuffle of them all, until it has as many
     as it stores. So undersampling takes a fair sample, and oversampling repeats evenly.
@@ -97,7 +97,7 @@ def assign_shards(
 
 
 def _cell_table(plan: ShardingPlan, seed: int) -> np.ndarray:
-    """[cells, 5]: what `_place` needs. A cell's place in a round is -1 where there are none."""
+    """Returns five numbers for each cell, for `_place`. The last is -1 if it has no rounds."""
     place_in_round = np.argsort(mix(seed, _ROUNDS, np.arange(plan.held.shape[1])))
     in_round = np.where(plan.round_size[:, None] > 0, place_in_round, -1)
     columns = plan.stored, plan.shards, plan.first_shard, plan.offset, in_round
@@ -108,7 +108,7 @@ def _cell_table(plan: ShardingPlan, seed: int) -> np.ndarray:
 def _place(
     cells: np.ndarray, positions: np.ndarray, table: np.ndarray, strata: int, key: np.uint64
 ) -> None:
-    """In place: the shard, and a key that spreads each label evenly through it and never ties."""
+    """Turns cells into shards, and positions into unique keys that spread each label evenly."""
     for row in range(len(cells)):
         cell, stratum = cells[row], cells[row] % strata
         stored, shards, first_shard, offset, in_round = table[cell]

@@ -30,7 +30,7 @@ def assign(
     seed: int,
     earlier: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The split of every bin, or -1 for an empty one. `found` is keyed by bin * strata + stratum.
+    """Returns each bin's split, or -1 if it is empty. `found` is by bin * strata + stratum.
 
     `earlier` has that result for earlier builds, whose bins stay, and their [splits, strata].
     """
@@ -82,7 +82,7 @@ def _search(
     training: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The best of several descents. `counts` is [bins, strata] and `held` [splits, strata].
+    """Returns each bin's split, by several descents. Arrays are [bins or splits, strata].
 
     The cost is the squared distance of each label's shares from those wanted, and of the totals'.
     """
@@ -131,7 +131,7 @@ def _descend(splits: np.ndarray, products: np.ndarray, base: np.ndarray) -> np.n
 def _fill_empty_splits(
     splits: np.ndarray, counts: np.ndarray, held: np.ndarray, training: int
 ) -> np.ndarray:
-    """Gives an empty split the smallest bin that can be spared. A split too large beats none."""
+    """Gives each empty split the smallest bin that can be spared, even if that is too large."""
     for split in range(len(held)):
         if held[split].any() or (splits == split).any():
             continue

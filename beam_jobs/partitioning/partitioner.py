@@ -17,9 +17,8 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import PART, TRAIN, VALIDATION
 from beam_jobs.partitioning.assign import SplitPositions, assign_splits
-from beam_jobs.partitioning.plan import ShardingPlan, make_plan
+from beam_jobs.partitioning.sharding import ShardingPlan, make_plan
 from beam_jobs.partitioning.split_methods import SplitMethod
-from beam_jobs.partitioning.strata import label_indices, strata
 from readers import arrays
 from readers.errors import BuildError
 from readers.rows import SPLIT
@@ -37,25 +36,25 @@ class Partitioner:
     def of(
         cls, found: np.ndarray, metadata: DatasetMetadata, method: SplitMethod, spec: Spec
     ) -> Self:
-        """`found` has the number of examples in each cell."""
+        """Plans the shards, given the number of examples in each cell."""
         return cls(metadata, method, _plan(found, metadata, method, spec))
 
     def resized(self, metadata: DatasetMetadata, spec: Spec) -> Self:
-        """The same splits of the same examples, in the shards that suit their new size."""
+        """Plans the shards again for the examples' new size. Their splits stay as they are."""
         divided = self.plan.divided
         found = np.vstack([divided.sum(axis=0), self.plan.held - divided])
         return replace(self, metadata=metadata, plan=_plan(found, metadata, self.method, spec))
 
     def split(self, keys: pa.Table, starts: SparseCounts) -> tuple[pa.Array, SplitPositions]:
-        """The labels and splits of a batch's examples. `starts` has its first rank in each cell."""
-        indices = label_indices(keys, self.metadata)
+        """Returns a batch's labels and splits. `starts` has its first rank in each cell."""
+        indices = self.metadata.label_indices(keys)
         found = cells(keys, indices, self.metadata, self.method)
         return indices, assign_splits(found, ranks(found, starts), self.plan, self.method.seed)
 
 
 @dataclass(frozen=True)
 class FoldPartitioner(Partitioner):
-    """One part is its validation split, and the others lie end to end in its training split."""
+    """The partitioner of one fold, which validates on one part and trains on the others."""
 
     parts: Partitioner
     cell_of: np.ndarray  # for each cell of the parts
@@ -63,7 +62,7 @@ class FoldPartitioner(Partitioner):
 
     @classmethod
     def of_parts(cls, parts: Partitioner, number: int, spec: Spec) -> Self:
-        """`spec` has the options of fold `number`."""
+        """Plans the fold `number`, whose options are `spec`."""
         held, strata = parts.plan.held, parts.metadata.strata
         folds = sum(name.startswith(PART) for name in parts.metadata.splits)
         split_of = np.append(np.arange(folds) == number, 2 + np.arange(len(held) - folds))
@@ -108,10 +107,10 @@ def _plan(
 def cells(
     keys: pa.Table, indices: pa.Array, metadata: DatasetMetadata, method: SplitMethod
 ) -> np.ndarray:
-    """(1 + split) * strata + stratum; or the stratum alone, where the quotas decide the split."""
+    """Returns each example's cell, (1 + split) * strata + stratum. An undecided split is -1."""
     split = method.splits(keys) if method.divides else np.full(len(keys), -1)
     if keys[SPLIT].null_count < len(keys):
         names = pa.array(metadata.splits, pa.large_string())
         named = pc.index_in(keys[SPLIT].cast(names.type), names).fill_null(-1)
         split = np.where(arrays.numbers(named) >= 0, arrays.numbers(named), split)
-    return (1 + split) * metadata.strata + strata(indices, metadata)
+    return (1 + split) * metadata.strata + metadata.stratum_of(indices)

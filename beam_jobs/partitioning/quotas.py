@@ -20,7 +20,7 @@ def divide(
     in_training: np.ndarray,
     earlier: np.ndarray | None = None,
 ) -> np.ndarray:
-    """[splits, labels] quotas, each within one of its exact share, that sum to `counts`.
+    """Divides each label's count into [splits, labels], each within one of its exact share.
 
     A label's odd examples go to the splits that rounding has so far left furthest behind, but
     first to the training split if it would lack the label, which `in_training` says it has.
@@ -56,7 +56,7 @@ def divide(
 
 
 def balance(counts: np.ndarray, balancing: Balancing) -> np.ndarray:
-    """How many of each label to store, of `counts` in the training split. None stay none."""
+    """Returns how many of each label the training split stores. An absent label stays so."""
     present = counts > 0
     if not present.any():
         return counts

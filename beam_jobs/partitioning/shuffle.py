@@ -29,7 +29,7 @@ _DESTINATION = "__evenshard:destination"
 
 
 def relay_grid(destinations: int) -> tuple[int, int]:
-    """How many groups the destinations form, and how many relays serve each group.
+    """Returns how many groups the destinations form, and how many relays serve each.
 
     A sender picks one relay of each group at random. There are twice as many relays as
     destinations, so that even an unlucky one gets no more than a destination does. That matters,
@@ -59,7 +59,7 @@ class Shuffle:
     is_inline: bool
 
     def send(self, table: pa.Table, destinations: np.ndarray, of: int) -> list[Block]:
-        """Blocks that take each row to its destination, one of `range(of)`."""
+        """Returns blocks that take each row to its destination, one of `range(of)`."""
         if of <= FAN_OUT:
             return self._blocks(table, destinations, False)
         groups, relays = relay_grid(of)
@@ -72,12 +72,12 @@ class Shuffle:
         return self._blocks(table.drop_columns(_DESTINATION), destinations, False)
 
     def receive(self, blocks: Iterable[Block]) -> pa.Table:
-        """All the rows, in no particular order."""
+        """Returns the rows of all the blocks, in no particular order."""
         # Each sender may have narrowed its integers differently.
         return pa.concat_tables(self.tables(blocks), promote_options="permissive").combine_chunks()
 
     def tables(self, blocks: Iterable[Block]) -> list[pa.Table]:
-        """The rows of each block."""
+        """Returns a table for each block."""
         return storage.read_each(self.open, list(blocks), beside=self.scratch.folder)
 
     def _blocks(self, table: pa.Table, keys: np.ndarray, is_for_relay: bool) -> list[Block]:

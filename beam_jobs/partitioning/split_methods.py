@@ -18,8 +18,7 @@ from beam_jobs.examples.tables import with_columns
 from beam_jobs.options.roles import GROUP_BY, SPLIT_BY_HASH, SPLIT_BY_TIME, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from beam_jobs.partitioning import groups, times
-from beam_jobs.partitioning.plan import ShardingPlan
-from beam_jobs.partitioning.strata import label_indices, strata
+from beam_jobs.partitioning.sharding import ShardingPlan
 from beam_jobs.partitioning.times import TimeCuts
 from readers import arrays
 from readers.rows import FILE, LINE, SPLIT
@@ -146,7 +145,7 @@ class ByGroup(SplitMethod):
         return replace(method, split_of_bin=split_of_bin, strata=metadata.strata, training=training)
 
     def count(self, table: pa.Table, metadata: DatasetMetadata) -> SparseCounts:
-        stratum = strata(label_indices(table, metadata), metadata)
+        stratum = metadata.stratum_of(metadata.label_indices(table))
         return SparseCounts.of(groups.bins(_keys(table), self.seed) * self.strata + stratum)
 
     def refined(self, found: SparseCounts) -> Self:

@@ -30,12 +30,12 @@ def run(job: Job, runner: Runner) -> None:
 
 
 def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
-    """The whole job, unless a --preprocessing-fn has to be traced."""
+    """Adds the whole job to a pipeline. A --preprocessing-fn to trace needs two jobs."""
     build_after(pipeline | beam.Impulse(), job)
 
 
 def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
-    """Adds every stage, and gives `Publish`'s end. The input is listed at `start`'s one element."""
+    """Adds every stage after `start`, whose one element has the input listed."""
     partitioned = start | Scan(job) | Survey(job) | MakeExamples(job) | Partition(job)
     return partitioned | EachDataset(job, MakeDataset) | Publish(job)
 
@@ -55,7 +55,7 @@ class MakeDataset(Stage):
 
 
 def _run_with_function(job: Job, runner: Runner, name: str) -> None:
-    """tensorflow-transform traces the function before its job starts, so an earlier job reads."""
+    """Runs two jobs, since tensorflow-transform needs the schema before its job starts."""
     from beam_jobs.transform.users.function import UsersFunction
 
     users = UsersFunction.find(name)

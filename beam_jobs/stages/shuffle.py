@@ -16,7 +16,7 @@ _RELAY = "relay"
 
 
 class Redistribute(Stage):
-    """The same elements, shared out anew among the workers. The local executor needs no help."""
+    """Shares elements out anew among a cluster's workers. The local executor does so itself."""
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
         return elements if self.job.workers else elements | beam.Reshuffle()

@@ -47,6 +47,6 @@ class Write(Stage):
 
 class Publish(Stage):
     def expand(self, completed: PCollection[bool]) -> PCollection[Any]:
-        """Gives no element. As a side input, it is ready once every dataset is published."""
+        """Gives an empty collection, which a later step can wait for as a side input."""
         last = self.step(publish.publish, AsIter(completed))
         return completed.pipeline | beam.Impulse() | "Publish" >> last

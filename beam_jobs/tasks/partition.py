@@ -17,7 +17,6 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.partitioning.assign import SplitPositions
 from beam_jobs.partitioning.partitioner import FoldPartitioner, Partitioner, cells
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
-from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from readers import arrays
 from readers.rows import SPLIT
@@ -61,7 +60,7 @@ def count_cells(
     job: Job, batch: ExampleBatch, metadata: DatasetMetadata, method: SplitMethod
 ) -> Iterator[tuple[int, CountedBatch]]:
     keys = job.scratch.load(batch.keys)
-    found = cells(keys, label_indices(keys, metadata), metadata, method)
+    found = cells(keys, metadata.label_indices(keys), metadata, method)
     yield batch.index[0] // _SECTION, (batch, _spill(job, SparseCounts.of(found)))
 
 

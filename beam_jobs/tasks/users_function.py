@@ -11,7 +11,6 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.messages import listed
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
-from beam_jobs.partitioning.strata import label_indices
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
@@ -123,4 +122,4 @@ def _examples(job: Job, ranked: RankedBatch, metadata: DatasetMetadata) -> pa.Ta
     if not metadata.label:
         return table
     keys = job.scratch.load(ranked.batch.keys)
-    return table.append_column(metadata.label, label_indices(keys, metadata))
+    return table.append_column(metadata.label, metadata.label_indices(keys))

@@ -63,7 +63,7 @@ def assign_shards(
 def write_shards(
     job: Job, blocks: Blocks, partitioner: Partitioner
 ) -> Iterator[WrittenShard | Tagged | Metric | Advance]:
-    """One shard, or several small ones that follow each other."""
+    """Writes one shard, or several small ones that follow each other."""
     metadata, plan, folder = partitioner.metadata, partitioner.plan, job.folder
     tables, compression = job.shuffle.tables(blocks[1]), job.spec.sharding.compression
     order, shards = (
@@ -87,6 +87,6 @@ def write_shards(
 
 
 def write_nothing(job: Job, partitioner: Partitioner) -> Iterator[WrittenShard]:
-    """For --plan-only: what each shard's writer would report."""
+    """Yields what each shard's writer would report, for --plan-only."""
     for index, examples in enumerate(partitioner.plan.shard_examples.tolist()):
         yield WrittenShard(index, examples, bytes=0, crc32c=0)

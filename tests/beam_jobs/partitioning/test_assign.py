@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from beam_jobs.options.spec import Balancing, Sharding
 from beam_jobs.partitioning import assign, quotas
-from beam_jobs.partitioning.plan import make_plan
+from beam_jobs.partitioning.sharding import make_plan
 from readers.errors import BuildError
 from tfrecord_io.permute import mix, permute
 

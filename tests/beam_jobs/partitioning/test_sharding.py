@@ -8,7 +8,7 @@ import pytest
 
 from beam_jobs.options.spec import Balancing, Sharding
 from beam_jobs.partitioning import assign
-from beam_jobs.partitioning.plan import make_plan
+from beam_jobs.partitioning.sharding import make_plan
 
 SHARES = [Fraction(8, 10), Fraction(1, 10), Fraction(1, 10)]
 EXAMPLE_SIZE, LABELS = 200, 100_000

@@ -32,7 +32,7 @@ class ShardPlan:
 
 @dataclass(frozen=True)
 class ShardingPlan:
-    """Arrays are [splits, strata]. A stratum is the label that an example counts under.
+    """The examples and shards of each split and stratum. Arrays are [splits, strata].
 
     The stored examples of a split lie in a row, stratum after stratum, and go round-robin to its
     shards. In the by-label layout each stratum has shards of its own.
@@ -48,7 +48,7 @@ class ShardingPlan:
 
     @cached_property
     def shard_bounds(self) -> np.ndarray:
-        """Shards are numbered through all splits; each split's first, then the total."""
+        """The number of each split's first shard, and then the total of all splits."""
         return arrays.bounds_of(self.shards.sum(axis=1) if self.by_label else self.shards[:, 0])
 
     @cached_property
@@ -103,14 +103,14 @@ class ShardingPlan:
         return self.shards.ravel() if self.by_label else self.shards[:, 0]
 
     def _runs(self, counts: np.ndarray) -> np.ndarray:
-        """The counts for each run of shards that is filled round-robin."""
+        """Adds up counts for each run of shards that is filled round-robin."""
         return counts.ravel() if self.by_label else counts.sum(axis=1)
 
 
 def round_robin(
     examples: np.ndarray, shards: np.ndarray | int, number: np.ndarray | int
 ) -> np.ndarray:
-    """How many examples shard `number` gets, where they go one by one from shard 0."""
+    """Returns how many examples shard `number` gets, if they are dealt out from shard 0."""
     return (examples - number + shards - 1) // shards
 
 
@@ -127,8 +127,9 @@ def make_plan(
     is_trained_on: bool = True,
     in_order: bool = False,
 ) -> ShardingPlan:
-    """`found` is [1 + splits, strata]: the examples to divide, then those known for each split.
+    """Divides, balances and shards the counts.
 
+    `found` is [1 + splits, strata]: the examples to divide, then those known for each split.
     `earlier` has what earlier builds divided. The parts of folds are not trained on as they are.
     """
     free, known = found[0], found[1:]
@@ -155,7 +156,7 @@ def make_plan(
 
 
 def _apportion(counts: np.ndarray, shards: int) -> np.ndarray:
-    """One shard for each label that occurs, and the rest in proportion to what they can use."""
+    """Gives each label that occurs one shard, and shares out the rest in proportion."""
     each = np.minimum(counts, 1)
     room = counts - each
     spare = int(np.clip(shards - each.sum(), 0, room.sum()))

@@ -5,8 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
+from tfrecord_io.cells.numbers import NUMBER
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -11,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.keys import NUMBER, as_numbers, as_text
+from beam_jobs.examples.keys import as_numbers, as_text
 from beam_jobs.examples.tables import kept
 from beam_jobs.options.settings import Settings
 from readers import arrays, parse_lists
+from tfrecord_io.cells.numbers import NUMBER
 
 #: With --step-labels, the stored label: the classes that occur in `target`.
 TARGET_CLASSES = "target_classes"
@@ -125,7 +127,8 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     """Sorts class names, by value if all of them are numbers."""
     ordered = sorted(names)
     if all(map(_NUMBER.fullmatch, ordered)):
-        ordered.sort(key=Decimal)
+        with suppress(ArithmeticError):  # an exponent of 19 digits or more, as in a hash
+            return tuple(sorted(ordered, key=Decimal))
     return tuple(ordered)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from beam_jobs.examples.chain import Chain
 from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.keys import NUMBER
 from beam_jobs.examples.schema import Schema
 from beam_jobs.examples.step import Idle
 from beam_jobs.messages import listed
@@ -14,11 +13,12 @@ from beam_jobs.options.roles import SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from readers import InputSchema
 from readers.faults import shell_flag
+from tfrecord_io.cells.numbers import NUMBER
 
 
 def input_warnings(chain: Chain, counters: Counters, spec: Spec) -> Iterator[str | Idle]:
     schema, is_trimmed = chain.input, "trim_padding" in spec.settings
-    numbers = list(filter(re.compile(NUMBER).fullmatch, spec.reading.dialect.na_values))
+    numbers = list(filter(re.compile(NUMBER, re.ASCII).fullmatch, spec.reading.dialect.na_values))
     yield from _splits(counters, spec)
     yield from () if is_trimmed else _numbers_in_lists(schema, numbers)
     if markers := [cell for cell in numbers if is_trimmed or float(cell) == 0]:

@@ -22,7 +22,9 @@ if [[ $# -eq 0 ]]; then
     exec "$python" "$root/examples/classify_table.py" evenshard-example/dataset
 elif [[ $1 == test ]]; then
     cd "$root"
-    exec "$python" -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile "${@:2}"
+    # Where Python may write no bytecode, each process that a test starts would compile the source.
+    "$python" -m compileall -q beam_jobs readers tfrecord_io
+    exec "$python" -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal "${@:2}"
 else
     exec "$python" -m beam_jobs.build "$@"
 fi

@@ -14,7 +14,14 @@ PACKAGES = ("beam_jobs", "readers", "tfrecord_io")
 
 
 def modules_after(code):
-    script = f"{code}\nimport sys\nprint(*{{name.split('.')[0] for name in sys.modules}})"
+    # Collecting garbage, during the imports and at exit, would take seconds.
+    script = f"""
+import gc, sys
+gc.disable()
+{code}
+print(*{{name.split(".")[0] for name in sys.modules}})
+gc.freeze()
+"""
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     return set(output.splitlines()[-1].split())
 

@@ -3,12 +3,15 @@
 Most tests build eagerly. Between them, these cases and `test_promises.py` run every stage on Beam.
 """
 
+import os
+
 import pytest
 
 from tests import kinds
-from tests.building import Built
+from tests.building import Built, sampled
 from tests.kinds import KINDS
 
+_EAGER = [name for name in KINDS if name != "function"]  # which needs Beam to be traced
 _COMPARED = ("features", "label", "accounting", "missing", "lengths", "warnings")
 
 
@@ -32,7 +35,17 @@ def both(shop):
     return build
 
 
-@pytest.mark.parametrize("name", [name for name in KINDS if name != "function"])  # it needs Beam
+def test_only_an_eager_build_runs_its_tasks_in_this_process(shop):
+    def with_process(rows):
+        return rows.append_column("process", [[os.getpid()] * len(rows)])
+
+    for on_beam in (False, True):
+        shop.on_beam = on_beam
+        (process,) = shop.build_whole("x\n1\n", map=with_process).column("process")
+        assert (process == os.getpid()) != on_beam
+
+
+@pytest.mark.parametrize("name", sampled(_EAGER, "vector", "step labels", "forecast", "pretrained"))
 def test_every_kind_of_example(both, name):
     both(lambda shop: KINDS[name].build(shop, range(40)))
 
@@ -47,7 +60,7 @@ def test_like(both, shop, name, more):
     both(lambda shop: shop.build(**options, **more))
 
 
-@pytest.mark.parametrize("name", ["vector", "forecast"])
+@pytest.mark.parametrize("name", sampled(["table", "vector", "forecast"], "table"))
 def test_append(both, name):
     def grow(shop):
         folder = KINDS[name].build(shop, range(40)).folder

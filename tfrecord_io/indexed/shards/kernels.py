@@ -12,7 +12,7 @@ import numpy as np
 
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64
+from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field, read_varint
 
@@ -22,6 +22,8 @@ SOUND, UNREADABLE, CUT_SHORT, WRONG_CHECKSUM, MALFORMED, LACKS_FEATURE, WRONG_VA
 NAME, NAME_SIZE, KIND, WIDTH, PLACE = range(5)
 #: The columns of a sequence's span.
 START, STOP, STEPS = range(3)
+
+_LOW_BITS = 0x0101010101010101
 
 
 @kernel
@@ -193,7 +195,11 @@ def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
     if load8(end - 1) >= 0x80:
         return -1, end, end
     # A varint ends at each byte whose high bit is clear.
-    for byte in range(at, end):
+    stop = at
+    while end - stop >= 8:
+        count += wrapping_product(~load64(stop) >> 7 & _LOW_BITS, _LOW_BITS) >> 56
+        stop += 8
+    for byte in range(stop, end):
         count += load8(byte) < 0x80
     return count, at, end
 

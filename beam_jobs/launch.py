@@ -71,7 +71,7 @@ def prepared(
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
             storage.check_reachable(urls)
-            check_destination(destination)
+            check_destination(destination, is_extended=bool(basis.extends))
             if folds := spec.splitting.folds:
                 check_folds(destination, folds)
             for each in (folder, *map(folder.of_fold, range(folds))):

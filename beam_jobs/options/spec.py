@@ -130,7 +130,6 @@ class Destination:
     scratch: str | None = None
     overwrite: bool = False
     plan_only: bool = False
-    append: bool = False
 
     def __post_init__(self) -> None:
         if not self.output and not self.plan_only:

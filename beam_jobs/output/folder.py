@@ -131,7 +131,7 @@ class BuildFolder:
 
     def record(self, manifest: Manifest) -> None:
         """Leaves the manifest for the launcher, without publishing it."""
-        if not self._was_published():  # as it was, where a runner tries the last step again
+        if not self._was_published():  # as it was, where a runner tries the last task again
             storage.write_bytes(self.path(".draft"), b"")
         self._write(self.path(".manifest"), manifest)
 
@@ -269,7 +269,7 @@ class BuildFolder:
         _remove_if_empty(self.path())
 
 
-def check_destination(destination: Destination) -> None:
+def check_destination(destination: Destination, is_extended: bool = False) -> None:
     """Refuses an output that holds a dataset, unless told to replace it, or another's manifest."""
     output = destination.output
     for flag, path in (("--output", output), ("--scratch", destination.scratch)):
@@ -288,7 +288,7 @@ def check_destination(destination: Destination) -> None:
         raise UsageError(
             f"{error}\nIt will not be replaced. Move it, or change --output."
         ) from None
-    if existing and not (destination.overwrite or destination.append):
+    if existing and not (destination.overwrite or is_extended):
         raise UsageError(
             f"{output} already holds a dataset. Replace it with --overwrite, or add new files to "
             "it with --append."

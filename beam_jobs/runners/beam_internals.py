@@ -53,7 +53,7 @@ class StatelessDoFn(beam.DoFn):
         return ["process"]
 
     def default_type_hints(self) -> Any:
-        """Returns no hints, since the step declares them. Beam would inspect `process` often."""
+        """Returns no hints, since `Stage` declares them. Beam would inspect `process` often."""
         return beam.typehints.decorators.IOTypeHints.empty()
 
     def infer_output_type(self, input_type: Any) -> Any:

@@ -23,7 +23,7 @@ from readers.errors import BuildError, UsageError
 from tfrecord_io import storage
 from tfrecord_io.storage import is_url
 
-#: Milliseconds that an idle worker is kept. With Beam's 0, every step installs and starts new ones.
+#: Milliseconds that an idle worker is kept. With Beam's 0, each stage installs and starts new ones.
 #: Flink heeds it only inside the job server.
 _WORKER_LINGERS = 60_000
 _SECRETS = tuple(

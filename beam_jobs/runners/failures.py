@@ -79,7 +79,7 @@ def unpacked() -> Iterator[None]:
         if found := _TOKEN.search(str(error)):
             kind = UsageError if found[1] == "usage" else BuildError
             raise kind(base64.urlsafe_b64decode(found[2]).decode()) from None
-        if str(error).startswith("KeyboardInterrupt"):  # it came while Beam was inside a step
+        if str(error).startswith("KeyboardInterrupt"):  # it came while Beam was inside a ParDo
             raise KeyboardInterrupt from None
         if isinstance(error, OSError | StoreError):
             raise BuildError(_explain(error)) from None

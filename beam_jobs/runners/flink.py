@@ -38,7 +38,7 @@ def variables(folder: str) -> dict[str, str]:
 
 def set_defaults(options: PipelineOptions, is_loopback: bool) -> None:
     batch = options.view_as(FlinkBatchOptions)
-    # Each step's results are kept, so that a failure repeats one task and not the whole job.
+    # Each operator's results are kept, so that a failure repeats one task and not the whole job.
     batch.execution_mode_for_batch = batch.execution_mode_for_batch or "BATCH_FORCED"
     # A job server would keep our wheel in a folder of this machine, for workers to read there.
     if not is_embedded(options) and not is_loopback:

@@ -19,7 +19,7 @@ Listener = Callable[[str, int, int], None]  # takes a stage, its work done and i
 
 
 class Runtime:
-    """The parts of a build that can't be pickled into a step, which finds them by `runtime_of`."""
+    """The parts of a build that can't be pickled into a ParDo, which finds them by `runtime_of`."""
 
     processes: LocalExecutor  # these two exist in a build that has `Job.workers`
     threads: ThreadPoolExecutor
@@ -46,7 +46,7 @@ class Runtime:
     def run_ahead(self, job: Job, tasks: Sequence[Task], element: Any) -> None:
         """Starts the first task on `element`, and each later one on every main result of the last.
 
-        The steps of these tasks then find their work begun. They must have no side inputs.
+        The ParDos of these tasks then find their work begun. They must have no side inputs.
         """
 
         def start(depth: int, element: Any) -> None:

@@ -19,7 +19,7 @@ from beam_jobs.runners.beam_flags import UsersRunner
 from beam_jobs.sink.batching import Batcher, SpilledBatch
 from beam_jobs.sink.settings import sink_settings, sink_spec
 from beam_jobs.stages.graph import build_after
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks.job import Job
 from readers.errors import BuildError, UsageError
 from readers.files.listing import save_batches
@@ -75,14 +75,14 @@ class SpillRows(Stage):
 
     def expand(self, rows: PCollection[Any]) -> PCollection[bytes]:
         batches = rows | "Batch" >> beam.ParDo(_Batch(self.job)).with_output_types(SpilledBatch)
-        return rows.pipeline | beam.Impulse() | "List" >> self.step(list_batches, AsIter(batches))
+        return rows.pipeline | beam.Impulse() | "List" >> self.serial(list_batches, AsIter(batches))
 
 
 class Conclude(Stage):
     """Does what a launcher does after its job. Gives the manifest."""
 
     def expand(self, published: PCollection[Any]) -> PCollection[Manifest]:
-        last = self.step(conclude, AsIter(published))
+        last = self.serial(conclude, AsIter(published))
         return published.pipeline | beam.Impulse() | "Report" >> last
 
 

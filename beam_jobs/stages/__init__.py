@@ -1,1 +1,1 @@
-"""The Beam graph: a named PTransform for each stage, made of steps that call `beam_jobs.tasks`."""
+"""The Beam graph: a named PTransform for each stage, made of ParDos that call `beam_jobs.tasks`."""

@@ -7,7 +7,7 @@ from apache_beam.pvalue import PDone
 from beam_jobs.stages.examples import Examples
 from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.shuffle import Redistribute
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.stages.transform import Fit
 from beam_jobs.tasks import checkpoint
 from beam_jobs.tasks.checkpoint import METADATA
@@ -19,22 +19,22 @@ class SaveCheckpoint(Stage):
     def expand(self, examples: Examples) -> PDone:
         batches, metadata = examples
         _ = examples | Partition(self.job) | EachDataset(self.job, _FitAndSave)
-        _ = metadata | "SaveMetadata" >> self.step(checkpoint.save_metadata)
-        sections = batches | "Number" >> self.step(checkpoint.number) | beam.GroupByKey()
-        _ = sections | "SaveBatches" >> self.step(checkpoint.save_batches)
+        _ = metadata | "SaveMetadata" >> self.serial(checkpoint.save_metadata)
+        sections = batches | "Number" >> self.serial(checkpoint.number) | beam.GroupByKey()
+        _ = sections | "SaveBatches" >> self.serial(checkpoint.save_batches)
         return PDone(batches.pipeline)
 
 
 class _FitAndSave(Stage):
     def expand(self, partitioned: Partitioned) -> PCollection[bool]:
-        return partitioned | Fit(self.job) | "Save" >> self.step(checkpoint.save_transform)
+        return partitioned | Fit(self.job) | "Save" >> self.serial(checkpoint.save_transform)
 
 
 class RestoreCheckpoint(Stage):
-    """Steps read the batches' names, so the job's graph does not grow with them."""
+    """Tasks read the batches' names, so the job's graph does not grow with them."""
 
     def expand(self, start: PCollection[bytes]) -> Examples:
-        listed = start | "List" >> self.step(checkpoint.list_sections, outputs=(METADATA,))
+        listed = start | "List" >> self.serial(checkpoint.list_sections, outputs=(METADATA,))
         sections = listed.main | "SpreadSections" >> Redistribute(self.job)
-        batches = sections | "Restore" >> self.step(checkpoint.restore_batches)
+        batches = sections | "Restore" >> self.serial(checkpoint.restore_batches)
         return batches | "SpreadBatches" >> Redistribute(self.job), listed[METADATA.tag]

@@ -13,7 +13,7 @@ from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.runners import failures
 from beam_jobs.runners.beam_internals import StatelessDoFn
 from beam_jobs.runners.runtime import Task
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks.job import Job
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class AddUp(Stage):
                 | f"AddUpIn{places}" >> beam.CombinePerKey(_add_up, self._total)
                 | f"Unkey{places}" >> beam.Values()
             )
-        # CombineGlobally would do this in seven steps, which take longer to lay out than to run.
+        # CombineGlobally would do this in seven transforms, which take longer to lay out than run.
         last = beam.ParDo(_AddUpAll(self._total), AsIter(elements))
         return elements.pipeline | beam.Impulse() | "AddUpAll" >> last
 
@@ -62,7 +62,7 @@ class Refine(Stage):
         for number in range(self._passes):
             count = self.parallel(self._count, AsSingleton(learner), *self._sides)
             found = items | f"Count{number}" >> count | f"AddUp{number}" >> AddUp(self.job, total)
-            learner |= f"Refine{number}" >> self.step(_refine, AsSingleton(found))
+            learner |= f"Refine{number}" >> self.serial(_refine, AsSingleton(found))
         return learner
 
 

@@ -10,7 +10,7 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.scan import Scanned
 from beam_jobs.stages.shuffle import GroupBlocks
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import examples, input_order
 from beam_jobs.tasks.examples import BLOCKS, COUNTERS
 from beam_jobs.wiring import most_shuffles
@@ -44,7 +44,7 @@ class MakeExamples(Stage):
         batches = legs[0].main
         if legs[1:]:  # the input may turn out to need fewer shuffles, and its steps to end earlier
             batches = [each.main for each in legs] | "AllBatches" >> beam.Flatten()
-        metadata = plans | "Describe" >> self.step(examples.describe, AsSingleton(counters))
+        metadata = plans | "Describe" >> self.serial(examples.describe, AsSingleton(counters))
         if "step_labels" in spec.settings:
             index = self.parallel(examples.index_step_labels, AsSingleton(metadata))
             batches |= "IndexStepLabels" >> index

@@ -10,7 +10,7 @@ from beam_jobs.stages.checkpoint import RestoreCheckpoint, SaveCheckpoint
 from beam_jobs.stages.examples import MakeExamples
 from beam_jobs.stages.partition import EachDataset, Partition, Partitioned
 from beam_jobs.stages.scan import Scan
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.stages.survey import Survey
 from beam_jobs.stages.transform import FitAndTransform
 from beam_jobs.stages.write import Publish, Write

@@ -11,7 +11,7 @@ from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.stages.combine import Refine
 from beam_jobs.stages.examples import Examples
 from beam_jobs.stages.shuffle import Redistribute
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import partition
 from beam_jobs.tasks.job import Job
 from beam_jobs.tasks.partition import STARTS, RankedBatch
@@ -24,7 +24,7 @@ class Partition(Stage):
 
     def expand(self, examples: Examples) -> Partitioned:
         batches, metadata = examples[0], AsSingleton(examples[1])
-        methods = examples[1] | "Start" >> self.step(partition.start_method)
+        methods = examples[1] | "Start" >> self.serial(partition.start_method)
         if (method := choose_split_method(self.job.spec)).divides and method.passes:
             learn = Refine(self.job, method.passes, partition.count_keys, metadata)
             methods = (batches, methods) | learn
@@ -34,7 +34,7 @@ class Partition(Stage):
             | "GroupSections" >> beam.GroupByKey()
         )
         totals = AsList(sections | "AddUpSections" >> self.parallel(partition.add_up_section))
-        planned = methods | "Plan" >> self.step(
+        planned = methods | "Plan" >> self.serial(
             partition.plan_shards, metadata, totals, outputs=(STARTS,)
         )
         ranked = sections | "Rank" >> self.parallel(
@@ -55,6 +55,6 @@ class EachDataset(Stage):
             return partitioned | self._stage(self.job)
         (ranked, parts), ends = partitioned, []
         for job in self.job.datasets:
-            partitioner = parts | f"Plan{job.fold}" >> Stage(job).step(partition.plan_fold)
+            partitioner = parts | f"Plan{job.fold}" >> Stage(job).serial(partition.plan_fold)
             ends.append((ranked, partitioner) | f"Fold{job.fold}" >> self._stage(job))
         return ends | beam.Flatten()

@@ -5,7 +5,7 @@ from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.shuffle import Redistribute
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import scan
 from beam_jobs.tasks.scan import MAPPED_STATS
 from beam_jobs.wiring import ExamplePlan
@@ -21,7 +21,7 @@ class Scan(Stage):
     def expand(self, start: PCollection[bytes]) -> Scanned:
         scanned = (
             start
-            | "List" >> self.step(scan.list_files)
+            | "List" >> self.serial(scan.list_files)
             | "SpreadFiles" >> Redistribute(self.job)
             | "Chunk" >> self.parallel(scan.split_into_chunks)
             | "SpreadChunks" >> Redistribute(self.job)
@@ -29,7 +29,7 @@ class Scan(Stage):
         )
         chunks = (
             start
-            | "AlignBoundaries" >> self.step(scan.align_boundaries, AsIter(scanned))
+            | "AlignBoundaries" >> self.serial(scan.align_boundaries, AsIter(scanned))
             | "SpreadAligned" >> Redistribute(self.job)
         )
         stats = (
@@ -39,7 +39,7 @@ class Scan(Stage):
         )
         if self.job.spec.map:
             return (chunks, stats) | MapRows(self.job)
-        return chunks, stats | "Plan" >> self.step(scan.plan_examples)
+        return chunks, stats | "Plan" >> self.serial(scan.plan_examples)
 
 
 class MapRows(Stage):
@@ -47,11 +47,11 @@ class MapRows(Stage):
 
     def expand(self, scanned: tuple[PCollection[ScannedChunk], PCollection[InputStats]]) -> Scanned:
         chunks, stats = scanned
-        schema = AsSingleton(stats | "Type" >> self.step(scan.type_input))
+        schema = AsSingleton(stats | "Type" >> self.serial(scan.type_input))
         mapped = chunks | "Map" >> self.parallel(scan.map_chunk, schema, outputs=(MAPPED_STATS,))
         plan = (
             mapped[MAPPED_STATS.tag]
             | "MergeStats" >> AddUp(self.job, merge_mapped_stats)
-            | "Plan" >> self.step(scan.plan_mapped, schema)
+            | "Plan" >> self.serial(scan.plan_mapped, schema)
         )
         return mapped.main, plan

@@ -7,7 +7,7 @@ import apache_beam as beam
 from apache_beam import PCollection
 
 from beam_jobs.partitioning.shuffle import Block, Blocks
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import shuffle
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from beam_jobs.examples.labels import numbers_named
 from beam_jobs.partitioning import times
 from beam_jobs.stages.combine import AddUp, Refine
 from beam_jobs.stages.scan import Scanned
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import survey
 from beam_jobs.tasks.survey import STEP_COUNTS
 from beam_jobs.wiring import ExamplePlan
@@ -20,10 +20,10 @@ class Survey(Stage):
         (chunks, plans), spec = scanned, self.job.spec
         if self.job.basis.may_lack_join(spec):
             found = chunks | "FindJoined" >> self.parallel(survey.find_joined, AsSingleton(plans))
-            plans |= "WithJoined" >> self.step(survey.with_joined, AsIter(found))
+            plans |= "WithJoined" >> self.serial(survey.with_joined, AsIter(found))
         if len(numbers_named(spec.settings)):  # --keep-labels 1 may mean the text 1.0
             find = self.parallel(survey.find_spellings, AsSingleton(plans))
-            plans |= "WithSpellings" >> self.step(
+            plans |= "WithSpellings" >> self.serial(
                 survey.with_spellings, AsIter(chunks | "FindSpellings" >> find)
             )
         if spec.may_have_periods:
@@ -39,6 +39,6 @@ class FindPeriods(Stage):
         spill = self.parallel(survey.spill_times, AsSingleton(plans), outputs=(STEP_COUNTS,))
         spilled = chunks | "Times" >> spill
         count = AsSingleton(spilled[STEP_COUNTS.tag] | AddUp(self.job, survey.add_up_steps))
-        cuts = plans | "Start" >> self.step(survey.start_cuts, count)
+        cuts = plans | "Start" >> self.serial(survey.start_cuts, count)
         cuts = (spilled.main, cuts) | Refine(self.job, times.PASSES, survey.count_times)
-        return plans | "Periods" >> self.step(survey.with_periods, count, AsSingleton(cuts))
+        return plans | "Periods" >> self.serial(survey.with_periods, count, AsSingleton(cuts))

@@ -12,7 +12,7 @@ from beam_jobs.runners.runtime import Task
 from beam_jobs.stages.combine import AddUp, Refine
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import Redistribute
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import transform
 from beam_jobs.tasks.examples import COUNTERS
 from beam_jobs.tasks.job import Job
@@ -36,14 +36,14 @@ class Fit(Stage):
         ranked, partitioner = partitioned
         found = ranked | "Summarize" >> self.parallel(transform.summarize, AsSingleton(partitioner))
         if self.job.spec.may_have_periods:
-            steps = partitioner | "Steps" >> self.step(transform.list_steps)
+            steps = partitioner | "Steps" >> self.serial(transform.list_steps)
             steps |= "SpreadSteps" >> Redistribute(self.job)
             summarize = self.parallel(transform.summarize_steps, AsSingleton(partitioner))
             found = (found, steps | "SummarizeSteps" >> summarize) | beam.Flatten()
         merge = transform.merge
         sections = found | "Group0" >> beam.GroupByKey() | "Merge0" >> self.parallel(merge)
         merged = sections | "Group1" >> beam.GroupByKey() | "Merge1" >> self.parallel(merge)
-        fitted = partitioner | "Fit" >> self.step(transform.fit, AsIter(merged))
+        fitted = partitioner | "Fit" >> self.serial(transform.fit, AsIter(merged))
         has_medians = any(kind.may_need_medians(self.job.spec.fitting) for kind in OPERATIONS)
         if has_medians and not self.job.basis.fitted_dataset:
             return (fitted, sections) | FindMedians(self.job)
@@ -58,9 +58,9 @@ class FindMedians(Stage):
     ) -> PCollection[FittedTransform]:
         fitted, sections = given
         sections |= Redistribute(self.job)
-        search = fitted | "Start" >> self.step(transform.start_search)
+        search = fitted | "Start" >> self.serial(transform.start_search)
         search = (sections, search) | Refine(self.job, medians.PASSES, transform.count_keys)
-        return fitted | "Add" >> self.step(transform.add_medians, AsSingleton(search))
+        return fitted | "Add" >> self.serial(transform.add_medians, AsSingleton(search))
 
 
 class FitAndTransform(Stage):
@@ -68,7 +68,9 @@ class FitAndTransform(Stage):
 
     def expand(self, partitioned: Partitioned) -> Partitioned | Transformed:
         fitted = partitioned | Fit(self.job)
-        metadata = fitted | "Describe" >> self.step(transform.describe, AsSingleton(partitioned[1]))
+        metadata = fitted | "Describe" >> self.serial(
+            transform.describe, AsSingleton(partitioned[1])
+        )
         transformed = (*partitioned, metadata, fitted) | Apply(self.job, transform.apply)
         return transformed if self.job.basis.fitted_dataset else (*transformed, fitted)
 
@@ -83,9 +85,9 @@ class Apply(Stage):
     def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
         """Takes the batches, the partitioner, the new metadata, and the transform for `task`."""
         ranked, partitioner, metadata, fitted = given
-        step = self.threaded if self._on_threads else self.parallel
-        applied = ranked | "Apply" >> step(
+        par_do = self.threaded if self._on_threads else self.parallel
+        applied = ranked | "Apply" >> par_do(
             self._task, AsSingleton(metadata), AsSingleton(fitted), outputs=(COUNTERS,)
         )
-        replan = self.step(transform.replan, AsSingleton(partitioner), AsSingleton(metadata))
+        replan = self.serial(transform.replan, AsSingleton(partitioner), AsSingleton(metadata))
         return applied.main, applied[COUNTERS.tag] | AddUp(self.job, add_up) | "Replan" >> replan

@@ -13,7 +13,7 @@ from apache_beam.pvalue import AsIter, AsSingleton
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.runners.local import LocalRunner
 from beam_jobs.stages.partition import Partitioned
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.stages.transform import Apply, Fit
 from beam_jobs.tasks import transform, users_function
 from beam_jobs.tasks.job import Job
@@ -36,9 +36,9 @@ class AnalyzeAndTransform(Stage):
         if _tensorflow_reaches(self.job.scratch.folder):
             saved = partitioned | Analyze(self.job, transformer, self.job.scratch.folder)
         else:
-            alone = self.step(_analyze_alone, AsIter(ranked), transformer)
+            alone = self.serial(_analyze_alone, AsIter(ranked), transformer)
             saved = partitioner | "AnalyzeAlone" >> alone
-        described = saved | "Describe" >> self.step(
+        described = saved | "Describe" >> self.serial(
             users_function.describe, AsSingleton(partitioner), transformer, outputs=(FUNCTION,)
         )
         apply = Apply(self.job, users_function.apply, on_threads=True)
@@ -50,8 +50,8 @@ class TransformWithSavedGraph(Stage):
 
     def expand(self, partitioned: Partitioned) -> Partitioned:
         fitted = partitioned | Fit(self.job)
-        metadata = fitted | "Flags" >> self.step(transform.describe, AsSingleton(partitioned[1]))
-        describe = self.step(users_function.describe_restored, outputs=(FUNCTION,))
+        metadata = fitted | "Flags" >> self.serial(transform.describe, AsSingleton(partitioned[1]))
+        describe = self.serial(users_function.describe_restored, outputs=(FUNCTION,))
         described = metadata | "Describe" >> describe
         apply = Apply(self.job, users_function.apply, on_threads=True)
         return (*partitioned, described.main, described[FUNCTION.tag]) | apply
@@ -66,14 +66,14 @@ class Analyze(Stage):
 
     def expand(self, partitioned: Partitioned) -> PCollection[bool]:
         (ranked, partitioner), transformer = partitioned, self._transformer
-        batches = ranked | "TrainingBatches" >> self.step(
+        batches = ranked | "TrainingBatches" >> self.serial(
             users_function.training_batches, AsSingleton(partitioner), transformer
         )
         # Locally, Beam would hold every batch in memory between passes, unless each reads anew.
         with tft_beam.Context(self._folder, use_deep_copy_optimization=self.job.runs_here):
             analysis = tft_beam.AnalyzeDataset(transformer.preprocessing_fn)
             graphs, metadata = (batches, transformer.feed.config) | "Analyze" >> analysis
-        return graphs | "Save" >> self.step(users_function.save, metadata.asset_map)
+        return graphs | "Save" >> self.serial(users_function.save, metadata.asset_map)
 
 
 def _tensorflow_reaches(folder: str) -> bool:
@@ -95,6 +95,6 @@ def _analyze_alone(
             )
             _ = given | Analyze(replace(job, runs_here=True), transformer, folder)
 
-    with ThreadPoolExecutor(1) as thread:  # Beam keeps the state of this step in this thread
+    with ThreadPoolExecutor(1) as thread:  # Beam keeps the state of this task in this thread
         thread.submit(run, list(ranked)).result()
     yield True

@@ -10,7 +10,7 @@ from beam_jobs.counting.sparse_counts import total
 from beam_jobs.stages.combine import AddUp
 from beam_jobs.stages.partition import Partitioned
 from beam_jobs.stages.shuffle import GroupBlocks
-from beam_jobs.stages.step import Stage
+from beam_jobs.stages.stage import Stage
 from beam_jobs.stages.transform import Transformed
 from beam_jobs.tasks import publish, transform, write
 from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
@@ -28,7 +28,7 @@ class Write(Stage):
         )
         counts = assigned[LABEL_COUNTS.tag] | "AddUpLabels" >> AddUp(self.job, total)
         if self.job.spec.destination.plan_only:
-            writing = partitioners | "WriteNothing" >> self.step(
+            writing = partitioners | "WriteNothing" >> self.serial(
                 write.write_nothing, outputs=(LENGTHS,)
             )
         else:
@@ -38,15 +38,15 @@ class Write(Stage):
             )
         lengths = writing[LENGTHS.tag] | "AddUpLengths" >> AddUp(self.job, total)
         if fitted:  # after the shards, so that none of them waits for TensorFlow's import
-            save = self.step(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
+            save = self.serial(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
             partitioners |= "SaveTransform" >> save
-        return partitioners | "Complete" >> self.step(
+        return partitioners | "Complete" >> self.serial(
             publish.complete, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
         )
 
 
 class Publish(Stage):
     def expand(self, completed: PCollection[bool]) -> PCollection[Any]:
-        """Gives an empty collection, which a later step can wait for as a side input."""
-        last = self.step(publish.publish, AsIter(completed))
+        """Gives an empty collection, which a later task can wait for as a side input."""
+        last = self.serial(publish.publish, AsIter(completed))
         return completed.pipeline | beam.Impulse() | "Publish" >> last

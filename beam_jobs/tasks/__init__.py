@@ -1,4 +1,4 @@
-"""What each step does with one element, as plain generators that know nothing of Beam.
+"""What each ParDo does with one element, as plain generators that know nothing of Beam.
 
 A task is `task(job, element, *side_inputs)`. It yields its main results, `Tagged` ones for its
 other outputs, `Advance`s for the progress bars, and `Metric`s for the runner's own pages.

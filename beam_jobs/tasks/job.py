@@ -59,7 +59,7 @@ class Tagged(NamedTuple):
 
 @dataclass(frozen=True)
 class Output(Generic[T]):
-    """A tagged output of a step, and the type of its elements. Call it to tag a result."""
+    """A tagged output of a ParDo, and the type of its elements. Call it to tag a result."""
 
     tag: str
     element_type: type[T]

@@ -24,7 +24,7 @@ def complete(
 ) -> Iterator[bool]:
     """Leaves the manifest in the dataset's own folder, once all that it names is there."""
     spec, folder, metadata = job.spec, job.folder, partitioner.metadata
-    if folder.is_finished() or folder.recorded():  # the runner is trying this step again
+    if folder.is_finished() or folder.recorded():  # the runner is trying this task again
         yield True
         return
     shape = (3, len(metadata.splits), max(len(metadata.classes), 1))
@@ -51,7 +51,7 @@ def publish(job: Job, _: bytes, completed: Iterable[bool]) -> Iterator[Advance]:
     yield Advance("Writing")  # a cancelled build stops at a yield, and this is the last
     folders = [each.folder for each in job.datasets]
     for folder in folders:
-        if not folder.is_finished():  # as it is, where the runner is trying this step again
+        if not folder.is_finished():  # as it is, where the runner is trying this task again
             if not (manifest := folder.recorded()):
                 raise BuildError(f"the job left no manifest in {folder.path()}.")
             folder.publish(manifest)

@@ -121,7 +121,7 @@ def save(
     job: Job, partitioner: Partitioner, fitted: FittedTransform, *_: Iterable[Any]
 ) -> Iterator[Partitioner]:
     """Writes the transform's folder, and passes the partitioner on. Other inputs only delay it."""
-    # A runner may try this step again together with the next, which has cleared scratch.
+    # A runner may try this task again together with the next, which has cleared scratch.
     if not (job.spec.destination.plan_only or job.folder.is_finished()):
         metadata, tokens = partitioner.metadata, fitted.tokens(job.scratch)
         needs = {name: [name] for name in metadata.features if name != metadata.label}

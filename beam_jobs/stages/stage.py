@@ -1,4 +1,4 @@
-"""How a task becomes a typed Beam step."""
+"""How a task becomes a typed ParDo."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -18,13 +18,13 @@ from tfrecord_io import storage
 
 T = TypeVar("T")
 
-#: Tasks that a step may have under way for each local worker. With more, results would pile up in
+#: Tasks that a ParDo may have under way for each local worker. With more, results would pile up in
 #: the launcher. With fewer, one slow task would leave the other workers idle.
 _AHEAD = 16
 
 
 class Stage(beam.PTransform):
-    """A part of the graph. The types of its steps' elements are those that their tasks declare."""
+    """A part of the graph. The types of its ParDos' elements are those that their tasks declare."""
 
     def __init__(self, job: Job) -> None:
         super().__init__()
@@ -35,12 +35,12 @@ class Stage(beam.PTransform):
         """Beam would warn of each `expand` that has several inputs or outputs."""
         return beam.typehints.decorators.IOTypeHints.empty()
 
-    def step(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """A ParDo of `task(job, element, *side_inputs)`. With `outputs`, the main one is `main`."""
+    def serial(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
+        """Makes a ParDo of `task(job, element, *side_inputs)`. With `outputs`, one is `main`."""
         return self._par_do(_RunTask, task, side_inputs, outputs)
 
     def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """A `step` over many elements, which a local build shares among its worker processes.
+        """As `serial`, but a local build shares the elements among its worker processes.
 
         Its results must be small. All that it takes and gives must pickle, so no side input may be
         an AsIter. Workers have imported neither Beam nor TensorFlow, and the task should not.
@@ -49,7 +49,7 @@ class Stage(beam.PTransform):
         return self._par_do(kind, task, side_inputs, outputs)
 
     def threaded(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """A `parallel` step that a local build keeps on the launcher's threads, with TensorFlow."""
+        """As `parallel`, but a local build uses the launcher's threads, which have TensorFlow."""
         kind = _SubmitToThreads if self.job.workers else _RunTask
         return self._par_do(kind, task, side_inputs, outputs)
 
@@ -60,7 +60,7 @@ class Stage(beam.PTransform):
         return _typed(beam.ParDo(kind(self.job, task), *sides), task, outputs)
 
     def _copied(self, side: Any) -> Any:
-        """A side input that is no step's main input, which Beam's local runner may leave empty.
+        """Copies a side input. Beam's local runner may leave empty one that is a main input too.
 
         A launcher's runner has that mended, in `beam_internals`.
         """
@@ -74,16 +74,16 @@ def _same(element: T) -> T:
     return element
 
 
-def _typed(step: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
+def _typed(par_do: beam.ParDo, task: Task, outputs: tuple[Output[Any], ...]) -> Any:
     takes, gives = _element_types(task)
-    step = step.with_input_types(takes, *[Any] * len(step.args))
-    step = step.with_output_types(gives, **{each.tag: each.element_type for each in outputs})
-    return step.with_outputs(*(each.tag for each in outputs), main="main") if outputs else step
+    par_do = par_do.with_input_types(takes, *[Any] * len(par_do.args))
+    par_do = par_do.with_output_types(gives, **{each.tag: each.element_type for each in outputs})
+    return par_do.with_outputs(*(each.tag for each in outputs), main="main") if outputs else par_do
 
 
 @cache
 def _element_types(task: Task) -> tuple[Any, Any]:
-    """Those of a task's input and of its main results, from its annotations."""
+    """Returns the types of a task's input and of its main results, from its annotations."""
     hints = get_type_hints(task)
     (yielded,) = get_args(hints["return"])
     kinds = get_args(yielded) if isinstance(yielded, UnionType) else (yielded,)

@@ -1,0 +1,75 @@
+"""The list of steps, and what a step of one's own gets from the rest of the build."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pytest
+
+from beam_jobs import BuildError, wiring
+from beam_jobs.basis.interface import Basis
+from beam_jobs.examples.schema import Field
+from beam_jobs.examples.step import Step
+from beam_jobs.options.flags import FLAGS
+from beam_jobs.options.settings import check
+from beam_jobs.steps.roles import NameRoles
+from readers import arrays
+
+ARCHITECTURE = Path(__file__).parents[2] / "docs/architecture.md"
+EVERY_BUILD = ["NameRoles", "Store", "RequireFeatures", "LabelExamples", "LimitSize", "SplitMethod"]
+
+
+def names(**flags):
+    spec = Basis().spec(check({"input": "in.csv", "output": "out", **flags})[0])
+    return [type(step).__name__ for step in wiring.steps(spec, Basis(), wiring.Findings())]
+
+
+def test_a_step_that_is_not_asked_for_is_not_in_the_list():
+    assert names() == EVERY_BUILD
+    assert set(names(where="x > 0")) - set(EVERY_BUILD) == {"FindMentions", "Where"}
+
+
+def test_the_architecture_lists_every_step_in_its_order():
+    rows = re.findall(
+        r"^\|[^|]*\|([^|]*)\|", ARCHITECTURE.read_text().split("## ")[2], re.MULTILINE
+    )
+    listed = re.findall(r"`(\w+)`", "".join(rows))
+    wired = {name for name, kind in vars(wiring).items() if Step in getattr(kind, "__mro__", ())}
+    assert set(listed) == wired - {"Step", "ShufflingStep"}
+    shared = {"sequence_id": "id", "window": 2, "where": "x > 0", "min_length": 1, "dedupe": True}
+    shared |= {"stack": "v=a,b", "trim_padding": True, "tokenize": "t=t.json", "keep_labels": "a"}
+    for flags in ({"step_labels": "y"}, {"horizon": 1, "normalize": "x"}):
+        found = [name for name in names(**shared, **flags) if name != "BySequence"]
+        assert found == sorted(found, key=listed.index)
+
+
+def test_each_declaration_names_flags_that_exist():
+    assert {key for flag in FLAGS.values() for key in flag.needs + flag.excludes} <= FLAGS.keys()
+
+
+@dataclass(frozen=True)
+class Doubled(Step):
+    column: str
+
+    def bind(self, schema):
+        return schema.with_fields({"twice": Field("float32", made_of=schema.find([self.column]))})
+
+    def apply(self, table, schema, counters):
+        (column,) = schema.fields["twice"].made_of
+        return arrays.put(table, "twice", pc.multiply(table[column], 2.0))
+
+
+def test_a_new_column_can_be_stacked_scaled_and_scored_as_any_other(shop, monkeypatch):
+    def with_doubled(*given, steps=wiring.steps):
+        found = steps(*given)
+        at = list(map(type, found)).index(NameRoles)
+        return [*found[:at], Doubled("x"), *found[at:]]
+
+    monkeypatch.setattr(wiring, "steps", with_doubled)
+    rows = [("id", "x", "y"), *((0, x, "a") for x in (0.5, 1.5))]
+    first = shop.build_whole(rows, sequence_id="id", label="y", normalize="twice")
+    assert first.column("sequence") == [[[0.5, -1], [1.5, 1]]]
+    assert shop.build("id,x\n7,2.5\n", like=first.folder).column("sequence") == [[[2.5, 3]]]
+    with pytest.raises(BuildError, match='There is no column "x", which the dataset'):
+        shop.build("id,y\n7,a\n", like=first.folder)

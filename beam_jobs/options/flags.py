@@ -5,8 +5,9 @@ A declaration is a typed keyword. The command line, --help, the checks between f
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, get_type_hints
 
 from beam_jobs.options import values as v
@@ -53,6 +54,10 @@ class Flag:
     _: KW_ONLY
     choices: tuple[str, ...] = ()
     default: object = None  # set where giving this value is the same as leaving the flag out
+    #: From its value, the columns that its step needs even if --select or --drop omits them.
+    reads: Callable[[Any], Iterable[str]] = lambda _: ()
+    #: From its value, the columns that its step adds, which other flags may then name.
+    makes: Callable[[Any], Iterable[str]] = lambda _: ()
     needs: tuple[str, ...] = ()  # one of these flags
     needs_label: bool = False  # which the input may have without any flag
     excludes: tuple[str, ...] = ()  # of two flags that can't be combined, one names the other
@@ -146,7 +151,8 @@ class ExampleFlags(TypedDict, total=False):
         "forecast: the window is source, and the H steps after it are target", v.count,
         needs=("window",), excludes=("step_labels", *_PAIRS))]
     stack: Annotated[ByName, Flag("NAME=COLS",
-        "store these columns as one vector; repeatable", v.names_by_name)]
+        "store these columns as one vector; repeatable", v.names_by_name,
+        reads=lambda stacks: chain(*stacks.values()), makes=tuple)]
     trim_padding: Annotated[bool, _switch("drop the missing values that end a vector or sequence")]
     pad_value: Annotated[Texts, Flag("LIST",
         "values that are padding too, at the end", v.names, needs=("trim_padding",))]

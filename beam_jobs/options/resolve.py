@@ -193,21 +193,23 @@ def _roles(settings: Settings) -> RoleColumns:
 def _column_options(
     settings: Settings, roles: RoleColumns, splitting: Splitting, settled: SettledColumns | None
 ) -> ColumnOptions:
-    """Returns which columns to read, and how. A stack is made later, from its members."""
-    stacks = settings.get("stack", {})
+    """Returns which columns to read, and how. Those that steps make are left out."""
+    stacks, made, others = settings.get("stack", {}), set[str](), list[str]()
     uses: dict[ColumnUse, Columns] = {}
-    others = [name for members in stacks.values() for name in members]
+    for flag in (flag for key, flag in FLAGS.items() if key in settings):
+        others += (read := list(flag.reads(settings[flag.key])))
+        made |= set(flag.makes(settings[flag.key])).difference(read)
     others += [name for name in settings.get("forecast", ()) if name != "sequence"]
     others += _tested(settings) if "where" in settings else ()
     for role in sorted(roles, key=lambda role: role == LABEL):  # the last words a shared fault
         is_idle = role.option in SPLIT_METHODS and role != splitting.by
         # The files of --split-input need no value for their split.
         if is_idle or (role == SPLIT_COLUMN and "split_input" in settings):
-            uses[replace(role, required=None)] = roles[role]
+            uses[replace(role, required=None)] = tuple(n for n in roles[role] if n not in made)
         elif role == LABEL and settings.get("step_labels") in stacks:
             uses[replace(role, required=None)] = stacks[settings["step_labels"]]
         elif role.categorical or role.ordered:
-            uses[role] = roles[role]
+            uses[role] = tuple(name for name in roles[role] if role.ordered or name not in made)
         else:
             others += roles[role]
     selected = settings.get("select", ())
@@ -218,7 +220,7 @@ def _column_options(
         drop=settings.get("drop", ()),
         types=settings.get("type", {}),
         shapes=settings.get("shape", {}),
-        uses=uses | {ColumnUse(): (*(name for name in others if name not in stacks), *known)},
+        uses=uses | {ColumnUse(): (*(name for name in others if name not in made), *known)},
         lenient="join" in settings,
         unrounded="dedupe" in settings,
     )

@@ -11,9 +11,8 @@ from beam_jobs import BuildError, wiring
 from beam_jobs.basis.interface import Basis
 from beam_jobs.examples.schema import Field
 from beam_jobs.examples.step import Step
-from beam_jobs.options.flags import FLAGS
+from beam_jobs.options.flags import FLAGS, Flag
 from beam_jobs.options.settings import check
-from beam_jobs.steps.roles import NameRoles
 from readers import arrays
 
 ARCHITECTURE = Path(__file__).parents[2] / "docs/architecture.md"
@@ -60,16 +59,28 @@ class Doubled(Step):
         return arrays.put(table, "twice", pc.multiply(table[column], 2.0))
 
 
-def test_a_new_column_can_be_stacked_scaled_and_scored_as_any_other(shop, monkeypatch):
-    def with_doubled(*given, steps=wiring.steps):
-        found = steps(*given)
-        at = list(map(type, found)).index(NameRoles)
-        return [*found[:at], Doubled("x"), *found[at:]]
+@pytest.fixture
+def doubling(monkeypatch):
+    """Adds the flag --double COL, with its declaration and its line of wiring."""
 
+    def with_doubled(spec, *more, steps=wiring.steps):
+        return [Doubled(spec.settings["double"]), *steps(spec, *more)]
+
+    flag = Flag("COL", "", reads=lambda name: [name], makes=lambda _: ["twice"], key="double")
+    monkeypatch.setitem(FLAGS, "double", flag)
     monkeypatch.setattr(wiring, "steps", with_doubled)
+
+
+def test_a_new_column_is_a_channel_that_is_scaled_and_scored_as_any_other(shop, doubling):
     rows = [("id", "x", "y"), *((0, x, "a") for x in (0.5, 1.5))]
-    first = shop.build_whole(rows, sequence_id="id", label="y", normalize="twice")
+    first = shop.build_whole(rows, double="x", sequence_id="id", label="y", normalize="twice")
     assert first.column("sequence") == [[[0.5, -1], [1.5, 1]]]
     assert shop.build("id,x\n7,2.5\n", like=first.folder).column("sequence") == [[[2.5, 3]]]
     with pytest.raises(BuildError, match='There is no column "x", which the dataset'):
         shop.build("id,y\n7,a\n", like=first.folder)
+
+
+def test_other_flags_can_name_a_new_column_whose_source_is_dropped(shop, doubling):
+    flags = {"drop": "x", "where": "twice > 1", "stack": "v=twice,z", "label": "twice"}
+    built = shop.build_whole("x,z\n0.5,7\n1.5,8\n", double="x", **flags)
+    assert built.rows() == [{"v": [3, 8], "twice": "3"}]

@@ -42,8 +42,8 @@ def load_transform(
     manifest = read_manifest(path)
     if not (manifest.transform or manifest.tokenizers):
         raise DatasetError(
-            f"The dataset in {path} has no transform: it was built without --normalize, "
-            "--fill-missing, --one-hot, --vocabulary, --tokenize and --preprocessing-fn."
+            f"The dataset in {path} has no transform: it was built without --tokenize, and "
+            "without a fitted flag such as --normalize or --preprocessing-fn."
         )
     if manifest.transform or find_spec("tensorflow"):
         with needing_libraries(f"The transform of {path}"):

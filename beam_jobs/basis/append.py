@@ -40,7 +40,7 @@ _RECORDS = {
 
 
 class Append(Following):
-    """Its input needs every column. It may bring new classes, and continues the split rule."""
+    """Adds to a dataset. The input needs every column, and may bring new classes."""
 
     def spec(self, given: Settings) -> Spec:
         own, manifest = self._own_settings(), self.dataset.manifest
@@ -124,7 +124,7 @@ class Append(Following):
         return replace(manifest, warnings=manifest.additions[-1].warnings, rejects=rejects)
 
     def _has_folder_splits(self) -> bool:
-        """Goes by the flags that the dataset was given, since a pattern's {split} implies one."""
+        """Returns whether the dataset was given no split flag, so that folders may name splits."""
         return has_folder_splits(dict(self.dataset.manifest.options))
 
     def _check_can_grow(self, own: Settings) -> None:
@@ -146,7 +146,7 @@ def _chosen(folder: BuildFolder) -> str:
 
 
 def _check_time_forms(chain: Chain, spec: Spec) -> None:
-    """A class, sequence or hash goes by a time's text, which has as many digits as its unit."""
+    """Refuses a time in a label, id or hash that is not written as the dataset's are."""
     schema, found = chain.schema, chain.input.columns
     roles = [LABEL, SEQUENCE_ID] + [SPLIT_BY_HASH] * (spec.splitting.by == SPLIT_BY_HASH)
     for name in (name for role in roles for name in schema.roles[role] if name in found):

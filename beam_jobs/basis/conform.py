@@ -19,9 +19,10 @@ _OF_CELLS = {"multi_label", "label_map"}
 
 
 def absent_columns(chain: Chain, joined: InputSchema | None) -> set[str]:
-    """Returns the columns that the steps were bound to, and that no table of this input has."""
-    schema, found = chain.schema, {*chain.input.columns, *(joined.columns if joined else ())}
-    absent = (schema.input.columns.keys() | joined_columns(schema)) - found
+    """Returns the columns that the steps were bound to, and that their table now lacks."""
+    schema = chain.schema
+    absent = schema.input.columns.keys() - chain.input.columns.keys()
+    absent |= joined_columns(schema).difference(joined.columns if joined else ())
     return absent if absent.isdisjoint(schema.roles[JOIN_ON]) else absent | joined_columns(schema)
 
 

@@ -41,7 +41,7 @@ class Following(Basis):
         return [MatchFeatures(self.dataset)]
 
     def with_tokenizers(self, spec: Spec, folder: BuildFolder) -> Spec:
-        """Workers read the dataset's own copies."""
+        """Returns the options with the earlier dataset's saved tokenizers."""
         saved = self.dataset.manifest.tokenizers.values()
         entries, found = {os.path.basename(each.path): each for each in saved}, {}
         for number, name in enumerate(dict.fromkeys(t.name for t in spec.tokenizers.values())):

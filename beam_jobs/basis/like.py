@@ -25,7 +25,7 @@ from tfrecord_io.schema import METADATA_ROLES
 
 
 class Like(Following):
-    """Its input may lack the label, the target and the metadata, as a file to be scored does."""
+    """Follows a dataset. The input may lack the label, the target and the metadata."""
 
     def spec(self, given: Settings) -> Spec:
         own = self._own_settings()
@@ -78,16 +78,16 @@ class Like(Following):
         return conform.without(chain, absent, needs, spec, self.dataset)
 
     def carried(self) -> Carried:
-        """A new dataset starts its own counts. Its first addition may have the earlier gaps too."""
+        """Returns no counts, only the features that had missing values in the earlier dataset."""
         return Carried(gaps=self.dataset.carried().gaps)
 
     def has_periods(self, spec: Spec, suggested: bool) -> bool:
-        """A file to be scored is cut as the dataset's input was, however many series it has."""
+        """Returns whether the earlier dataset had periods, unless this build has a split flag."""
         is_recorded = self.dataset.manifest.settled and not spec.splitting.by
         return self.dataset.carried().periods is not None if is_recorded else suggested
 
     def copy_files(self, manifest: Manifest, folder: BuildFolder) -> None:
-        """The new dataset is whole without the earlier one."""
+        """Copies the transform and the tokenizers, so that the new dataset stands alone."""
         if manifest.transform:
             copy_folder(self.dataset.transform_folder, folder.path(TRANSFORM_NAME))
         for saved in {os.path.dirname(t.path) for t in self.dataset.manifest.tokenizers.values()}:

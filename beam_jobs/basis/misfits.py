@@ -32,7 +32,7 @@ class MatchFeatures(Step):
 
     def bind(self, schema: Schema) -> Schema:
         manifest, transform = self.dataset.manifest, schema.transform
-        raw, stored, fields = transform.raw(schema.features), dict(schema.stored), {}
+        raw, stored, fields, results = transform.raw(schema.features), dict(schema.stored), {}, {}
         for name, had in self.dataset.raw.items():
             if not (name in raw and _becomes(raw[name], had)):
                 raise BuildError(
@@ -43,18 +43,18 @@ class MatchFeatures(Step):
             if name not in transform.names:
                 fields[each.column] = replace(schema.fields[each.column], dtype=had.dtype)
                 continue
-            result = transform.result(name)
+            result = had_result = transform.result(name)
             if "preprocessing_fn" not in manifest.options:  # which may have changed it further
-                result = manifest.features.get(name, result)
-            transform = transform.with_result(name, result.dtype, had.role)
-        return replace(schema.with_fields(fields), stored=stored, transform=transform)
+                had_result = manifest.features.get(name, result)
+            results[name] = replace(result, dtype=had_result.dtype, role=had.role)
+        schema = replace(schema, stored=stored, transform=transform.with_results(results))
+        return schema.with_fields(fields)
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        transformed = set(schema.transform.names)
         for name, stored in schema.stored.items():
-            is_plain = name not in transformed and stored.column != STEP_CLASSES
-            values = arrays.flat(table[stored.column])
-            if is_plain and schema.features[name].dtype == "int64" and values.null_count:
+            is_plain = name not in schema.transform.names and stored.column != STEP_CLASSES
+            is_integer = is_plain and schema.features[name].dtype == "int64"
+            if is_integer and (values := arrays.flat(table[stored.column])).null_count:
                 message = (
                     f'a value of "{name}" is missing, and it is int64 in the dataset, which has no '
                     f"NaN. Fill it in, or {SKIP_ADVICE}"

@@ -10,7 +10,7 @@ from beam_jobs.options.roles import LABEL, ColumnRole, RoleColumns
 from beam_jobs.options.spec import TokenizerSource
 from beam_jobs.options.where_syntax import ColumnMention
 from beam_jobs.transform.plan import TransformPlan
-from readers import InputSchema, Names
+from readers import InputSchema
 from readers.errors import BuildError
 from readers.rows import FILE, LINE, Column, sort_key
 from tfrecord_io.schema import Feature, Role
@@ -89,7 +89,9 @@ class Schema:
 
     input: InputSchema
     fields: dict[str, Field]
-    #: The columns of a joined table. Each becomes a field once a flag names it.
+    #: The table of --join, and the columns of it that the input lacks. Each of those becomes a
+    #: field once a flag names it.
+    joined: InputSchema | None = None
     offered: dict[str, Field] = field(default_factory=dict)
     roles: RoleColumns = field(default_factory=RoleColumns)
     #: The column for each name, and each `len(name)`, in --where.
@@ -113,7 +115,7 @@ class Schema:
         return tuple(dict.fromkeys(found for name in names for found in self._find(name)))
 
     def has(self, name: str) -> bool:
-        is_joined = Names(list(self.offered)).resolve((name,), lenient=True)
+        is_joined = self.joined and self.joined.has(name)
         return bool(is_joined or self.input.has(name) or STACK + name in self.fields)
 
     def using(self, columns: Iterable[str]) -> Self:
@@ -226,8 +228,9 @@ class Schema:
             return (STACK + name,)
         if self.input.has(name):
             return self.input.resolve((name,))
-        joined = Names(list(self.offered)).resolve((name,), lenient=True)
-        return joined or ((name,) if name in self.fields else self.input.resolve((name,)))
+        if self.joined and self.joined.has(name):
+            return self.joined.resolve((name,))
+        return (name,) if name in self.fields else self.input.resolve((name,))
 
 
 def shown(name: str) -> str:

@@ -109,7 +109,7 @@ class ByHash(SplitMethod):
     """--split-by-hash: the key alone decides, so an example keeps its split as the data grows."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        """Numbers are hashed by value, even where their column has become text."""
+        """Adds each example's hash. Numbers count by value, even in a column of text."""
         names, numbers = schema.roles[SPLIT_BY_HASH], {}
         for name in (name for name in names if schema.fields[name].number_text):
             texts = arrays.whole(table[name])
@@ -131,7 +131,7 @@ class ByGroup(SplitMethod):
     passes = 1
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        """A time is the same group in every unit, since programs write it in different ones."""
+        """Adds the hash of each example's group. A time is the same group in every unit."""
         names = schema.roles[GROUP_BY]
         timed = (name for name in names if is_time(schema.fields[name].form))
         return _with_hash(table, names, {n: shortest_times(arrays.whole(table[n])) for n in timed})

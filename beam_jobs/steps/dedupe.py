@@ -36,7 +36,7 @@ class DedupeTable(Step):
 
 
 class Dedupe(DedupeTable, ShufflingStep):
-    """Does the same over the whole input.
+    """Removes duplicates across the whole input.
 
     `DedupeTable` comes first, or an example with millions of copies would flood its bucket.
     """

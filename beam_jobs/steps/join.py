@@ -108,7 +108,10 @@ class Join(Step):
         fields = fields_of(self.columns) if self.columns else {}
         offered = {name: each for name, each in fields.items() if name not in schema.fields}
         schema = replace(
-            schema, offered=offered, warnings=schema.warnings + self.table.schema.warnings
+            schema,
+            joined=self.columns,
+            offered=offered,
+            warnings=schema.warnings + self.table.schema.warnings,
         )
         return schema.with_role(JOIN_ON, schema.input.resolve(self.on))
 

@@ -74,9 +74,10 @@ def signature(
 ) -> dict[str, Any]:
     """Returns what `load_transform` has to know beside the graph."""
     cleaning = {n: each | {"form": fitted.forms.get(n, "")} for n, each in plan.cleaning.items()}
+    units = plan.units
     # Quotes protected these blanks, and a value that is served doesn't say whether it had any.
     for name in filter(lambda name: cleaning[name]["trims"], fitted.spaced):
-        if name in vocabularies and name not in plan.units:
+        if name in vocabularies and name not in units:
             kept = (token for token in vocabularies[name] if token != token.strip(b" \t"))
             cleaning[name]["untrimmed"] = list(map(_text, kept))
         else:

@@ -1,6 +1,6 @@
 """The chain of operations for each feature, before anything is fitted."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from beam_jobs.transform.operations.vocabulary import Vocabulary
 from beam_jobs.transform.statistics import Fitted
 from readers import arrays
 from readers.errors import UsageError
-from tfrecord_io.schema import DType, Feature, Role
+from tfrecord_io.schema import Feature
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ class TransformPlan:
     stacks: dict[str, list[str]] = field(default_factory=dict)
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def names(self) -> KeysView[str]:
         """The features that the transform changes."""
-        return tuple(self.transforms)
+        return self.transforms.keys()
 
     @property
     def units(self) -> dict[str, str]:
@@ -137,11 +137,10 @@ class TransformPlan:
         operations = self.transforms[name].operations
         return all(each.keeps_units or not named_channels(each).any() for each in operations)
 
-    def with_result(self, name: str, dtype: DType, role: Role) -> "TransformPlan":
-        """Returns the plan with the type and role that an earlier dataset gave a result."""
-        each = self.transforms[name]
-        each = replace(each, result=replace(each.result, dtype=dtype, role=role))
-        return replace(self, transforms=self.transforms | {name: each})
+    def with_results(self, results: Mapping[str, Feature]) -> "TransformPlan":
+        """Returns the plan with the types and roles that an earlier dataset gave some results."""
+        changed = {name: replace(self.transforms[name], result=results[name]) for name in results}
+        return replace(self, transforms=self.transforms | changed)
 
     def only(self, names: Container[str]) -> "TransformPlan":
         """Returns the plan for these features alone. Their saved files keep their numbers."""

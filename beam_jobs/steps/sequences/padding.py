@@ -20,7 +20,7 @@ from readers.errors import UsageError
 
 @dataclass(frozen=True)
 class TrimPadding(Step):
-    """Columns that came from the same rows stay equally long, but for a source and a target."""
+    """Drops trailing padding. Columns of the same rows stay equally long, but for a pair."""
 
     markers: tuple[str, ...]  # values that are padding, as a missing one is
     has_windows: bool

@@ -92,6 +92,11 @@ class ChooseTexts(Step):
         assert source.saved
         column, members = names.origins[name], names.members[name]
         saved = replace(source.saved, column=column, takes="words")
+        if schema.fields[schema.stored[name].column].is_picked:
+            raise UsageError(
+                f'--tokenize needs the text of "{column}" once for each sequence, and each row has '
+                "one. If it is the same throughout a sequence, name it in --context too."
+            )
         if is_pair:
             saved = replace(saved, joined=_layout(source, members))
         if is_pair or not schema.features[name].shape:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def result(_: Sequence[Feature], parts: Sequence[Feature]) -> Feature:
-    """Returns the feature that the parts make. As in both forms, the second list describes them."""
+    """Returns the joined feature. The first argument is unused, and matches that of `apply`."""
     channels = tuple(channel for part in parts for channel in part.channels)
     shape = (*parts[0].shape[:-1], len(channels))
     return replace(parts[0], dtype=_dtype(parts), shape=shape, channels=channels)

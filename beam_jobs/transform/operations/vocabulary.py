@@ -22,7 +22,7 @@ FIRST_ID = len(RESERVED_TOKENS)
 
 @dataclass(frozen=True)
 class Vocabulary(TextOperation):
-    """Its `fitted` has the "tokens" from `FIRST_ID` on, and in TensorFlow their "table"."""
+    """Replaces tokens by ids. `fitted` has the "tokens", and in TensorFlow their "table"."""
 
     key = "vocabulary"
     is_fitted = True

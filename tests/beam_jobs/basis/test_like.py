@@ -102,6 +102,14 @@ def test_rows_that_the_table_of_labels_does_not_know_have_none(shop):
         shop.build(input=kind.file(shop, range(95, 105)), like=first.folder)
 
 
+def test_a_column_is_absent_even_if_the_joined_table_has_one_of_its_name(shop):
+    table = shop.file("id,x,y\n1,0,a\n2,0,b\n")
+    first = shop.build_whole("id,x\n1,5\n2,6\n", join=table, join_on="id", id="id", label="y")
+    assert shop.build("x\n7\n", like=first.folder).rows() == [{"x": 7}]
+    with pytest.raises(BuildError, match='no column "x", which the dataset'):
+        shop.build("id\n1\n", like=first.folder)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -102,6 +102,6 @@ def test_statistics_are_of_the_values_that_reach_their_operation(scratch):
 
 
 def test_two_fitted_operations_cannot_rescale_one_channel(scratch):
-    assert planned({"source": SERIES}, to_peak=["a"], normalize=["b"]).names == ("source",)
+    assert planned({"source": SERIES}, to_peak=["a"], normalize=["b"]).names == {"source"}
     with pytest.raises(BuildError, match='--to-peak and --normalize both name "source"'):
         planned({"source": SERIES}, to_peak=["a"], normalize=["source"])

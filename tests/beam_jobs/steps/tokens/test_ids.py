@@ -170,6 +170,14 @@ def test_what_it_cant_do_is_refused_with_a_remedy(shop, flags, message):
         shop.build("n,t,u\n1,a cats,O\n", **flags | {"tokenize": tokenize})
 
 
+def test_a_target_that_is_picked_from_the_steps_is_refused_until_it_is_context(shop):
+    rows, flags = "id,x,t\n1,2,a cat\n1,3,a cat\n", {"sequence_id": "id", "target": "t"}
+    flags["tokenize"] = f"t={shop.file(word_piece(), 't.json')}"
+    with pytest.raises(BuildError, match="name it in --context too"):
+        shop.build_whole(rows, **flags)
+    assert shop.build_whole(rows, **flags, context="t").column("target") == [ids("a cat")]
+
+
 def test_ntrex_gets_the_ids_of_the_library(shop, public_data):
     models = {"source": BERT, "target": "google-t5/t5-small"}
     library = [Tokenizer.from_pretrained(model) for model in models.values()]

@@ -1,4 +1,4 @@
-"""Runs a build's own graph in this process, each step as soon as it is laid out.
+"""Runs a build's own graph in this process, each ParDo as soon as it is laid out.
 
 Beam's runner and the worker processes take most of a tiny build's time. They decide nothing about
 what a dataset holds: `tests/beam_jobs/test_eager.py` compares the bytes that both ways give.
@@ -29,11 +29,18 @@ class _Runner:
 
     @contextmanager
     def pipeline(self):
-        yield _Pipeline()
+        # Beam would read each DoFn's source for a warning, and copy the DoFn by pickling it.
+        with (
+            mock.patch(
+                "apache_beam.transforms.core._check_fn_use_yield_and_return", lambda _: False
+            ),
+            mock.patch("apache_beam.internal.pickler.roundtrip", lambda value: value),
+        ):
+            yield _Pipeline()
 
 
 class _Collection(beam.PCollection):
-    """Holds its elements pickled, so that each step gets copies, as it does from a worker."""
+    """Holds its elements pickled, so that each ParDo gets copies, as it does from a worker."""
 
     windowing = beam.Windowing(GlobalWindows())
 
@@ -48,7 +55,7 @@ class _Collection(beam.PCollection):
 
 
 class _Outputs(dict):
-    """The outputs of a step by their tags, which are attributes too."""
+    """The outputs of a ParDo by their tags, which are attributes too."""
 
     __getattr__ = dict.__getitem__
 

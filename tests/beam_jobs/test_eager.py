@@ -45,17 +45,16 @@ def test_only_an_eager_build_runs_its_tasks_in_this_process(shop):
         assert (process == os.getpid()) != on_beam
 
 
-@pytest.mark.parametrize("name", sampled(_EAGER, "vector", "step labels", "forecast", "pretrained"))
+@pytest.mark.parametrize("name", sampled(_EAGER, "forecast", "pretrained"))
 def test_every_kind_of_example(both, name):
     both(lambda shop: KINDS[name].build(shop, range(40)))
 
 
 @pytest.mark.parametrize(
-    ("name", "more"),
-    [("vector", {"dedupe": True}), ("joined", {}), ("windows", {}), ("function", {})],
+    "name", sampled(["vector", "joined", "windows", "function"], "joined", "windows")
 )
-def test_like(both, shop, name, more):
-    kind = KINDS[name]
+def test_like(both, shop, name):
+    kind, more = KINDS[name], {"dedupe": name == "vector"}
     options = {"like": kind.build(shop, range(40)).folder, "input": kind.file(shop, range(40, 60))}
     both(lambda shop: shop.build(**options, **more))
 

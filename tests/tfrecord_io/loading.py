@@ -1,8 +1,10 @@
 """Small datasets whose examples can be told apart, and the batches made of them."""
 
 import re
+from unittest import mock
 
 import numpy as np
+import tensorflow as tf
 
 import tfrecord_io
 from tests.stock import feature, write_dataset
@@ -28,6 +30,22 @@ def numbered(folder, counts, **layout):
 
 def load_whole(folder, **arguments):
     return tfrecord_io.load(folder, supervised=False, **arguments)
+
+
+def reading_plainly():
+    """Returns a context in which `load` takes each batch's records from stock TensorFlow.
+
+    It is for tests of what an unshuffled batch holds. Tracing the loader's own choice of records,
+    which other tests cover, would take most of their time.
+    """
+
+    def record_batches(plan, *_):
+        assert not (plan.order.shuffle or plan.compressed) and plan.order.num_hosts == 1
+        records = tf.data.TFRecordDataset([shard.path for shard in plan.shards])
+        batches = records.batch(plan.order.batch_size).take(plan.steps)
+        return batches.map(lambda pool: (pool, tf.range(tf.size(pool))))
+
+    return mock.patch("tfrecord_io.streaming.loader.record_batches", record_batches)
 
 
 def column(dataset, name="id"):

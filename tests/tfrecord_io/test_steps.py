@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfrecord_io
 from tests.stock import feature, write_dataset
+from tests.tfrecord_io.loading import reading_plainly
 from tfrecord_io.loading.options import Contents, Order
 from tfrecord_io.streaming.elements import Parser
 
@@ -31,7 +32,8 @@ def lists(batch):
 
 
 def only_batch(loader, folder, **arguments):
-    (batch,) = getattr(tfrecord_io, loader)(folder, shuffle=False, **arguments)
+    with reading_plainly():
+        (batch,) = getattr(tfrecord_io, loader)(folder, shuffle=False, **arguments)
     return lists(batch)
 
 

@@ -6,11 +6,12 @@ import tensorflow as tf
 
 import tfrecord_io
 from tests.stock import feature, write_dataset
-from tests.tfrecord_io.loading import numbered
+from tests.tfrecord_io.loading import numbered, reading_plainly
 
 
 def only_batch(folder, **arguments):
-    (batch,) = tfrecord_io.load(folder, shuffle=False, **arguments)
+    with reading_plainly():
+        (batch,) = tfrecord_io.load(folder, shuffle=False, **arguments)
     return tf.nest.map_structure(
         lambda t: t.to_list() if isinstance(t, tf.RaggedTensor) else t.numpy().tolist(), batch
     )

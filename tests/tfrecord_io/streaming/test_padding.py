@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.stock import feature, write_dataset
+from tests.tfrecord_io.loading import reading_plainly
 from tfrecord_io import load, padded_batch
 
 SIDES = list(itertools.product(["pre", "post"], repeat=2))
@@ -41,7 +42,8 @@ def test_padding_equals_keras(
     features, rows = {"s": feature("int64", [None, *step])}, [{"s": s} for s in sequences]
     folder = write_dataset(tmp_path_factory.mktemp("pad"), features, {"train": rows})
     names = ["s", "s_mask", "s_length"]
-    loaded = load(folder, features=names, batch_size=4, shuffle=False, **arguments)
+    with reading_plainly():
+        loaded = load(folder, features=names, batch_size=4, shuffle=False, **arguments)
     batched = padded_batch(dataset_of(sequences), 4, **arguments)
     for start, x, alone in zip(range(0, len(rows), 4), loaded, batched, strict=True):
         part = sequences[start : start + 4]

@@ -142,7 +142,7 @@ def settled_tables(found: Findings, types: SettledTypes) -> tuple[InputSchema, I
 
 
 def _rows_are_steps(spec: Spec, found: Findings) -> bool:
-    """Without a flag that says which rows make a sequence, a plain table may be one series."""
+    """Whether rows are gathered into sequences: by a flag, or as a table that is one series."""
     given, is_whole = spec.settings, bool(found.input and found.input.samples)
     if given.keys() & {"per_file", "sequence_id", "stack"}:
         return "sequence_id" in given or ("per_file" in given and not is_whole)

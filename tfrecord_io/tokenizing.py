@@ -38,7 +38,7 @@ def use_one_thread() -> None:
 
 @contextmanager
 def _value_errors() -> Iterator[None]:
-    """Before version 1, the library raises a plain Exception for a bad file or text."""
+    """Turns the plain Exception that `tokenizers` raises before version 1 into a ValueError."""
     try:
         yield
     except Exception as error:

@@ -105,7 +105,7 @@ def read_json(path: str) -> Iterator[Any]:
 
 @contextmanager
 def reading_part(path: str) -> Iterator[None]:
-    """If this part of a dataset is missing, or the block finds it malformed, the error names it."""
+    """Turns an error while reading this file of a dataset into a BuildError that names it."""
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

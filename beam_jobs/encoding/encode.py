@@ -109,7 +109,11 @@ class RecordEncoder:
         return data[: offsets[-1]], offsets
 
     def _source(self, column: pa.Array, feature: Feature) -> tuple[int, int, int, int]:
-        """A column's values, their width, and the offsets of its lists and strings, or 0."""
+        """Returns the addresses and the width by which the kernel reads a column.
+
+        In order: its values, the width of a value, its lists' offsets and its strings' offsets. The
+        address of offsets that the column lacks is 0.
+        """
         values, lists = column, 0
         if arrays.is_list(column):
             bounds, values = arrays.bounds(column), column.flatten()
@@ -134,12 +138,12 @@ class RecordEncoder:
 
 
 def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
-    """A record for each row, as large_binary."""
+    """Returns a serialized `tf.train.Example` for each row, as large_binary."""
     return RecordEncoder([table], features).records(np.arange(len(table)))
 
 
 def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray:
-    """Each row's estimated bytes in a shard. Shard counts rest on the exact values."""
+    """Estimates each row's bytes in a shard. A change to it would change the number of shards."""
     sizes, in_every_row = np.zeros(len(table), np.int64), FRAME_OVERHEAD + 3
     for name, feature in features.items():
         # The length of an entry with one byte of values, less that byte.
@@ -166,7 +170,7 @@ def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray
 
 
 def _strings(values: pa.Array) -> pa.Array:
-    """With 64-bit offsets, and empty where they are missing."""
+    """Returns the strings with 64-bit offsets, and with nulls replaced by empty strings."""
     if values.null_count or values.type.id not in _STRINGS:
         return values.cast(pa.large_binary()).fill_null(b"")
     return values

@@ -40,7 +40,10 @@ class ClassNames:
 
     @classmethod
     def of(cls, settings: Settings, present: Collection[str]) -> "ClassNames":
-        """`present` has at least the labels of the data that spell one of `numbers_named`."""
+        """Matches the classes that the flags name to the labels in the data.
+
+        `present` has at least the data's labels that spell one of `numbers_named`.
+        """
         label_map = settings.get("label_map", {})
         entries = _meant(label_map, present)
         staying = set(present) - entries.keys()

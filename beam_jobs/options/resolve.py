@@ -175,7 +175,7 @@ def implied(settings: Settings) -> Settings:
 
 
 def _with_forecast(settings: Settings) -> Settings:
-    """Beside --horizon, --target chooses among the channels, and gives no column a role."""
+    """Renames the setting `target` to `forecast` under --horizon, where it picks channels."""
     if "horizon" in settings:
         others = {key: value for key, value in settings.items() if key != "target"}
         return others | {"forecast": values.names(settings.get("target", ()))}

@@ -163,7 +163,7 @@ class BuildFolder:
             storage.write_bytes(self.path(".finished"), b"")
 
     def is_finished(self) -> bool:
-        """True also once the folder has been cleared, so that a late retry publishes nothing."""
+        """Whether the build has ended or its folder is cleared. A late retry must not publish."""
         status = storage.status
         return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
@@ -219,7 +219,10 @@ class BuildFolder:
         return bool(manifest and any(p.startswith(self.relative("")) for p in manifest.paths()))
 
     def _was_published(self) -> bool:
-        """Also true of a build that died as it published, or whose release marked no drafts."""
+        """Whether the folder's manifest may have been published, so that its shards must stay.
+
+        It is also true if the build died while publishing, or if its release marked no drafts.
+        """
         status = storage.status
         return bool(status(self.path(".manifest")) and not status(self.path(".draft")))
 

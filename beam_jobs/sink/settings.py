@@ -25,7 +25,7 @@ _REFUSED = {
 
 
 def sink_settings(options: Mapping[str, Any]) -> Settings:
-    """The options, with `ROWS` as the first input. Raises UsageError for one that can't be used."""
+    """Checks the options of `WriteDataset`, and returns them with `ROWS` as the input."""
     _refuse(key for key, value in options.items() if value is not None and value is not False)
     settings, others = check({**options, "input": ROWS})
     _refuse(settings.keys() - {"input"})  # a config file's

@@ -32,7 +32,7 @@ class Stage(beam.PTransform):
         self._copies = 0
 
     def default_type_hints(self) -> Any:
-        """Beam would warn of each `expand` that has several inputs or outputs."""
+        """Returns no hints, or Beam would warn of each `expand` with several inputs or outputs."""
         return beam.typehints.decorators.IOTypeHints.empty()
 
     def serial(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:

@@ -77,7 +77,7 @@ class Analyze(Stage):
 
 
 def _tensorflow_reaches(folder: str) -> bool:
-    """TensorFlow knows no S3, and would ignore an emulator of Cloud Storage for the real one."""
+    """Whether TensorFlow can read the folder. It has no S3, and ignores a GCS emulator."""
     is_real_gcs = folder.startswith("gs://") and "STORAGE_EMULATOR_HOST" not in os.environ
     return is_real_gcs or not is_url(folder)
 
@@ -85,7 +85,7 @@ def _tensorflow_reaches(folder: str) -> bool:
 def _analyze_alone(
     job: Job, partitioner: Partitioner, ranked: Iterable[RankedBatch], transformer: Transformer
 ) -> Iterator[bool]:
-    """Where workers have no folder in common, one of them runs the analysis as a local job."""
+    """Runs the analysis as a local job on one worker, where workers share no folder."""
 
     def run(batches: list[RankedBatch]) -> None:
         with tempfile.TemporaryDirectory() as folder, LocalRunner([]).pipeline() as pipeline:

@@ -94,7 +94,7 @@ def rank(
 
 
 def _starts(job: Job, paths: Iterable[str], running: np.ndarray) -> Iterator[str]:
-    """For each of these counts in turn, spills what `running` has in its cells, and adds it."""
+    """Yields a spilled table of first ranks for each file of counts, and adds it to `running`."""
     for counts in (_load(job, path) for path in paths):
         yield _spill(job, SparseCounts(counts.keys, running[counts.keys]))
         running[counts.keys] += counts.counts

@@ -105,7 +105,7 @@ def with_periods(
 
 
 def _has_periods(job: Job, plan: ExamplePlan, count: StepCount) -> bool:
-    """Time cuts through the sequences of a forecast, and through an input that is one sequence."""
+    """Whether splits are periods within sequences, as for a forecast or a single series."""
     is_series = "horizon" in job.spec.settings or len(count.sequences) == 1
     return job.basis.has_periods(job.spec, bool(plan.chain.schema.step_time and is_series))
 

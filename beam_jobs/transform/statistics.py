@@ -117,7 +117,7 @@ class Moments(Statistic):
                 yield index, f"{how}, where {old_mean:.4g} and {old:.4g} were fitted"
 
     def __add__(self, other: "Moments") -> "Moments":
-        """The pairwise update of Chan, Golub and LeVeque."""
+        """Merges two sets of moments, by the pairwise update of Chan, Golub and LeVeque."""
         count, exponent = self.count + other.count, np.maximum(self.exponent, other.exponent)
         (centre, squares), (theirs, their_squares) = self._in(exponent), other._in(exponent)
         share, gap = other.count / np.maximum(count, 1), theirs - centre

@@ -40,7 +40,7 @@ class _StoredColumn:
 
 
 def decode(frames: Frames, most_features: int, as_text: frozenset[str] = frozenset()) -> Decoded:
-    """A column for each name that a sound record has.
+    """Decodes records into a column for each feature name in the well-formed ones.
 
     A feature that never has more than one value is a scalar. A feature list is a list of features,
     called `feature_lists.NAME` if a feature has its name. Integers among floats make float64s.
@@ -112,7 +112,7 @@ def _allocate(slot: np.void, rows: int, scale: float) -> _StoredColumn:
 
 
 def _name(frames: Frames, slot: np.void) -> str | None:
-    """None if it is not UTF-8, which protobuf refuses."""
+    """Returns a slot's feature name, or None if it is not UTF-8, which protobuf refuses."""
     start = slot["name"] - address(frames.data)
     with suppress(UnicodeDecodeError):
         return frames.data[start : start + slot["name_size"]].tobytes().decode()
@@ -122,7 +122,10 @@ def _name(frames: Frames, slot: np.void) -> str | None:
 def _features(
     codes: np.ndarray, values: np.ndarray, frames: Frames, is_text: bool
 ) -> tuple[pa.Array, list[int]]:
-    """A list for each `Feature` or, if none has more than one, a value or null; and their kinds."""
+    """Returns the column that these `Feature` messages make, and the kinds of value in it.
+
+    The column has a list for each message, or a scalar if none has more than one value.
+    """
     if not len(values):
         return pa.nulls(len(codes)), []
     alike = codes[:1] if (codes == codes[0]).all() else codes

@@ -139,7 +139,7 @@ def _name_and_value(at: int, end: int) -> tuple[int, int, int, int]:
 
 @inline
 def _find(table: int, slots: int, half: int, name: int, end: int) -> tuple[int, int]:
-    """The address of a column's slot, and 1 if that was free."""
+    """Finds or claims a name's slot in the hash table. Returns its address, and 1 if it is new."""
     size = end - name
     digest = shift_right(load64(end - 8), 64 - 8 * min(size, 8)) if size else 0
     for at in range(name, end - 8, 8):
@@ -165,7 +165,7 @@ def _find(table: int, slots: int, half: int, name: int, end: int) -> tuple[int, 
 
 @inline
 def _mixed(word: int) -> int:
-    """No two words give the same, and the high bits depend on all of the word."""
+    """Hashes a word one to one, so that the result's high bits depend on all of its bits."""
     return wrapping_product(word ^ shift_right(word, 32), 0x2545F4914F6CDD1D)
 
 
@@ -278,7 +278,7 @@ def _read_values(at: int, end: int, tag: int, kind: int, values: int, data: int)
 
 @inline
 def _reserve(buffer: int, size: int) -> int:
-    """Where up to `size` more bytes can go, or 0 if there is no room."""
+    """Returns the address of the buffer's next `size` bytes, or 0 if the buffer must grow."""
     used = load64(buffer + _USED)
     if used + size <= load64(buffer + _ROOM):
         return load64(buffer + _START) + used

@@ -100,7 +100,7 @@ def _exactly(
 
 
 def _may_be_integers(name: str, floats: pa.ChunkedArray, lines: pa.Array) -> bool:
-    """Whether it may be only a NaN among them that made Arrow take these for floats."""
+    """Whether a column that Arrow read as floats may hold only integers and NaN."""
     if not pc.any(pc.is_nan(floats)).as_py() or pc.any(pc.less(pc.floor(floats), floats)).as_py():
         return False
     key = name.rpartition(".")[2]

@@ -66,7 +66,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
 
 def _read_rows(open_file: OpenFile, metadata: pq.FileMetaData, start: int, stop: int) -> pa.Table:
-    """A range that `divide` gave."""
+    """Reads a range of rows from `divide`: whole row groups, or a part of one group."""
     file, tables = open_file(), []
     sizes = (metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
     for number, (first, end) in enumerate(pairwise(accumulate(sizes, initial=0))):
@@ -116,7 +116,7 @@ class _RowGroup:
             self._size = max(self._size, sample.nbytes * self._rows // len(sample))
 
     def parts(self, chunk_size: int) -> Iterator[tuple[int, int]]:
-        """The rows and decoded bytes of each of the parts that it is to be read in."""
+        """Yields the row count and decoded size of each part in which the group is read."""
         per_row = self._size / max(self._rows, 1)
         rows, size, load = 0, 0.0, 0.0
         for texts in self._text_sizes():
@@ -142,7 +142,7 @@ class _RowGroup:
         return pa.Table.from_batches(batches)
 
     def _text_sizes(self) -> Iterator[np.ndarray]:
-        """Each row's bytes of long texts from dictionaries, a batch of rows at a time."""
+        """Yields, batch by batch, the bytes that each row has in long dictionary-coded texts."""
         if self._dictionaries and self._rows:
             return (_row_sizes(b.to_struct_array()) for b in self._batches(self._dictionaries))
         starts = range(0, self._rows, self._batch_rows)

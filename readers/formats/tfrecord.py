@@ -67,7 +67,7 @@ def _blocks(part: FilePart, block_size: int) -> Iterator[Frames]:
 
 
 def _compression(head: bytes) -> str | None:
-    """TensorFlow's writer compresses without saying so in the name.
+    """Finds the compression from the first bytes, since TensorFlow's file names don't show it.
 
     A plain file may start as a compressed one does, but its first length has a sound checksum.
     """

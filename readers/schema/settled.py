@@ -121,7 +121,7 @@ class SettledColumns:
         return BOOLEANS.get(had, ()) if is_typed or stats.form in BOOLEANS else ()
 
     def _was_rounded(self, name: str) -> bool:
-        """Whether the earlier values were past float32's whole numbers too, as --type allows."""
+        """Whether the earlier dataset also had values too large for float32 to hold exactly."""
         return name in self.columns and self.columns[name].largest > 2**24
 
 

@@ -65,7 +65,7 @@ class TimeFormat:
 
 
 def time_stats(values: pa.ChunkedArray) -> TimeStats:
-    """What these strings show about their format. Those that are no time show nothing."""
+    """Gathers what these strings show about their time format. Other strings are ignored."""
     times = _ParsedTimes(values)
     readable = {order: times.readable(order) for order in _ORDERS}
     known = np.logical_or.reduce(list(readable.values()))

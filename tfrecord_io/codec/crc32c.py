@@ -121,7 +121,7 @@ def _crc_instruction(context: Any, builder: Any, state: Any, word: Any) -> Any:
 
 
 def _tables() -> np.ndarray:
-    """`[zeros, byte]` is the state after a byte and that many zero bytes."""
+    """Returns the lookup tables: `[n, byte]` is the CRC state after `byte` and n zero bytes."""
     states, tables = np.arange(256, dtype=np.uint32), []
     for _ in range(8):
         for _ in range(8):

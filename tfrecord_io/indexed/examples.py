@@ -67,7 +67,7 @@ class Examples:
         return Examples, (self._location, self._split, self._contents)
 
     def __repr__(self) -> str:
-        """Grain compares this to restore a checkpoint, so it follows the content and no path."""
+        """Describes the content and names no path, since Grain compares it on restoring."""
         content = zlib.crc32(repr([shard.crc32c for shard in self._shards]).encode())
         return (
             f"Examples(split={self._split!r}, examples={len(self)}, "

@@ -17,7 +17,7 @@ _TRIES = 8  # boto3's own 3 are spent within seconds, and S3 throttles for longe
 
 
 def connect(options: Mapping[str, Any]) -> Requests:
-    """Each `s3_` flag of Beam's overrides its `aws_` flag. boto3 finds what neither gives."""
+    """Connects to S3. Beam's `s3_` flags outrank its `aws_` flags, and boto3 finds the rest."""
 
     def flag(name: str) -> Any:
         return options.get(f"s3_{name}") or options.get(f"aws_{name}")

@@ -58,7 +58,7 @@ def _representation(name: str, feature: Feature) -> schema_pb2.TensorRepresentat
 
 
 def _lists(column: pa.ChunkedArray, feature: Feature) -> pa.Array:
-    """Made anew, since the library refuses lists that are a slice."""
+    """Copies a column into a list for each row. tensorflow-transform refuses sliced lists."""
     values = arrays.flat(column)
     if feature.dtype == "string":
         values = values.cast(pa.large_string()) if pa.types.is_integer(values.type) else values
@@ -70,13 +70,13 @@ def _lists(column: pa.ChunkedArray, feature: Feature) -> pa.Array:
 
 
 def described(spec: tf.TypeSpec, like: Feature) -> Feature:
-    """The feature for a batch of this shape, with the type, role and channels of `like`."""
+    """Returns `like` with the shape of one example in a batch of `spec`."""
     shape = tuple(spec.shape.as_list()[1:])
     return replace(like, shape=shape, channels=like.channels if shape == like.shape else ())
 
 
 def column(tensor: Any, feature: Feature) -> pa.Array:
-    """A batch that `graph.storable` returned, with nulls for what is missing."""
+    """Converts a batch from `graph.storable` to an Arrow column, with nulls for missing values."""
     values = (tensor.flat_values if feature.is_sequence else tensor).numpy().ravel()
     if feature.dtype == "string":
         array = pa.array(values, pa.large_binary(), mask=values == b"")

@@ -68,7 +68,7 @@ class Transformer:
         return storable(self.users(preprocess(inputs, self.fitted, tables), self.label))
 
     def features(self, graph: SavedGraph) -> dict[str, Feature]:
-        """What is stored, but for the label. A shape may follow from what was fitted."""
+        """Returns the stored features, except the label, with the shapes that the graph gives."""
         given, found = self._after_flags, {}
         for name, dtype in self.dtypes.items():
             like = replace(given.get(name, Feature(dtype)), dtype=dtype)
@@ -120,7 +120,7 @@ def save_graph(graph: str, assets: Mapping[str, str], folder: str) -> None:
 
 
 def load_graph(folder: str) -> SavedGraph:
-    """Through the build's storage, which reaches more than TensorFlow's does."""
+    """Loads the saved graph from a local copy, since TensorFlow can't read every store."""
     graph = f"{folder}/{GRAPH_NAME}"
     with tempfile.TemporaryDirectory(prefix="evenshard-") as copy:
         for file in storage.walk(graph):

@@ -146,7 +146,7 @@ class _HeaderSniffer:
         )
 
     def _below_titles(self, rows: list[SampleRow]) -> TopRow | None:
-        """A sure header further down, if no row above it could be the header or a row of data."""
+        """Returns the header, if one is clearly found below rows that can only be titles."""
         if self._header is False:
             return None
         width = usual_width(rows[len(rows) // 2 :])
@@ -226,7 +226,10 @@ class _HeaderSniffer:
         return not any(top.tops) and self._text_is_header(top)
 
     def _text_is_header(self, top: TopRow) -> bool:
-        """For a table of only text: assumes a header unless its values recur, and warns."""
+        """Whether a table of only text has a header: it has, unless the first row's values recur.
+
+        It warns of the choice, and raises BuildError if the row looks like both.
+        """
         if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(top.cells):
             return False
         others = [row for row in top.below if row != top.cells]
@@ -260,7 +263,7 @@ class _HeaderSniffer:
         return names
 
     def _refuse_padded_title(self, top: TopRow, rows: list[SampleRow]) -> None:
-        """In a table of text any row looks like names, so one below a short row may be a header."""
+        """Raises BuildError if a table of text starts with a short row that may be a title."""
         filled = len(trimmed(top.cells))
         is_short = filled <= max(2, top.width // 2) and filled < top.width
         if is_short and self._header is None and not (top.numeric or top.is_mentioned):
@@ -272,7 +275,7 @@ class _HeaderSniffer:
                 )
 
     def _unequal(self, first: SampleRow, row: SampleRow, top: TopRow) -> BuildError:
-        """For a first row that is not as wide as those below it."""
+        """Returns the error for a first row that is not as wide as the rows below it."""
         written = self._text[row.start : row.end].decode(errors="replace")
         remedy = "Put quotes around a cell that holds the delimiter, or check --delimiter."
         if top.width == 1 and re.fullmatch(r"-?\d+,\d+", written.strip()):
@@ -291,7 +294,7 @@ class _HeaderSniffer:
         )
 
     def _quotes_a_cell(self, row: SampleRow) -> bool:
-        """Whether a row of one line has a cell in quotes, as its holding the delimiter shows."""
+        """Whether a one-line row has a cell that holds the delimiter, and so must be quoted."""
         is_one_line = count_breaks(self._text[row.start : row.end]) <= 1
         return is_one_line and any(self._delimiter.decode() in cell for cell in row.cells)
 

@@ -49,6 +49,11 @@ def owners(offsets: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Returns a mask of the lists between `offsets` that hold a flagged value."""
+    return np.diff(np.searchsorted(np.flatnonzero(flagged), offsets)) > 0
+
+
 def run_bounds(values: np.ndarray) -> np.ndarray:
     """The offsets of the runs of equal values: [7, 7, 4] gives [0, 2, 3]."""
     if not len(values):
@@ -115,6 +120,10 @@ def _taken(column: pa.Array, indices: pa.Array) -> pa.Array:
     taken = pc.take(binary(bounds(column) * width, numbers(values)), indices, boundscheck=False)
     offsets = bounds(taken) // width
     return lists(offsets, pa.Array.from_buffers(values.type, offsets[-1], [None, content(taken)]))
+
+
+def named_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:

@@ -18,7 +18,7 @@ from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, first_of_each_file, in_order
 from readers.formats import FilePart, ParsedRows
-from readers.formats.nested import flatten, named_columns
+from readers.formats.nested import flatten
 from readers.names import Names, differences
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
 from readers.reading import typed_rows, with_text
@@ -238,7 +238,9 @@ def _signature(rows: ParsedRows) -> Signature:
         kind = arrays.flat(normalized(column.slice(0, 0))).type
         return None if pa.types.is_null(kind) else _type_text(kind, rows.shapes.get(name, ()))
 
-    return tuple((name, of(name, column)) for name, column in named_columns(rows.table).items())
+    return tuple(
+        (name, of(name, column)) for name, column in arrays.named_columns(rows.table).items()
+    )
 
 
 def _type_text(element: pa.DataType, shape: Shape) -> str:

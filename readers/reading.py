@@ -8,12 +8,12 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from readers import arrays
 from readers.faults import Fault, empty_file, first_of_each_file, in_order
 from readers.files.chunks import Chunk, split_into_chunks
 from readers.files.fetching import PartFetcher, parse_chunk
 from readers.files.listing import list_inputs
 from readers.formats import format_named
-from readers.formats.nested import named_columns
 from readers.options import Dialect, ReadOptions
 from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
 from readers.scanning import align_boundaries, scan
@@ -106,7 +106,9 @@ def _batches(
     positions = {at for one in kept for at in one.positions}
     for batch in parse_chunk(chunk, as_text, options)[0].batches:
         if batch.positions[0] in positions:
-            yield pa.table({FILE: batch.positions, LINE: batch.lines, **named_columns(batch.table)})
+            yield pa.table(
+                {FILE: batch.positions, LINE: batch.lines, **arrays.named_columns(batch.table)}
+            )
 
 
 def _typed(

@@ -7,7 +7,6 @@ from fractions import Fraction
 from beam_jobs.basis import conform
 from beam_jobs.basis.following import Following, merged
 from beam_jobs.basis.misfits import RejectNewClasses
-from beam_jobs.basis.record import copy_folder
 from beam_jobs.examples.chain import Chain
 from beam_jobs.examples.schema import Earlier
 from beam_jobs.examples.step import Step
@@ -20,6 +19,7 @@ from beam_jobs.options.values import texts
 from beam_jobs.output.folder import TOKENIZERS_NAME, TRANSFORM_NAME, BuildFolder
 from beam_jobs.partitioning.split_methods import Carried
 from readers import InputSchema
+from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES
 
@@ -89,6 +89,6 @@ class Like(Following):
     def copy_files(self, manifest: Manifest, folder: BuildFolder) -> None:
         """Copies the transform and the tokenizers, so that the new dataset stands alone."""
         if manifest.transform:
-            copy_folder(self.dataset.transform_folder, folder.path(TRANSFORM_NAME))
+            storage.copy_folder(self.dataset.transform_folder, folder.path(TRANSFORM_NAME))
         for saved in {os.path.dirname(t.path) for t in self.dataset.manifest.tokenizers.values()}:
-            copy_folder(f"{self.dataset.folder}/{saved}", folder.path(TOKENIZERS_NAME))
+            storage.copy_folder(f"{self.dataset.folder}/{saved}", folder.path(TOKENIZERS_NAME))

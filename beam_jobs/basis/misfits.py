@@ -13,7 +13,6 @@ from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.metadata import all_classes
 from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Schema, quoted
 from beam_jobs.examples.step import Report, Step
-from beam_jobs.examples.tables import counts_in_lists
 from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL
 from beam_jobs.steps.sequences.collect import sequence_keys
@@ -139,4 +138,4 @@ def _described(feature: Feature) -> str:
 def _having(column: pa.Array, marked: pa.Array) -> np.ndarray:
     """Returns a mask of the rows that have one of the marked values."""
     mask = arrays.numbers(marked)
-    return counts_in_lists(mask, column) > 0 if arrays.is_list(column) else mask
+    return arrays.lists_with(mask, arrays.bounds(column)) if arrays.is_list(column) else mask

@@ -69,13 +69,6 @@ def write_settled(
                 stream.write_table(table)
 
 
-def copy_folder(source: str, destination: str) -> None:
-    """Copies a folder with all its files. A folder that doesn't exist is taken as empty."""
-    for file in storage.walk(source):
-        name = file.path.removeprefix(source)
-        storage.write_bytes(destination + name, storage.read_bytes(file.path))
-
-
 def _settled(schema: InputSchema, earlier: SettledColumns | None) -> dict[str, object]:
     casts = schema.casts | (earlier.casts if earlier else {})
     files = schema.before_map or schema

@@ -18,17 +18,12 @@ def with_columns(table: pa.Table, new: Mapping[str, pa.Array | pa.ChunkedArray])
     """Adds or replaces these columns. Doing so one by one would take quadratic time."""
     if not new:
         return table
-    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **new})
+    return pa.table({**arrays.named_columns(table), **new})
 
 
 def list_sizes(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Returns the number of values in each list, or of bytes in each string."""
     return np.diff(arrays.stored_bounds(lists))
-
-
-def counts_in_lists(marks: np.ndarray, lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Returns how many of each list's values are marked. `marks` has an entry for each value."""
-    return np.diff(arrays.bounds_of(marks)[arrays.bounds(lists)])
 
 
 def kept(lists: pa.Array, keep: np.ndarray) -> pa.Array:

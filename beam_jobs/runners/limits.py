@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from tfrecord_io.loading.limits import cores
+
 _PROCESS_BYTES = 300_000_000  # the most that the launcher needs, and each worker
 
 
 def default_workers(root: Path = Path("/")) -> int:
     """Returns the number of usable cores, or the workers that memory holds if that is fewer."""
-    has_affinity = hasattr(os, "sched_getaffinity")  # macOS has not
-    cores = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    usable = [cores()]
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups(root):
         quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:
-            cores.append(math.ceil(quota[0] / quota[1]))
+            usable.append(math.ceil(quota[0] / quota[1]))
         memory += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
-    return max(min(*cores, min(memory) // _PROCESS_BYTES - 1), 1)
+    return max(min(*usable, min(memory) // _PROCESS_BYTES - 1), 1)
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from beam_jobs.examples.labels import ClassNames
 from beam_jobs.examples.metadata import all_classes
 from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, WINDOW, Field, Schema, shown
 from beam_jobs.examples.step import Idle, Report, Step
-from beam_jobs.examples.tables import counts_in_lists, kept, list_sizes
+from beam_jobs.examples.tables import kept, list_sizes
 from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL
 from readers import arrays
@@ -112,7 +112,7 @@ class KeepLabels(Step):
         counters.seen.update(count_values(arrays.flat(column)))
         matches = arrays.numbers(pc.is_in(arrays.flat(column), labels.texts(self.keep)))
         if STEP_CLASSES in schema.fields:
-            matches = counts_in_lists(~matches, column) == 0
+            matches = ~arrays.lists_with(~matches, arrays.bounds(column))
         elif arrays.is_list(column):
             table = arrays.put(table, CLASSES, kept(column, matches))
             matches = list_sizes(table[CLASSES]) > 0

@@ -13,6 +13,7 @@ from beam_jobs.output.shards import WrittenShard
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.job import Advance, Job
 from readers.errors import BuildError
+from tfrecord_io import storage
 
 
 def complete(
@@ -37,7 +38,7 @@ def complete(
         record.write_settled(carried, metadata.sequence_files, folder, job.scratch)
         job.basis.copy_files(manifest, folder)
         if job.whole and spec.tokenizers:  # each fold is whole without the others
-            record.copy_folder(job.whole.path(TOKENIZERS_NAME), folder.path(TOKENIZERS_NAME))
+            storage.copy_folder(job.whole.path(TOKENIZERS_NAME), folder.path(TOKENIZERS_NAME))
     if manifest.rejects:
         _write_rejects(job, metadata.reject_files)
     folder.record(job.basis.to_publish(manifest, carried, folder))

@@ -7,7 +7,7 @@ from typing import Any
 from beam_jobs.options import values
 from readers import Names
 from readers.errors import BuildError
-from readers.faults import shell_flag
+from readers.faults import type_flag
 from readers.rows import Column
 from tfrecord_io.schema import Feature
 
@@ -113,7 +113,7 @@ class FeatureNames:
     def retyping(self, name: str, dtype: str) -> str:
         """Returns the flags that read a feature's columns as this type, as typed in a shell."""
         return " ".join(
-            shell_flag("--type", f"{column}={'list:' if self.columns[column].shape else ''}{dtype}")
+            type_flag(column, f"list:{dtype}" if self.columns[column].shape else dtype)
             for column in self.columns_of(name)
         )
 

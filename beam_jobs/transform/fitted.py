@@ -92,7 +92,7 @@ class FittedTransform:
 
     def apply(self, table: pa.Table, scratch: Scratch) -> pa.Table:
         """Transforms a batch of examples."""
-        columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns = arrays.named_columns(table)
         for name, each in self.transforms.items():
             columns[name] = each.apply(columns[name], self.chain(name, scratch))
         return pa.table(stack.joined(columns, self.stacks, stack.apply))

@@ -18,7 +18,7 @@ from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
 from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
-from readers.formats.nested import flatten, named_columns, table_of
+from readers.formats.nested import flatten, table_of
 from readers.names import Names
 from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
 from readers.values.numbers import EXACT_INTEGERS, nullify_nan
@@ -76,7 +76,7 @@ def _exactly(
         return None
     if parsed.faults:
         return None
-    columns = named_columns(parsed.table)
+    columns = arrays.named_columns(parsed.table)
     as_text = set(Names(list(columns)).resolve(part.as_text, lenient=True))
     in_lists, cells = tuple(_lists_of_objects(table.schema)), set[str]()
     if in_lists and matches(lines, r"\[\s*null|NaN").any():
@@ -198,7 +198,9 @@ def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
 
     A column with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """
-    columns = {name: _nullify_empty(column) for name, column in named_columns(parsed.table).items()}
+    columns = {
+        name: _nullify_empty(column) for name, column in arrays.named_columns(parsed.table).items()
+    }
     firsts: dict[int, set[str]] = {}
     for name, column in columns.items():
         is_list = pa.types.is_large_list(column.type)

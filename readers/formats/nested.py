@@ -17,7 +17,6 @@ from readers.faults import Fault, in_order, shell_flag
 from readers.formats import FilePart, ParsedRows
 from readers.names import Names
 from readers.options import ColumnOptions, ReadOptions
-from readers.values.lists import lists_with
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -87,10 +86,6 @@ def flatten(
 def shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:
     """Returns the columns whose lists may be uneven: those with a --shape, and unread ones."""
     return unread_columns(columns, flags).union(Names(columns).resolve(flags.shapes, lenient=True))
-
-
-def named_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
@@ -198,7 +193,7 @@ def _ragged(leaf: _Leaf) -> np.ndarray:
 def _out_of_range(leaf: _Leaf) -> np.ndarray:
     """Returns a mask of the rows with a time that Arrow wrote as `<value out of range: ...>`."""
     bad = np.asarray(pc.starts_with(leaf.values, "<").fill_null(False))
-    return lists_with(bad, _offsets(leaf)) if leaf.lengths else bad
+    return arrays.lists_with(bad, _offsets(leaf)) if leaf.lengths else bad
 
 
 def _offsets(leaf: _Leaf) -> np.ndarray:

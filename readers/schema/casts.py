@@ -16,7 +16,7 @@ from readers.schema.inference import ColumnCast
 from readers.schema.spellings import without_point_zero
 from readers.schema.stats import normalized
 from readers.values import forms, numbers, times
-from readers.values.lists import lists_with, parse_lists, unpack_raw
+from readers.values.lists import parse_lists, unpack_raw
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 #: Takes a mask of bad rows, their `Fault.reason`, and a function from a row to its `problem`.
@@ -101,7 +101,7 @@ class Converter:
             if _is_text(flat) and cast.dtype != "string":
                 flat = numbers.nullify_missing(flat, self._dialect)
             values, unfit = _cast_values(flat, cast.element_type, self._dialect)
-            lists, bad = arrays.lists(offsets, values), lists_with(unfit, offsets)
+            lists, bad = arrays.lists(offsets, values), arrays.lists_with(unfit, offsets)
         remedy = f"Store the column as text with {type_flag(self._name, 'string')}."
         problem = f"is not a list of {cast.dtype} values.\n{remedy}"
         self._reject(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
@@ -120,7 +120,9 @@ class Converter:
             offsets = arrays.bounds_of(np.where(lengths == 0, step, lengths))
             lists = arrays.lists(offsets, values)
         if self._cast.rejects_missing and (values := lists.flatten()).null_count:
-            self._flag_missing(lists_with(np.asarray(values.is_null()), offsets), "list:float32")
+            self._flag_missing(
+                arrays.lists_with(np.asarray(values.is_null()), offsets), "list:float32"
+            )
         return lists
 
     def _sort_key(self) -> pa.Array:

@@ -52,7 +52,7 @@ def unpack_raw(cells: pa.Array | pa.ChunkedArray, dtype: str) -> ListsAndBadRows
     numbers = arrays.octets(cells.filter(~bad) if bad.any() else cells).view(packed)
     numbers = numbers.astype(RAW_TYPES[dtype])
     if dtype == "uint64":
-        bad |= lists_with(numbers < 0, arrays.bounds_of(lengths))
+        bad |= arrays.lists_with(numbers < 0, arrays.bounds_of(lengths))
     return _lists(pa.array(numbers, from_pandas=True), lengths, bad)  # NaN becomes null
 
 
@@ -65,11 +65,6 @@ def _lists(values: pa.Array, lengths: np.ndarray, bad: np.ndarray) -> ListsAndBa
     if bad.any():
         values, lengths = values.filter(np.repeat(~bad, lengths)), np.where(bad, 0, lengths)
     return arrays.lists(arrays.bounds_of(lengths), values), np.flatnonzero(bad)
-
-
-def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Returns a mask of the lists between `offsets` that hold a flagged value."""
-    return np.diff(np.searchsorted(np.flatnonzero(flagged), offsets)) > 0
 
 
 def _parse_strings(cells: pa.Array) -> ListsAndBadRows:

@@ -113,6 +113,13 @@ def write_bytes(path: str, data: bytes) -> None:
         file.write(data)
 
 
+def copy_folder(source: str, destination: str) -> None:
+    """Copies a folder with all its files. A folder that doesn't exist is taken as empty."""
+    for file in walk(source):
+        name = file.path.removeprefix(source)
+        write_bytes(destination + name, read_bytes(file.path))
+
+
 def write_new(url: str, data: bytes) -> None:
     """Makes an object in one step. Raises FileExistsError if there is one already."""
     _store(url).write_over(url, data, "")

@@ -12,13 +12,7 @@ from beam_jobs.examples.counters import TRAINING_STEPS, Counters, Remark
 from beam_jobs.examples.labels import texts
 from beam_jobs.examples.schema import Schema
 from beam_jobs.examples.step import Report
-from beam_jobs.examples.tables import (
-    counts_in_lists,
-    kept,
-    list_sizes,
-    with_columns,
-    without_columns,
-)
+from beam_jobs.examples.tables import kept, list_sizes, with_columns, without_columns
 from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.steps.sequences.collect import first_place
@@ -135,7 +129,9 @@ class WindowInTime(Window):
                 features[name] = kept(column, np.repeat(is_training[steps], width))
             elif stored.column == schema.step_time:
                 features[name] = kept(arrays.whole(series[TIMES]), is_training)
-        return pa.table(features).filter(counts_in_lists(is_training, series[TIMES]) > 0)
+        return pa.table(features).filter(
+            arrays.lists_with(is_training, arrays.bounds(series[TIMES]))
+        )
 
     def _count_short(
         self,

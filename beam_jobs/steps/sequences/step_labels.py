@@ -11,7 +11,7 @@ from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.labels import TARGET_CLASSES, ClassNames
 from beam_jobs.examples.schema import STEP_CLASSES, Field, Schema, Stored, name_clash, quoted, shown
 from beam_jobs.examples.step import Step
-from beam_jobs.examples.tables import count_tokens, counts_in_lists, list_sizes, words
+from beam_jobs.examples.tables import count_tokens, list_sizes, words
 from beam_jobs.options.roles import CONTEXT, LABEL
 from beam_jobs.steps.sequences.gather import lists_in_rows, varying
 from readers import arrays, parse_lists
@@ -82,7 +82,7 @@ class AlignStepLabels(Step):
         for column in labelled:
             table = _equally_long(table, column, len(labelled) > 1, schema, counters)
         is_empty = pc.equal(arrays.flat(table[STEP_CLASSES]), "").fill_null(True)
-        lacks = counts_in_lists(arrays.numbers(is_empty), table[STEP_CLASSES]) > 0
+        lacks = arrays.lists_with(arrays.numbers(is_empty), arrays.bounds(table[STEP_CLASSES]))
         message = f'a step has no class in "{shown(schema.label or "")}". Fill it in, or '
         table = counters.reject(table, lacks, "empty label", message + SKIP_ADVICE)
         names, offsets = arrays.flat(table[STEP_CLASSES]), arrays.bounds(table[STEP_CLASSES])

@@ -130,7 +130,7 @@ def _ids(column: pa.Array, path: str, saved: SavedTokenizer) -> tuple[pa.Array, 
     texts = arrays.flat(column).cast(pa.large_string()).fill_null("")
     if saved.joined:
         bare = text_ids(texts, encoder, by_word, special=False)
-        found = TokenIds(arrays.numbers(bare.flatten()), np.diff(arrays.bounds(bare)))
+        found = TokenIds(arrays.numbers(bare.flatten()), list_sizes(bare))
         found, second_starts = encoder.joined(found)
         return _as_lists(found), second_starts
     if saved.takes == "text":

@@ -15,7 +15,7 @@ from beam_jobs.steps.store import as_inputs
 from beam_jobs.steps.tokens.distinct_words import is_word_by_word
 from beam_jobs.transform.feature_names import FeatureNames
 from readers.errors import BuildError, UsageError
-from readers.faults import shell_flag
+from readers.faults import shell_flag, type_flag
 from tfrecord_io import storage
 from tfrecord_io.manifest import JoinedTexts
 from tfrecord_io.schema import Feature
@@ -178,7 +178,7 @@ def _check(name: str, feature: Feature, column: str, member: str | None) -> None
 
 def _check_is_text(name: str, dtype: str, prefix: str, column: str) -> None:
     if dtype != "string":
-        retyped = shell_flag("--type", f"{column}={prefix}string")
+        retyped = type_flag(column, f"{prefix}string")
         raise BuildError(f'--tokenize needs text, and "{name}" is {dtype}. Read it with {retyped}.')
 
 

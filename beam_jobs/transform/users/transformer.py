@@ -121,10 +121,8 @@ def save_graph(graph: str, assets: Mapping[str, str], folder: str) -> None:
 
 def load_graph(folder: str) -> SavedGraph:
     """Loads the saved graph from a local copy, since TensorFlow can't read every store."""
-    graph = f"{folder}/{GRAPH_NAME}"
     with tempfile.TemporaryDirectory(prefix="evenshard-") as copy:
-        for file in storage.walk(graph):
-            storage.write_bytes(copy + file.path.removeprefix(graph), storage.read_bytes(file.path))
+        storage.copy_folder(f"{folder}/{GRAPH_NAME}", copy)
         return SavedGraph(copy)
 
 

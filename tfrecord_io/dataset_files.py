@@ -8,6 +8,8 @@ import json
 import os
 import re
 import shlex
+import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -26,6 +28,12 @@ if TYPE_CHECKING:
     from tfrecord_io.tokenizing import TextEncoder
 
 PathLike = str | os.PathLike[str]
+
+#: The end of a sentence about a manifest that fails its own checksum.
+EDITED = (
+    "has changed since it was built, so it may be damaged. To keep an edit of your own, delete its "
+    '"checksum" key'
+)
 
 #: What the name of a TFRecord file has in it, and a pattern for each such file.
 _RECORD_NAMES = {"tfrec": "*tfrec*", r"\.record": "*.record*", r"-\d+-of-\d+(\.gz)?$": "*-of-*"}
@@ -70,7 +78,30 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
         manifest = Manifest.from_json(stream.read(), file)
     if check_counts and (miscount := next(manifest.miscounts(), None)):
         raise DatasetError(f"{file} {miscount}. Copy it again, or rebuild with --overwrite.")
+    if check_counts and manifest.is_edited:
+        warnings.warn(f"{file} {EDITED}.", stacklevel=3)
     return manifest
+
+
+def check_files(folder: PathLike, manifest: Manifest, *parts: str, client: bool = True) -> None:
+    """Raises DatasetError for the first file that is missing or fails its checksum.
+
+    `parts` are the files and folders to check, by their paths in the manifest. An older dataset
+    has no checksums, and passes.
+    """
+    for path, expected in manifest.checksums.items():
+        is_asked = any(f"{path}/".startswith(f"{part}/") for part in parts)
+        if is_asked and checksum(file := join(folder, path), client=client) != expected:
+            raise DatasetError(f"{file} is damaged: it does not match its checksum.")
+
+
+def checksum(file: str, *, client: bool = True) -> int:
+    """Returns a file's CRC-32, as the manifest's `checksums` hold it."""
+    crc = 0
+    with open_binary(file, client=client) as stream:
+        while block := stream.read(1 << 22):
+            crc = zlib.crc32(block, crc)
+    return crc
 
 
 def _foreign_records(path: str, client: bool) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tfrecord_io.dataset_files import PathLike, join, read_manifest, read_vocabulary
+from tfrecord_io.dataset_files import PathLike, check_files, join, read_manifest, read_vocabulary
 from tfrecord_io.manifest import Manifest, Split
 from tfrecord_io.schema import Feature
 
@@ -25,6 +25,7 @@ class DatasetInfo:
 def info(path: PathLike) -> DatasetInfo:
     """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""
     manifest = read_manifest(path, client=True)
+    check_files(path, manifest, *manifest.vocabularies.values())
     classes = list(manifest.label.classes) if manifest.label else []
     return DatasetInfo(
         features=manifest.features,

@@ -2,9 +2,10 @@
 
 import json
 import math
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
@@ -162,12 +163,17 @@ class Manifest:
     settled: str | None = None  # the folder with what the first build decided, for later ones
     additions: tuple[Addition, ...] = ()
     in_input_order: bool = False  # for scoring, so the loaders don't shuffle it unless told to
+    checksums: dict[str, int] = field(default_factory=dict)  # CRC-32s; shards have their own
+    #: Whether the file that this was read from fails its own checksum. It is not stored.
+    is_edited: bool = field(default=False, compare=False)
 
     #: What a notebook shows. The package's `__init__` sets it, since the report imports this class.
     _repr_html_: ClassVar[Callable[["Manifest"], str | None]]
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1) + "\n"
+        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del content["is_edited"]
+        return json.dumps(content | {"checksum": _checksum(content)}, indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str | bytes, origin: str = MANIFEST_NAME) -> "Manifest":
@@ -184,6 +190,8 @@ class Manifest:
                 )
             manifest: Manifest = _typed(cls, found, "")
             manifest._check_names()
+            stated = found.pop("checksum", None)
+            manifest = replace(manifest, is_edited=stated not in (None, _checksum(found)))
         except (ValueError, RecursionError) as error:
             raise DatasetError(f"{origin} is not an evenshard manifest: {error}.") from None
         outside = [path for path in manifest.paths() if not _stays_inside(path)]
@@ -197,7 +205,7 @@ class Manifest:
         paths = [shard.path for shard in shards] + [s.index for s in shards if s.index is not None]
         if self.rejects:
             paths.append(self.rejects)
-        paths += self.settled_folders
+        paths += [*self.settled_folders, *self.checksums]
         if self.transform:
             paths += [self.transform.path, *self.transform.vocabularies.values()]
         return paths + [
@@ -312,9 +320,14 @@ class Manifest:
             require(name.encode(errors="replace").decode() == name, f"{name!a} is not Unicode")
 
 
+def _checksum(content: dict[str, Any]) -> int:
+    """Returns the CRC-32 of a manifest's content, whatever its file's encoding and indentation."""
+    return zlib.crc32(json.dumps(content).encode())
+
+
 def _stays_inside(path: str) -> bool:
-    parsed = PurePosixPath(path)
-    return not (parsed.is_absolute() or ".." in parsed.parts or "\\" in path or ":" in path)
+    parsed, is_url = PurePosixPath(path), ":" in path.partition("/")[0]
+    return not (parsed.is_absolute() or ".." in parsed.parts or "\\" in path or is_url)
 
 
 def _typed(kind: Any, value: Any, key: str) -> Any:

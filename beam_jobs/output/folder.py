@@ -27,6 +27,7 @@ from readers.errors import BuildError, UsageError
 from readers.files.listing import printable
 from readers.scratch import Scratch
 from tfrecord_io import storage
+from tfrecord_io.dataset_files import checksum
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
 from tfrecord_io.storage import FileStatus, is_url
@@ -130,7 +131,8 @@ class BuildFolder:
                     return
 
     def record(self, manifest: Manifest) -> None:
-        """Leaves the manifest for the launcher, without publishing it."""
+        """Leaves the manifest, with its files' checksums, for the launcher. It is not published."""
+        manifest = replace(manifest, checksums=manifest.checksums | self._checksums())
         if not self._was_published():  # as it was, where a runner tries the last task again
             storage.write_bytes(self.path(".draft"), b"")
         self._write(self.path(".manifest"), manifest)
@@ -176,6 +178,12 @@ class BuildFolder:
             with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
                 if over := BuildFolder(self.output, build)._if_over(stack):
                     over._clear(by=self)
+
+    def _checksums(self) -> dict[str, int]:
+        """Returns the checksum of each file but the hidden ones, the shards and their indexes."""
+        names = sorted(each.path.removeprefix(self.path()) for each in storage.walk(self.path()))
+        others = (name for name in names if name[0] != "." and not _SHARD_FILE.fullmatch(name))
+        return {self.relative(name): checksum(self.path(name)) for name in others}
 
     def _marker(self) -> bytes:
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()

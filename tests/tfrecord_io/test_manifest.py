@@ -37,6 +37,7 @@ def sound(tmp_path_factory):
         numbered(folder, [6, 3], shards=2, layout=layout, indexed=indexed, **EXTRAS)
         (folder / "tokens.json").write_text(json.dumps(list("abcdefghij")))
         contents = json.loads(Manifest.from_json((folder / "manifest.json").read_text()).to_json())
+        del contents["checksum"]
         found[layout] = folder, contents
     return found
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from tfrecord_io.codec.offsets import bounds_of, ranges
-from tfrecord_io.dataset_files import join, read_tokenizer
+from tfrecord_io.dataset_files import check_files, join, read_tokenizer
 from tfrecord_io.errors import needing_libraries
 from tfrecord_io.indexed.elements import ElementMaker, by_example
 from tfrecord_io.indexed.order.sampler import Picks
@@ -170,6 +170,7 @@ def _text(location: Location, name: str) -> Text:
     """Describes a feature of ids from its saved tokenizer, if it has one."""
     if (saved := location.manifest.tokenizers.get(name)) is None:
         return Text(name)
+    check_files(location.folder, location.manifest, saved.path)
     with needing_libraries("for_transformers"):
         encoder = read_tokenizer(join(location.folder, saved.path), client=True)
     if (pad_id := saved.pad_id) is None:

@@ -9,7 +9,9 @@ import numpy as np
 
 from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.dataset_files import (
+    EDITED,
     PathLike,
+    check_files,
     is_folder,
     join,
     open_binary,
@@ -24,15 +26,21 @@ from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard, Split
 
 def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     """Yields a sentence for each fault in the dataset, naming the file."""
+    named: set[str] = set()
 
     def check(relative: str, faults: Callable[..., Iterable[str]], *more: object) -> Iterator[str]:
         path = join(folder, relative)
         try:
-            yield from (f"{path} {fault}." for fault in faults(path, *more))
+            found = [f"{path} {fault}." for fault in faults(path, *more)]
         except DatasetError as error:
-            yield str(error)
+            found = [str(error)]
+        if found:
+            named.add(relative)
+        yield from found
 
     yield from check(MANIFEST_NAME, lambda _: manifest.miscounts())
+    if manifest.is_edited:
+        yield f"{join(folder, MANIFEST_NAME)} {EDITED}."
     for name, split in manifest.splits.items():
         labels: Counter[int] = Counter()
         scanned = 0
@@ -60,6 +68,11 @@ def problems(folder: PathLike, manifest: Manifest) -> Iterator[str]:
     for settled in manifest.settled_folders:
         for name in ("columns.json", "carried.json"):
             yield from check(f"{settled}/{name}", _object_faults)
+    for path in sorted(manifest.checksums.keys() - named):
+        try:
+            check_files(folder, manifest, path)
+        except DatasetError as error:
+            yield str(error)
 
 
 def _scan(path: str, shard: Shard, manifest: Manifest) -> ShardIndex:

@@ -7,3 +7,7 @@ class BuildError(Exception):
 
 class UsageError(BuildError):
     """Options that are wrong in themselves or together."""
+
+
+class NothingNew(BuildError):
+    """Ends an --append whose files the dataset holds already. The message, if any, is a warning."""

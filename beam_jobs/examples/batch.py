@@ -25,10 +25,10 @@ def finished(
     examples: pa.Table, schema: Schema, counters: Counters, in_order: bool
 ) -> tuple[pa.Table, pa.Table]:
     """Counts the examples as kept. Returns their keys and their features, for an ExampleBatch."""
-    columns, measured = {}, {}
+    columns, measured, raw = {}, {}, schema.transform.raw(schema.features)
     for name, stored in schema.stored.items():
         column = arrays.whole(examples[stored.column])
-        if schema.features[name].dtype == "float32":  # --dedupe has compared them unrounded
+        if raw[name].dtype == "float32":  # they may have come unrounded
             column = column.cast(
                 pa.large_list(pa.float32()) if arrays.is_list(column) else "float32"
             )

@@ -145,7 +145,8 @@ def scan_batch(
         named_fields=group.named_fields,
     )
     field_stats = _field_stats(group, positions, flags)
-    return columns, BatchSummary("", positions, all_stats, field_stats, spilled_as, schema)
+    rows = len(batch.lines)
+    return columns, BatchSummary("", rows, positions, all_stats, field_stats, spilled_as, schema)
 
 
 def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:

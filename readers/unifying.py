@@ -35,6 +35,7 @@ class InputSchema:
     size: int  # in bytes, unpacked
     warnings: tuple[str, ...]
     odd_files: dict[BatchSchema, Fault]  # with --per-file, why files like these are rejected
+    rows: int = 0
     width: int = 0  # the number of columns, where the files don't name them
     empty: frozenset[str] = frozenset()  # the columns that have no value
     before_map: "InputSchema | None" = None  # the input's own, where these are a function's columns
@@ -123,6 +124,7 @@ def unify_schemas(
         stats.size,
         tuple(warnings),
         odd,
+        stats.rows,
         width=max((len(kind.names) for kind in kept if kind.schema.positional), default=0),
         empty=frozenset(name for name in to_read if _is_empty(found[name].stats, casts[name])),
     )

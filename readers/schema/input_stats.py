@@ -45,6 +45,7 @@ class BatchSummary:
     """Rows with the same columns, spilled to scratch. Their FILE column holds `positions`."""
 
     path: str
+    rows: int
     positions: tuple[int, ...]  # in the FileGroup, of the files that it has rows of
     stats: dict[str, ColumnStats]  # for every column, in order
     field_stats: dict[str, ColumnStats]  # for the fields of its files' paths
@@ -124,6 +125,7 @@ class InputStats:
     samples: bool = True  # each row is already a whole sample
     files: int = 0
     size: int = 0
+    rows: int = 0
 
 
 def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -> InputStats:
@@ -150,6 +152,7 @@ def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -
         samples=not batches or format_named(group.format).samples(options),
         files=group.index + len(group.paths),
         size=scanned.size,
+        rows=sum(batch.rows for batch in summary.batches),
     )
 
 
@@ -167,6 +170,7 @@ def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
             samples=all(part.samples for part in some),
             files=max(part.files for part in some),
             size=sum(part.size for part in some),
+            rows=sum(part.rows for part in some),
         )
     return total
 

@@ -13,11 +13,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from beam_jobs.output.folder import BuildFolder
-from readers.errors import BuildError, UsageError
+from readers.errors import BuildError, NothingNew, UsageError
 from tfrecord_io.storage import StoreError, StoreUnavailable, is_url
 
 # Runners pass on only an exception's text, wrapped in their own. This token survives that.
-_TOKEN = re.compile(r"\[evenshard (usage|build) ([\w=-]*)\]")
+_TOKEN = re.compile(r"\[evenshard (usage|nothing|build) ([\w=-]*)\]")
+_KINDS = {"usage": UsageError, "nothing": NothingNew, "build": BuildError}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -57,7 +58,7 @@ def packed() -> Iterator[None]:
     try:
         yield
     except (BuildError, OSError, StoreError) as error:
-        kind = "usage" if isinstance(error, UsageError) else "build"
+        kind = next((name for name, each in _KINDS.items() if isinstance(error, each)), "build")
         text = base64.urlsafe_b64encode(_explain(error).encode(errors="replace")).decode()
         raise RuntimeError(f"{error} [evenshard {kind} {text}]") from None
 
@@ -77,8 +78,7 @@ def unpacked() -> Iterator[None]:
         raise UsageError(str(error)) from None
     except Exception as error:
         if found := _TOKEN.search(str(error)):
-            kind = UsageError if found[1] == "usage" else BuildError
-            raise kind(base64.urlsafe_b64decode(found[2]).decode()) from None
+            raise _KINDS[found[1]](base64.urlsafe_b64decode(found[2]).decode()) from None
         if str(error).startswith("KeyboardInterrupt"):  # it came while Beam was inside a ParDo
             raise KeyboardInterrupt from None
         if isinstance(error, OSError | StoreError):

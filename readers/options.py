@@ -180,6 +180,10 @@ class ColumnOptions:
     shapes: dict[str, Shape] = field(default_factory=dict)
     #: The columns that other flags name. They are read even if --select or --drop omits them.
     uses: Mapping[ColumnUse, Columns] = field(default_factory=dict)
+    #: Columns that may be compared as times, so their format is found. Names are lenient.
+    compared: Columns = ()
+    #: Columns that are text even if they hold numbers. Names are lenient.
+    texts: Columns = ()
     #: Names that match no column are passed over, except in `select` and `drop`.
     lenient: bool = False
     #: Decimals that are inferred to be float32 come as float64, for the caller to round later.

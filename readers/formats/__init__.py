@@ -89,6 +89,7 @@ class ParsedRows:
     positional: bool = False  # the file does not name its columns, so their number must match
     unnamed: frozenset[str] = frozenset()  # columns that are dropped if empty in every file
     unread: int = 0  # as in `ParsedChunk`
+    zones: Mapping[str, str] = field(default_factory=dict)  # of timestamps, which are given in UTC
 
 
 @dataclass
@@ -165,7 +166,7 @@ def each_part(parse: Callable[[FilePart, ReadOptions], ParsedRows]) -> ParseChun
 
 
 def _signature(rows: ParsedRows) -> tuple[object, ...]:
-    return rows.table.schema, rows.shapes, rows.channels, rows.cells
+    return rows.table.schema, rows.shapes, rows.channels, rows.cells, rows.zones
 
 
 def _concatenate(positions: Sequence[int], files: Sequence[ParsedRows]) -> ParsedRows:

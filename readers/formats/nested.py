@@ -80,7 +80,8 @@ def flatten(
         shapes |= {leaf.name: shape} if shape else {}
     flat = table_of(columns, len(table))
     flat = flat if good.all() else flat.take(np.flatnonzero(good))
-    return ParsedRows(flat, lines[good], len(table), in_order(faults), shapes)
+    zones = {leaf.name: zone for leaf in typed if (zone := getattr(leaf.values.type, "tz", None))}
+    return ParsedRows(flat, lines[good], len(table), in_order(faults), shapes, zones=zones)
 
 
 def shapeless(columns: list[str], flags: ColumnOptions) -> set[str]:

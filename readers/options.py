@@ -188,6 +188,8 @@ class ColumnOptions:
     lenient: bool = False
     #: Decimals that are inferred to be float32 come as float64, for the caller to round later.
     unrounded: bool = False
+    #: Columns of categories, which are integers if all their decimals are whole. Names are lenient.
+    categories: Columns = ()
 
     def __post_init__(self) -> None:
         for name, kind in self.types.items():

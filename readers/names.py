@@ -70,6 +70,30 @@ class Names:
 _UNNAMED = " If the first row holds their names, use --header."
 
 
+class KeyOrder:
+    """One order for the keys of records that each have only some of them."""
+
+    def __init__(self) -> None:
+        self._previous: dict[str | None, str | None] = {None: None}  # a ring; None is its end
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._previous
+
+    def add(self, keys: Sequence[str]) -> None:
+        """Puts each new key just before the key that follows it in `keys`, or else at the end."""
+        previous, following = self._previous, None
+        for key in reversed(keys):
+            if key not in previous:
+                previous[key], previous[following] = previous[following], key
+            following = key
+
+    def keys(self) -> tuple[str, ...]:
+        backwards, key = [], None
+        while (key := self._previous[key]) is not None:
+            backwards.append(key)
+        return tuple(reversed(backwards))
+
+
 def quote_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
     return ", ".join(f'"{name}"' for name in names[:_LISTED]) + more

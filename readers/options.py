@@ -90,6 +90,7 @@ class Dialect:
     na_values: tuple[str, ...] = ()
     quoting: bool = True
     escape: str | None = None  # within quotes, it makes the next quote or escape literal
+    totals: str | None = None  # "skip" or "keep": what to do with rows that look like totals
     header: bool | None = None
     column_names: tuple[str, ...] = ()
 
@@ -232,6 +233,8 @@ class ReadOptions:
     dialect: Dialect = Dialect()
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     per_file: bool = False  # files are never divided, and a bad row rejects its whole file
+    rows_are_steps: bool = False  # of sequences, so a row of empty cells is a missing step
+    step_keys: Columns = ()  # the ids and times that say where each such row belongs
     folder_splits: bool = True  # folders such as train/ and test/ may decide the splits
     pair_array: bool = False
     skip_errors: bool = False

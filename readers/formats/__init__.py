@@ -89,6 +89,8 @@ class ParsedRows:
     positional: bool = False  # the file does not name its columns, so their number must match
     unnamed: frozenset[str] = frozenset()  # columns that are dropped if empty in every file
     unread: int = 0  # as in `ParsedChunk`
+    #: In a sparse format, for each column, keys in their written order with its own among them.
+    key_orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     zones: Mapping[str, str] = field(default_factory=dict)  # of timestamps, which are given in UTC
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from tfrecord_io.dataset_files import PathLike, read_manifest
+from tfrecord_io.dataset_files import PathLike, check_files, read_manifest
 from tfrecord_io.errors import DatasetError, needing_libraries
 from tfrecord_io.loading.options import Contents, PadTo, PadValue, Side
 
@@ -45,6 +45,9 @@ def load_transform(
             f"The dataset in {path} has no transform: it was built without --tokenize, and "
             "without a fitted flag such as --normalize or --preprocessing-fn."
         )
+    fitted = [manifest.transform.path] if manifest.transform else []
+    tokenizers = [each.path for each in manifest.tokenizers.values()]
+    check_files(path, manifest, *fitted, *tokenizers, client=False)
     if manifest.transform or find_spec("tensorflow"):
         with needing_libraries(f"The transform of {path}"):
             from tfrecord_io.serving.tensor_transform import TensorTransform

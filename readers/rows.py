@@ -52,6 +52,7 @@ class Column:
     form: str = ""  # of its first text, if that is a boolean or a time
     selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()
+    unrounded: bool = False  # its float32s come as float64, and are rounded when they are stored
 
 
 @dataclass(frozen=True)

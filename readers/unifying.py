@@ -76,6 +76,7 @@ def unify_schemas(
     ordered = set(known.resolve(options.columns.ordered, lenient))
     categorical = fields.union(known.resolve(options.columns.categorical, lenient))
     categorical |= {"label"} if stats.samples else set()
+    categories = set(known.resolve(options.columns.categories, lenient=True))
     found = merge_columns(kind.stats.fields for kind in kept)
     found |= merge_columns({name: kind.stats.columns[name] for name in kind.names} for kind in kept)
     channels = dict(pair for kind in reversed(kept) for pair in kind.schema.channels)
@@ -96,6 +97,7 @@ def unify_schemas(
             cast, notes = settled.cast(name, own, use, options, marks, name in types)
         else:
             declared = types.get(name) or (settled.dtype(name) if settled else None)
+            own = own.as_integers() if name in categories and not declared else own
             cast, own, notes = infer_cast(name, own, use, declared, shape, options, marks)
             cast = cast if name in types else replace(cast, rejects_missing=False)
         casts[name] = cast
@@ -111,6 +113,7 @@ def unify_schemas(
             form=own.form if cast.dtype == "string" and not cast.shape else "",
             selected=name in selected,
             channels=channels.get(name, ()) if name in shapes else (),
+            unrounded=cast.unrounded,
         )
         warnings += notes
     odd = {kind.schema: kind.fault for kind in kinds if kind.fault}

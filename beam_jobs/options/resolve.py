@@ -222,8 +222,16 @@ def _column_options(
         shapes=settings.get("shape", {}),
         uses=uses | {ColumnUse(): (*(name for name in others if name not in made), *known)},
         lenient="join" in settings,
-        unrounded="dedupe" in settings,
+        unrounded="dedupe" in settings or "normalize" in settings,
+        categories=_categories(settings),
     )
+
+
+def _categories(settings: Settings) -> Columns:
+    """Returns the columns that --one-hot and --vocabulary name, also by their features' names."""
+    named = (*settings.get("one_hot", ()), *settings.get("vocabulary", ()))
+    columns = (settings.get(n, n) if n in ("source", "target") else n for n in named)
+    return tuple(member for n in columns for member in settings.get("stack", {}).get(n, (n,)))
 
 
 def made_features(settings: Settings) -> tuple[str, ...]:

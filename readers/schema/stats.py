@@ -65,6 +65,7 @@ class ColumnStats:
     largest: float = 0  # magnitude
     needs_float64: bool = False  # float32 would visibly damage a value
     from_float64: bool = False  # some decimals came finer than float32
+    fractional: bool = False  # some decimal is not whole
     inferred: bool = False  # the format does not say that these are all strings
     from_text: bool = False  # some came as text
     binary: bool = False
@@ -88,6 +89,12 @@ class ColumnStats:
     def form(self) -> str:
         return form_of(self.first_text.text) if self.first_text else ""
 
+    def as_integers(self) -> "ColumnStats":
+        """The stats with the decimals counted as integers, if all are whole and exact."""
+        if self.fractional or self.largest >= EXACT_INTEGERS:
+            return self
+        return replace(self, integers=self.integers + self.decimals, decimals=0)
+
     def shifted(self, lines: int) -> "ColumnStats":
         """The same stats, for a chunk that starts `lines` into its file."""
         cell = self.first_text
@@ -99,7 +106,7 @@ class ColumnStats:
 
 _SUMS = ("integers", "codes", "decimals", "formatted", "texts", "missing_words", "lettered")
 _MAXIMA = (
-    *("points", "padded", "largest", "needs_float64", "from_float64"),
+    *("points", "padded", "largest", "needs_float64", "from_float64", "fractional"),
     *("inferred", "from_text", "binary", "is_list"),
 )
 
@@ -251,6 +258,8 @@ def _of_values(values: pa.Array) -> ColumnStats:
         largest=largest,
         needs_float64=values.type == pa.float64() and _is_damaged(sizes, largest),
         from_float64=values.type == pa.float64(),
+        # Most columns of decimals show a fraction at once, which spares a pass over the rest.
+        fractional=len(sizes) < count or any((np.floor(s) != s).any() for s in (sizes[:64], sizes)),
         inferred=True,
     )
 

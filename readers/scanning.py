@@ -146,7 +146,8 @@ def scan_batch(
     )
     field_stats = _field_stats(group, positions, flags)
     rows = len(batch.lines)
-    return columns, BatchSummary("", rows, positions, all_stats, field_stats, spilled_as, schema)
+    summary = BatchSummary("", rows, positions, all_stats, field_stats, spilled_as, schema)
+    return columns, replace(summary, key_orders=batch.key_orders)
 
 
 def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array | None:

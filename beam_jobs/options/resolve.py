@@ -66,6 +66,8 @@ def resolve(given: Settings, types: SettledTypes = _UNSETTLED) -> Spec:
         dialect=_pick(Dialect, settings, header=header, quoting="no_quoting" not in settings),
         columns=_column_options(settings, roles, splitting, types.input),
         skip_errors=settings.get("on_error") == "skip",
+        rows_are_steps=_rows_are_steps(settings),
+        step_keys=(*settings.get("sequence_id", ()), *roles.having("ordered")),
         folder_splits=has_folder_splits(settings),
     )
     fitting, tokenizers = _tokenizing(settings)
@@ -92,6 +94,13 @@ def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
     """Makes a dataclass of the settings that have the names of its fields."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
+
+
+def _rows_are_steps(settings: Settings) -> bool:
+    """Whether the flags make each row of a delimited file a step of a sequence."""
+    has_lists = "stack" in settings or any(":" in k for k in settings.get("type", {}).values())
+    is_series = "horizon" in settings or settings.keys() >= {"window", "split_by_time"}
+    return bool(settings.keys() & {"per_file", "sequence_id"}) or (is_series and not has_lists)
 
 
 def _map(settings: Settings) -> MapSource | None:

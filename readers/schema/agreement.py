@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from readers.faults import Fault, shell_flag
-from readers.names import differences
+from readers.names import KeyOrder, differences
 from readers.schema.input_stats import BatchSchema, BatchStats, InputStats, grouped
 from tfrecord_io.schema import Shape
 
@@ -31,11 +31,15 @@ def file_kinds(stats: InputStats) -> list[FileKind]:
 
 
 def column_names(kinds: list[FileKind]) -> list[str]:
-    """All column names: in the order that most files have, then in order of first appearance."""
+    """All column names: in the order that most files have, then as the records write them."""
     ranked = _ranked(_dense(kinds), lambda kind: kind.names)
-    usual = ranked[0][0].names if ranked else ()
-    places = sorted((k.stats.columns[name].place, name) for k in kinds for name in k.names)
-    return list(dict.fromkeys([*usual, *(name for _, name in places)]))
+    order = KeyOrder()
+    order.add(ranked[0][0].names if ranked else ())
+    columns = [(name, kind.stats.columns[name]) for kind in kinds for name in kind.names]
+    for name, column in sorted(columns, key=lambda pair: pair[1].place):
+        if name not in order:
+            order.add(column.key_order or (name,))
+    return list(filter(dict(columns).__contains__, order.keys()))
 
 
 def mark_odd_columns(kinds: list[FileKind], to_read: set[str], fullest_wins: bool = False) -> None:

@@ -52,6 +52,7 @@ class BatchSummary:
     #: Columns that were spilled as this type of number, and so lost their spelling or some digits.
     spilled_as: dict[str, str]
     schema: BatchSchema
+    key_orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # as in `ParsedRows`
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class ScannedChunk:
 class PlacedColumn(NamedTuple):
     place: Place  # where it first appears
     stats: ColumnStats
+    key_order: tuple[str, ...] = ()  # at that place; see `ParsedRows.key_orders`
 
 
 class PlacedText(NamedTuple):
@@ -177,7 +179,8 @@ def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
 
 def merge_columns(parts: Iterable[Mapping[str, PlacedColumn]]) -> dict[str, PlacedColumn]:
     def merged(some: list[PlacedColumn]) -> PlacedColumn:
-        return PlacedColumn(min(c.place for c in some), merge_stats([c.stats for c in some]))
+        first = min(some, key=attrgetter("place"))
+        return first._replace(stats=merge_stats([column.stats for column in some]))
 
     columns = grouped(item for part in parts for item in part.items())
     return {name: merged(some) if some[1:] else some[0] for name, some in columns.items()}
@@ -188,11 +191,11 @@ def _batch_stats(
 ) -> Iterator[tuple[BatchSchema, BatchStats]]:
     def placed(columns: dict[str, ColumnStats]) -> dict[str, PlacedColumn]:
         return {
-            name: PlacedColumn((*place, at), stats.shifted(scanned.lines_before))
+            name: PlacedColumn((*place, at), stats.shifted(lines), batch.key_orders.get(name, ()))
             for at, (name, stats) in enumerate(columns.items())
         }
 
-    place = scanned.index, number
+    place, lines = (scanned.index, number), scanned.lines_before
     schema, file = batch.schema, scanned.chunk.group.file(batch.positions[0])
     files = 0 if scanned.rows_before or (number and scanned.chunk.ranges) else len(batch.positions)
     columns = placed(batch.stats)

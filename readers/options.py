@@ -50,6 +50,9 @@ FRAME = "<frame>"
 ROWS = "<rows>"
 NO_ORDER = "a PCollection has no order. Name the column that orders a sequence's rows in order_by=."
 
+#: The column that decides the splits with no flag, if it has values such as `train` and `test`.
+COLUMN_OF_SPLITS = "split"
+
 #: A comma list as the user wrote it, split at the commas. An entry may be a range, `a..b`.
 Columns = tuple[str, ...]
 
@@ -235,7 +238,8 @@ class ReadOptions:
     per_file: bool = False  # files are never divided, and a bad row rejects its whole file
     rows_are_steps: bool = False  # of sequences, so a row of empty cells is a missing step
     step_keys: Columns = ()  # the ids and times that say where each such row belongs
-    folder_splits: bool = True  # folders such as train/ and test/ may decide the splits
+    folder_splits: bool = True  # names such as train/ and test.csv, or a column, may decide splits
+    earlier_splits: tuple[str, ...] = ()  # of a dataset that names divided, and that now grows
     pair_array: bool = False
     skip_errors: bool = False
     chunk_size: int = 16 << 20  # bytes of input that one worker holds at a time

@@ -16,7 +16,7 @@ from readers.errors import BuildError
 from readers.faults import Fault, in_order, shell_flag
 from readers.formats import FilePart, ParsedRows
 from readers.names import Names
-from readers.options import ColumnOptions, ReadOptions
+from readers.options import COLUMN_OF_SPLITS, ColumnOptions, ReadOptions
 from tfrecord_io.schema import Shape
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -166,7 +166,7 @@ def unread_columns(columns: list[str], flags: ColumnOptions) -> set[str]:
         return set(Names(columns).resolve(entries, lenient=True))
 
     left_out = named(flags.drop) | (set(columns) - named(flags.select or columns))
-    return left_out - named(flags.needed)
+    return left_out - named((*flags.needed, COLUMN_OF_SPLITS))
 
 
 def _as_one_list(leaf: _Leaf) -> _Leaf:

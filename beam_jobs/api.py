@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from inspect import Parameter, Signature
 from typing import Any, Unpack, overload
 
+from beam_jobs.messages import tell
 from beam_jobs.options.flags import FLAGS, Keywords
 from beam_jobs.options.settings import check
 from tfrecord_io.manifest import Manifest
@@ -42,6 +43,7 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
     from beam_jobs.basis.choose import earlier_path, open_basis
     from beam_jobs.runners import failures
     from beam_jobs.runners.choose import configure_stores
+    from readers.errors import NothingNew
 
     settings, configured = check(options)
     if not settings.keys() & {"input", "split_input", "output", "like", "append"}:
@@ -56,8 +58,14 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
     from beam_jobs.launch import launch
 
     is_quiet = "quiet" in settings
-    with terminal.progress(is_quiet) as listener:
-        manifest = launch(spec, basis, beam_arguments, listener)
+    try:
+        with terminal.progress(is_quiet) as listener:
+            manifest = launch(spec, basis, beam_arguments, listener)
+    except NothingNew as reason:
+        if warning := str(reason):
+            tell("warning", warning)
+        terminal.report(None, spec, is_quiet)
+        return basis.unchanged()
     if manifest:
         terminal.report(basis.news(manifest), spec, is_quiet)
     return manifest

@@ -10,10 +10,19 @@ from beam_jobs.examples.schema import Schema, fields_of
 from beam_jobs.examples.step import ShufflingStep, Step
 from beam_jobs.options.flags import FLAGS, needing_label
 from beam_jobs.options.resolve import made_features
-from beam_jobs.options.roles import GROUP_BY, JOIN_ON, SEQUENCE_ID, SPLIT_BY_TIME, SPLIT_COLUMN
+from beam_jobs.options.roles import (
+    GROUP_BY,
+    JOIN_ON,
+    LABEL,
+    ORDER_BY,
+    SEQUENCE_ID,
+    SPLIT_BY_TIME,
+    SPLIT_COLUMN,
+)
 from beam_jobs.options.spec import SettledTypes, Spec
 from beam_jobs.partitioning.split_methods import choose_split_method
 from beam_jobs.steps.dedupe import Dedupe, DedupeTable
+from beam_jobs.steps.fingerprint import Fingerprint
 from beam_jobs.steps.fitted import PlanTransform
 from beam_jobs.steps.join import Join, JoinTable
 from beam_jobs.steps.label import KeepLabels, LabelExamples
@@ -49,6 +58,7 @@ class Findings:
     is_matched: bool = True  # the joined table has a row for some row of the input
     spellings: frozenset[str] = frozenset()  # the labels that spell a number which a flag names
     periods: Periods | None = None
+    copies: tuple[int, ...] = ()  # the files that --append leaves out, by their indices
 
     @property
     def joined(self) -> InputSchema | None:
@@ -64,6 +74,7 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
     has_ids = roles[SEQUENCE_ID] and not found.periods  # a series in periods may go on
     asked = [
         # Rows. Columns that are added here can be named by the flags of later steps.
+        _fingerprint(spec, gathers),
         gathers and (OnePerFile() if "per_file" in given else _collect_rows(spec)),
         *([*basis.sequence_steps(), RecordSequences()] if has_ids else []),
         found.join and _join(spec, found.join, settled_tables(found, basis.types)[1]),
@@ -149,6 +160,12 @@ def _rows_are_steps(spec: Spec, found: Findings) -> bool:
     has_lists = found.input and any(each.shape for each in found.input.columns.values())
     is_series = "horizon" in given or ("window" in given and spec.roles[SPLIT_BY_TIME])
     return bool(is_series) and not (is_whole or has_lists)
+
+
+def _fingerprint(spec: Spec, gathers: bool) -> Step:
+    roles = spec.roles
+    times = roles[ORDER_BY] + roles[SPLIT_BY_TIME] if gathers and not spec.reading.per_file else ()
+    return Fingerprint(roles[LABEL], times and roles[SEQUENCE_ID] + times)
 
 
 def _collect_rows(spec: Spec) -> Step:

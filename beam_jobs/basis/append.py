@@ -4,16 +4,17 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_jobs.basis import addition, conform, inputs
-from beam_jobs.basis.dataset import reading_part
+from beam_jobs.basis import addition, conform, inputs, repeats
+from beam_jobs.basis.dataset import ROWS_NAME, reading_part
 from beam_jobs.basis.following import INPUTS, Following, merged
 from beam_jobs.basis.misfits import RejectHeldSequences
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples.chain import Chain
 from beam_jobs.examples.schema import Earlier
 from beam_jobs.examples.step import Step
-from beam_jobs.messages import tell
 from beam_jobs.options.flags import FLAGS
 from beam_jobs.options.resolve import inputs_of
 from beam_jobs.options.roles import LABEL, SEQUENCE_ID, SPLIT_BY_HASH
@@ -24,19 +25,13 @@ from beam_jobs.output.folder import BuildFolder
 from beam_jobs.output.manifest import summarise_lengths
 from beam_jobs.partitioning.split_methods import Carried
 from readers import FileGroup, InputSchema
-from readers.errors import BuildError, UsageError
+from readers.errors import BuildError, NothingNew, UsageError
 from readers.options import FRAME, ROWS
 from readers.values.forms import is_time
 from tfrecord_io import storage
+from tfrecord_io.dataset_files import EDITED
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.storage import FileStatus
-
-#: What --append needs of `settled/`, for a dataset that was built with each of these flags.
-_RECORDS = {
-    "group_by": "the split of each group",
-    "split_by_time": "the times at which its splits change",
-    "sequence_id": "the ids of its sequences",
-}
 
 
 class Append(Following):
@@ -61,17 +56,38 @@ class Append(Following):
         reading = replace(spec.reading, folder_splits=self._has_folder_splits())
         return replace(spec, splitting=splitting, reading=reading)
 
-    def prepare(self, spec: Spec, folder: BuildFolder) -> Manifest | None:
-        """Chooses the new files, since with none the launcher starts no job."""
+    def prepare(self, spec: Spec, folder: BuildFolder) -> None:
+        """Chooses the files to read, since with none the launcher starts no job."""
+        listed, held = super().files(spec, folder), inputs.held_files(self.dataset)
+        groups, copies = inputs.files_to_read(listed, held, self.dataset.manifest.inputs["files"])
+        warnings = [inputs.copies_warning(copies)] if copies else []
+        if not groups:
+            raise NothingNew(*warnings)
         is_named = not spec.given.isdisjoint({"input", "split_input"})
-        new = inputs.new_files(super().files(spec, folder), self.dataset, is_named)
-        storage.write_bytes(_chosen(folder), pickle.dumps(new.groups))
-        for warning in () if new.groups else new.warnings:  # or the addition would report them
-            tell("warning", warning)
-        return None if new.groups else self.dataset.whole_manifest()
+        if not is_named and sum(len(g.paths) for g in groups) == sum(len(g.paths) for g in listed):
+            inputs.check_working_folder(held, self.dataset)
+        groups[0] = replace(groups[0], warnings=(*groups[0].warnings, *warnings))
+        storage.write_bytes(_chosen(folder), pickle.dumps(groups))
 
     def files(self, spec: Spec, folder: BuildFolder) -> list[FileGroup]:
         return pickle.loads(storage.read_bytes(_chosen(folder)))
+
+    def copies(self, files: pa.Table, sample: pa.Table, chain: Chain, spec: Spec) -> pa.Table:
+        held, schema = inputs.held_files(self.dataset), chain.schema
+        is_copy = inputs.copies_among(files, held)
+        copies = files.filter(is_copy)
+        if is_copy.all():
+            raise NothingNew(inputs.copies_warning(inputs.names(copies)))
+        has_own_ids = not any(schema.fields[name].from_path for name in schema.roles[SEQUENCE_ID])
+        is_known_by_id = chain.of_kinds(RejectHeldSequences) and has_own_ids
+        if not (is_known_by_id or "allow_repeats" in spec.settings):
+            repeats.check_rows(
+                files.filter(~is_copy),
+                sample.filter(~np.isin(sample["file"], copies["file"])),
+                self.dataset.settled_tables(ROWS_NAME, is_optional=True),
+                pc.sum(held["rows"], min_count=0).as_py(),
+            )
+        return copies
 
     @property
     def earlier(self) -> Earlier:
@@ -112,16 +128,20 @@ class Append(Following):
             return storage.read_bytes(path)
 
     def to_publish(self, manifest: Manifest, carried: Carried, folder: BuildFolder) -> Manifest:
+        held = self.dataset.whole_manifest()
+        is_unsampled = not storage.status(self.dataset.settled(ROWS_NAME)[0])
+        if is_unsampled and not (folder.plan_only or "allow_repeats" in manifest.options):
+            repeats.check_examples(held, manifest, folder.output)
         counts = {n: SparseCounts(*np.array(each, np.int64)) for n, each in carried.lengths.items()}
         lengths = {name: summarise_lengths(each) for name, each in counts.items()}
-        return addition.extended(self.dataset.whole_manifest(), manifest, lengths)
+        return addition.extended(held, manifest, lengths)
 
-    def news(self, manifest: Manifest) -> Manifest | None:
-        old = self.dataset.manifest
-        if manifest.additions == old.additions:
-            return None
-        rejects = None if manifest.rejects == old.rejects else manifest.rejects
+    def news(self, manifest: Manifest) -> Manifest:
+        rejects = None if manifest.rejects == self.dataset.manifest.rejects else manifest.rejects
         return replace(manifest, warnings=manifest.additions[-1].warnings, rejects=rejects)
+
+    def unchanged(self) -> Manifest:
+        return self.dataset.whole_manifest()
 
     def _has_folder_splits(self) -> bool:
         """Returns whether the dataset was given no split flag, so that folders may name splits."""
@@ -134,11 +154,14 @@ class Append(Following):
                 f"{flag.bars_append}. Build it anew from all the files; --like keeps its classes "
                 "and token ids."
             )
-        for key in () if self.dataset.manifest.settled else filter(own.__contains__, _RECORDS):
+        if not self.dataset.manifest.settled:
             raise UsageError(
-                f"--append needs {_RECORDS[key]}, which the release that built this dataset with "
-                f"{FLAGS[key].name} did not record. Build it anew, once, with --overwrite."
+                "--append needs to know which files and rows the dataset holds, and the release "
+                "that built it did not record them. Build it anew, once, with --overwrite; --like "
+                "keeps its classes and token ids."
             )
+        if self.dataset.manifest.is_edited:  # an addition would give the change a new checksum
+            raise BuildError(f"{self.dataset.status.path} {EDITED}.")
 
 
 def _chosen(folder: BuildFolder) -> str:

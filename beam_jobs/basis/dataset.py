@@ -6,7 +6,8 @@ takes those decisions over. The manifest has the classes and the transform, and 
 settled/
     columns.json        how each column of the input, and of a joined table, was read
     carried.json        the split rule, and the counts that an addition goes on from
-    inputs.arrow        this build's input files
+    inputs.arrow        this build's input files, each with a digest of its rows
+    rows.arrow          a sample of its rows' hashes
     sequences.arrow     the ids of its sequences, where --sequence-id gathers rows
 """
 
@@ -17,6 +18,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import pyarrow as pa
+
 from beam_jobs.options.spec import SettledTypes
 from beam_jobs.output.folder import absolute, outrun
 from beam_jobs.partitioning.split_methods import Carried
@@ -24,13 +27,14 @@ from readers.errors import BuildError, UsageError
 from readers.rows import Column
 from readers.schema.settled import SettledColumns
 from tfrecord_io import storage
+from tfrecord_io.dataset_files import check_files
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Split
 from tfrecord_io.schema import Feature
 from tfrecord_io.storage import FileStatus
 
 COLUMNS_NAME, CARRIED_NAME = "columns.json", "carried.json"
-INPUTS_NAME, SEQUENCES_NAME = "inputs.arrow", "sequences.arrow"
+INPUTS_NAME, ROWS_NAME, SEQUENCES_NAME = "inputs.arrow", "rows.arrow", "sequences.arrow"
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class EarlierDataset:
 
     @classmethod
     def open(cls, path: str, flag: str, advice: str = "") -> Self:
-        """Reads only JSON. Raises UsageError, with the advice, where there is no dataset."""
+        """Checks its files, and reads only JSON. Raises UsageError where there is no dataset."""
         folder = absolute(os.path.expanduser(path))
         if not (status := storage.status(f"{folder}/{MANIFEST_NAME}")):
             if storage.status(f"{folder}/fold-0/{MANIFEST_NAME}"):
@@ -56,6 +60,10 @@ class EarlierDataset:
             manifest = Manifest.from_json(storage.read_bytes(status.path), status.path)
         except DatasetError as error:
             raise UsageError(f"{flag}: {error}") from None
+        try:
+            check_files(folder, manifest, *manifest.checksums)
+        except DatasetError as error:
+            raise BuildError(f"{error} Copy it again, or build the dataset anew.") from None
         raw, renamed = _before_transform(folder, manifest)
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
@@ -83,9 +91,17 @@ class EarlierDataset:
         """Returns this file's path in the `settled/` of each of its builds, oldest first."""
         return [f"{self.folder}/{each}/{name}" for each in self.manifest.settled_folders]
 
+    def settled_tables(self, name: str, is_optional: bool = False) -> Iterator[pa.Table]:
+        """Yields the tables in this file of each build, a part at a time."""
+        paths = self.settled(name)
+        for path in filter(storage.status, paths) if is_optional else paths:
+            with reading_part(path), storage.open(path) as file:
+                yield from (pa.table(batch) for batch in pa.ipc.open_stream(file))
+
     def carried(self) -> Carried:
-        if not (paths := self.settled(CARRIED_NAME)):
-            return _carried_by(self.whole_manifest())
+        if not (paths := self.settled(CARRIED_NAME)):  # all that --like needs is in the manifest
+            filled = self.manifest.features if "fill_missing" in self.manifest.options else ()
+            return Carried(gaps=[*self.manifest.missing, *filled])
         with read_json(paths[-1]) as found:
             return Carried(**{key: found[key] for key in Carried.__annotations__})
 
@@ -158,19 +174,3 @@ def _pieced_together(
     label = [manifest.label.feature] if manifest.label and not manifest.label.steps else []
     untyped = (name for name in (*label, options.get("step_labels")) if name and name not in stacks)
     return SettledColumns(columns, {}, is_whole=False, untyped=tuple(untyped))
-
-
-def _carried_by(manifest: Manifest) -> Carried:
-    """Rebuilds the counts from the manifest. Lengths are each histogram bin's lower edge."""
-    label, splits = manifest.label, manifest.splits.values()
-    counts = [[split.examples] for split in splits]
-    if label and manifest.features[label.feature].is_sequence:
-        counts = []  # which label each example counted under is not known
-    elif label:
-        before = [split.label_counts_before_balancing for split in splits]
-        counts = [[each.get(name, 0) for name in label.classes] for each in before]
-    lengths = {
-        n: [list(each.edges[:-1]), list(each.counts)] for n, each in manifest.lengths.items()
-    }
-    filled = manifest.features if "fill_missing" in manifest.options else ()
-    return Carried(counts, lengths=lengths, gaps=[*manifest.missing, *filled])

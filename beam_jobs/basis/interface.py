@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 import readers
 from beam_jobs.basis import renumbering
 from beam_jobs.basis.dataset import EarlierDataset
@@ -27,12 +29,18 @@ class Basis:
 
     # Which files
 
-    def prepare(self, spec: Spec, folder: BuildFolder) -> Manifest | None:
-        """Runs on the launcher. Returns the dataset's manifest if there is nothing to build."""
-        return None
+    def prepare(self, spec: Spec, folder: BuildFolder) -> None:
+        """Runs on the launcher, before the job. Raises NothingNew if there is nothing to build."""
 
     def files(self, spec: Spec, folder: BuildFolder) -> list[FileGroup]:
         return list(readers.list_inputs(spec.reading, folder.is_dataset_file))
+
+    def copies(self, files: pa.Table, sample: pa.Table, chain: Chain, spec: Spec) -> pa.Table:
+        """Returns the files to leave out, given the input's fingerprints.
+
+        Only a basis that `extends` a dataset is asked. Raises if the input may not be added.
+        """
+        raise NotImplementedError
 
     # Which types, classes and examples
 
@@ -107,6 +115,10 @@ class Basis:
         changes = renumbering.warnings(old, manifest, folder.output)
         return replace(manifest, warnings=(*manifest.warnings, *changes))
 
-    def news(self, manifest: Manifest) -> Manifest | None:
-        """Returns the manifest with only this build's warnings and rejects; None if unchanged."""
+    def news(self, manifest: Manifest) -> Manifest:
+        """Returns the manifest with only this build's warnings and rejects."""
         return manifest
+
+    def unchanged(self) -> Manifest | None:
+        """Returns the dataset's manifest after NothingNew."""
+        return None

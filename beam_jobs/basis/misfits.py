@@ -19,7 +19,6 @@ from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import BuildError
 from readers.faults import quote_cell
-from tfrecord_io import storage
 from tfrecord_io.schema import Feature
 
 
@@ -108,9 +107,8 @@ class RejectHeldSequences(Step):
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         own, name = sequence_keys(table, schema), schema.sequence_key[0]
         distinct, held = own.unique(), [pa.array([], own.type)]
-        for path in filter(storage.status, self.dataset.settled(SEQUENCES_NAME)):
-            with storage.open(path) as file:
-                held += (b[0].filter(pc.is_in(b[0], distinct)) for b in pa.ipc.open_stream(file))
+        for found in (each[0] for each in self.dataset.settled_tables(SEQUENCES_NAME)):
+            held.append(arrays.whole(found.filter(pc.is_in(found, distinct))))
 
         def messages(bad: np.ndarray) -> list[str]:
             return [

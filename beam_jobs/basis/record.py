@@ -1,19 +1,29 @@
 """Writes `settled/`, which lets later builds go on from this one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.basis.dataset import CARRIED_NAME, COLUMNS_NAME, INPUTS_NAME, SEQUENCES_NAME
+from beam_jobs.basis import inputs
+from beam_jobs.basis.dataset import (
+    CARRIED_NAME,
+    COLUMNS_NAME,
+    INPUTS_NAME,
+    ROWS_NAME,
+    SEQUENCES_NAME,
+)
 from beam_jobs.counting.sparse_counts import SparseCounts, total
+from beam_jobs.examples.counters import FILE_DIGESTS, ROW_SAMPLE, SEQUENCE_KEYS
 from beam_jobs.options.spec import SettledTypes
 from beam_jobs.output.folder import SETTLED_NAME, BuildFolder
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.split_methods import Carried
-from readers import InputSchema
+from beam_jobs.steps.fingerprint import is_among_first
+from readers import FileGroup, InputSchema, arrays
 from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
 from tfrecord_io import storage
@@ -50,23 +60,48 @@ def carried_on(
 
 
 def write_settled(
-    carried: Carried, sequence_files: Sequence[str], folder: BuildFolder, scratch: Scratch
+    carried: Carried, tables: Mapping[str, Sequence[str]], folder: BuildFolder, scratch: Scratch
 ) -> None:
+    """Writes the folder. `tables` has the paths of what the steps set aside for it, by kind."""
+
     def path(name: str) -> str:
         return folder.path(f"{SETTLED_NAME}/{name}")
 
-    files = {n: storage.read_bytes(waiting(n, scratch)) for n in (COLUMNS_NAME, INPUTS_NAME)}
-    for name, content in (files | {CARRIED_NAME: json.dumps(vars(carried)).encode()}).items():
-        storage.write_bytes(path(name), content)
-    if sequence_files:
-        schema = pa.schema({"key": pa.large_binary()})
-        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-        with (
-            storage.create(path(SEQUENCES_NAME)) as file,
-            pa.ipc.new_stream(file, schema, options=options) as stream,
-        ):
-            for table in map(scratch.load, sequence_files):
-                stream.write_table(table)
+    storage.write_bytes(path(COLUMNS_NAME), storage.read_bytes(waiting(COLUMNS_NAME, scratch)))
+    storage.write_bytes(path(CARRIED_NAME), json.dumps(vars(carried)).encode())
+    files, sample = fingerprints(tables, scratch)
+    hashes = np.sort(arrays.numbers(sample["hash"]))
+    _write([files], path(INPUTS_NAME))
+    _write([pa.table({"hash": hashes[is_among_first(hashes)]})], path(ROWS_NAME), packs=False)
+    if tables[SEQUENCE_KEYS]:
+        _write(map(scratch.load, tables[SEQUENCE_KEYS]), path(SEQUENCES_NAME))
+
+
+def save_files(groups: Sequence[FileGroup], scratch: Scratch) -> None:
+    _write([inputs.table_of(groups)], waiting(INPUTS_NAME, scratch), packs=False)
+
+
+def fingerprints(
+    tables: Mapping[str, Sequence[str]], scratch: Scratch
+) -> tuple[pa.Table, pa.Table]:
+    """Returns the input's files with their digests, and the sample of its rows."""
+    shares, sample = (
+        pa.concat_tables(storage.read_each(scratch.load, tables[kind], scratch.folder))
+        for kind in (FILE_DIGESTS, ROW_SAMPLE)
+    )
+    return inputs.with_digests(scratch.load(waiting(INPUTS_NAME, scratch)), shares), sample
+
+
+def _write(tables: Iterable[pa.Table], path: str, packs: bool = True) -> None:
+    """Writes one or more tables as an Arrow stream."""
+    options = pa.ipc.IpcWriteOptions(compression="zstd" if packs else None, use_threads=False)
+    first = next(rest := iter(tables))
+    with (
+        storage.create(path) as file,
+        pa.ipc.new_stream(file, first.schema, options=options) as out,
+    ):
+        for table in chain([first], rest):
+            out.write_table(table)
 
 
 def _settled(schema: InputSchema, earlier: SettledColumns | None) -> dict[str, object]:

@@ -23,6 +23,9 @@ SKIP_ADVICE = "leave such examples out with --on-error skip."
 #: The kinds of table that are set aside: rejects, the key of every sequence, and the steps of the
 #: training period, which the transform is fitted on in place of their overlapping windows.
 REJECTED, SEQUENCE_KEYS, TRAINING_STEPS = "rejected", "sequence keys", "training steps"
+#: Two more, by which an --append recognises the input: each file's digest, and a sample of rows.
+FILE_DIGESTS, ROW_SAMPLE = "file digests", "row sample"
+RECORDED = (SEQUENCE_KEYS, FILE_DIGESTS, ROW_SAMPLE)  # the kinds that go into `settled/`
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
 
@@ -66,10 +69,14 @@ class Counters:
     files: list[tuple[str, Order, str]] = field(default_factory=list)  # their paths after it
 
     def keep(
-        self, examples: pa.Table, features: Mapping[str, Feature], classes: Values | None = None
+        self,
+        examples: pa.Table,
+        features: Mapping[str, Feature],
+        classes: Values | None = None,
+        growth: np.ndarray | int = 0,  # the bytes that each gains as it is written
     ) -> None:
         """Counts finished examples. `classes` has the class name, or names, of each."""
-        sizes = stored_sizes(examples, features)
+        sizes = stored_sizes(examples, features) + growth
         self.kept += len(examples)
         self.size += int(sizes.sum())
         for name, feature in features.items():

@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
 from beam_jobs.examples.chain import Chain
-from beam_jobs.examples.counters import REJECTED, SEQUENCE_KEYS, TRAINING_STEPS, Counters
+from beam_jobs.examples.counters import RECORDED, REJECTED, TRAINING_STEPS, Counters
 from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Earlier, Schema, shown
 from beam_jobs.examples.step import Idle
 from beam_jobs.examples.warnings import input_warnings
@@ -56,7 +56,12 @@ class DatasetMetadata:
     # These are recorded for later builds:
     periods: tuple[int, ...] | None = None  # as in `Periods.ends`
     gaps: tuple[str, ...] = ()  # the features that have missing values before any transform
-    sequence_files: tuple[str, ...] = ()  # tables in scratch, with the key of every sequence
+    #: By kind, tables in scratch: the key of every sequence, and the fingerprints of the input.
+    to_record: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def sequence_files(self) -> dict[str, tuple[str, ...]]:
+        return self.to_record
 
     @property
     def strata(self) -> int:
@@ -146,7 +151,7 @@ def make_metadata(
         is_stratified=not spec.splitting.in_order,
         periods=periods,
         gaps=tuple(name for name in schema.stored if counters.missing[name]),
-        sequence_files=counters.paths(SEQUENCE_KEYS),
+        to_record={kind: counters.paths(kind) for kind in RECORDED},
     )
     return measured(metadata, counters)
 

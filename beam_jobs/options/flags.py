@@ -114,6 +114,8 @@ class ReadingFlags(TypedDict, total=False):
         "more cells that mean a missing value", v.names, holds_for_join=True)]
     no_quoting: Annotated[bool, _switch(
         "quotes are ordinary characters", OF_FILES, formats=("csv",))]
+    totals: Annotated[str, _choice(("skip", "keep"), "what to do with rows that look like totals",
+        OF_FILES, formats=("csv",), holds_for_join=True)]
     header: Annotated[bool, _switch("the first row names the columns", OF_FILES,
         formats=_TABLES, excludes=("no_header", "column_names"))]
     no_header: Annotated[bool, _switch(
@@ -262,6 +264,9 @@ class BasisFlags(TypedDict, total=False):
         v.text, OF_RUN)]
     append: Annotated[bool, _switch("add new files to the dataset in the output folder", OF_RUN,
         excludes=("like", "overwrite", "folds"))]
+    allow_repeats: Annotated[bool, _switch(
+        "with --append, take rows for new even where they equal rows of the dataset", OF_RUN,
+        needs=("append",))]
 
 
 class RunningFlags(TypedDict, total=False):

@@ -3,6 +3,7 @@
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
+from beam_jobs.examples.counters import add_up
 from beam_jobs.examples.labels import numbers_named
 from beam_jobs.partitioning import times
 from beam_jobs.stages.combine import AddUp, Refine
@@ -28,6 +29,10 @@ class Survey(Stage):
             )
         if spec.may_have_periods:
             plans = (chunks, plans) | FindPeriods(self.job)
+        if self.job.basis.extends:
+            take = self.parallel(survey.take_fingerprints, AsSingleton(plans))
+            taken = chunks | "Fingerprint" >> take | AddUp(self.job, add_up)
+            plans |= "WithoutCopies" >> self.serial(survey.without_copies, AsSingleton(taken))
         return chunks, plans
 
 

@@ -19,6 +19,7 @@ from beam_jobs.steps.sequences import step_labels
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.wiring import ExamplePlan
 from readers import ScannedChunk
+from readers.rows import FILE, Rows
 from readers.scratch import LinkingScratch, Scratch
 from tfrecord_io.permute import mix
 
@@ -32,6 +33,9 @@ def read(
     """Reads a chunk's typed rows, and runs the steps up to the first shuffle."""
     scratch = LinkingScratch(job.scratch.folder)
     rows = readers.read(chunk, plan.chain.input, job.spec.reading, scratch)
+    if copies := plan.found.copies:
+        is_own = ~np.isin(rows.table[FILE], copies), ~np.isin(rows.rejects["file"], copies)
+        rows = Rows(rows.table.filter(is_own[0]), rows.rejects.filter(is_own[1]))
     counters = Counters(read=len(rows.table) + len(rows.rejects), bad_rows=len(rows.rejects))
     counters.record(rows.rejects)
     yield Metric("rows_read", counters.read)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 import readers
-from beam_jobs.basis import inputs, record
-from beam_jobs.basis.dataset import INPUTS_NAME
+from beam_jobs.basis import record
 from beam_jobs.map_function import input_options, map_rows
 from beam_jobs.steps.join import JoinTable
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
@@ -19,7 +18,7 @@ MAPPED_STATS = Output("stats", MappedStats)
 
 def list_files(job: Job, _: bytes) -> Iterator[FileGroup]:
     groups = job.basis.files(job.spec, job.folder)
-    inputs.write(inputs.table_of(groups), record.waiting(INPUTS_NAME, job.scratch))
+    record.save_files(groups, job.scratch)
     yield from groups
 
 

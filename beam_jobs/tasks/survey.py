@@ -1,19 +1,22 @@
 """Passes over the rows that some flags need before the steps can run. Each adds to the findings."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 import readers
+from beam_jobs.basis import inputs, record
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples import keys, labels
 from beam_jobs.examples.chain import through
-from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.counters import RECORDED, Counters
 from beam_jobs.examples.metadata import training_split
 from beam_jobs.examples.schema import STEP_CLASSES
 from beam_jobs.options.roles import JOIN_ON
 from beam_jobs.partitioning.times import TimeCuts
+from beam_jobs.steps.fingerprint import Fingerprint
 from beam_jobs.steps.join import Join
 from beam_jobs.steps.sequences.collect import sequence_keys
 from beam_jobs.steps.sequences.periods import Periods, wanted
@@ -101,6 +104,26 @@ def with_periods(
         splits = tuple(dict.fromkeys([*job.spec.splitting.shares, *job.spec.splitting.whole]))
         periods = Periods(splits, cuts.ends, training_split(splits, job.spec))
         plan = ExamplePlan.of(job.spec, job.basis, replace(plan.found, periods=periods))
+    yield plan
+
+
+def take_fingerprints(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Counters]:
+    counters = Counters()
+    deque(through(plan.chain.of_kinds(Fingerprint), _rows(job, chunk, plan), counters), 0)
+    counters.spill(job.scratch, (0, chunk.index), keeps_rejects=False)
+    yield counters
+
+
+def without_copies(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[ExamplePlan]:
+    """Yields the plan with the files to leave out, unless the basis refuses the input."""
+    if counters.files and (own := plan.found.input):  # otherwise every row is bad
+        tables = {kind: counters.paths(kind) for kind in RECORDED}
+        copies = job.basis.copies(*record.fingerprints(tables, job.scratch), plan.chain, job.spec)
+        if len(copies):
+            warning = inputs.copies_warning(inputs.names(copies))
+            own = replace(own, warnings=(*own.warnings, warning))
+            found = replace(plan.found, input=own, copies=tuple(copies["file"].to_pylist()))
+            plan = ExamplePlan.of(job.spec, job.basis, found)
     yield plan
 
 

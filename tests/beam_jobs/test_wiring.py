@@ -16,7 +16,15 @@ from beam_jobs.options.settings import check
 from readers import arrays
 
 ARCHITECTURE = Path(__file__).parents[2] / "docs/architecture.md"
-EVERY_BUILD = ["NameRoles", "Store", "RequireFeatures", "LabelExamples", "LimitSize", "SplitMethod"]
+EVERY_BUILD = [
+    "Fingerprint",
+    "NameRoles",
+    "Store",
+    "RequireFeatures",
+    "LabelExamples",
+    "LimitSize",
+    "SplitMethod",
+]
 
 
 def names(**flags):

@@ -278,43 +278,28 @@ def test_overwrite_clears_every_addition(shop):
     assert len(list(first.folder.glob("shards-*"))) == 1
 
 
-def test_datasets_of_format_1(shop, monkeypatch):
-    monkeypatch.chdir(shop.folder)
-    first = Built(shutil.copytree(FORMAT_1 / "samples", shop.folder / "samples"))
-    shop.file("x,z\n1,2\n", "new/jump/d.csv")
-    for _ in range(2):
-        grown = append(shop, first, input="new/{label}/{name}.csv")
-        assert grown.counts() == first.counts() + Counter(["jump"])
-    assert main(["verify", "samples"]) == 0
-    shop.file("x,z\n1,2\n", "raw/run/b.csv")
-    with pytest.raises(BuildError, match="list of the dataset's input files"):
-        append(shop, first)
-
-    first = Built(shutil.copytree(FORMAT_1 / "pairs", shop.folder / "pairs"))
-    grown = append(shop, first, "en,zh,size,tags\na c,你,4,new\n")
-    assert grown.rows()[-1] == {
-        "source": [2, 4, 1, 3],
-        "target": [2, 5, 3],
-        "size": 2,
-        "tags": ["new"],
-    }
-
-
-def test_an_old_manifest_that_does_not_say_enough(shop):
-    first = shop.build(numbered(range(20)), label="y", group_by="id")
-    del first.manifest["settled"]
-    (first.folder / "manifest.json").write_text(json.dumps(first.manifest))
-    with pytest.raises(UsageError, match="needs the split of each group"):
-        append(shop, first, numbered([30]))
+def test_a_dataset_of_the_release(shop):
+    first = Built(shutil.copytree(FORMAT_1 / "appended", shop.folder / "old"))
+    grown = append(shop, first, "id,size,y\n5,3.5,yes\n")
+    assert {"id": 5, "size": 2, "y": "yes"} in grown.rows() and len(grown.rows()) == 5
+    assert main(["verify", str(grown.folder)]) == 0
 
 
 def test_a_damaged_record_is_named(shop, capsys):
     first = shop.build(numbered(range(20)), label="y")
     (first.folder / first.manifest["settled"] / "carried.json").write_text('{"counts": [')
-    with pytest.raises(BuildError, match=r"carried.json, a part of the dataset, can't be read"):
+    with pytest.raises(BuildError, match=r"carried.json is damaged"):
         append(shop, first, numbered([30]))
     assert main(["verify", str(first.folder)]) == 1
     assert "carried.json is not a whole JSON object" in "".join(capsys.readouterr())
+
+
+def test_a_damaged_manifest_gets_no_new_checksum(shop):
+    first = shop.build(numbered(range(20)), label="y")
+    first.manifest["options"]["seed"] = 1
+    (first.folder / "manifest.json").write_text(json.dumps(first.manifest))
+    with pytest.raises(BuildError, match="has changed since it was built"):
+        append(shop, first, numbered([30]))
 
 
 def test_a_label_of_numbers_gains_classes_that_are_written_otherwise(shop):
@@ -353,7 +338,7 @@ def test_equal_files_are_no_copies_where_their_paths_say_more(shop):
     assert append(shop, first, input=shop.folder / "new/{label}/r.csv").counts()["d"] == 1
     first = shop.build_whole(input=shop.folder / "in/*/r.csv")
     shop.file("x\n1\n", "in/e/r.csv")
-    assert append(shop, first).accounting["written"] == 3
+    assert append(shop, first).accounting["written"] == 2
 
 
 def test_the_datasets_own_input_must_be_at_hand(shop, monkeypatch):

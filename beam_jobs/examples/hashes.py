@@ -1,0 +1,82 @@
+"""64-bit hashes of rows. Datasets store them, so they must never change."""
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from readers import arrays
+from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.memory import address, load8, load64
+from tfrecord_io.permute import mixed
+
+_EXACT_IN_FLOAT64 = 2**53
+
+
+def row_hashes(columns: Mapping[str, pa.Array], rows: int) -> np.ndarray:
+    """Returns a uint64 for each row. The columns' order, and a number's type, play no part."""
+    hashes = np.zeros(rows, np.uint64)
+    for name, column in columns.items():
+        _add(hashes, np.uint64(zlib.crc32(name.encode())), _words(column))
+    return hashes
+
+
+def hashes_at_lines(hashes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Returns a hash of each row and its line, so that the sum of them depends on their order."""
+    placed = hashes.copy()
+    _mix_in(placed, lines.astype(np.uint64))
+    return placed
+
+
+def _words(column: pa.Array) -> np.ndarray:
+    """Returns a uint64 for each value: a number's bits as a float64, or else a hash."""
+    if pa.types.is_dictionary(column.type):
+        known = _words(pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)]))
+        return known[arrays.numbers(column.indices.fill_null(len(known) - 1))]
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return _number_words(column)
+    if arrays.is_list(column):
+        data, offsets = _words(column.flatten()), arrays.bounds(column) * 8
+    else:
+        texts = column.cast(pa.large_binary()).fill_null(b"")
+        data, offsets = arrays.octets(texts), arrays.bounds(texts)
+    words = np.empty(len(column), np.uint64)
+    _hash_bytes(address(data), offsets, words)
+    return words
+
+
+def _number_words(column: pa.Array) -> np.ndarray:
+    floats = arrays.numbers(column).astype(np.float64)
+    words = floats.view(np.uint64)
+    if column.type == pa.int64() and (is_large := np.abs(floats) >= _EXACT_IN_FLOAT64).any():
+        words[is_large] = arrays.numbers(column.filter(is_large)).view(np.uint64)
+    return words
+
+
+@kernel
+def _add(hashes: np.ndarray, name: np.uint64, words: np.ndarray) -> None:
+    salt = mixed(np.uint64(0), name)
+    for row in range(len(hashes)):
+        hashes[row] += mixed(salt, words[row])
+
+
+@kernel
+def _mix_in(hashes: np.ndarray, words: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = mixed(hashes[row], words[row])
+
+
+@kernel
+def _hash_bytes(start: int, offsets: np.ndarray, hashes: np.ndarray) -> None:
+    """Sums the hashes of each string's words, which is faster than to chain them."""
+    for row in range(len(hashes)):
+        at, end = start + offsets[row], start + offsets[row + 1]
+        total, salt, tail = np.uint64(0), np.uint64(0), 1
+        while end - at >= 8:
+            salt += np.uint64(0xD6E8FEB86659FD93)
+            total += mixed(salt, np.uint64(load64(at)))
+            at += 8
+        for last in range(at, end):
+            tail = tail << 8 | load8(last)
+        hashes[row] = mixed(total, np.uint64(tail))

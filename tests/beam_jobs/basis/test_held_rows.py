@@ -1,0 +1,328 @@
+"""--append never adds rows that the dataset holds, however they come again."""
+
+import gzip
+import json
+import os
+import random
+import shutil
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from beam_jobs import BuildError, UsageError
+from beam_jobs.steps import fingerprint
+from tests import kinds
+from tests.building import Built, sampled
+
+FORMAT_1 = Path(kinds.__file__).parent / "format_1"
+CHANGES = ["rename", "copy", "link", "symlink", "pack", "rewrite", "grow", "delete"]
+
+
+def append(shop, built, content=None, **options):
+    return shop.build(content, output=built.folder, append=True, **options)
+
+
+def numbered(ids):
+    return [("id", "x", "y"), *((n, n % 7 / 2, "ab"[n % 2]) for n in ids)]
+
+
+def ids(built):
+    return sorted(built.column("id"))
+
+
+def pack(path):
+    Path(f"{path}.gz").write_bytes(gzip.compress(Path(path).read_bytes()))
+    os.remove(path)
+
+
+AGAIN = {
+    "renamed": lambda path: os.rename(path, path.with_name("z.csv")),
+    "copied": lambda path: shutil.copy(path, path.with_name("z.csv")),
+    "packed": pack,
+    "linked": lambda path: os.link(path, path.with_name("z.csv")),
+    "symlinked": lambda path: os.symlink(path, path.with_name("z.csv")),
+    "saved on Windows": lambda path: path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n")),
+}
+
+
+@pytest.mark.parametrize("change", AGAIN)
+def test_a_file_is_known_by_its_content(shop, capsys, change):
+    path = Path(shop.file(numbered(range(500)), "in/a.csv"))
+    first = shop.build(input=path.parent, label="y", chunk_size=1000)
+    AGAIN[change](path)
+    assert append(shop, first).manifest == first.manifest
+    if change not in ("linked", "symlinked"):
+        assert "is a copy" in capsys.readouterr().err
+    shop.file(numbered(range(500, 510)), "in/b.csv")
+    grown = append(shop, first)
+    assert ids(grown) == list(range(510)) and grown.accounting["read"] == 510
+
+
+@pytest.mark.on_beam
+def test_a_job_that_finds_only_copies_changes_nothing(shop):
+    first = shop.build(numbered(range(50)), label="y")
+    assert append(shop, first, numbered(range(50))).manifest == first.manifest
+    assert len(list(first.folder.glob("shards-*"))) == 1
+
+
+def test_a_copy_is_read_once_and_its_bad_rows_are_listed_once(shop, monkeypatch):
+    path = shop.file([*numbered(range(9)), (1,)], "in/a.csv")
+    first = shop.build(input=shop.folder / "in", on_error="skip")
+    shutil.copy(path, shop.folder / "in/b.csv")
+    for n in (20, 21):
+        shop.file(numbered([n]), f"in/{n}.csv")
+        grown = append(shop, first)
+    assert [each["inputs"]["files"] for each in grown.manifest["additions"]] == [2, 1]
+    assert grown.accounting["rejected"] == 1
+
+
+def test_a_renamed_sample_is_a_copy_even_if_its_name_is_stored(shop):
+    for n in range(3):
+        shop.file(f"x\n{n}.5\n0.5\n", f"in/walk/{n}.csv")
+    first = shop.build_whole(input=shop.folder / "in/{label}/{name}.csv", per_file=True)
+    os.rename(shop.folder / "in/walk/1.csv", shop.folder / "in/walk/7.csv")
+    assert append(shop, first).manifest == first.manifest
+
+
+def test_a_folder_of_many_files_that_is_a_link(shop):
+    for n in range(1001):
+        shop.file(numbered([n]), f"elsewhere/{n}.csv")
+    (shop.folder / "in").mkdir()
+    os.symlink(shop.folder / "elsewhere", shop.folder / "in/day1")
+    first = shop.build(input=shop.folder / "in/*/*.csv", label="y")
+    for n in range(1001, 1011):
+        shop.file(numbered([n]), f"in/day2/{n}.csv")
+    grown = append(shop, first)
+    assert ids(grown) == list(range(1011))
+    assert grown.manifest["additions"][0]["inputs"]["files"] == 10
+
+
+def test_a_table_that_spark_has_rewritten(shop):
+    def write(job, rows):
+        shutil.rmtree(shop.folder / "table", ignore_errors=True)
+        os.mkdir(shop.folder / "table")
+        for n, part in enumerate(np.array_split(np.random.default_rng(0).permutation(rows), 3)):
+            table = pa.table({"id": part, "y": part % 2})
+            pq.write_table(table, shop.folder / f"table/part-{n}-{job}.parquet")
+
+    write("a", range(500))
+    first = shop.build(input=shop.folder / "table", label="y")
+    write("b", range(550))
+    with pytest.raises(BuildError, match="already holds 500 of the 550 new rows"):
+        append(shop, first)
+    write("c", range(500, 550))  # the old files are only deleted
+    assert ids(append(shop, first)) == list(range(550))
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        "y,id,x\nb,7,0\na,100,1\n",
+        "id,x,y,more\n7,0.0,b,1\n100,1,a,2\n",
+        "id;x;y\n100;1,5;a\n7;0;b\n",
+        '{"id": 7, "x": 0, "y": "b"}\n{"id": 100, "x": 1, "y": "a"}\n',
+    ],
+)
+def test_one_held_row_is_enough_where_no_row_repeats(shop, again):
+    first = shop.build(numbered(range(50)), label="y")
+    path = shop.file(again, "new.jsonl" if "{" in again else "new.csv")
+    with pytest.raises(BuildError, match=r"holds 1 of the 2 new rows, such as some in \S+new\."):
+        append(shop, first, input=path)
+    assert Counter(ids(append(shop, first, input=path, allow_repeats=True)))[7] == 2
+
+
+def test_a_held_row_is_known_when_a_new_class_makes_the_label_text(shop):
+    first = shop.build("id,y\n1,1\n2,0\n", label="y")
+    with pytest.raises(BuildError, match="holds 1 of the 2"):
+        append(shop, first, "id,y\n3,other\n2,0\n")
+
+
+def test_large_ids_that_are_equal_as_floats_are_different_rows(shop):
+    first = shop.build_whole([("id",), (2**60,), (2**60 + 1,)])
+    assert ids(append(shop, first, [("id",), (2**60 + 2,)])) == [2**60 + n for n in range(3)]
+
+
+def test_new_files_that_overlap_each_other(shop):
+    first = shop.build(numbered(range(50)))
+    new = [shop.file(numbered(range(50, end)), f"{end}.csv") for end in (60, 70)]
+    with pytest.raises(BuildError, match=r"20 of the new rows are in more than one file.*60\.csv"):
+        append(shop, first, input=new)
+
+
+@pytest.mark.parametrize("seed", sampled(range(12), 0, 1, 2))
+def test_a_table_whose_rows_repeat_by_nature(shop, seed):
+    rng = np.random.default_rng(seed)
+
+    def drawn(rows):
+        values = rng.poisson([0.3, 1, 4, 20][seed % 4], (rows, 3))
+        return pa.table(dict(zip("abc", values.T, strict=True)))
+
+    first, sizes = shop.build(input=drawn(500)), (500, 20, 3000)
+    for rows in sizes:
+        grown = append(shop, first, input=drawn(rows))
+    assert grown.accounting["written"] == 500 + sum(sizes)
+
+
+def test_an_export_of_a_table_that_has_some_repeats_by_nature(shop):
+    rows = np.random.default_rng(0).integers(0, 5000, 2200).tolist()  # about a third repeat
+    first = shop.build(numbered(rows[:2000]))
+    with pytest.raises(BuildError, match="already holds 2,0"):
+        append(shop, first, numbered(rows))
+    assert ids(append(shop, first, numbered(rows[2000:]))) == sorted(rows)
+
+
+def test_a_large_input_is_sampled(shop, monkeypatch):
+    monkeypatch.setattr(fingerprint, "SAMPLE_ROWS", 2000)
+    frame = pa.table({"id": np.arange(40_000)})
+    first = shop.build(input=frame[:20_000], chunk_size=50_000)
+    assert (first.folder / first.manifest["settled"] / "rows.arrow").stat().st_size < 2500 * 8
+    assert append(shop, first, input=frame[:20_000]).manifest == first.manifest
+    with pytest.raises(BuildError, match="already holds about") as error:
+        append(shop, first, input=frame[15_000:])
+    assert 4000 < int(str(error.value).split()[5].replace(",", "")) < 6000
+    assert append(shop, first, input=frame[20_000:]).accounting["written"] == 40_000
+
+
+@pytest.mark.parametrize("revised", [0, 0.25])
+@pytest.mark.parametrize("ids_flag", [{}, {"sequence_id": "id"}])
+def test_an_export_that_starts_a_series_again(shop, revised, ids_flag):
+    def series(times, offset=0):
+        return [("id", "t", "v"), *(("a", t, t % 3 + 0.5 + offset) for t in times)]
+
+    options = {"window": 4, "horizon": 1, "stride": 1, "split_by_time": "t", "drop": "id"}
+    first = shop.build(series(range(200)), **options, **ids_flag)
+    with pytest.raises(BuildError, match="already holds 200 of the 300 new rows"):
+        append(shop, first, series(range(300), revised))
+    times = append(shop, first, series(range(200, 300))).column("t")
+    assert len(times) == len(set(times)) == 196 + 96
+
+
+@pytest.mark.parametrize("seed", sampled(range(25), 0, 1, 2))
+def test_over_any_series_of_changes_to_a_folder(shop, seed):
+    """Each file of the folder is in `rows`, with the numbers of its rows."""
+    rng, folder, rows = random.Random(seed), shop.folder / "in", {}
+    numbers, names = iter(range(10**6)), iter(range(10**6))
+
+    def name(ending=".csv"):
+        path = folder / rng.choice(["", "a", "b"]) / f"{next(names)}{ending}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write(path, own):
+        rows[path] = own
+        text = "".join(f"{n},{x},{y}\n" for n, x, y in numbered(own)).encode()
+        path.unlink(missing_ok=True)  # or its hard links would change too
+        path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
+
+    def fresh():
+        return [next(numbers) for _ in range(rng.randint(1, 12))]
+
+    def change():
+        old = rng.choice(sorted(rows)) if rows else None
+        kind = rng.choice(["new"] * 3 + CHANGES)
+        if not old or kind == "new":
+            write(name(), fresh())
+        elif kind in ("rename", "copy", "link"):
+            new = name("".join(old.suffixes))
+            {"rename": os.rename, "copy": shutil.copy, "link": os.link}[kind](old, new)
+            rows[new] = rows[old]
+        elif kind == "symlink":
+            kept = shutil.copy(old, shop.folder / f"kept{next(names)}")
+            os.symlink(kept, new := name("".join(old.suffixes)))
+            rows[new] = rows[old]
+        elif kind == "pack":
+            write(name(".csv.gz"), rows[old])
+        elif kind == "grow":
+            write(old, rows[old] + fresh())
+        elif kind == "rewrite":
+            write(name(), rng.sample(more := rows[old] + fresh(), len(more)))
+        if old and kind in ("pack", "rewrite", "delete") and rng.random() < 0.7:
+            old.unlink()
+        for path in [path for path in rows if not path.exists()]:
+            del rows[path]
+
+    write(name(), fresh() + fresh())
+    built = shop.build(input=folder, label="y", header=True)
+    placed, added = {(n, s) for s in built.splits for n in built.column("id", s)}, 0
+    for _ in range(8):
+        for _ in range(rng.randint(1, 3)):
+            change()
+        write(name(), fresh()) if not rows else None
+        held = {n for n, _ in placed}
+        new = {frozenset(own) for own in rows.values() if not held.issuperset(own)}
+        counts = Counter(n for own in new for n in own)
+        is_clean = held.isdisjoint(counts) and set(counts.values()) <= {1}
+        try:
+            built = append(shop, built, chunk_size=rng.choice([64, 10**6]))
+        except BuildError as error:
+            assert not is_clean, error
+            assert any(text in str(error) for text in ("holds", "has changed", "than one file"))
+            assert Built(built.folder).manifest == built.manifest
+            for path in list(rows):  # the user follows the advice
+                path.unlink()
+                del rows[path]
+            write(name(), sorted(counts.keys() - held))
+            built = append(shop, built)
+        now = [(n, split) for split in built.splits for n in built.column("id", split)]
+        assert sorted(n for n, _ in now) == sorted(held | counts.keys())
+        assert placed <= set(now)
+        placed, added = set(now), added + bool(counts)
+    assert added
+
+
+def test_a_dataset_with_no_record_is_refused(shop):
+    first = Built(shutil.copytree(FORMAT_1 / "samples", shop.folder / "samples"))
+    with pytest.raises(UsageError, match="Build it anew, once"):
+        append(shop, first, "x,z\n1,2\n")
+
+
+@pytest.mark.parametrize("name", ["inputs.arrow", "rows.arrow", "sequences.arrow"])
+@pytest.mark.parametrize("damage", ["flipped", "deleted"])
+def test_a_damaged_record_adds_nothing(shop, name, damage):
+    first = shop.build(numbered(range(20)), sequence_id="id", label="y")
+    path = first.folder / first.manifest["settled"] / name
+    data = bytearray(path.read_bytes())
+    data[-20] ^= 1
+    path.write_bytes(data) if damage == "flipped" else path.unlink()
+    with pytest.raises(BuildError, match=f"{name} is (damaged|missing)"):
+        append(shop, first, numbered([30]))
+
+
+def as_the_release_wrote(built, files):
+    """Makes `settled/` that of commit c36f7cf, which had CRC-32s and no fingerprints."""
+    settled = built.folder / built.manifest["settled"]
+    table = pa.ipc.open_stream((settled / "inputs.arrow").read_bytes()).read_all()
+    crcs = pa.array([zlib.crc32(Path(path).read_bytes()) for path in files], pa.int64())
+    table = table.select(["path", "size", "version", "fields"]).add_column(3, "crc32", crcs)
+    with pa.ipc.new_stream(settled / "inputs.arrow", table.schema) as stream:
+        stream.write_table(table)
+    (settled / "rows.arrow").unlink()
+    manifest = {k: v for k, v in built.manifest.items() if not k.startswith("checksum")}
+    (built.folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize("change", ["renamed", "packed"])
+def test_the_releases_checksums_still_tell_a_copy(shop, change):
+    path = Path(shop.file(numbered(range(50)), "in/a.csv"))
+    first = shop.build(input=path.parent)
+    as_the_release_wrote(first, [path])
+    AGAIN[change](path)
+    shop.file(numbered([50]), "in/b.csv")
+    assert ids(append(shop, first)) == list(range(51))
+
+
+@pytest.mark.parametrize("more", [{}, {"compression": "gzip", "normalize": "x"}])
+def test_rows_of_the_release_are_found_in_its_shards(shop, more):
+    path = shop.file(numbered(range(50)), "in/a.csv")
+    first = shop.build(input=shop.folder / "in", **more)
+    as_the_release_wrote(first, [path])
+    os.remove(path)
+    with pytest.raises(BuildError, match="already holds 20 of the 25 new examples"):
+        append(shop, first, numbered(range(30, 55)))
+    assert ids(append(shop, first, numbered(range(50, 55)))) == list(range(55))
+    assert len(append(shop, first, numbered([3]), allow_repeats=True).rows()) == 56

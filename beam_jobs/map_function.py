@@ -1,74 +1,137 @@
-"""--map: takes the user's function to the workers, calls it there, and words its errors."""
+"""--map: decides which rows a call gets, and checks that the result doesn't depend on that."""
 
-import io
-import linecache
-import marshal
-import pickle
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType
-from typing import Any
+from itertools import pairwise, zip_longest
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_jobs.options.functions import find_function, users_error
+from beam_jobs.examples import keys
+from beam_jobs.examples.schema import Schema
+from beam_jobs.options import functions
 from beam_jobs.options.spec import MapSource, Spec
-from readers.errors import BuildError, UsageError
+from beam_jobs.steps.sequences.collect import sequence_keys
+from beam_jobs.steps.sequences.gather import codes
+from readers import arrays, mapping
+from readers.errors import BuildError
 from readers.frames.from_pandas import let_arrow_see_pandas
 from readers.frames.tables import frame_tables
-from readers.mapping import before_map
-from readers.options import ReadOptions
+from readers.options import Dialect, ReadOptions
+from readers.rows import LINE, PATH
+from readers.schema.casts import Converter
+from readers.schema.inference import ColumnCast
 from tfrecord_io import storage
 
-Sources = dict[str, list[str]]  # lines, by the name of their file or notebook cell
-_CACHED: Any = type(lru_cache(len))
+#: The fewest and the most rows or sequences of one call that are given to the function again.
+_FEWEST, CHECKED = 16, 1024
+#: Floats are equal within this share of their spread, or within so many of their last bits.
+_SHARE, _LAST_BITS = 1e-5, 4
 
 
 def input_options(spec: Spec) -> ReadOptions:
     """Returns the options for reading the input itself, before any function."""
-    return before_map(spec.reading) if spec.map else spec.reading
+    return mapping.before_map(spec.reading) if spec.map else spec.reading
 
 
 def pickled(source: MapSource) -> bytes:
-    """Pickles the function, with its source text for tracebacks to quote."""
-    import cloudpickle  # only a build with --map has it on a cluster's workers
-
-    sources: Sources = {}
-
-    class Pickler(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, _CACHED) and value.__module__ in ("<run_path>", "__main__"):
-                return _with_cache, (value.__wrapped__, value.cache_parameters())  # not by name
-            if not isinstance(value, CodeType):
-                return super().reducer_override(value)
-            sources[value.co_filename] = linecache.getlines(value.co_filename)
-            return marshal.loads, (marshal.dumps(value),)  # cloudpickle would drop the file's name
-
-    function = find_function("--map", source.name) if source.function is None else source.function
-    try:
-        Pickler(file := io.BytesIO()).dump(function)
-    except Exception as error:
-        raise UsageError(
-            f"--map {source.name} can't be sent to the workers: {error}.\nIt takes along all that "
-            "it refers to, so open a file or a connection inside the function."
-        ) from None
-    return pickle.dumps((file.getvalue(), sources))
+    function = source.function
+    found = functions.find_function("--map", source.name) if function is None else function
+    return functions.packed("--map", source.name, found)
 
 
-def _with_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    """Wraps a function in `lru_cache` again, with an empty cache on each worker."""
-    return lru_cache(**parameters)(function)
+@dataclass(frozen=True)
+class Mapper:
+    """Calls the function on rows or, where `schema` has a `sequence_key`, on whole sequences."""
+
+    source: MapSource
+    schema: Schema  # of the input
+    #: Rows that differ in these never share a call, as the function couldn't tell them apart.
+    apart: tuple[str, ...] = ()
+    order: tuple[str, ColumnCast] | None = None  # the column that orders a sequence's rows
+
+    def apply(self, rows: pa.Table, *carried: str) -> list[pa.Table]:
+        """Returns the `mapping.results` for rows in file order, and then the `carried` columns."""
+        if not len(rows):
+            return []
+        rows, units, calls = self._arranged(rows)
+        given, returned = mapping.arguments(rows, self.schema.input), list[pa.Table]()
+        places = rows.select([PATH, LINE])
+        for start, end in pairwise(calls):
+            own, place = given[start:end], mapping.place_of(places[start:end])
+            returned.append(result := map_rows(self.source, own, place))
+            if not start or units[start] != units[end - 1]:  # a lone one only shows randomness
+                self._check(own, result, units[start:end] - units[start], 1 / 8, place)
+        return mapping.results(returned, rows, self.schema.input, *carried)
+
+    def probe(self, rows: pa.Table) -> None:
+        """Checks all of these rows. Any other error is left for `apply`, at its own place."""
+        given, place = mapping.arguments(rows, self.schema.input), mapping.place_of(rows)
+        if (result := self._tried(given)) is not None:
+            self._check(given, result, np.arange(len(rows)), 1, place)
+
+    def _arranged(self, rows: pa.Table) -> tuple[pa.Table, np.ndarray, list[int]]:
+        """Returns the rows in order, each one's sequence or own number, and the calls' bounds."""
+        if not self.schema.sequence_key:
+            return rows, np.arange(len(rows)), [0, len(rows)]
+        owners, times = codes(sequence_keys(rows, self.schema)), []
+        firsts = rows.select(self.apart).take(np.unique(owners, return_index=True)[1])
+        calls = codes(keys.combined(firsts, self.apart))[owners]
+        if self.order:
+            name, cast = self.order
+            key = Converter(name, rows[name], cast, Dialect(), lambda *_: None).key
+            assert key is not None
+            times = [arrays.numbers(key.fill_null(np.iinfo(np.int64).max))]
+        order = np.lexsort((*times, owners, calls))
+        rows = rows.take(order) if (np.diff(order) < 0).any() else rows
+        units = arrays.owners(arrays.run_bounds(owners[order]))
+        return rows, units, arrays.run_bounds(calls[order]).tolist()
+
+    def _check(
+        self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float, place: str
+    ) -> None:
+        """Raises BuildError if some rows get other values when they come without the rest."""
+        for rows in _parts(given, units, share):
+            again = self._tried(given.take(rows))
+            if again is None or not (name := _changed(result.take(rows), again)):
+                continue
+            start = f'--map {self.source.name} gives other values of "{name}" for {place}'
+            if (twice := self._tried(given)) is not None and _changed(result, twice):
+                raise BuildError(
+                    f"{start} each time that it is called, so the build could not be repeated.\n"
+                    "If it draws random numbers, seed them from each row's own values."
+                )
+            if self.schema.sequence_key:
+                what, remedy = "sequences", "A call has several: group its rows by --sequence-id"
+            else:
+                what, remedy = "rows", (
+                    "A call has whole sequences only with --per-file, or where --sequence-id names "
+                    "columns of the input"
+                )  # fmt: skip
+            raise BuildError(
+                f"{start} when they come with fewer {what}, so the result would depend on which "
+                f"rows come together.\n{remedy}. For statistics of the whole input, use "
+                "--normalize or --fill-missing, or compute them beforehand."
+            )
+
+    def _tried(self, given: pa.Table) -> pa.Table | None:
+        with suppress(BuildError):
+            return map_rows(self.source, given, "")
+        return None
 
 
 def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
     """Calls the function on the rows at `place`. Raises BuildError unless it returns as many."""
-    function, sources = _loaded(source)
+    function = _loaded(source)
     let_arrow_see_pandas()
     try:
         result = function(rows)
     except (Exception, SystemExit) as error:
-        linecache.cache.update({n: (0, None, lines, n) for n, lines in sources.items() if lines})
-        raise users_error(f"--map {source.name} failed on {place}.", error, __file__) from None
+        heading = f"--map {source.name} failed on {place}."
+        raise functions.users_error(heading, error, __file__) from None
     tables = list(frame_tables(result, f"--map's result for {place}", lambda _: ()))
     if (count := sum(map(len, tables))) != len(rows):
         raise BuildError(
@@ -80,14 +143,60 @@ def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
 
 
 @lru_cache(1)
-def _loaded(source: MapSource) -> tuple[Callable[[pa.Table], Any], Sources]:
+def _loaded(source: MapSource) -> functions.Function:
     """Loads the function once in each worker, since it may carry a large table or a model."""
-    function, sources = pickle.loads(storage.read_bytes(source.path))
-    try:
-        return pickle.loads(function), sources
-    except Exception as error:
-        heading = (
-            f"--map {source.name} can't be loaded on a worker. Each module that it uses must be "
-            "installed there."
-        )
-        raise users_error(heading, error, __file__) from None
+    return functions.unpacked("--map", source.name, storage.read_bytes(source.path))
+
+
+def _parts(given: pa.Table, units: np.ndarray, share: float) -> Iterator[np.ndarray]:
+    """Yields the rows of two scattered sets of units, which are rows or sequences.
+
+    Each column's last gap is among them, since filling a rare gap changes no other row.
+    """
+    count, rng = int(units[-1]) + 1, np.random.default_rng(0)
+    chosen = rng.choice(count, min(max(int(count * share), _FEWEST), count, CHECKED), replace=False)
+    gaps = [pc.indices_nonzero(c.is_null())[-1].as_py() for c in given.columns if c.null_count]
+    chosen = np.append(chosen, np.setdiff1d(units[gaps], chosen))
+    yield from (np.flatnonzero(np.isin(units, chosen[at::2])) for at in range(min(count, 2)))
+
+
+def _changed(first: pa.Table, second: pa.Table) -> str | None:
+    """Returns a column that the tables don't have alike. The second's types may be narrower."""
+    for names in zip_longest(first.column_names, second.column_names):
+        if names[0] != names[1]:
+            return str(names[0] or names[1])
+    for name, one, other in zip(first.column_names, first.columns, second.columns, strict=True):
+        with suppress(pa.ArrowException):
+            if one.equals(other) or all(_are_close(*pair) for pair in _leaves(one, other)):
+                continue
+        return str(name)
+    return None
+
+
+def _leaves(one: pa.ChunkedArray, other: pa.ChunkedArray) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Yields the lists' lengths and the plain values of two nested columns, side by side."""
+    one, other = arrays.whole(one), arrays.whole(other)
+    one = one.dictionary_decode() if pa.types.is_dictionary(one.type) else one
+    other = other.cast(one.type)
+    if pa.types.is_struct(one.type):
+        for fields in zip(one.flatten(), other.flatten(), strict=True):
+            yield from _leaves(*fields)
+    elif pa.types.is_nested(one.type) and not pa.types.is_map(one.type):
+        yield pc.list_value_length(one), pc.list_value_length(other)
+        yield from _leaves(one.flatten(), other.flatten())
+    else:
+        yield one, other
+
+
+@np.errstate(all="ignore")
+def _are_close(one: pa.Array, other: pa.Array) -> bool:
+    """Whether values are equal, allowing for floats that were summed in another order."""
+    if not pa.types.is_floating(one.type):
+        return bool(one.equals(other))
+    first, second = (arrays.numbers(each).astype(np.float64) for each in (one, other))
+    known = first[np.isfinite(first)] if np.isfinite(first).any() else np.zeros(1)
+    # `tolist` makes float64s of a model's float32s.
+    kind = np.float32 if (known.astype(np.float32) == known).all() else np.float64
+    last_bits = np.finfo(np.float16 if one.type == pa.float16() else kind).eps * 2**_LAST_BITS
+    spread = np.median(abs(known - np.median(known)))
+    return bool(np.isclose(first, second, last_bits, _SHARE * spread, equal_nan=True).all())

@@ -1,15 +1,17 @@
 """Between the two passes: a function makes other columns of each chunk's typed rows.
 
-The input is scanned with `before_map` of the options, and `unify_input` types it. `map_chunk` scans
-what the function returns as if a Parquet file held it, and `unify_mapped` types that. The second
-pass then reads the chunk as it would any other.
+The input is scanned with `before_map` of the options, and `unify_input` types it. `scan_results`
+scans what the function returns as if a Parquet file held it, and `unify_mapped` types that. The
+second pass then reads the chunk as it would any other.
 """
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +19,15 @@ import pyarrow as pa
 from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, first_of_each_file, in_order
+from readers.files.listing import unit_of
 from readers.formats import FilePart, ParsedRows
 from readers.formats.nested import flatten
 from readers.names import Names, differences
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
-from readers.reading import typed_rows, with_text
-from readers.rows import FILE, LINE, Column
+from readers.reading import with_text
+from readers.rows import FILE, LINE, PATH, Column
 from readers.scanning import save_summary, scan_batch
+from readers.schema.inference import ColumnCast
 from readers.schema.input_stats import (
     BatchSummary,
     InputStats,
@@ -34,12 +38,10 @@ from readers.schema.input_stats import (
 )
 from readers.schema.settled import SettledColumns
 from readers.schema.stats import normalized
-from readers.scratch import LinkingScratch, Scratch
+from readers.scratch import Scratch
 from readers.unifying import InputSchema, unify_schemas
 from tfrecord_io.schema import Shape
 
-#: Takes rows, and their file and lines for its messages. Gives a table of as many rows.
-RowsFunction = Callable[[pa.Table, str], pa.Table]
 #: Each column's name and type. A column with nothing but gaps may not show its type.
 Signature = tuple[tuple[str, str | None], ...]
 
@@ -57,7 +59,8 @@ def before_map(options: ReadOptions) -> ReadOptions:
     flags = options.columns
     uses = dict(flags.uses)
     uses[ColumnUse()] = (*uses.get(ColumnUse(), ()), *flags.select, *flags.drop)
-    return replace(options, columns=replace(flags, select=(), drop=(), uses=uses, lenient=True))
+    columns = replace(flags, select=(), drop=(), uses=uses, lenient=True, categories=())
+    return replace(options, columns=columns)
 
 
 def unify_input(
@@ -78,28 +81,69 @@ def unify_input(
     return replace(schema, casts=casts)
 
 
-def map_chunk(
+def order_cast(
+    name: str, stats: InputStats, options: ReadOptions, settled: SettledColumns | None
+) -> ColumnCast | None:
+    """Returns the cast that orders a column of the input, unless only the function can read it."""
+    options = before_map(options)
+    with suppress(BuildError):
+        cast = unify_schemas(stats, options, settled).casts[name]
+        return cast if cast.order else None
+    return None
+
+
+def arguments(rows: pa.Table, schema: InputSchema) -> pa.Table:
+    """Returns typed rows as the function takes them."""
+    return pa.table({name: _nested(rows[name], c.shape) for name, c in schema.columns.items()})
+
+
+def results(
+    returned: Sequence[pa.Table], rows: pa.Table, schema: InputSchema, *carried: str
+) -> list[pa.Table]:
+    """Returns what the function gave for consecutive parts of the rows, for `scan_results`.
+
+    Each table ends with its rows' FILE and LINE, and any `carried` columns. Raises BuildError if
+    a field of the path was changed.
+    """
+    found, start = [], 0
+    for table in _joined(returned):
+        own, start = rows.slice(start, len(table)), start + len(table)
+        for name in _path_fields(table, schema):
+            if not normalized(table[name]).equals(normalized(own[name])):
+                raise BuildError(
+                    f'--map changed "{name}" for {place_of(own)}, and that is a field of the '
+                    "path.\nReturn the new values under another name."
+                )
+        more = own.select([FILE, LINE, *carried])
+        found.append(pa.table(table.columns + more.columns, table.column_names + more.column_names))
+    return found
+
+
+def scan_results(
     scanned: ScannedChunk,
+    tables: Iterable[pa.Table],
+    faults: list[Fault],
     schema: InputSchema,
-    function: RowsFunction,
     options: ReadOptions,
     scratch: Scratch,
 ) -> tuple[ScannedChunk, MappedStats]:
-    """Calls the function on the chunk's good rows, and scans the result. Faults are kept."""
-    scratch = LinkingScratch(scratch.folder)  # a column that comes back as it is costs no write
-    table, faults = typed_rows(scanned, schema, before_map(options), scratch)
+    """Scans the `results` for a chunk's good rows. `faults` are those of its other rows."""
     options = replace(options, columns=_after_map(options.columns, schema, kept=()))
-    batches, signatures = [], {}
-    if len(table):
-        place = _place(table, scanned)
-        given = {name: _nested(table[name], each.shape) for name, each in schema.columns.items()}
-        returned = function(pa.table(given), place)
-        rows, more = _flat_rows(returned, table, scanned, options, f"--map's result for {place}")
-        signatures[_signature(rows)] = PlacedText(scanned.index, place)
-        faults = in_order(faults, with_text(more, scanned.chunk, options))
+    batches, signatures, group = [], dict[Signature, PlacedText](), scanned.chunk.group
+    for table in _joined(tables):
+        returned = table.select(range(table.num_columns - 2))
+        files, lines = map(arrays.numbers, table.columns[-2:])
+        if (np.where(np.diff(files), np.diff(files), np.diff(lines)) < 0).any():
+            order = np.lexsort((lines, files))
+            returned, files, lines = returned.take(order), files[order], lines[order]
+        paths = [group.paths[files[at] - group.index] for at in (0, -1)]
+        place = place_of(pa.table({PATH: paths, LINE: lines[[0, -1]]}))
+        origins = files - group.index, lines - scanned.lines_before
+        rows, more = _flat_rows(returned, *origins, options, f"--map's result for {place}")
+        signatures.setdefault(_signature(rows), PlacedText(scanned.index, place))
+        faults = in_order(faults, with_text(in_order(more), scanned.chunk, options))
         if len(rows.lines):
-            fields = _unchanged_fields(returned, given, schema, place)
-            batches.append(_spill(rows, fields, scanned, options, scratch))
+            batches.append(_spill(rows, _path_fields(returned, schema), scanned, options, scratch))
     path = save_summary(batches, faults, (), (), scratch)
     mapped = replace(scanned, summary_path=path, has_rows=bool(batches), has_empty_files=False)
     return mapped, MappedStats(chunk_stats(mapped, options, scratch), signatures)
@@ -144,6 +188,7 @@ def unify_mapped(
             form=column.form,
             from_path=column.from_path,
             selected=column.selected,
+            unrounded=column.unrounded,
         )
     warnings = tuple(dict.fromkeys((*given.warnings, *schema.warnings)))
     return replace(schema, columns=columns, warnings=warnings, before_map=given)
@@ -160,14 +205,22 @@ def _after_map(flags: ColumnOptions, given: InputSchema, kept: Container[str]) -
     return replace(flags, types=remaining(flags.types), shapes=remaining(flags.shapes))
 
 
-def _place(table: pa.Table, scanned: ScannedChunk) -> str:
+def place_of(rows: pa.Table) -> str:
     """Names the rows' place: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
-    group = scanned.chunk.group
-    first, last = (group.file(table[FILE][at].as_py() - group.index) for at in (0, -1))
-    start, end = (table[LINE][at].as_py() for at in (0, -1))
+    (first, last), (start, end) = ([rows[n][at].as_py() for at in (0, -1)] for n in (PATH, LINE))
+    unit = unit_of(first)
     if first != last:
-        return f"{first.path} {first.unit} {start} to {last.path} {last.unit} {end}"
-    return f"{first.path} {first.unit}" + (f"s {start} to {end}" if end > start else f" {start}")
+        return f"{first} {unit} {start} to {last} {unit_of(last)} {end}"
+    return f"{first} {unit}" + (f"s {start} to {end}" if end != start else f" {start}")
+
+
+def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins neighbouring tables that have the same schema."""
+    return (pa.concat_tables(alike) for _, alike in groupby(tables, attrgetter("schema")))
+
+
+def _path_fields(returned: pa.Table, schema: InputSchema) -> list[str]:
+    return [n for n in returned.column_names if n in schema.columns and schema.columns[n].from_path]
 
 
 def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray:
@@ -181,11 +234,9 @@ def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray
 
 
 def _flat_rows(
-    returned: pa.Table, origins: pa.Table, scanned: ScannedChunk, options: ReadOptions, name: str
+    returned: pa.Table, positions: np.ndarray, lines: np.ndarray, options: ReadOptions, name: str
 ) -> tuple[ParsedRows, list[Fault]]:
-    """Flattens the function's result. Returns its good rows and faults, placed by `origins`."""
-    positions = arrays.numbers(origins[FILE]) - scanned.chunk.group.index
-    lines = arrays.numbers(origins[LINE]) - scanned.lines_before
+    """Flattens the function's result. Returns its good rows and faults, placed in their chunk."""
     rows = flatten(returned, FilePart(name, io.BytesIO), options, np.arange(len(returned)))
     faults = [
         replace(fault, line=int(lines[fault.line]), position=int(positions[fault.line]))
@@ -198,20 +249,6 @@ def _flat_rows(
         table, lines, positions = rows.table.filter(good), rows.lines[good], rows.positions[good]
         rows = replace(rows, table=table, lines=lines, positions=positions)
     return rows, faults
-
-
-def _unchanged_fields(
-    returned: pa.Table, given: dict[str, pa.Array], schema: InputSchema, place: str
-) -> list[str]:
-    """Returns the path's fields that the function returned. Raises if it changed one."""
-    fields = [n for n in returned.column_names if n in given and schema.columns[n].from_path]
-    for name in fields:
-        if not normalized(returned[name]).equals(normalized(given[name])):
-            raise BuildError(
-                f'--map changed "{name}" for {place}, and that is a field of the path.\n'
-                "Return the new values under another name."
-            )
-    return fields
 
 
 def _spill(
@@ -260,9 +297,11 @@ def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | No
             raise _changed(how or "the columns are in another order", first, place)
         for name, kind in signature:
             known, earlier = found[name]
-            if kind and known and kind != known:
+            # pandas makes floats of integers only in the batches that have a gap.
+            if not known or kind == known.replace("int64", "float64"):
+                found[name] = kind, place
+            elif kind and known not in (kind, kind.replace("int64", "float64")):
                 raise _changed(f'"{name}" was {known}, and is {kind}', earlier, place)
-            found[name] = (known, earlier) if known else (kind, place)
     return {name: kind for name, (kind, _) in found.items()}
 
 

@@ -1,13 +1,14 @@
 """The first pass over the input."""
 
+import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_jobs.stages.combine import AddUp
-from beam_jobs.stages.shuffle import Redistribute
+from beam_jobs.stages.shuffle import GroupBlocks, Redistribute
 from beam_jobs.stages.stage import Stage
-from beam_jobs.tasks import scan
-from beam_jobs.tasks.scan import MAPPED_STATS
+from beam_jobs.tasks import mapping, scan
+from beam_jobs.tasks.mapping import BLOCKS, MAPPED_STATS
 from beam_jobs.wiring import ExamplePlan
 from readers import InputStats, ScannedChunk, merge_input_stats
 from readers.mapping import merge_mapped_stats
@@ -43,15 +44,30 @@ class Scan(Stage):
 
 
 class MapRows(Stage):
-    """Gives each chunk's typed rows to --map, and binds the options to its columns."""
+    """Gives the typed rows to --map, and binds the options to its columns.
+
+    A sequence's rows meet in a shuffle, and a second one takes the results back to their chunks.
+    """
 
     def expand(self, scanned: tuple[PCollection[ScannedChunk], PCollection[InputStats]]) -> Scanned:
-        chunks, stats = scanned
+        (chunks, stats), outputs = scanned, (MAPPED_STATS, BLOCKS)
         schema = AsSingleton(stats | "Type" >> self.serial(scan.type_input))
-        mapped = chunks | "Map" >> self.parallel(scan.map_chunk, schema, outputs=(MAPPED_STATS,))
-        plan = (
-            mapped[MAPPED_STATS.tag]
-            | "MergeStats" >> AddUp(self.job, merge_mapped_stats)
-            | "Plan" >> self.serial(scan.plan_mapped, schema)
+        mapper = AsSingleton(
+            stats
+            | "Prepare" >> self.serial(mapping.prepare, schema, AsIter(chunks))
+            | "Probe" >> self.parallel(mapping.probe)
         )
-        return mapped.main, plan
+        found = chunks | "Map" >> self.parallel(mapping.map_chunk, mapper, outputs=outputs)
+        mapped, stats = found.main, found[MAPPED_STATS.tag]
+        if self.job.spec.settings.keys() & {"sequence_id", "window"}:
+            back = (
+                found[BLOCKS.tag]
+                | "Collect" >> GroupBlocks(self.job)
+                | "MapSequences" >> self.parallel(mapping.map_sequences, mapper)
+                | "Return" >> GroupBlocks(self.job)
+                | "Rescan" >> self.parallel(mapping.rescan, mapper, outputs=(MAPPED_STATS,))
+            )
+            mapped = (mapped, back.main) | "AllChunks" >> beam.Flatten()
+            stats = (stats, back[MAPPED_STATS.tag]) | "AllStats" >> beam.Flatten()
+        stats |= "MergeStats" >> AddUp(self.job, merge_mapped_stats)
+        return mapped, stats | "Plan" >> self.serial(scan.plan_mapped, schema)

@@ -12,6 +12,7 @@ import pytest
 import readers
 from readers import mapping
 from readers.errors import BuildError
+from readers.reading import typed_rows
 from readers.rows import LINE, sort_key
 from readers.scratch import Scratch
 from tests.readers.reading import WHOLE, options_for
@@ -29,7 +30,12 @@ def passes(function, options, folder):
     chunks = readers.align_boundaries(chunks, before, scratch)
     stats = readers.merge_input_stats(readers.chunk_stats(c, before, scratch) for c in chunks)
     given = mapping.unify_input(stats, options)
-    mapped = [mapping.map_chunk(c, given, function, options, scratch) for c in chunks]
+    mapped = []
+    for chunk in chunks:
+        rows, faults = typed_rows(chunk, given, before, scratch)
+        returned = [function(mapping.arguments(rows, given))] if len(rows) else []
+        tables = mapping.results(returned, rows, given)
+        mapped.append(mapping.scan_results(chunk, tables, faults, given, options, scratch))
     stats = mapping.merge_mapped_stats(stats for _, stats in reversed(mapped))
     schema = mapping.unify_mapped(stats, given, options)
     parts = [readers.read(chunk, schema, options, scratch) for chunk, _ in mapped]
@@ -40,9 +46,9 @@ def passes(function, options, folder):
 def mapped(pattern, function, sizes=(1, WHOLE), **flags):
     """What every chunk size gives alike."""
     with tempfile.TemporaryDirectory() as folder:
-        call = function and (lambda rows, place: function(rows))
         first, *others = (
-            passes(call, options_for(pattern, chunk_size=size, **flags), folder) for size in sizes
+            passes(function, options_for(pattern, chunk_size=size, **flags), folder)
+            for size in sizes
         )
     for schema, *rest in others:
         assert (schema.columns, *rest) == (first[0].columns, *first[1:])
@@ -164,7 +170,7 @@ def test_a_bad_value_that_it_makes_is_rejected_at_its_line(save):
 @pytest.mark.parametrize(
     ("result", "how"),
     [
-        ({"a": [0.5], "b": [1]}, '"a" was int64, and is float64'),
+        ({"a": ["x"], "b": [1]}, '"a" was int64, and is string'),
         ({"a": [[1]], "b": [1]}, r'"a" was int64, and is int64\[\]'),
         ({"a": [1], "c": [1]}, 'it lacks "b", and it adds "c"'),
         ({"b": [1], "a": [1]}, "the columns are in another order"),
@@ -178,6 +184,12 @@ def test_a_schema_that_follows_the_values_is_refused(tmp_path, save, result, how
 
     with pytest.raises(BuildError, match=f"for a.parquet row 3 than for a.parquet row 1: {how}"):
         mapped("a.parquet", function, sizes=[1])
+
+
+def test_integers_that_pandas_makes_floats_beside_a_gap_are_floats_in_every_batch(save):
+    path = save("a.csv", "n,m\n1,1\n,2\n3,3\n4,4\n")
+    schema, rows, _ = mapped(path, lambda rows: pa.table(rows.to_pandas()), sizes=(10, WHOLE))
+    assert (schema.columns["n"].dtype, rows["n"]) == ("float32", [1, None, 3, 4])
 
 
 def test_a_batch_of_nothing_but_gaps_need_not_know_its_type(save):

@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from beam_jobs.options.functions import find_function, users_error, users_frames
+from beam_jobs.options.functions import find_function, packed, unpacked, users_error, users_frames
 from beam_jobs.transform.users.tft_internals import tf, trace
 from readers.errors import BuildError
 from tfrecord_io.schema import DType
 
 Tensors = dict[str, Any]
 
+_FLAG = "--preprocessing-fn"
 #: The prefix of the names of its operations in the graph.
 _SCOPE = "preprocessing_fn"
 _FAILED_OPERATION = re.compile(r"Detected at node (?:\S*/)?(" + _SCOPE + r"/\S+) defined")
@@ -35,7 +37,10 @@ class UsersFunction:
 
     @classmethod
     def find(cls, name: str) -> "UsersFunction":
-        return cls(name, find_function("--preprocessing-fn", name))
+        return cls(name, find_function(_FLAG, name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self.name, packed(_FLAG, self.name, self.function))
 
     def __call__(self, inputs: Tensors, label: str | None) -> Tensors:
         """Its outputs but for the label, in types that can be stored."""
@@ -43,7 +48,7 @@ class UsersFunction:
             with tf.name_scope(_SCOPE):
                 outputs = self.function(dict(inputs))
         except Exception as error:
-            raise users_error(f"--preprocessing-fn {self.name} failed.", error, __file__) from None
+            raise users_error(f"{_FLAG} {self.name} failed.", error, __file__) from None
         if not isinstance(outputs, Mapping) or not outputs.keys() - {label}:
             raise self.refusal("should return a dict with a tensor for each feature to store.")
         if label and outputs.get(label, inputs[label]) is not inputs[label]:
@@ -63,7 +68,7 @@ class UsersFunction:
         )
 
     def refusal(self, fault: str) -> BuildError:
-        return BuildError(f"--preprocessing-fn {self.name} {fault}")
+        return BuildError(f"{_FLAG} {self.name} {fault}")
 
     @contextmanager
     def blamed(self, trial: Trial) -> Iterator[None]:
@@ -101,6 +106,11 @@ class UsersFunction:
         if tensor.dtype in (tf.string, tf.float64):
             return tensor
         return tf.cast(tensor, tf.float32 if tensor.dtype.is_floating else tf.int64)
+
+
+@lru_cache(1)
+def _unpacked(name: str, data: bytes) -> UsersFunction:
+    return UsersFunction(name, unpacked(_FLAG, name, data))
 
 
 def _needs(output: Any, inputs: Tensors) -> list[str]:

@@ -79,7 +79,8 @@ def _vector_field(schema: Schema, name: str, members: tuple[str, ...]) -> Field:
             "--type, or leave it out."
         )
     largest = max(part.largest for part in parts.values())
-    return Field(_common_type(parts), (len(members),), largest, channels=members, made_of=members)
+    vector = Field(_common_type(parts), (len(members),), largest, channels=members, made_of=members)
+    return replace(vector, unrounded=any(part.unrounded for part in parts.values()))
 
 
 def _stacked_in_parts(
@@ -123,7 +124,7 @@ def _vectors(table: pa.Table, stack: Field) -> pa.Array:
     if dtype == "string":
         across = np.arange(offsets[-1]).reshape(len(columns), len(table)).T.ravel()
         return arrays.lists(offsets, pa.concat_arrays(columns).take(across))
-    if any(column.type == pa.float64() for column in columns):  # --dedupe rounds them later
+    if any(column.type == pa.float64() for column in columns):  # they may be unrounded
         dtype = "float64"
     values = np.empty((len(table), len(columns)), dtype)
     missing = np.zeros(values.shape, bool) if any(c.null_count for c in columns) else None
@@ -131,7 +132,7 @@ def _vectors(table: pa.Table, stack: Field) -> pa.Array:
         if missing is not None and column.null_count:
             missing[:, index] = arrays.numbers(column.is_null())
             column = column.fill_null(0)
-        if column.type == pa.float32() and dtype == "float64":
+        if column.type == pa.float32() and stack.dtype == "float64" and not stack.unrounded:
             # Through its digits, 0.1 becomes 0.1 and not 0.10000000149.
             column = column.cast(pa.string()).cast(pa.float64())
         values[:, index] = arrays.numbers(column)

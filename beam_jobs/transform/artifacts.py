@@ -9,6 +9,8 @@ vocabulary-N.json       tokens or categories, by id; numbered, since a name may 
 
 import json
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -21,7 +23,10 @@ from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.cells.numbers import MISSING_WORDS
+from tfrecord_io.cells.objects import Notation, cell_text
 from tfrecord_io.schema import Feature
+
+_NUMERAL = re.compile(rb"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
 def plain_files(
@@ -82,6 +87,9 @@ def signature(
             cleaning[name]["untrimmed"] = list(map(_text, kept))
         else:
             cleaning[name]["trims"] = False
+    for name in vocabularies.keys() - units.keys():
+        if numerals := _numerals(vocabularies[name]):
+            cleaning[name]["numerals"] = numerals
     for each in cleaning.values():
         each["na_values"] = spec.reading.dialect.missing_cells if each.pop("has_na_values") else ()
     shared = {
@@ -97,6 +105,15 @@ def signature(
         },
         "cleaning": {"all": shared, "inputs": cleaning},
     }
+
+
+def _numerals(tokens: Iterable[bytes]) -> dict[str, list[str]]:
+    """Returns the tokens for each number that is not only written plainly: see `Cleaning`."""
+    found = defaultdict(list)
+    for token in filter(_NUMERAL.fullmatch, tokens):
+        number = int(token) if token.lstrip(b"+-").isdigit() else float(token)
+        found[cell_text(number, Notation()).decode()].append(token.decode())
+    return {plain: own for plain, own in found.items() if own != [plain]}
 
 
 def _text(token: bytes) -> str:

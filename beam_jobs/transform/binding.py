@@ -51,8 +51,11 @@ def _chain(request: Request, number: int) -> FeatureTransform:
     if raw.dtype != "string":
         numeric = [each for each in operations if isinstance(each, NumberOperation)]
         result = replace(result, dtype=_number_type(request, numeric))
-    # Integers enter as floats, so that a value can be missing at serving time too.
-    raw = replace(raw, dtype="float64") if raw.dtype == "int64" else raw
+    # Integers enter as floats, so that a value can be missing at serving time too. Decimals are
+    # rounded only after scaling, which would magnify the error.
+    is_scaled = raw.dtype == "float32" and not all(each.keeps_units for each in operations)
+    if raw.dtype == "int64" or (is_scaled and request.names.column(request.name).unrounded):
+        raw = replace(raw, dtype="float64")
     return FeatureTransform(raw, result, _with_suffixes(operations), number)
 
 
@@ -64,7 +67,7 @@ def _number_type(request: Request, operations: Sequence[NumberOperation]) -> DTy
     if request.raw.dtype != "int64":
         return request.raw.dtype
     constants = np.array([value for each in operations for value in each.constants])
-    largest = request.names.columns[request.names.origins[request.name]].largest
+    largest = request.names.column(request.name).largest
     dtype = float_for(request.name, np.nanmax([largest, *abs(constants)]))
     return "int64" if (constants % 1 == 0).all() else dtype
 
@@ -82,9 +85,12 @@ def _with_suffixes(operations: Sequence[Operation]) -> tuple[Operation, ...]:
 
 def _cleaning(name: str, names: FeatureNames) -> dict[str, Any]:
     """Returns how the readers took the feature's cells."""
-    columns = [names.columns[each] for each in names.columns_of(name)]
+    named = {each: names.columns[each] for each in names.columns_of(name)}
+    columns = list(named.values())
+    rounded = [n for n, each in named.items() if each.dtype == "float32" and not each.unrounded]
     return {
-        "holds_numbers": names.columns[names.origins[name]].dtype != "string",
+        **({"rounded": rounded} if rounded and names.column(name).unrounded else {}),
+        "holds_numbers": names.column(name).dtype != "string",
         "trims": any(each.trimmed for each in columns),
         "has_na_values": not columns[0].shape,  # they don't match the values within a list
         "decimal": min(each.decimal for each in columns),

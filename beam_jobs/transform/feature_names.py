@@ -106,6 +106,10 @@ class FeatureNames:
             found[name] = given[:1] * channel_count(features[name])
         return found
 
+    def column(self, name: str) -> Column:
+        """Returns the column, or the stack, that holds a feature."""
+        return self.columns[self.origins[name]]
+
     def columns_of(self, name: str) -> list[str]:
         """Returns the columns that a feature is made of."""
         return [each for each in self.members[name] if each in self.columns] or [self.origins[name]]

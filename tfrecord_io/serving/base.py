@@ -1,12 +1,13 @@
 """Finds a transform's inputs among a caller's values, whichever library then computes it."""
 
 import difflib
+import json
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tfrecord_io.dataset_files import PathLike
+from tfrecord_io.dataset_files import PathLike, check_files, join, open_binary
 from tfrecord_io.loading.options import Contents, Padding
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
@@ -37,7 +38,7 @@ class ServedTransform(ABC):
         self._label = manifest.label and manifest.label.feature
         self._stored, self._contents, self._pad_ids = manifest.features, contents, manifest.pad_ids
         contents.check_keys([name for name in self._needs if self._stored[name].is_sequence])
-        self._tokenizers = {}
+        self._mapped, self._tokenizers = _mapped_columns(path, manifest), {}
         for name, saved in manifest.tokenizers.items():
             cutting = self._padding_of(name) if saved.joined else None
             self._tokenizers[name] = ServedTokenizer(path, saved, cutting)
@@ -58,13 +59,13 @@ class ServedTransform(ABC):
         keys = {name: found for name in self._raw if (found := self._keys(name, raw))}
         outputs = tuple(name for name, needs in self._needs.items() if keys.keys() >= set(needs))
         names = list(dict.fromkeys(name for output in outputs for name in self._needs[output]))
+        self._check_columns(raw, keys, outputs)
         if not names:
             needed = dict.fromkeys(name for needs in self._needs.values() for name in needs)
             raise ValueError(
                 f"No stored feature follows from {list(raw)}. The transform also takes "
                 f"{self._absent(needed, raw)}."
             )
-        self._warn_of_strays(raw, keys)
         inputs = {name: self._batch(name, keys[name], raw) for name in names}
         counts = {name: each.shape[0] for name, each in inputs.items()}
         if len(set(counts.values()) - {None}) > 1:
@@ -78,33 +79,46 @@ class ServedTransform(ABC):
             choices = choices[-1:]  # one of the two texts may have the feature's name
         return next((keys for keys in choices if all(key in raw for key in keys)), ())
 
-    def _warn_of_strays(self, raw: Mapping[str, Any], keys: Mapping[str, tuple[str, ...]]) -> None:
-        """A column that the transform doesn't take may be a misspelling of one that it lacks."""
-        lacking = {
-            need: None
-            for output, needs in self._needs.items()
-            for need in needs
-            if need not in keys and self._stored[output].role not in METADATA_ROLES
-        }
-        used = {self._label, *(key for found in keys.values() for key in found)}
-        if not lacking or not (strays := [key for key in raw if key not in used]):
-            return
-        wanted = self._absent(lacking, raw)
-        folded = {key.casefold(): key for key in wanted}
-        hints = "".join(
-            f" Is {stray!r} meant to be {folded[close]!r}?"
-            for stray in strays
-            for close in difflib.get_close_matches(str(stray).casefold(), folded, 1)
-        )
-        warnings.warn(
-            f"The transform ignores {strays}, and leaves out what needs {wanted}.{hints}",
-            stacklevel=4,
-        )
+    def _check_columns(
+        self, raw: Mapping[str, Any], keys: Mapping[str, tuple[str, ...]], outputs: Iterable[str]
+    ) -> None:
+        """Raises if a model's input lacks some of its columns, or one that --map makes.
+
+        A feature may be left out whole. That gets a warning beside a name that may be misspelt.
+        """
+        roles = {name: self._stored[name].role for name in self._needs}
+        inputs = [n for n in outputs if roles[n] not in (*METADATA_ROLES, "target")]
+        used = {key for name in inputs for need in self._needs[name] for key in keys[need]}
+        known = {self._label, *self._raw, *self._columns.values(), *self._columns_of(self._raw)}
+        strays, wanted = [key for key in raw if key not in known], []
+        for name, needs in self._needs.items():
+            lacking = self._absent((need for need in needs if need not in keys), raw)
+            if not lacking or roles[name] in METADATA_ROLES:
+                continue
+            wanted += lacking
+            if roles[name] == "target" or self._label in needs:  # unknown when a model is served
+                continue
+            if made := [key for key in lacking if key in self._mapped]:
+                raise ValueError(
+                    f'"{name}" needs {made}, which the build\'s --map function made. Call that '
+                    "function on the rows first, and give its result."
+                )
+            if any(key in raw and key not in used for key in self._columns_of(needs)):
+                raise ValueError(
+                    f'Only some columns of "{name}" were given. It also takes {lacking}.'
+                    + _hints(strays, lacking)
+                )
+        if wanted and strays and outputs:
+            lost = f"leaves out what needs {wanted}.{_hints(strays, wanted)}"
+            warnings.warn(f"The transform ignores {strays}, and {lost}", stacklevel=4)
+
+    def _columns_of(self, names: Iterable[str]) -> list[str]:
+        """The columns of these raw features."""
+        columns = (self._raw[name].channels or [self._columns.get(name, name)] for name in names)
+        return [key for keys in columns for key in keys]
 
     def _absent(self, names: Iterable[str], raw: Mapping[str, Any]) -> list[str]:
-        """The columns of these features that `raw` lacks."""
-        columns = (self._raw[name].channels or [self._columns.get(name, name)] for name in names)
-        return [key for keys in columns for key in keys if key not in raw]
+        return [key for key in self._columns_of(names) if key not in raw]
 
     def _batch(self, name: str, keys: tuple[str, ...], raw: Mapping[str, Any]) -> Any:
         feature = self._raw[name]
@@ -116,3 +130,23 @@ class ServedTransform(ABC):
             raise ValueError(
                 f'"{name}" should be a batch of {feature.dtype}, shaped [{shape}]: {error}'
             ) from None
+
+
+def _hints(given: Iterable[Any], wanted: Iterable[str]) -> str:
+    """Asks of each given name that is close to a wanted one whether it is misspelt."""
+    folded = {key.casefold(): key for key in wanted}
+    return "".join(
+        f" Is {name!r} meant to be {folded[close]!r}?"
+        for name in given
+        for close in difflib.get_close_matches(str(name).casefold(), folded, 1)
+    )
+
+
+def _mapped_columns(path: PathLike, manifest: Manifest) -> set[str]:
+    """Returns the columns that --map added to the input, as far as the dataset records them."""
+    if "map" not in manifest.options or not manifest.settled:
+        return set()
+    check_files(path, manifest, file := f"{manifest.settled}/columns.json", client=False)
+    with open_binary(join(path, file)) as stream:
+        tables = json.load(stream)
+    return tables["input"]["columns"].keys() - tables["before_map"]["columns"].keys()

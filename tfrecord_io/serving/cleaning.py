@@ -1,9 +1,9 @@
 """What the build's readers did to a column's cells, done again to the values that are served."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import tensorflow as tf
 
@@ -24,6 +24,9 @@ class Cleaning(Notation):
     na_values: Sequence[str] = ()
     missing_words: Sequence[str] = ()  # missing among numbers only; in lower case
     padding: Sequence[str] | None = None  # with --trim-padding, what it takes beside gaps
+    #: The tokens that spell a number in their own way, such as 02136 or 1.0, by its plain form.
+    numerals: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    rounded: Sequence[str] = ()  # the channels of a float64 input that were read as float32
 
     def apply(self, values: tf.Tensor, dtype: str) -> tuple[tf.Tensor, tf.Tensor]:
         """Converts text or numbers to `dtype`. Also returns a mask of the missing values."""
@@ -33,7 +36,8 @@ class Cleaning(Notation):
         elif values.dtype == tf.bool:
             values = tf.cast(values, tf.int64)
         if is_text:
-            return self._texts(values if values.dtype == tf.string else _as_text(values))
+            is_given = values.dtype == tf.string
+            return self._texts(values if is_given else self.as_written(_as_text(values)))
         wanted = "int64" if dtype == "string" else dtype
         if values.dtype == tf.string:
             numbers, gaps = self._parsed(values, wanted)
@@ -46,6 +50,16 @@ class Cleaning(Notation):
             _check(gaps | (numbers % 1 == 0), numbers, "is not whole")
         numbers = tf.cast(numbers, wanted)
         return tf.strings.as_string(numbers) if dtype == "string" else numbers, gaps
+
+    def as_written(self, numbers: tf.Tensor) -> tf.Tensor:
+        """Replaces the plain text of each number by the token that has its value, if any does."""
+        if not self.numerals:
+            return numbers
+        places, tokens = _places(numbers, list(self.numerals)), list(self.numerals.values())
+        is_clear = tf.gather([len(each) == 1 for each in tokens] + [True], places)
+        _check(is_clear, numbers, "was written in several ways in the input. Give it as text")
+        found = tf.gather([each[0] for each in tokens] + [""], places)
+        return tf.where(places < len(tokens), found, numbers)
 
     def erase(self, values: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
         """Puts NaN or empty text in place of missing values. Raises for a missing integer."""
@@ -111,11 +125,15 @@ def _as_text(numbers: tf.Tensor) -> tf.Tensor:
 
 
 def _is_among(texts: tf.Tensor, choices: Sequence[str]) -> tf.Tensor:
-    listed = tf.constant(
-        [each.encode(errors="surrogateescape") for each in set(choices)], tf.string
-    )
+    distinct = list(set(choices))
+    return _places(texts, distinct) < len(distinct)
+
+
+def _places(texts: tf.Tensor, distinct: Sequence[str]) -> tf.Tensor:
+    """Returns each text's index in `distinct`, or the length of `distinct` if it is not there."""
+    listed = tf.constant([each.encode(errors="surrogateescape") for each in distinct], tf.string)
     numbers = tf.unique(tf.concat([listed, tf.reshape(texts, [-1])], 0)).idx  # by first appearance
-    return tf.reshape(numbers[listed.shape[0] :] < listed.shape[0], tf.shape(texts))
+    return tf.reshape(tf.minimum(numbers[len(distinct) :], len(distinct)), tf.shape(texts))
 
 
 def _check(is_good: tf.Tensor, values: tf.Tensor, fault: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,9 @@ def _finished(values: Any, gaps: Any, feature: Feature, cleaning: Cleaning) -> A
         last = tf.math.unsorted_segment_max(tf.where(is_real, places, -1), rows, gaps.nrows())
         is_kept = tf.RaggedTensor.from_row_splits(places <= tf.gather(last, rows), gaps.row_splits)
         values, gaps = (tf.ragged.boolean_mask(each, is_kept) for each in (values, gaps))
+    if any(is_rounded := [each in cleaning.rounded for each in feature.channels]):
+        rounded = tf.cast(tf.cast(values, tf.float32), values.dtype)
+        values = tf.ragged.map_flat_values(tf.where, is_rounded, rounded, values)
     return tf.ragged.map_flat_values(cleaning.erase, values, gaps)
 
 
@@ -101,4 +105,8 @@ def _dense(
     if array.dtype.kind in "biuf" and (feature.dtype != "string" or array.dtype.kind != "f"):
         return tf.constant(array)
     texts = np.array([cell_text(value, cleaning) for value in array.flat], object)
-    return tf.constant(texts.reshape(array.shape), tf.string)
+    found = tf.constant(texts, tf.string)
+    if cleaning.numerals:
+        is_number = tf.constant([isinstance(value, Number) for value in array.flat], tf.bool)
+        found = tf.where(is_number, cleaning.as_written(tf.where(is_number, found, "")), found)
+    return tf.reshape(found, array.shape)

@@ -1,6 +1,7 @@
 """--fill-missing: replaces missing values with a given value, or with the mean or median."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -43,6 +44,8 @@ class FillMissing(NumberOperation):
                 f'--fill-missing: "{request.column}" holds text or categories, which have no '
                 f"{fitted[0]}. Give the value to put in."
             )
+        if request.raw.dtype == "int64":  # 2.0 is the category 2
+            fills = tuple(re.sub(r"^(-?\d+)\.0*$", r"\1", fill or "") for fill in fills)
         return FillTexts(tuple((fill or "").encode(errors="surrogateescape") for fill in fills))
 
     @classmethod

@@ -78,7 +78,7 @@ def stored(built, split, name):
 def test_statistics_are_those_of_the_training_split_before_balancing(table):
     raw, built = table
     assert built.accounting["repeated"] > 100
-    known = numbers(raw["train"], "x").astype(np.float32).astype(float)
+    known = numbers(raw["train"], "x")
     folder = built.folder / built.manifest["transform"]["path"]
     found = json.loads((folder / "statistics.json").read_text())["x"]
     assert found["count"] == [np.isfinite(known).sum()]
@@ -142,7 +142,7 @@ def test_serving_pads_as_the_loader_does_and_names_what_is_wrong(table):
     assert transform({"text": ["be", ""]})["text"].numpy().tolist() == [[2, be, 3], [0, 2, 3]]
     with pytest.raises(ValueError, match="No stored feature follows from"):
         transform({"txet": ["be"]})
-    with pytest.raises(ValueError, match='"x" should be a batch of float32'):
+    with pytest.raises(ValueError, match='"x" should be a batch of float64'):
         transform({"x": ["tall"]})
 
 

@@ -66,7 +66,7 @@ def test_raw_rows_are_served_as_the_same_vectors(built):
         np.testing.assert_array_equal(transform(raw)[name], by_id(built, name))
     row = {"age": [20], "town": [" Oslo"], "floor": [10.0], "area": [1.5], "rooms": [1]}
     assert transform(row)["x"].numpy().tolist() == by_id(built, "x")[:1]
-    with pytest.raises(ValueError, match=r"also takes \['id', 'pet', 'rooms'\]"):
+    with pytest.raises(ValueError, match=r"also takes \['rooms'\]"):
         transform({name: row[name] for name in ("age", "town", "floor", "area")})
 
 

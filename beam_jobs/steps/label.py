@@ -18,7 +18,7 @@ from beam_jobs.messages import listed
 from beam_jobs.options.roles import LABEL
 from readers import arrays
 from readers.errors import BuildError, UsageError
-from readers.files.folders import is_split_name
+from readers.files.splits import is_split_name
 from tfrecord_io.schema import TRAINING_NAME
 
 _WRITTEN_LIST = re.compile(r"\[.*\]", re.DOTALL)

@@ -1,25 +1,18 @@
-"""What the names of folders say of the files in them: Hive's columns, labels and splits."""
+"""What the names of folders say of the files in them: Hive's columns, and labels."""
 
-import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from urllib.parse import unquote
 
 from readers.errors import BuildError
 from readers.faults import shell_flag
 from readers.files.patterns import MatchedFiles
+from readers.files.splits import are_splits, is_split_name, split_in
 from readers.names import Names
 from readers.options import Input, ReadOptions
-from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME
 
-_SPLIT_WORDS = [
-    re.compile(f"(?<![a-z])({name.pattern})(?![a-z])", re.IGNORECASE)
-    for name in (TRAINING_NAME, HELD_OUT_NAME)
-]
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
-_NAMES_SEEN = 10_000  # files whose own names are looked at: splits that are files come in few
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -28,12 +21,12 @@ class PathFields:
     """The columns that the paths of one input give. Each list has a text for each file."""
 
     fields: dict[str, list[str]]
-    splits: list[str] = field(default_factory=list)  # empty unless folders decide them
-    warnings: list[str] = field(default_factory=list)
+    has_splits: bool = False  # as folders above or below those of the labels
 
-
-def is_split_name(name: str) -> bool:
-    return bool(TRAINING_NAME.fullmatch(name) or HELD_OUT_NAME.fullmatch(name))
+    def labels(self, options: ReadOptions) -> list[str]:
+        """Returns each file's label, or nothing if the label is not among the fields."""
+        named = Names(list(self.fields)).resolve(_label_names(options) or ["label"], lenient=True)
+        return self.fields[named[0]] if named else []
 
 
 def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> PathFields:
@@ -51,36 +44,16 @@ def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> P
         *dict.fromkeys(k for folder in dict.fromkeys(folders) for k in partitions(root + folder))
     ]
     asked_for = Names(keys).resolve(flags.names, lenient=True)
-    used = Names(keys).resolve((*flags.needed, *flags.drop), lenient=True)
     for key in keys:
         if key not in found.fields and (key in asked_for or key not in spelled):
             found.fields[key] = [partitions(root + folder).get(key, "") for folder in folders]
-            are_splits = key.casefold() == "split" or _suggesting_splits(set(found.fields[key]))
-            if are_splits and key not in used and not source.split:
-                found.warnings.append(
-                    f"{source.pattern} has folders called {key}=..., but they don't decide the "
-                    "splits, so test rows may be trained on. To keep them, use "
-                    f"{shell_flag('--split-column', key)}."
-                )
-    levels = _Levels(folders)
     if matches.is_folder and options.per_file and "label" not in found.fields:
-        _add_labels(found, levels, source, matches, options)
-    if not (source.split or found.splits or "split" in matches.fields):
-        found.warnings += _unused_splits(found, levels, matches, options)
+        _add_labels(found, _Levels(folders), source, matches, options)
     return found
 
 
-def inputs_like_splits(options: ReadOptions) -> Iterator[str]:
-    """Warns of two inputs that seem to be the splits, unless a column may tell them apart."""
-    patterns = {source.pattern for source in options.inputs if not source.split}
-    shared = os.path.commonprefix(list(patterns)).rpartition("/")[0]  # noqa: RUF071
-    if (pair := _suggesting_splits({each[len(shared) :] for each in patterns})) and not any(
-        key in options.columns.needed for key in ("split", *_partitions(pair[0]))
-    ):
-        yield (
-            f"{' and '.join(shared + rest for rest in pair)} don't decide the splits, so test "
-            "examples may be trained on. To keep them, name each with --split-input."
-        )
+def _label_names(options: ReadOptions) -> list[str]:
+    return [name for name, role in options.columns.required.items() if role == "label"]
 
 
 def _partitions(folder: str) -> dict[str, str]:
@@ -119,27 +92,28 @@ def _add_labels(
     found: PathFields, levels: _Levels, source: Input, matches: MatchedFiles, options: ReadOptions
 ) -> None:
     """With --per-file, subfolders are the labels, and those above or below them may be splits."""
-    labels = [name for name, role in options.columns.required.items() if role == "label"]
-    root, depth = matches.root, len(levels.names)
+    labels, root, depth = _label_names(options), matches.root, len(levels.names)
     if not depth or labels not in ([], ["label"]):
         return
-    of_splits = next((at for at, names in enumerate(levels.names) if _are_splits(names)), None)
+    shares = [_share_of_splits(names) for names in levels.names]
+    of_splits = shares.index(max(shares)) if any(shares) else None
     if depth == 1:
+        # Classes may be called `train` and `test`, but not most of them.
+        if shares[0] > 0.5 and len(levels.names[0]) > 1 and not labels:
+            return
         found.fields["label"] = levels.of_files(0)
     elif depth == 2 and of_splits is not None and not source.split:
         # A file with only one folder has no label, whichever that folder is.
         pairs = zip(levels.of_files(1 - of_splits), levels.of_files(1), strict=True)
         found.fields["label"] = [inner and label for label, inner in pairs]
-        if options.folder_splits:
-            found.splits = levels.of_files(of_splits)
-        else:
+        found.has_splits = True
+        if not options.folder_splits:
             found.fields.setdefault("split", levels.of_files(of_splits))
     elif labels:
         return
     else:
         nested = next(folder for folder, way in levels.ways.items() if len(way) == depth)
-        has_splits = of_splits == 0 or _suggesting_splits(levels.names[0])
-        above = f"{root}{{split}}/" if has_splits else root
+        above = f"{root}{{split}}/" if of_splits == 0 else root
         raise BuildError(
             f"{root}{nested} is a folder within a folder, so either may be the label.\nSay "
             f"which, as in {shell_flag('--input', f'{above}{{label}}/**')} or "
@@ -153,33 +127,7 @@ def _add_labels(
         )
 
 
-def _are_splits(names: set[str]) -> bool:
-    """Beside `train` and `test`, any other name is that of a split too."""
-    has_both = all(any(map(kind.fullmatch, names)) for kind in (TRAINING_NAME, HELD_OUT_NAME))
-    return has_both or all(map(is_split_name, names))
-
-
-def _suggesting_splits(names: Collection[str]) -> list[str]:
-    """A name with a word for training, such as `train2017`, and one with a word for held out."""
-    training, held_out = (set(filter(word.search, names)) for word in _SPLIT_WORDS)
-    if training <= held_out or held_out <= training:
-        return []
-    return sorted([min(training - held_out), min(held_out - training)])
-
-
-def _unused_splits(
-    found: PathFields, levels: _Levels, matches: MatchedFiles, options: ReadOptions
-) -> Iterator[str]:
-    """Warns of folders or files that seem to be the splits, unless a column tells them apart."""
-    used = [set(texts) for name, texts in found.fields.items() if name in options.columns.names]
-    used += [set(found.fields.get("label", ()))]  # such labels get a warning of their own
-    files = {status.path.rpartition("/")[2] for status in matches.files[:_NAMES_SEEN]}
-    for what, names in (*(("folders", some) for some in levels.names), ("files", files)):
-        if pair := _suggesting_splits(names):
-            if not any(map(_suggesting_splits, used)):
-                yield (
-                    f"{matches.root or './'} has the {what} {' and '.join(pair)}, but they don't "
-                    "decide the splits, so test examples may be trained on. To keep them, name "
-                    "each with --split-input."
-                )
-            return
+def _share_of_splits(names: set[str]) -> float:
+    """Returns the share of these folders that name a split, or 0 if they are not the splits."""
+    splits = list(filter(None, map(split_in, names)))
+    return len(splits) / len(names) if are_splits(splits) or all(map(is_split_name, names)) else 0

@@ -1,20 +1,23 @@
 """The input's files, numbered and put in groups."""
 
 import json
-import re
+import os
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.faults import InputFile, shell_flag
+from readers.faults import InputFile
 from readers.files.compression import compression_of
-from readers.files.folders import inputs_like_splits, path_fields
+from readers.files.folders import PathFields, path_fields
+from readers.files.managed import FolderRecords
 from readers.files.patterns import MatchedFiles, Skips, expand
+from readers.files.splits import Paths, is_held_out, named_splits
 from readers.formats import format_named
 from readers.options import FORMATS, Input, ReadOptions
 from tfrecord_io import storage
@@ -23,7 +26,6 @@ from tfrecord_io.storage import FileStatus
 _GROUP_FILES = 2048  # tiny files cost by their number, so bytes alone would make too few groups
 _EXPANSION = 8  # a guess at how much a compressed table grows when unpacked
 _BY_EXTENSION = {ending: name for name, (_, all_) in FORMATS.items() for ending in all_.split()}
-_SHARD = re.compile(r"(.*)shards-[^/]+/[^/]+\.tfrecord[^/]*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -82,44 +84,36 @@ class FileGroup:
         return replace(group, warnings=()) if some.start else group
 
 
+@dataclass
+class _Listed:
+    """The files of one input. Each list has an entry for each file, or is empty."""
+
+    source: Input
+    matches: MatchedFiles
+    targets: list[FileStatus]
+    found: PathFields
+    splits: list[str]
+
+
 def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
     """Yields every file once, in groups: inputs in the order given, and files by their paths."""
-    index, seen = 0, dict[tuple[str, str], Input]()
-    for source in options.inputs:
-        if source.batches or source.frame:
-            yield from (groups := _spilled_groups(source, index, options.chunk_size))
-            index += sum(len(group.paths) for group in groups)
-            continue
-        matches = expand(source.pattern, skips)
-        _refuse_other_layouts(matches)
-        statuses, targets = matches.files, _targets(source, matches, skips)
-        _refuse_repeats(source, statuses, targets, seen)
-        found = path_fields(source, matches, options)
-        found.warnings += () if index else inputs_like_splits(options)
-        given = "lines" if targets else options.format
-        formats = [given or format_of(status.path) for status in statuses]
-        weights = list(map(_guessed_size, statuses, formats))
-        for position, target in enumerate(targets):
-            weights[position] += _guessed_size(target, "lines")
-        whole = FileGroup(
-            index=index,
-            format=formats[0],
-            paths=tuple(printable(status.path) for status in statuses),
-            statuses=tuple(zip(*statuses, strict=True)),
-            targets=tuple(targets),
-            fields={
-                printable(n): tuple(map(printable, texts)) for n, texts in found.fields.items()
-            },
-            named_fields=frozenset(matches.fields),
-            first=statuses[0],
-            split=source.split,
-            warnings=tuple(map(printable, (*found.warnings, *_passed_over(matches)))),
-        )
-        kinds = list(zip_longest(formats, found.splits))
-        for some in group_slices(weights, options.chunk_size, kinds):
-            name, split = kinds[some.start]
-            yield replace(whole[some], format=name, split=split or source.split)
-        index += len(statuses)
+    listed, records = {}, FolderRecords()
+    for at, source in enumerate(options.inputs):
+        if not (source.batches or source.frame):
+            matches = records.checked(expand(source.pattern, skips))
+            targets, found = _targets(source, matches, skips), path_fields(source, matches, options)
+            splits = [source.split or ""] * len(matches.files)
+            listed[at] = _Listed(source, matches, targets, found, splits)
+    if options.folder_splits:
+        _name_splits([each for each in listed.values() if not each.source.split], options)
+    repeats, index = dict(zip(listed, _repeats(list(listed.values())), strict=True)), 0
+    for at, source in enumerate(options.inputs):
+        if at in listed:
+            groups = _file_groups(listed[at], repeats[at], index, options)
+        else:
+            groups = _spilled_groups(source, index, options.chunk_size)
+        yield from groups
+        index += sum(len(group.paths) for group in groups)
 
 
 def format_of(path: str) -> str:
@@ -159,6 +153,47 @@ def group_slices(
     yield slice(start, len(weights))
 
 
+def _name_splits(inputs: list[_Listed], options: ReadOptions) -> None:
+    """Gives the files the splits that their names say, if those divide these inputs."""
+    paths = [
+        Paths(each.matches.root, [f.path for f in each.matches.files], each.found.labels(options))
+        for each in inputs
+    ]
+    splits = iter(named_splits(paths, options, any(each.found.has_splits for each in inputs)))
+    for each in inputs:
+        each.splits = list(islice(splits, len(each.splits)))
+
+
+def _file_groups(
+    listed: _Listed, repeats: dict[int, int], index: int, options: ReadOptions
+) -> list[FileGroup]:
+    """Returns the groups of an input's files, without the `repeats`."""
+    matches, targets, fields = listed.matches, listed.targets, listed.found.fields
+    statuses, given = matches.files, "lines" if targets else options.format
+    formats = [given or format_of(status.path) for status in statuses]
+    weights = list(map(_guessed_size, statuses, formats))
+    for position, target in enumerate(targets):
+        weights[position] += _guessed_size(target, "lines")
+    whole = FileGroup(
+        index=index,
+        format=formats[0],
+        paths=tuple(printable(status.path) for status in statuses),
+        statuses=tuple(zip(*statuses, strict=True)),
+        targets=tuple(targets),
+        fields={printable(name): tuple(map(printable, texts)) for name, texts in fields.items()},
+        named_fields=frozenset(matches.fields),
+        first=statuses[0],
+        warnings=tuple(map(printable, _passed_over(matches, repeats))),
+    )
+    kinds = list(zip(formats, listed.splits, strict=True))
+    if repeats:
+        kept = [at for at in range(len(statuses)) if at not in repeats]
+        whole = whole.only(kept, index)
+        weights, kinds = [weights[at] for at in kept], [kinds[at] for at in kept]
+    runs = ((some, *kinds[some.start]) for some in group_slices(weights, options.chunk_size, kinds))
+    return [replace(whole[some], format=name, split=split or None) for some, name, split in runs]
+
+
 def _spilled_groups(source: Input, index: int, chunk_size: int) -> list[FileGroup]:
     """Returns the groups of an input that waits in scratch: a pipeline's batches, or a frame."""
     if source.batches:
@@ -181,60 +216,61 @@ def save_batches(files: Sequence[FileStatus], source: Input) -> None:
     storage.write_bytes(source.batches, json.dumps(files).encode())
 
 
-def _refuse_other_layouts(matches: MatchedFiles) -> None:
-    """Raises for a folder whose own index says which of its files are data."""
-    paths = [status.path for status in matches.files]
-    manifests = {path for path in paths if path.endswith("manifest.json")}
-    if f"{matches.root}manifest.json" in manifests:  # the pattern may not reach the shards
-        paths += (status.path for status in storage.walk(matches.root, 2))
-    if matches.is_folder and storage.status(f"{matches.root}.hoodie/hoodie.properties"):
-        raise BuildError(
-            f"{matches.root} is a Hudi table, whose files may hold several versions of a row.\n"
-            "Export it as Parquet."
-        )
-    for path in paths:
-        if "/_delta_log/" in path[max(len(matches.root) - 1, 0) :]:
-            table = path.partition("_delta_log/")[0]
-            raise BuildError(
-                f"{table} is a Delta Lake table, whose files may hold rows that were deleted.\n"
-                "Export it as Parquet or, if rows were only ever added, use "
-                f"{shell_flag('--input', f'{table}**/part-*.parquet')}."
-            )
-        if (
-            manifests
-            and (shard := _SHARD.fullmatch(path))
-            and f"{shard[1]}manifest.json" in manifests
-        ):
-            raise BuildError(
-                f"{shard[1] or './'} is a dataset that was already built.\nRead it with "
-                "tfrecord_io.load, or give the files that it was built from. For its records as "
-                f"they are stored, use {shell_flag('--input', f'{shard[1]}shards-*/*.tfrecord*')}."
-            )
-
-
-def _passed_over(matches: MatchedFiles) -> Iterator[str]:
+def _passed_over(matches: MatchedFiles, repeats: dict[int, int]) -> Iterator[str]:
     if matches.unfinished:
         yield (
-            f"files such as {matches.unfinished[0]} are left out, since that is where a job keeps "
-            "its unfinished work. Check that the job has ended."
+            f"files such as {matches.unfinished[0]} are left out, since a job did not finish them "
+            "or has replaced them. Check that the job has ended."
         )
+    if repeats:
+        again, first = (matches.files[at].path for at in min(repeats.items()))
+        more = f", as are {len(repeats) - 1:,} more links" if len(repeats) > 1 else ""
+        yield f"{again} is the same file as {first}, and is left out{more}."
 
 
-def _refuse_repeats(
-    source: Input,
-    statuses: Sequence[FileStatus],
-    targets: list[FileStatus],
-    seen: dict[tuple[str, str], Input],
-) -> None:
-    """Raises if a file would be read twice, unless it is paired with another target file."""
-    for status, target in zip_longest(statuses, targets):
-        key = status.path.removeprefix("./"), target.path if target else ""
-        if key in seen:
+def _repeats(inputs: list[_Listed]) -> list[dict[int, int]]:
+    """Finds the files that one input reaches twice, and raises for any that two inputs reach.
+
+    For each input, it maps the position of each name to leave out to that of the name to read:
+    one in a held-out split, or else one that is no link. A file may be paired with several targets.
+    """
+    # Only files with equal sizes and times can be the same, so few need another look.
+    counts = Counter(status[1:] for each in inputs for status in each.matches.files)
+    places: dict[Hashable, list[tuple[int, int]]] = {}
+    for number, each in enumerate(inputs):
+        for at, (status, target) in enumerate(zip_longest(each.matches.files, each.targets)):
+            if counts[status[1:]] > 1:
+                key = _identity(status.path), target and _identity(target.path)
+                places.setdefault(key, []).append((number, at))
+    found: list[dict[int, int]] = [{} for _ in inputs]
+    for same in (same for same in places.values() if same[1:]):
+        (number, _), (last, again) = same[0], same[-1]
+        each, files = inputs[number], inputs[last].matches.files
+        if last != number:
             raise BuildError(
-                f"{status.path} would be read twice: both {seen[key].pattern} and "
-                f"{source.pattern} match it.\nNarrow one of them."
+                f"{files[again].path} would be read twice: both {each.source.pattern} and "
+                f"{inputs[last].source.pattern} lead to it.\nNarrow one of them."
             )
-        seen[key] = source
+        root = each.matches.root
+        ranked = sorted(
+            (not is_held_out(each.splits[at]), _is_linked(files[at].path, root), at)
+            for _, at in same
+        )
+        found[number] |= {other[2]: ranked[0][2] for other in ranked[1:]}
+    return found
+
+
+def _identity(path: str) -> Hashable:
+    """Returns a value that all the names of one file share."""
+    if storage.is_url(path):
+        return path
+    found = os.stat(path)
+    return (found.st_dev, found.st_ino) if found.st_ino else os.path.realpath(path)
+
+
+def _is_linked(path: str, root: str) -> bool:
+    """Whether a symbolic link lies on the way from the folder `root` to the file."""
+    return os.path.realpath(path) != os.path.join(os.path.realpath(root), path[len(root) :])
 
 
 def _targets(source: Input, matches: MatchedFiles, skips: Skips) -> list[FileStatus]:

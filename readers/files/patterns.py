@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from operator import attrgetter
 
 from readers.errors import BuildError, UsageError
@@ -26,13 +27,24 @@ Skips = Callable[[str], bool]  # whether a path is to be treated as if it were n
 
 @dataclass(frozen=True)
 class MatchedFiles:
-    """Files in order of their paths, with the text that each field matched."""
+    """Files in the natural order of their paths, with the text that each field matched."""
 
     files: list[FileStatus]
     fields: dict[str, list[str]]  # by name, a text for each file
     root: str  # the folder that the pattern starts in, with its slash
     is_folder: bool = False  # the pattern is just that
     unfinished: list[str] = field(default_factory=list)  # paths that were passed over
+    others: list[str] = field(default_factory=list)  # paths that were listed, and are no input
+
+    def without(self, unfinished: Collection[str]) -> "MatchedFiles":
+        """Passes over the files that have these paths."""
+        kept = [status.path not in unfinished for status in self.files]
+        return replace(
+            self,
+            files=list(compress(self.files, kept)),
+            fields={name: list(compress(texts, kept)) for name, texts in self.fields.items()},
+            unfinished=self.unfinished + sorted(unfinished),
+        )
 
 
 def expand(pattern: str, skips: Skips) -> MatchedFiles:
@@ -70,20 +82,33 @@ def _split(pattern: str, skips: Skips) -> tuple[str, str]:
 def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
     expression = _compile(glob)
     depth = None if "**" in glob else glob.count("/") + 1
+    if depth and depth > 1 and storage.is_url(root):
+        depth += 1  # a store lists all levels at once, and a table's log lies one below its files
     wants_hidden = "/." in f"/{glob}"
     found = MatchedFiles([], {name: [] for name in expression.groupindex}, root)
-    for status in sorted(_walk(skips, root.rstrip("/") or root, depth), key=attrgetter("path")):
+    for status in _in_natural_order(_walk(skips, root.rstrip("/") or root, depth), len(root)):
         below = f"/{status.path[len(root) :].lstrip('/')}"
         match = expression.fullmatch(below, 1)
         if not match or ("/." in below and not wants_hidden) or _SYSTEM_FILES.search(below):
-            continue
-        if _UNFINISHED.search(below) and not _UNFINISHED.search(f"/{root}{glob}"):
+            found.others.append(status.path)
+        elif _UNFINISHED.search(below) and not _UNFINISHED.search(f"/{root}{glob}"):
             found.unfinished.append(status.path)
         else:
             found.files.append(status)
             for name, texts in found.fields.items():
                 texts.append(match[name])
     return found
+
+
+def _in_natural_order(files: Iterable[FileStatus], shared: int) -> list[FileStatus]:
+    """Sorts by path, and runs of digits by value. The first `shared` characters are all alike."""
+    files = sorted(files, key=attrgetter("path"))  # which settles `01` against `1`
+    # All paths are padded as one text, which is several times as fast as one at a time.
+    parts = re.split("([0-9]+)", "\0".join(status.path[shared:] for status in files))
+    width = max(map(len, parts[1::2]), default=0)
+    parts[1::2] = [digits.zfill(width) for digits in parts[1::2]]
+    keys = "".join(parts).split("\0")
+    return [files[at] for at in sorted(range(len(files)), key=keys.__getitem__)]
 
 
 def _compile(glob: str) -> re.Pattern[str]:

@@ -156,13 +156,6 @@ def test_a_row_of_empty_cells_within_a_sample_is_named(shop):
     assert "2.csv line 3: a row of empty cells" in warnings
 
 
-def test_separate_inputs_with_the_names_of_splits_are_named(shop):
-    train, held_out = (shop.file("x\n1\n2\n", f"split={name}/a.csv") for name in ("train", "dev"))
-    assert "may be trained on" in shop.build(input=[train, held_out]).warnings
-    assert "trained on" not in shop.build(input=[train, held_out], split_column="split").warnings
-    assert "trained on" not in shop.build(input=train, split_input={"dev": held_out}).warnings
-
-
 def test_long_decimal_labels_stay_apart(shop):
     names = ["0", "1.5", "10", "12345678901234567.01", "12345678901234567.02"]
     labels = pa.array(names).cast(pa.decimal128(38, 18))

@@ -23,10 +23,9 @@ def test_folders_give_the_splits_and_the_labels(shop, pics):
     assert built.column("bytes", "val") == ["val/dog/0"]
 
 
-def test_a_flag_that_divides_the_input_wins_with_a_warning(shop, pics):
+def test_a_flag_that_divides_the_input_pools_the_folders(shop, pics):
     built = shop.build_whole(input=pics, per_file=True)
     assert built.counts("train") == {"cat": 2, "dog": 2}
-    assert "don't decide the splits" in built.warnings
 
 
 def test_classes_named_as_splits_get_a_warning(shop, pics):

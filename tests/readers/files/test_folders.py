@@ -52,21 +52,6 @@ def test_a_file_that_repeats_its_partition_keeps_its_own_column(save):
     assert (found.values, found.columns["x"].from_path) == ({"x": [5]}, False)
 
 
-def test_a_partition_called_split_is_used_or_warned_of(save):
-    save("h/split=train/a.csv", ROW)
-    save("h/split=test/a.csv", ROW)
-    assert read("h").warnings.count("--split-column split") == 1
-    found = read("h", categorical=("split",))
-    assert (found.values["split"], found.warnings) == (["test", "train"], "")
-
-
-def test_so_is_a_partition_of_another_name_whose_values_are_splits(save):
-    save("h/data set=train/by=train/a.csv", ROW)
-    save("h/data set=val/by=bus/a.csv", ROW)
-    warnings = read("h").warnings
-    assert warnings.endswith("--split-column 'data set'.") and "by=" not in warnings
-
-
 def test_partitions_are_not_taken_for_the_labels_of_samples(save):
     save("h/day=1/cat/0.png", "a")
     assert read("h", per_file=True).values == {"bytes": [b"a"], "day": [1], "label": ["cat"]}
@@ -90,13 +75,6 @@ def test_folders_give_both_splits_and_labels(save, layout):
         splits("pics"),
         [None] * 3,
     )
-    assert "don't decide the splits" in divided.warnings
-
-
-def test_tables_in_folders_named_as_splits_get_a_warning(save):
-    save("d/train/a.csv", ROW)
-    save("d/test/a.csv", ROW)
-    assert "d/ has the folders test and train, but they don't decide" in read("d").warnings
 
 
 def test_advice_for_deeper_folders_keeps_the_splits(save):
@@ -105,35 +83,17 @@ def test_advice_for_deeper_folders_keeps_the_splits(save):
         read("pics", per_file=True)
 
 
-@pytest.mark.parametrize(
-    ("names", "pattern", "warned"),
-    [
-        ("train/cat/0 test/cat/0", "d/*/{label}/*", "folders test and train"),
-        ("train2017/0 val2017/0 other/0", "d/**", "folders train2017 and val2017"),
-        ("x_train x_test", "d", "files x_test.csv and x_train.csv"),
-        ("train/0 test/0", "d/{split}/*", ""),
-        ("train/0 bus/0 contest/0", "d", ""),
-        ("train_test_0 train_test_1", "d", ""),
-    ],
-)
-def test_splits_that_a_pattern_runs_together_get_a_warning(save, names, pattern, warned):
-    for name in names.split():
-        save(f"d/{name}.csv", ROW)
-    warnings = read(pattern).warnings
-    assert warned in warnings and bool(warnings) == bool(warned)
-
-
 def test_a_folder_beside_train_and_test_is_a_split_too(save):
     for split in ("extra", "test", "train"):
         save(f"pics/{split}/cat/0.png", "a")
     assert splits("pics") == ["extra", "test", "train"]
 
 
-def test_advice_never_makes_classes_of_folders_such_as_seg_train(save):
+def test_folders_such_as_seg_train_are_splits_and_never_classes(save):
     for split in ("seg_test", "seg_train"):
         save(f"pics/{split}/cat/0.png", "a")
-    with pytest.raises(BuildError, match=r"as in --input 'pics/\{split\}/\{label\}/\*\*'"):
-        read("pics", per_file=True)
+    assert read("pics", per_file=True).values["label"] == ["cat", "cat"]
+    assert splits("pics") == ["test", "train"]
 
 
 @pytest.mark.parametrize(

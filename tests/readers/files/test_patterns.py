@@ -59,6 +59,50 @@ def test_no_file_is_read_twice(save):
         read([save("d/a.csv", ROW), "./d"])
 
 
+@pytest.mark.parametrize("spelling", ["d/../d/a.csv", "{here}/d/a.csv", "d//a.csv", "link/*"])
+def test_two_inputs_may_not_lead_to_one_file(save, spelling):
+    save("d/a.csv", ROW)
+    os.symlink("d", "link")
+    with pytest.raises(BuildError, match="would be read twice"):
+        read(["d", spelling.format(here=os.getcwd())])
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_beside_its_file_is_left_out_and_a_copy_is_not(save, link):
+    for name in ("d/b.csv", "d/copy.csv"):
+        os.utime(save(name, ROW), (0, 0))
+    link(os.path.abspath("d/b.csv"), "d/latest.csv")
+    found = read("d/{name}.csv")
+    assert found.values == {"x": [5, 5], "name": ["b", "copy"]}
+    assert "d/latest.csv is the same file as d/b.csv" in found.warnings
+
+
+def test_of_a_files_two_names_the_real_or_the_held_out_one_is_read(save):
+    save("d/day1/a.csv", ROW)
+    os.symlink("day1", "d/current")
+    assert read("d").paths == ["d/day1/a.csv"]
+    for name in ("e/train/a.csv", "e/train/b.csv", "e/val/c.csv"):
+        save(name, ROW)
+    os.symlink("../train/a.csv", "e/val/a.csv")
+    assert read("e").paths == ["e/train/b.csv", "e/val/a.csv", "e/val/c.csv"]
+
+
+def test_numbers_in_paths_are_ordered_by_value(save):
+    names = [f"d/y{year}/m{month}.csv" for year in (9, 10) for month in range(1, 13)]
+    names += ["d/y10/m012b.csv", "d/y10/m12b.csv", f"d/y10/m{10**30}.csv", "d/y10/ma.csv"]
+    for name in reversed(names):
+        save(name, ROW)
+    assert read("d").paths == read("d/*/m{n}.csv").paths == names
+
+
+def test_aligned_files_are_paired_by_the_value_of_their_numbers(save):
+    for number in (1, 2, 10):
+        save(f"s{number}.txt", f"{number}\n")
+        save(f"t{number:02}.txt", f"{number}\n")
+    found = read("s*.txt", aligned="t*.txt")
+    assert found.rows == [["1", "1"], ["2", "2"], ["10", "10"]]
+
+
 def test_a_field_may_not_hide_a_column(save):
     save("7.csv", ROW)
     with pytest.raises(BuildError, match=r'"x" is both a column of 7\.csv and a field'):
@@ -78,7 +122,7 @@ def test_a_hundred_samples_keep_their_rows_and_labels(save):
         text = "\n".join(",".join(map(str, step)) for step in steps)
         expected[save(f"raw/{number % 2}/{number}.csv", text)] = [[*s, number % 2] for s in steps]
     found = read("raw", per_file=True, chunk_sizes=[1000, 1 << 20])
-    rows = [(path, row) for path in sorted(expected) for row in expected[path]]
+    rows = [(path, row) for path in sorted(expected, key=lambda p: p[4]) for row in expected[path]]
     assert list(zip(found.paths, found.rows, strict=True)) == rows
 
 
@@ -136,20 +180,6 @@ def test_a_dataset_is_named_as_one(save, pattern):
     save("built/shards-20260101-000000-0a0a0a0a/train-00000-of-00001.tfrecord", "")
     with pytest.raises(BuildError, match="built/ is a dataset"):
         read(pattern)
-
-
-def test_a_delta_table_is_refused_since_its_log_deletes_rows(save):
-    save("t/_delta_log/00000000000000000000.json", '{"remove": {"path": "part-0.csv"}}')
-    save("t/part-0.csv", ROW)
-    with pytest.raises(BuildError, match="t/ is a Delta Lake table"):
-        read("t")
-
-
-def test_a_hudi_table_is_refused_since_it_keeps_old_versions(save):
-    save("t/.hoodie/hoodie.properties", "hoodie.table.name=t")
-    save("t/part-0.csv", ROW)
-    with pytest.raises(BuildError, match="t/ is a Hudi table"):
-        read("t")
 
 
 @pytest.mark.parametrize("name", [f"beam-temp-part-{'0a' * 16}/1.part", "b.csv._COPYING_"])

@@ -41,7 +41,7 @@ _WIDTHS = {
     "float32": {pa.float32().id: 4},
     "float64": {pa.float64().id: 8},
 }
-_FLOAT_SIZES = {"float32": 4, "float64": 9}
+FLOAT_SIZES = {"float32": 4, "float64": 9}
 _STRINGS = (pa.large_string().id, pa.large_binary().id)
 
 
@@ -163,9 +163,9 @@ def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray
                 sizes, address(numbers), numbers.itemsize, 0 if lists is None else address(lists)
             )
         elif lists is None:
-            in_every_row += _FLOAT_SIZES[feature.dtype]
+            in_every_row += FLOAT_SIZES[feature.dtype]
         else:
-            sizes += np.diff(lists) * _FLOAT_SIZES[feature.dtype]
+            sizes += np.diff(lists) * FLOAT_SIZES[feature.dtype]
     return sizes + in_every_row
 
 

@@ -1,9 +1,10 @@
 """Writes a shard: its rows encoded, framed and compressed, and its index."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO, TypeVar
 
 import numpy as np
@@ -12,7 +13,9 @@ from isal import igzip
 
 from beam_jobs.encoding.encode import RecordEncoder
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.examples.tables import list_sizes
 from beam_jobs.partitioning.sharding import ShardPlan
+from beam_jobs.transform.operations.one_hot import Expansion, expanded
 from readers import arrays
 from tfrecord_io.codec import crc32c
 from tfrecord_io.codec.index import ShardIndex
@@ -40,19 +43,20 @@ class ShardWriter:
     def __init__(
         self, tables: Sequence[pa.Table], metadata: DatasetMetadata, compression: str, threads: int
     ) -> None:
-        self._tables, self._compression, self._threads = tables, compression, threads
+        self._compression, self._threads = compression, threads
         self._step = max(_SLICE // metadata.example_size, 1)
-        self._encoder = RecordEncoder(tables, metadata.features)
-        labels = [table.select([metadata.label]) for table in tables if metadata.label]
-        self._labels = (
-            pa.concat_tables(labels, promote_options="permissive").combine_chunks()
-            if labels
-            else None
+        features, expansions = metadata.features, metadata.transform_plan.expansions
+        self._frames = (
+            partial(_expanded_frames, _joined(tables, features), features, expansions)
+            if expansions
+            else RecordEncoder(tables, features).frames
         )
+        self._labels = _joined(tables, [metadata.label]) if metadata.label else None
+        sizes = {name: each.sizes for name, each in expansions.items()}
         #: The steps in each row, by sequence feature.
         self.lengths = {
-            name: np.concatenate([np.diff(arrays.bounds(t[name])) for t in tables]) // feature.width
-            for name, feature in sequence_features(metadata).items()
+            name: np.concatenate([sizes.get(name, list_sizes)(t[name]) for t in tables]) // f.width
+            for name, f in sequence_features(metadata).items()
         }
 
     def write(
@@ -70,7 +74,7 @@ class ShardWriter:
 
     def _bytes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the size of each row's frame, and the frames as they are stored."""
-        data, offsets = self._encoder.frames(rows)
+        data, offsets = self._frames(rows)
         if self._compression == "gzip":
             data = np.frombuffer(gzip_member(data.data), np.uint8)
         return np.diff(offsets), data
@@ -97,6 +101,22 @@ def gzip_member(data: memoryview) -> bytes:
 def shard_name(split: str, shard: ShardPlan, compression: str) -> str:
     suffix = ".gz" if compression == "gzip" else ""
     return f"{split}-{shard.number:05}-of-{shard.of:05}.tfrecord{suffix}"
+
+
+def _joined(tables: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
+    own = [table.select(list(names)) for table in tables]
+    return pa.concat_tables(own, promote_options="permissive").combine_chunks()
+
+
+def _expanded_frames(
+    table: pa.Table,
+    features: Mapping[str, Feature],
+    expansions: Mapping[str, Expansion],
+    rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns what `RecordEncoder.frames` does, expanding the one-hot values of only these rows."""
+    examples = expanded(arrays.take(table, rows), expansions)
+    return RecordEncoder([examples], features).frames(np.arange(len(rows)))
 
 
 def _map_ahead(

@@ -10,9 +10,11 @@ import pyarrow as pa
 from beam_jobs.basis.dataset import reading_part
 from beam_jobs.counting.search import RankSearch
 from beam_jobs.counting.sparse_counts import SparseCounts, total
+from beam_jobs.encoding.encode import FLOAT_SIZES
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, measured
 from beam_jobs.examples.schema import CLASSES
+from beam_jobs.examples.tables import list_sizes
 from beam_jobs.output.folder import TRANSFORM_NAME
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.examples import COUNTERS
@@ -93,10 +95,12 @@ def describe(
     files = artifacts.vocabulary_names(fitted.transforms).items()
     paths = {n: f"{folder}/{f}" for n, f in files if fitted.transforms[n].result.dtype == "int64"}
     found = fitted.drift if job.basis.fitted_dataset else warnings.of_fitting(fitted, job.scratch)
+    expansions = {} if job.spec.fitting.preprocessing_fn else fitted.expansions()
     yield Advance("Transforming", expected=metadata.examples)
     yield replace(
         metadata,
         features=fitted.results(metadata.features),
+        transform_plan=replace(metadata.transform_plan, expansions=expansions),
         transform=Transform(folder, paths),
         warnings=(*metadata.warnings, *found),
     )
@@ -147,7 +151,12 @@ def transformed(
     """Yields the batch with `table` as its features, and their counts."""
     counters = Counters()
     classes = scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
-    counters.keep(table, {name: metadata.features[name] for name in table.column_names}, classes)
+    features = {name: metadata.features[name] for name in table.column_names}
+    growth = sum(
+        (each.sizes(table[name]) - list_sizes(table[name])) * FLOAT_SIZES[features[name].dtype]
+        for name, each in metadata.transform_plan.expansions.items()
+    )
+    counters.keep(table, features, classes, growth)
     yield replace(ranked, batch=replace(ranked.batch, features=scratch.spill(table)))
     yield COUNTERS(counters)
     yield Advance("Transforming", len(table))

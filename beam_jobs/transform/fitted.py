@@ -6,8 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from beam_jobs.transform.feature_names import channel_count
 from beam_jobs.transform.operations import stack
 from beam_jobs.transform.operations.base import Operation
+from beam_jobs.transform.operations.one_hot import Expansion, OneHot
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from beam_jobs.transform.statistics import Fitted
 from readers import arrays
@@ -69,6 +71,17 @@ class FittedTransform:
         found = {**features, **{name: each.result for name, each in self.transforms.items()}}
         return stack.joined(found, self.stacks, stack.result)
 
+    def expansions(self) -> dict[str, Expansion]:
+        """Returns how to expand each result of `apply` that has one-hot values."""
+        found = {
+            name: (each.result.shape[-1] or 0,)
+            for name, each in self.transforms.items()
+            if isinstance(each.vocabulary, OneHot)
+        }
+        for name, parts in self.stacks.items():
+            found[name] = sum((found.pop(p, (0,) * channel_count(parts[p])) for p in parts), ())
+        return {name: Expansion(categories) for name, categories in found.items()}
+
     def vocabulary(self, name: str, scratch: Scratch) -> pa.Array:
         """Returns the feature's tokens that follow the reserved ones."""
         return arrays.whole(scratch.load(self.vocabularies[name])["token"])
@@ -91,8 +104,9 @@ class FittedTransform:
         return [(each, each.own(statistics) | tokens) for each in self.transforms[name].operations]
 
     def apply(self, table: pa.Table, scratch: Scratch) -> pa.Table:
-        """Transforms a batch of examples."""
+        """Transforms a batch of examples, apart from its `expansions`."""
         columns = arrays.named_columns(table)
         for name, each in self.transforms.items():
             columns[name] = each.apply(columns[name], self.chain(name, scratch))
-        return pa.table(stack.joined(columns, self.stacks, stack.apply))
+        raw = {n: {p: self.transforms[p].raw for p in parts} for n, parts in self.stacks.items()}
+        return pa.table(stack.joined(columns, raw, stack.apply))

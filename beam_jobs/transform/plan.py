@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from beam_jobs.transform.feature_names import channel_count
 from beam_jobs.transform.operations.base import Flattened, Operation, flushed, named_channels
 from beam_jobs.transform.operations.ends import AddEnds
+from beam_jobs.transform.operations.one_hot import Expansion
 from beam_jobs.transform.operations.tokenize import Tokenize
 from beam_jobs.transform.operations.vocabulary import Vocabulary
 from beam_jobs.transform.statistics import Fitted
@@ -108,6 +109,8 @@ class TransformPlan:
     cleaning: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The parts of each stack that has one-hot columns. They are joined once they are transformed.
     stacks: dict[str, list[str]] = field(default_factory=dict)
+    #: Once it is fitted: the stored features whose one-hot values the shard writer has to expand.
+    expansions: dict[str, Expansion] = field(default_factory=dict)
 
     @property
     def names(self) -> KeysView[str]:

@@ -1,8 +1,13 @@
-"""--one-hot: a channel of 0 or 1 for each category of the training split."""
+"""--one-hot: a channel of 0 or 1 for each category of the training split.
+
+The vectors may be thousands of times as large as the input. So a value stays its category's index
+through the transform and the shuffle, and the shard writer expands a few examples at a time.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +18,7 @@ from beam_jobs.transform.feature_names import FeatureNames
 from beam_jobs.transform.operations.base import Features, Flattened, Given, Request
 from beam_jobs.transform.operations.vocabulary import FIRST_ID, Vocabulary
 from beam_jobs.transform.statistics import Fitted
+from readers import arrays
 from readers.errors import BuildError
 from tfrecord_io.schema import METADATA_ROLES, Feature
 
@@ -74,13 +80,10 @@ class OneHot(Vocabulary):
         return replace(self.base, shape=(*self.base.shape, len(channels)), channels=channels)
 
     def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
-        (bounds, ids), width = super().apply(values, fitted), len(fitted["tokens"])
-        places = ids.to_numpy().astype(np.int64) - FIRST_ID
-        rows = np.flatnonzero(places >= 0)
-        found = np.zeros(len(ids) * width, np.float32)
-        found[rows * width + places[rows]] = 1
-        bounds = np.arange(len(ids) + 1) if bounds is None else bounds
-        return Flattened(bounds * width, pa.array(found))
+        """Returns each value's index for an `Expansion`. That of an unknown one is negative."""
+        bounds, ids = super().apply(values, fitted)
+        indices = pa.array(ids.to_numpy().astype(np.float32) - FIRST_ID)
+        return Flattened(np.arange(len(ids) + 1) if bounds is None else bounds, indices)
 
     def apply_in_tensorflow(self, values: Any, fitted: Fitted) -> Any:
         import tensorflow as tf
@@ -98,6 +101,37 @@ class OneHot(Vocabulary):
                 "out; otherwise --vocabulary would store it in far less room."
             )
             yield 0, warning
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """How a feature's lists, which hold numbers and the indices of categories, become vectors."""
+
+    categories: tuple[int, ...]  # for each value of a step: how many there are, or 0 for a number
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """The first channel of each value, and then the number of channels."""
+        return arrays.bounds_of(np.maximum(self.categories, 1))
+
+    def sizes(self, lists: pa.ChunkedArray) -> np.ndarray:
+        """Returns the number of values that each list will have."""
+        return np.diff(arrays.bounds(lists)) // len(self.categories) * self._starts[-1]
+
+    def apply(self, lists: pa.ChunkedArray) -> pa.Array:
+        values = arrays.numbers(arrays.flat(lists)).reshape(-1, len(self.categories))
+        is_index, starts = np.array(self.categories) > 0, self._starts[:-1]
+        found = np.zeros((len(values), self._starts[-1]), values.dtype)  # [steps, channels]
+        found[:, starts[~is_index]] = values[:, ~is_index]
+        steps, places = np.nonzero(is_index & (values >= 0))
+        found[steps, starts[places] + values[steps, places].astype(np.int64)] = 1
+        return arrays.lists(arrays.bounds_of(self.sizes(lists)), pa.array(found.ravel()))
+
+
+def expanded(table: pa.Table, expansions: Mapping[str, Expansion]) -> pa.Table:
+    """Returns transformed examples as they are stored."""
+    vectors = {name: each.apply(table[name]) for name, each in expansions.items()}
+    return pa.table(arrays.named_columns(table) | vectors)
 
 
 def categories(column: str, tokens: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -21,7 +21,7 @@ def result(_: Sequence[Feature], parts: Sequence[Feature]) -> Feature:
 
 
 def apply(columns: Sequence[pa.Array], parts: Sequence[Feature]) -> pa.Array:
-    """Puts the parts' values side by side, in each example or step."""
+    """Puts the parts' values side by side, in each example or step. `parts` are untransformed."""
     flat = list(map(arrays.flat, columns))
     pieces = [arrays.numbers(v).reshape(-1, p.width) for v, p in zip(flat, parts, strict=True)]
     values = np.concatenate(pieces, axis=1)  # [examples or steps, channels]

@@ -11,6 +11,7 @@ from beam_jobs.transform import graph
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.operations import OPERATIONS, tokenize
 from beam_jobs.transform.operations.base import NumberOperation
+from beam_jobs.transform.operations.one_hot import expanded
 from beam_jobs.transform.plan import TransformPlan
 from readers import arrays
 from readers.scratch import Scratch
@@ -113,7 +114,7 @@ def fitted_on_half(plan, table, scratch):
 def assert_same_bits(served, fitted, table, scratch):
     """`served` is the TensorFlow form, from raw tensors to storable ones."""
     found = served({n: as_tensor(table[n], each.raw) for n, each in fitted.transforms.items()})
-    stored = fitted.apply(table, scratch)
+    stored = expanded(fitted.apply(table, scratch), fitted.expansions())
     for name, result in fitted.results({}).items():
         tensor = found[name]
         if result.dtype == "float64":

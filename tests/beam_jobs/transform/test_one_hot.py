@@ -6,7 +6,9 @@ import pytest
 
 import tfrecord_io
 from beam_jobs import BuildError
+from beam_jobs.output import shards
 from beam_jobs.transform.operations import one_hot
+from readers.scratch import Scratch
 from tests import manual
 from tests.building import Built, Workshop
 
@@ -90,6 +92,24 @@ def test_each_step_of_a_sequence_gets_a_vector(shop):
     transform = tfrecord_io.load_transform(built.folder, pad_to=None)
     served = transform({"v": [[1, 3], [None]], "state": [["on", "off"], ["on"]]})
     assert served["x"].to_list() == by_id(built, "x")
+
+
+@pytest.mark.parametrize(("name", "flags"), [("kind", {}), ("x", {"stack": "x=kind,id"})])
+def test_vectors_are_made_only_a_few_at_a_time_as_they_are_written(shop, monkeypatch, name, flags):
+    sizes, spill, apply = [], Scratch.spill, one_hot.Expansion.apply
+    monkeypatch.setattr(Scratch, "spill", lambda s, t: sizes.append(t.nbytes) or spill(s, t))
+    monkeypatch.setattr(shards, "_SLICE", 20_000)
+
+    def expand(expansion, lists):
+        sizes.append((vectors := apply(expansion, lists)).nbytes)
+        return vectors
+
+    monkeypatch.setattr(one_hot.Expansion, "apply", expand)
+    table = [("id", "kind"), *((n, n % 300) for n in range(600))]
+    built = shop.build_whole(table, one_hot="kind", id="id", shard_size=400_000, **flags)
+    vectors = np.array(by_id(built, name))[:, :300]
+    assert np.array_equal(vectors, np.tile(np.eye(300), (2, 1))) and len(built.paths()) == 2
+    assert max(sizes) < 40_000
 
 
 @pytest.mark.parametrize(

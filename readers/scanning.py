@@ -22,7 +22,7 @@ from readers.schema.stats import ColumnStats, collect_stats, normalized, spellin
 from readers.scratch import Scratch
 from readers.values.lists import parse_lists
 from readers.values.numbers import nullify_missing, plain_integers
-from readers.values.times import time_stats
+from readers.values.times import number_time_stats, time_stats
 from tfrecord_io import storage
 
 _NUMBER_TYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.float64(): "float64"}
@@ -33,7 +33,7 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
 
     Bad data raises nothing here, because the chunk may have started inside a quoted cell.
     """
-    parsed, parts = parse_chunk(chunk, _surely_text(options.columns), options)
+    parsed, parts = parse_chunk(chunk, _surely_text(options.columns, chunk), options)
     ranges = [side.byte_range for part in parts for side in (part, part.aligned) if side]
     del parts  # their bytes are no longer needed
     scanned = (scan_batch(batch, chunk.group, options) for batch in parsed.batches)
@@ -75,10 +75,11 @@ def save_summary(
     return path
 
 
-def _surely_text(flags: ColumnOptions) -> frozenset[str]:
+def _surely_text(flags: ColumnOptions, chunk: Chunk) -> frozenset[str]:
     """Returns the columns whose spelling the flags need. For others, `read` may parse again."""
     typed = (name for name, kind in flags.types.items() if not kind.startswith("float"))
-    return frozenset((*typed, *flags.categorical))
+    ordered = flags.ordered if chunk.group.format == "csv" else ()  # 2018.10 may not be 2018.1
+    return frozenset((*typed, *flags.categorical, *flags.texts, *ordered))
 
 
 def scan_batch(
@@ -98,7 +99,9 @@ def scan_batch(
     ordered = set(names.resolve(flags.ordered, lenient=True))
     categorical = set(names.resolve(flags.categorical, lenient=True))
     categorical |= {"label"} if form.samples(options) else set()
-    exact = ordered | categorical
+    timed = ordered.union(names.resolve(flags.compared, lenient=True))
+    texts = set(names.resolve(flags.texts, lenient=True))
+    exact = ordered | categorical | texts
     exact |= {name for name, kind in declared.items() if kind != "float32"}
     unused = set(names.resolve(flags.drop, lenient=True))
     unused -= set(names.resolve((*flags.needed, *exact), lenient=True))
@@ -122,8 +125,13 @@ def scan_batch(
             stats = replace(stats, spellings=spellings_of(values, options.dialect))
         if name in categorical and (stats.missing_words or stats.spellings.unusual) and is_text:
             spilled = values
-        if name in ordered and pa.types.is_large_string(spilled.type):
-            stats = replace(stats, times=time_stats(spilled))
+        if name in texts and is_text:
+            spilled = values
+        if name in timed and not (stats.is_list or stats.binary):
+            cells = nullify_missing(values, options.dialect) if is_text else values
+            zone = batch.zones.get(name)
+            times = time_stats(cells, zone) if stats.texts else number_time_stats(cells)
+            stats = replace(stats, times=times)
         may_round = not (stats.needs_float64 or name in exact or flags.unrounded)
         if spilled.type == pa.float64() and may_round and not options.dialect.missing_numbers:
             spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
@@ -164,14 +172,14 @@ def _field_stats(
 ) -> dict[str, ColumnStats]:
     """Returns the stats of the path's fields. None is a decimal: files 1.1 and 1.10 differ."""
     names = list(group.fields)
-    ordered, all_stats = Names(names).resolve(flags.ordered, lenient=True), {}
+    timed, all_stats = Names(names).resolve((*flags.ordered, *flags.compared), lenient=True), {}
     for name in names:
         cells = group.field_values(name).take(np.array(positions))
         _, stats = collect_stats(cells, True, Dialect(), lambda n: (group.file(positions[n]), None))
         if plain_integers(cells) is None:
             texts = stats.texts + stats.missing_words
             stats = replace(stats, integers=0, decimals=0, codes=stats.numbers, texts=texts)
-        all_stats[name] = replace(stats, times=time_stats(cells)) if name in ordered else stats
+        all_stats[name] = replace(stats, times=time_stats(cells)) if name in timed else stats
     return all_stats
 
 

@@ -14,6 +14,7 @@ from readers.schema.agreement import FileKind
 from readers.schema.inference import ColumnCast, infer_cast
 from readers.schema.input_stats import BatchSchema, InputStats, merge_columns
 from readers.schema.marks import proven_marks
+from readers.schema.ordering import with_times
 from readers.schema.settled import SettledColumns
 from readers.schema.stats import ColumnStats
 from readers.values.numbers import group_marks
@@ -77,6 +78,8 @@ def unify_schemas(
     categorical = fields.union(known.resolve(options.columns.categorical, lenient))
     categorical |= {"label"} if stats.samples else set()
     categories = set(known.resolve(options.columns.categories, lenient=True))
+    compared = set(known.resolve(options.columns.compared, lenient=True))
+    texts = set(known.resolve(options.columns.texts, lenient=True))
     found = merge_columns(kind.stats.fields for kind in kept)
     found |= merge_columns({name: kind.stats.columns[name] for name in kind.names} for kind in kept)
     channels = dict(pair for kind in reversed(kept) for pair in kind.schema.channels)
@@ -97,10 +100,11 @@ def unify_schemas(
             cast, notes = settled.cast(name, own, use, options, marks, name in types)
         else:
             declared = types.get(name) or (settled.dtype(name) if settled else None)
+            declared = declared or ("string" if name in texts else None)
             own = own.as_integers() if name in categories and not declared else own
             cast, own, notes = infer_cast(name, own, use, declared, shape, options, marks)
             cast = cast if name in types else replace(cast, rejects_missing=False)
-        casts[name] = cast
+        casts[name] = with_times(name, cast, own, use.ordered, name in compared, types.get(name))
         columns[name] = Column(
             cast.dtype,
             cast.shape,
@@ -138,11 +142,12 @@ def as_settled(
 ) -> InputSchema:
     """The columns as the earlier build had them, absent ones too; then any that are new.
 
-    A label of numbers may have become one of text. Where the earlier columns are not known by
-    table, those in `others` are another table's.
+    A label of numbers may have become text, and integers floats. Where the earlier columns are not
+    known by table, those in `others` are another table's.
     """
     if settled.is_whole:
         new = {n: each for n, each in schema.columns.items() if each.dtype != settled.dtype(n)}
+        new = {n: replace(c, selected=settled.columns.get(n, c).selected) for n, c in new.items()}
         return replace(schema, columns=settled.columns | new)
     known = dict.fromkeys(settled.untyped, Column("string")) | settled.columns
     found = {name: replace(each, selected=name in known) for name, each in schema.columns.items()}

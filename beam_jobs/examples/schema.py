@@ -13,6 +13,7 @@ from beam_jobs.transform.plan import TransformPlan
 from readers import InputSchema
 from readers.errors import BuildError
 from readers.rows import FILE, LINE, Column, sort_key
+from readers.values.times import OWN_CLOCK, TimeFormat
 from tfrecord_io.schema import Feature, Role
 
 #: The prefix of a column that a step makes for its own use. No input column may have it.
@@ -36,8 +37,10 @@ ORIGIN = (FILE, LINE, WINDOW)
 class Field(Column):
     """One column of the tables that pass between steps. `Column` has its type and shape."""
 
-    #: Set for a time, which the readers have parsed once: the int64 column that orders it.
+    #: Set for a column that a flag orders by: the int64 column that orders it.
     time_key: str = ""
+    #: Set for times that a flag orders or compares. Every flag reads them in this format.
+    time_format: TimeFormat | None = None
     #: Where rows are gathered into sequences, it keeps a value for each step.
     per_step: bool = False
     #: A label or target that keeps each step's value until one is picked for the example.
@@ -56,8 +59,16 @@ class Field(Column):
 
 def fields_of(schema: InputSchema) -> dict[str, Field]:
     """Returns a field for each column that the readers give."""
-    times = {name: sort_key(name) for name, cast in schema.casts.items() if cast.order}
-    return {n: Field(**vars(c), time_key=times.get(n, "")) for n, c in schema.columns.items()}
+    fields = {name: Field(**vars(column)) for name, column in schema.columns.items()}
+    given = schema.before_map.casts if schema.before_map else {}
+    for name, cast in schema.casts.items():
+        times, before = cast.times, given[name].times if name in given else None
+        if times and before and before.clocks and times.clocks in (("UTC",), (OWN_CLOCK,)):
+            times = replace(times, clocks=before.clocks)  # --map was given these times in UTC
+        if times or cast.order:
+            key = sort_key(name) if cast.order else ""
+            fields[name] = replace(fields[name], time_key=key, time_format=times)
+    return fields
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
@@ -221,7 +221,7 @@ def _column_options(
             uses[role] = tuple(name for name in roles[role] if role.ordered or name not in made)
         else:
             others += roles[role]
-    selected = settings.get("select", ())
+    get, selected = settings.get, settings.get("select", ())
     known = settled.names if settled else ()
     members = tuple(member for name in selected for member in stacks.get(name, ()))
     return ColumnOptions(
@@ -232,15 +232,22 @@ def _column_options(
         uses=uses | {ColumnUse(): (*(name for name in others if name not in made), *known)},
         lenient="join" in settings,
         unrounded="dedupe" in settings or "normalize" in settings,
-        categories=_categories(settings),
+        categories=_read_as(settings, (*get("one_hot", ()), *get("vocabulary", ()))),
+        texts=_read_as(settings, _tokenized(settings)),
+        compared=where_syntax.compared(settings["where"]) if "where" in settings else (),
     )
 
 
-def _categories(settings: Settings) -> Columns:
-    """Returns the columns that --one-hot and --vocabulary name, also by their features' names."""
-    named = (*settings.get("one_hot", ()), *settings.get("vocabulary", ()))
+def _read_as(settings: Settings, named: Iterable[str]) -> Columns:
+    """Returns the columns that a fitted flag's names mean, which may be those of features."""
     columns = (settings.get(n, n) if n in ("source", "target") else n for n in named)
     return tuple(member for n in columns for member in settings.get("stack", {}).get(n, (n,)))
+
+
+def _tokenized(settings: Settings) -> Iterator[str]:
+    """Yields each name that --tokenize may mean: a key, or a part of its comma list or its A+B."""
+    for key in settings.get("tokenize", ()):
+        yield from (key, *map(str.strip, re.split("[,+]", key)))
 
 
 def made_features(settings: Settings) -> tuple[str, ...]:

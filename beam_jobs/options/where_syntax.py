@@ -3,9 +3,11 @@
 import ast
 import re
 import sys
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from readers.errors import UsageError
+from readers.values.times import constant_time
 
 NESTING_LIMIT = 64
 
@@ -31,6 +33,20 @@ def columns(expression: str) -> tuple[str, ...]:
 def measured(expression: str) -> tuple[str, ...]:
     """Returns the columns that stand in `len`."""
     return _names(expression, is_length=True)
+
+
+def compared(expression: str) -> tuple[str, ...]:
+    """Returns the columns that are compared with a time or another column, or ordered as text."""
+    found = []
+    for node in (node for node in ast.walk(parse(expression)) if isinstance(node, ast.Compare)):
+        for op, pair in zip(node.ops, pairwise((node.left, *node.comparators)), strict=True):
+            for side, other in (pair, pair[::-1]):
+                constants = (n.value for n in ast.walk(other) if isinstance(n, ast.Constant))
+                texts = [value for value in constants if isinstance(value, str)]
+                is_ordered = texts and isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+                if is_ordered or _column_name(other) or any(map(constant_time, texts)):
+                    found.append(_column_name(side))
+    return tuple(filter(None, found))
 
 
 def _names(expression: str, is_length: bool) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """--where: evaluates the expression as Arrow operations on whole columns.
 
 As with None in Python, a missing value equals nothing and is unequal to everything; it is also
-neither less nor greater than anything. Arithmetic on it gives a missing value.
+neither less nor greater than anything. Arithmetic on it gives a missing value. A condition is null
+only where it depends on the order of a cell that is no time, in a column of times.
 """
 
 import ast
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.schema import STEP_CLASSES, Schema
 from beam_jobs.examples.step import Step
 from beam_jobs.options.where_syntax import (
@@ -25,11 +26,15 @@ from beam_jobs.options.where_syntax import (
     mentions,
     parse,
 )
+from beam_jobs.steps.compare_times import Times, compare_times
 from beam_jobs.steps.length import lengths
 from readers import arrays
 from readers.errors import UsageError
+from readers.faults import quote_cell, type_flag
 
-_ORDERINGS = {
+_TESTS = {
+    ast.Eq: pc.equal,
+    ast.Is: pc.equal,
     ast.Lt: pc.less,
     ast.LtE: pc.less_equal,
     ast.Gt: pc.greater,
@@ -44,7 +49,7 @@ _CHECKED = {
 #: NumPy rounds a quotient down as Python does, where Arrow rounds it towards zero.
 _DIVISIONS = {ast.Div: np.true_divide, ast.FloorDiv: np.floor_divide, ast.Mod: np.mod}
 
-Operands = Mapping[ColumnMention, pa.Array]
+Operands = Mapping[ColumnMention, pa.Array | Times]
 
 
 @dataclass(frozen=True)
@@ -73,14 +78,35 @@ class Where(Step):
         return replace(schema, mentions=schema.mentions | found)
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        mentioned = schema.mentions.items()
-        values = {each.name: arrays.whole(table[n]) for each, n in mentioned if not each.is_length}
-        sizes = {
-            each.name: pa.array(lengths(table, n, schema))
-            for each, n in mentioned
-            if each.is_length
-        }
-        return counters.filter(table, arrays.numbers(holds(self.where, values, sizes)), "--where")
+        values, mentioned = tested_values(table, schema), schema.mentions.items()
+        sizes = {m.name: pa.array(lengths(table, n, schema)) for m, n in mentioned if m.is_length}
+        result = holds(self.where, values, sizes)
+        undecided = arrays.numbers(result.is_null())
+
+        def messages(bad: np.ndarray) -> list[str]:
+            columns = [each for each in values.values() if isinstance(each, Times)]
+            return [_no_time(columns, row) for row in np.flatnonzero(bad).tolist()]
+
+        table = counters.reject(table, undecided, "not a time", messages)
+        return counters.filter(table, arrays.numbers(result.drop_null()), "--where")
+
+
+def tested_values(table: pa.Table, schema: Schema) -> dict[str, pa.Array | Times]:
+    """Returns the columns whose values --where tests, by the names that it gives them."""
+    found = {}
+    for each, name in (pair for pair in schema.mentions.items() if not pair[0].is_length):
+        values, times = arrays.whole(table[name]), schema.fields[name].time_format
+        found[each.name] = Times(name, values, times) if times else values
+    return found
+
+
+def _no_time(columns: list[Times], row: int) -> str:
+    name, cell = next((each.name, each.values[row]) for each in columns if each.is_other[row])
+    return (
+        f'--where compares "{name}" with a time, and {quote_cell(cell.as_py())} is not one. Write '
+        "times such as 2020-12-31 23:59:00, name the cell in --na-values, compare text with "
+        f"{type_flag(name, 'string')}, or {SKIP_ADVICE}"
+    )
 
 
 def _measured(mention: ColumnMention, schema: Schema) -> str:
@@ -104,7 +130,9 @@ def _measured(mention: ColumnMention, schema: Schema) -> str:
 
 
 def holds(
-    expression: str, values: Mapping[str, pa.Array], sizes: Mapping[str, pa.Array] | None = None
+    expression: str,
+    values: Mapping[str, pa.Array | Times],
+    sizes: Mapping[str, pa.Array] | None = None,
 ) -> pa.Array:
     """Returns whether the expression holds in each row. `sizes` has each column in a `len`."""
     operands = {ColumnMention(name, False): column for name, column in values.items()}
@@ -115,20 +143,20 @@ def holds(
 def _condition(node: ast.expr, operands: Operands) -> pa.Array:
     match node:
         case ast.BoolOp(op=op, values=parts):
-            combine = pc.and_ if isinstance(op, ast.And) else pc.or_
+            combine = pc.and_kleene if isinstance(op, ast.And) else pc.or_kleene
             return reduce(combine, (_condition(part, operands) for part in parts))
         case ast.UnaryOp(op=ast.Not(), operand=part):
             return pc.invert(_condition(part, operands))
     try:
         if isinstance(node, ast.Compare):
             sides = [_value(side, operands) for side in (node.left, *node.comparators)]
-            return reduce(pc.and_, map(_compare, sides, node.ops, sides[1:]))
-        return pc.not_equal(_value(node, operands), 0).fill_null(False)
+            return reduce(pc.and_kleene, map(_compare, sides, node.ops, sides[1:]))
+        return pc.not_equal(_plain(_value(node, operands)), 0).fill_null(False)
     except (pa.ArrowException, TypeError, OverflowError):
         types = ", ".join(
             f"len({each.name}) is a number"
             if each.is_length
-            else f"{each.name} holds {_kind(operands[each])}"
+            else f"{each.name} holds {_kind(_plain(operands[each]))}"
             for each in dict.fromkeys(mentions(node))
         )
         raise UsageError(
@@ -144,8 +172,8 @@ def _value(node: ast.expr, operands: Operands) -> Any:
         return operands[named]
     if not (parts := arithmetic_operands(node)):
         return constant(node)
-    rows = len(next(iter(operands.values())))
-    numbers = [_as_numbers(_value(part, operands), rows) for part in parts]
+    rows = len(_plain(next(iter(operands.values()))))
+    numbers = [_as_numbers(_plain(_value(part, operands)), rows) for part in parts]
     try:
         match node:
             case ast.BinOp(op=ast.Pow(), right=exponent) if not isinstance(exponent, ast.Constant):
@@ -191,24 +219,28 @@ def _calculate(left: pa.Array, op: ast.operator, right: pa.Array) -> pa.Array:
 
 
 def _compare(left: Any, op: ast.cmpop, right: Any) -> pa.Array:
-    if not isinstance(left, pa.Array) and not isinstance(right, pa.Array):
+    if not isinstance(left, pa.Array | Times) and not isinstance(right, pa.Array | Times):
         raise TypeError
     match op:
         case ast.NotEq() | ast.IsNot() | ast.NotIn():
             opposite = ast.In() if isinstance(op, ast.NotIn) else ast.Eq()
             return pc.invert(_compare(left, opposite, right))
         case ast.Eq() | ast.Is() if _is_nothing(left) or _is_nothing(right):
-            return pc.is_null(right if _is_nothing(left) else left)
-        case ast.Eq() | ast.Is():
-            return pc.equal(*_alike(left, right)).fill_null(False)
+            return pc.is_null(_plain(right if _is_nothing(left) else left))
         case ast.In() if isinstance(right, list):
-            nothing = pa.repeat(False, len(left))
+            nothing = pa.repeat(False, len(_plain(left)))
             return reduce(pc.or_, (_compare(left, ast.Eq(), item) for item in right), nothing)
         case ast.In() if isinstance(left, str):
-            return pc.match_substring(right, left).fill_null(False)
-        case _ if type(op) in _ORDERINGS:
-            return _ORDERINGS[type(op)](*_alike(left, right)).fill_null(False)
+            return pc.match_substring(_plain(right), left).fill_null(False)
+        case _ if test := _TESTS.get(type(op)):
+            if (as_times := compare_times(left, test, right)) is not None:
+                return as_times
+            return test(*_alike(_plain(left), _plain(right))).fill_null(False)
     raise TypeError
+
+
+def _plain(side: Any) -> Any:
+    return side.values if isinstance(side, Times) else side
 
 
 def _is_nothing(side: Any) -> bool:

@@ -128,7 +128,7 @@ class Converter:
     def _sort_key(self) -> pa.Array:
         order = self._cast.order
         if isinstance(order, times.TimeFormat):
-            key = times.sort_keys(self.values.cast(pa.large_string()).fill_null(""), order)
+            key = times.sort_keys(self.values, order)
         else:
             values, _ = _cast_values(self._given, pa.type_for_alias(order), self._dialect)
             key = times.sort_keys(values, None)

@@ -11,8 +11,8 @@ from readers.formats import format_named
 from readers.options import RAW_TYPES, ColumnUse, ReadOptions
 from readers.schema import marks
 from readers.schema.stats import ColumnStats
-from readers.values import times
 from readers.values.numbers import EXACT_INTEGERS
+from readers.values.times import TimeFormat
 from tfrecord_io.schema import DType, Shape
 
 _SKIPPABLE = 0.05  # with --on-error skip, text up to this share of a column of numbers is rejected
@@ -20,8 +20,8 @@ _NOTABLE = 0.1  # numbers past this share of a column of text get a warning
 _LIST = re.compile(r"[\[(\s]*[-+]?\.?\d[\d.eE+-]*([\])\[(,\s]+[-+]?\.?\d[\d.eE+-]*)+[\]),\s]*")
 _MARKER = re.compile(r"[-?.*/_]{1,3}|#[A-Z/0]+[!?]?")  # what people and Excel write for a gap
 _IN_A_ROW = re.compile(r"[#?]|[-+$<>]?\d")  # how a bad value starts, and no unit or name does
-#: Good numbers, whose rows must not be offered for skipping: `(1.5)`, `1.5-`, or in wide digits.
-_FOR_PEOPLE = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-|[\uff0d-\uff19]+")
+#: Good numbers, whose rows must not be offered for skipping: `(1.5)` or `1.5-`.
+_FOR_PEOPLE = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-")
 _COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ _]\d{3})+")
 _POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -45,7 +45,8 @@ class ColumnCast:
     booleans: tuple[str, ...] = ()  # what false and true become, where not as they were given
     unrounded: bool = False  # its float32s come as float64
     #: For its sort key: the format of its times, or the type of its numbers.
-    order: times.TimeFormat | DType | None = None
+    order: TimeFormat | DType | None = None
+    times: TimeFormat | None = None  # if it is ordered or compared, and holds times
 
     @property
     def element_type(self) -> pa.DataType:
@@ -111,7 +112,6 @@ def infer_cast(
         required=use.required,
         mark=mark if dtype != "string" else None,
         unrounded=rounds and options.columns.unrounded,
-        order=infer_order(name, stats, dtype) if use.ordered and not shape else None,
     )
     if stats.inferred and not element:
         cast = _with_spellings(name, cast, stats, warnings)
@@ -152,7 +152,7 @@ def _infer(
         if stats.numbers:
             return _number_type(stats, use), _padding_warning(name, stats, use)
         return "string" if use.categorical else "float32", None  # nothing but gaps
-    if use.categorical:
+    if use.categorical or (_are_codes(stats) and stats.lettered == stats.texts):
         return "string", None
     if stats.first_text and _are_ids(stats):
         problem = "is taken for a code, so the column is stored as text. If it holds numbers, use"
@@ -160,7 +160,8 @@ def _infer(
         return "string", stats.first_text.describe(name, f"{problem} {type_flag(name, kind)}.")
     if stats.numbers and _may_skip_text(stats, options):
         return _number_type(stats, use), None
-    if stats.numbers + stats.formatted >= stats.texts and not _are_times(stats):
+    is_mixed = stats.numbers + stats.formatted >= stats.texts
+    if is_mixed and not (_are_times(stats) or _are_codes(stats)):
         raise BuildError(_mixed_types_message(name, stats, options))
     return "string", _text_warning(name, stats)
 
@@ -183,6 +184,11 @@ def _padding_warning(name: str, stats: ColumnStats, use: ColumnUse) -> str | Non
     )
 
 
+def _are_codes(stats: ColumnStats) -> bool:
+    """Whether the column's numbers are digits that would be stored as text by themselves."""
+    return bool(stats.codes) and not (stats.decimals or stats.formatted)
+
+
 def _are_ids(stats: ColumnStats) -> bool:
     """Whether the text in a column that is mostly numbers shows that they are all codes."""
     has_point = stats.first_text and "." in stats.first_text.text  # as V45.81 has
@@ -193,20 +199,12 @@ def _are_ids(stats: ColumnStats) -> bool:
 def _may_skip_text(stats: ColumnStats, options: ReadOptions) -> bool:
     """Whether the text among numbers is rare enough for --on-error skip to reject its rows."""
     most = max(_SKIPPABLE * stats.numbers, stats.numbers > 1)
-    is_code = stats.padded or (stats.codes and not stats.decimals)
+    is_code = stats.padded or _are_codes(stats)
     return options.skip_errors and not (stats.formatted or is_code) and stats.texts <= most
 
 
 def _are_times(stats: ColumnStats) -> bool:
-    return bool(stats.times.examples) and not stats.numbers
-
-
-def infer_order(name: str, stats: ColumnStats, dtype: DType) -> times.TimeFormat | DType:
-    if dtype != "string":
-        return "int64" if dtype == "int64" else "float64"
-    if stats.numbers > stats.texts + stats.formatted:  # such as frame 007
-        return "float64" if stats.decimals else "int64"
-    return times.infer_time_format(name, stats.times)
+    return stats.times.has("no number") and (stats.times.only_times or not stats.numbers)
 
 
 def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) -> str:
@@ -255,7 +253,7 @@ def _quoted_numbers(name: str, stats: ColumnStats) -> str | None:
 
 def _text_warning(name: str, stats: ColumnStats) -> str | None:
     cell = stats.first_text
-    if not cell or stats.times.examples:
+    if not cell or stats.times.has("no number"):
         return None
     is_notable = stats.numbers > max(_NOTABLE * (stats.numbers + stats.texts), 1)
     if is_notable or (stats.numbers and _MARKER.fullmatch(cell.text)):

@@ -1,6 +1,6 @@
 """The columns that an earlier build settled on, so that new input is read in the same way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from readers.errors import BuildError
@@ -9,10 +9,10 @@ from readers.names import quote_names
 from readers.options import ColumnUse, ReadOptions
 from readers.rows import Column
 from readers.schema import marks
-from readers.schema.inference import ColumnCast, infer_order
+from readers.schema.inference import ColumnCast
 from readers.schema.stats import ColumnStats
 from readers.values.forms import BOOLEANS
-from readers.values.times import TimeFormat, infer_time_format
+from readers.values.times import TimeFormat
 from tfrecord_io.schema import DType, Shape
 
 
@@ -26,6 +26,8 @@ class SettledColumns:
     header: bool | None = None  # whether the delimited files had one
     is_whole: bool = True  # or it was pieced together from a dataset's features, in no order
     untyped: tuple[str, ...] = ()  # more columns, whose types are not known
+    #: The columns that the dataset takes as floats, with that type, even if they held integers.
+    floats: dict[str, DType] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -36,13 +38,10 @@ class SettledColumns:
         }
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        columns = {name: Column(**_tuples(each)) for name, each in fields["columns"].items()}
-        casts = {name: ColumnCast(**_tuples(each)) for name, each in fields["casts"].items()}
-        for name, cast in casts.items():
-            if isinstance(cast.order, dict):
-                casts[name] = replace(cast, order=TimeFormat(**cast.order))
-        return cls(columns, casts, fields["width"], fields["header"])
+    def from_json(cls, fields: dict[str, Any], floats: dict[str, DType] | None = None) -> Self:
+        columns = {name: Column(**_restored(each)) for name, each in fields["columns"].items()}
+        casts = {name: ColumnCast(**_restored(each)) for name, each in fields["casts"].items()}
+        return cls(columns, casts, fields["width"], fields["header"], floats=floats or {})
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -98,7 +97,10 @@ class SettledColumns:
             # A class is a name, so one that is no plain number needs no other stored type.
             folds = cast.folds_point_zero or cast.dtype != "string"
             cast = replace(cast, dtype="string", folds_point_zero=folds)
-        order = _order(name, cast, stats) if use.ordered and not cast.shape else None
+        is_plain = not (is_declared or use.categorical or use.ordered)
+        has_fractions = any(each.fractional for each in (stats, *stats.readings.values()))
+        if cast.dtype == "int64" and name in self.floats and has_fractions and is_plain:
+            cast = replace(cast, dtype=self.floats[name])
         mark = None
         if cast.dtype != "string" and not cast.shape:
             mark = marks.settled_mark(name, stats, cast.mark, proven_marks, options.dialect)
@@ -108,7 +110,7 @@ class SettledColumns:
             warnings.append(
                 f'column "{name}" is float32 in the dataset, which rounds some of the new values.'
             )
-        return replace(cast, order=order, mark=mark), warnings
+        return replace(cast, mark=mark), warnings
 
     def _booleans(self, name: str, stats: ColumnStats) -> tuple[str, ...]:
         """Returns the dataset's words for false and true, if the new input has other words."""
@@ -125,18 +127,13 @@ class SettledColumns:
         return name in self.columns and self.columns[name].largest > 2**24
 
 
-def _order(name: str, cast: ColumnCast, stats: ColumnStats) -> TimeFormat | DType:
-    """Returns how to make the column's sort keys. They keep the unit of the dataset's splits."""
-    if not (isinstance(cast.order, TimeFormat) and cast.order.is_open):
-        return cast.order or infer_order(name, stats, cast.dtype)
-    return replace(infer_time_format(name, stats.times), nanoseconds=cast.order.nanoseconds)
-
-
 def _stated(entry: Column | ColumnCast) -> dict[str, Any]:
     """Returns the fields that differ from their defaults: a table may have 100,000 columns."""
     found = {key: v for key, v in vars(entry).items() if v != getattr(type(entry), key, None)}
     return {key: vars(v) if isinstance(v, TimeFormat) else v for key, v in found.items()}
 
 
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if type(value) is list else value for key, value in fields.items()}
+def _restored(fields: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields that `_stated` gave, from their JSON."""
+    found = {key: tuple(value) if type(value) is list else value for key, value in fields.items()}
+    return {key: TimeFormat(**_restored(v)) if type(v) is dict else v for key, v in found.items()}

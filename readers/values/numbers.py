@@ -15,13 +15,14 @@ from tfrecord_io.cells.numbers import (
     BLANKS,
     MINUS_SIGNS,
     MISSING_WORDS,
+    WIDE_FORMS,
     grouped_pattern,
     number_pattern,
 )
 
 EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
-_MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2")  # the last two start £, € and minus
+_MAY_START_NUMBER = byte_set(b"0123456789+-.,($iI \t\xc2\xe2\xef")  # £, €, minus and wide forms
 _MAY_START_WORD = byte_set(bytes({word.encode()[0] for word in MISSING_WORDS}))
 _GROUP_MARKS = "'\u2019\xa0\u202f\u2009"  # these can mean nothing else
 _IP_ADDRESS = r"^(?:(?:1\d\d|2[0-4]\d|25[0-5]|\d\d?)(?:\.|$)){4}$"
@@ -33,10 +34,10 @@ _FORMATTED = (
 _ZERO, _MINUS, _PLUS, _POINT = b"0-+."
 _WORDS = frozenset(("", *MISSING_WORDS))
 _MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-#: An id of letters and digits: `A/5 100`, `C536379`, `85123A`, `12B4`. Not `12 kg`, `5M` or `0x10`.
+#: An id: `A/5 100`, `C536379`, `85123A`, `12B4`, `94103-1522`. Not `12 kg`, `5M` or `0x10`.
 _LETTERED = (
     r"^(?:[A-Z](?:[A-Z\d ./_-]|[./][A-Z][a-z]+)*\d[A-Z]*|[A-Za-z]+[_-]?\d\w*"
-    r"|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+)$"
+    r"|\d{4,}[A-Z]|\d+[A-DF-Z][A-Z]*\d+|\d{5}-\d{3,4})$"
 )
 _GLANCE = 8  # cells that show whether a column may be one of numbers
 
@@ -92,6 +93,14 @@ def written_form(numbers: pa.Array) -> tuple[Points, bool]:
     return Points(int(points > 0) + int(points > np.count_nonzero(grouped))), bool(padded.any())
 
 
+def without_wide_forms(cells: pa.Array) -> pa.Array:
+    """Replaces full-width digits, signs and marks with those of ASCII."""
+    has_some = (arrays.octets(cells) == 0xEF).any()  # the first byte of each
+    for wide, plain in WIDE_FORMS.items() if has_some else ():
+        cells = pc.replace_substring(cells, wide, plain)
+    return cells
+
+
 def group_marks(mark: str, dialect: Dialect) -> str:
     """Returns the characters that may separate thousands where `mark` is the decimal mark."""
     given = (dialect.thousands or "").replace("space", " ")
@@ -100,7 +109,7 @@ def group_marks(mark: str, dialect: Dialect) -> str:
 
 def ungrouped(cells: pa.Array, mark: str, dialect: Dialect) -> pa.Array:
     """Removes the marks between thousands from the cells that are grouped correctly."""
-    marks = group_marks(mark, dialect)
+    marks, cells = group_marks(mark, dialect), without_wide_forms(cells)
     fits = pc.match_substring_regex(cells, f"^{grouped_pattern(mark, marks)}$")
     if not dialect.thousands:
         fits = pc.and_not(fits, pc.match_substring_regex(cells, _IP_ADDRESS))
@@ -241,7 +250,7 @@ def _classify(cells: pa.Array, decimal: str) -> tuple[np.ndarray, pa.Array]:
 
     cells = pc.ascii_trim(cells, " \t")  # as Arrow does inside quotes
     if arrays.octets(cells).max(initial=0) > 127:
-        cells = pc.replace_substring_regex(cells, f"[{MINUS_SIGNS}]", "-")
+        cells = pc.replace_substring_regex(without_wide_forms(cells), f"[{MINUS_SIGNS}]", "-")
         cells = pc.utf8_trim(cells, BLANKS)
     word = np.asarray(pc.is_in(cells, pa.array(("", *MISSING_WORDS), cells.type)))
     number = matching(f"^{number_pattern(decimal)}$", ~word)

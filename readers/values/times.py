@@ -1,4 +1,4 @@
-"""Sort keys for columns of times or numbers.
+"""Reads columns of times, and makes sort keys of times or numbers.
 
 `03/04/2020` can't be read alone, so each chunk gives `time_stats`, the format is inferred over
 the whole input, and only then are keys made.
@@ -7,37 +7,39 @@ the whole input, and only then are keys made.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.errors import BuildError
+from readers.values import dates
+from readers.values.dates import ORDERS, any_of
+from readers.values.numbers import without_wide_forms
+from readers.values.text import matches
+from tfrecord_io.cells.numbers import MISSING_WORDS, NUMBER
 
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? +")
-_NAMED_DATES = (
-    re.compile(r"(?P<y>\d{4})[ ./-](?P<m>[a-z]+)[ ./-](?P<d>\d\d?)"),
-    re.compile(r"(?P<d>\d\d?)(st|nd|rd|th)?[ ./-]*(?P<m>[a-z]+)[ .,/-]*(?P<y>\d{4}|\d\d)"),
-    re.compile(r"(?P<m>[a-z]+)[ ./-]+((?P<d>\d\d?)(st|nd|rd|th)?[ ,/-]+)?(?P<y>\d{4})"),
-    re.compile(r"(?P<y>\d{4})[./-](?P<m>\d\d?)[./-](?P<d>\d\d?)"),
-    re.compile(r"(?P<y>\d{4})[/-](?P<m>\d\d?)"),
-)
-_BARE_DATE = re.compile(r"(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)")
-_DATE_AND_CLOCK = r"(?s)^(?P<date>.*?)(?:(?:^|[T_ ]|, )\s*(?P<clock>\d+:.*))?$"
+#: Among `TimeFormat.clocks`, the one that each time's own offset from UTC shows.
+OWN_CLOCK = "own"
+
+_DATE_AND_CLOCK = r"(?s)^(?P<date>.*?)(?:(?:^|[T_ ]|, )\s*\+?(?P<clock>\d+:.*))?$"
 _CLOCK = (
     r"(?i)^(?P<hour>\d{1,5}):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?:(?P<half>[ap])\.?m\.?)? ?"
     r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)$"
 )
-_DAY = 86_400
+_HOUR, _DAY = 3600, 86_400
 _NANOSECOND_DAYS = 2**63 // (_DAY * 10**9) - 2  # how far from 1970 int64 nanoseconds reach
+_DAYS_TO_2000, _DAYS_TO_2050 = 10_957, 29_220
+_LONGEST = 64  # bytes of a text that may be a time
+_GAPS = ("", "NaT", *MISSING_WORDS)
+#: A date in a spelling that is not known, and that does not order as text: `31 Dez 2019`.
+_FOREIGN = r"^\D{0,12}\d\d?[ ./-].*\b(19|20)\d\d\b"
+#: A year and its month or week, as in 2018.9 and 2018.10; or else a plain decimal.
+_YEAR_AND_PART = r"(1[89]|20)\d\d\.([1-9]|[1-4]\d|5[0-3])"
+_YEAR_LAST = dates.YEAR_LAST_DIGITS, dates.MONTH_POINT_YEAR
+_NUMERIC_TIME = re.compile(any_of(*_YEAR_LAST, dates.YEAR_FIRST_DIGITS, _YEAR_AND_PART))
 
 #: Traits that leave the order unknown if one column has both.
 _CLASHES = (
@@ -53,6 +55,16 @@ class TimeStats:
     """An example of each trait, such as "zoned", that some value has: the least, for stability."""
 
     examples: dict[str, str] = field(default_factory=dict)
+    majority: int = 0  # the cells that are times, less those that are other values
+    offsets: frozenset[int] = frozenset()  # from UTC, in seconds
+    zones: frozenset[str] = frozenset()  # that a format has named, and converted to UTC
+
+    def has(self, *traits: str) -> bool:
+        return all(trait in self.examples for trait in traits)
+
+    @property
+    def only_times(self) -> bool:
+        return self.has("time") and not self.has("other")
 
 
 @dataclass(frozen=True)
@@ -62,14 +74,23 @@ class TimeFormat:
     order: str = "dmy"  # of the numbers in a date such as 03/04/2020
     nanoseconds: bool = False  # otherwise keys count microseconds, which reach every year
     is_open: bool = field(default=False, compare=False)  # no date showed the order
+    doubt: str = ""  # the error to raise, if no reading or several fit the column
+    #: What the spelling leaves out: "date", "zone", or with `Jul-18`, "day or year".
+    omits: str = ""
+    #: Where the times have zones, those in which a time that has none may be meant.
+    clocks: tuple[str, ...] = ()
+    is_sure: bool = False  # most cells are times
+    is_duration: bool = False  # some count their days, so they don't start again at midnight
 
 
-def time_stats(values: pa.ChunkedArray) -> TimeStats:
-    """Gathers what these strings show about their time format. Other strings are ignored."""
-    times = _ParsedTimes(values)
-    readable = {order: times.readable(order) for order in _ORDERS}
+def time_stats(values: pa.Array | pa.ChunkedArray, zone: str | None = None) -> TimeStats:
+    """Gathers what these strings or numbers show about their time format."""
+    times = ParsedTimes(values)
+    readable = {order: times.readable(order) for order in ORDERS}
     known = np.logical_or.reduce(list(readable.values()))
     traits = {
+        "time": known,
+        "no number": ~matches(times.text, f"^{NUMBER}$"),
         "dated": times.dated,
         "undated": ~times.dated,
         "zoned": times.zoned,
@@ -78,58 +99,115 @@ def time_stats(values: pa.ChunkedArray) -> TimeStats:
         "seconds": ~times.dated & times.has_seconds,
         "nanoseconds": times.nanosecond % 1000 != 0,
         "distant": np.abs(times.days["dmy"]) > _NANOSECOND_DAYS,
+        "duration": times.spelled(dates.DAYS),
+        "short month": times.spelled(dates.SHORT_MONTH),
+        "year last": times.spelled(*_YEAR_LAST),
     }
-    for order in _ORDERS:
+    short_year = times.dated & ~times.spelled(r".*\d{4}.*")
+    for order in ORDERS:
         traits[f"not {order}"] = ~readable[order]
-        for other in _ORDERS:
+        traits[f"1900s {order}"] = short_year & (times.days[order] < _DAYS_TO_2000)
+        traits[f"2050s {order}"] = short_year & (times.days[order] >= _DAYS_TO_2050)
+        for other in ORDERS:
             if order < other:
                 traits[f"{order} {other}"] = times.days[order] != times.days[other]
-    least = {name: pc.min(times.text.filter(known & has)).as_py() for name, has in traits.items()}
-    return TimeStats({name: value for name, value in least.items() if value is not None})
+    traits = {name: known & has for name, has in traits.items()}
+    is_part = matches(times.text, f"^{_YEAR_AND_PART}$")
+    traits |= {
+        "other": ~known & ~times.is_gap,
+        "foreign": ~known & matches(times.text, _FOREIGN),
+        "no part": ~is_part & ~times.is_gap,
+        "short part": is_part & matches(times.text, r"\.[2-9]$"),
+        "long part": is_part & matches(times.text, r"\.1[0-2]$"),
+    }
+    least = {n: pc.min(times.text.filter(has)).as_py() for n, has in traits.items() if has.any()}
+    offsets = np.unique(times.offset[traits["zoned"]]).tolist()
+    majority = int(known[times.rows].sum() - traits["other"][times.rows].sum())
+    places = (frozenset(), frozenset([zone])) if zone else (frozenset(offsets), frozenset())
+    return TimeStats(least, majority, *places)
+
+
+def number_time_stats(values: pa.Array) -> TimeStats:
+    """As `time_stats`, for numbers. The first one shows of most columns that they hold no times."""
+    first = without_wide_forms(values.drop_null()[:1].cast(pa.large_string())).to_pylist()
+    if all(_NUMERIC_TIME.match(each.strip()) or each in _GAPS for each in first):
+        return time_stats(values)
+    return TimeStats(dict.fromkeys(("other", "no part"), first[0]), values.null_count - len(values))
 
 
 def merge_time_stats(parts: Iterable[TimeStats]) -> TimeStats:
-    examples: dict[str, str] = {}
-    for part in parts:
-        for trait, value in part.examples.items():
-            examples[trait] = min(value, examples.get(trait, value))
-    return TimeStats(examples)
+    total = TimeStats()
+    for part in (part for part in parts if part.examples):
+        least = {name: min(v, total.examples.get(name, v)) for name, v in part.examples.items()}
+        places = total.offsets | part.offsets, total.zones | part.zones
+        total = TimeStats(total.examples | least, total.majority + part.majority, *places)
+    return total
 
 
-def infer_time_format(column: str, stats: TimeStats) -> TimeFormat:
-    """The one format that fits the whole column. Raises BuildError if none or several do."""
-    seen = stats.examples
-    for one, other, why in _CLASHES:
-        if one in seen and other in seen:
-            raise BuildError(
-                f'column "{column}": "{seen[one]}" and "{seen[other]}" can\'t be put in order: '
+def infer_time_format(subject: str, stats: TimeStats, had: TimeFormat | None = None) -> TimeFormat:
+    """Returns the one format that fits all the times, or else a format with a `doubt`.
+
+    `subject` is what a message calls the times. They follow the order of `had`, if it has one.
+    """
+    orders = [order for order in ORDERS if not stats.has(f"not {order}")]
+    orders = [had.order] if had and not had.is_open else orders
+    # Offsets an hour apart are one place's summer and winter. Others may mean local time or UTC.
+    own = () if not stats.offsets else (OWN_CLOCK,)
+    is_spread = max(stats.offsets, default=0) - min(stats.offsets, default=0) > _HOUR
+    omissions = {"undated": "date", "short month": "day or year", "unzoned": "zone"}
+    return TimeFormat(
+        order=next(iter(orders), "dmy"),
+        nanoseconds=stats.has("nanoseconds"),
+        is_open=len(orders) != 1,
+        doubt=_doubt(subject, stats, orders),
+        omits=next((what for trait, what in omissions.items() if stats.has(trait)), ""),
+        clocks=(*sorted(stats.zones), *own, *(["UTC"] if is_spread else [])),
+        is_sure=stats.majority > 0,
+        is_duration=stats.has("duration"),
+    )
+
+
+def _doubt(subject: str, stats: TimeStats, orders: list[str]) -> str:
+    """Returns why the times can't be read, given the orders that fit them all; or else ""."""
+    seen, remedy = stats.examples, "Write its dates as YYYY-MM-DD, such as 2020-12-31."
+    century = "a year of two digits leaves the century open"
+    centuries = [(f"2050s {order}", f"1900s {order}", century) for order in orders[:1]]
+    for one, other, why in (*_CLASHES, *centuries):
+        if stats.has(one, other):
+            return (
+                f'{subject}: "{seen[one]}" and "{seen[other]}" can\'t be put in order: '
                 f"{why}.\nWrite all its times in one form, such as 2020-12-31 23:59:00."
             )
-    remedy = "Write its dates as YYYY-MM-DD, such as 2020-12-31."
-    orders = [order for order in _ORDERS if f"not {order}" not in seen]
     if not orders:
-        raise BuildError(
-            f'column "{column}" mixes date formats: "{seen["not dmy"]}" can\'t be day first, and '
+        return (
+            f'{subject} mixes date formats: "{seen["not dmy"]}" can\'t be day first, and '
             f'"{seen["not mdy"]}" can\'t be month first.\n{remedy}'
         )
     for other in orders[1:]:
         if value := seen.get(f"{orders[0]} {other}"):
-            raise BuildError(
-                f'column "{column}": "{value}" is ambiguous. It may be {_ORDERS[orders[0]]} or '
-                f"{_ORDERS[other]}, and no other date settles which.\n{remedy}"
+            return (
+                f'{subject}: "{value}" is ambiguous. It may be {ORDERS[orders[0]]} or '
+                f"{ORDERS[other]}, and no other date settles which.\n{remedy}"
             )
-    return TimeFormat(orders[0], "nanoseconds" in seen, is_open=len(orders) > 1)
+    return ""
+
+
+@cache
+def constant_time(text: str) -> str | None:
+    """Returns a flag's text as a cell would have that time, or None if it is no time."""
+    text = f"{text}-01" if re.fullmatch("[0-9]{4}", text) else text  # a year means its start
+    times = ParsedTimes(pa.array([text]))
+    return text if any(times.readable(order)[0] for order in ORDERS) else None
 
 
 def sort_keys(values: pa.Array | pa.ChunkedArray, time_format: TimeFormat | None) -> pa.Array:
     """Int64s that order as `values` do, null for what is no time. No format means numbers."""
     if time_format is None:
         return _number_keys(arrays.whole(values))
-    times = _ParsedTimes(values)
+    times, order = ParsedTimes(values), time_format.order
     per_second = 10**9 if time_format.nanoseconds else 10**6
-    seconds = times.days[time_format.order] * _DAY + times.second_of_day
-    keys = seconds * per_second + times.nanosecond // (10**9 // per_second)
-    return pa.array(keys, mask=~times.readable(time_format.order)).take(times.rows)
+    keys = times.seconds(order) * per_second + times.nanosecond // (10**9 // per_second)
+    return pa.array(keys, mask=~times.readable(order)).take(times.rows)
 
 
 def _number_keys(values: pa.Array) -> pa.Array:
@@ -140,29 +218,44 @@ def _number_keys(values: pa.Array) -> pa.Array:
     return pa.array(np.where(numbers < 0, -magnitudes, magnitudes), mask=np.isnan(numbers))
 
 
-class _ParsedTimes:
+class ParsedTimes:
     """The distinct values of a column, taken apart. Every array has an entry for each of them."""
 
     def __init__(self, values: pa.Array | pa.ChunkedArray) -> None:
-        distinct = arrays.whole(values).cast(pa.large_string()).dictionary_encode()
-        self.rows = distinct.indices
-        self.text = pc.utf8_trim_whitespace(distinct.dictionary)
-        dates, clocks = pc.extract_regex(self.text, _DATE_AND_CLOCK).flatten()
-        self.dated, self.timed = _present(dates), _present(clocks)
-        self._read_dates(dates.dictionary_encode())
+        distinct = arrays.whole(values).cast(pa.large_string()).fill_null("").dictionary_encode()
+        self.rows = arrays.numbers(distinct.indices)  # the place of each row's value
+        text = pc.utf8_trim_whitespace(without_wide_forms(distinct.dictionary))
+        self.text = pc.if_else(pc.greater(pc.binary_length(text), _LONGEST), "...", text)
+        self.is_gap = np.asarray(pc.is_in(self.text, pa.array(_GAPS, text.type)))
+        days, clocks = pc.extract_regex(self.text, _DATE_AND_CLOCK).flatten()
+        self._dates = pc.ascii_lower(pc.ascii_trim(days, " ")).dictionary_encode()
+        self._has_days, self.timed = _present(days), _present(clocks)
+        self.dated = self._has_days & ~self.spelled(dates.DAYS)
+        self._read_dates()
         self._read_clocks(clocks.dictionary_encode())
 
     def readable(self, order: str) -> np.ndarray:
-        return self._clock_fits & (self._date_fits[order] | ~self.dated)
+        """Returns a mask of the values that are times, if their dates are in this order."""
+        return self._clock_fits & (self._date_fits[order] | ~self._has_days)
 
-    def _read_dates(self, dates: pa.DictionaryArray) -> None:
+    def seconds(self, order: str) -> np.ndarray:
+        """Returns the whole seconds since 1970, in UTC where a time has a zone."""
+        return self.days[order] * _DAY + self._second_of_day
+
+    def spelled(self, *spellings: str) -> np.ndarray:
+        """Returns a mask of the values whose date has one of these spellings."""
+        return matches(self._dates.dictionary, any_of(*spellings))[self._dates.indices]
+
+    def _read_dates(self) -> None:
         # A year has few dates however many rows there are, so Python can afford to check each.
-        texts, rows = dates.dictionary.to_pylist(), dates.indices.to_numpy()
+        likely = matches(self._dates.dictionary, dates.ANY_DATE)
+        texts, rows = self._dates.dictionary.filter(likely).to_pylist(), self._dates.indices
         self.days, self._date_fits = {}, {}
-        for order in _ORDERS:
-            days = np.array([_day_number(text, order) for text in texts], float)[rows]
-            self._date_fits[order] = ~np.isnan(days)
-            self.days[order] = np.nan_to_num(days).astype(np.int64)
+        for order in ORDERS:
+            days = np.full(len(likely), np.nan)
+            days[likely] = [dates.day_number(text, order) for text in texts]
+            self._date_fits[order] = ~np.isnan(days)[rows]
+            self.days[order] = np.nan_to_num(days).astype(np.int64)[rows]
 
     def _read_clocks(self, clocks: pa.DictionaryArray) -> None:
         parts, rows = pc.extract_regex(clocks.dictionary, _CLOCK), clocks.indices.to_numpy()
@@ -182,35 +275,13 @@ class _ParsedTimes:
         self.nanosecond = number(pc.ascii_rpad(text("fraction"), 9, "0"))
         clock = (self.hour * 60 + number(text("minute"))) * 60 + number(text("second"))
         zone = (number(text("hours")) * 60 + number(text("minutes"))) * 60
-        self.second_of_day = clock - np.where(equals("sign", "-"), -zone, zone)
+        self.offset = np.where(equals("sign", "-"), -zone, zone)  # seconds ahead of UTC
+        self._second_of_day = clock - self.offset
         # With no date it may be a duration, which can pass 24 hours.
-        too_late = (twelve_hour & (hour > 12)) | (self.dated & (clock > _DAY))
-        self._clock_fits = np.where(self.timed, ~equals("hour", "") & ~too_late, self.dated)
+        unfit = (twelve_hour & (hour > 12)) | (self.dated & (clock > _DAY))
+        unfit |= self.timed & self.spelled(dates.SHORT_MONTH)  # then that number is a day
+        self._clock_fits = np.where(self.timed, ~equals("hour", "") & ~unfit, self._has_days)
 
 
 def _present(texts: pa.Array) -> np.ndarray:
     return pc.binary_length(texts).to_numpy() > 0
-
-
-def _day_number(text: str, order: str) -> int | None:
-    """Days since 1970, or None where `text` is no date in that order."""
-    parts = _date_parts(_WEEKDAY.sub("", text.lower().strip()), order)
-    if parts is None:
-        return None
-    year, month = int(parts["y"]), parts["m"]
-    if len(parts["y"]) == 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX has it
-    if len(month) >= 3:
-        month = next((str(n) for n, name in enumerate(_MONTHS, 1) if name.startswith(month)), "")
-    try:
-        return (date(year, int(month), int(parts.get("d") or 1)) - date(1970, 1, 1)).days
-    except ValueError:
-        return None
-
-
-def _date_parts(text: str, order: str) -> dict[str, str] | None:
-    if bare := _BARE_DATE.fullmatch(text):
-        parts = dict(zip(order, bare.groups(), strict=True))
-        return parts if len(parts["y"]) > 1 else None
-    matches = (pattern.fullmatch(text) for pattern in _NAMED_DATES)
-    return next((match.groupdict() for match in matches if match), None)

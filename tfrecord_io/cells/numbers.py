@@ -35,6 +35,8 @@ def _in_any_case(*words: str) -> list[str]:
 NUMBER = decimal_pattern(".")
 #: Characters that stand for `-`.
 MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}"
+#: The full-width forms of East Asian text, each with the character that it stands for.
+WIDE_FORMS = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,"}
 #: Characters that are ignored around a number. A table copied from a web page has the last.
 BLANKS = " \t\xa0"
 #: Missing among numbers. Among text they are text: NA is Namibia, and None may be a class.

@@ -18,7 +18,7 @@ from beam_jobs.options.roles import SEQUENCE_ID
 from beam_jobs.steps.sequences.collect import first_place
 from beam_jobs.steps.sequences.gather import TIME_KEYS, TIMES
 from beam_jobs.steps.sequences.windows import Window, step_counts
-from beam_jobs.steps.where import holds
+from beam_jobs.steps.where import holds, tested_values
 from readers import arrays
 from readers.errors import BuildError
 from readers.files.listing import unit_of
@@ -174,5 +174,5 @@ def wanted(steps: pa.Table, where: str | None, schema: Schema) -> np.ndarray:
     """Returns whether --where holds for each step. All do if it needs a finished example."""
     if not where or where_syntax.measured(where) or set(schema.picked) & set(schema.tested):
         return np.ones(len(steps), bool)
-    values = {each.name: arrays.whole(steps[name]) for each, name in schema.mentions.items()}
-    return arrays.numbers(holds(where, values))
+    # A step that is undecided stays, so that `Where` rejects its windows.
+    return arrays.numbers(holds(where, tested_values(steps, schema)).fill_null(True))

@@ -190,7 +190,7 @@ def test_a_decimal_comma_counts_within_a_list(table):
     assert found.values["v"] == [[1.5], [1.5, -22.5, 3], [1, 5], [1, 5], [1, 2, 3]]
 
 
-@pytest.mark.parametrize("cell", ["(14.75)", "($1,200)", "14.75-", "\uff11\uff0e\uff15"], ids=ascii)
+@pytest.mark.parametrize("cell", ["(14.75)", "($1,200)", "14.75-"])
 def test_a_number_written_for_people_is_not_offered_for_skipping(table, cell):
     with pytest.raises(BuildError, match=r"(?s)line 3.*plain numbers") as refusal:
         table(column("1.5", cell, "2.5"))

@@ -1,4 +1,5 @@
 import pickle
+import re
 from datetime import UTC, datetime, timedelta, timezone
 
 import pyarrow as pa
@@ -6,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from readers.errors import BuildError
 from readers.values import times
 
 
@@ -16,6 +16,7 @@ def column(values):
 
 def keys(values):
     found = times.infer_time_format("t", times.time_stats(column(values)))
+    assert not found.doubt
     return times.sort_keys(column(values), found).to_pylist()
 
 
@@ -62,6 +63,12 @@ def test_zones_are_taken_into_account(pairs):
         ["2020-01-01 00:00:00.000000001", "2020-01-01 00:00:00.000000002", "2020-01-02"],
         ["2020-01-01T09:00+09", "2020-01-01 00:01 UTC", "2020-01-01T00:02Z"],
         ["01/01/2020", "02/02/2020"],
+        ["2018Q4", "2019-Q1", "Q2 2019"],
+        ["2020-W9", "2020-W46", "2020-W46-2", "2020-W53", "2021-W01"],
+        ["2018M7", "2018M10", "2019M01"],
+        ["12/2017", "7/2018", "08.2018"],
+        ["Dec-99", "Jul-18", "Jan-19"],
+        ["-1 days +23:00:00", "0 days 03:00:00", "4:00:00", "2 days", "10 days, 0:00:00"],
     ],
 )
 def test_times_order_as_times(ascending):
@@ -71,6 +78,7 @@ def test_times_order_as_times(ascending):
 
 def test_what_is_no_time_has_no_key():
     bad = ["2021-02-29", "31/04/2020", "2020-01-01 25:00", "13:00 PM", "7:61", "soon", "", None]
+    bad += ["2018Q5", "2021-W53", "13/2018", "Jul-18 10:00"]
     assert keys([*bad, "1970-01-02"]) == [None] * len(bad) + [86_400_000_000]
 
 
@@ -87,8 +95,7 @@ def test_what_is_no_time_has_no_key():
     ],
 )
 def test_an_unknown_order_is_refused(values, message):
-    with pytest.raises(BuildError, match=message):
-        keys(values)
+    assert re.search(message, times.infer_time_format("t", times.time_stats(column(values))).doubt)
 
 
 def test_one_date_in_another_chunk_settles_the_order():

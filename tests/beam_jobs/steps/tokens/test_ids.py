@@ -154,7 +154,7 @@ def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"tokenize": "n={}"}, "--type n=string"),
+        ({"tokenize": "n={}", "type": "n=int64"}, "--type n=string"),
         ({"tokenize": "t={}", "vocabulary": "t"}, "Leave it out of one"),
         ({"tokenize": "t={}", "vocabulary_size": 9}, "--vocabulary-size is for a fitted"),
         (

@@ -114,7 +114,7 @@ def test_an_end_token_is_added_in_the_build_in_later_ones_and_in_serving(shop):
         ("a+b", {}, 'two features would be called "text".*--drop'),
         ("a+c", {}, 'no column "c"'),
         ("a+b+text", {}, "exactly two columns"),
-        ("a+n", {}, "--type n=string"),
+        ("a+n", {"type": "n=int64"}, "--type n=string"),
         ("a+b", {"window": 2}, "can't go with --window"),
         ("a+b", {"step_labels": "text"}, "can't go with --step-labels"),
         ("a+b,b+text", {}, "so does another A\\+B"),

@@ -1,0 +1,143 @@
+"""Compares the times in --where, as --order-by orders them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from readers import arrays
+from readers.errors import BuildError
+from readers.faults import type_flag
+from readers.values.dates import NUMBERS, YEAR_LAST_DIGITS
+from readers.values.times import (
+    OWN_CLOCK,
+    ParsedTimes,
+    TimeFormat,
+    constant_time,
+    infer_time_format,
+    time_stats,
+)
+
+
+@dataclass(frozen=True)
+class Times:
+    """A column that holds times, or a constant as a column of one."""
+
+    name: str
+    values: pa.Array
+    format: TimeFormat
+    is_constant: bool = False
+
+    @cached_property
+    def parsed(self) -> ParsedTimes:
+        return ParsedTimes(self.values)
+
+    @cached_property
+    def is_time(self) -> np.ndarray:
+        return self.parsed.readable(self.format.order)[self.parsed.rows]
+
+    @cached_property
+    def is_other(self) -> np.ndarray:
+        """A mask of the rows that have neither a time nor a missing value."""
+        return ~self.is_time & ~self.parsed.is_gap[self.parsed.rows]
+
+    def seconds(self, clock: str) -> np.ndarray:
+        """Returns each row's whole seconds since 1970 on this clock, if its time has a zone."""
+        seconds = self.parsed.seconds(self.format.order)
+        if clock == OWN_CLOCK:
+            seconds = seconds + self.parsed.offset
+        elif clock != "UTC" and self.format.clocks:
+            local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", clock)))
+            seconds = arrays.numbers(local.cast(pa.int64()))
+        return seconds[self.parsed.rows]
+
+
+def compare_times(left: Any, test: Callable[..., pa.Array], right: Any) -> pa.Array | None:
+    """Applies a test such as `pc.less`, or returns None unless both sides are times.
+
+    Where an order is asked of a cell that is no time, the result is null.
+    """
+    is_equality = test is pc.equal
+    one, other = _as_times(left, right, is_equality), _as_times(right, left, is_equality)
+    if not (one and other):
+        return None
+    if doubt := one.format.doubt or other.format.doubt:
+        # Equal texts are equal in any reading, and may be no dates at all, such as version 1.2.10.
+        is_text = not (one.format.is_sure and other.format.is_sure)
+        if is_equality and (is_text or all(map(_may_be_text, (one, other)))):
+            return None
+        raise BuildError(doubt)
+    are_times = one.is_time & other.is_time
+    first, *others = (
+        arrays.numbers(test(_signs(one, other, clock), 0)) & are_times
+        for clock in _clocks(one, other)
+    )
+    if any((each != first).any() for each in others):
+        raise _unlike(one, other, "a time zone, and the result depends on the other's")
+    if is_equality and one.is_other.any() and other.is_other.any():  # "TBD" equals "TBD"
+        return pc.or_kleene(first, pc.equal(one.values, other.values)).fill_null(False)
+    return pa.array(first, mask=None if is_equality else one.is_other | other.is_other)
+
+
+def _as_times(side: Any, other: Any, is_equality: bool) -> Times | None:
+    """Returns a column of times as it is, and a constant as the other side would read it."""
+    if not (isinstance(side, str) and side and isinstance(other, Times)):
+        return side if isinstance(side, Times) else None
+    if other.format.is_sure and not (is_equality or constant_time(side)):
+        raise BuildError(
+            f'--where: column "{other.name}" holds times, and {side!r} is not one. Write it as in '
+            f"'2020-12-31 23:59', or compare text with {type_flag(other.name, 'string')}."
+        )
+    return _constant(side, other.format)
+
+
+@lru_cache(1024)
+def _constant(text: str, beside: TimeFormat) -> Times | None:
+    if not (written := constant_time(text)):
+        return None
+    values = pa.array([written])
+    stats = time_stats(values)
+    fits = not stats.has(f"not {beside.order}")
+    found = infer_time_format("--where", stats, beside if fits else None)
+    return Times(text, values, found, is_constant=True)
+
+
+def _may_be_text(side: Times) -> bool:
+    """Whether a column's format is in doubt, or a constant is written as such a column's dates."""
+    if side.is_constant:
+        return bool(side.parsed.spelled(NUMBERS, YEAR_LAST_DIGITS).all())
+    return bool(side.format.doubt)
+
+
+def _clocks(one: Times, other: Times) -> tuple[str, ...]:
+    """Returns the clocks on which the sides may be meant. Raises if they have none in common."""
+    if (one.format.omits == "date") != (other.format.omits == "date"):
+        raise _unlike(one, other, "a date")
+    if bool(one.format.clocks) == bool(other.format.clocks):
+        return ("UTC",)
+    zoned, plain = (one, other) if one.format.clocks else (other, one)
+    if zoned.is_constant:
+        raise _unlike(one, other, "a time zone")
+    # As in pandas, a constant is in the column's zone. Another column might also be in UTC.
+    return zoned.format.clocks if plain.is_constant else (*zoned.format.clocks, "UTC")
+
+
+def _signs(one: Times, other: Times, clock: str) -> np.ndarray:
+    """Returns numbers that are below, at or above 0 as `one` is before, at or after `other`."""
+    seconds = one.seconds(clock) - other.seconds(clock)
+    ours, theirs = (each.parsed.nanosecond[each.parsed.rows] for each in (one, other))
+    return np.where(seconds == 0, ours - theirs, seconds)
+
+
+def _unlike(one: Times, other: Times, lack: str) -> BuildError:
+    first, second = (
+        repr(each.name) if each.is_constant else f'column "{each.name}"' for each in (one, other)
+    )
+    return BuildError(
+        f"--where can't compare {first} with {second}: only one has {lack}.\nWrite both in one "
+        "form, such as 2020-12-31 23:59, or with a zone 2020-12-31 23:59+01:00."
+    )

@@ -1,0 +1,297 @@
+"""--where, --order-by and --split-by-time read a time alike, and as Python's datetime does."""
+
+import operator
+import random
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+import pytest
+
+from beam_jobs import BuildError
+from tests.building import sampled
+
+BERLIN = ZoneInfo("Europe/Berlin")
+TESTS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+
+
+def table(times):
+    return [("n", "t"), *enumerate(times)]
+
+
+def kept(shop, times, where, **flags):
+    """The numbers of the rows that --where keeps."""
+    return sorted(shop.build_whole(table(times), where=where, **flags).column("n"))
+
+
+def ordered(shop, times, **flags):
+    """The numbers of the rows, as --order-by sorts them."""
+    built = shop.build_whole(table(times), per_file=True, order_by="t", **flags)
+    return [n for (n,) in built.column("sequence")[0]]
+
+
+def styled(style):
+    """Returns a function from a moment to its text, and to the time that strptime reads there."""
+
+    def spell(moment):
+        text = moment.strftime(style)
+        return text, datetime.strptime(text, style.replace("%-", "%"))
+
+    return spell
+
+
+def quarter(style):
+    def spell(moment):
+        number = (moment.month + 2) // 3
+        return style.format(y=moment.year, q=number), datetime(moment.year, 3 * number - 2, 1)
+
+    return spell
+
+
+def week(moment):
+    text = moment.strftime("%G-W%V")
+    return text, datetime.strptime(f"{text}-1", "%G-W%V-%u")
+
+
+def pandas_week(moment):
+    period = pd.Period(moment, "W")
+    return str(period), period.start_time.to_pydatetime()
+
+
+def with_offset(moment):
+    moment = moment.replace(tzinfo=timezone(timedelta(minutes=30 * (moment.second % 48 - 22))))
+    return moment.isoformat(), moment
+
+
+def duration(kind):
+    def spell(moment):
+        span = (moment - datetime(2000, 1, 1)) // timedelta(seconds=999) * timedelta(seconds=1)
+        return str(kind(seconds=span.total_seconds())), span
+
+    return spell
+
+
+STYLES = (
+    *("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%d %H:%M", "%Y/%m/%d", "%Y%m%d", "%d%m%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%-m/%-d/%y %-I:%M %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y"),
+    *("%B %-d, %Y", "%Y-%m", "%YM%m", "%m/%Y", "%b %Y", "%b-%y", "%-H:%M", "%-I:%M %p"),
+)
+SPELLINGS = {style: styled(style) for style in STYLES} | {
+    "2018Q2": quarter("{y}Q{q}"),
+    "Q2 2018": quarter("Q{q} {y}"),
+    "2020-W46": week,
+    "a week of pandas": pandas_week,
+    "offsets": with_offset,
+    "0 days 03:00:00": duration(pd.Timedelta),
+    "1 day, 3:00:00": duration(timedelta),
+}
+
+
+@pytest.mark.parametrize("spelling", sampled(SPELLINGS, "%m/%d/%Y", "%d%m%Y", "offsets", "2018Q2"))
+@pytest.mark.parametrize("seed", sampled(range(3), 0))
+def test_every_flag_agrees_with_datetime_for_every_spelling(shop, spelling, seed):
+    rng = random.Random(f"{spelling} {seed}")
+    moments = [datetime(1995, 1, 1) + timedelta(days=rng.uniform(0, 14_000)) for _ in range(60)]
+    texts, times = zip(*map(SPELLINGS[spelling], moments), strict=True)
+    assert ordered(shop, texts) == sorted(range(60), key=times.__getitem__)
+
+    # The constants are written as the column is, and in ISO form.
+    low, one, high = (sorted(range(60), key=times.__getitem__)[n] for n in (5, 30, 55))
+    is_dated = isinstance(times[0], datetime) and times[0].year > 1900
+    iso = times[high].isoformat() if is_dated else texts[high]
+    sign = rng.choice(list(TESTS))
+    where = f"'{texts[low]}' < t <= '{iso}' and (t {sign} '{texts[one]}' or n % 2 == 0)"
+    expected = [
+        n
+        for n, time in enumerate(times)
+        if times[low] < time <= times[high] and (TESTS[sign](time, times[one]) or n % 2 == 0)
+    ]
+    flags = {"split_by_time": "t", "splits": "train=.5,test=.5", "chunk_size": 700}
+    built = shop.build(table(texts), where=where, **flags)
+    assert sorted(built.column("n")) == expected
+    train, test = ([times[n] for n in built.column("n", split)] for split in ("train", "test"))
+    assert max(train) < min(test)
+
+
+DAYS = ["12/30/2019", "12/31/2019", "01/01/2020", "01/02/2020", "", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("times", "where", "rows"),
+    [
+        (DAYS, "t < '2020-01-01'", [0, 1]),
+        (DAYS, "t >= '2020' or t is None", [2, 3, 4]),
+        (DAYS, "t not in ['2019-12-30', '1/2/2020', '2020-01', 'NA']", [1, 4]),
+        (DAYS, "'/01/' in t or t == '31 Dec 2019'", [1, 2]),
+        (["2020-01-01T09:00", "2020-01-01T11:00"], "t < '2020-01-01 10:00'", [0]),
+        (["2020-01-01 00:00:00.000000001", "2020-01-01"], "t > '2020-01-01'", [0]),
+        (["2019-12-31 23:30+01:00", "2020-01-01 00:30+01:00"], "t < '2020-01-01'", [0]),
+        (["2020-01-01 00:30+01:00", "2020-01-01 01:30+01:00"], "t < '2020-01-01T00:00Z'", [0]),
+        (["2019-06-01 10:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020-01-01'", [0]),
+        (["12/31/2019", "TBD", "01/01/2020"], "t != 'TBD' and t < '2020-01-01'", [0]),
+        # These are no times, and stay text.
+        (["b", "12:30", "May 2020", "z"], "'a' < t < 'c' or t == '12:30'", [0, 1]),
+        (["1.2.10", "1.2.11", "2.10.12"], "t == '1.2.10' or t == '1.2.45'", [0]),
+        (["02020", "02019", "10001"], "t < '2020'", [0, 1, 2]),
+        (["2019-12-31_23-59", "2020-01-01_00-00"], "t < '2020-01-01'", [0]),
+    ],
+)
+def test_where_compares_times_as_times_and_text_as_text(shop, times, where, rows):
+    assert kept(shop, times, where, header=True) == rows
+
+
+@pytest.mark.parametrize(
+    ("times", "where", "message"),
+    [
+        (["03/04/2020", "05/01/2020"], "t < '2020-04-01'", '"t": "03/04/2020" is ambiguous'),
+        (["2020-03-04", "2020-05-01"], "t < '03/04/2020'", '"03/04/2020" is ambiguous'),
+        (DAYS, "t < '2020-02-30'", "holds times, and '2020-02-30' is not one"),
+        (["2020-01-01 10:00"], "t > '09:00'", "only one has a date"),
+        (["2020-01-01 10:00"], "t > '2020-01-01 09:00Z'", "only one has a time zone"),
+        (["2020-01-01 01:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020'", "a time zone"),
+        (["31 Dez 2019"], "t < '2020-01-01'", 'line 2: .* "31 Dez 2019" is not one'),
+    ],
+)
+def test_a_comparison_with_two_readings_or_none_is_refused(shop, times, where, message):
+    with pytest.raises(BuildError, match=message):
+        kept(shop, times, where)
+
+
+def test_each_remedy_for_a_cell_that_is_no_time_works(shop):
+    times, where = ["12/31/2019", "TBD", "01/01/2020"], "t < '2020-01-01'"
+    with pytest.raises(BuildError, match=r'line 3: .*"TBD".*--na-values.*t=string.*error skip'):
+        kept(shop, times, where)
+    assert kept(shop, times, where, na_values="TBD") == [0]
+    assert kept(shop, times, where, on_error="skip") == [0]
+    assert kept(shop, times, where, type="t=string") == [0, 2]
+
+
+def test_two_columns_are_compared_as_times(shop):
+    rows = "n,due,paid\n0,31/12/2019,2019-12-31 00:00\n1,31/12/2019,2019-12-31 09:00\n"
+    rows += "2,02/01/2020,2019-12-31 09:00\n3,02/01/2020,\n"
+    for sign, expected in (("==", [0]), ("<", [1]), (">", [2])):
+        assert shop.build_whole(rows, where=f"due {sign} paid").column("n") == expected
+
+
+def test_path_fields_joined_columns_and_mapped_ones_hold_times_too(shop):
+    for n, day in enumerate(["31-12-2019", "01-01-2020"]):
+        shop.file(f"n\n{n}\n", f"in/{day}.csv")
+    built = shop.build_whole(input=f"{shop.folder}/in/{{t}}.csv", where="t < '2020'")
+    assert built.column("n") == [0]
+    joined = {"join": shop.file(table(DAYS)), "join_on": "n", "where": "t < '2020'"}
+    assert sorted(shop.build_whole("n\n1\n2\n0\n4\n", **joined).column("n")) == [0, 1]
+    assert kept(shop, DAYS, "u < '2020'", map=lambda rows: rows.append_column("u", rows["t"])) == [
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/New_York", "+05:30"])
+def test_a_constant_means_what_it_does_in_pandas_for_that_column(shop, zone):
+    times = pd.date_range("2020-03-28 12:00", periods=40, freq="h", tz=zone)
+    frame, where = pd.DataFrame({"n": range(40), "t": times}), "'2020-03-29' <= t < '2020-03-30'"
+    expected = frame.n[(frame.t >= "2020-03-29") & (frame.t < "2020-03-30")].tolist()
+    ways = [{"input": frame}, {"input": shop.file(frame.to_csv(index=False))}]
+    for flags in (*ways, {"input": frame, "map": lambda rows: rows}):
+        assert sorted(shop.build_whole(where=where, **flags).column("n")) == expected
+
+
+def test_where_chooses_the_steps_of_a_series_by_their_time(shop):
+    days = pd.date_range("2019-12-01", periods=50)
+    flags = {"window": 3, "horizon": 1, "stride": 1, "split_by_time": "t"}
+    built = shop.build(table(days.strftime("%m/%d/%Y")), where="t < '2020-01-10'", **flags)
+    assert built.content() == shop.build(table(days[:40].strftime("%m/%d/%Y")), **flags).content()
+
+
+def test_later_builds_read_dates_in_the_datasets_order(shop):
+    built = shop.build_whole(table(DAYS), where="t < '2020-02-01'")
+    unsettled = table(["03/01/2020", "01/03/2020"])
+    assert shop.build(unsettled, like=built.folder, where="t < '2020-02'").column("n") == [1]
+    grown = shop.build("n,t\n8,03/01/2020\n9,01/03/2020\n", append=True, output=built.folder)
+    assert sorted(grown.column("n")) == [0, 1, 2, 3, 9]
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "W", "D", "h"])
+def test_the_periods_of_pandas_are_ordered(shop, frequency):
+    periods = pd.period_range("2019-12-30", periods=14, freq=frequency)
+    frame = pd.DataFrame({"n": range(14), "t": periods, "id": 1}).sample(frac=1, random_state=0)
+    built = shop.build_whole(input=frame, sequence_id="id", order_by="t")
+    assert built.column("sequence") == [[[n] for n in range(14)]]
+
+
+def steps(start, count, step, style):
+    return pd.date_range(start, periods=count, freq=step).strftime(style).tolist()
+
+
+def local(start, zone):
+    moments = (start.replace(tzinfo=UTC) + timedelta(minutes=20 * n) for n in range(12))
+    return [moment.astimezone(zone).strftime("%Y-%m-%d %H:%M") for moment in moments]
+
+
+MISREAD = {
+    "midnight": (["23:58:00", "23:59:00", "00:00:00", "00:01:00"], "midnight"),
+    "two rows": (["23:59:00", "00:00:00"], "midnight"),
+    "latest first": (["1:00 AM", "12:00 AM", "11:00 PM", "10:00 PM"], "midnight"),
+    "office hours": (3 * steps("2020-01-01 09:00", 9, "h", "%H:%M"), "different days"),
+    "HHMM": ([2358, 2359, 0, 1], "HHMM, and midnight"),
+    "HHMMSS": (["235958", "235959", "000000", "000001"], "HHMMSS, and midnight"),
+    "pivot": (["12/30/68", "12/31/68", "01/01/69", "01/02/69"], "century"),
+    "births": (["5-Mar-85", "17-Jan-52"], "century"),
+    "DDMMYY": (["301219", "311219", "010120", "020120"], "DDMMYY"),
+    "YYMMDD": (["991230", "991231", "000101", "000102"], "YYMMDD"),
+    "MMYYYY": ([112019, 122019, 12020, 22020], "MMYYYY"),
+    "no year": (steps("2019-07-29", 6, "D", "%b-%d"), "days, with no year"),
+    "months": (["2018.10", "2018.8", "2018.9"], "month or a week.*\n.*t=float64"),
+    "month and year": (["11.2019", "12.2019", "1.2020"], "month and its year"),
+    "Berlin": (local(datetime(2020, 10, 24, 23), BERLIN), "clocks were put back"),
+    "New York": (local(datetime(2020, 11, 1, 4), ZoneInfo("America/New_York")), "put back"),
+    "Sydney": (local(datetime(2021, 4, 3, 14), ZoneInfo("Australia/Sydney")), "put back"),
+}
+
+
+def test_the_remedies_for_a_second_reading_work(shop):
+    def with_zone(rows):
+        rows = rows.to_pandas()
+        times = pd.to_datetime(rows.t).dt.tz_localize(BERLIN, ambiguous="infer")
+        return rows.assign(t=times)
+
+    assert ordered(shop, MISREAD["Berlin"][0], map=with_zone) == list(range(12))
+    assert ordered(shop, sorted(MISREAD["midnight"][0])) == [0, 1, 2, 3]
+    assert ordered(shop, MISREAD["months"][0], type="t=float64") == [0, 1, 2]
+    assert ordered(shop, ["1.2020", "12.2019"], type="t=string") == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "ascending",
+    [
+        ["30122019", "31122019", "01012020", "02012020"],
+        [30122019, 31122019, 1012020, 2012020],
+        steps("2019-12-01", 60, "D", "%Y%m%d"),
+        steps("2019-12-01", 60, "D", "%y%m%d"),
+        steps("2020-10-25", 60, "23min", "%H:%M"),
+        steps("2020-10-25", 60, "7min", "%Y-%m-%d %H:%M"),
+        range(1_577_836_800, 1_577_842_800, 100),
+        [2018 + n / 12 for n in range(30)],
+        [2018 + n / 4 for n in range(9)],
+        [round(2018 + n / 100, 2) for n in range(99)],
+        ["1.10", "1.11", "1.9", "2.5"],
+    ],
+    ids=lambda times: str(times[1]),
+)
+def test_ordinary_times_are_sorted_from_any_order(shop, ascending):
+    places = random.Random(1).sample(range(len(ascending)), len(ascending))
+    found = ordered(shop, [ascending[place] for place in places])
+    assert [places[n] for n in found] == sorted(places)
+
+
+def test_sequences_that_each_start_their_clock_anew_are_in_order(shop):
+    rows = [(day, f"{hour}:00", hour) for day in range(3) for hour in range(24)]
+    built = shop.build_whole([("day", "t", "x"), *rows], sequence_id="day", order_by="t")
+    assert built.column("sequence") == 3 * [[[hour] for hour in range(24)]]

@@ -50,6 +50,7 @@ class Column:
     decimal: str = "."  # the mark that its numbers were written with
     thousands: str = ""  # the characters that may stand between their thousands
     form: str = ""  # of its first text, if that is a boolean or a time
+    names_splits: bool = False  # it decides the splits, though no flag says so
     selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()
     unrounded: bool = False  # its float32s come as float64, and are rounded when they are stored

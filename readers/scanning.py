@@ -13,9 +13,10 @@ from readers.faults import Fault, InputFile
 from readers.files.chunks import Chunk
 from readers.files.fetching import parse_chunk
 from readers.files.listing import FileGroup
+from readers.files.splits import splits_among
 from readers.formats import ParsedRows, format_named
 from readers.names import Names
-from readers.options import ColumnOptions, Dialect, ReadOptions
+from readers.options import COLUMN_OF_SPLITS, ColumnOptions, Dialect, ReadOptions
 from readers.rows import FILE, LINE
 from readers.schema.input_stats import BatchSchema, BatchSummary, ChunkSummary, ScannedChunk
 from readers.schema.stats import ColumnStats, collect_stats, normalized, spellings_of
@@ -104,7 +105,7 @@ def scan_batch(
     exact = ordered | categorical | texts
     exact |= {name for name, kind in declared.items() if kind != "float32"}
     unused = set(names.resolve(flags.drop, lenient=True))
-    unused -= set(names.resolve((*flags.needed, *exact), lenient=True))
+    unused -= set(names.resolve((*flags.needed, *exact, COLUMN_OF_SPLITS), lenient=True))
     columns, all_stats, spilled_as = {FILE: batch.positions, LINE: batch.lines}, {}, {}
     for name, column in zip(batch.table.column_names, batch.table.columns, strict=True):
         if name in unused and name not in batch.unnamed:
@@ -125,6 +126,8 @@ def scan_batch(
             stats = replace(stats, spellings=spellings_of(values, options.dialect))
         if name in categorical and (stats.missing_words or stats.spellings.unusual) and is_text:
             spilled = values
+        if is_text and name == names.find(COLUMN_OF_SPLITS):
+            stats = replace(stats, splits=splits_among(values, group.split, options))
         if name in texts and is_text:
             spilled = values
         if name in timed and not (stats.is_list or stats.binary):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from readers.errors import BuildError
 from readers.faults import Fault
+from readers.files.splits import are_splits
 from readers.names import Names
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
 from readers.rows import FILE, LINE, PATH, SPLIT, Column, sort_key
@@ -82,6 +83,9 @@ def unify_schemas(
     texts = set(known.resolve(options.columns.texts, lenient=True))
     found = merge_columns(kind.stats.fields for kind in kept)
     found |= merge_columns({name: kind.stats.columns[name] for name in kind.names} for kind in kept)
+    of_splits = [name for name in names if not settled and are_splits(found[name].stats.splits)]
+    to_read += [name for name in of_splits if name not in to_read]
+    categorical.update(of_splits)
     channels = dict(pair for kind in reversed(kept) for pair in kind.schema.channels)
     columns, casts = {}, {}
     warnings = [stats.warnings[reason].text for reason in sorted(stats.warnings)]
@@ -115,6 +119,7 @@ def unify_schemas(
             decimal=cast.mark or options.dialect.point,
             thousands=group_marks(cast.mark, options.dialect) if cast.mark else "",
             form=own.form if cast.dtype == "string" and not cast.shape else "",
+            names_splits=name in of_splits,
             selected=name in selected,
             channels=channels.get(name, ()) if name in shapes else (),
             unrounded=cast.unrounded,

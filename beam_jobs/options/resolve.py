@@ -280,6 +280,7 @@ def _join(
         inputs=(Input(settings["join"]),),
         dialect=_pick(Dialect, {key: settings[key] for key in shared}),
         columns=replace(columns, select=(key,), drop=(), uses=uses),
+        folder_splits=reading.folder_splits,
     )
     return JoinSource(table, key)
 

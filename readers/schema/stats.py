@@ -73,6 +73,7 @@ class ColumnStats:
     first_text: ExampleCell | None = None  # or formatted number
     times: TimeStats = field(default_factory=TimeStats)
     spellings: Spellings = field(default_factory=Spellings)  # only of labels and keys
+    splits: frozenset[str] = frozenset()  # such as `train`, only of the column that may name them
     #: By decimal mark, the stats of the formatted numbers when they are read with it. `first_text`
     #: there is the first cell of the whole column that is still no number.
     readings: Mapping[str, "ColumnStats"] = field(default_factory=dict)
@@ -123,6 +124,7 @@ def merge_stats(parts: list[ColumnStats]) -> ColumnStats:
         for mark in next((part.readings for part in parts if part.readings), ())
     }
     values["spellings"] = merge_spellings([part.spellings for part in parts])
+    values["splits"] = frozenset().union(*(part.splits for part in parts))
     cells = [part.first_text for part in parts if part.first_text]
     first = min(cells, key=lambda cell: (cell.file.index, cell.line or 0), default=None)
     times = merge_time_stats(part.times for part in parts)

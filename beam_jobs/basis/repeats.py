@@ -1,11 +1,13 @@
 """Tells new files that bring a dataset's rows again from a table whose rows repeat by nature.
 
 A row that repeats by nature does so within a file, or within the dataset, as readily as between
-them. Rows that were exported again repeat only between them.
+them. Rows that were exported again repeat only between them. The same holds for stretches of
+consecutive rows, which show an overlap where single rows are common.
 """
 
 import math
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -39,29 +41,30 @@ def check_rows(files: pa.Table, sample: pa.Table, held: Iterable[pa.Table], held
     hashes = np.concatenate([new, *(each[is_sampled(each, total)] for each in stored)])
     places = np.append(sample["file"], np.full(len(hashes) - len(new), _HELD))
     order = np.lexsort((places, hashes))
-    runs, places = arrays.run_bounds(hashes[order]), places[order]
-    is_new = places != _HELD
-    is_repeated = _unnatural(runs, is_new, [held_rows, new_rows])
-    if not is_repeated.any():
-        is_repeated = _unnatural(runs, places, [held_rows, *sizes])
-    if not is_repeated.any():
+    hashes, places = hashes[order], places[order]
+    is_row, is_new = hashes % 2 == 1, places != _HELD
+    partings = ((is_new, [held_rows, new_rows]), (places, [held_rows, *sizes]))
+    for (parts, part_sizes), some in product(partings, (is_row, ~is_row)):
+        if len(found := _unnatural(hashes[some], parts[some], part_sizes)):
+            one, other = places[some][found[0] :][:2]
+            break
+    else:
         return
 
     def name(place: int) -> str:
         return inputs.names(files)[np.searchsorted(files["file"], place)]
 
-    def count(is_counted: np.ndarray) -> str:
-        rows, share = (is_counted[arrays.owners(runs)] & is_new).sum(), sampled_share(total)
+    def count(place: int) -> str:
+        is_repeat = np.isin(hashes, hashes[places == place]) & (places != place)
+        rows, share = (is_repeat & is_row & is_new).sum(), sampled_share(total)
         return f"{rows:,}" if share == 1 else f"about {round(rows / share):,}"
 
-    is_held = ~is_new[runs[:-1]]
-    one, other = places[runs[np.argmax(is_repeated)] :][:2]
     if one == _HELD:
-        problem = f"the dataset already holds {count(is_held)} of the {new_rows:,} new rows"
+        problem = f"the dataset already holds {count(one)} of the {new_rows:,} new rows"
         problem += f", such as some in {name(other)}"
     else:
-        problem = f"{count(is_repeated)} of the new rows are in more than one file"
-        problem += f", such as {name(one)} and {name(other)}"
+        problem = f"{count(one)} rows of {name(one)} are in other new files too"
+        problem += f", such as {name(other)}"
     raise _repeated(problem)
 
 
@@ -70,8 +73,7 @@ def check_examples(held: Manifest, new: Manifest, folder: str) -> None:
     old, added = (_stored_hashes(manifest, folder) for manifest in (held, new))
     hashes = np.concatenate([old, added])
     order = np.argsort(hashes, kind="stable")
-    runs, is_added = arrays.run_bounds(hashes[order]), order >= len(old)
-    if _unnatural(runs, is_added, [len(old), len(added)]).any():
+    if len(_unnatural(hashes[order], order >= len(old), [len(old), len(added)])):
         raise _repeated(
             f"the dataset already holds {np.isin(added, old).sum():,} of the {len(added):,} new "
             "examples that were compared with it"
@@ -105,22 +107,23 @@ def _repeated(problem: str) -> BuildError:
     )
 
 
-def _unnatural(runs: np.ndarray, parts: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """Marks the runs of equal rows that repeat only between parts, if chance can't explain them.
+def _unnatural(hashes: np.ndarray, parts: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """Returns the first place of each hash that repeats only between parts, unless by chance.
 
-    `parts` has each row's part, sorted within its run, and `sizes` the rows of each part.
+    The hashes are sorted, and equal ones by their `parts`. `sizes` has the rows of each part.
     """
+    runs = arrays.run_bounds(hashes)
     follows_own = np.append(False, parts[1:] == parts[:-1])[: len(parts)]
     follows_own[runs[:-1]] = False
     counts, is_within = np.diff(runs), arrays.lists_with(follows_own, runs)
     is_between = (counts > 1) & ~is_within
     if not is_within.any():  # no row repeats by nature
-        return is_between
+        return runs[:-1][is_between]
     rows = np.array(sizes, float)
     pairs_within = rows @ (rows - 1)
     odds = _LEEWAY * (rows.sum() * (rows.sum() - 1) - pairs_within) / pairs_within
     rare = (is_between[counts == count] for count in range(2, MOST_REPEATS))
-    return is_between & any(_is_unlikely(each, odds) for each in rare)
+    return runs[:-1][is_between & any(_is_unlikely(each, odds) for each in rare)]
 
 
 def _is_unlikely(hits: np.ndarray, odds: float) -> bool:

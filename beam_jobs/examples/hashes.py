@@ -22,11 +22,11 @@ def row_hashes(columns: Mapping[str, pa.Array], rows: int) -> np.ndarray:
     return hashes
 
 
-def hashes_at_lines(hashes: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """Returns a hash of each row and its line, so that the sum of them depends on their order."""
-    placed = hashes.copy()
-    _mix_in(placed, lines.astype(np.uint64))
-    return placed
+def paired(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns a hash of each hash and the integer beside it. Their order counts."""
+    result = hashes.copy()
+    _mix_in(result, others.astype(np.uint64))
+    return result
 
 
 def _words(column: pa.Array) -> np.ndarray:

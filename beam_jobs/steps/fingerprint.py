@@ -1,5 +1,6 @@
 """Fingerprints of the input, by which a later --append recognises the files and rows it holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from beam_jobs.examples import keys
 from beam_jobs.examples.counters import FILE_DIGESTS, ROW_SAMPLE, Counters
-from beam_jobs.examples.hashes import hashes_at_lines, row_hashes
+from beam_jobs.examples.hashes import paired, row_hashes
 from beam_jobs.examples.schema import Schema
 from beam_jobs.examples.step import Step
 from readers import arrays
@@ -19,6 +20,9 @@ from readers.rows import FILE, LINE, SPLIT
 SAMPLE_ROWS = 500_000
 #: How often a sample keeps one row. That is enough to tell a rare row from a common one.
 MOST_REPEATS = 4
+#: Stretches of this many consecutive rows are sampled too, since they are rare even where rows are
+#: common. It is a power of two.
+_STRETCH = 32
 
 
 def sampled_share(rows: int) -> float:
@@ -51,8 +55,8 @@ class Fingerprint(Step):
         counters.set_aside(FILE_DIGESTS, _digests(hashes, files, arrays.numbers(table[LINE])))
         if key := self._step_key(schema):
             hashes = row_hashes({name: arrays.whole(table[name]) for name in key}, len(table))
-        rows = np.flatnonzero(is_sampled(hashes, schema.input.rows))
-        counters.set_aside(ROW_SAMPLE, _sample(hashes[rows], files[rows]))
+        samples = (_sample(*each, schema.input.rows) for each in _rows_and_stretches(hashes, files))
+        counters.set_aside(ROW_SAMPLE, pa.concat_tables(samples))
         return table
 
     def _step_key(self, schema: Schema) -> Columns:
@@ -73,16 +77,27 @@ def _as_text(numbers: pa.Array) -> pa.Array:
 def _digests(hashes: np.ndarray, files: np.ndarray, lines: np.ndarray) -> pa.Table:
     """Returns each file's share of its digest. The shares of a file's chunks add up to it."""
     offsets = arrays.run_bounds(files)
-    digests = np.add.reduceat(hashes_at_lines(hashes, lines), offsets[:-1])
+    digests = np.add.reduceat(paired(hashes, lines), offsets[:-1])  # so that order counts
     return pa.table({"file": files[offsets[:-1]], "digest": digests, "rows": np.diff(offsets)})
 
 
-def _sample(hashes: np.ndarray, files: np.ndarray) -> pa.Table:
-    """Returns the hashes and their files. Each pair is kept at most MOST_REPEATS times."""
-    pairs = hashes + files.view(np.uint64)
-    order = np.argsort(pairs)
-    rows = order[is_among_first(pairs[order])]
-    return pa.table({"file": files[rows], "hash": hashes[rows]})
+def _rows_and_stretches(hashes: np.ndarray, files: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yields the rows' hashes, made odd, and even ones of some stretches. Each has its file."""
+    yield hashes | np.uint64(1), files
+    length = 1
+    while length < _STRETCH:
+        hashes, length = paired(hashes[:-length], hashes[length:]), 2 * length
+    starts = np.flatnonzero(hashes & np.uint64(_STRETCH - 1) == 0)  # so that few of them overlap
+    starts = starts[files[starts] == files[starts + _STRETCH - 1]]
+    yield hashes[starts], files[starts]
+
+
+def _sample(hashes: np.ndarray, files: np.ndarray, rows: int) -> pa.Table:
+    """Returns the sampled hashes and their files. Each pair is kept at most MOST_REPEATS times."""
+    kept = np.flatnonzero(is_sampled(hashes, rows))
+    order = np.argsort(pairs := paired(hashes[kept], files[kept]))
+    kept = kept[order[is_among_first(pairs[order])]]
+    return pa.table({"file": files[kept], "hash": hashes[kept]})
 
 
 def is_among_first(ordered: np.ndarray) -> np.ndarray:

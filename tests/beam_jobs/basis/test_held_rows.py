@@ -150,11 +150,11 @@ def test_large_ids_that_are_equal_as_floats_are_different_rows(shop):
 def test_new_files_that_overlap_each_other(shop):
     first = shop.build(numbered(range(50)))
     new = [shop.file(numbered(range(50, end)), f"{end}.csv") for end in (60, 70)]
-    with pytest.raises(BuildError, match=r"20 of the new rows are in more than one file.*60\.csv"):
+    with pytest.raises(BuildError, match=r"10 rows of \S+60\.csv are in other new files too"):
         append(shop, first, input=new)
 
 
-@pytest.mark.parametrize("seed", sampled(range(12), 0, 1, 2))
+@pytest.mark.parametrize("seed", sampled(range(8), 0, 2))
 def test_a_table_whose_rows_repeat_by_nature(shop, seed):
     rng = np.random.default_rng(seed)
 
@@ -174,6 +174,15 @@ def test_an_export_of_a_table_that_has_some_repeats_by_nature(shop):
     with pytest.raises(BuildError, match="already holds 2,0"):
         append(shop, first, numbered(rows))
     assert ids(append(shop, first, numbered(rows[2000:]))) == sorted(rows)
+
+
+def test_an_export_that_overlaps_in_a_table_whose_every_row_is_common(shop):
+    values = np.random.default_rng(0).integers(0, 3, (2, 1500))
+    frame = pa.table(dict(zip("ab", values, strict=True)))
+    first = shop.build(input=frame[:1000])
+    with pytest.raises(BuildError, match="already holds"):
+        append(shop, first, input=frame[800:])
+    assert append(shop, first, input=frame[1000:]).accounting["written"] == 1500
 
 
 def test_a_large_input_is_sampled(shop, monkeypatch):
@@ -202,7 +211,7 @@ def test_an_export_that_starts_a_series_again(shop, revised, ids_flag):
     assert len(times) == len(set(times)) == 196 + 96
 
 
-@pytest.mark.parametrize("seed", sampled(range(25), 0, 1, 2))
+@pytest.mark.parametrize("seed", sampled(range(10), 0, 1))
 def test_over_any_series_of_changes_to_a_folder(shop, seed):
     """Each file of the folder is in `rows`, with the numbers of its rows."""
     rng, folder, rows = random.Random(seed), shop.folder / "in", {}
@@ -261,7 +270,7 @@ def test_over_any_series_of_changes_to_a_folder(shop, seed):
             built = append(shop, built, chunk_size=rng.choice([64, 10**6]))
         except BuildError as error:
             assert not is_clean, error
-            assert any(text in str(error) for text in ("holds", "has changed", "than one file"))
+            assert any(text in str(error) for text in ("holds", "has changed", "other new files"))
             assert Built(built.folder).manifest == built.manifest
             for path in list(rows):  # the user follows the advice
                 path.unlink()

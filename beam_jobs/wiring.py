@@ -31,6 +31,7 @@ from beam_jobs.steps.roles import NameRoles
 from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, RecordSequences
 from beam_jobs.steps.sequences.forecast import ChooseSeries, Forecast
 from beam_jobs.steps.sequences.gather import Gather, StackChannels
+from beam_jobs.steps.sequences.order import CheckOrder
 from beam_jobs.steps.sequences.padding import TrimPadding
 from beam_jobs.steps.sequences.periods import Periods, WindowInTime
 from beam_jobs.steps.sequences.pick import PickLabel
@@ -86,7 +87,9 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         "step_labels" in given and NameSteps(names),
         horizon and ChooseSeries(trims),
         # Whole sequences, or rows that are examples already
+        gathers and CheckOrder((ORDER_BY, SPLIT_BY_TIME), within_sequences=True),
         gathers and Gather(keeps_times=in_time),
+        spec.splitting.by == SPLIT_BY_TIME and CheckOrder((SPLIT_BY_TIME,), within_sequences=False),
         Store(spec.reading.columns, spec.join.key if spec.join else None),
         "tokenize" in given and _choose_texts(spec),
         trims and TrimPadding(spec.padding, has_windows=bool(window)),

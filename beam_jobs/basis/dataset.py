@@ -20,6 +20,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from beam_jobs.dtypes import EXACT_IN
 from beam_jobs.options.spec import SettledTypes
 from beam_jobs.output.folder import absolute, outrun
 from beam_jobs.partitioning.split_methods import Carried
@@ -30,7 +31,7 @@ from tfrecord_io import storage
 from tfrecord_io.dataset_files import check_files
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Split
-from tfrecord_io.schema import Feature
+from tfrecord_io.schema import DType, Feature
 from tfrecord_io.storage import FileStatus
 
 COLUMNS_NAME, CARRIED_NAME = "columns.json", "carried.json"
@@ -68,9 +69,10 @@ class EarlierDataset:
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
                 others = (found[key] for key in ("joined", "before_map"))
+                floats = _float_columns(raw, renamed, manifest)
                 types = SettledTypes(
-                    SettledColumns.from_json(found["input"]),
-                    *(each and SettledColumns.from_json(each) for each in others),
+                    SettledColumns.from_json(found["input"], floats),
+                    *(each and SettledColumns.from_json(each, floats) for each in others),
                 )
         else:
             types = SettledTypes(columns := _pieced_together(raw, renamed, manifest), columns)
@@ -154,6 +156,18 @@ def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Featur
             raw = taken | {name: raw[name] for name in raw if name not in signature["needs"]}
             renamed = signature["columns"]
     return {name: each for name, each in raw.items() if each.role != "label"}, renamed
+
+
+def _float_columns(
+    raw: dict[str, Feature], renamed: dict[str, str], manifest: Manifest
+) -> dict[str, DType]:
+    """Returns the type that each column is taken as, where its feature is stored as floats."""
+    return {
+        column: feature.dtype
+        for name, feature in raw.items()
+        if feature.dtype in EXACT_IN and manifest.features.get(name, feature).dtype != "int64"
+        for column in (renamed.get(name, name), *feature.channels)
+    }
 
 
 def _pieced_together(

@@ -52,6 +52,8 @@ class MatchFeatures(Step):
         for name, stored in schema.stored.items():
             is_plain = name not in schema.transform.names and stored.column != STEP_CLASSES
             is_integer = is_plain and schema.features[name].dtype == "int64"
+            # A forecast past the end of a series has no target yet, and stores it as NaN.
+            is_integer &= schema.is_addition or not stored.source_channels
             if is_integer and (values := arrays.flat(table[stored.column])).null_count:
                 message = (
                     f'a value of "{name}" is missing, and it is int64 in the dataset, which has no '

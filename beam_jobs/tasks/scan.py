@@ -1,19 +1,16 @@
 """The first pass over the input: from patterns to scanned chunks and one plan for them all."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import readers
 from beam_jobs.basis import record
-from beam_jobs.map_function import input_options, map_rows
+from beam_jobs.map_function import input_options
 from beam_jobs.steps.join import JoinTable
-from beam_jobs.tasks.job import Advance, Job, Output, Tagged
+from beam_jobs.tasks.job import Advance, Job
 from beam_jobs.wiring import ExamplePlan, Findings, settled_tables
 from readers import Chunk, FileGroup, InputSchema, InputStats, ScannedChunk, mapping
 from readers.mapping import MappedStats
 from readers.unifying import unify_schemas
-
-MAPPED_STATS = Output("stats", MappedStats)
 
 
 def list_files(job: Job, _: bytes) -> Iterator[FileGroup]:
@@ -52,15 +49,6 @@ def plan_examples(job: Job, stats: InputStats) -> Iterator[ExamplePlan]:
 
 def type_input(job: Job, stats: InputStats) -> Iterator[InputSchema]:
     yield mapping.unify_input(stats, job.spec.reading, job.basis.types.before_map)
-
-
-def map_chunk(
-    job: Job, chunk: ScannedChunk, schema: InputSchema
-) -> Iterator[ScannedChunk | Tagged | Advance]:
-    assert job.spec.map
-    function = partial(map_rows, job.spec.map)
-    mapped, stats = mapping.map_chunk(chunk, schema, function, job.spec.reading, job.scratch)
-    yield from (mapped, MAPPED_STATS(stats), Advance("Mapping", 1))
 
 
 def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[ExamplePlan]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from beam_jobs.basis.interface import Basis
 from beam_jobs.options.spec import Spec
-from beam_jobs.output.folder import BuildFolder, check_destination, check_folds
+from beam_jobs.output.folder import BuildFolder, check_destination
+from beam_jobs.output.folds import check_folds
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
 from beam_jobs.runners.runtime import Listener, running
 from beam_jobs.spilling import with_spilled_values
-from beam_jobs.tasks import scan
+from beam_jobs.tasks import publish, scan
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform import exporter
 from readers.errors import BuildError
@@ -32,8 +33,8 @@ def launch(
     with failures.unpacked(), ExitStack() as stack:
         runner, store_options = choose_runner(beam_arguments, spec)
         job = stack.enter_context(prepared(spec, basis, runner, store_options))
-        if not runner.is_dry_run and (unchanged := basis.prepare(job.spec, job.folder)):
-            return unchanged
+        if not runner.is_dry_run:
+            basis.prepare(job.spec, job.folder)
         try:
             with running(job, store_options, listener) as runtime, _exporting(job):
                 if job.workers:
@@ -72,10 +73,10 @@ def prepared(
         if not runner.is_dry_run:
             storage.check_reachable(urls)
             check_destination(destination, is_extended=bool(basis.extends))
-            if folds := spec.splitting.folds:
-                check_folds(destination, folds)
-            for each in (folder, *map(folder.of_fold, range(folds))):
-                stack.enter_context(_tidy(each, runner))
+            if folds := list(map(folder.of_fold, range(spec.splitting.folds))):
+                check_folds(destination)
+            stack.enter_context(_tidy(folder, folds, runner))
+            for each in (folder, *folds):
                 stack.enter_context(each.claimed())
             if spec.tokenizers:
                 spec = basis.with_tokenizers(spec, folder)
@@ -95,7 +96,7 @@ def _exporting(job: Job) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _tidy(folder: BuildFolder, runner: Site) -> Iterator[None]:
+def _tidy(folder: BuildFolder, folds: Sequence[BuildFolder], runner: Site) -> Iterator[None]:
     """Clears what dead builds left before this one, and what this one leaves after it."""
     is_new = not is_url(folder.output) and not os.path.exists(folder.output)
     folder.sweep()
@@ -103,8 +104,7 @@ def _tidy(folder: BuildFolder, runner: Site) -> Iterator[None]:
         yield
     finally:
         if not runner.may_be_running:
-            folder.finish()
-            folder.sweep()
+            publish.clear_up(folder, folds)
         if is_new:
             with suppress(OSError):
                 os.rmdir(folder.output)  # only if it is empty

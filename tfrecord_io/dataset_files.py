@@ -12,12 +12,14 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
 from tfrecord_io import storage
 from tfrecord_io.errors import DatasetError, MissingFileError
+from tfrecord_io.folds import current_manifest
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest, Shard
 from tfrecord_io.storage.filesystem import ReadOnlyFileSystem
 from tfrecord_io.storage.object_store import answered
@@ -55,13 +57,8 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
             f"it with `aws s3 sync {shlex.quote(folder)} dataset/`, and give the path of the copy."
         )
     file = join(folder, MANIFEST_NAME)
-    with _dataset_errors(file):
-        try:
-            exists = _file_system(file, client).exists(file)
-        except TimeoutError as silence:
-            advice = "Check the network and the credentials."
-            raise DatasetError(f"{file} can't be reached: {silence}. {advice}") from None
-    if not exists and (pattern := _foreign_records(folder, client)):
+    manifest = current_manifest(file.rpartition("/")[0], partial(_manifest_if_any, client=client))
+    if not manifest and (pattern := _foreign_records(folder, client)):
         raise DatasetError(
             f"{folder} has TFRecords, but no {MANIFEST_NAME} to describe them. If another program "
             "wrote them, import them once with\n  python -m beam_jobs.build --input "
@@ -69,13 +66,11 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
             "--label NAME if a feature holds classes. Otherwise give the folder that was the "
             "build's --output."
         )
-    if not exists:
+    if not manifest:
         raise DatasetError(
             f"There is no dataset in {folder}: {file} is missing. "
             "Give the folder that was the build's --output."
         )
-    with open_binary(file, client=client) as stream:
-        manifest = Manifest.from_json(stream.read(), file)
     if check_counts and (miscount := next(manifest.miscounts(), None)):
         raise DatasetError(f"{file} {miscount}. Copy it again, or rebuild with --overwrite.")
     if check_counts and manifest.is_edited:
@@ -102,6 +97,18 @@ def checksum(file: str, *, client: bool = True) -> int:
         while block := stream.read(1 << 22):
             crc = zlib.crc32(block, crc)
     return crc
+
+
+def _manifest_if_any(file: str, client: bool) -> Manifest | None:
+    with _dataset_errors(file):
+        try:
+            if not _file_system(file, client).exists(file):
+                return None
+        except TimeoutError as silence:
+            advice = "Check the network and the credentials."
+            raise DatasetError(f"{file} can't be reached: {silence}. {advice}") from None
+    with open_binary(file, client=client) as stream:
+        return Manifest.from_json(stream.read(), file)
 
 
 def _foreign_records(path: str, client: bool) -> str | None:

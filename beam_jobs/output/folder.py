@@ -5,11 +5,11 @@ OUT/shards-BUILD/       its shards and settled/; rejects.jsonl, transform/ and t
     .build              says that the folder is ours; locked while a local build lives
     .draft              says that it was never published, so that any later build may clear it
     .manifest           what the build published, or with --plan-only would have
-    .finished           for a build that no lock speaks for: on a cluster, or in a store
+    .finished           for a build that no lock speaks for: on a cluster, in a store, or on
+                        a disk that has no locks
     .work/              unfinished files, and scratch unless that is elsewhere
 """
 
-import fcntl
 import json
 import os
 import re
@@ -19,8 +19,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
+from beam_jobs.messages import tell
 from beam_jobs.options.spec import Destination
 from beam_jobs.options.splitting import fold_path
 from readers.errors import BuildError, UsageError
@@ -29,8 +31,10 @@ from readers.scratch import Scratch
 from tfrecord_io import storage
 from tfrecord_io.dataset_files import checksum
 from tfrecord_io.errors import DatasetError
+from tfrecord_io.folds import RECORD_NAME, current_manifest
 from tfrecord_io.manifest import MANIFEST_NAME, Manifest
-from tfrecord_io.storage import FileStatus, is_url
+from tfrecord_io.storage import FileStatus, StoreError, is_url
+from tfrecord_io.storage.local import descriptor_of, lock
 
 REJECTS_NAME = "rejects.jsonl"
 TRANSFORM_NAME = "transform"
@@ -38,8 +42,9 @@ TOKENIZERS_NAME = "tokenizers"
 SETTLED_NAME = "settled"
 
 _FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
+_FOLD = re.compile(r"fold-\d+")
 _SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
-_OTHER_FILES = (REJECTS_NAME, ".manifest", ".draft", ".finished", ".build")  # cleared in this order
+_OTHER_FILES = (REJECTS_NAME, RECORD_NAME, ".draft", ".finished", ".build")  # cleared in this order
 _DATASET_FILE = re.compile(rf"(fold-\d+/)?(manifest\.json$|{_FOLDER.pattern}/)")
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
 
@@ -112,7 +117,7 @@ class BuildFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Marks the folder as that of a live build."""
+        """Marks the folder as that of a live build, and locks it where the disk has locks."""
         if not self.is_locked:
             storage.write_bytes(self.path(".build"), self._marker())
             yield
@@ -124,9 +129,9 @@ class BuildFolder:
                     file = stack.enter_context(open(self.path(".build"), "wb", buffering=0))
                 except FileNotFoundError:
                     continue
-                fcntl.flock(file, fcntl.LOCK_EX)
+                has_lock = lock(file)
                 if os.path.exists(file.name):
-                    file.write(self._marker())
+                    file.write(replace(self, is_locked=has_lock)._marker())
                     yield
                     return
 
@@ -135,21 +140,33 @@ class BuildFolder:
         manifest = replace(manifest, checksums=manifest.checksums | self._checksums())
         if not self._was_published():  # as it was, where a runner tries the last task again
             storage.write_bytes(self.path(".draft"), b"")
-        self._write(self.path(".manifest"), manifest)
+        with self.created(self.path(RECORD_NAME)) as file:
+            file.write(manifest.to_json().encode())
 
     def recorded(self) -> Manifest | None:
-        return read_manifest(self.path(".manifest"))
+        return read_manifest(self.path(RECORD_NAME))
+
+    def sync(self) -> None:
+        """Puts the recorded dataset's new files on the disk, with the folders that lead to them."""
+        named = manifest.paths() if (manifest := self.recorded()) else []
+        paths = [*map(self.relative, (".build", RECORD_NAME)), *filter(self._holds, named)]
+        folders = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+        storage.sync(f"{self.output}/{path}" for path in (*paths, *folders))
 
     def publish(self, manifest: Manifest) -> None:
         """Makes this build the dataset, or a part of it. Raises if another has got there first."""
-        path = f"{self.output}/{MANIFEST_NAME}"
-        storage.remove(self.path(".draft"))  # first, so that no dataset ever has the mark
+        with clearing(self.path(".draft")):  # first, so that no dataset has the mark
+            storage.remove(self.path(".draft"))
         try:
-            (self._replace if self.overwrite or self.extends else self._write_new)(path, manifest)
-        except OSError as error:  # not a StoreError, after which the write may yet have landed
-            if self._is_named_by(self._dataset()):  # by an earlier try
+            if self.overwrite or self.extends:
+                self.replace_manifest(self.output, manifest)
+            else:
+                self._write_new(f"{self.output}/{MANIFEST_NAME}", manifest)
+        except (OSError, StoreError) as error:
+            if self._is_named_by(self._dataset()):  # by an earlier try, or one with no answer
                 return
-            storage.write_bytes(self.path(".draft"), b"")
+            if isinstance(error, OSError):  # after a StoreError, the write may yet land
+                storage.write_bytes(self.path(".draft"), b"")
             if not isinstance(error, FileExistsError):
                 raise
             if self.extends:
@@ -159,10 +176,28 @@ class BuildFolder:
                 "Replace it with --overwrite, or change --output."
             ) from None
 
+    def replace_manifest(self, folder: str, manifest: Manifest) -> None:
+        """Raises FileExistsError if the folder no longer has the manifest that this `extends`."""
+        path, content = f"{folder}/{MANIFEST_NAME}", manifest.to_json().encode()
+        if is_url(path) and self.extends:
+            storage.write_over(self.extends, content)
+            return
+        with ExitStack() as stack, self.placing(path) as attempt:
+            storage.write_bytes(attempt, content)
+            storage.sync([attempt])
+            # A file can be locked where a folder can't. Whoever waits for it then finds another.
+            if not is_url(path):
+                with suppress(FileNotFoundError if self.extends else OSError):
+                    lock(stack.enter_context(open(path, "r+b")))
+            if self.extends and storage.status(path) != self.extends:
+                raise FileExistsError(path)
+        storage.sync([folder])
+
     def finish(self) -> None:
         """Says that this build will write nothing more."""
-        if not self.is_locked and storage.status(self.path(".build")):
-            storage.write_bytes(self.path(".finished"), b"")
+        with clearing(self.path()):
+            if not self._as_marked().is_locked:
+                storage.write_bytes(self.path(".finished"), b"")
 
     def is_finished(self) -> bool:
         """Whether the build has ended or its folder is cleared. A late retry must not publish."""
@@ -170,14 +205,20 @@ class BuildFolder:
         return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
     def sweep(self) -> None:
-        """Clears what builds that are over left in the output; with `plan_only`, only its own.
+        """Clears what builds that are over left in the output and in its folds.
 
-        Shards that were ever published stay, unless this build has replaced them by `overwrite`.
+        With `plan_only` it clears only its own. Shards that were ever published stay, unless this
+        build has replaced them by `overwrite`.
         """
-        for build in [self.build] if self.plan_only else self._builds():
-            with suppress(FileNotFoundError, DatasetError), ExitStack() as stack:
-                if over := BuildFolder(self.output, build)._if_over(stack):
-                    over._clear(by=self)
+        with clearing(self.output):
+            for each in _builds(self.output):
+                if self.plan_only and each.build != self.build:
+                    continue
+                with clearing(each.path()), suppress(DatasetError), ExitStack() as stack:
+                    if over := each._if_over(stack):
+                        over._clear(by=self)
+                if each.output != self.output:
+                    _remove_if_empty(each.output)
 
     def _checksums(self) -> dict[str, int]:
         """Returns the checksum of each file but the hidden ones, the shards and their indexes."""
@@ -188,23 +229,9 @@ class BuildFolder:
     def _marker(self) -> bytes:
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
 
-    def _write(self, path: str, manifest: Manifest) -> None:
-        with self.placing(path) as attempt:
-            storage.write_bytes(attempt, manifest.to_json().encode())
-
-    def _replace(self, path: str, manifest: Manifest) -> None:
-        """Raises FileExistsError if what is at `path` is no longer what this build `extends`."""
-        if is_url(path) and self.extends:
-            storage.write_over(self.extends, manifest.to_json().encode())
-            return
-        with ExitStack() as stack:
-            # A file can be locked where a folder can't. Whoever waits for it then finds another.
-            if not is_url(path):
-                with suppress(OSError if self.overwrite else FileNotFoundError):
-                    fcntl.flock(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX)
-            if self.extends and storage.status(path) != self.extends:
-                raise FileExistsError(path)
-            self._write(path, manifest)
+    def _as_marked(self) -> "BuildFolder":
+        """Returns the folder as its marker describes it. A build that died early left it empty."""
+        return replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
 
     def _write_new(self, path: str, manifest: Manifest) -> None:
         """Raises FileExistsError if there is a file at `path`, however lately it came."""
@@ -212,19 +239,25 @@ class BuildFolder:
             return storage.write_new(path, manifest.to_json().encode())
         attempt = self.path(f".work/{uuid.uuid4().hex}")
         storage.write_bytes(attempt, manifest.to_json().encode())
+        storage.sync([attempt])  # an empty one, after a power cut, would block even --overwrite
         try:
             os.link(attempt, path)
         except OSError:  # the file exists, or the disk has no hard links, as FAT has none
-            with _locked(self.output):
+            with descriptor_of(self.output) as descriptor:
+                with suppress(OSError):  # NFS can't lock a folder, and has hard links
+                    lock(descriptor)
                 if os.path.lexists(path):
                     raise FileExistsError(path) from None
                 os.replace(attempt, path)
 
     def _dataset(self) -> Manifest | None:
-        return read_manifest(f"{self.output}/{MANIFEST_NAME}")
+        return current_manifest(self.output, read_manifest)
+
+    def _holds(self, path: str) -> bool:
+        return path.startswith(self.relative(""))
 
     def _is_named_by(self, manifest: Manifest | None) -> bool:
-        return bool(manifest and any(p.startswith(self.relative("")) for p in manifest.paths()))
+        return bool(manifest and any(map(self._holds, manifest.paths())))
 
     def _was_published(self) -> bool:
         """Whether the folder's manifest may have been published, so that its shards must stay.
@@ -232,42 +265,44 @@ class BuildFolder:
         It is also true if the build died while publishing, or if its release marked no drafts.
         """
         status = storage.status
-        return bool(status(self.path(".manifest")) and not status(self.path(".draft")))
-
-    def _builds(self) -> set[str]:
-        if is_url(self.output):
-            paths = (found.path for found in storage.walk(self.output, 2))
-            names = [path.split("/")[-2] for path in paths if path.endswith("/.build")]
-        else:
-            names = os.listdir(self.output) if os.path.isdir(self.output) else []
-        return {found[1] for name in names if (found := _FOLDER.fullmatch(name))}
+        return bool(status(self.path(RECORD_NAME)) and not status(self.path(".draft")))
 
     def _if_over(self, stack: ExitStack) -> "BuildFolder | None":
         """Returns the folder as its marker describes it, or None if its build may be alive."""
         if not storage.status(self.path(".build")):
             _remove_if_empty(self.path())
             return None
+        is_free = True
         if not is_url(self.output):
             try:
-                lock = stack.enter_context(open(self.path(".build"), "r+b"))  # noqa: SIM115
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                file = stack.enter_context(open(self.path(".build"), "r+b"))  # noqa: SIM115
+                is_free = lock(file, wait=False)
             except (BlockingIOError, PermissionError):
                 return None
-        # The marker is empty if its build died before it could write it.
-        folder = replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
-        if folder.is_locked or folder.is_finished():
+        folder = self._as_marked()
+        if (folder.is_locked and is_free) or folder.is_finished():
             return folder
         last = max(map(storage.last_written, (self.path(), folder.scratch.folder)))
         return folder if time.time() - last > _ABANDONED_AFTER else None
+
+    def _has_replaced(self, other: "BuildFolder") -> bool:
+        """Returns whether this build may delete the other's published shards.
+
+        A build whose own dataset was replaced while it still ran clears that itself.
+        """
+        for place in (self, self.of_fold(0)) if self.overwrite else ():
+            current = place._dataset()
+            if current and (self._is_named_by(current) or self.build == other.build):
+                storage.sync([place.output, self.output])  # or a power cut could lose both
+                return True
+        return False
 
     def _clear(self, by: "BuildFolder") -> None:
         storage.remove_tree(self.scratch.folder)
         storage.remove_tree(self.path(".work"))
         # Read only now: a build that is over can't become the dataset afterwards.
-        current = self._dataset()
-        # A build whose own dataset was replaced while it still ran clears that itself.
-        may_go = by.overwrite and current and (by._is_named_by(current) or by.build == self.build)
-        if self._is_named_by(current) or (self._was_published() and not may_go):
+        is_kept = self._is_named_by(self._dataset())
+        if is_kept or (self._was_published() and not by._has_replaced(self)):
             if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
                 storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
             return
@@ -306,18 +341,21 @@ def check_destination(destination: Destination, is_extended: bool = False) -> No
         )
 
 
-def check_folds(destination: Destination, folds: int) -> None:
-    """Refuses an output where a dataset that these folds would not replace would lie among them."""
-    if not (output := destination.output):
-        return
-    for number in range(folds):
-        check_destination(replace(destination, output=fold_path(output, number)))
-    for folder in () if destination.plan_only else (output.rstrip("/"), fold_path(output, folds)):
-        if storage.status(f"{folder}/{MANIFEST_NAME}"):
-            raise UsageError(
-                f"{folder} holds a dataset, which --folds {folds} would not replace. Remove it, or "
-                "change --output."
-            )
+def fold_folders(output: str) -> list[str]:
+    """Returns the `fold-N` folders that are in the output."""
+    return [f"{output}/{name}" for name in _folders(output) if _FOLD.fullmatch(name)]
+
+
+@contextmanager
+def clearing(path: str) -> Iterator[None]:
+    """Turns a failure to clear up into a warning, so that it never fails or undoes a build."""
+    try:
+        yield
+    except FileNotFoundError:  # another build has cleared it
+        pass
+    except (OSError, StoreError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        tell("warning", f"{path} could not be cleared up, and is left for a later build: {reason}.")
 
 
 def tokenizer_paths(number: int) -> list[str]:
@@ -341,15 +379,20 @@ def read_manifest(path: str) -> Manifest | None:
     return Manifest.from_json(storage.read_bytes(path), path) if storage.status(path) else None
 
 
-@contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # NFS can't lock a folder, and has hard links
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+def _builds(output: str) -> Iterator[BuildFolder]:
+    """Yields the folder of each build, in the output and in its folds."""
+    for name in _folders(output):
+        if _FOLD.fullmatch(name):
+            yield from _builds(f"{output}/{name}")
+        elif found := _FOLDER.fullmatch(name):
+            yield BuildFolder(output, found[1])
+
+
+def _folders(folder: str) -> list[str]:
+    if not is_url(folder):
+        return sorted(next(os.walk(folder), ("", [], []))[1])
+    paths = (found.path.removeprefix(f"{folder}/") for found in storage.walk(folder))
+    return sorted({path.partition("/")[0] for path in paths if "/" in path})
 
 
 def _remove_if_empty(folder: str) -> None:

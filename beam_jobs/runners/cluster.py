@@ -67,8 +67,9 @@ class ClusterRunner:
         cloud.job_name = cloud.job_name or _job_name()
         self._libraries = {
             *staging.LIBRARIES,
-            *(staging.FITTING_LIBRARIES if spec.fitting else ()),
-            *(["cloudpickle"] if spec.map else ()),
+            *(["tensorflow", "tensorflow-metadata"] if spec.fitting else ()),
+            *(["tensorflow-transform"] if spec.fitting.preprocessing_fn else ()),
+            *(["cloudpickle"] if spec.map or spec.fitting.preprocessing_fn else ()),
             *(["tokenizers"] if spec.tokenizers else ()),
             *(storage.require(path) for _, path in spec.paths() if is_url(path)),
         }

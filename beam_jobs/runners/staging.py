@@ -9,12 +9,11 @@ import hashlib
 import zipfile
 from collections.abc import Iterable
 from importlib import import_module
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 #: What a worker imports beside Beam. The loader's TensorFlow would take minutes to install.
 LIBRARIES = ("backports.zstd", "isal", "numba", "numpy", "pyarrow", "webencodings")
-FITTING_LIBRARIES = ("tensorflow", "tensorflow-transform")
 
 _NAME = "evenshard_worker-0"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: evenshard\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -31,7 +30,7 @@ def pack(folder: str, libraries: Iterable[str]) -> str:
         for path in sorted(root.rglob("*.py")):
             files[path.relative_to(root.parent).as_posix()] = path.read_bytes()
     metadata = "Metadata-Version: 2.1\nName: evenshard-worker\nVersion: 0\n" + "".join(
-        f"Requires-Dist: {name}=={version(name)}\n" for name in sorted(libraries)
+        f"Requires-Dist: {_requirement(name)}\n" for name in sorted(libraries)
     )
     files[f"{_NAME}.dist-info/METADATA"] = metadata.encode()
     files[f"{_NAME}.dist-info/WHEEL"] = _WHEEL.encode()
@@ -43,6 +42,13 @@ def pack(folder: str, libraries: Iterable[str]) -> str:
         for name, data in files.items():
             archive.writestr(name, data)
     return wheel
+
+
+def _requirement(name: str) -> str:
+    try:
+        return f"{name}=={version(name)}"
+    except PackageNotFoundError:  # only the workers use it
+        return name
 
 
 def _digest(data: bytes) -> str:

@@ -14,6 +14,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_jobs import terminal
 from beam_jobs.basis.choose import open_basis
 from beam_jobs.launch import prepared
+from beam_jobs.output.folder import clearing
 from beam_jobs.runners import beam_internals, failures
 from beam_jobs.runners.beam_flags import UsersRunner
 from beam_jobs.sink.batching import Batcher, SpilledBatch
@@ -21,6 +22,7 @@ from beam_jobs.sink.settings import sink_settings, sink_spec
 from beam_jobs.stages.graph import build_after
 from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks.job import Job
+from beam_jobs.tasks.publish import clear_up
 from readers.errors import BuildError, UsageError
 from readers.files.listing import save_batches
 from tfrecord_io import storage
@@ -122,9 +124,9 @@ def conclude(job: Job, _: bytes, published: Iterable[Any]) -> Iterator[Manifest]
     if claim := _CLAIMS.pop(folder.build, None):
         claim.close()
     else:  # this is a worker's process
-        storage.remove_tree(job.scratch.folder)
-        folder.finish()
-        folder.sweep()
+        with clearing(job.scratch.folder):
+            storage.remove_tree(job.scratch.folder)
+        clear_up(folder, ())
     if not manifest:
         raise BuildError(f"the job ended, and left no manifest in {folder.path()}.")
     # A worker on another machine has only a log.

@@ -7,12 +7,12 @@ import numpy as np
 
 from beam_jobs.basis import record
 from beam_jobs.counting.sparse_counts import SparseCounts
-from beam_jobs.output.folder import REJECTS_NAME, TOKENIZERS_NAME
+from beam_jobs.output import folds
+from beam_jobs.output.folder import REJECTS_NAME, TOKENIZERS_NAME, BuildFolder
 from beam_jobs.output.manifest import BuildResult, length_counts, make_manifest
 from beam_jobs.output.shards import WrittenShard
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.job import Advance, Job
-from readers.errors import BuildError
 from tfrecord_io import storage
 
 
@@ -35,7 +35,7 @@ def complete(
     manifest = make_manifest(result, spec, folder)
     carried = record.carried_on(partitioner, length_counts(result), job.basis.carried())
     if not spec.destination.plan_only:
-        record.write_settled(carried, metadata.sequence_files, folder, job.scratch)
+        record.write_settled(carried, metadata.to_record, folder, job.scratch)
         job.basis.copy_files(manifest, folder)
         if job.whole and spec.tokenizers:  # each fold is whole without the others
             storage.copy_folder(job.whole.path(TOKENIZERS_NAME), folder.path(TOKENIZERS_NAME))
@@ -51,15 +51,17 @@ def publish(job: Job, _: bytes, completed: Iterable[bool]) -> Iterator[Advance]:
         return
     yield Advance("Writing")  # a cancelled build stops at a yield, and this is the last
     folders = [each.folder for each in job.datasets]
-    for folder in folders:
-        if not folder.is_finished():  # as it is, where the runner is trying this task again
-            if not (manifest := folder.recorded()):
-                raise BuildError(f"the job left no manifest in {folder.path()}.")
-            folder.publish(manifest)
+    if not folders[0].is_finished():  # as it is, where the runner is trying this task again
+        folds.publish(job.folder, folders)
     if not job.runs_here:  # its launcher may be gone
-        for folder in dict.fromkeys([*folders, job.folder]):
-            folder.finish()
-            folder.sweep()
+        clear_up(job.folder, folders)
+
+
+def clear_up(whole: BuildFolder, datasets: Iterable[BuildFolder]) -> None:
+    """Marks the build as over, and clears what it and any dead build have left."""
+    for folder in dict.fromkeys([*datasets, whole]):
+        folder.finish()
+    whole.sweep()
 
 
 def _write_rejects(job: Job, spilled: Iterable[str]) -> None:

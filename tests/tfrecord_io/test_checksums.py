@@ -59,6 +59,14 @@ def test_info_refuses_a_vocabulary_with_another_token(folder):
         tfrecord_io.info(folder)
 
 
+@pytest.mark.parametrize("name", ["signature.json", "saved_model.pb"])
+def test_load_transform_refuses_a_damaged_file(folder, name):
+    (file,) = folder.rglob(name)
+    file.write_bytes(file.read_bytes() + b" ")
+    with pytest.raises(tfrecord_io.DatasetError, match=f"{name} is damaged"):
+        tfrecord_io.load_transform(folder)
+
+
 def test_a_changed_manifest_fails_verify_until_its_checksum_is_deleted(folder, capsys):
     file = folder / "manifest.json"
     content = json.loads(file.read_text())

@@ -10,7 +10,7 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from multiprocessing.context import get_spawning_popen
@@ -180,6 +180,13 @@ class RunState:
         self.stage, self.has_workers = EpochStage.OPEN, False
 
 
+def _unnamed_file() -> Any:
+    """Returns a file in memory where the system has those, since a disk may have no locks."""
+    with suppress(AttributeError, OSError):
+        return open(os.memfd_create("evenshard"), "r+b", 0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
 class SharedRunState:
     """A RunState for each training process, in an unnamed file that its descendants inherit.
 
@@ -188,7 +195,7 @@ class SharedRunState:
     """
 
     def __init__(self, progress: RunState) -> None:
-        self._file: Any = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file: Any = _unnamed_file()
         self._owner = training_process()
         self._write({self._owner: pickle.dumps(progress)})
 

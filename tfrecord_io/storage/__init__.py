@@ -130,6 +130,13 @@ def write_over(listed: FileStatus, data: bytes) -> None:
     _store(listed.path).write_over(listed.path, data, str(listed.version))
 
 
+def sync(paths: Iterable[str]) -> None:
+    """Returns when these files and folders would outlast a power cut, as an object always does."""
+    local = {path for path in paths if not is_url(path)}
+    with ThreadPoolExecutor(_REQUESTS) as pool:  # a disk can serve many syncs with one write
+        list((pool.map if len(local) > _REQUESTS else map)(_LOCAL.sync, local))
+
+
 def remove(*paths: str) -> None:
     """Removes files of one folder, and ignores any that are missing."""
     if paths:

@@ -1,13 +1,49 @@
 """The local disk. The function of the same name in `storage` describes each method."""
 
+import errno
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from stat import S_ISREG
 from typing import BinaryIO
 
 from tfrecord_io.storage.filesystem import FileStatus, ReadOnlyFileSystem
+
+#: How a disk says that it has no such operation. Lustre may be mounted without locks.
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
+
+
+@contextmanager
+def if_supported() -> Iterator[None]:
+    """Leaves the block if the disk has no locks, or can't sync."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+
+
+def lock(file: BinaryIO | int, wait: bool = True) -> bool:
+    """Locks an open file until it is closed. Returns False if its disk has no locks.
+
+    Without `wait`, raises BlockingIOError if another has the lock.
+    """
+    with if_supported():
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+@contextmanager
+def descriptor_of(path: str) -> Iterator[int]:
+    """Opens a file or a folder for reading."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 class LocalDisk(ReadOnlyFileSystem):
@@ -53,6 +89,10 @@ class LocalDisk(ReadOnlyFileSystem):
     def create(self, path: str) -> BinaryIO:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         return open(path, "wb")
+
+    def sync(self, path: str) -> None:
+        with descriptor_of(path) as descriptor, if_supported():
+            os.fsync(descriptor)
 
     def remove(self, paths: Sequence[str]) -> None:
         for path in paths:

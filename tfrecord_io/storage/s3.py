@@ -91,10 +91,18 @@ class _S3(Requests):
         return _MultipartUpload(self._client, bucket, key)
 
     def delete(self, bucket: str, keys: Sequence[str]) -> None:
-        objects = [{"Key": key} for key in keys]
-        answer = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects})
-        if refusals := answer.get("Errors"):
-            raise OSError(f"{refusals[0]['Key']} was not deleted: {refusals[0]['Message']}")
+        for failures in count(1):
+            objects = [{"Key": key} for key in keys]
+            answer = self._client.delete_objects(Bucket=bucket, Delete={"Objects": objects})
+            # These come inside a successful response, so boto3 does not try them again.
+            if not (errors := [e for e in answer.get("Errors", ()) if e["Code"] != "NoSuchKey"]):
+                return
+            keys = [each["Key"] for each in errors]
+            reason = errors[0].get("Message") or errors[0]["Code"]
+            error = OSError(f"{keys[0]} was not deleted: {reason}")
+            if all(each["Code"] == "AccessDenied" for each in errors):
+                raise error
+            _wait_or_raise(error, failures)
 
 
 class _MultipartUpload(Parts):

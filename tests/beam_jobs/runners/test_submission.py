@@ -63,6 +63,18 @@ def test_workers_get_the_library_for_a_pretrained_tokenizer_whose_file_may_be_lo
     assert "tensorflow" not in libraries("tokenizer.json")
 
 
+def test_only_a_users_function_needs_tensorflow_transform_and_a_launcher_may_lack_it(tmp_path):
+    def libraries(**flags):
+        settings, arguments = check(URLS | FLINK | flags)
+        return choose_runner(arguments, resolve(settings))[0]._libraries
+
+    assert libraries(normalize="x") - libraries() == {"tensorflow", "tensorflow-metadata"}
+    assert "tensorflow-transform" in libraries(preprocessing_fn="a:b")
+    with zipfile.ZipFile(staging.pack(tmp_path, ["not-installed"])) as wheel:
+        listed = wheel.read("evenshard_worker-0.dist-info/METADATA").decode()
+    assert "Requires-Dist: not-installed\n" in listed
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     def absent(name):
         raise metadata.PackageNotFoundError(name)

@@ -47,6 +47,7 @@ class MockStore(BaseHTTPRequestHandler):
     @classmethod
     def reset(cls):
         cls.objects, cls.uploads, cls.faults, cls.requests = {}, {}, deque(), []
+        cls.delete_errors = iter(())  # for each key that S3 is asked to delete: a code, or None
 
     def log_message(self, *_):
         pass
@@ -75,9 +76,13 @@ class MockStore(BaseHTTPRequestHandler):
             )
             return self.answer(200, f"<ListBucketResult>{entries}</ListBucketResult>")
         if "delete" in query:
+            errors = ""
             for name in re.findall("<Key>(.*?)</Key>", self.body.decode()):
-                self.objects.pop(name, None)
-            return self.answer(200, "<DeleteResult/>")
+                if code := next(self.delete_errors, None):
+                    errors += f"<Error><Key>{name}</Key><Code>{code}</Code></Error>"
+                else:
+                    self.objects.pop(name, None)
+            return self.answer(200, f"<DeleteResult>{errors}</DeleteResult>")
         if "uploads" in query:
             self.uploads[key] = b""
             return self.answer(200, "<Result><UploadId>1</UploadId></Result>")

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import uuid
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from tfrecord_io.indexed.shards.stored import check_size, unpacking
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.manifest import Manifest, Shard
 from tfrecord_io.storage import is_url
+from tfrecord_io.storage.local import if_supported, lock
 
 _AT_ONCE = 4  # shards that are copied or indexed side by side
 _BLOCK = 4 << 20
@@ -108,21 +110,21 @@ class Location:
         copy = os.path.join(self.cache, f"{self._schema}{shard.crc32c:08x}-{shard.bytes}-{name}")
         files = [copy + INDEX_SUFFIX, *([copy] if self._needs_copies else [])]
         if not all(map(os.path.exists, files)):
-            with _writing(copy), suppress(BlockingIOError), _locked(f"{copy}.lock", wait):
+            with _writing(copy), suppress(BlockingIOError), _locked(copy, wait) as unfinished:
                 if not all(map(os.path.exists, files)):
-                    self._copy(shard, copy)
+                    self._copy(shard, copy, unfinished)
         return copy
 
-    def _copy(self, shard: Shard, copy: str) -> None:
+    def _copy(self, shard: Shard, copy: str, unfinished: Path) -> None:
         path = plain = join(self.folder, shard.path)
         check_size(path, shard.bytes)
         if self._needs_copies:
             plain, compression = copy, self.manifest.compression
-            with _placing(copy) as write, unpacking(path, shard, compression) as read:
+            with _placing(copy, unfinished) as write, unpacking(path, shard, compression) as read:
                 while block := read(_BLOCK):
                     write(block)
         index = self._given_index(shard) or self._scan(shard, plain)
-        with _placing(copy + INDEX_SUFFIX) as write:
+        with _placing(copy + INDEX_SUFFIX, unfinished) as write:
             write(index.to_bytes(shard.crc32c))
 
     def _given_index(self, shard: Shard) -> ShardIndex | None:
@@ -167,31 +169,36 @@ def _writing(path: str) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(path: str, wait: bool) -> Iterator[None]:
-    """Holds a file lock, which ends if its holder dies. Without `wait`, raises BlockingIOError."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+def _locked(copy: str, wait: bool) -> Iterator[Path]:
+    """Holds a copy's lock, which ends if its holder dies, and yields a path to write it at.
+
+    Without `wait`, raises BlockingIOError. On a disk with no locks, each process has its own path.
+    """
+    os.makedirs(os.path.dirname(copy), exist_ok=True)
+    with open(f"{copy}.lock", "ab") as file:
+        if not lock(file, wait):
+            yield Path(f"{copy}.{uuid.uuid4().hex}.partial")
+            return
         try:
-            yield
+            yield Path(f"{copy}.partial")
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # a process forked meanwhile has the file open too
 
 
 @contextmanager
-def _placing(path: str) -> Iterator[Callable[[bytes], None]]:
-    """Gives a `write` to a file that appears whole or not at all. The caller holds its lock."""
+def _placing(path: str, unfinished: Path) -> Iterator[Callable[[bytes], None]]:
+    """Gives a `write` to a file that appears whole or not at all."""
 
     def write(data: bytes) -> None:
         with _writing(path):  # or the reader around this call would take the blame
             file.write(data)
 
-    unfinished = Path(f"{path}.partial")
     try:
         with unfinished.open("wb") as file:
             yield write
             file.flush()
-            os.fsync(file.fileno())
+            with if_supported():
+                os.fsync(file.fileno())
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

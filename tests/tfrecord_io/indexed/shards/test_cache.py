@@ -1,5 +1,7 @@
 """Gzipped and remote shards are copied once, and a dataset with no index is indexed."""
 
+import errno
+import fcntl
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,6 +38,17 @@ def test_loaders_that_start_together_read_each_shard_once(tmp_path, reads, layou
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda _: ids(folder, cache=tmp_path / "new/cache"), range(5)))
     assert found == [wanted] * 5 and len(reads) == len(set(reads)) == 5
+
+
+def test_a_cache_on_a_disk_with_no_locks_serves_loaders_that_start_together(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    folder = numbered(tmp_path / "data", [20, 9], shards=5, compression="gzip")
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda _: sorted(ids(folder, cache=tmp_path / "cache")), range(4))
+    assert list(found) == [list(range(29))] * 4 and not list(tmp_path.rglob("*.partial"))
 
 
 def test_one_cache_serves_a_rebuild_and_outlasts_a_copy_that_was_broken_off(tmp_path):

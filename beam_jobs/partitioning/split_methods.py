@@ -7,10 +7,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples import keys
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters
+from beam_jobs.examples.labels import texts
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.examples.schema import SPLIT_KEY, Schema
 from beam_jobs.examples.step import Idle, Report, Step
@@ -21,6 +23,7 @@ from beam_jobs.partitioning import groups, times
 from beam_jobs.partitioning.sharding import ShardingPlan
 from beam_jobs.partitioning.times import TimeCuts
 from readers import arrays
+from readers.files.splits import is_held_out
 from readers.rows import FILE, LINE, SPLIT
 from readers.values.forms import is_time, shortest_times
 from tfrecord_io.permute import mix, unit
@@ -37,6 +40,11 @@ class Carried:
     lengths: dict[str, list[list[int]]] = field(default_factory=dict)  # each one, and its count
     gaps: list[str] = field(default_factory=list)  # features that had some, before any transform
 
+    @property
+    def has_divided(self) -> bool:
+        """Whether shares have placed any example. If not, each came with its split."""
+        return any(self.bins) if self.bins else any(map(any, self.counts))
+
 
 @dataclass(frozen=True)
 class SplitMethod(Step):
@@ -50,6 +58,8 @@ class SplitMethod(Step):
     shares: tuple[Fraction, ...]
     seed: int
     has_periods: bool = False  # in which case every window comes with its split
+    whole: tuple[str, ...] = ()  # the splits of --split-input
+    by_names: bool = False  # no flag divides the input, so a column of it may
     earlier: np.ndarray | None = None  # [splits, strata]: the examples that earlier builds placed
     passes: ClassVar[int] = 0
 
@@ -58,9 +68,21 @@ class SplitMethod(Step):
         """With a single split there is nothing to learn or to map."""
         return len(self.shares) > 1
 
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        """Gives each example the split in its column `split`, where the input is divided so."""
+        if not (self.by_names and (name := schema.roles.one(SPLIT_COLUMN))):
+            return table
+        own, cells = keys.as_text(table[SPLIT]), keys.as_text(table[name])
+        names = own.unique().drop_null().to_pylist()
+        # A column may hold out some rows of `train.csv`, and brings none back from `test.csv`.
+        firm = texts(each for each in names if each in self.whole or is_held_out(each))
+        named = pc.if_else(pc.is_in(own, firm), own, cells.fill_null(own))
+        return _reject_empty(arrays.put(table, SPLIT, named), SPLIT, name, counters)
+
     def report(self, schema: Schema, counters: Counters) -> Report:
         for key in () if self.divides or self.has_periods else _CHOOSING:
-            yield Idle(key, "no example has a choice of split")
+            if not (key == "group_by" and self.whole[1:]):  # whose groups are still compared
+                yield Idle(key, "no example has a choice of split")
         if self.divides and counters.tally["windowed"] == 1 and not counters.splits:
             yield (
                 "the input is one sequence, so all its windows share a split. To divide it, name a "
@@ -134,7 +156,8 @@ class ByGroup(SplitMethod):
         """Adds the hash of each example's group. A time is the same group in every unit."""
         names = schema.roles[GROUP_BY]
         timed = (name for name in names if is_time(schema.fields[name].form))
-        return _with_hash(table, names, {n: shortest_times(arrays.whole(table[n])) for n in timed})
+        respelled = {name: shortest_times(arrays.whole(table[name])) for name in timed}
+        return _with_hash(table, names, respelled)
 
     def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:
         split_of_bin = groups.no_bins()
@@ -167,6 +190,7 @@ class BySequence(ByGroup):
     """The default with --window: a sequence's windows overlap, so they are one group."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        table = SplitMethod.apply(self, table, schema, counters)
         if schema.spans_files:
             return _with_hash(table, schema.sequence_key, {})
         key = mix(*(arrays.numbers(table[name]) for name in schema.sequence_key or (FILE, LINE)))
@@ -210,7 +234,8 @@ _BY_ROLE = {SPLIT_COLUMN: ByColumn, SPLIT_BY_TIME: ByTime, SPLIT_BY_HASH: ByHash
 def choose_split_method(spec: Spec, has_periods: bool = False) -> SplitMethod:
     default = BySequence if "window" in spec.settings else SplitMethod
     kind = _BY_ROLE[by] if (by := spec.splitting.by) else default
-    return kind(tuple(spec.splitting.shares.values()), spec.seed, has_periods)
+    shares, whole = tuple(spec.splitting.shares.values()), spec.splitting.whole
+    return kind(shares, spec.seed, has_periods, whole, spec.reading.folder_splits)
 
 
 def _keys(table: pa.Table) -> np.ndarray:

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.schema import Schema, shown
 from beam_jobs.examples.step import Idle, Report, Step
-from beam_jobs.options.roles import LABEL, ROLES, SEQUENCE_ID, TARGET, ColumnRole, RoleColumns
+from beam_jobs.options.roles import (
+    LABEL,
+    ROLES,
+    SEQUENCE_ID,
+    SPLIT_COLUMN,
+    TARGET,
+    ColumnRole,
+    RoleColumns,
+)
 from readers.errors import BuildError, UsageError
 from readers.faults import shell_flag
 from readers.options import Columns
@@ -13,7 +21,7 @@ from readers.options import Columns
 
 @dataclass(frozen=True)
 class NameRoles(Step):
-    """Finds each role's columns. A format or a folder's name may imply the label and the target."""
+    """Finds each role's columns. The input may imply the label, the target and the split."""
 
     roles: RoleColumns  # as the user wrote them
     drop: Columns
@@ -24,6 +32,9 @@ class NameRoles(Step):
         named[LABEL] = named[LABEL] or self._implied(schema, "label")
         if not (self.makes_target or named[LABEL] == ("target",)):
             named[TARGET] = named[TARGET] or self._implied(schema, "target")
+        columns = schema.fields | schema.offered
+        of_splits = tuple(name for name in columns if columns[name].names_splits)
+        named[SPLIT_COLUMN] = named[SPLIT_COLUMN] or of_splits[:1]
         for role in filter(named.get, ROLES):
             schema = schema.with_role(role, _columns(schema, role, named[role]))
         if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:

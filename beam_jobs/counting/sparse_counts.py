@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.counting.spillable import Spillable
 from readers import arrays
 
 
 @dataclass(frozen=True)
-class SparseCounts:
+class SparseCounts(Spillable):
     """A number for each of some int64 keys, which are distinct and ascend."""
 
     keys: np.ndarray

@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import compress
+from unicodedata import category, normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.counting.name_counts import NameCounts
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.keys import as_numbers, as_text
 from beam_jobs.examples.tables import kept
@@ -135,21 +138,43 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(ordered)
 
 
-def lookalikes(names: Iterable[str]) -> list[list[str]]:
-    """Returns the sets of names that differ only in case, spacing or a closing mark."""
+def lookalikes(names: Sequence[str]) -> list[list[str]]:
+    """Returns the sets of names that differ only in case, spacing, Unicode form or a last mark."""
+    hashes = np.fromiter(map(hash, map(_look, names)), np.int64, len(names))
+    _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     sets = defaultdict(list)
-    for name in names:
-        sets[" ".join(name.casefold().split()).rstrip(".,;:!")].append(name)
+    for name in compress(names, counts[places] > 1):  # a list for every name would be too large
+        sets[_look(name)].append(name)
     return [alike for key, alike in sets.items() if key and len(alike) > 1]
 
 
-class ClassIndex:
-    """Finds classes by name, in a time that follows a batch and not the number of classes."""
+def _look(name: str) -> str:
+    if not name.isascii():  # format characters, such as a zero-width space, don't show
+        name = "".join(each for each in normalize("NFKD", name) if category(each) != "Cf")
+    return " ".join(name.casefold().split()).rstrip(".,;:!")
 
-    def __init__(self, names: Iterable[str], counts: Iterable[int]) -> None:
-        self._places = {name: index for index, name in enumerate(names)}
-        self._by_rarity = np.argsort(np.fromiter(counts, np.int64), kind="stable")
-        self._rarity = np.argsort(self._by_rarity)
+
+class ClassIndex:
+    """The classes in the order of their indices. It is a column, since every task gets a copy."""
+
+    def __init__(self, names: Iterable[str], found: NameCounts | Iterable[int]) -> None:
+        self.names = texts(names)
+        counts = self.counted(found)[0] if isinstance(found, NameCounts) else list(found)
+        self._by_rarity = np.argsort(counts, kind="stable")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> str:
+        return self.names[index].as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names.to_pylist())
+
+    def counted(self, found: NameCounts) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the number of each class's examples among those found, and their bytes."""
+        places = arrays.numbers(pc.index_in(self.names, found.names).fill_null(len(found)))
+        return np.append(found.counts, 0)[places], np.append(found.sizes, 0)[places]
 
     def indices(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
         """Returns the class indices, in ascending order within an example that has several."""
@@ -159,11 +184,14 @@ class ClassIndex:
     def of_each(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
         """Replaces each class name by its index, and keeps their order."""
         coded = arrays.flat(column).dictionary_encode()
-        places = map(self._places.__getitem__, coded.dictionary.to_pylist())
-        found = pa.array(np.fromiter(places, np.int64)).take(coded.indices)
+        # The batch's names are hashed, and not the classes, of which there may be many more.
+        codes = pc.index_in(self.names, coded.dictionary.cast(self.names.type))
+        places = np.empty(len(coded.dictionary), np.int64)
+        places[arrays.numbers(codes.drop_null())] = np.flatnonzero(arrays.numbers(codes.is_valid()))
+        found = pa.array(places).take(coded.indices)
         return arrays.lists(arrays.bounds(column), found) if arrays.is_list(column) else found
 
     def rarest(self, lists: pa.Array) -> np.ndarray:
         """Returns the class with the fewest examples from each list of class indices."""
-        rarity = self._rarity[arrays.numbers(lists.flatten())]
+        rarity = np.argsort(self._by_rarity)[arrays.numbers(lists.flatten())]
         return self._by_rarity[np.minimum.reduceat(rarity, arrays.bounds(lists)[:-1])]

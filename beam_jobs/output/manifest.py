@@ -35,8 +35,10 @@ class BuildResult:
 
 def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manifest:
     metadata, label = result.metadata, result.metadata.label
+    classes = tuple(metadata.classes)
     splits = {
-        name: _split(index, result, spec, folder) for index, name in enumerate(metadata.splits)
+        name: _split(index, classes, result, spec, folder)
+        for index, name in enumerate(metadata.splits)
     }
     has_rejects = metadata.rejected and not spec.destination.plan_only
     return Manifest(
@@ -44,7 +46,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         splits=splits,
         training_split=metadata.splits[metadata.training],
         accounting=_accounting(result),
-        label=Label(label, metadata.classes, metadata.step_labels) if label else None,
+        label=Label(label, classes, metadata.step_labels) if label else None,
         compression=cast(Literal["none", "gzip"], spec.sharding.compression),
         shard_layout="by-label" if result.plan.by_label else "mixed",
         lengths={name: summarise_lengths(each) for name, each in length_counts(result).items()},
@@ -95,7 +97,9 @@ def summarise_lengths(found: SparseCounts) -> Lengths:
     )
 
 
-def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> Split:
+def _split(
+    split: int, classes: tuple[str, ...], result: BuildResult, spec: Spec, folder: BuildFolder
+) -> Split:
     metadata, plan = result.metadata, result.plan
     shards = []
     for index in range(*plan.shard_bounds[split : split + 2]):
@@ -106,23 +110,25 @@ def _split(split: int, result: BuildResult, spec: Spec, folder: BuildFolder) -> 
                 f"{name} should hold {planned.examples:,} examples, and its writer reports "
                 f"{written.examples if written else 0:,}. Nothing was published."
             )
-        label = None if planned.stratum is None else metadata.classes[planned.stratum]
+        label = None if planned.stratum is None else classes[planned.stratum]
         path = folder.relative(name)
         index_path = None if spec.destination.plan_only else path + INDEX_SUFFIX
         shards.append(
             Shard(path, written.examples, written.bytes, written.crc32c, label, index_path)
         )
-    before, after, steps = (
-        dict(zip(metadata.classes, counts.tolist(), strict=False))
-        for counts in result.label_counts[:, split]
-    )
+
+    def by_class(counts: np.ndarray) -> dict[str, int]:
+        return dict(zip(classes, counts.tolist(), strict=False))
+
+    before, after, steps = result.label_counts[:, split]
+    stored = by_class(after)
     has_rounds = metadata.label and plan.round_size[split]
     return Split(
         examples=sum(shard.examples for shard in shards),
         shards=tuple(shards),
-        label_counts=after,
-        label_counts_before_balancing=before,
-        step_counts=steps if metadata.step_labels else {},
+        label_counts=stored,
+        label_counts_before_balancing=stored if np.array_equal(before, after) else by_class(before),
+        step_counts=by_class(steps) if metadata.step_labels else {},
         round_size=int(plan.round_size[split]) if has_rounds else None,
     )
 

@@ -101,7 +101,7 @@ def _cell_table(plan: ShardingPlan, seed: int) -> np.ndarray:
     place_in_round = np.argsort(mix(seed, _ROUNDS, np.arange(plan.held.shape[1])))
     in_round = np.where(plan.round_size[:, None] > 0, place_in_round, -1)
     columns = plan.stored, plan.shards, plan.first_shard, plan.offset, in_round
-    return np.stack([column.ravel() for column in columns], axis=1)
+    return np.stack(columns, axis=-1).reshape(-1, len(columns))
 
 
 @kernel

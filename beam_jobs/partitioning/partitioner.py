@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.counting.sparse_counts import SparseCounts, ranks
+from beam_jobs.counting.spillable import Spillable
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import PART, TRAIN, VALIDATION
@@ -25,7 +26,7 @@ from readers.rows import SPLIT
 
 
 @dataclass(frozen=True)
-class Partitioner:
+class Partitioner(Spillable):
     """The schema, split method and sharding plan, which every worker gets as a side input."""
 
     metadata: DatasetMetadata

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -13,7 +14,7 @@ from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.runners import failures
 from beam_jobs.runners.beam_internals import StatelessDoFn
 from beam_jobs.runners.runtime import Task
-from beam_jobs.stages.stage import Stage
+from beam_jobs.stages.stage import Stage, lightened
 from beam_jobs.tasks.job import Job
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class AddUp(Stage):
 
     def __init__(self, job: Job, total: Callable[[Iterable[T]], T]) -> None:
         super().__init__(job)
-        self._total = total
+        self._total = partial(_light_total, job, total) if job.workers else total
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
         if self.job.runs_here:
@@ -106,6 +107,11 @@ class _KeyByBundle(beam.DoFn):
 
     def process(self, element: Any) -> Iterator[tuple[int, Any]]:
         yield self._key, element
+
+
+def _light_total(job: Job, total: Callable[[Iterable[T]], T], elements: Iterable[T]) -> T:
+    with failures.naming_full_disk(job.folder):
+        return lightened(job, total(elements))
 
 
 def _add_up(elements: Iterable[T], total: Callable[[Iterable[T]], T]) -> T:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_jobs.counting.spillable import Spillable
 from beam_jobs.runners import beam_internals
 from beam_jobs.runners.runtime import Submit, Task, awaited, runtime_of
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
@@ -102,7 +103,9 @@ class _RunTask(beam_internals.StatelessDoFn):
                 beam_internals.hush_worker()
 
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
-        return _for_beam(runtime_of(self._job).stream(self._task, self._job, element, *sides))
+        return _for_beam(
+            self._job, runtime_of(self._job).stream(self._task, self._job, element, *sides)
+        )
 
 
 class _SubmitToProcesses(_RunTask):
@@ -115,10 +118,10 @@ class _SubmitToProcesses(_RunTask):
     def process(self, element: Any, *sides: Any) -> Iterable[Any]:
         self._submit = self._submit or self._bind(sides)  # every element has the same side inputs
         self._futures.append(self._submit(element))
-        return _for_beam(self._results(leaving=_AHEAD * self._job.workers))
+        return _for_beam(self._job, self._results(leaving=_AHEAD * self._job.workers))
 
     def finish_bundle(self) -> Iterator[Any]:
-        return _for_beam(self._results(leaving=0), GlobalWindows.windowed_value)
+        return _for_beam(self._job, self._results(leaving=0), GlobalWindows.windowed_value)
 
     def _results(self, leaving: int) -> Iterator[Any]:
         while len(self._futures) > leaving:
@@ -133,12 +136,21 @@ class _SubmitToThreads(_SubmitToProcesses):
         return runtime_of(self._job).on_threads(self._task, self._job, *sides)
 
 
-def _for_beam(results: Iterable[Any], wrap: Callable[[Any], Any] = lambda x: x) -> Iterator[Any]:
+def _for_beam(
+    job: Job, results: Iterable[Any], wrap: Callable[[Any], Any] = lambda x: x
+) -> Iterator[Any]:
     """Adds each `Metric` to its Beam counter, and gives the other results as a DoFn must."""
     for result in results:
         if isinstance(result, Metric):
             beam.metrics.Metrics.counter("evenshard", result.name).inc(result.amount)
         elif isinstance(result, Tagged):
-            yield beam.pvalue.TaggedOutput(result.tag, wrap(result.value))
+            yield beam.pvalue.TaggedOutput(result.tag, wrap(lightened(job, result.value)))
         else:
-            yield wrap(result)
+            yield wrap(lightened(job, result))
+
+
+def lightened(job: Job, result: T) -> T:
+    """Moves a large result to scratch, where this process would keep it and workers can map it."""
+    if isinstance(result, Spillable) and job.workers and not storage.is_url(job.scratch.folder):
+        return result.spilled(job.scratch)
+    return result

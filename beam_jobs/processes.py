@@ -4,6 +4,7 @@ They talk over socket pairs and open no port. Unlike `multiprocessing`'s, they n
 user's script, which therefore needs no `__main__` guard.
 """
 
+import ctypes
 import os
 import pickle
 import signal
@@ -29,6 +30,8 @@ _, line, parent, *sys.path = sys.argv
 from beam_jobs import processes
 processes.serve(int(line), int(parent))
 """
+
+_IDLE_SECONDS = 1.0  # after which a child gives back the memory that its last calls freed
 
 _line: Connection  # in a child: its connection to the launcher
 _forks: set[int] = set()  # in a child: the processes that it has forked and not yet waited for
@@ -114,6 +117,8 @@ def serve(descriptor: int, parent: int) -> NoReturn:
         for set_up in _line.recv():
             set_up()
         while True:
+            if not _line.poll(_IDLE_SECONDS):
+                release_memory()
             request = _line.recv_bytes()
             try:
                 function, arguments = pickle.loads(request)
@@ -129,6 +134,14 @@ def serve(descriptor: int, parent: int) -> NoReturn:
         traceback.print_exc()
     finally:
         _exit()
+
+
+def release_memory() -> None:
+    """Returns to the system the free memory that Arrow and glibc keep for later."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _fork() -> int | OSError:

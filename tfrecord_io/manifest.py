@@ -1,11 +1,12 @@
 """`manifest.json`: the one file that says what a dataset is. It needs only the standard library."""
 
+import io
 import json
 import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass, replace
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
@@ -171,9 +172,13 @@ class Manifest:
     _repr_html_: ClassVar[Callable[["Manifest"], str | None]]
 
     def to_json(self) -> str:
-        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        content = {"format_version": FORMAT_VERSION, **_members(self)}
         del content["is_edited"]
-        return json.dumps(content | {"checksum": _checksum(content)}, indent=1) + "\n"
+        # `dumps` would hold all its pieces at once, which is 1 GB for a million labels.
+        text = io.StringIO()
+        json.dump(content | {"checksum": _checksum(content)}, text, indent=1, default=_members)
+        text.write("\n")
+        return text.getvalue()
 
     @classmethod
     def from_json(cls, text: str | bytes, origin: str = MANIFEST_NAME) -> "Manifest":
@@ -320,9 +325,14 @@ class Manifest:
             require(name.encode(errors="replace").decode() == name, f"{name!a} is not Unicode")
 
 
+def _members(entry: Any) -> dict[str, Any]:
+    """Returns a dataclass's fields by name. Unlike `asdict`, it copies none of them."""
+    return {each.name: getattr(entry, each.name) for each in fields(entry)}
+
+
 def _checksum(content: dict[str, Any]) -> int:
     """Returns the CRC-32 of a manifest's content, whatever its file's encoding and indentation."""
-    return zlib.crc32(json.dumps(content).encode())
+    return zlib.crc32(json.dumps(content, default=_members).encode())
 
 
 def _stays_inside(path: str) -> bool:
@@ -347,6 +357,8 @@ def _typed(kind: Any, value: Any, key: str) -> Any:
     if origin is tuple and type(value) is list:
         return tuple(_typed(parts[0], item, f"{key}[{n}]") for n, item in enumerate(value))
     if origin is dict and type(value) is dict:
+        if parts[1] is int and all(type(n) is int and 0 <= n < 2**63 for n in value.values()):
+            return value  # the counts of labels, which are too many to copy
         return {name: _typed(parts[1], item, f"{key}.{name}") for name, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind) and type(value) is dict:
         given = {}

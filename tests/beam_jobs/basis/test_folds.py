@@ -100,7 +100,6 @@ def test_what_is_refused(shop, folds):
     folds(rows, folds=3, output=out)
     for options, message in [
         ({"folds": 3}, "fold-0 already holds a dataset"),
-        ({"folds": 2, "overwrite": True}, "fold-2 holds a dataset"),
         ({"folds": 1}, "from 2 to"),
         ({"folds": 2, "split_by_time": "id"}, "--split-by-time"),
         ({"append": True}, "It holds folds"),

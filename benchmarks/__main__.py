@@ -35,6 +35,8 @@ SUITES = (
     "feeding",
     "long_examples",
     "growth",
+    "one_hot",
+    "labels",
     "flink",
 )
 

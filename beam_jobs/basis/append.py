@@ -1,6 +1,7 @@
 """--append: new files become more shards of the dataset in the output folder."""
 
 import pickle
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.basis import addition, conform, inputs, repeats
-from beam_jobs.basis.dataset import ROWS_NAME, reading_part
+from beam_jobs.basis.dataset import GROUPS_NAME, ROWS_NAME, reading_part
 from beam_jobs.basis.following import INPUTS, Following, merged
 from beam_jobs.basis.misfits import RejectHeldSequences
 from beam_jobs.counting.sparse_counts import SparseCounts
@@ -50,10 +51,16 @@ class Append(Following):
             )
         spec = self._resolved(merged(given, inherited), given)
         first = plan_splitting(own, inputs_of(own))
-        is_shared = list(first.shares) == list(manifest.splits)[: len(first.shares)]
+        # Names go on deciding the splits only where they have decided all of them.
+        is_named = has_folder_splits(own) and not self.carried().has_divided
+        is_shared = (
+            not is_named and list(first.shares) == list(manifest.splits)[: len(first.shares)]
+        )
         shares, whole = first.shares if is_shared else {}, first.whole + spec.splitting.whole
         splitting = replace(first, shares=shares, whole=tuple(dict.fromkeys(whole)))
-        reading = replace(spec.reading, folder_splits=self._has_folder_splits())
+        reading = replace(
+            spec.reading, folder_splits=is_named, earlier_splits=tuple(manifest.splits)
+        )
         return replace(spec, splitting=splitting, reading=reading)
 
     def prepare(self, spec: Spec, folder: BuildFolder) -> None:
@@ -114,6 +121,9 @@ class Append(Following):
     def carried(self) -> Carried:
         return self.dataset.carried()
 
+    def held_groups(self) -> Iterator[pa.Table]:
+        return self.dataset.settled_tables(GROUPS_NAME, is_optional=True)
+
     def has_periods(self, spec: Spec, suggested: bool) -> bool:
         return self.carried().periods is not None
 
@@ -142,10 +152,6 @@ class Append(Following):
 
     def unchanged(self) -> Manifest:
         return self.dataset.whole_manifest()
-
-    def _has_folder_splits(self) -> bool:
-        """Returns whether the dataset was given no split flag, so that folders may name splits."""
-        return has_folder_splits(dict(self.dataset.manifest.options))
 
     def _check_can_grow(self, own: Settings) -> None:
         for flag in (flag for key, flag in FLAGS.items() if flag.bars_append and key in own):

@@ -9,6 +9,7 @@ settled/
     inputs.arrow        this build's input files, each with a digest of its rows
     rows.arrow          a sample of its rows' hashes
     sequences.arrow     the ids of its sequences, where --sequence-id gathers rows
+    groups.arrow        its groups under --group-by, each with any split that --split-input gave it
 """
 
 import json
@@ -35,6 +36,7 @@ from tfrecord_io.schema import DType, Feature
 from tfrecord_io.storage import FileStatus
 
 COLUMNS_NAME, CARRIED_NAME = "columns.json", "carried.json"
+GROUPS_NAME = "groups.arrow"
 INPUTS_NAME, ROWS_NAME, SEQUENCES_NAME = "inputs.arrow", "rows.arrow", "sequences.arrow"
 
 

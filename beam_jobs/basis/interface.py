@@ -1,5 +1,6 @@
 """The questions that a build asks of its basis, with the answers for a first build."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -76,6 +77,10 @@ class Basis:
     def carried(self) -> Carried:
         """Returns the split rule and the counts from which this build continues."""
         return Carried()
+
+    def held_groups(self) -> Iterator[pa.Table]:
+        """Yields the groups of --group-by that earlier builds have recorded, a part at a time."""
+        return iter(())
 
     def has_periods(self, spec: Spec, suggested: bool) -> bool:
         """Returns whether time splits cut through sequences, given what the input suggests."""

@@ -12,12 +12,13 @@ from beam_jobs.basis import inputs
 from beam_jobs.basis.dataset import (
     CARRIED_NAME,
     COLUMNS_NAME,
+    GROUPS_NAME,
     INPUTS_NAME,
     ROWS_NAME,
     SEQUENCES_NAME,
 )
 from beam_jobs.counting.sparse_counts import SparseCounts, total
-from beam_jobs.examples.counters import FILE_DIGESTS, ROW_SAMPLE, SEQUENCE_KEYS
+from beam_jobs.examples.counters import FILE_DIGESTS, GROUP_KEYS, ROW_SAMPLE, SEQUENCE_KEYS
 from beam_jobs.options.spec import SettledTypes
 from beam_jobs.output.folder import SETTLED_NAME, BuildFolder
 from beam_jobs.partitioning.partitioner import Partitioner
@@ -73,8 +74,9 @@ def write_settled(
     hashes = np.sort(arrays.numbers(sample["hash"]))
     _write([files], path(INPUTS_NAME))
     _write([pa.table({"hash": hashes[is_among_first(hashes)]})], path(ROWS_NAME), packs=False)
-    if tables[SEQUENCE_KEYS]:
-        _write(map(scratch.load, tables[SEQUENCE_KEYS]), path(SEQUENCES_NAME))
+    for kind, name in ((SEQUENCE_KEYS, SEQUENCES_NAME), (GROUP_KEYS, GROUPS_NAME)):
+        if tables[kind]:
+            _write(map(scratch.load, tables[kind]), path(name))
 
 
 def save_files(groups: Sequence[FileGroup], scratch: Scratch) -> None:

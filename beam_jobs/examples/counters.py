@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.counting.name_counts import NameCounts
+from beam_jobs.counting.spillable import Spillable
 from beam_jobs.encoding.encode import stored_sizes
 from readers import arrays
 from readers.errors import BuildError
@@ -25,7 +27,8 @@ SKIP_ADVICE = "leave such examples out with --on-error skip."
 REJECTED, SEQUENCE_KEYS, TRAINING_STEPS = "rejected", "sequence keys", "training steps"
 #: Two more, by which an --append recognises the input: each file's digest, and a sample of rows.
 FILE_DIGESTS, ROW_SAMPLE = "file digests", "row sample"
-RECORDED = (SEQUENCE_KEYS, FILE_DIGESTS, ROW_SAMPLE)  # the kinds that go into `settled/`
+GROUP_KEYS = "group keys"  # and the groups of --group-by, which no two inputs may share
+RECORDED = (SEQUENCE_KEYS, GROUP_KEYS, FILE_DIGESTS, ROW_SAMPLE)  # these go into `settled/`
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
 
@@ -44,7 +47,7 @@ class Remark(NamedTuple):
 
 
 @dataclass
-class Counters:
+class Counters(Spillable):
     """What became of the rows of one task. A row leaves a table only by `filter` or `reject`.
 
     Every field adds up, so the total does not depend on how the input was cut.
@@ -54,8 +57,7 @@ class Counters:
     kept: int = 0
     size: int = 0  # of the kept examples, in stored bytes
     bad_rows: int = 0  # rejected before they could become steps of a sequence
-    labels: Counter[str] = field(default_factory=Counter)  # of the kept examples
-    label_sizes: Counter[str] = field(default_factory=Counter)  # their stored bytes
+    labels: NameCounts = field(default_factory=NameCounts)  # of the kept examples
     seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels
     splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
     missing: Counter[str] = field(default_factory=Counter)
@@ -88,11 +90,7 @@ class Counters:
         if classes is not None:
             if arrays.is_list(classes):
                 sizes = np.repeat(sizes, np.diff(arrays.bounds(classes)))
-            coded = arrays.flat(classes).dictionary_encode()
-            names, codes = coded.dictionary.to_pylist(), arrays.numbers(coded.indices)
-            for counter, weights in ((self.labels, None), (self.label_sizes, sizes)):
-                sums = np.bincount(codes, weights).astype(np.int64).tolist()
-                counter.update(dict(zip(names, sums, strict=True)))
+            self.labels += NameCounts.of(arrays.flat(classes), None, sizes)
 
     def filter(self, table: pa.Table, keep: np.ndarray, flag: str) -> pa.Table:
         """Returns the rows to keep, and counts the others as left out by this flag."""
@@ -152,7 +150,7 @@ class Counters:
         self.tables = []
 
     def add(self, other: "Counters") -> None:
-        """Adds `other`, in a time that follows its size alone. Raises BuildError past a limit."""
+        """Adds `other`. Raises BuildError past a limit."""
         for name in (each.name for each in fields(self) if each.name != "firsts"):
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, Counter):

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.counting.spillable import Spillable
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
 from beam_jobs.examples.chain import Chain
@@ -26,13 +26,12 @@ from tfrecord_io.schema import HELD_OUT_NAME, TRAINING_NAME, Feature
 
 
 @dataclass(frozen=True)
-class DatasetMetadata:
+class DatasetMetadata(Spillable):
     """The dataset before it is partitioned."""
 
     features: dict[str, Feature]  # the label among them
     label: str | None
-    classes: tuple[str, ...]
-    class_counts: tuple[int, ...]
+    classes: labels.ClassIndex
     splits: tuple[str, ...]  # those with shares first, in their order
     training: int
     examples: int
@@ -60,31 +59,21 @@ class DatasetMetadata:
     to_record: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
-    def sequence_files(self) -> dict[str, tuple[str, ...]]:
-        return self.to_record
-
-    @property
     def strata(self) -> int:
         """One for each class, or a single one where labels play no part."""
         return max(len(self.classes), 1) if self.is_stratified else 1
-
-    @cached_property
-    def class_index(self) -> labels.ClassIndex:
-        return labels.ClassIndex(self.classes, self.class_counts)
 
     def label_indices(self, keys: pa.Table) -> pa.Array:
         """Returns each example's stored label, or zeros where there is no label."""
         if not self.label:
             return pa.array(np.zeros(len(keys), np.int64))
-        return self.class_index.indices(keys[CLASSES])
+        return self.classes.indices(keys[CLASSES])
 
     def stratum_of(self, indices: pa.Array) -> np.ndarray:
         """Returns the one label that each example counts under: its rarest, if it has several."""
         if not self.is_stratified:
             return np.zeros(len(indices), np.int64)
-        return (
-            self.class_index.rarest(indices) if arrays.is_list(indices) else arrays.numbers(indices)
-        )
+        return self.classes.rarest(indices) if arrays.is_list(indices) else arrays.numbers(indices)
 
 
 def make_metadata(
@@ -108,7 +97,6 @@ def make_metadata(
     if label := schema.label:
         label = labels.TARGET_CLASSES if has_step_labels else shown(label)
         features[label] = Feature("int64", schema.fields[CLASSES].shape, "label")
-    classes = all_classes(schema, counters)
     by_size = sorted(
         counters.splits, key=lambda name: (name != "train", -counters.splits[name], name)
     )
@@ -126,8 +114,7 @@ def make_metadata(
     metadata = DatasetMetadata(
         features=features,
         label=label,
-        classes=classes,
-        class_counts=tuple(counters.labels[name] for name in classes),
+        classes=labels.ClassIndex(all_classes(schema, counters), counters.labels),
         splits=splits,
         training=splits.index(earlier.training_split)
         if earlier.splits
@@ -161,11 +148,11 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     features, label = metadata.features, metadata.label
     integers = [n for n, f in features.items() if f.dtype == "int64" and n != metadata.step_labels]
     for_label = len(label) + 12 if label else 0
-    counts = zip(metadata.classes, metadata.class_counts, strict=True)
+    counts, sizes = metadata.classes.counted(counters.labels)
     return replace(
         metadata,
         example_size=counters.size // counters.kept + for_label,
-        class_sizes=tuple(counters.label_sizes[name] // (n or 1) + for_label for name, n in counts),
+        class_sizes=tuple((sizes // np.maximum(counts, 1) + for_label).tolist()),
         missing={name: counters.missing[name] for name in features if counters.missing[name]},
         zeros={name: counters.zeros[name] for name in integers if counters.zeros[name]},
     )
@@ -187,7 +174,7 @@ def training_split(splits: tuple[str, ...], spec: Spec) -> int:
 def all_classes(schema: Schema, counters: Counters) -> tuple[str, ...]:
     """Returns the classes in the order of their indices. An earlier dataset's come first."""
     known = schema.earlier.classes if schema.earlier and schema.label else ()
-    return known + labels.in_order(counters.labels.keys() - set(known))
+    return known + labels.in_order(set(counters.labels.names.to_pylist()).difference(known))
 
 
 def _worded(reports: Iterable[str | Idle], given: Container[str]) -> Iterator[str]:

@@ -196,6 +196,9 @@ class SplittingFlags(TypedDict, total=False):
         needs=("input",), excludes=("split_column",))]
     group_by: Annotated[Texts, Flag("COLS",
         "no group is divided between splits", v.names, OF_ROLES, excludes=SPLIT_METHODS[1:])]
+    separate_groups: Annotated[bool, _switch(
+        "each --split-input numbers its groups by itself, so equal values are different groups",
+        OF_BUILD, needs=("group_by",))]
     split_by_time: Annotated[str, Flag("COL",
         "the earliest examples go to the first split; of a series, the earliest steps", v.text,
         OF_ROLES, excludes=SPLIT_METHODS[2:])]

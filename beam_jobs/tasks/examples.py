@@ -62,7 +62,7 @@ def index_step_labels(
     """Gives the batch class indices as its target, now that all the classes are known."""
     if metadata.step_labels:  # a file to be scored has none
         scratch = LinkingScratch(job.scratch.folder)
-        table = step_labels.indexed(scratch.load(batch.features), metadata.class_index)
+        table = step_labels.indexed(scratch.load(batch.features), metadata.classes)
         batch = replace(batch, features=scratch.spill(table))
     yield batch
 

@@ -36,7 +36,8 @@ class CollectRows(ShufflingStep):
         ids, split = (schema.find(filter(schema.has, n)) for n in (self.ids, self.split_column))
         # The split counts too, since official splits often both number their sequences from 1.
         in_path = (name for name in split if schema.fields[name].from_path)
-        return replace(schema, sequence_key=(*ids, *in_path, SPLIT))
+        found = (name for name, field in schema.fields.items() if field.names_splits)
+        return replace(schema, sequence_key=(*ids, *in_path, *found, SPLIT))
 
     def keys(self, table: pa.Table, schema: Schema) -> pa.Array:
         return sequence_keys(table, schema)

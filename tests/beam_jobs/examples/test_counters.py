@@ -16,6 +16,10 @@ def test_each_labels_bytes_add_up_alike_however_the_examples_are_cut():
         parts[-1].keep(TABLE.slice(start, size), FEATURES, classes.slice(start, size))
     whole, first, second, third = parts
     sizes = stored_sizes(TABLE, FEATURES)
-    assert whole.label_sizes == {"big": sizes[0] + sizes[3], "small": sizes[1:].sum()}
-    assert whole.labels == {"big": 2, "small": 3}
-    assert add_up([add_up([third, first]), second]) == add_up([first, second, third]) == whole
+    for total in (whole, add_up([add_up([third, first]), second]), add_up([first, second, third])):
+        found = total.labels
+        assert sorted(zip(found.names.to_pylist(), found.counts, found.sizes, strict=True)) == [
+            ("big", 2, sizes[0] + sizes[3]),
+            ("small", 3, sizes[1:].sum()),
+        ]
+        assert (total.kept, total.size) == (4, sizes.sum())

@@ -59,7 +59,7 @@ class JoinTable:
             raise BuildError(re.sub(_OFFER, "", str(error))) from None
         origin, table = join.table.inputs[0].pattern, rows.table
         if not schema.has(join.key):
-            raise BuildError(f'{origin} has no column "{join.key}" for --join-on.')
+            raise _no_key(join, scratch)
         column = table[schema.resolve((join.key,))[0]]
         if arrays.is_list(column):
             raise BuildError(f'column "{join.key}" of {origin} holds lists, and one key is needed.')
@@ -113,7 +113,16 @@ class Join(Step):
             offered=offered,
             warnings=schema.warnings + self.table.schema.warnings,
         )
-        return schema.with_role(JOIN_ON, schema.input.resolve(self.on))
+        try:
+            return schema.with_role(JOIN_ON, schema.input.resolve(self.on))
+        except BuildError as error:
+            field = "{" + (self.on[0] if self.on[0].isidentifier() else "key") + "}"
+            raise BuildError(
+                f"--join-on needs its key in the input. {error}\nName the input's column as LEFT "
+                "in --join-on LEFT=RIGHT. To join by each file's name, make that a column with a "
+                f"field in the pattern: --input 'FOLDER/{field}.EXT', or --input 'FOLDER/{field}' "
+                "if the keys have the extension."
+            ) from None
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         (on,), origin = schema.roles[JOIN_ON], self.table.origin
@@ -154,6 +163,19 @@ class Join(Step):
         is_lost = np.isin(files, files[bad])
         counters.regrouped(int(is_lost.sum()), int(is_first.sum()))
         return rows.filter(~is_lost)
+
+
+def _no_key(join: JoinSource, scratch: Scratch) -> BuildError:
+    """Returns the error for a table that lacks its key. Only a strict reading lists all columns."""
+    problem, flags = f'There is no column "{join.key}".', join.table.columns
+    try:
+        readers.read_all(replace(join.table, columns=replace(flags, lenient=False)), scratch)
+    except BuildError as error:
+        problem = str(error)
+    return BuildError(
+        f"--join-on needs its key in {join.table.inputs[0].pattern}. {problem}\nName that table's "
+        "column as RIGHT in --join-on LEFT=RIGHT."
+    )
 
 
 def _hashes(texts: pa.Array) -> np.ndarray:

@@ -68,9 +68,11 @@ class LabelExamples(Step):
     def report(self, schema: Schema, counters: Counters) -> Report:
         classes = all_classes(schema, counters)
         for alike in labels.lookalikes(classes)[:5]:
+            # They may print just alike, so the characters that differ are spelled out too.
+            spelled = "" if "".join(alike).isascii() else f" ({', '.join(map(ascii, alike[:2]))})"
             yield (
-                f"the labels {listed(alike)} look alike, and are kept apart. If they are one "
-                f"class, join them with --label-map {shlex.join([alike[1], alike[0]])}."
+                f"the labels {listed(alike)}{spelled} look alike, and are kept apart. If they are "
+                f"one class, join them with --label-map {shlex.join([alike[1], alike[0]])}."
             )
         # One such name among others is no sign: a train is also a vehicle, and a form may be valid.
         named = list(filter(is_split_name, classes))

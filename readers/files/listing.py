@@ -17,7 +17,7 @@ from readers.files.compression import compression_of
 from readers.files.folders import PathFields, path_fields
 from readers.files.managed import FolderRecords
 from readers.files.patterns import MatchedFiles, Skips, expand
-from readers.files.splits import Paths, is_held_out, named_splits
+from readers.files.splits import Paths, are_splits, is_held_out, named_splits
 from readers.formats import format_named
 from readers.options import FORMATS, Input, ReadOptions
 from tfrecord_io import storage
@@ -93,6 +93,7 @@ class _Listed:
     targets: list[FileStatus]
     found: PathFields
     splits: list[str]
+    warnings: tuple[str, ...] = ()
 
 
 def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iterator[FileGroup]:
@@ -104,8 +105,7 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
             targets, found = _targets(source, matches, skips), path_fields(source, matches, options)
             splits = [source.split or ""] * len(matches.files)
             listed[at] = _Listed(source, matches, targets, found, splits)
-    if options.folder_splits:
-        _name_splits([each for each in listed.values() if not each.source.split], options)
+    _name_splits([each for each in listed.values() if not each.source.split], options)
     repeats, index = dict(zip(listed, _repeats(list(listed.values())), strict=True)), 0
     for at, source in enumerate(options.inputs):
         if at in listed:
@@ -155,13 +155,24 @@ def group_slices(
 
 def _name_splits(inputs: list[_Listed], options: ReadOptions) -> None:
     """Gives the files the splits that their names say, if those divide these inputs."""
+    ids = [name for name, role in options.columns.required.items() if role == "sequence id"]
+    may_merge = ids and not any(each.found.fields.keys() & {*ids, "split"} for each in inputs)
+    if not (inputs and (options.folder_splits or may_merge)):
+        return
     paths = [
         Paths(each.matches.root, [f.path for f in each.matches.files], each.found.labels(options))
         for each in inputs
     ]
-    splits = iter(named_splits(paths, options, any(each.found.has_splits for each in inputs)))
-    for each in inputs:
+    is_sure = not options.folder_splits or any(each.found.has_splits for each in inputs)
+    splits = iter(named_splits(paths, options, is_sure))
+    for each in inputs if options.folder_splits else ():
         each.splits = list(islice(splits, len(each.splits)))
+    if are_splits(splits):  # they are pooled
+        inputs[0].warnings += (
+            "files that are named as splits are pooled, so their rows with equal --sequence-id "
+            "make one sequence. If each numbers its sequences by itself, put a field such as "
+            "{part} in the pattern, and add it to --sequence-id.",
+        )
 
 
 def _file_groups(
@@ -183,7 +194,7 @@ def _file_groups(
         fields={printable(name): tuple(map(printable, texts)) for name, texts in fields.items()},
         named_fields=frozenset(matches.fields),
         first=statuses[0],
-        warnings=tuple(map(printable, _passed_over(matches, repeats))),
+        warnings=tuple(map(printable, (*listed.warnings, *_passed_over(matches, repeats)))),
     )
     kinds = list(zip(formats, listed.splits, strict=True))
     if repeats:

@@ -1,6 +1,7 @@
 """Labels stay as they are written, and flags find them."""
 
 import json
+import shlex
 
 import pytest
 
@@ -78,3 +79,12 @@ def test_each_class_knows_the_size_of_its_examples(shop):
         [("text", "y"), *rows], label="y", shard_layout="by-label", shard_size=10_000
     )
     assert max(path.stat().st_size for path in built.paths()) < 12_000
+
+
+@pytest.mark.parametrize("other", ["cafe\u0301", "\uff43af\xe9", "caf\xe9\u200b"])
+def test_labels_in_two_unicode_forms_look_alike_and_the_advice_joins_them(shop, other):
+    rows = [("x", "y"), (1, "caf\xe9"), (2, other), (3, "cafe")]
+    warnings = shop.build_whole(rows, label="y").warnings
+    assert "look alike" in warnings and '"cafe"' not in warnings
+    old, new = shlex.split(warnings.rpartition("--label-map ")[2].rstrip("."))
+    assert shop.build_whole(rows, label="y", label_map={old: new}).counts() == {new: 2, "cafe": 1}

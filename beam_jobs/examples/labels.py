@@ -157,10 +157,9 @@ def _look(name: str) -> str:
 class ClassIndex:
     """The classes in the order of their indices. It is a column, since every task gets a copy."""
 
-    def __init__(self, names: Iterable[str], found: NameCounts | Iterable[int]) -> None:
+    def __init__(self, names: Iterable[str], found: NameCounts) -> None:
         self.names = texts(names)
-        counts = self.counted(found)[0] if isinstance(found, NameCounts) else list(found)
-        self._by_rarity = np.argsort(counts, kind="stable")
+        self._by_rarity = np.argsort(self.counted(found)[0], kind="stable")
 
     def __len__(self) -> int:
         return len(self.names)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.examples import keys
-from beam_jobs.examples.counters import SKIP_ADVICE, Counters
+from beam_jobs.examples.counters import GROUP_KEYS, SKIP_ADVICE, Counters
 from beam_jobs.examples.labels import texts
 from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.examples.schema import SPLIT_KEY, Schema
@@ -20,8 +20,10 @@ from beam_jobs.examples.tables import with_columns
 from beam_jobs.options.roles import GROUP_BY, SPLIT_BY_HASH, SPLIT_BY_TIME, SPLIT_COLUMN
 from beam_jobs.options.spec import Spec
 from beam_jobs.partitioning import groups, times
+from beam_jobs.partitioning.overlap import distinct_groups
 from beam_jobs.partitioning.sharding import ShardingPlan
 from beam_jobs.partitioning.times import TimeCuts
+from beam_jobs.steps.sequences.collect import first_place
 from readers import arrays
 from readers.files.splits import is_held_out
 from readers.rows import FILE, LINE, SPLIT
@@ -157,6 +159,8 @@ class ByGroup(SplitMethod):
         names = schema.roles[GROUP_BY]
         timed = (name for name in names if is_time(schema.fields[name].form))
         respelled = {name: shortest_times(arrays.whole(table[name])) for name in timed}
+        values = with_columns(table.select(names), respelled)
+        counters.set_aside(GROUP_KEYS, distinct_groups(values, table[SPLIT]), first_place(table))
         return _with_hash(table, names, respelled)
 
     def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:

@@ -12,6 +12,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_jobs.counting.spillable import Spillable
+from beam_jobs.processes import release_memory
 from beam_jobs.runners import beam_internals
 from beam_jobs.runners.runtime import Submit, Task, awaited, runtime_of
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
@@ -152,5 +153,7 @@ def _for_beam(
 def lightened(job: Job, result: T) -> T:
     """Moves a large result to scratch, where this process would keep it and workers can map it."""
     if isinstance(result, Spillable) and job.workers and not storage.is_url(job.scratch.folder):
-        return result.spilled(job.scratch)
+        if (spilled := result.spilled(job.scratch)) is not result:
+            release_memory()  # what making it took
+        return spilled
     return result

@@ -13,19 +13,27 @@ import pyarrow as pa
 
 from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.examples.batch import ExampleBatch
+from beam_jobs.examples.counters import GROUP_KEYS
+from beam_jobs.examples.keys import hashed
 from beam_jobs.examples.metadata import DatasetMetadata
+from beam_jobs.options.roles import GROUP_BY
+from beam_jobs.partitioning import overlap
 from beam_jobs.partitioning.assign import SplitPositions
 from beam_jobs.partitioning.partitioner import FoldPartitioner, Partitioner, cells
+from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.split_methods import SplitMethod, choose_split_method
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from readers import arrays
 from readers.rows import SPLIT
+from tfrecord_io.permute import mix
 
 _SECTION = 256  # batches
+_GROUP_TABLES = 2  # a bucket gets as many groups as this many batches have
 
 CountedBatch = tuple[ExampleBatch, str]  # with the path of its counts by cell
 Section = tuple[int, Iterable[CountedBatch]]
 SectionTotal = tuple[int, str]
+GroupTable = tuple[str, bool, int]  # its path, whether it is new, and the number of buckets
 
 #: For each section, the path of the counts of all that come before it.
 STARTS = Output("starts", dict[int, str])
@@ -43,7 +51,29 @@ class RankedBatch:
         return partitioner.split(job.scratch.load(self.batch.keys), _load(job, self.starts))
 
 
-def start_method(job: Job, metadata: DatasetMetadata) -> Iterator[SplitMethod]:
+def list_groups(job: Job, metadata: DatasetMetadata) -> Iterator[GroupTable]:
+    """Yields the tables of groups of this build, and then those of earlier builds."""
+    tables = [(path, True) for path in metadata.to_record[GROUP_KEYS]]
+    tables += [(job.scratch.spill(table), False) for table in job.basis.held_groups()]
+    yield from ((*each, -(-len(tables) // _GROUP_TABLES)) for each in tables)
+
+
+def send_groups(job: Job, groups: GroupTable) -> Iterator[Block]:
+    path, is_new, buckets = groups
+    table = job.scratch.load(path)
+    table = table.append_column("is_new", pa.repeat(is_new, len(table)))
+    bucket = mix(hashed(arrays.whole(table["group"]))) % buckets
+    yield from job.shuffle.send(table, bucket.astype(np.int64), buckets)
+
+
+def compare_groups(job: Job, bucket: Blocks) -> Iterator[overlap.Shared]:
+    yield overlap.shared_among(job.shuffle.receive(bucket[1]))
+
+
+def start_method(
+    job: Job, metadata: DatasetMetadata, shared: Iterable[overlap.Shared] = ()
+) -> Iterator[SplitMethod]:
+    overlap.refuse_shared(shared, job.spec.roles[GROUP_BY])
     yield choose_split_method(job.spec).started(job.basis.carried(), metadata)
 
 

@@ -85,7 +85,8 @@ class _Levels:
 
     def of_files(self, level: int) -> list[str]:
         """Each file's folder at this level, or "" where it has none."""
-        return ["".join(self.ways[folder][level : level + 1]) for folder in self._folders]
+        names = {folder: "".join(way[level : level + 1]) for folder, way in self.ways.items()}
+        return [names[folder] for folder in self._folders]
 
 
 def _add_labels(

@@ -25,7 +25,8 @@ _LOGS = {
 }
 _LOOKED_AT = 20  # files of a log's folder
 _IN_A_LOG = re.compile(f"(.*)/({'|'.join(map(re.escape, _LOGS))})/[^/]*", re.DOTALL)
-_OF_A_TABLE = re.compile(r"\.(parquet|orc|avro)$|^part-|^\d{20}\.")  # the last are Delta's commits
+#: How the names of a table's files end, or start. The zeros are those of Delta's commits.
+_ENDS, _STARTS = (".parquet", ".orc", ".avro"), ("part-", "0" * 12)
 _SHARD = re.compile(r"(.*)shards-[^/]+/[^/]+\.tfrecord[^/]*", re.DOTALL)
 #: Databricks writes these beside a job's files, whose names have the job's number too.
 _MARKER = re.compile(r"(.*/|)_(started|committed)_((?:vacuum)?\d+)", re.DOTALL)
@@ -60,7 +61,11 @@ class FolderRecords:
     def _refuse_tables(self, matches: MatchedFiles, paths: list[str]) -> None:
         """Raises if a folder above one of the files, however far, has the log of a table."""
         ends = (path.rpartition("/") for path in paths)
-        folders = {folder + slash for folder, slash, name in ends if _OF_A_TABLE.search(name)}
+        folders = {
+            folder + slash
+            for folder, slash, name in ends
+            if name.endswith(_ENDS) or name.startswith(_STARTS)
+        }
         starts = {matches.root} if folders or matches.is_folder else set()
         if storage.is_url(matches.root):  # below the root, the listing has shown every log
             logged = {log[1] for path in paths + matches.others if (log := _IN_A_LOG.match(path))}

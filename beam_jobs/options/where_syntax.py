@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from readers.errors import UsageError
-from readers.values.times import constant_time
+from readers.values.times import is_time
 
 NESTING_LIMIT = 64
 
@@ -44,7 +44,7 @@ def compared(expression: str) -> tuple[str, ...]:
                 constants = (n.value for n in ast.walk(other) if isinstance(n, ast.Constant))
                 texts = [value for value in constants if isinstance(value, str)]
                 is_ordered = texts and isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
-                if is_ordered or _column_name(other) or any(map(constant_time, texts)):
+                if is_ordered or _column_name(other) or any(map(is_time, texts)):
                     found.append(_column_name(side))
     return tuple(filter(None, found))
 

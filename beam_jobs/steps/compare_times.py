@@ -17,8 +17,8 @@ from readers.values.times import (
     OWN_CLOCK,
     ParsedTimes,
     TimeFormat,
-    constant_time,
     infer_time_format,
+    is_time,
     time_stats,
 )
 
@@ -51,7 +51,13 @@ class Times:
         if clock == OWN_CLOCK:
             seconds = seconds + self.parsed.offset
         elif clock != "UTC" and self.format.clocks:
-            local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", clock)))
+            try:
+                local = pc.local_timestamp(pa.array(seconds, pa.timestamp("s", clock)))
+            except pa.ArrowInvalid:
+                raise BuildError(
+                    f'--where: the zone "{clock}" of column "{self.name}" is not known here. Give '
+                    "the constant an offset, as in '2020-12-31 23:59+01:00'."
+                ) from None
             seconds = arrays.numbers(local.cast(pa.int64()))
         return seconds[self.parsed.rows]
 
@@ -87,7 +93,7 @@ def _as_times(side: Any, other: Any, is_equality: bool) -> Times | None:
     """Returns a column of times as it is, and a constant as the other side would read it."""
     if not (isinstance(side, str) and side and isinstance(other, Times)):
         return side if isinstance(side, Times) else None
-    if other.format.is_sure and not (is_equality or constant_time(side)):
+    if other.format.is_sure and not (is_equality or is_time(side)):
         raise BuildError(
             f'--where: column "{other.name}" holds times, and {side!r} is not one. Write it as in '
             f"'2020-12-31 23:59', or compare text with {type_flag(other.name, 'string')}."
@@ -97,10 +103,9 @@ def _as_times(side: Any, other: Any, is_equality: bool) -> Times | None:
 
 @lru_cache(1024)
 def _constant(text: str, beside: TimeFormat) -> Times | None:
-    if not (written := constant_time(text)):
+    if not is_time(text):
         return None
-    values = pa.array([written])
-    stats = time_stats(values)
+    stats = time_stats(values := pa.array([text]))
     fits = not stats.has(f"not {beside.order}")
     found = infer_time_format("--where", stats, beside if fits else None)
     return Times(text, values, found, is_constant=True)

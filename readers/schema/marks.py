@@ -38,9 +38,11 @@ def decimal_mark(
         ways = "If commas part thousands, use --thousands ','. If they are decimal marks, use "
         raise _ambiguous(name, stats, f"{ways}--decimal ','.")
     mark = min(proven) if len(marks) == 2 else next(iter(marks), None)
-    # A few stray commas must not multiply all the other cells by 1,000.
-    if mark == "," and dialect.mark is None and stats.points and stats.decimals > stats.formatted:
-        ways = "Most of the column's decimals are like 1.234. If such points part thousands, use "
+    # A few stray commas must not multiply all the other cells by 1,000, nor any a bare JSON number.
+    is_typed = stats.first_text and stats.first_text.file.format != "csv"
+    is_doubtful = stats.points and (stats.decimals > stats.formatted or is_typed)
+    if mark == "," and dialect.mark is None and is_doubtful:
+        ways = "Others of the column's numbers are like 1.234. If such points part thousands, use "
         raise _ambiguous(name, stats, f"{ways}--thousands '.'. If not, mend this cell.")
     return mark
 

@@ -30,7 +30,10 @@ def with_times(
     if is_ordered and not isinstance(order, str):
         if times.doubt:
             raise BuildError(times.doubt)
-        times = replace(times, nanoseconds=order.nanoseconds) if order else times
+        if order:
+            times = replace(
+                times, nanoseconds=order.nanoseconds, unlike=_unlike(name, times, order)
+            )
         return replace(cast, order=times, times=times)
     if cast.dtype != "string":
         has_times = seen.only_times and not stats.fractional
@@ -39,6 +42,21 @@ def with_times(
     else:
         has_times = seen.only_times or seen.has("no number") or seen.has("foreign")
     return replace(cast, order=order, times=times if has_times else None)
+
+
+def _unlike(name: str, new: TimeFormat, had: TimeFormat) -> str:
+    """Returns why new times can't be ordered among the dataset's, or "" if they can."""
+    if not all(each.omits or each.clocks for each in (new, had)):
+        return ""  # one has no time, or is from before formats recorded this
+    ours, theirs = ((each.omits != "date", bool(each.clocks)) for each in (new, had))
+    for part, has, other in zip(("date", "zone"), ours, theirs, strict=True):
+        if has != other:
+            whose = "the new" if has else "the dataset's"
+            return (
+                f'column "{name}": only {whose} times have a {part}, so they can\'t be put in '
+                "order with the others.\nWrite the new times as the dataset's were written."
+            )
+    return ""
 
 
 def _number_order(

@@ -19,8 +19,8 @@ _DAY, _YEAR, _NEAR_YEAR = r"(?P<d>\d\d?)", r"(?P<y>\d{4})", r"(?:1[89]|20)\d\d"
 DAYS = r"(?P<days>-?\d{1,6}) days?"
 #: Excel's way to show a month. The number could also be a day.
 SHORT_MONTH = rf"{_MONTH}[-'](?P<y>\d\d)"
-#: 20191231, and 31122019 or 12312019. A number has lost any leading zero, and may have gained `.0`.
-YEAR_FIRST_DIGITS = rf"(?P<y>{_NEAR_YEAR})(?P<m>[01]\d)(?P<d>[0-3]\d)"
+#: 2019 and 20191231, and 31122019 or 12312019. A number may have lost a zero, or gained `.0`.
+YEAR_FIRST_DIGITS = rf"(?P<y>{_NEAR_YEAR})(?:(?P<m>[01]\d)(?P<d>[0-3]\d))?"
 YEAR_LAST_DIGITS = rf"(?P<first>[0-3]?\d)(?P<second>[0-3]\d)(?P<last>{_NEAR_YEAR})(?:\.0)?"
 MONTH_POINT_YEAR = rf"(?P<m>[01]?\d)\.(?P<y>{_NEAR_YEAR})"
 #: Three numbers, whose order the column must settle.
@@ -33,6 +33,7 @@ _SPELLINGS = (
     rf"{_MONTH}[ ./-]+(?:{_DAY}(?:st|nd|rd|th)?[ ,/-]+)?{_YEAR}",
     rf"{_YEAR}(?:[/-]|[ -]?m)(?P<m>\d\d?)",
     rf"(?P<m>\d\d?)[/-]{_YEAR}",
+    rf"{_YEAR}年(?P<m>\d\d?)月(?:{_DAY}日)?",
     rf"{_YEAR}[ /-]?q(?P<quarter>\d)",
     rf"q(?P<quarter>\d)[ /-]?{_YEAR}",
     rf"{_YEAR}[ -]?w(?P<week>\d\d?)(?:-(?P<weekday>\d))?",
@@ -67,7 +68,7 @@ def day_number(text: str, order: str) -> int | None:
 
 def _first_day(parts: dict[str, str]) -> date:
     """Raises ValueError if the parts make no date."""
-    year, month = int(parts["y"]), parts.get("m", "")
+    year, month = int(parts["y"]), parts.get("m") or "1"
     if len(parts["y"]) == 1:
         raise ValueError("a year has two or four digits")
     if len(parts["y"]) == 2:

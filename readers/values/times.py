@@ -29,13 +29,18 @@ _CLOCK = (
     r"(?::(?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?:(?P<half>[ap])\.?m\.?)? ?"
     r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)$"
 )
+#: ISO 8601's clocks with no colon, and how to give them one.
+_BASIC_CLOCKS = (
+    (r"^(\d{4}-\d\d-\d\d[T ]\d\d)$", r"\1:00"),
+    (r"^(\d{8}T\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
+)
 _HOUR, _DAY = 3600, 86_400
 _NANOSECOND_DAYS = 2**63 // (_DAY * 10**9) - 2  # how far from 1970 int64 nanoseconds reach
 _DAYS_TO_2000, _DAYS_TO_2050 = 10_957, 29_220
 _LONGEST = 64  # bytes of a text that may be a time
 _GAPS = ("", "NaT", *MISSING_WORDS)
 #: A date in a spelling that is not known, and that does not order as text: `31 Dez 2019`.
-_FOREIGN = r"^\D{0,12}\d\d?[ ./-].*\b(19|20)\d\d\b"
+_FOREIGN = r"^\D{0,12}\d\d?[ ./-].*\b(19|20)\d\d\b|^(19|20)\d\d([^\d-]+\d\d?\D|\d{4}\D)"
 #: A year and its month or week, as in 2018.9 and 2018.10; or else a plain decimal.
 _YEAR_AND_PART = r"(1[89]|20)\d\d\.([1-9]|[1-4]\d|5[0-3])"
 _YEAR_LAST = dates.YEAR_LAST_DIGITS, dates.MONTH_POINT_YEAR
@@ -80,6 +85,8 @@ class TimeFormat:
     #: Where the times have zones, those in which a time that has none may be meant.
     clocks: tuple[str, ...] = ()
     is_sure: bool = False  # most cells are times
+    #: The error for an append, if these times can't be ordered among those of its dataset.
+    unlike: str = ""
     is_duration: bool = False  # some count their days, so they don't start again at midnight
 
 
@@ -193,11 +200,10 @@ def _doubt(subject: str, stats: TimeStats, orders: list[str]) -> str:
 
 
 @cache
-def constant_time(text: str) -> str | None:
-    """Returns a flag's text as a cell would have that time, or None if it is no time."""
-    text = f"{text}-01" if re.fullmatch("[0-9]{4}", text) else text  # a year means its start
+def is_time(text: str) -> bool:
+    """Whether a text is a time, in some order of its date."""
     times = ParsedTimes(pa.array([text]))
-    return text if any(times.readable(order)[0] for order in ORDERS) else None
+    return any(times.readable(order)[0] for order in ORDERS)
 
 
 def sort_keys(values: pa.Array | pa.ChunkedArray, time_format: TimeFormat | None) -> pa.Array:
@@ -227,8 +233,9 @@ class ParsedTimes:
         text = pc.utf8_trim_whitespace(without_wide_forms(distinct.dictionary))
         self.text = pc.if_else(pc.greater(pc.binary_length(text), _LONGEST), "...", text)
         self.is_gap = np.asarray(pc.is_in(self.text, pa.array(_GAPS, text.type)))
-        days, clocks = pc.extract_regex(self.text, _DATE_AND_CLOCK).flatten()
-        self._dates = pc.ascii_lower(pc.ascii_trim(days, " ")).dictionary_encode()
+        days, clocks = _dates_and_clocks(self.text)
+        lowered = pc.ascii_lower(pc.ascii_trim(days, " "))
+        self._dates = pc.if_else(matches(lowered, dates.ANY_DATE), lowered, "").dictionary_encode()
         self._has_days, self.timed = _present(days), _present(clocks)
         self.dated = self._has_days & ~self.spelled(dates.DAYS)
         self._read_dates()
@@ -248,12 +255,10 @@ class ParsedTimes:
 
     def _read_dates(self) -> None:
         # A year has few dates however many rows there are, so Python can afford to check each.
-        likely = matches(self._dates.dictionary, dates.ANY_DATE)
-        texts, rows = self._dates.dictionary.filter(likely).to_pylist(), self._dates.indices
+        texts, rows = self._dates.dictionary.to_pylist(), self._dates.indices.to_numpy()
         self.days, self._date_fits = {}, {}
         for order in ORDERS:
-            days = np.full(len(likely), np.nan)
-            days[likely] = [dates.day_number(text, order) for text in texts]
+            days = np.array([dates.day_number(text, order) for text in texts], float)
             self._date_fits[order] = ~np.isnan(days)[rows]
             self.days[order] = np.nan_to_num(days).astype(np.int64)[rows]
 
@@ -281,6 +286,17 @@ class ParsedTimes:
         unfit = (twelve_hour & (hour > 12)) | (self.dated & (clock > _DAY))
         unfit |= self.timed & self.spelled(dates.SHORT_MONTH)  # then that number is a day
         self._clock_fits = np.where(self.timed, ~equals("hour", "") & ~unfit, self._has_days)
+
+
+def _dates_and_clocks(texts: pa.Array) -> list[pa.Array]:
+    """Cuts each text in two. Most columns are ISO 8601 or have no clock, and need no search."""
+    if matches(texts, r"^(?:\d{4}-\d\d-\d\d(?:[T ]\d+:.*)?)?$").all():
+        return [pc.utf8_slice_codeunits(texts, 0, 10), pc.utf8_slice_codeunits(texts, 11)]
+    for pattern, replacement in _BASIC_CLOCKS:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    if ord(":") not in arrays.octets(texts):
+        return [texts, pc.utf8_slice_codeunits(texts, 0, 0)]
+    return list(pc.extract_regex(texts, _DATE_AND_CLOCK).flatten())
 
 
 def _present(texts: pa.Array) -> np.ndarray:

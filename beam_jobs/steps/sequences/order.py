@@ -15,7 +15,7 @@ import pyarrow as pa
 from beam_jobs.examples.counters import Counters, Remark
 from beam_jobs.examples.schema import Field, Schema
 from beam_jobs.examples.step import Report, Step
-from beam_jobs.options.roles import ColumnRole
+from beam_jobs.options.roles import SPLIT_BY_TIME, ColumnRole
 from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import BuildError
@@ -44,6 +44,12 @@ class CheckOrder(Step):
 
     roles: tuple[ColumnRole, ...]
     within_sequences: bool
+
+    def bind(self, schema: Schema) -> Schema:
+        for name in schema.roles[SPLIT_BY_TIME] if schema.is_addition else ():
+            if (times := schema.fields[name].time_format) and times.unlike:
+                raise BuildError(times.unlike)
+        return schema
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         for name, field in self._fields(schema).items():
@@ -114,14 +120,15 @@ class CheckOrder(Step):
 
 
 def _row(rows: pa.Table, at: int) -> dict:
-    return rows.slice(at, 1).to_pylist()[0]
+    row = rows.slice(at, 1)
+    return row.to_pylist()[0] | {"time": row["time"].cast(pa.string())[0].as_py()}
 
 
 def _remark(name: str, cause: str, before: dict, row: dict) -> Remark:
     message = (
         f'{row["path"]} {unit_of(row["path"])} {row["line"]}, column "{name}": "{row["time"]}" '
         f'follows "{before["time"]}", and the order of the rows suggests that {cause}.\nWrite the '
-        "times in full, as in 2020-12-31 23:59+01:00, in the file or with --map. If they are right "
+        "times in full, as in 2020-12-31 23:59+01:00, and months as 2020-12. If they are right "
         "as they are, sort the rows by them."
     )
     return Remark(row["file"], row["line"], message)
@@ -130,7 +137,7 @@ def _remark(name: str, cause: str, before: dict, row: dict) -> Remark:
 def _readings(field: Field) -> tuple[_Reading, ...]:
     if times := field.time_format:
         return () if times.is_duration else _BY_OMISSION.get(times.omits, ())
-    return _OF_DIGITS if field.dtype in ("int64", "string") else ()
+    return {"float64": (), "float32": (_PARTS,)}.get(field.dtype, _OF_DIGITS)
 
 
 def _over_midnight(before: np.ndarray, after: np.ndarray, longest: int = 8 * _HOUR) -> np.ndarray:
@@ -146,6 +153,21 @@ def _but_for_repeated_hours(before: np.ndarray, after: np.ndarray) -> np.ndarray
     is_repeated = is_night & np.isin(months, (2, 3, 4, 9, 10, 11))
     falls[falls] = ~(is_repeated & (before[falls] // _HOUR == hours))
     return falls
+
+
+def _but_from_nine_to_ten(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Takes hundredths. As a count, .1 after .9 is ten, and .11 is more than .9."""
+    one, other = (np.where(each % 10, each % 100, each % 100 // 10) for each in (before, after))
+    is_near = (before // 100 == after // 100) & (before >= 100)
+    falls = (before > after) | (is_near & (one > other))
+    return falls & ~(is_near & (10 * other == one + 1))
+
+
+@np.errstate(all="ignore")
+def _hundredths(keys: np.ndarray) -> np.ndarray | None:
+    numbers = keys.view(np.float64) * 100  # the key of a positive float is its bits
+    fits = _within(numbers, 0, 10**6) and np.allclose(numbers, numbers.round(), rtol=1e-7)
+    return numbers.round() if fits else None
 
 
 def _month_and_day(keys: np.ndarray) -> np.ndarray | None:
@@ -182,6 +204,7 @@ _BY_OMISSION = {
     "zone": (_Reading("the clocks were put back an hour", falls=_but_for_repeated_hours),),
     "day or year": (_Reading("these are days, with no year", _month_and_day),),
 }
+_PARTS = _Reading("a count goes from .9 to .10 there", _hundredths, _but_from_nine_to_ten)
 _DATE_DIGITS = {"MMYYYY": "mcy", "DDMMYY": "dmy", "MMDDYY": "mdy", "YYMMDD": "ymd"}
 _OF_DIGITS = (
     *(

@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+from beam_jobs import BuildError
+
 
 @pytest.mark.parametrize("codes", [["02136", "02136-1522"], ["94103", "94103-1522", "10001"]])
 def test_postal_codes_with_and_without_their_suffix_are_text(shop, codes):
@@ -32,3 +34,10 @@ def test_numbers_under_tokenize_are_text_as_they_were_written(shop):
         shop.build_whole(input=numbers, **flags).rows()
         == shop.build_whole(input=texts, **flags).rows()
     )
+
+
+def test_a_bare_json_number_beside_a_decimal_comma_is_ambiguous(shop):
+    path = shop.file('{"v": "1.234,5"}\n{"v": 1.234}\n', "a.jsonl")
+    with pytest.raises(BuildError, match=r"(?s)is ambiguous.*--thousands '\.'"):
+        shop.build(input=path)
+    assert sorted(shop.build_whole(input=path, thousands=".").column("v")) == [1234, 1234.5]

@@ -81,6 +81,7 @@ def duration(kind):
 STYLES = (
     *("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%d %H:%M", "%Y/%m/%d", "%Y%m%d", "%d%m%Y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%-m/%-d/%y %-I:%M %p", "%d.%m.%Y %H:%M:%S", "%d %b %Y"),
+    *("%Y年%-m月%-d日", "%Y%m%dT%H%M%S", "%Y-%m-%dT%H", "%Y"),
     *("%B %-d, %Y", "%Y-%m", "%YM%m", "%m/%Y", "%b %Y", "%b-%y", "%-H:%M", "%-I:%M %p"),
 )
 SPELLINGS = {style: styled(style) for style in STYLES} | {
@@ -136,6 +137,7 @@ DAYS = ["12/30/2019", "12/31/2019", "01/01/2020", "01/02/2020", "", "NA"]
         (["2020-01-01 00:30+01:00", "2020-01-01 01:30+01:00"], "t < '2020-01-01T00:00Z'", [0]),
         (["2019-06-01 10:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020-01-01'", [0]),
         (["12/31/2019", "TBD", "01/01/2020"], "t != 'TBD' and t < '2020-01-01'", [0]),
+        (["2019", "2020"], "t < '2020-01-01'", [0]),
         # These are no times, and stay text.
         (["b", "12:30", "May 2020", "z"], "'a' < t < 'c' or t == '12:30'", [0, 1]),
         (["1.2.10", "1.2.11", "2.10.12"], "t == '1.2.10' or t == '1.2.45'", [0]),
@@ -156,6 +158,7 @@ def test_where_compares_times_as_times_and_text_as_text(shop, times, where, rows
         (["2020-01-01 10:00"], "t > '09:00'", "only one has a date"),
         (["2020-01-01 10:00"], "t > '2020-01-01 09:00Z'", "only one has a time zone"),
         (["2020-01-01 01:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020'", "a time zone"),
+        (["2019/12/31 23h"], "t < '2020-01-01'", "is not one"),
         (["31 Dez 2019"], "t < '2020-01-01'", 'line 2: .* "31 Dez 2019" is not one'),
     ],
 )
@@ -193,7 +196,7 @@ def test_path_fields_joined_columns_and_mapped_ones_hold_times_too(shop):
     ]
 
 
-@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/New_York", "+05:30"])
+@pytest.mark.parametrize("zone", sampled([None, "Europe/Berlin", "+05:30"], "Europe/Berlin"))
 def test_a_constant_means_what_it_does_in_pandas_for_that_column(shop, zone):
     times = pd.date_range("2020-03-28 12:00", periods=40, freq="h", tz=zone)
     frame, where = pd.DataFrame({"n": range(40), "t": times}), "'2020-03-29' <= t < '2020-03-30'"
@@ -218,7 +221,15 @@ def test_later_builds_read_dates_in_the_datasets_order(shop):
     assert sorted(grown.column("n")) == [0, 1, 2, 3, 9]
 
 
-@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "W", "D", "h"])
+def test_an_append_needs_times_that_can_be_ordered_among_the_datasets(shop):
+    built = shop.build(table(["30122019", "31122019"]), split_by_time="t", splits="a=.5,b=.5")
+    with pytest.raises(BuildError, match="only the new times have a zone"):
+        shop.build("n,t\n2,2020-01-03 10:00Z\n", append=True, output=built.folder)
+    grown = shop.build("n,t\n2,01022020\n", append=True, output=built.folder)
+    assert sorted(grown.column("n", "b")) == [1, 2]
+
+
+@pytest.mark.parametrize("frequency", sampled(["Y", "Q", "M", "W", "D", "h"], "Q", "W"))
 def test_the_periods_of_pandas_are_ordered(shop, frequency):
     periods = pd.period_range("2019-12-30", periods=14, freq=frequency)
     frame = pd.DataFrame({"n": range(14), "t": periods, "id": 1}).sample(frac=1, random_state=0)
@@ -235,6 +246,7 @@ def local(start, zone):
     return [moment.astimezone(zone).strftime("%Y-%m-%d %H:%M") for moment in moments]
 
 
+QUICK = ("midnight", "office hours", "pivot", "DDMMYY", "months", "Berlin")
 MISREAD = {
     "midnight": (["23:58:00", "23:59:00", "00:00:00", "00:01:00"], "midnight"),
     "two rows": (["23:59:00", "00:00:00"], "midnight"),
@@ -249,6 +261,7 @@ MISREAD = {
     "MMYYYY": ([112019, 122019, 12020, 22020], "MMYYYY"),
     "no year": (steps("2019-07-29", 6, "D", "%b-%d"), "days, with no year"),
     "months": (["2018.10", "2018.8", "2018.9"], "month or a week.*\n.*t=float64"),
+    "episodes": (["1.8", "1.9", "1.10", "1.11"], '"1.1" follows "1.9".*from .9 to .10'),
     "month and year": (["11.2019", "12.2019", "1.2020"], "month and its year"),
     "Berlin": (local(datetime(2020, 10, 24, 23), BERLIN), "clocks were put back"),
     "New York": (local(datetime(2020, 11, 1, 4), ZoneInfo("America/New_York")), "put back"),
@@ -256,15 +269,24 @@ MISREAD = {
 }
 
 
-def test_the_remedies_for_a_second_reading_work(shop):
-    def with_zone(rows):
-        rows = rows.to_pandas()
-        times = pd.to_datetime(rows.t).dt.tz_localize(BERLIN, ambiguous="infer")
-        return rows.assign(t=times)
+@pytest.mark.parametrize("case", sampled(MISREAD, *QUICK))
+def test_times_with_a_second_reading_are_refused_by_its_cause(shop, case):
+    times, cause = MISREAD[case]
+    path, messages = shop.file([(*row, "a") for row in table(times)]), set()
+    for size in (1, 1000) if len(times) < 7 else (40, 1000):
+        with pytest.raises(BuildError, match=cause) as error:
+            shop.build(input=path, split_by_time="t", chunk_size=size, header=True)
+        messages.add(str(error.value))
+    assert len(messages) == 1
+    with pytest.raises(BuildError, match=cause):
+        shop.build(input=path, sequence_id="a", order_by="t", header=True)
 
-    assert ordered(shop, MISREAD["Berlin"][0], map=with_zone) == list(range(12))
+
+def test_the_remedies_for_a_second_reading_work(shop):
+    zoned = pd.to_datetime(MISREAD["Berlin"][0]).tz_localize(BERLIN, ambiguous="infer")
+    assert ordered(shop, zoned) == list(range(12))
     assert ordered(shop, sorted(MISREAD["midnight"][0])) == [0, 1, 2, 3]
-    assert ordered(shop, MISREAD["months"][0], type="t=float64") == [0, 1, 2]
+    assert ordered(shop, ["2018.8", "2018.9", "2018.10"], type="t=float64") == [2, 0, 1]
     assert ordered(shop, ["1.2020", "12.2019"], type="t=string") == [1, 0]
 
 

@@ -94,7 +94,8 @@ class ColumnStats:
         """The stats with the decimals counted as integers, if all are whole and exact."""
         if self.fractional or self.largest >= EXACT_INTEGERS:
             return self
-        return replace(self, integers=self.integers + self.decimals, decimals=0)
+        readings = {mark: reading.as_integers() for mark, reading in self.readings.items()}
+        return replace(self, integers=self.integers + self.decimals, decimals=0, readings=readings)
 
     def shifted(self, lines: int) -> "ColumnStats":
         """The same stats, for a chunk that starts `lines` into its file."""

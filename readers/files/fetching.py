@@ -30,6 +30,12 @@ _NOT_TEXT = {
     ),
     rb"PK\x03\x04": "this is a zip archive, as .zip and .npz files are.\nUnzip it.",
     rb"PAR1": "this is a Parquet file.\nUse --format parquet.",
+    rb"\x93NUMPY": "this is a NumPy array.\nUse --format npy.",
+    rb"ARROW1": "this is an Arrow or Feather file.\nConvert it to Parquet.",
+    rb"Obj\x01": "this is an Avro file.\nConvert it to Parquet.",
+    rb"\x89HDF|MATLAB \d": "this is an HDF5 or MATLAB file.\nConvert it to Parquet or .npy.",
+    rb"SQLite format": "this is an SQLite database.\nExport a table as CSV.",
+    rb"\x80[\x02-\x05]": "this is a pickle, which is never loaded.\nSave it as Parquet or .npy.",
     rb"\x1f\x8b\x08": "this is compressed with gzip.\nAdd .gz to its name.",
 }
 
@@ -62,7 +68,8 @@ class PartFetcher:
         data = self._reader.read_whole(status)
         text = data.removeprefix(BOM_UTF8) if self._form.text else b""
         opener = partial(io.BytesIO, data)
-        return _checked(self._part(printable(status.path), opener, text, byte_range=(0, len(data))))
+        part = self._part(printable(status.path), opener, text, byte_range=(0, len(data)))
+        return _checked(part, self._form.breaks)
 
     def _range(self, status: FileStatus, side: int) -> FilePart:
         path, source = printable(status.path), self._chunk.sources[side]
@@ -78,7 +85,8 @@ class PartFetcher:
             file.seek(begin := max(start, mark))
             text = file.read(max(stop - begin, 0))
         end = None if stop == source.size else stop - mark
-        return _checked(self._part(path, opener, text, begin - mark, end, byte_range=(start, stop)))
+        part = self._part(path, opener, text, begin - mark, end, byte_range=(start, stop))
+        return _checked(part, self._form.breaks)
 
     def _at_records(self, file: BinaryIO, start: int, stop: int) -> tuple[int, int]:
         """Moves both ends of a range on to the next record. One within a line becomes empty."""
@@ -90,12 +98,12 @@ class PartFetcher:
 
     def _record_start(self, file: BinaryIO, near: int) -> int:
         """Returns where the first record at or after `near` seems to start."""
-        path = self._group.paths[0]
-        start = row_start(file, near, path)
+        path, breaks = self._group.paths[0], self._form.breaks
+        start = row_start(file, near, path, breaks)
         if self._form.next_record:
             file.seek(start)
             if further := self._form.next_record(file.read(_WINDOW), self._options):
-                return row_start(file, start + further, path)
+                return row_start(file, start + further, path, breaks)
         return start
 
 
@@ -138,17 +146,17 @@ def _fetch(fetcher: PartFetcher, position: int) -> FilePart:
         return FilePart("", io.BytesIO, position=position, fault=fault)
 
 
-def _checked(part: FilePart) -> FilePart:
+def _checked(part: FilePart, breaks: bytes) -> FilePart:
     """Cuts the part off before its first line that is not UTF-8, and gives it a fault."""
     text = part.text
-    if len(text) > MAX_ROW_BYTES and np.diff(line_offsets(text)).max() > MAX_ROW_BYTES:
+    if len(text) > MAX_ROW_BYTES and np.diff(line_offsets(text, breaks)).max() > MAX_ROW_BYTES:
         raise row_too_long(part.path)
     invalid = None if text.isascii() else first_invalid_byte(text)
     if part.start == 0 and b"\0" in text[:256] and _NUL_IN_FIRST_LINE.match(text):  # as in UTF-16
         invalid = 0
     if invalid is None:
         return part
-    offsets = line_offsets(text)
+    offsets = line_offsets(text, breaks)
     line = int(np.searchsorted(offsets, invalid, "right"))
     problem = (
         "this is not UTF-8 text.\nName the file's encoding with --encoding, such as utf-16, "

@@ -14,7 +14,7 @@ from tfrecord_io.storage import FileStatus
 
 _BLOCK = 4 << 20
 # No cut falls before a blank row, so the chunk with a file's last row knows that it is the last.
-_BREAK_BEFORE_ROW = re.compile(rb"[\r\n](?=[ \t,;|]*+[^\r\n])")
+_BREAK_BEFORE_ROW = rb"[%b](?=[ \t,;|]*+[^\r\n])"
 
 
 def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -> int:
@@ -29,13 +29,13 @@ def next_break(file: BinaryIO, start: int, path: str, stop: int | None = None) -
     return at
 
 
-def row_start(file: BinaryIO, near: int, path: str) -> int:
+def row_start(file: BinaryIO, near: int, path: str, breaks: bytes) -> int:
     """Returns the start of the first line from `near` on that is not blank, or the file's end."""
     start, size = next_break(file, near - 1, path), 1 << 10
     while size <= 2 * MAX_ROW_BYTES:
         file.seek(start)
         window = file.read(size)
-        if found := _BREAK_BEFORE_ROW.search(window):
+        if found := re.search(_BREAK_BEFORE_ROW % breaks, window):
             return start + found.end()
         if len(window) < size:
             return start + len(window)
@@ -44,14 +44,14 @@ def row_start(file: BinaryIO, near: int, path: str) -> int:
 
 
 def line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
-    """Yields the offsets at which the file's lines end, as a series of non-empty arrays."""
+    """Yields the offset after each LF, and the file's end, as a series of non-empty arrays."""
     last = 0
     with storage.open(source.path) as file:
         for start in range(0, source.size, _BLOCK):
             if start - last > MAX_ROW_BYTES:
                 raise row_too_long(path)
             file.seek(start)
-            ends = line_offsets(file.read(_BLOCK + 1))[1:]  # one more byte tells CRLF from CR
+            ends = line_offsets(file.read(_BLOCK + 1), b"\n")[1:]  # one more shows if it ends
             if len(ends := ends[ends <= _BLOCK] + start):
                 last = int(ends[-1])
                 yield ends

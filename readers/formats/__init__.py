@@ -29,6 +29,7 @@ import pyarrow as pa
 from readers.errors import BuildError
 from readers.faults import Fault, too_many_columns, unreadable_file
 from readers.options import FORMATS, MAX_COLUMNS, ReadOptions
+from readers.values.text import ANY_BREAK
 from tfrecord_io.schema import Shape
 
 
@@ -116,6 +117,7 @@ class Format:
     parse: ParseChunk
     #: One record to a line. The core decodes the file and cuts it at line breaks.
     text: bool = False
+    breaks: bytes = ANY_BREAK
     #: Cuts a large binary file, given whole, into ranges of about `options.chunk_size` bytes.
     #: Without it, and with --per-file, a binary file is always one part.
     divide: Callable[[FilePart, ReadOptions], Iterable[FileRange]] | None = None
@@ -126,7 +128,7 @@ class Format:
     compressed: bool = False  # only `divide` can tell how much memory its rows take
     #: For files that may be compressed with no ending to say so: which, given their first bytes.
     compression: Callable[[bytes], str | None] | None = None
-    #: For text that has a form without a record to a line: whether a file that starts with these
+    #: For text with a form that can't be cut at `breaks`: whether a file that starts with these
     #: bytes is in that form, and how to rewrite its blocks. A ValueError says why it can't be.
     needs_recoding: Callable[[bytes], bool] = lambda head: False
     recode: Callable[[Iterator[bytes]], Iterator[bytes]] | None = None

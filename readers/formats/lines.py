@@ -2,7 +2,12 @@
 
 Where the column `source` is asked for, the lines are sources that have no target yet. Blank
 ones are then kept, so that example n is of line n.
+
+A line ends in LF or CRLF. A lone CR is part of the text, unless the file has no other line ends.
 """
+
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +21,10 @@ from readers.values.text import split_lines
 
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     """Lines are kept as they are written. One that is blank, on both sides, is passed over."""
-    lines = split_lines(part.text)
+    lines = split_lines(part.text, FORMAT.breaks)
     columns = {"source" if "source" in options.columns.needed else "text": lines}
     if part.aligned:
-        targets = split_lines(part.aligned.text)
+        targets = split_lines(part.aligned.text, FORMAT.breaks)
         if len(targets) != len(lines):
             raise unequal_lines(part.path, len(lines), part.aligned.path, len(targets))
         columns = {"source": lines, "target": targets}
@@ -31,4 +36,22 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     return ParsedRows(table, np.flatnonzero(keep) + 1, len(lines))
 
 
-FORMAT = Format(each_part(parse), text=True)
+def _lacks_line_feeds(start: bytes) -> bool:
+    return b"\n" not in start.rstrip()
+
+
+def _with_line_feeds(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Replaces each CR with LF, if the first megabytes show that lines end in CR."""
+    first = next(blocks, b"")
+    ends_in_cr = b"\r" in first and _lacks_line_feeds(first)
+    for block in chain([first], blocks):
+        yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if ends_in_cr else block
+
+
+FORMAT = Format(
+    each_part(parse),
+    text=True,
+    breaks=b"\n",
+    needs_recoding=_lacks_line_feeds,
+    recode=_with_line_feeds,
+)

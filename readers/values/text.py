@@ -15,6 +15,7 @@ from tfrecord_io.codec.memory import (
 )
 
 LF, CR = 10, 13
+ANY_BREAK = b"\r\n"  # the bytes that may end a line; only LF where a lone CR is part of the text
 _SHORT_LINE = 16  # a text whose lines average fewer bytes is searched twice
 
 
@@ -43,12 +44,15 @@ def find_escapes(data: np.ndarray, escape: int) -> tuple[np.ndarray, np.ndarray]
     return at, ((order - run_start) & 1 == 0) & np.isin(data[at + 1], (ord('"'), escape))
 
 
-def line_offsets(text: bytes) -> np.ndarray:
+def line_offsets(text: bytes, breaks: bytes = ANY_BREAK) -> np.ndarray:
     """Returns the offset at which each line starts, and then the length of the text."""
     data, offsets = np.frombuffer(text, np.uint8), np.empty(len(text) // _SHORT_LINE + 2, np.int64)
     while (count := _find_lines(address(data), len(data), offsets)) > len(offsets):
         offsets = np.empty(count, np.int64)
-    return offsets[:count]
+    offsets = offsets[:count]
+    if CR in breaks:
+        return offsets
+    return np.delete(offsets, np.flatnonzero(data[offsets[1:-1] - 1] == CR) + 1)
 
 
 @kernel
@@ -82,9 +86,9 @@ def slices(text: bytes, offsets: np.ndarray) -> pa.Array:
     return arrays.binary(offsets, text).view(pa.large_string())
 
 
-def split_lines(text: bytes) -> pa.Array:
+def split_lines(text: bytes, breaks: bytes = ANY_BREAK) -> pa.Array:
     """Every line as a large_string without its line break, blank ones too."""
-    return pc.ascii_rtrim(slices(text, line_offsets(text)), "\r\n")
+    return pc.ascii_rtrim(slices(text, line_offsets(text, breaks)), "\r\n")
 
 
 def first_invalid_byte(text: bytes) -> int | None:

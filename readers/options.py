@@ -118,6 +118,8 @@ class Dialect:
             raise _refusal("--encoding", self.encoding, choices) from None
         if self.comment is not None and self.comment[:1] in ("", " ", "\t", "\r", "\n", given):
             raise _refusal("--comment", self.comment, "the text that starts a comment, such as #")
+        if self.totals not in (None, "skip", "keep"):
+            raise _refusal("--totals", self.totals, "skip or keep")
         if self.skip_rows < 0:
             raise _refusal("--skip-rows", self.skip_rows, "a number of lines, 0 or more")
         if "" in self.column_names or len(set(self.column_names)) < len(self.column_names):

@@ -1,31 +1,25 @@
 """Finds the records of delimited text that are not rows of its table."""
 
 from codecs import BOM_UTF8
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.faults import Fault, escape_hint, shell_flag
+from readers.faults import Fault, escape_hint
+from readers.formats.csv import totals
 from readers.formats.csv.header import CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
+from readers.formats.csv.sniffing import SAMPLE_ROWS
 from readers.options import Dialect
 from readers.values.text import matches, slices
 from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
 _GLANCE = 1 << 10  # bytes of a record that has no end
-_NUMBERS = r'[-+\d\s",;|.eE%]*'
-_TOTALS = (
-    r'^[\s",;|]*(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Sum|SUM):?"?[\s,;|]'
-    rf'[-+\s",;|.]*\d{_NUMBERS}$'
-)
-# These words may be a class or a category too, so they earn only a warning.
-_PERHAPS_TOTALS = (
-    rf'(?i)^({_NUMBERS}[\s",;|])?((grand |sub)?totals?|sum|average|mean)( ?\([^)]*\))?:?'
-    rf'([\s",;|]{_NUMBERS})?$'
-)
+_ONE_CELL = """If it is one cell, --escape '"' confirms that."""
 
 
 class RecordChecks:
@@ -35,7 +29,8 @@ class RecordChecks:
         self._records, self._head, self._dialect = records, head, dialect
         self._width, self._header = len(head.names), head.header.rstrip(b"\r\n")
         self._blank = records.blank()
-        self.keep = ~(self._blank | records.comments)
+        self._is_row = ~(self._blank | records.comments)  # good or bad
+        self.keep = self._is_row.copy()
         self.faults: list[tuple[int, Fault]] = []
         self.warnings: list[tuple[int, Fault]] = []
 
@@ -52,32 +47,39 @@ class RecordChecks:
             fault = Fault(None, "stray quote", problem, fatal=True)
             self.faults.append((len(self._records), fault))
 
-    def empty_steps(self, file_ends: np.ndarray) -> None:
-        """Warns of a row of empty cells between two steps of a file, as pandas writes NaNs."""
+    def empty_steps(self, file_ends: np.ndarray) -> np.ndarray:
+        """Returns the rows of empty cells, except those that a spreadsheet left at a file's end."""
         blank = np.flatnonzero(self._blank)
-        if len(blank):
-            kept_before = np.append(0, np.cumsum(self.keep))
-            file = np.searchsorted(file_ends, blank, "right").clip(max=len(file_ends) - 1)
-            first, end = kept_before[file_ends[file - 1]], kept_before[file_ends[file]]
-            blank = blank[(first < kept_before[blank]) & (kept_before[blank] < end)]
-            problem = (
-                "a row of empty cells is passed over, so the steps around it become neighbours. "
-                "To keep it as a missing step, write NaN in its cells."
-            )
-            has_cells = matches(self._records.written.take(blank), r"\S")
-            self._warn(blank[has_cells], "empty step", problem)
+        if len(blank) and (self._width > 1 or self._head.is_double_spaced):  # not blank lines
+            separator = self._head.delimiter.decode().replace(" ", '"')
+            blank = blank[
+                np.asarray(pc.match_substring(self._records.written.take(blank), separator))
+            ]
+        if not len(blank):
+            return blank
+        rows_before = arrays.bounds_of(self._is_row)
+        at_ends = np.append(rows_before[file_ends], len(rows_before))
+        return blank[rows_before[blank] < at_ends[np.searchsorted(file_ends, blank, "right")]]
 
-    def count_cells(self) -> None:
-        widths = self._records.widths()
-        for width in np.unique(widths[self.keep & (widths != self._width)]):
+    def evened(self) -> CsvRecords:
+        """Returns the records with the table's width. Rejects those that differ by filled cells."""
+        records, fewest = self._records, self._head.fewest_cells
+        widths, filled = records.widths()
+        odd = self.keep & ((widths < fewest) | ((widths > self._width) & (filled > fewest)))
+        odd[odd] = ~matches(records.written.filter(odd), r"^```\s*$")  # as Markdown ends a block
+        for width in np.unique(widths[odd]):
             cause = "Put quotes around a cell that holds the delimiter, or check --delimiter."
             if width < self._width:
                 cause = (
                     "If it is a note, and no row starts as it does, name its start in --comment."
                 )
             problem = f"the row has {in_cells(width)}, but the file has {self._width} columns."
-            problem += f"\n{cause}"
-            self._reject(np.flatnonzero(widths == width), "wrong number of cells", problem)
+            bad = np.flatnonzero(odd & (widths == width))
+            self._reject(bad, "wrong number of cells", f"{problem}\n{cause}")
+        self.keep &= widths >= fewest
+        if (widths[self.keep] == self._width).all():
+            return records
+        return records.with_empty_cells(self._width - filled)
 
     def _repeated_headers(self) -> None:
         """Drops the header's repeats, as `cat` leaves them. A lone column's value may equal it."""
@@ -90,7 +92,8 @@ class RecordChecks:
         same = pc.is_in(written, pa.array([header, BOM_UTF8 + header], written.type))
         repeats = suspects[np.asarray(same)]
         self.keep[repeats] = False
-        self._warn(repeats, "header again", "the header is repeated. Such rows are passed over.")
+        warning = Fault(None, "header again", "the header is repeated. Such rows are skipped.")
+        self.warnings += [(record, warning) for record in repeats[:1]]
 
     def _stray_quotes(self) -> None:
         records = self._records
@@ -104,31 +107,33 @@ class RecordChecks:
 
     def _rows_in_quotes(self) -> None:
         """Finds two stray quotes that paired up: most lines between still look like rows."""
-        records, head = self._records, self._head
+        records = self._records
         spans = np.diff(records.lines)
         long = np.flatnonzero((spans > 1) & self.keep)
-        if self._width < 2 or len(long) == 0:
+        quotes_cells = self._dialect.escape or self._header.startswith(b'"')
+        if self._width < 2 or len(long) == 0 or quotes_cells:
             return
         lines = slices(records.text, records.line_offsets)
         lines = lines.take(arrays.ranges(records.lines[long], spans[long]))
         lines, starts = pc.ascii_trim(lines, "\r\n "), arrays.bounds_of(spans[long])[:-1]
         filled = np.add.reduceat(pc.binary_length(lines).to_numpy() > 0, starts)
         rows = np.add.reduceat(self._look_like_rows(lines), starts)
-        problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL}"
-        # In a table of text that quotes other cells, two lines with a comma each are common.
-        is_likely_text = head.quotes_cells and head.numeric_column is None
-        if self._dialect.delimiter is None and not is_likely_text:
-            name = {b"\t": "tab", b" ": "space"}.get(head.delimiter, head.delimiter.decode())
-            remedy = f"If it is one cell, {shell_flag('--delimiter', name)} confirms that."
-            self._reject(long[rows == filled], "stray quote", f"{problem} {remedy}", fatal=True)
-        self._warn(long[(2 * rows > filled) & self.keep[long]], "quoted rows", problem)
+        problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL} {_ONE_CELL}"
+        suspect = 2 * rows > filled
+        if self._head.has_paragraphs:  # only numbers in their places outweigh that
+            suspect = (rows == filled) & (self._head.numeric_column is not None)
+        self._reject(long[suspect], "stray quote", problem, fatal=True)
 
     def _look_like_rows(self, lines: pa.Array) -> np.ndarray:
         """Which lines have a row's cells, with a number where the table has one."""
-        delimiter, column = self._head.delimiter.decode(), self._head.numeric_column
+        head = self._head
+        delimiter, column = head.delimiter.decode(), head.numeric_column
+        if not (head.is_padded or delimiter in " \t"):  # prose has a space after its commas
+            lines = pc.replace_substring(lines, f"{delimiter} ", " ")
         split = pc.ascii_split_whitespace if delimiter == " " else pc.split_pattern
         cells = split(lines, *delimiter.strip(" "))
-        fits = pc.list_value_length(cells).to_numpy() == self._width
+        widths = pc.list_value_length(cells).to_numpy()
+        fits = (max(head.fewest_cells, 2, (column or 0) + 1) <= widths) & (widths <= self._width)
         if column is not None and delimiter != "\t":  # text seldom holds tabs
             some = pc.ascii_trim(pc.list_element(cells.filter(fits), column), ' \t"')
             is_gap = pc.is_in(some, pa.array((*MISSING_WORDS, *self._dialect.missing_cells)))
@@ -136,25 +141,36 @@ class RecordChecks:
         return np.asarray(fits)
 
     def _totals(self, file_ends: np.ndarray) -> None:
-        filled = np.flatnonzero(~self._blank)
-        counts = np.searchsorted(filled, file_ends)
-        last = filled[counts[1:][np.diff(counts) > 0] - 1]
-        if len(last) == 0 or self._width < 2:
+        """Rejects or skips the totals at each file's end, and elsewhere if the file has some."""
+        written, choice = self._records.written, self._dialect.totals
+        if self._width < 2 or choice == "keep":
             return
-        written = self._records.written.take(last)
+        rows, found = np.flatnonzero(self._is_row), np.zeros(len(self.keep), bool)
+        if choice == "skip" or self._head.has_subtotals:
+            found = self._is_row & matches(written, rf"^{totals.SUM_ROW}[\r\n]*$")
+        bounds = np.unique(np.searchsorted(rows, file_ends))
+        pattern = rf"^(?:{totals.LAST_ROW}|{totals.UNNAMED_ROW})[\r\n]*$"
+        for file in np.flatnonzero(matches(written.take(rows[bounds[1:] - 1]), pattern)):
+            backwards = rows[bounds[file] : bounds[file + 1]][::-1]
+            found[backwards[: self._count_totals(written.take(backwards[:9]).to_pylist())]] = True
         problem = (
-            "the last row looks like totals. If it is data, move it up.\n"
-            "Else delete it or, if no other row starts as it does, use --comment, as in "
-            "--comment 'Total,'."
+            "the row looks like totals.\nSkip such rows with --totals skip or --comment. If they "
+            "are data, use --totals keep."
         )
-        self._reject(last[matches(written, _TOTALS)], "totals row", problem)
-        perhaps = matches(written, _PERHAPS_TOTALS) & self.keep[last]
-        problem = "the last row was read as data. If it holds totals, delete it or use --comment."
-        self._warn(last[perhaps], "totals row", problem)
+        if choice != "skip":
+            self._reject(np.flatnonzero(found), "totals row", problem)
+        self._is_row &= ~found
+        self.keep &= ~found
 
-    def _warn(self, which: np.ndarray, reason: str, problem: str) -> None:
-        if len(which):
-            self.warnings.append((which[0], Fault(None, reason, problem)))
+    def _count_totals(self, backwards: list[str]) -> int:
+        """Returns how many of a file's last rows are totals. A word that recurs is a class."""
+        sample, words = self._head.sample, list(takewhile(bool, map(totals.word_of, backwards)))
+        if not words:
+            cells = backwards[0].rstrip("\r\n").split(self._head.delimiter.decode())
+            return totals.adds_up(cells, sample, has_more=len(sample) >= SAMPLE_ROWS - 1)
+        classes = [cell.lower() for row in sample for cell in row[1:]]
+        is_class = len(set(words)) < len(words) or classes.count(words[0]) > 1
+        return 0 if is_class else len(words)
 
     def _reject(self, which: np.ndarray, reason: str, problem: str, fatal: bool = False) -> None:
         which = which[self.keep[which]]

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import pairwise
 
 from readers.errors import BuildError
 from readers.faults import escape_hint, quote_cell, too_many_columns
-from readers.formats.csv import sniffing
+from readers.formats.csv import other_formats, sniffing, totals
 from readers.formats.csv.sniffing import (
+    SAMPLE_ROWS,
     HeaderHints,
     SampleRow,
     TopRow,
@@ -24,7 +26,6 @@ from readers.values.text import count_breaks
 
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's own
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+")
-_SENTENCE = re.compile(r".{80}|.*\w[.!。]$")
 _ASK = "Use --header if it names the columns, or --no-header if it is data."
 
 
@@ -34,11 +35,16 @@ class CsvHead:
 
     delimiter: bytes
     names: tuple[str, ...]
+    fewest_cells: int  # a row may leave off the others, since most of the first leave them empty
     header: bytes = b""  # as written, with its line break
     unnamed: frozenset[str] = frozenset()  # unnamed columns that may be only stray separators
     numeric_column: int | None = None
     row_names: bool = False  # the first column has no name in the header, and is left out
-    quotes_cells: bool = False  # the first rows show that the file puts cells in quotes
+    is_padded: bool = False  # a space follows most delimiters
+    has_paragraphs: bool = False  # one of the first cells plainly holds several lines
+    is_double_spaced: bool = False  # a blank line follows each row
+    has_subtotals: bool = False
+    sample: list[tuple[str, ...]] = field(default_factory=list, compare=False)  # the first rows
     warnings: tuple[tuple[str, str], ...] = ()  # each one's `Fault.reason` and `Fault.problem`
 
     def body_of(self, text: bytes, dialect: Dialect) -> int | None:
@@ -54,8 +60,11 @@ class CsvHead:
             return None  # this header goes on where the other ends
         line = _REST_OF_LINE.match(text, start)
         cells = line[0].split(None if self.delimiter == b" " else self.delimiter) if line else []
-        if len(cells) != len(self.names) or text.startswith(b"#", start):
+        fewest, width = self.fewest_cells if self.header else len(self.names), len(self.names)
+        if not fewest <= len(cells) <= width or text.startswith(b"#", start):
             return None
+        if self.header and fewest == width and not cells[-1]:
+            return None  # this file's rows may leave off their last cells
         if self.header or self.numeric_column is None:
             return start
         return start if cells[self.numeric_column].strip(b' "+-.')[:1].isdigit() else None
@@ -70,6 +79,8 @@ def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int]
     """The head of the file that opens with `text`, and where its data starts. None if empty."""
     dialect = hints.dialect
     start, delimiter = first_row(text, dialect), (dialect.separator or "").encode()
+    if not hints.is_table:
+        other_formats.refuse_by_content(path, text, start)
     if declared := _DECLARED.match(text, start):
         start, delimiter = declared.end(), delimiter or declared[1]
     remarks = sniffing.remarks(text, start)
@@ -79,11 +90,15 @@ def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int]
         return None
     if max(len(row.cells) for row in rows) > MAX_COLUMNS:
         raise too_many_columns(path)
+    if delimiter != b" ":  # where no cell can be empty
+        if len(rows[0].cells) > usual_width(rows):  # full rows may only come further down
+            rows = sniffing.sample_rows(text, body, delimiter, dialect, most=1000)
+        rows = sniffing.with_last_cells(rows)[:SAMPLE_ROWS]
     sniffer = _HeaderSniffer(path, text, delimiter, hints)
     top = sniffer.top_of_table(rows, remarks[-2] if remarks else None)
     if top.row.start > (remarks[0] if remarks else rows[0].start):
         sniffer.warn_of_title(start, top.row)
-    return sniffer.head(top)
+    return sniffer.head(top, rows)
 
 
 class _HeaderSniffer:
@@ -96,11 +111,9 @@ class _HeaderSniffer:
         if self._header is None and hints.dialect.column_names:
             self._header = False
         self._warnings: dict[str, str] = {}
-        self._quotes_cells = False
 
     def top_of_table(self, rows: list[SampleRow], remark: int | None) -> TopRow:
         """The table's first row. `remark` is where the last `#` line above `rows` starts."""
-        self._quotes_cells = any(self._quotes_a_cell(row) for row in rows)
         top = self._below_titles(rows) or self._first_row(rows)
         if remark is None or (top.is_header and self._header is not False):
             return top
@@ -116,7 +129,7 @@ class _HeaderSniffer:
             return named
         return whole if len(whole.row.cells) == top.width and not is_numpy else top
 
-    def head(self, top: TopRow) -> tuple[CsvHead, int]:
+    def head(self, top: TopRow, rows: list[SampleRow]) -> tuple[CsvHead, int]:
         header = self._is_header(top) if self._header is None else self._header
         names = self._names(top, header)
         if given := self._dialect.column_names:
@@ -125,14 +138,21 @@ class _HeaderSniffer:
             unnamed = frozenset(n for n, cell in zip(names, top.cells, strict=True) if not cell)
         else:
             unnamed = frozenset(names[len(trimmed(top.cells)) :])
+        unquoted = re.sub(rb'"[^"]*+"', b"_", self._text[top.row.start : rows[-1].end])
+        is_padded = 2 * unquoted.count(self._delimiter + b" ") >= unquoted.count(self._delimiter)
         head = CsvHead(
             self._delimiter,
             names,
+            fewest_cells=sniffing.filled_width(top.below) if top.below else top.width,
             header=self._text[top.row.start : top.row.end] if header else b"",
             unnamed=unnamed - set(names[:1]) if top.row_names else unnamed,
             numeric_column=min(top.numeric, default=None),
             row_names=top.row_names,
-            quotes_cells=self._quotes_cells,
+            is_padded=is_padded,
+            has_paragraphs=not is_padded and any(map(self._has_paragraphs, rows)),
+            is_double_spaced=len(rows) > 2 and all(a.end < b.start for a, b in pairwise(rows)),
+            has_subtotals=totals.has_subtotals(self._text.decode(errors="replace")),
+            sample=top.below if header else [top.cells, *top.below],
             warnings=tuple(self._warnings.items()),
         )
         return head, top.row.end if header else top.row.start
@@ -164,8 +184,17 @@ class _HeaderSniffer:
         return None
 
     def _are_titles(self, rows: list[SampleRow], top: TopRow) -> bool:
-        """Whether these rows are unlike the table's. A spreadsheet pads titles and headings."""
+        """Whether these rows are unlike the table's. A spreadsheet pads titles and headings.
+
+        Raises BuildError if they all look like its data, as when a file was sorted or shuffled.
+        """
         if top.is_mentioned and top.words and not top.numbers:
+            full = [row.cells for row in rows if len(row.cells) == top.width and all(row.cells)]
+            if sum(all(is_number_like(row[i]) for i in top.numeric) for row in full) == len(rows):
+                raise BuildError(
+                    f"{self._quoted(rows[0])} may be a title, or data above the header.\n"
+                    f"{self._skipping(top.row)} If it is data, move the header to the top."
+                )
             return True
         if all(row.cells[0].startswith("#") for row in rows) and not top.numbers:
             return True
@@ -192,8 +221,6 @@ class _HeaderSniffer:
                 "each row was taken for its name, and left out."
             )
             return top
-        if self._header and len(self._dialect.column_names) == width:
-            return TopRow(rows, width, self._hints)
         if own.below and (own.is_header or len(rows[1].cells) == own.width) and own.width > 1:
             return own  # the other rows are at fault
         if own.width == usual_width(rows) and len(rows) > 2:
@@ -226,21 +253,14 @@ class _HeaderSniffer:
         return not any(top.tops) and self._text_is_header(top)
 
     def _text_is_header(self, top: TopRow) -> bool:
-        """Whether a table of only text has a header: it has, unless the first row's values recur.
-
-        It warns of the choice, and raises BuildError if the row looks like both.
-        """
+        """Whether a table of only text has a header. Raises BuildError if nothing shows that."""
         if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(top.cells):
             return False
-        others = [row for row in top.below if row != top.cells]
-        recurs = any(a and a == b for row in others for a, b in zip(top.cells, row, strict=True))
-        if not recurs and any(is_number_like(cell) or _SENTENCE.match(cell) for cell in top.cells):
+        if (has_names := top.has_names) == top.recurs:
             raise BuildError(f"{self._where(top.row)} may be a header or data.\n{_ASK}")
-        why = (
-            "data, since its values recur below" if recurs else "a header, though all rows are text"
-        )
+        why = "a header, since it looks like names" if has_names else "data, since its values recur"
         self._warnings["header"] = f"the first row was read as {why}. {_ASK}"
-        return not recurs
+        return has_names
 
     def _names(self, top: TopRow, header: bool) -> tuple[str, ...]:
         given = self._dialect.column_names
@@ -258,7 +278,7 @@ class _HeaderSniffer:
         if times > 1:
             raise BuildError(
                 f"{self._where(top.row)}: {times} columns are called {quote_cell(name)}.\n"
-                "Rename them with --header --column-names, or use --no-header if this row is data."
+                f"Rename them with {self._renaming(top.row)}, or use --no-header if it is data."
             )
         return names
 
@@ -282,7 +302,7 @@ class _HeaderSniffer:
             remedy = "If the commas are decimal marks, use --decimal ','."
         above_data = any(map(is_number_like, row.cells)) > any(map(is_number_like, first.cells))
         if top.width > 1 and (top.is_mentioned or self._header or above_data):
-            remedy += " If the header lacks names, give them all with --header --column-names."
+            remedy += f" If the header is at fault, name every cell with {self._renaming(first)}."
         else:
             remedy += (
                 f" If line {self._line(first)} is a title, and no header: {self._skipping(row)}"
@@ -293,10 +313,14 @@ class _HeaderSniffer:
             f"{escape_hint(written, self._dialect) or remedy}"
         )
 
-    def _quotes_a_cell(self, row: SampleRow) -> bool:
-        """Whether a one-line row has a cell that holds the delimiter, and so must be quoted."""
-        is_one_line = count_breaks(self._text[row.start : row.end]) <= 1
-        return is_one_line and any(self._delimiter.decode() in cell for cell in row.cells)
+    def _has_paragraphs(self, row: SampleRow) -> bool:
+        """Whether the row spans lines, of which at least half have no delimiter but in prose."""
+        written = self._text[row.start : row.end].replace(self._delimiter + b" ", b" ")
+        parted = [self._delimiter in line for line in written.splitlines() if line.strip()]
+        return len(parted) > 1 and 2 * sum(parted) <= len(parted)
+
+    def _renaming(self, header: SampleRow) -> str:
+        return f"--skip-rows {count_breaks(self._text[: header.end])} --column-names"
 
     def _sample(self, start: int) -> list[SampleRow]:
         return sniffing.sample_rows(self._text, start, self._delimiter, self._dialect)

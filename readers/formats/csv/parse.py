@@ -1,5 +1,6 @@
 """Parses delimited text. Small files that start alike are joined and parsed as one buffer."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,9 +15,10 @@ from pyarrow import csv
 from readers.errors import BuildError
 from readers.faults import Fault, row_too_long, unreadable_file
 from readers.formats import FilePart, Format, ParsedChunk, ParsedRows
+from readers.formats.csv import other_formats, totals
 from readers.formats.csv.checks import RecordChecks
 from readers.formats.csv.header import CsvHead, read_head
-from readers.formats.csv.records import CsvRecords, next_record
+from readers.formats.csv.records import CsvRecords, first_record
 from readers.formats.csv.sniffing import HeaderHints, opening
 from readers.names import Names
 from readers.options import MAX_ROW_BYTES, Dialect, ReadOptions
@@ -58,6 +60,8 @@ def _bodies(
     for part in parts:
         text = part.text if part.start == 0 and part.stop is None else opening(part.open, dialect)
         try:
+            if not hints.is_table:
+                other_formats.refuse_by_name(part.path)
             if model and (start := model.body_of(text, dialect)) is not None:
                 head = model
             elif found := read_head(part.path, opening(part.open, dialect), hints):
@@ -99,9 +103,9 @@ def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) ->
     ends = firsts if last.part.stop is None else firsts[:1]
     checks = RecordChecks(records, head, dialect)
     checks.check(file_ends=ends, unclosed=unread > 0 and last.part.stop is None)
-    if options.per_file:
-        checks.empty_steps(file_ends=firsts)
-    table = _read(records, checks, last, dialect)
+    table, keep = _read(records, checks, last, dialect), checks.keep
+    if _has_empty_steps(head, options) and len(empty := checks.empty_steps(file_ends=ends)):
+        table, keep = _with_null_rows(table, keep, empty, head.names)
 
     # One entry more than there are records, for one that is never closed.
     sizes = np.diff([*firsts[:-1], len(records) + 1])
@@ -113,10 +117,27 @@ def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) ->
     parsed.lines, parsed.unread = int(lines[-1]) - 1, unread
     if table is not None:
         table = table.remove_column(0) if head.row_names else table
-        rows = ParsedRows(table, lines[:-1][checks.keep], positions=positions[:-1][checks.keep])
+        rows = ParsedRows(table, lines[:-1][keep], positions=positions[:-1][keep])
         cells, positional = frozenset(head.names), not head.header
         rows = replace(rows, cells=cells, positional=positional, unnamed=head.unnamed)
         parsed.batches.append(rows)
+
+
+def _has_empty_steps(head: CsvHead, options: ReadOptions) -> bool:
+    """Whether a row of empty cells is a step. Where rows have an id or a time, it has no place."""
+    is_series = options.per_file or options.rows_are_steps
+    return is_series and not Names(head.names).resolve(options.step_keys, lenient=True)
+
+
+def _with_null_rows(
+    table: pa.Table | None, keep: np.ndarray, empty: np.ndarray, names: Sequence[str]
+) -> tuple[pa.Table, np.ndarray]:
+    """Adds a row of nulls for each `empty` record. Returns the table, and its records as a mask."""
+    if table is None:
+        table = pa.table(dict.fromkeys(names, pa.array([], pa.large_string())))
+    wider = keep.copy()
+    wider[empty] = True
+    return table.take(pa.array(np.cumsum(keep)[wider] - 1, mask=~keep[wider])), wider
 
 
 def _read(
@@ -129,15 +150,14 @@ def _read(
     padded = (names[index] for index in records.padded_columns() if index < len(names))
     as_text = frozenset((*Names(names).resolve(body.part.as_text, lenient=True), *padded))
 
-    def read() -> pa.Table | None:
+    def read(records: CsvRecords) -> pa.Table | None:
         if not checks.keep.any():
             return None
         return _read_columns(*records.tidy(checks.keep), body.head, as_text, dialect)
 
     with suppress(_RaggedRows):
-        return read()
-    checks.count_cells()
-    return read()
+        return read(records)
+    return read(checks.evened())
 
 
 def _read_columns(
@@ -203,6 +223,16 @@ def _gaps(data: np.ndarray, columns: int, dialect: Dialect) -> list[str]:
         return cells
     text = data.tobytes()
     return [cell for cell in cells if cell.encode() in text]
+
+
+def next_record(text: bytes, options: ReadOptions) -> int:
+    """Guesses where the first row starts. What may end a file stays with the row above it."""
+    dialect = options.dialect
+    lines = [totals.LAST_ROW, f'[ \t",;|{re.escape(dialect.separator or "")}]*']
+    lines += [rf"[ \t]*{re.escape(dialect.comment)}[^\r\n]*"] if dialect.comment else []
+    ending = re.compile(rf"(?:(?:{'|'.join(lines)})(?:\r\n?|\n|\Z))*".encode())
+    start = first_record(text, options)
+    return found.end() if (found := ending.match(text, start)) else start
 
 
 FORMAT = Format(parse, text=True, has_header=True, next_record=next_record)

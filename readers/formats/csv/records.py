@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from readers import arrays
 from readers.options import Dialect, ReadOptions
@@ -101,8 +102,22 @@ class CsvRecords:
         found = found[~self._syntax.edge[self.data[found - 1]]]
         return found[~_BREAK[self.data[skip(self.data, found, 1, _WHITE)]]]
 
-    def widths(self) -> np.ndarray:
-        return np.diff(np.searchsorted(self.separators(), self.offsets)) + 1
+    def widths(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each record's number of cells, with and without the empty ones at its end."""
+        separators, starts = self.separators(), self.offsets[:-1]
+        before = np.searchsorted(separators, self.offsets)
+        ends = starts + pc.binary_length(self._without_last_cells()).to_numpy()
+        return np.diff(before) + 1, np.searchsorted(separators, ends) - before[:-1] + 1
+
+    def with_empty_cells(self, counts: np.ndarray) -> "CsvRecords":
+        """Returns the same records, each ending in this many empty cells instead of its own."""
+        delimiter, end, nothing = pa.array([self.delimiter.decode(), "\n", ""], pa.large_string())
+        added = pc.binary_repeat(delimiter, counts.clip(min=0))
+        rows = pc.binary_join_element_wise(self._without_last_cells(), added, end, nothing)
+        return CsvRecords(arrays.content(rows).to_pybytes(), self.delimiter, self._dialect)
+
+    def _without_last_cells(self) -> pa.Array:
+        return pc.ascii_rtrim(self.written, f"{self.delimiter.decode()} \t\r\n")
 
     def padded_columns(self) -> np.ndarray:
         """The columns in which a cell starts with a zero and another digit, as `008.45` does."""
@@ -258,7 +273,7 @@ def well_formed(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quote
     return None
 
 
-def next_record(text: bytes, options: ReadOptions) -> int:
+def first_record(text: bytes, options: ReadOptions) -> int:
     """Guesses the offset of the first record in `text`, which starts at a line.
 
     Read from the wrong side of a quote, opening quotes look like closing ones with text after

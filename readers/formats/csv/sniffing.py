@@ -3,17 +3,18 @@
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import dropwhile, pairwise
+from statistics import median_high
 from typing import BinaryIO
 
 from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect, ReadOptions
 from readers.values.text import count_breaks
-from tfrecord_io.cells.numbers import MISSING_WORDS
+from tfrecord_io.cells.numbers import MISSING_WORDS, WIDE_FORMS
 
-_ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
+SAMPLE_ROWS = 30  # enough to outvote a few titles, and few enough to split in Python
 _CANDIDATES = (b"\t", b",", b";", b"|")
 _LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
 #: `# note` or `#a note`, with the blank lines below it. Not `#id,x` or `#f00`.
@@ -25,6 +26,12 @@ _PARTING_COMMA = re.compile(rb",\D|[^\d\s;|+-],")  # one that can't be a decimal
 _PARTING_TAB = re.compile(rb"[^,;\t ] *+\t[\t ]*+[^,;]")  # one that does not pad another delimiter
 #: Numbers, dates, times and lists of numbers: what a column's name rarely looks like.
 _NUMBER_LIKE = re.compile(r"[\[( ]*[-+$€£\u2212\u2013]?\.?\d[-+\d .,:/eETZ%\[\]()]*|[-+]?inf")
+_SENTENCE = re.compile(r".{80}|.*\w[.!。]$")
+_COMMON_NAME = re.compile(
+    r"(?i)#?(\w+[_ ])?(id|key|name|text|label|class|category|tag|type|value|word|token|sentence"
+    r"|title|source|target|input|output|question|answer|prompt|user|file|path|url|note)s?_?\d?"
+)
+_NARROWED = str.maketrans(WIDE_FORMS)
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class SampleRow:
 
 
 def is_number_like(cell: str) -> bool:
-    return _NUMBER_LIKE.fullmatch(cell.strip("\xa0")) is not None
+    return _NUMBER_LIKE.fullmatch(cell.strip("\xa0").translate(_NARROWED)) is not None
 
 
 def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
@@ -45,7 +52,7 @@ def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
         while len(text) <= MAX_ROW_BYTES and (more := file.read(len(text))):
             text += more
             start = first_row(text, dialect)
-            if count_breaks(text[_remark_ends(text, start)[-1] :]) > _ROWS:
+            if count_breaks(text[_remark_ends(text, start)[-1] :]) > SAMPLE_ROWS:
                 return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
     return text
 
@@ -69,11 +76,13 @@ def _remark_ends(text: bytes, start: int) -> list[int]:
     return bounds
 
 
-def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> list[SampleRow]:
+def sample_rows(
+    text: bytes, start: int, delimiter: bytes, dialect: Dialect, most: int = SAMPLE_ROWS
+) -> list[SampleRow]:
     """Splits the first rows that are not empty into cells. A stray quote is taken literally."""
     cell, rows = _cell(delimiter, dialect.quoting, dialect.escape_byte), list[SampleRow]()
     between, escaped = _preamble(0, dialect.comment), _escaped(dialect.escape_byte)
-    while len(rows) < _ROWS and start < len(text):
+    while len(rows) < most and start < len(text):
         cells = []
         for found in cell.finditer(text, start):
             quoted = found["quoted"]
@@ -93,6 +102,23 @@ def sample_rows(text: bytes, start: int, delimiter: bytes, dialect: Dialect) -> 
 def usual_width(rows: list[SampleRow]) -> int:
     """The commonest number of cells. The earlier row wins a tie."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
+
+
+def filled_width(rows: Iterable[tuple[str, ...]]) -> int:
+    """Returns how many cells the rows have without the last ones, which most leave empty."""
+    return median_high(len(trimmed(cells)) for cells in rows)
+
+
+def with_last_cells(rows: list[SampleRow]) -> list[SampleRow]:
+    """Pads the rows that leave off last cells, if most rows that have those leave them empty."""
+    usual = usual_width(rows)
+    top = next(index for index, row in enumerate(rows) if len(row.cells) >= usual)
+    width, below = len(rows[top].cells), rows[top + 1 :]
+    full = [row.cells for row in below if len(row.cells) == width]
+    fewest = filled_width(full) if full else width
+    padded = (replace(row, cells=row.cells + ("",) * (width - len(row.cells))) for row in below)
+    pairs = zip(below, padded, strict=True)
+    return rows[: top + 1] + [new if len(row.cells) >= fewest else row for row, new in pairs]
 
 
 def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> bytes:
@@ -180,13 +206,15 @@ class HeaderHints:
     names: frozenset[str]  # that flags mention, folded
     lists: bool
     skip_errors: bool
+    is_table: bool  # by --format or --delimiter, whatever it looks like
 
     @classmethod
     def of(cls, options: ReadOptions) -> "HeaderHints":
         flags = options.columns
         names = {end.strip().casefold() for name in flags.names for end in name.split("..")}
         lists = any(kind.startswith("list:") for kind in flags.types.values())
-        return cls(options.dialect, frozenset(names), lists, options.skip_errors)
+        is_table = bool(options.format or options.dialect.delimiter)
+        return cls(options.dialect, frozenset(names), lists, options.skip_errors, is_table)
 
 
 class TopRow:
@@ -227,6 +255,25 @@ class TopRow:
         rising = all(int(before) < int(after) for before, after in pairwise(numbers))
         return rising and all(re.search("[.,]", row[i]) for row in self.below for i in indices)
 
+    @property
+    def recurs(self) -> bool:
+        """Whether one of its cells is also a value of that column, in a different row."""
+        others = (row for row in self.below if row != self.cells)
+        return any(a and a == b for row in others for a, b in zip(self.cells, row, strict=True))
+
+    @property
+    def has_names(self) -> bool:
+        """Whether a row of text has a common name, or a word above sentences or a few classes."""
+        if any(is_number_like(cell) or _SENTENCE.match(cell) for cell in self.cells):
+            return False
+        for top, *cells in zip(self.cells, *self.below, strict=True):
+            are_sentences = 2 * sum(cell.count(" ") > 1 for cell in cells) > len(cells)
+            are_classes = len(cells) > 5 and 1 not in Counter([*cells, top, top]).values()
+            is_word = bool(top) and " " not in top and top not in cells
+            if _COMMON_NAME.fullmatch(top) or (is_word and (are_sentences or are_classes)):
+                return True
+        return all(len(cell) < 2 and cell.isascii() for cell in self.cells)
+
     def _is_numeric(self, index: int) -> bool:
         cells = [row[index] for row in self.below if row[index] not in self._missing]
         numbers = sum(map(is_number_like, cells))
@@ -234,13 +281,14 @@ class TopRow:
 
 
 def has_flag_name(cells: tuple[str, ...], hints: HeaderHints) -> bool:
-    return any(cell.casefold() in hints.names and not is_number_like(cell) for cell in cells)
+    words = (cell.casefold() for cell in cells if not is_number_like(cell))
+    return any(word in hints.names or word.removeprefix("#") in hints.names for word in words)
 
 
 def differ_by_separators(rows: list[SampleRow]) -> bool:
     """Whether the first row and the rest differ only in that one side has trailing separators."""
     first, width = rows[0].cells, usual_width(rows[1:])
-    if width in (0, len(first)) or any(map(is_number_like, first)):
+    if width in (0, len(first)):
         return False
     shared = min(width, len(first))
     usual = [row.cells for row in rows[1:] if len(row.cells) == width]

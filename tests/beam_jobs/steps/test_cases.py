@@ -148,14 +148,6 @@ def test_the_joined_table_has_its_warnings(shop):
     assert "1.0" in shop.build_whole("k,x\n1,5\n2,6\n", **join).warnings
 
 
-def test_a_row_of_empty_cells_within_a_sample_is_named(shop):
-    shop.file("x,y\n,\n1.5,2\n\n3,4\n,\n", "d/a/1.csv")
-    assert "empty cells" not in shop.build_whole(input=shop.folder / "d", per_file=True).warnings
-    shop.file("x,y\n1.5,2\n,\n3,4\n", "d/a/2.csv")
-    warnings = shop.build_whole(input=shop.folder / "d", per_file=True).warnings
-    assert "2.csv line 3: a row of empty cells" in warnings
-
-
 def test_long_decimal_labels_stay_apart(shop):
     names = ["0", "1.5", "10", "12345678901234567.01", "12345678901234567.02"]
     labels = pa.array(names).cast(pa.decimal128(38, 18))

@@ -52,7 +52,8 @@ SAVED = {
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
     "no last line break": CLEAN.rstrip(),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
-    "bare separators": ",,\n" + CLEAN.replace("\n", '\n,,\n"","",""\n'),
+    "bare separators": ",,\n" + CLEAN + ',,\n"","",""\n',
+    "separators on some rows": "x,v,y\n1,1.5,a\n2,-2.25,é,,\n3,4,a\n",
     "sep line": "sep=;\r\n" + CLEAN.replace(",", ";"),
 }
 
@@ -60,11 +61,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_ordinary_forms_need_no_flag(either, form):
     found = either(SAVED[form])
-    assert found.values == VALUES
-    if (either.__name__, form) == ("samples", "bare separators"):  # which may be missing steps
-        assert found.warnings.startswith("s/0.csv line 6: a row of empty cells is passed over")
-    else:
-        assert found.warnings == ""
+    assert (found.values, found.warnings) == (VALUES, "")
     assert found.dtypes == {"x": "int64", "v": "float32", "y": "string"}
 
 
@@ -109,6 +106,7 @@ def test_the_message_names_the_file_and_the_flag_that_settles_it(either, form):
 
 ASSUMED = {
     "title": ("Sales 2020\n\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
+    "Markdown": (f"```csv\n{CLEAN}```\n", "--skip-rows 1", {"skip_rows": 1}),
     "padded title": ("Sales,,\n,,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
     "export details": ("User,Bo,\nRate,50,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
     "decimal comma": (CLEAN.replace(",", ";").replace(".", ","), "--decimal ','", {"decimal": ","}),
@@ -127,18 +125,6 @@ def test_the_only_reading_comes_with_a_warning_until_a_flag_confirms_it(either, 
 def test_a_wrong_encoding_is_named(either):
     with pytest.raises(BuildError, match=r"\.csv is not utf-16 text"):
         either(CLEAN, encoding="utf-16")
-
-
-@pytest.mark.parametrize("last", ["6,3.25,Total", ",3.25,Grand total", "6,3.25,Sum (all)"])
-def test_a_last_row_that_may_be_totals_is_kept_with_a_warning(either, last):
-    found = either(CLEAN + last)
-    assert len(found.rows) == 4
-    assert "line 5" in found.warnings and "totals" in found.warnings
-
-
-def test_a_row_called_total_is_data_anywhere_but_last(either):
-    found = either("firm,n\nTotal,1\nShell,2\n")
-    assert (found.rows, found.warnings) == ([["Total", 1], ["Shell", 2]], "")
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])

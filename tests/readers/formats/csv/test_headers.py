@@ -24,6 +24,8 @@ def test_a_first_row_of_numbers_is_data(either, first):
         ",0\n0,3.5\n",
         "2019,2020\n5,7\n",
         "id,400,410,420\na,0.1,0.2,0.3\n",
+        "cat,chat\ndog,chien\n",
+        "apple\npear\n",
         "Go away.\tVa-t'en !\nHi.\tSalut.\n",
     ],
 )
@@ -43,6 +45,23 @@ def test_among_rows_of_text_the_choice_is_said_unless_a_flag_makes_it(either):
     assert "read as data" in either(bare).warnings
     for found in (either(named, needed=("y",)), either(bare, needed=("c1",))):
         assert (found.rows, found.warnings) == ([["bo", "a"], ["al", "b"], ["cy", "a"]], "")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Stadt,Land\n" + "".join(f"s{n},{'DE' if n % 2 else 'FR'}\n" for n in range(8)),
+        "en,fr\nthe black cat,le chat noir\n",
+        "who,user_id\nbo,u1\n",
+    ],
+)
+def test_names_above_rows_of_text_are_known_by_their_contrast_or_their_words(table, content):
+    assert list(table(content).values) == content.split()[0].split(",")
+
+
+def test_a_hash_before_a_name_still_shows_the_header(table):
+    found = table("#who, kind\nbo, x\nal, y\n", needed=("who",), lenient=True)
+    assert (found.values, found.warnings) == ({"#who": ["bo", "al"], "kind": ["x", "y"]}, "")
 
 
 def test_a_padded_title_above_rows_of_text_is_no_header(either):

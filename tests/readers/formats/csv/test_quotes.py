@@ -48,7 +48,7 @@ def random_table(rng):
 def test_random_tables_cut_at_random_give_the_rows_that_were_written(table, samples, seed):
     rng = random.Random(seed)
     rows, content, delimiter = random_table(rng)
-    flags = {"delimiter": delimiter, "types": {f"h0..h{len(rows[0]) - 1}": "string"}}
+    flags = {"delimiter": delimiter, "escape": '"', "types": {f"h0..h{len(rows[0]) - 1}": "string"}}
     expected = [[cell or None for cell in row] for row in rows]
     sizes = [rng.randint(1, 8), rng.randint(9, 80), WHOLE]
     assert table(content, chunk_sizes=sizes, **flags).rows == expected

@@ -83,28 +83,47 @@ def test_quotes_escaped_as_spark_does(either, written, cell):
     assert either(content, escape="\\").rows == [[1, cell], [2, "C:\\dir\\"]]
 
 
-@pytest.mark.parametrize("delimiter", ",;|")
-def test_stray_quotes_that_pair_up_never_merge_rows(table, delimiter):
-    content = 'n,t\n0,w\n1,"x\n2,y\n3,z"\n'.replace(",", delimiter)
-    with pytest.raises(BuildError, match=r"(?s)line 3: .*--no-quoting"):
-        table(content)
-    assert table(content, quoting=False).values["n"] == [0, 1, 2, 3]
-    assert table(content, delimiter=delimiter).values["n"] == [0, 1]
+@pytest.mark.parametrize("delimiter", [",", ";", "|", "\t", ", "])
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize(
+    "rows", ['0,w\n1,"x\n2,y\n3,z"\n', 'p,"a,b"\nq,"x\nr,y\ns,z"\n'], ids=["numbers", "text"]
+)
+def test_stray_quotes_that_pair_up_never_merge_rows(table, rows, is_named, delimiter):
+    content = f"n,t\n{rows}".replace(",", delimiter)
+    flags = {"needed": ("t",), "chunk_sizes": [99]} | (
+        {"delimiter": delimiter[0]} if is_named else {}
+    )
+    with pytest.raises(BuildError, match=r"""(?s)line 3: .*--no-quoting.*--escape '"'"""):
+        table(content, skip_errors=True, **flags)
+    assert table(content, quoting=False, skip_errors=True, **flags).lines[-3:] == [3, 4, 5]
+    assert table(content, escape='"', **flags).lines == [2, 3]
 
 
 @pytest.mark.parametrize("odd", ["a note", "2,q, r"])
-def test_paired_quotes_around_rows_and_a_bad_row_get_a_warning(table, odd):
-    found = table(f'n,t\n0,w\n1,"x\n{odd}\n\n3,z"\n')
-    assert found.rows == [[0, "w"], [1, f"x\n{odd}\n\n3,z"]]
-    assert "line 3" in found.warnings and "--no-quoting" in found.warnings
+def test_paired_quotes_around_rows_and_a_bad_row_are_refused(table, odd):
+    with pytest.raises(BuildError, match=r"(?s)line 3: .*--no-quoting"):
+        table(f'n,t\n0,w\n1,"x\n{odd}\n\n3,z"\n')
 
 
-def test_a_header_that_lacks_a_name_is_not_offered_for_skipping(table):
-    content = "x\ty\ng1\t0.5\t1\ng2\t1.5\t2\n"
-    with pytest.raises(BuildError, match="--header --column-names") as refusal:
-        table(content)
-    assert "--skip-rows" not in str(refusal.value)
-    assert table(content, header=True, column_names=("g", "x", "y")).values["g"] == ["g1", "g2"]
+def test_prose_with_a_comma_on_each_line_is_one_cell(table):
+    found = table('text,y\n"Well, yes\nbut, no\nbye",a\n', needed=("y",))
+    assert (found.rows, found.warnings) == ([["Well, yes\nbut, no\nbye", "a"]], "")
+
+
+def test_a_table_with_paragraphs_may_have_a_list_with_commas_in_a_cell(table):
+    found = table('text,y\n"Dear Bo\n\nhello\nbye",a\n"p,q\nr",b\n')
+    assert found.values["text"] == ["Dear Bo\n\nhello\nbye", "p,q\nr"]
+
+
+def test_a_quoted_header_shows_that_quotes_are_meant(table):
+    assert table('"n","t"\n1,"x\n2,y"\n').rows == [[1, "x\n2,y"]]
+
+
+def test_rows_of_data_above_the_header_are_not_taken_for_titles(table):
+    content = "al,1\nbo,2\nname,n\ncy,3\n"
+    with pytest.raises(BuildError, match=r"(?s)line 1: .*data above the header.*--skip-rows 2"):
+        table(content, needed=("n",))
+    assert table(content, needed=("n",), skip_rows=2).rows == [["cy", 3]]
 
 
 def test_text_with_a_line_break_and_a_comma_is_one_cell(table):

@@ -16,6 +16,11 @@ _QUOTE, _BACKSLASH, _COMMA, _SPACE = b'"\\, '
 _BLANK = byte_set(b" \t\r\n")
 #: What each byte adds to the depth of nesting.
 STEP = byte_set(b"[{").astype(np.int8) - byte_set(b"]}")
+_SEVERAL = (
+    "more follows its first JSON array, so an example may be an array or each of its items.\n"
+    "For an example of each array, such as a conversation, give the arrays a key: "
+    "jq -c '{messages: .}' FILE. For one of each item: jq -c '.[]' FILE."
+)
 
 
 def is_array(start: bytes) -> bool:
@@ -23,7 +28,7 @@ def is_array(start: bytes) -> bool:
 
 
 def as_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The array's items, one on each line. Raises ValueError if the array is never closed."""
+    """The array's items, one on each line. Raises ValueError unless there is one whole array."""
     splitter, held = _ItemSplitter(), b""
     for number, block in enumerate(blocks):
         block = held + (block if number else block.removeprefix(BOM_UTF8))
@@ -42,7 +47,7 @@ class _ItemSplitter:
     """What must be remembered from one block to the next."""
 
     def __init__(self) -> None:
-        self.depth, self.in_string = 0, False
+        self.depth, self.in_string, self._is_closed = 0, False, False
         self._expects_item = False  # the last thing read was the array's bracket or a comma
         self._breaks = 0  # line breaks since the last item started
         self._fewest_breaks = 0  # before an item: none before the first
@@ -59,6 +64,10 @@ class _ItemSplitter:
         tokens = data[at]
         steps = STEP[tokens]
         depths = np.cumsum(steps, dtype=np.int32) + self.depth
+        closed = np.append(self._is_closed, depths == 0)  # before each token, and after the last
+        if closed[:-1].any():
+            raise ValueError(_SEVERAL)
+        self._is_closed = closed[-1]
         opens = (depths == 1) & ((tokens == _COMMA) | (steps == 1))
         frames = opens | ((depths == 0) & (steps == -1))  # the array's own punctuation
         expects = np.append(self._expects_item, opens)

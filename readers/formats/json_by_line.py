@@ -1,6 +1,7 @@
 """JSON Lines that Arrow can't read exactly: bad lines, mixed types and very large integers."""
 
 import json
+import re
 from itertools import chain
 from typing import Any
 
@@ -15,6 +16,9 @@ from readers.names import Names
 from readers.options import MAX_COLUMNS, ReadOptions
 from readers.values.objects import FloatText, convert_values
 from tfrecord_io.schema import Shape
+
+STRING = r'"(?:[^"\\]|\\.)*"'
+_LAST_COMMA = re.compile(rf"({STRING})|(?<=[^\s,:\[{{])\s*,(?=\s*[\]}}])")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -96,24 +100,40 @@ def _agreed(name: str, shapes: list[Shape | None], part: FilePart) -> Shape:
     return first
 
 
-def columns(value: Any, name: str | None = None) -> dict[str, Any]:
+def columns(value: Any, name: str | None = None, nulls: bool = False) -> dict[str, Any]:
     """Flattens objects to values by column name. A list of objects gives a list for each key."""
     if isinstance(value, dict):
         prefix = "" if name is None else f"{name}."
         return _object(
-            [pair for key in value for pair in columns(value[key], prefix + key).items()]
+            [pair for key in value for pair in columns(value[key], prefix + key, nulls).items()]
         )
     if _holds_objects(value):
-        items = [columns(item, name) for item in value]
+        items = [columns(item, name, nulls) for item in value]
         names = dict.fromkeys(name for item in items for name in item)
         return {name: [item.get(name) for item in items] for name in names}
-    return {} if value is None or name is None else {name: value}
+    return {} if name is None or (value is None and not nulls) else {name: value}
+
+
+def keys(line: str) -> tuple[str, ...]:
+    """Returns the column names in a line, in order, also those of nulls; none for a bad line."""
+    try:
+        return tuple(columns(_decoded(line), nulls=True))
+    except (ValueError, RecursionError):
+        return ()
+
+
+def _decoded(line: str) -> Any:
+    """Decodes JSON in which a comma may follow the last item of an object or a list."""
+    try:
+        return _DECODER.decode(line)
+    except json.JSONDecodeError:
+        return _DECODER.decode(_LAST_COMMA.sub(r"\1", line))
 
 
 def _record(line: str) -> dict[str, Any]:
-    record = _DECODER.decode(line)
+    record = _decoded(line)
     if not isinstance(record, dict):
-        raise ValueError("it is not an object")
+        raise ValueError('its value has no key, such as "x" in {"x": [1, 2]}')
     if "\\ud" in line.lower():
         try:
             json.dumps(record, ensure_ascii=False).encode()

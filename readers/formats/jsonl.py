@@ -4,9 +4,9 @@ Arrow reads a part where it can do so exactly. Otherwise `json_by_line` reads it
 the same result, and finds the lines at fault.
 """
 
-import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,22 +17,62 @@ import pyarrow.json
 from readers import arrays
 from readers.errors import BuildError
 from readers.faults import Fault, in_order, too_many_columns
-from readers.formats import FilePart, Format, ParsedRows, each_part, json_array, json_by_line
+from readers.formats import (
+    FilePart,
+    Format,
+    ParsedChunk,
+    ParsedRows,
+    each_part,
+    json_array,
+    json_by_line,
+)
 from readers.formats.nested import flatten, table_of
-from readers.names import Names
+from readers.names import KeyOrder, Names
 from readers.options import MAX_COLUMNS, MAX_DEPTH, ReadOptions
 from readers.values.numbers import EXACT_INTEGERS, nullify_nan
 from readers.values.text import buffers, matches, split_lines
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+_NO_RECORD = r"^(#|//|```)"  # a comment, or Markdown's fence
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 200  # whose keys give the order of the columns
 
 
-def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
-    lines = pc.ascii_trim(split_lines(part.text), " \t")
+def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
+    parsed = each_part(_parse_part)(parts, options)
+    usual = _usual_keys(parts[0]) if parsed.batches else ()
+    # A key that a flag needs is a column even if it is always null, unless it is an object's.
+    objects = {key[:at] for key in usual for at, mark in enumerate(key) if mark == "."}
+    needed = Names([key for key in usual if key not in objects]).resolve(
+        options.columns.needed, True
+    )
+    for index, rows in enumerate(parsed.batches):
+        columns = arrays.named_columns(rows.table)
+        columns |= {key: pa.nulls(len(rows.lines)) for key in needed if key not in columns}
+        orders = {**rows.key_orders, **dict.fromkeys(usual, usual)}
+        table = table_of(columns, len(rows.lines))
+        parsed.batches[index] = replace(rows, table=table, key_orders=orders)
+    return parsed
+
+
+def _usual_keys(part: FilePart) -> tuple[str, ...]:
+    """Returns the keys of the input's first lines. The fullest line decides their order."""
+    order = KeyOrder()
+    with suppress(BuildError, OSError), (part.open_first or part.open)() as file:
+        lines = file.read(_SAMPLE_BYTES).splitlines()[:_SAMPLE_LINES]
+        texts = (line.decode("utf-8-sig", "replace").rstrip(", ") for line in lines)
+        for keys in sorted(map(json_by_line.keys, texts), key=len, reverse=True):
+            order.add(keys)
+    return order.keys()
+
+
+def _parse_part(part: FilePart, options: ReadOptions) -> ParsedRows:
+    written = pc.ascii_trim(split_lines(part.text), " \t")
+    has_commas = pc.any(pc.ends_with(written, ",")).as_py()  # as the items of an array have
+    lines = pc.ascii_rtrim(written, ", \t") if has_commas else written
     # Arrow takes no notice of line breaks, and crashes on a line that is only `null` or too deep.
     braced = np.asarray(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")))
     deep = _too_deep(lines)
-    strays = np.flatnonzero(~braced & ~deep & (pc.binary_length(lines).to_numpy() > 0))
+    others = np.flatnonzero(~braced & ~deep & (pc.binary_length(lines).to_numpy() > 0))
+    strays = others[~matches(lines.take(others), _NO_RECORD)]
     problem = f"It is nested more than {MAX_DEPTH} deep, which is the limit."
     faults = [
         Fault(int(n) + 1, "not JSON", problem, lines[n].as_py()) for n in np.flatnonzero(deep)
@@ -42,14 +82,13 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
         if part.start == 0 and not braced[: strays[0]].any():
             _refuse_indented(lines[strays[0]].as_py(), part.path)
         faults += json_by_line.parse(lines, strays, part, options).faults
-    if faults:
+    if faults or has_commas or len(others):
         text = "\n".join(lines.take(rows).to_pylist()).encode()
     table = _read_quickly(text, len(rows), part.path)
     parsed = None if table is None else _exactly(table, lines, rows, part, options)
     parsed = parsed or json_by_line.parse(lines, rows, part, options)
     faults = in_order(faults, parsed.faults)
-    table = _ordered_columns(parsed, lines)
-    return replace(parsed, table=table, count=len(lines), faults=faults)
+    return replace(_with_ordered_columns(parsed, lines), count=len(lines), faults=faults)
 
 
 def _too_deep(lines: pa.Array) -> np.ndarray:
@@ -58,7 +97,7 @@ def _too_deep(lines: pa.Array) -> np.ndarray:
     opened = np.searchsorted(np.flatnonzero(data | 0x20 == ord("{")), offsets)  # or [
     deep = np.diff(opened) > MAX_DEPTH
     if deep.any():
-        bare = pc.replace_substring_regex(lines.filter(deep), _STRING, "_")
+        bare = pc.replace_substring_regex(lines.filter(deep), json_by_line.STRING, "_")
         offsets, data = buffers(bare)
         depths = np.append(np.int32(0), np.cumsum(json_array.STEP[data], dtype=np.int32))
         peaks = np.maximum.reduceat(depths[1:], offsets[:-1])
@@ -193,7 +232,7 @@ def _is_valid(table: pa.Table) -> bool:
     return True
 
 
-def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
+def _with_ordered_columns(parsed: ParsedRows, lines: pa.Array) -> ParsedRows:
     """Orders the columns by their first values, so that no cut of the file changes the order.
 
     A column with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
@@ -207,16 +246,17 @@ def _ordered_columns(parsed: ParsedRows, lines: pa.Array) -> pa.Table:
         present = pc.greater(pc.list_value_length(column), 0) if is_list else column.is_valid()
         if (row := pc.index(present, True).as_py()) >= 0:
             firsts.setdefault(row, set()).add(name)
-    names = []
+    orders: dict[str, tuple[str, ...]] = {}
     for row in sorted(firsts):
-        record = json.loads(lines[parsed.lines[row] - 1].as_py())
-        indices = {name: index for index, name in enumerate(json_by_line.columns(record))}
-        names += sorted(firsts[row], key=lambda name: (indices.get(name, len(indices)), name))
-    return table_of({name: columns[name] for name in names}, len(parsed.lines))
+        keys = json_by_line.keys(lines[parsed.lines[row] - 1].as_py())
+        keys += tuple(sorted(firsts[row].difference(keys)))
+        orders |= {name: keys for name in keys if name in firsts[row]}
+    table = table_of({name: columns[name] for name in orders}, len(parsed.lines))
+    return replace(parsed, table=table, key_orders=orders)
 
 
 FORMAT = Format(
-    each_part(parse),
+    parse,
     text=True,
     sparse=True,
     needs_recoding=json_array.is_array,

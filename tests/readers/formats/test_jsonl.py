@@ -24,6 +24,44 @@ def test_reads_files_as_people_save_them(jsonl):
     assert found.lines == [1, 4, 5]
 
 
+def test_comments_and_trailing_commas_are_skipped(jsonl):
+    found = jsonl("```json", "// today", '{"x": [1, ], "t": ",}", }', '{"x": [2]},', "# end", "```")
+    assert (found.rows, found.lines) == ([[[1], ",}"], [[2], None]], [3, 4])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['{"a": 1, "b": null, "c": 3}', '{"c": 3, "b": 2, "a": 1}'],
+        ['{"a": null, "b": "", "c": 3}', '{"a": 1, "b": 2, "c": 3}'],
+        ['{"a": 1, "c": 3}', '{"a": 1, "b": 2}', '{"a": 1, "b": 2, "c": 3}'],
+        ['{"a": 1, "c": 3}'] * 300 + ['{"a": 1, "b": 2, "c": 3}'],
+        ['[{"a": 1, "b": NaN, "never": null, "c": 3},', '{"b": 2}]'],
+    ],
+    ids=["null", "empty", "absent", "late", "array"],
+)
+def test_columns_are_in_the_order_of_the_keys_whatever_the_first_line_lacks(jsonl, lines):
+    assert list(jsonl(*lines, chunk_sizes=[len("".join(lines)) // 3, 9999]).values) == list("abc")
+
+
+def test_an_object_takes_the_place_of_its_null(jsonl):
+    found = jsonl(
+        '{"a": 1, "p": null, "c": 3}',
+        '{"a": 1, "p": {"x": null, "y": 2}, "c": 3}',
+        '{"p": {"x": 1}}',
+    )
+    assert list(found.values) == ["a", "p.x", "p.y", "c"]
+
+
+@pytest.mark.parametrize("first", ['[{"role": "user"}, {"role": "bot"}]', "[]"])
+def test_an_array_on_each_line_is_never_cut_into_its_items(jsonl, first):
+    lines = first, '[{"role": "user"}, {"role": "tool"}]'
+    with pytest.raises(BuildError, match=r"(?s)a\.jsonl: .*array.*\{messages: \.\}"):
+        jsonl(*lines, skip_errors=True)
+    found = jsonl(*(f'{{"messages": {line}}}' for line in lines))
+    assert found.values["messages.role"][1] == ["user", "tool"]
+
+
 def test_strings_keep_their_spelling_and_integers_their_digits(jsonl):
     row = {"day": "2020-01-01", "at": ["2020-01-01T10:00Z"], "n": "12", "id": 2**63 - 1}
     assert jsonl(json.dumps(row)).values == {name: [value] for name, value in row.items()}
@@ -121,4 +159,4 @@ def test_arrow_and_the_line_by_line_reader_agree_with_json(tmp_path, rows):
     for ending in ("", "\nbad"):
         (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)) + ending)
         found = read(tmp_path / "a.jsonl", skip_errors=True, chunk_sizes=[1 << 20])
-        assert list(found.values.items()) == list(expected.items())
+        assert found.values == expected

@@ -7,6 +7,7 @@ of mixed objects as the first one's type: 5 among times would be a moment in 197
 import datetime
 import sys
 from collections.abc import Callable, Container, Hashable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -14,7 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from readers.errors import BuildError
 from readers.faults import quote_cell, unusable_column
+from readers.values.objects import convert_values
 from tfrecord_io.cells.objects import kind_of
 
 if TYPE_CHECKING:  # every worker imports this module, and few need pandas
@@ -70,13 +73,20 @@ def _array(values: "pd.Series") -> pa.Array | pa.ChunkedArray:
         return pa.DictionaryArray.from_arrays(indices, categories.combine_chunks())
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
-    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+    if pd.api.types.infer_dtype(values) in ("period", "interval"):
         codes, distinct = pd.factorize(values)
         return pa.array(map(str, distinct), pa.string()).take(pa.array(codes, mask=codes < 0))
     if values.dtype == object:
         _refuse_mixed(values)
         values = values.where(values.notna(), None)  # in a local worker Arrow knows no NA or NaT
-    return pa.array(values)
+    try:
+        return pa.array(values)
+    except pa.ArrowException:  # Arrow takes only arrays of one axis, all of one type
+        with suppress(BuildError, ValueError):
+            (column,) = convert_values("", values.tolist())
+            if pa.types.is_large_list(column.array.type) and not column.is_cells:
+                return column.array
+        raise
 
 
 def _refuse_mixed(values: "pd.Series") -> None:

@@ -161,6 +161,8 @@ def _storable(kind: pa.DataType) -> pa.DataType:
     types = pa.types
     if types.is_string_view(kind) or types.is_binary_view(kind):
         return pa.large_string() if types.is_string_view(kind) else pa.large_binary()
+    if types.is_dictionary(kind) and types.is_timestamp(kind.value_type):
+        return kind.value_type  # Parquet would lose the zone
     if types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _storable(kind.value_type), kind.ordered)
     if types.is_list(kind) or types.is_large_list(kind):

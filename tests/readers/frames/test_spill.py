@@ -51,6 +51,9 @@ def objects(*values):
         (pd.Categorical([30, 10]), [30, 10]),
         (pd.cut([1, 15, 99], [0, 10, 20]), ["(0, 10]", "(10, 20]", None]),
         (pd.PeriodIndex(["2024-03", None], freq="M"), ["2024-03", None]),
+        (objects(pd.Period("2018Q2"), None).x, ["2018Q2", None]),
+        (objects(np.eye(2), None, np.array([[5, 6]])).x, [[1, 0, 0, 1], [], [5, 6]]),
+        (objects(np.array([1]), np.array([2.5])).x, [[1], [2.5]]),
         (pd.arrays.SparseArray([0, 7, 0]), [0, 7, 0]),
         (pd.to_timedelta(["90s", None]), [90, None]),
         (
@@ -93,7 +96,6 @@ NOON = dt.datetime(2024, 1, 1, 12)
         (objects(NOON.date(), NOON), "date .* with the datetime"),
         (objects(NOON, NOON.replace(tzinfo=dt.UTC)), r'12:00:00\+00:00" in row 2'),
         (objects(2**70), "too large"),
-        (objects(np.eye(2)), "1-dimensional"),
         (pd.DataFrame({"x": [1j]}), "complex128"),
         (pl.DataFrame({"x": pl.Series([object()], dtype=pl.Object)}), "no type for Object"),
         (pl.LazyFrame({"x": pl.Series([1], dtype=pl.Int128)}), "no type for Int128"),

@@ -52,9 +52,8 @@ class RecordChecks:
         blank = np.flatnonzero(self._blank)
         if len(blank) and (self._width > 1 or self._head.is_double_spaced):  # not blank lines
             separator = self._head.delimiter.decode().replace(" ", '"')
-            blank = blank[
-                np.asarray(pc.match_substring(self._records.written.take(blank), separator))
-            ]
+            has_cells = pc.match_substring(self._records.written.take(blank), separator)
+            blank = blank[np.asarray(has_cells)]
         if not len(blank):
             return blank
         rows_before = arrays.bounds_of(self._is_row)
@@ -110,8 +109,7 @@ class RecordChecks:
         records = self._records
         spans = np.diff(records.lines)
         long = np.flatnonzero((spans > 1) & self.keep)
-        quotes_cells = self._dialect.escape or self._header.startswith(b'"')
-        if self._width < 2 or len(long) == 0 or quotes_cells:
+        if self._width < 2 or len(long) == 0 or self._dialect.escape:
             return
         lines = slices(records.text, records.line_offsets)
         lines = lines.take(arrays.ranges(records.lines[long], spans[long]))
@@ -120,7 +118,7 @@ class RecordChecks:
         rows = np.add.reduceat(self._look_like_rows(lines), starts)
         problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL} {_ONE_CELL}"
         suspect = 2 * rows > filled
-        if self._head.has_paragraphs:  # only numbers in their places outweigh that
+        if self._head.has_paragraphs or self._header.startswith(b'"'):  # it does quote its cells
             suspect = (rows == filled) & (self._head.numeric_column is not None)
         self._reject(long[suspect], "stray quote", problem, fatal=True)
 

@@ -116,7 +116,7 @@ def test_a_table_with_paragraphs_may_have_a_list_with_commas_in_a_cell(table):
 
 
 def test_a_quoted_header_shows_that_quotes_are_meant(table):
-    assert table('"n","t"\n1,"x\n2,y"\n').rows == [[1, "x\n2,y"]]
+    assert table('"n","t"\np,"x\nq,y"\n').rows == [["p", "x\nq,y"]]
 
 
 def test_rows_of_data_above_the_header_are_not_taken_for_titles(table):

@@ -59,7 +59,7 @@ def before_map(options: ReadOptions) -> ReadOptions:
     flags = options.columns
     uses = dict(flags.uses)
     uses[ColumnUse()] = (*uses.get(ColumnUse(), ()), *flags.select, *flags.drop)
-    columns = replace(flags, select=(), drop=(), uses=uses, lenient=True, categories=())
+    columns = replace(flags, select=(), drop=(), uses=uses, lenient=True, categories=(), texts=())
     return replace(options, columns=columns)
 
 
@@ -187,6 +187,7 @@ def unify_mapped(
             largest=column.largest,
             form=column.form,
             from_path=column.from_path,
+            names_splits=column.names_splits,
             selected=column.selected,
             unrounded=column.unrounded,
         )

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 
 import tensorflow as tf
 
-from tfrecord_io.cells.numbers import BLANKS, MINUS_SIGNS, grouped_pattern, number_pattern
+from tfrecord_io.cells.numbers import (
+    BLANKS,
+    MINUS_SIGNS,
+    WIDE_FORMS,
+    grouped_pattern,
+    number_pattern,
+)
 from tfrecord_io.cells.objects import Notation
 
 _OUTER_BLANKS = r"^[ \t]+|[ \t]+$"
@@ -97,7 +103,8 @@ class Cleaning(Notation):
 
     def _respelled(self, texts: tf.Tensor) -> tf.Tensor:
         """Rewrites numbers from the input's notation to TensorFlow's, and booleans as 1 and 0."""
-        for word, number in ((f"[{MINUS_SIGNS}]", "-"), ("^true$", "1"), ("^false$", "0")):
+        words = {f"[{MINUS_SIGNS}]": "-", "^true$": "1", "^false$": "0", **WIDE_FORMS}
+        for word, number in words.items():
             texts = tf.strings.regex_replace(texts, word, number)
         if marks := self.thousands:
             is_grouped = tf.strings.regex_full_match(texts, grouped_pattern(self.decimal, marks))

@@ -59,6 +59,7 @@ def test_numbers_and_texts_stand_for_each_other(table):
     transform, stored = table
     for given in ([31], [31.0], np.array([31]), tf.constant([31]), [b" 31"]):
         assert transform({"code": given})["code"].numpy().tolist() == [stored["code"][1]]
+    assert transform({"x": ["\uff11\uff0e\uff15"]})["x"].numpy().tolist() == stored["x"][:1]
     for given in ([1.5, None, -999], [1.5, "NULL", "-999"], np.float32([1.5, np.nan, -999])):
         assert transform({"x": given})["x"].numpy().tolist() == stored["x"][:3]
     assert transform({"id": ["9007199254740993"]})["id"].numpy().tolist() == [2**53 + 1]

@@ -30,6 +30,10 @@ from tfrecord_io import storage
 _FEWEST, CHECKED = 16, 1024
 #: Floats are equal within this share of their spread, or within so many of their last bits.
 _SHARE, _LAST_BITS = 1e-5, 4
+_ADVICE = {
+    "sequences": "A call has several sequences, so group its rows by the columns of --sequence-id.",
+    "rows": "To get whole sequences, use --per-file, or name the input's columns in --sequence-id.",
+}
 
 
 def input_options(spec: Spec) -> ReadOptions:
@@ -57,11 +61,12 @@ class Mapper:
         """Returns the `mapping.results` for rows in file order, and then the `carried` columns."""
         if not len(rows):
             return []
-        rows, units, calls = self._arranged(rows)
+        (order, units, calls), places = self._arranged(rows), rows.select([PATH, LINE])
+        rows = rows.take(order) if (np.diff(order) < 0).any() else rows
         given, returned = mapping.arguments(rows, self.schema.input), list[pa.Table]()
-        places = rows.select([PATH, LINE])
         for start, end in pairwise(calls):
-            own, place = given[start:end], mapping.place_of(places[start:end])
+            own, span = given[start:end], order[start:end]
+            place = mapping.place_of(places[span.min() : span.max() + 1])
             returned.append(result := map_rows(self.source, own, place))
             if not start or units[start] != units[end - 1]:  # a lone one only shows randomness
                 self._check(own, result, units[start:end] - units[start], 1 / 8, place)
@@ -73,10 +78,10 @@ class Mapper:
         if (result := self._tried(given)) is not None:
             self._check(given, result, np.arange(len(rows)), 1, place)
 
-    def _arranged(self, rows: pa.Table) -> tuple[pa.Table, np.ndarray, list[int]]:
-        """Returns the rows in order, each one's sequence or own number, and the calls' bounds."""
+    def _arranged(self, rows: pa.Table) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """Returns the rows' order, then their units (sequences, or rows) and the calls' bounds."""
         if not self.schema.sequence_key:
-            return rows, np.arange(len(rows)), [0, len(rows)]
+            return np.arange(len(rows)), np.arange(len(rows)), [0, len(rows)]
         owners, times = codes(sequence_keys(rows, self.schema)), []
         firsts = rows.select(self.apart).take(np.unique(owners, return_index=True)[1])
         calls = codes(keys.combined(firsts, self.apart))[owners]
@@ -86,9 +91,8 @@ class Mapper:
             assert key is not None
             times = [arrays.numbers(key.fill_null(np.iinfo(np.int64).max))]
         order = np.lexsort((*times, owners, calls))
-        rows = rows.take(order) if (np.diff(order) < 0).any() else rows
         units = arrays.owners(arrays.run_bounds(owners[order]))
-        return rows, units, arrays.run_bounds(calls[order]).tolist()
+        return order, units, arrays.run_bounds(calls[order]).tolist()
 
     def _check(
         self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float, place: str
@@ -104,17 +108,12 @@ class Mapper:
                     f"{start} each time that it is called, so the build could not be repeated.\n"
                     "If it draws random numbers, seed them from each row's own values."
                 )
-            if self.schema.sequence_key:
-                what, remedy = "sequences", "A call has several: group its rows by --sequence-id"
-            else:
-                what, remedy = "rows", (
-                    "A call has whole sequences only with --per-file, or where --sequence-id names "
-                    "columns of the input"
-                )  # fmt: skip
+            what = "sequences" if self.schema.sequence_key else "rows"
             raise BuildError(
                 f"{start} when they come with fewer {what}, so the result would depend on which "
-                f"rows come together.\n{remedy}. For statistics of the whole input, use "
-                "--normalize or --fill-missing, or compute them beforehand."
+                f"rows come together.\n{_ADVICE[what]} Return the rows in the order given. For "
+                "statistics of the whole input, use --normalize or --fill-missing, or compute them "
+                "beforehand."
             )
 
     def _tried(self, given: pa.Table) -> pa.Table | None:

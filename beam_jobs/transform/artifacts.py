@@ -26,7 +26,8 @@ from tfrecord_io.cells.numbers import MISSING_WORDS
 from tfrecord_io.cells.objects import Notation, cell_text
 from tfrecord_io.schema import Feature
 
-_NUMERAL = re.compile(rb"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
+#: A comma is a decimal mark, unless three digits follow it.
+_NUMERAL = re.compile(rb"[-+]?(\d{1,30}(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
 def plain_files(
@@ -111,7 +112,7 @@ def _numerals(tokens: Iterable[bytes]) -> dict[str, list[str]]:
     """Returns the tokens for each number that is not only written plainly: see `Cleaning`."""
     found = defaultdict(list)
     for token in filter(_NUMERAL.fullmatch, tokens):
-        number = int(token) if token.lstrip(b"+-").isdigit() else float(token)
+        number = int(token) if token.lstrip(b"+-").isdigit() else float(token.replace(b",", b"."))
         found[cell_text(number, Notation()).decode()].append(token.decode())
     return {plain: own for plain, own in found.items() if own != [plain]}
 

@@ -73,7 +73,7 @@ class FittedTransform:
 
     def expansions(self) -> dict[str, Expansion]:
         """Returns how to expand each result of `apply` that has one-hot values."""
-        found = {
+        found: dict[str, tuple[int, ...]] = {
             name: (each.result.shape[-1] or 0,)
             for name, each in self.transforms.items()
             if isinstance(each.vocabulary, OneHot)

@@ -81,6 +81,17 @@ def test_a_table_that_is_one_series_comes_whole(shop):
     assert sorted(built.column("source")) == [[[n * n, (n - 1) ** 2]] for n in range(1, 29)]
 
 
+@pytest.mark.slow
+def test_the_remaining_life_of_cmapss_engines(shop, public_data):
+    path, names = public_data / "cmapss/train_FD001.txt", ["unit", "cycle", "heat"]
+    names += [f"sensor{n}" for n in range(23)]
+    lives = pd.read_csv(path, sep=r"\s+", names=names).groupby("unit").size()
+    flags = {"sequence_id": "unit", "order_by": "cycle", "select": "unit,left", "map": life}
+    for size in ("50KB", "16MB"):
+        built = shop.build(input=path, column_names=names, chunk_size=size, **flags)
+        assert sequences(built) == {u: [[n] for n in range(c)][::-1] for u, c in lives.items()}
+
+
 def with_column(make):
     return lambda rows: rows.to_pandas().assign(new=make)
 

@@ -67,7 +67,7 @@ class Mapper:
         for start, end in pairwise(calls):
             own, span = given[start:end], order[start:end]
             place = mapping.place_of(places[span.min() : span.max() + 1])
-            returned.append(result := map_rows(self.source, own, place))
+            returned.append(result := _call(self.source, own, place))
             if not start or units[start] != units[end - 1]:  # a lone one only shows randomness
                 self._check(own, result, units[start:end] - units[start], 1 / 8, place)
         return mapping.results(returned, rows, self.schema.input, *carried)
@@ -118,11 +118,11 @@ class Mapper:
 
     def _tried(self, given: pa.Table) -> pa.Table | None:
         with suppress(BuildError):
-            return map_rows(self.source, given, "")
+            return _call(self.source, given, "")
         return None
 
 
-def map_rows(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
+def _call(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
     """Calls the function on the rows at `place`. Raises BuildError unless it returns as many."""
     function = _loaded(source)
     let_arrow_see_pandas()

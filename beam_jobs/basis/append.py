@@ -81,7 +81,8 @@ class Append(Following):
 
     def copies(self, files: pa.Table, sample: pa.Table, chain: Chain, spec: Spec) -> pa.Table:
         held, schema = inputs.held_files(self.dataset), chain.schema
-        is_copy = inputs.copies_among(files, held)
+        are_samples = spec.reading.per_file or "bytes" in chain.input.formats
+        is_copy = inputs.copies_among(files, held, are_samples)
         copies = files.filter(is_copy)
         if is_copy.all():
             raise NothingNew(inputs.copies_warning(inputs.names(copies)))

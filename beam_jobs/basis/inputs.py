@@ -101,17 +101,18 @@ def files_to_read(
     return kept, list(copies)
 
 
-def copies_among(found: pa.Table, held: pa.Table) -> np.ndarray:
+def copies_among(found: pa.Table, held: pa.Table, are_samples: bool) -> np.ndarray:
     """Returns a mask of the files whose content the dataset holds, or an earlier one of them has.
 
-    Equal files whose paths give them different fields are copies only if the first has been moved.
-    Raises BuildError for a file of the dataset that now has other content.
+    Small tables may be equal by nature. So unless each file is a sample, one whose path gives it
+    other fields is a copy only if the first has been moved. Raises BuildError for a file of the
+    dataset that now has other content.
     """
     held = held.filter(pc.not_equal(held["digest"], pa.scalar(0, pa.uint64())).fill_null(True))
-    is_copy = np.ones(len(found), bool)
-    codes = _keys(found, "digest", "fields").dictionary_encode().indices
+    identity = ("digest",) if are_samples else ("digest", "fields")
+    is_copy, codes = np.ones(len(found), bool), _keys(found, *identity).dictionary_encode().indices
     is_copy[np.unique(arrays.numbers(codes), return_index=True)[1]] = False
-    is_copy |= _among(found, held, "digest", "fields")
+    is_copy |= _among(found, held, *identity)
     alike = held.filter(_among(held, found.filter(~is_copy), "digest"))
     is_moved = np.array([not storage.status(path) for path in names(alike)], bool)
     is_copy |= _among(found, alike.filter(is_moved), "digest")
@@ -149,7 +150,7 @@ def names(files: pa.Table) -> list[str]:
 
 def copies_warning(copies: Sequence[str]) -> str:
     more = f", as are {len(copies) - 1:,} more" if copies[1:] else ""
-    return f"{copies[0]} is a copy of another of the dataset's inputs{more}, and is left out."
+    return f"{copies[0]} is a copy of an input that was already read{more}, and is left out."
 
 
 class _RealPaths:

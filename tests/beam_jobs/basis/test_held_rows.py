@@ -81,12 +81,33 @@ def test_a_copy_is_read_once_and_its_bad_rows_are_listed_once(shop, monkeypatch)
     assert grown.accounting["rejected"] == 1
 
 
-def test_a_renamed_sample_is_a_copy_even_if_its_name_is_stored(shop):
+@pytest.mark.parametrize(("change", "per_file"), [(os.rename, False), (shutil.copy, True)])
+def test_a_file_is_a_copy_even_if_its_name_is_stored(shop, change, per_file):
     for n in range(3):
         shop.file(f"x\n{n}.5\n0.5\n", f"in/walk/{n}.csv")
-    first = shop.build_whole(input=shop.folder / "in/{label}/{name}.csv", per_file=True)
-    os.rename(shop.folder / "in/walk/1.csv", shop.folder / "in/walk/7.csv")
+    first = shop.build_whole(input=shop.folder / "in/{label}/{name}.csv", per_file=per_file)
+    change(shop.folder / "in/walk/1.csv", shop.folder / "in/walk/7.csv")
     assert append(shop, first).manifest == first.manifest
+
+
+def test_an_array_that_is_renamed_among_samples(shop):
+    for n in range(4):
+        np.save(shop.folder / f"{n}.npy", np.arange(6.0).reshape(3, 2) + n)
+    first = shop.build(input=shop.folder / "[01].npy", per_file=True)
+    os.rename(shop.folder / "1.npy", shop.folder / "one.npy")
+    starts = append(shop, first, input=shop.folder / "*.npy").column("sequence")
+    assert sorted(steps[0][0] for steps in starts) == [0, 1, 2, 3]
+
+
+def test_rows_are_known_after_a_function_of_whole_sequences(shop):
+    def same(rows):
+        return rows
+
+    path = shop.file([("id", "x"), *((n % 9, n + 0.5) for n in range(90))], "in/a.csv")
+    first = shop.build(input=shop.folder / "in", sequence_id="id", map=same, chunk_size=200)
+    pack(path)
+    shop.file("id,x\n20,0.25\n", "in/b.csv")
+    assert ids(append(shop, first, map=same)) == [*range(9), 20]
 
 
 def test_a_folder_of_many_files_that_is_a_link(shop):

@@ -51,6 +51,11 @@ def test_whole_decimals_are_categories_in_a_stack_in_a_vocabulary_and_as_a_fill(
     assert tfrecord_io.info(built.folder).vocabularies["source"][4:] == ["1", "10", "2"]
 
 
+def test_whole_decimals_with_a_comma_are_categories_too(shop):
+    built = shop.build_whole(FLOORS.replace(",", ";").replace(".", ","), one_hot="floor")
+    assert stored(built, "floor").tolist() == ONE_HOT
+
+
 def test_numbers_are_served_as_the_texts_that_spelled_them(shop):
     path = shop.file("id,baths,zip,code\n0,1.0,02136,1.1\n1,,10001,1.10\n2,1.50,00501,2\n")
     with pytest.raises(BuildError, match="--type baths=string"):

@@ -131,7 +131,7 @@ def _plain(name: str, value: Any) -> Any:
             return str(value).replace("T", " ")
         case np.datetime64() if isinstance(value.item(), dt.date):
             return _plain(name, value.item())
-        case _ if hasattr(value, "to_timestamp"):  # pandas' Period, as a frame gives it
+        case _ if type(value).__name__ == "Period":  # of pandas, as a frame gives it
             return str(value)
         case Decimal():
             return _Digits(format(value, "f"))

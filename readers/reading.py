@@ -165,7 +165,7 @@ def with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterat
         return
     fetcher = PartFetcher(chunk, frozenset(), options)
     for position, of_file in groupby(faults, lambda fault: fault.position):
-        lines = split_lines(fetcher.fetch(position).text)
+        lines = split_lines(fetcher.fetch(position).text, format_named(chunk.group.format).breaks)
         for fault in of_file:
             assert fault.line
             yield replace(fault, text=lines[fault.line - 1].as_py())

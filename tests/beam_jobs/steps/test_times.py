@@ -95,7 +95,7 @@ SPELLINGS = {style: styled(style) for style in STYLES} | {
 }
 
 
-@pytest.mark.parametrize("spelling", sampled(SPELLINGS, "%m/%d/%Y", "%d%m%Y", "offsets", "2018Q2"))
+@pytest.mark.parametrize("spelling", sampled(SPELLINGS, "%m/%d/%Y", "2018Q2"))
 @pytest.mark.parametrize("seed", sampled(range(3), 0))
 def test_every_flag_agrees_with_datetime_for_every_spelling(shop, spelling, seed):
     rng = random.Random(f"{spelling} {seed}")
@@ -229,7 +229,7 @@ def test_an_append_needs_times_that_can_be_ordered_among_the_datasets(shop):
     assert sorted(grown.column("n", "b")) == [1, 2]
 
 
-@pytest.mark.parametrize("frequency", sampled(["Y", "Q", "M", "W", "D", "h"], "Q", "W"))
+@pytest.mark.parametrize("frequency", sampled(["Y", "Q", "M", "W", "D", "h"], "W"))
 def test_the_periods_of_pandas_are_ordered(shop, frequency):
     periods = pd.period_range("2019-12-30", periods=14, freq=frequency)
     frame = pd.DataFrame({"n": range(14), "t": periods, "id": 1}).sample(frac=1, random_state=0)
@@ -246,7 +246,7 @@ def local(start, zone):
     return [moment.astimezone(zone).strftime("%Y-%m-%d %H:%M") for moment in moments]
 
 
-QUICK = ("midnight", "office hours", "pivot", "DDMMYY", "months", "Berlin")
+QUICK = ("midnight", "pivot", "months", "Berlin")
 MISREAD = {
     "midnight": (["23:58:00", "23:59:00", "00:00:00", "00:01:00"], "midnight"),
     "two rows": (["23:59:00", "00:00:00"], "midnight"),

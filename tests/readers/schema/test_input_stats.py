@@ -45,7 +45,7 @@ def test_any_order_of_merging_gives_the_same_statistics(save):
         cut = rng.randrange(len(parts))
         assert merged(merged(*parts[cut:]), reduce(merged, parts[:cut], merged())) == whole
     columns = readers.unify_schemas(whole, options).columns
-    assert sorted(columns) == list("abcdef")
+    assert list(columns) == list("eabcfd")  # e and f are before the next key of their lines
     assert columns["a"].dtype == "int64"  # the 7.5 is within a quoted cell
 
 

@@ -1,12 +1,14 @@
 """One build from start to end, as the process that starts it sees it."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from beam_jobs.basis.interface import Basis
+from beam_jobs.environment import environment
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
 from beam_jobs.output.folds import check_folds
@@ -35,8 +37,9 @@ def launch(
         job = stack.enter_context(prepared(spec, basis, runner, store_options))
         if not runner.is_dry_run:
             basis.prepare(job.spec, job.folder)
+        temporary = stack.enter_context(_temporary_files(job))
         try:
-            with running(job, store_options, listener) as runtime, _exporting(job):
+            with running(job, store_options, listener) as runtime, _exporting(job, temporary):
                 if job.workers:
                     runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
                 from beam_jobs.stages import graph  # workers read while this imports Beam
@@ -60,7 +63,9 @@ def prepared(
             storage.configure(store_options)
         destination = spec.destination
         output = destination.output or destination.scratch
-        output = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="evenshard-"))
+        output = output or stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="evenshard-", ignore_cleanup_errors=True)
+        )
         folder = BuildFolder.new(
             output,
             destination.scratch,
@@ -84,7 +89,26 @@ def prepared(
         yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows, basis=basis)
 
 
-def _exporting(job: Job) -> AbstractContextManager[None]:
+@contextmanager
+def _temporary_files(job: Job) -> Iterator[str]:
+    """Yields a folder for temporary files: in scratch if it can be, so that a kill leaves none.
+
+    The command keeps its own there too. A user's program may have files that outlast the build.
+    """
+    if not job.runs_here or is_url(folder := f"{job.scratch.folder}/tmp"):
+        yield tempfile.gettempdir()
+        return
+    os.makedirs(folder, exist_ok=True)
+    with ExitStack() as stack:
+        main = getattr(sys.modules["__main__"], "__spec__", None)
+        if main and main.name == "beam_jobs.build":
+            stack.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
+            tempfile.tempdir = folder
+        yield folder
+
+
+@contextmanager
+def _exporting(job: Job, temporary: str) -> Iterator[None]:
     """Starts the import of TensorFlow, if this machine will save the flags' transform."""
     fitting = job.spec.fitting
     is_saved = (
@@ -92,7 +116,11 @@ def _exporting(job: Job) -> AbstractContextManager[None]:
         and not job.spec.is_settled
         and not (fitting.preprocessing_fn or job.spec.destination.plan_only)
     )
-    return exporter.started(job.folder.build) if is_saved and job.workers else nullcontext()
+    with ExitStack() as stack:
+        if is_saved and job.workers:
+            with environment(TMPDIR=temporary):
+                stack.enter_context(exporter.started(job.folder.build))
+        yield
 
 
 @contextmanager

@@ -4,12 +4,17 @@ import re
 import sys
 
 _SHOWN = 20  # names in one message
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def tell(kind: str, message: str) -> None:
-    """Prints to stderr. Control characters are escaped, since a message quotes users' data."""
-    print(f"{kind}: {_CONTROL.sub(lambda found: repr(found[0])[1:-1], message)}", file=sys.stderr)
+    """Prints an error, a warning or a note to stderr."""
+    print(f"{kind}: {escaped(message)}", file=sys.stderr)
+
+
+def escaped(text: str) -> str:
+    """Spells out the control characters and lone surrogates that users' data and paths may hold."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def listed(names: list[str] | tuple[str, ...]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from beam_jobs import notebook
-from beam_jobs.messages import tell
+from beam_jobs.messages import escaped, tell
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import of_fold
 from tfrecord_io.manifest import Manifest
@@ -39,12 +39,13 @@ def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]
 def report(manifest: Manifest | None, spec: Spec, is_quiet: bool) -> None:
     """Shows what `Basis.news` returned. With folds, `manifest` is that of the first."""
     destination, folds = spec.destination, spec.splitting.folds
-    if not manifest:
-        if not is_quiet:
-            print(f"The dataset in {destination.output} holds all of these files. Nothing changed.")
-        return
     if folds:
         destination = of_fold(spec, 0).destination
+    shown = escaped(str(destination.output))
+    if not manifest:
+        if not is_quiet:
+            print(f"The dataset in {shown} holds all of these files. Nothing changed.")
+        return
     if not is_quiet and notebook.is_active():
         notebook.show_summary(manifest)
     elif not is_quiet:
@@ -64,7 +65,7 @@ def report(manifest: Manifest | None, spec: Spec, is_quiet: bool) -> None:
         print("This is a plan. Nothing was written.")
     else:
         which = f"This is the first of {folds} folds. It" if folds else "The dataset"
-        print(f"{which} is in {destination.output}. Load it with")
+        print(f"{which} is in {shown}. Load it with")
         # Padding looks like the first class, so only its weight keeps it out of the loss.
         more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
         if more and manifest.tokenizers:  # special tokens and a word's later ones have no class

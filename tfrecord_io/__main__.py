@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
+import warnings
 from pathlib import Path
+from typing import NoReturn
 
 from tfrecord_io.dataset_files import read_manifest
 from tfrecord_io.errors import DatasetError, needing_libraries
@@ -38,7 +40,7 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
         except OSError as error:
             _complain("error", f"{arguments.html} can't be written: {error.strerror}.")
             return 1
-        print(f"Wrote {arguments.html}")
+        print(f"Wrote {printable(arguments.html, 4000)}")
     else:
         from rich.console import Console
 
@@ -95,8 +97,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+class _EscapingParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message, 4000))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m tfrecord_io", description="Look at a dataset.")
+    parser = _EscapingParser("python -m tfrecord_io", description="Look at a dataset.")
     commands = parser.add_subparsers(required=True, dest="command")
 
     def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
@@ -119,6 +126,7 @@ def _parser() -> argparse.ArgumentParser:
 if __name__ == "__main__":
     # A label may hold characters that this terminal's encoding lacks.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_: _complain("warning", str(message))  # type: ignore[assignment]
     try:
         sys.exit(main())
     except KeyboardInterrupt:

@@ -74,7 +74,7 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
     if check_counts and (miscount := next(manifest.miscounts(), None)):
         raise DatasetError(f"{file} {miscount}. Copy it again, or rebuild with --overwrite.")
     if check_counts and manifest.is_edited:
-        warnings.warn(f"{file} {EDITED}.", stacklevel=3)
+        warnings.warn(f"{file!r} {EDITED}.", stacklevel=3)
     return manifest
 
 

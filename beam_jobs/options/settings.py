@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -161,7 +162,21 @@ def _convert(flag: Flag, given: Any) -> Any:
     is_empty = isinstance(entry, str) and not entry  # a frame can't be compared with text
     if value == "" or (is_empty and flag.key not in ("drop", "na_values")):
         raise UsageError(f"{flag.name} is empty.")
+    # Python stands for a byte of a file's name that is not UTF-8 by a surrogate.
+    is_path = re.search("PATTERN|FILE|FOLDER|DATASET|MODULE", flag.takes or "")
+    try:
+        _encode_texts(value, "surrogateescape" if is_path else "strict")
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{flag.name} has {error.object!a}, which is not Unicode.") from None
     return value
+
+
+def _encode_texts(value: Any, errors: str) -> None:
+    if isinstance(value, str):
+        value.encode(errors=errors)
+    elif isinstance(value, tuple | list | dict):
+        for each in value.items() if isinstance(value, dict) else value:
+            _encode_texts(each, errors)
 
 
 def _beam_flags(key: str, value: Any) -> list[str]:

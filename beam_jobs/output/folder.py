@@ -19,6 +19,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
@@ -222,7 +223,10 @@ class BuildFolder:
 
     def _checksums(self) -> dict[str, int]:
         """Returns the checksum of each file but the hidden ones, the shards and their indexes."""
-        names = sorted(each.path.removeprefix(self.path()) for each in storage.walk(self.path()))
+        own = self.path().rstrip("/")
+        inner = (storage.walk(self.path(name)) for name in _folders(own) if name[0] != ".")
+        files = chain(storage.walk(own, 1), *inner)  # scratch may be large, and still changing
+        names = sorted(each.path.removeprefix(self.path()) for each in files)
         others = (name for name in names if name[0] != "." and not _SHARD_FILE.fullmatch(name))
         return {self.relative(name): checksum(self.path(name)) for name in others}
 

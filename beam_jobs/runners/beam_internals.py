@@ -4,9 +4,11 @@ The two classes and `without_state_cache` each save over 5% of a small build's t
 """
 
 import argparse
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from graphlib import TopologicalSorter
 from typing import Any
@@ -21,12 +23,15 @@ from apache_beam.options.pipeline_options import (
     WorkerOptions,
 )
 from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability import abstract_job_service
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.runners.worker import sdk_worker
 from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN, DATA_OUTPUT_URN
 
 from beam_jobs.runners import failures
+
+_IS_ON_LOOPBACK = ContextVar("is_on_loopback", default=False)
 
 
 class CachedOptions(PipelineOptions):
@@ -88,6 +93,44 @@ def outside_notebook() -> Iterator[None]:
 
 def _no(*_: Any) -> bool:
     return False
+
+
+def new_pipeline(runner: Any, options: PipelineOptions) -> beam.Pipeline:
+    """Returns a pipeline without its temporary folder, which a killed build would leave behind.
+
+    Beam uses that folder only for transforms in other languages.
+    """
+    pipeline = beam.Pipeline(runner, options)
+    os.rmdir(pipeline.local_tempdir)
+    return pipeline
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Makes the servers that Beam starts in this thread listen only on loopback.
+
+    They serve workers on this machine, or take a job's files. Beam gives them every interface.
+    """
+    worker_handlers.grpc = abstract_job_service.grpc = _Grpc()
+    token = _IS_ON_LOOPBACK.set(True)
+    try:
+        yield
+    finally:
+        _IS_ON_LOOPBACK.reset(token)
+
+
+class _Grpc:
+    """Stands in for the module `grpc`, and differs from it only within `on_loopback`."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(grpc, name)
+
+    def server(self, *arguments: Any, **options: Any) -> Any:
+        server = grpc.server(*arguments, **options)
+        if _IS_ON_LOOPBACK.get():
+            add = server.add_insecure_port
+            server.add_insecure_port = lambda address: add(address.replace("[::]", "localhost"))
+        return server
 
 
 class _WritersFirstRunner(fn_runner.FnApiRunner):

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.options import pipeline_options as beams
 from apache_beam.runners.runner import PipelineState
 
@@ -18,6 +17,7 @@ from beam_jobs.environment import environment
 from beam_jobs.messages import tell
 from beam_jobs.options.spec import Spec
 from beam_jobs.runners import flink, staging
+from beam_jobs.runners.beam_internals import new_pipeline, on_loopback
 from beam_jobs.runners.failures import NotAwaited, without_beam_logs
 from readers.errors import BuildError, UsageError
 from tfrecord_io import storage
@@ -61,7 +61,7 @@ class ClusterRunner:
         if kind == "dataflow":
             storage.require("gs://")
         if self._is_flink:
-            flink.set_defaults(options, self._is_loopback)
+            flink.set_defaults(options)
         portable, cloud = map(options.view_as, (beams.PortableOptions, beams.GoogleCloudOptions))
         portable.environment_cache_millis = portable.environment_cache_millis or _WORKER_LINGERS
         cloud.job_name = cloud.job_name or _job_name()
@@ -77,18 +77,24 @@ class ClusterRunner:
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
         """Yields a pipeline, and submits it after the block. Waits, or raises NotAwaited."""
-        with without_beam_logs(), tempfile.TemporaryDirectory(prefix="evenshard-") as folder:
+        temporary = tempfile.TemporaryDirectory(prefix="evenshard-", ignore_cleanup_errors=True)
+        with without_beam_logs(), temporary as folder:
             options = deepcopy(self.options)
             if not self._is_loopback:
                 setup = options.view_as(beams.SetupOptions)
                 wheel = staging.pack(folder, self._libraries)
                 setup.extra_packages = [*(setup.extra_packages or ()), wheel]
             try:
-                pipeline = beam.Pipeline(options=options)
-            except (ValueError, ImportError) as error:  # an unknown runner, or a missing option
+                variables = flink.prepare_server(options, folder) if self._is_flink else {}
+                pipeline = new_pipeline(None, options)
+            except (
+                ValueError,
+                ImportError,
+                RuntimeError,
+            ) as error:  # no such runner, option or jar
                 raise UsageError(str(error)) from None
             yield pipeline
-            with environment(**flink.variables(folder) if self._is_flink else {}):
+            with environment(**variables), on_loopback():
                 self._await(self._submit(pipeline))
 
     def _submit(self, pipeline: Any) -> Any:

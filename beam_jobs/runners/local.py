@@ -34,14 +34,13 @@ class LocalRunner:
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
         """Yields a pipeline, and runs it to its end after the block."""
-        import apache_beam as beam
+        from beam_jobs.runners import beam_internals
 
-        from beam_jobs.runners.beam_internals import local_runner, without_state_cache
-
-        runner = local_runner(self.options)
+        runner = beam_internals.local_runner(self.options)
         with (
             without_beam_logs(),
-            without_state_cache(),
-            beam.Pipeline(runner, self.options) as pipeline,
+            beam_internals.without_state_cache(),
+            beam_internals.on_loopback(),
+            beam_internals.new_pipeline(runner, self.options) as pipeline,
         ):
             yield pipeline

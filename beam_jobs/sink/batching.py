@@ -83,7 +83,12 @@ class Batcher:
 def rows_to_table(rows: list[Row]) -> pa.Table:
     """Converts the rows to Arrow. Raises BuildError for a value that no feature can hold."""
     columns = list(convert_rows(rows)) or [ConvertedColumn("", pa.nulls(len(rows)))]
-    table = pa.table([each.array for each in columns], [each.name for each in columns])
+    try:
+        table = pa.table([each.array for each in columns], [each.name for each in columns])
+    except UnicodeEncodeError as error:
+        raise BuildError(
+            f"a row has the key {error.object!a}, which is not Unicode. Rename it."
+        ) from None
     return with_cells(table, [each.name for each in columns if each.is_cells])
 
 

@@ -1,14 +1,16 @@
 """Start the servers that .ci/cluster installs. The network is private, so ports are fixed."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
+from ipaddress import ip_address
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 _LIFE = 1800  # seconds after which a server stops by itself
 
@@ -28,6 +30,31 @@ def wait_until(is_so, what, seconds=500):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def new_listeners():
+    """Yields a set, which gets the address of each socket that starts to listen in the block."""
+
+    def listening():
+        tables = (path.read_text() for path in Path("/proc/net").glob("tcp*"))
+        rows = (line.split() for table in tables for line in table.splitlines())
+        return {row[1] for row in rows if row[3] == "0A"}
+
+    def watch():
+        while not done.wait(0.05):
+            for each in listening() - before:
+                words = re.findall(".{8}", each.partition(":")[0])  # each is little-endian
+                address = ip_address(b"".join(bytes.fromhex(word)[::-1] for word in words))
+                found.add(getattr(address, "ipv4_mapped", None) or address)
+
+    before, found, done = listening(), set(), Event()
+    (thread := Thread(target=watch)).start()
+    try:
+        yield found
+    finally:
+        done.set()
+        thread.join()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from beam_jobs.output.shards import ShardWriter
 from tests.building import Built
 from tests.cluster import flink
 from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
-from tests.cluster.servers import running, wait_until
+from tests.cluster.servers import new_listeners, running, wait_until
 from tests.kinds import KINDS
 
 pytestmark = pytest.mark.cluster
@@ -23,8 +23,10 @@ POOL_PORT = 50000
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_flink_gives_the_same_bytes(case, inputs, expected, tmp_path):
-    build(*case.arguments(inputs, tmp_path), *flink.flags("[local]"))
+def test_flink_gives_the_same_bytes_and_listens_only_on_loopback(case, inputs, expected, tmp_path):
+    with new_listeners() as addresses:
+        build(*case.arguments(inputs, tmp_path), *flink.flags("[local]"))
+    assert addresses and all(each.is_loopback for each in addresses), addresses
     assert shards(tmp_path) == expected(case)
     assert not list(tmp_path.rglob(".work"))
 

@@ -3,8 +3,9 @@ import pytest
 
 from tests.building import Built
 from tests.cluster.cases import CASES, build, shards
+from tests.cluster.servers import new_listeners
 
-pytestmark = pytest.mark.cluster  # this mode listens on every interface
+pytestmark = pytest.mark.cluster  # these see every socket of their private network
 
 PROCESSES = ("--direct_running_mode=multi_processing", "--direct_num_workers=2")
 
@@ -13,6 +14,14 @@ PROCESSES = ("--direct_running_mode=multi_processing", "--direct_num_workers=2")
 def test_worker_processes_give_the_same_bytes(case, inputs, expected, tmp_path):
     build(*case.arguments(inputs, tmp_path), *PROCESSES)
     assert shards(tmp_path) == expected(case)
+
+
+@pytest.mark.parametrize("mode", ["multi_processing", "multi_threading"])
+def test_beams_own_workers_are_served_only_on_loopback(shop, mode):
+    flags = ("--input", shop.file("x,y\n1,2\n"), "--output", shop.folder / "out")
+    with new_listeners() as addresses:
+        build(*flags, f"--direct_running_mode={mode}", "--direct_num_workers=1")
+    assert addresses and all(each.is_loopback for each in addresses), addresses
 
 
 def test_worker_processes_fit_a_transform(inputs, tmp_path):

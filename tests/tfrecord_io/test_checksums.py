@@ -76,7 +76,7 @@ def test_a_changed_manifest_fails_verify_until_its_checksum_is_deleted(folder, c
     file.write_text(json.dumps(content))
     assert main(["verify", str(folder)]) == 1
     assert 'delete its "checksum" key' in capsys.readouterr().err
-    with pytest.warns(UserWarning, match="manifest.json has changed since it was built"):
+    with pytest.warns(UserWarning, match="manifest.json' has changed since it was built"):
         tfrecord_io.info(folder)
     del content["checksum"]
     file.write_text(json.dumps(content))

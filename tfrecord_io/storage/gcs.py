@@ -80,14 +80,16 @@ class _Gcs(Requests):
         blob = self._client.bucket(bucket).blob(key)
         generation = None if over is None else int(over or 0)
         try:
-            blob.upload_from_string(data, _BYTES, if_generation_match=generation)
+            blob.upload_from_string(
+                data, _BYTES, if_generation_match=generation, retry=DEFAULT_RETRY
+            )
         except exceptions.PreconditionFailed:
             if over is not None:
                 raise FileExistsError from None
             raise
 
     def put_in_parts(self, bucket: str, key: str) -> Parts:
-        return _ResumableUpload(self._client.bucket(bucket).blob(key), PART)
+        return _ResumableUpload(self._client.bucket(bucket).blob(key), PART, retry=DEFAULT_RETRY)
 
     def delete(self, bucket: str, keys: Sequence[str]) -> None:
         holder = self._client.bucket(bucket)

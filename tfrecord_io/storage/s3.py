@@ -10,7 +10,7 @@ import boto3  # type: ignore[import-untyped]
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from tfrecord_io.storage.requests import Entry, Parts, Reply, Requests
+from tfrecord_io.storage.requests import Entry, Parts, Reply, Requests, StoreError
 
 _MISSING, _CONFLICT, _EXISTS, _PAST_THE_END = 404, 409, 412, 416
 _TRIES = 8  # boto3's own 3 are spent within seconds, and S3 throttles for longer
@@ -74,6 +74,11 @@ class _S3(Requests):
                 _wait_or_raise(error, next(failures))
 
     def put(self, bucket: str, key: str, data: bytes, over: str | None) -> None:
+        if not hasattr(self._client.meta.config, "request_checksum_calculation"):
+            raise StoreError(  # at a build's first write; an older one can still read
+                f"writing to S3 needs boto3 1.36 or later, and this is {boto3.__version__}.\n"
+                "Run pip install --upgrade boto3."
+            )
         condition = {"IfMatch": f'"{over}"'} if over else {"IfNoneMatch": "*"}
         condition = {} if over is None else condition
         for failures in count(1):

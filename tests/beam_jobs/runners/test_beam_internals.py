@@ -1,19 +1,22 @@
 """Each of these fails when Beam changes something that `beam_internals` relies on."""
 
 import argparse
+import inspect
 import sys
 import threading
 from types import SimpleNamespace
 from unittest import mock
 
 import apache_beam as beam
+import grpc
 import pytest
 from apache_beam.coders import VarIntCoder
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.common import MethodWrapper
-from apache_beam.runners.portability.fn_api_runner import translations
+from apache_beam.runners.portability import abstract_job_service
+from apache_beam.runners.portability.fn_api_runner import translations, worker_handlers
 from apache_beam.runners.worker import sdk_worker, statecache
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.userstate import BagStateSpec, is_stateful_dofn
@@ -50,6 +53,15 @@ def test_a_pipeline_asks_about_ipython_only_through_what_is_replaced(monkeypatch
     assert not asked
     _ = beam.Pipeline("FnApiRunner") | beam.Impulse()
     assert asked
+
+
+@pytest.mark.parametrize("module", [worker_handlers, abstract_job_service])
+def test_servers_are_kept_to_loopback_only_within_the_block(module, monkeypatch):
+    monkeypatch.setattr(grpc, "server", lambda: SimpleNamespace(add_insecure_port=str))
+    assert "grpc.server(" in inspect.getsource(module)
+    with beam_internals.on_loopback():
+        assert module.grpc.server().add_insecure_port("[::]:0") == "localhost:0"
+    assert module.grpc.server().add_insecure_port("[::]:0") == "[::]:0"
 
 
 def test_a_cached_view_is_made_once_and_shares_its_values():

@@ -247,3 +247,12 @@ def test_large_rows_and_tables_are_not_held_or_spilled_whole(folder):
 
 def test_rows_whose_keys_vary_share_a_file(folder):
     assert len(spilled(folder, ({"n": n, f"key{n // 500}": 1} for n in range(5000)))) == 1
+
+
+@pytest.mark.parametrize(
+    "row", [{"a": "\ud800"}, {"a\ud800": 1}, {"a": {"\udc80": [1]}}], ids=ascii
+)
+def test_a_lone_surrogate_gets_a_message(row):
+    with pytest.raises(BuildError, match="not Unicode") as caught:
+        rows_to_table([row])
+    assert str(caught.value).isascii()

@@ -39,7 +39,10 @@ class Stored:
 
 
 class MockStore(BaseHTTPRequestHandler):
-    """`reset` makes the state. `faults` holds what the next downloads do: "cut" or "throttle"."""
+    """`reset` makes the state. `faults` holds what the next downloads do: "cut" or "throttle".
+
+    The next upload fails if that is "refuse".
+    """
 
     protocol_version = "HTTP/1.1"  # or boto3 waits a second for "100 Continue"
     disable_nagle_algorithm = True
@@ -57,7 +60,10 @@ class MockStore(BaseHTTPRequestHandler):
         path, self.query = unquote(url.path), dict(parse_qsl(url.query, keep_blank_values=True))
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.requests.append((self.command, path, self.headers))
-        if "/storage/v1/" in path or path.startswith("/session/"):
+        if self.body and self.command != "GET" and self.faults and self.faults[0] == "refuse":
+            self.faults.popleft()
+            self.answer(503, "<Error><Code>SlowDown</Code></Error>")
+        elif "/storage/v1/" in path or path.startswith("/session/"):
             self.gcs(path)
         else:
             self.s3(path.removeprefix("/b").removeprefix("/"))

@@ -68,6 +68,21 @@ def test_a_response_that_is_always_cut_short_is_the_stores_fault(url):
         storage.read_bytes(f"{url}/a")
 
 
+@pytest.mark.parametrize("size", [9, len(DATA)])
+def test_an_upload_that_is_throttled_is_tried_again(url, size):
+    MockStore.faults.extend(["refuse"] * 2)
+    storage.write_bytes(f"{url}/a", DATA[:size])
+    assert MockStore.objects["a"].data == DATA[:size] and not MockStore.faults
+
+
+@pytest.mark.parametrize("url", ["s3"], indirect=True)
+def test_a_boto3_that_is_too_old_to_write_is_named(url, monkeypatch):
+    config = storage.file_system(url).requests._client.meta.config
+    monkeypatch.delattr(config, "request_checksum_calculation")
+    with pytest.raises(storage.StoreError, match=r"needs boto3 1\.36 or later"):
+        storage.write_bytes(f"{url}/a", b"")
+
+
 def test_a_packed_object_gives_its_real_content(url):
     packed = gzip.compress(TEXT)
     MockStore.objects |= {"a.csv": Stored(packed, "gzip"), "plain.csv": Stored(TEXT)}

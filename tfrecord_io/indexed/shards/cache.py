@@ -131,7 +131,7 @@ class Location:
         try:
             return self._read_index(join(self.folder, shard.index), shard) if shard.index else None
         except MissingFileError:  # as after copying only *.tfrecord
-            lack = f"{self.folder} lacks .index files that its manifest lists"
+            lack = f"{self.folder!r} lacks .index files that its manifest lists"
             warnings.warn(f"{lack}, so opening it reads their shards through.", stacklevel=1)
             return None
 

@@ -1,0 +1,41 @@
+"""A build keeps nothing in the temporary folder, so a kill at any moment leaves nothing there."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from beam_jobs.output.folder import BuildFolder
+from tests.building import labelled
+from tests.manual import ROOT
+
+PROGRAM = """
+import os, runpy, signal
+from beam_jobs.output.folder import BuildFolder
+BuildFolder.publish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+runpy.run_module("beam_jobs.build", run_name="__main__", alter_sys=True)
+"""
+
+
+@pytest.mark.on_beam
+def test_a_running_job_has_nothing_there(shop, monkeypatch):
+    (folder := shop.folder / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    seen, publish = [], BuildFolder.publish
+    monkeypatch.setattr(
+        BuildFolder, "publish", lambda *given: (seen.append(os.listdir(folder)), publish(*given))
+    )
+    shop.build(labelled({"a": 3}))
+    assert seen == [[]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--normalize=x", "--preprocessing-fn=tests.kinds:scaled"])
+def test_a_killed_command_leaves_none_of_tensorflows_files_there(shop, flag):
+    (folder := shop.folder / "tmp").mkdir()
+    rows = shop.file([("id", "x"), *((n, n / 2) for n in range(9))])
+    command = [sys.executable, "-c", PROGRAM, "--input", rows, "--output", shop.folder / "o", flag]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"TMPDIR": str(folder)})
+    assert done.returncode == -9 and not os.listdir(folder)

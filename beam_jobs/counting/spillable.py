@@ -36,7 +36,7 @@ class Spillable:
 
 
 def _mapped(scratch: Scratch, path: str) -> Any:
-    head, *buffers = (column[0].as_buffer() for column in scratch.load(path).columns)
+    head, *buffers = (arrays.content(column.chunk(0)) for column in scratch.load(path).columns)
     result = pickle.loads(head, buffers=buffers)
     vars(result)["_origin"] = scratch, path
     return result

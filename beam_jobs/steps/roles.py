@@ -32,9 +32,7 @@ class NameRoles(Step):
         named[LABEL] = named[LABEL] or self._implied(schema, "label")
         if not (self.makes_target or named[LABEL] == ("target",)):
             named[TARGET] = named[TARGET] or self._implied(schema, "target")
-        columns = schema.fields | schema.offered
-        of_splits = tuple(name for name in columns if columns[name].names_splits)
-        named[SPLIT_COLUMN] = named[SPLIT_COLUMN] or of_splits[:1]
+        named[SPLIT_COLUMN] = named[SPLIT_COLUMN] or _column_of_splits(schema)
         for role in filter(named.get, ROLES):
             schema = schema.with_role(role, _columns(schema, role, named[role]))
         if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:
@@ -52,6 +50,18 @@ class NameRoles(Step):
         column = schema.input.columns.get(name)
         is_implied = column and (schema.input.samples or (column.from_path and name == "label"))
         return (name,) if is_implied and name not in self.drop else ()
+
+
+def _column_of_splits(schema: Schema) -> Columns:
+    """Returns the column that decides the splits with no flag, if there is one."""
+    found = [name for name, each in (schema.fields | schema.offered).items() if each.names_splits]
+    unmapped = schema.input.before_map.columns if schema.input.before_map else {}
+    if not found and (lost := [name for name, each in unmapped.items() if each.names_splits]):
+        raise BuildError(
+            f'column "{lost[0]}" decides the splits, and --map does not return it. Return it as it '
+            "is or, to pool the rows and split them anew, give --splits."
+        )
+    return tuple(found[:1])
 
 
 def _columns(schema: Schema, role: ColumnRole, names: Columns) -> tuple[str, ...]:

@@ -14,7 +14,8 @@ from readers.scratch import Scratch
 def test_a_large_result_pickles_as_its_path_and_comes_back_mapped(tmp_path):
     keys, scratch = np.arange(200_000), Scratch(str(tmp_path))
     spilled = SparseCounts(keys, keys * 3).spilled(scratch)
-    assert len(data := pickle.dumps(spilled)) < 1000
+    data = pickle.dumps(spilled)
+    assert len(data) < 1000
     back = pickle.loads(data)
     assert np.array_equal(back.keys, keys) and np.array_equal(back.counts, keys * 3)
     assert not back.counts.flags.writeable  # as a copy would be

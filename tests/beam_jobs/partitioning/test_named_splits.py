@@ -1,10 +1,12 @@
 """Whole builds in which names decide the splits: of files, of folders, or in a column."""
 
+import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beam_jobs import BuildError
+from beam_jobs import BuildError, WriteDataset
+from tests.building import Built
 
 TRAIN, TEST = list(range(40)), list(range(40, 50))
 NAMED = {"train": TRAIN, "test": TEST}
@@ -66,7 +68,23 @@ def test_a_column_of_train_and_test_decides_even_if_it_is_not_stored(shop, form,
     assert roles == {"n": "feature"} | ({"split": "split"} if "chunk_size" in flags else {})
 
 
-def test_so_does_one_of_a_joined_table(shop):
+def test_a_function_may_not_lose_that_column_unless_the_rows_are_pooled(shop):
+    flags = {"input": pa.table(ROWS), "map": lambda rows: rows.select(["n"])}
+    with pytest.raises(BuildError, match=r"--map does not return it.*give --splits"):
+        shop.build(**flags)
+    assert sizes(shop.build_whole(**flags)) == {"train": 50}
+    assert by_split(shop.build(**flags | {"map": lambda rows: rows})) == NAMED
+
+
+@pytest.mark.slow
+def test_the_column_decides_in_a_users_pipeline_too(shop):
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        rows = pipeline | beam.Create(pa.table(ROWS).to_pylist())
+        _ = rows | WriteDataset(output=shop.folder / "out", drop="split", quiet=True)
+    assert by_split(Built(shop.folder / "out")) == NAMED
+
+
+def test_the_column_may_be_one_of_a_joined_table(shop):
     rows = [(n, "ab"[n % 2], split) for n, split in zip(*ROWS.values(), strict=True)]
     labels = shop.file([("n", "y", "split"), *rows])
     assert by_split(shop.build(table(ROWS["n"]), join=labels, join_on="n", label="y")) == NAMED

@@ -81,7 +81,9 @@ def _digests(hashes: np.ndarray, files: np.ndarray, lines: np.ndarray) -> pa.Tab
     return pa.table({"file": files[offsets[:-1]], "digest": digests, "rows": np.diff(offsets)})
 
 
-def _rows_and_stretches(hashes: np.ndarray, files: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+def _rows_and_stretches(
+    hashes: np.ndarray, files: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields the rows' hashes, made odd, and even ones of some stretches. Each has its file."""
     yield hashes | np.uint64(1), files
     length = 1

@@ -221,7 +221,7 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
         ({"normalize": "x", "drop": "x"}, BuildError, "--normalize"),
         ({"fill_missing": "x=some"}, BuildError, "'some' is not one"),
         ({"fill_missing": "t=mean"}, BuildError, "no mean"),
-        ({"tokenize": "x=chars"}, BuildError, "--type x=string"),
+        ({"tokenize": "x=chars", "type": "x=float32"}, BuildError, "--type x=string"),
         ({"tokenize": "t=words"}, UsageError, "whitespace, chars, the path"),
         ({"vocabulary": "t", "bos_eos": True}, UsageError, "sequence of tokens"),
         ({"vocabulary": "t", "shared_vocabulary": True}, UsageError, "the source has none"),

@@ -1,4 +1,4 @@
-"""Counts by name, kept in columns: a million names take 35 MB, a seventh of what dicts would."""
+"""Counts by name, kept in columns, since there may be a million names."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ class NameCounts:
         """Adds up the entries that have equal names. Without `counts`, each counts once."""
         coded = names.dictionary_encode()
         codes = arrays.numbers(coded.indices)
-        sums = (np.bincount(codes, weights).astype(np.int64) for weights in (counts, sizes))
+        sums = (_narrow(np.bincount(codes, weights)) for weights in (counts, sizes))
         return cls(coded.dictionary.cast(pa.large_string()), *sums)
 
     def total(self) -> int:
@@ -35,3 +35,8 @@ class NameCounts:
             return self or other
         counts, sizes = np.append(self.counts, other.counts), np.append(self.sizes, other.sizes)
         return NameCounts.of(pa.concat_arrays([self.names, other.names]), counts, sizes)
+
+
+def _narrow(sums: np.ndarray) -> np.ndarray:
+    """Returns the sums in the smallest signed type, since those of every chunk are sent on."""
+    return sums.astype(np.min_scalar_type(-1 - int(sums.max(initial=0))))

@@ -25,7 +25,9 @@ class Spillable:
         """Returns an equal result that is mapped from scratch, or this one if it is small."""
         buffers: list[pickle.PickleBuffer] = []
         head = pickle.dumps(self, 5, buffer_callback=buffers.append)
-        parts = [np.frombuffer(each, np.uint8) for each in (head, *(b.raw() for b in buffers))]
+        parts = [
+            np.frombuffer(each.raw(), np.uint8) for each in (pickle.PickleBuffer(head), *buffers)
+        ]
         if sum(map(len, parts[1:])) < _LEAST:
             return self
         columns = [arrays.binary(np.array([0, len(part)]), part) for part in parts]

@@ -201,8 +201,10 @@ def _file_groups(
         kept = [at for at in range(len(statuses)) if at not in repeats]
         whole = whole.only(kept, index)
         weights, kinds = [weights[at] for at in kept], [kinds[at] for at in kept]
-    runs = ((some, *kinds[some.start]) for some in group_slices(weights, options.chunk_size, kinds))
-    return [replace(whole[some], format=name, split=split or None) for some, name, split in runs]
+    return [
+        replace(whole[some], format=kinds[some.start][0], split=kinds[some.start][1] or None)
+        for some in group_slices(weights, options.chunk_size, kinds)
+    ]
 
 
 def _spilled_groups(source: Input, index: int, chunk_size: int) -> list[FileGroup]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
+from urllib.parse import unquote
 
 from readers.errors import BuildError
 from readers.faults import shell_flag
@@ -24,7 +25,8 @@ _LOGS = {
     ),
 }
 _LOOKED_AT = 20  # files of a log's folder
-_IN_A_LOG = re.compile(f"(.*)/({'|'.join(map(re.escape, _LOGS))})/[^/]*", re.DOTALL)
+_STREAM_LOG = "_spark_metadata"  # lists the files that a streaming job has committed
+_IN_A_LOG = re.compile(f"(.*)/({'|'.join(map(re.escape, (*_LOGS, _STREAM_LOG)))})/[^/]*", re.DOTALL)
 #: How the names of a table's files end, or start. The zeros are those of Delta's commits.
 _ENDS, _STARTS = (".parquet", ".orc", ".avro"), ("part-", "0" * 12)
 _SHARD = re.compile(r"(.*)shards-[^/]+/[^/]+\.tfrecord[^/]*", re.DOTALL)
@@ -39,17 +41,23 @@ class FolderRecords:
     def __init__(self) -> None:
         self._format_of = cache(_table_format)
         self._files_in = cache(lambda folder: [each.path for each in storage.walk(folder, 1)])
-        self._commit = cache(_read_commit)
+        self._commit, self._streamed = cache(_read_commit), cache(_streamed_names)
 
     def checked(self, matches: MatchedFiles) -> MatchedFiles:
         """Returns the files without those that no job committed. Raises for a table or dataset."""
         paths = [status.path for status in matches.files]
         _refuse_datasets(matches.root, paths)
-        self._refuse_tables(matches, paths)
+        self._refuse_tables(above := _folders_above(matches, paths), matches.root)
         is_lone_part = not (paths[1:] or matches.others) and _JOB.search(paths[0])
         others = self._files_in(matches.root) if is_lone_part else matches.others
         markers = [found for path in others if (found := _MARKER.fullmatch(path))]
-        if not (markers and (void := set(self._uncommitted(paths, markers)))):
+        void = set(self._uncommitted(paths, markers) if markers else ())
+        logs = storage.read_each(self._streamed, above, matches.root)
+        for folder, names in zip(above, logs, strict=True):
+            parts = (path for path in paths if "/part-" in f"/{path}") if names else ()
+            own = (path for path in parts if _real(path).startswith(f"{folder}/"))
+            void.update(path for path in own if path.rpartition("/")[2] not in names)
+        if not void:
             return matches
         if len(void) == len(paths):
             raise BuildError(
@@ -58,24 +66,9 @@ class FolderRecords:
             )
         return matches.without(void)
 
-    def _refuse_tables(self, matches: MatchedFiles, paths: list[str]) -> None:
-        """Raises if a folder above one of the files, however far, has the log of a table."""
-        ends = (path.rpartition("/") for path in paths)
-        folders = {
-            folder + slash
-            for folder, slash, name in ends
-            if name.endswith(_ENDS) or name.startswith(_STARTS)
-        }
-        starts = {matches.root} if folders or matches.is_folder else set()
-        if storage.is_url(matches.root):  # below the root, the listing has shown every log
-            logged = {log[1] for path in paths + matches.others if (log := _IN_A_LOG.match(path))}
-            above = logged.intersection(each for start in folders for each in _upwards(start))
-            above.update(each for start in starts for each in _upwards(start))
-        else:
-            real = map(os.path.realpath, starts | folders)
-            above = {each for start in real for each in _upwards(start)}
-        formats = storage.read_each(self._format_of, tables := sorted(above), matches.root)
-        for table, found in zip(tables, formats, strict=True):
+    def _refuse_tables(self, folders: list[str], root: str) -> None:
+        formats = storage.read_each(self._format_of, folders, root)
+        for table, found in zip(folders, formats, strict=True):
             if found:
                 raise BuildError(
                     f"{table}/ is {found} table, whose files may hold rows that were deleted or "
@@ -104,6 +97,29 @@ class FolderRecords:
                 )
 
 
+def _folders_above(matches: MatchedFiles, paths: list[str]) -> list[str]:
+    """Returns the folders above the files, however far, that may have a log of them."""
+    ends = (path.rpartition("/") for path in paths)
+    folders = {
+        folder + slash
+        for folder, slash, name in ends
+        if name.endswith(_ENDS) or name.startswith(_STARTS)
+    }
+    starts = {matches.root} if folders or matches.is_folder else set()
+    if storage.is_url(matches.root):  # below the root, the listing has shown every log
+        logged = {log[1] for path in paths + matches.others if (log := _IN_A_LOG.match(path))}
+        above = logged.intersection(each for start in folders for each in _upwards(start))
+        above.update(each for start in starts for each in _upwards(start))
+    else:
+        real = map(os.path.realpath, starts | folders)
+        above = {each for start in real for each in _upwards(start)}
+    return sorted(above)
+
+
+def _real(path: str) -> str:
+    return path if storage.is_url(path) else os.path.realpath(path)
+
+
 def _upwards(folder: str) -> Iterator[str]:
     """Yields the folder and each one above it, up to its bucket or disk, with no closing slash."""
     parts = folder.rstrip("/").split("/")
@@ -118,6 +134,19 @@ def _table_format(folder: str) -> str:
             if any(re.fullmatch(files, each.path.rpartition("/")[2]) for each in found):
                 return name
     return ""
+
+
+def _streamed_names(folder: str) -> set[str]:
+    """Returns the names of the files that Spark's streaming has committed here, if it has a log."""
+    try:
+        found = [each.path for each in storage.walk(f"{folder}/{_STREAM_LOG}", 1)]
+    except (OSError, StoreError):
+        return set()
+    logs = {int(n[1]): path for path in found if (n := re.search(r"/(\d+)(\.compact)?$", path))}
+    start = max((n for n in logs if logs[n].endswith(".compact")), default=0)  # has all before it
+    texts = storage.read_each(storage.read_bytes, [logs[n] for n in logs if n >= start], folder)
+    text = b"".join(texts).decode(errors="replace")
+    return set(map(unquote, re.findall(r'"path": ?"[^"]*/([^"/]+)"', text)))
 
 
 def _read_commit(marker: str) -> list[set[str]]:

@@ -141,3 +141,13 @@ def test_a_file_that_may_be_a_failed_jobs_is_refused_until_that_is_cleared(job):
     for name in ("part-1.csv", "_started_1"):
         os.remove(f"out/{name}")
     assert read("out").values == {"x": [2]}
+
+
+@pytest.mark.parametrize("pattern", ["out", "out/day=1/*.csv", "*/*/*.csv"])
+def test_only_the_files_in_the_log_of_a_streaming_job_are_read(save, pattern):
+    for log, parts in {"8": [3], "9.compact": [0, 1], "10": [2]}.items():
+        entries = ({"path": f"s3a://b/out/day=1/part-{n}.csv", "action": "add"} for n in parts)
+        save(f"out/_spark_metadata/{log}", "\n".join(["v1", *map(json.dumps, entries)]))
+    for number in range(5):
+        save(f"out/day=1/part-{number}.csv", f"x\n{number}\n")
+    assert read(pattern).values["x"] == [0, 1, 2]

@@ -38,6 +38,7 @@ class Stack(Stacking):
     def bind(self, schema: Schema) -> Schema:
         others = (name for name in self.skipped if name not in self.stack)
         skipped = set(schema.input.resolve(tuple(filter(schema.input.has, others))))
+        skipped.update(name for name, each in schema.fields.items() if each.names_splits)
         stacks = {}
         for name, entries in self.stack.items():
             found = [schema.find([entry]) for entry in entries]

@@ -126,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
 if __name__ == "__main__":
     # A label may hold characters that this terminal's encoding lacks.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    warnings.showwarning = lambda message, *_: _complain("warning", str(message))  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: _complain("warning", str(message))
     try:
         sys.exit(main())
     except KeyboardInterrupt:

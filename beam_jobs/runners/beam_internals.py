@@ -8,7 +8,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache, lru_cache
 from graphlib import TopologicalSorter
 from typing import Any
@@ -23,7 +22,7 @@ from apache_beam.options.pipeline_options import (
     WorkerOptions,
 )
 from apache_beam.portability.api import beam_provision_api_pb2
-from apache_beam.runners.portability import abstract_job_service
+from apache_beam.runners.portability import abstract_job_service, local_job_service
 from apache_beam.runners.portability.fn_api_runner import fn_runner, worker_handlers
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.runners.worker import sdk_worker
@@ -31,7 +30,7 @@ from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN, DATA_OUT
 
 from beam_jobs.runners import failures
 
-_IS_ON_LOOPBACK = ContextVar("is_on_loopback", default=False)
+_ON_LOOPBACK: list[None] = []  # an entry for each build that is within `on_loopback`
 
 
 class CachedOptions(PipelineOptions):
@@ -107,16 +106,16 @@ def new_pipeline(runner: Any, options: PipelineOptions) -> beam.Pipeline:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """Makes the servers that Beam starts in this thread listen only on loopback.
+    """Makes the servers that Beam starts during the block listen only on loopback.
 
     They serve workers on this machine, or take a job's files. Beam gives them every interface.
     """
-    worker_handlers.grpc = abstract_job_service.grpc = _Grpc()
-    token = _IS_ON_LOOPBACK.set(True)
+    worker_handlers.grpc = abstract_job_service.grpc = local_job_service.grpc = _Grpc()
+    _ON_LOOPBACK.append(None)
     try:
         yield
     finally:
-        _IS_ON_LOOPBACK.reset(token)
+        _ON_LOOPBACK.pop()
 
 
 class _Grpc:
@@ -127,7 +126,7 @@ class _Grpc:
 
     def server(self, *arguments: Any, **options: Any) -> Any:
         server = grpc.server(*arguments, **options)
-        if _IS_ON_LOOPBACK.get():
+        if _ON_LOOPBACK:
             add = server.add_insecure_port
             server.add_insecure_port = lambda address: add(address.replace("[::]", "localhost"))
         return server

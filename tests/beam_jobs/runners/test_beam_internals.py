@@ -15,7 +15,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.common import MethodWrapper
-from apache_beam.runners.portability import abstract_job_service
+from apache_beam.runners.portability import abstract_job_service, local_job_service
 from apache_beam.runners.portability.fn_api_runner import translations, worker_handlers
 from apache_beam.runners.worker import sdk_worker, statecache
 from apache_beam.testing.util import assert_that, equal_to
@@ -55,7 +55,7 @@ def test_a_pipeline_asks_about_ipython_only_through_what_is_replaced(monkeypatch
     assert asked
 
 
-@pytest.mark.parametrize("module", [worker_handlers, abstract_job_service])
+@pytest.mark.parametrize("module", [worker_handlers, abstract_job_service, local_job_service])
 def test_servers_are_kept_to_loopback_only_within_the_block(module, monkeypatch):
     monkeypatch.setattr(grpc, "server", lambda: SimpleNamespace(add_insecure_port=str))
     assert "grpc.server(" in inspect.getsource(module)

@@ -22,7 +22,7 @@ from beam_jobs.transform import exporter
 from readers.errors import BuildError
 from tfrecord_io import storage
 from tfrecord_io.manifest import Manifest
-from tfrecord_io.storage import is_url
+from tfrecord_io.storage import has_wildcards, is_url
 
 _FIRST_TASKS = (scan.list_files, scan.split_into_chunks, scan.scan)  # as `Scan` joins them
 _IMPULSE = b""  # the one element with which a pipeline starts
@@ -95,7 +95,8 @@ def _temporary_files(job: Job) -> Iterator[str]:
 
     The command keeps its own there too. A user's program may have files that outlast the build.
     """
-    if not job.runs_here or is_url(folder := f"{job.scratch.folder}/tmp"):
+    folder = f"{job.scratch.folder}/tmp"
+    if not job.runs_here or is_url(folder) or has_wildcards(folder):
         yield tempfile.gettempdir()
         return
     os.makedirs(folder, exist_ok=True)

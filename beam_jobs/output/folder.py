@@ -227,7 +227,7 @@ class BuildFolder:
         inner = (storage.walk(self.path(name)) for name in _folders(own) if name[0] != ".")
         files = chain(storage.walk(own, 1), *inner)  # scratch may be large, and still changing
         names = sorted(each.path.removeprefix(self.path()) for each in files)
-        others = (name for name in names if name[0] != "." and not _SHARD_FILE.fullmatch(name))
+        others = (n for n in names if "/." not in f"/{n}" and not _SHARD_FILE.fullmatch(n))
         return {self.relative(name): checksum(self.path(name)) for name in others}
 
     def _marker(self) -> bytes:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from beam_jobs.output.folder import BuildFolder
 from readers.errors import BuildError, NothingNew, UsageError
+from tfrecord_io.errors import DatasetError
 from tfrecord_io.storage import StoreError, StoreUnavailable, is_url
 
 # Runners pass on only an exception's text, wrapped in their own. This token survives that.
@@ -57,7 +58,7 @@ def packed() -> Iterator[None]:
     """Puts the kind and message of a task's error into a token that any runner passes on."""
     try:
         yield
-    except (BuildError, OSError, StoreError) as error:
+    except (BuildError, DatasetError, OSError, StoreError) as error:
         kind = next((name for name, each in _KINDS.items() if isinstance(error, each)), "build")
         text = base64.urlsafe_b64encode(_explain(error).encode(errors="replace")).decode()
         raise RuntimeError(f"{error} [evenshard {kind} {text}]") from None
@@ -81,7 +82,7 @@ def unpacked() -> Iterator[None]:
             raise _KINDS[found[1]](base64.urlsafe_b64decode(found[2]).decode()) from None
         if str(error).startswith("KeyboardInterrupt"):  # it came while Beam was inside a ParDo
             raise KeyboardInterrupt from None
-        if isinstance(error, OSError | StoreError):
+        if isinstance(error, DatasetError | OSError | StoreError):
             raise BuildError(_explain(error)) from None
         raise BuildError(f"the job failed.\n{traceback.format_exc()}") from error
 
@@ -104,7 +105,7 @@ def without_beam_logs() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _explain(error: BuildError | OSError | StoreError) -> str:
+def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'a file could not be read or written'}: {error.strerror}."
     return str(error)

@@ -21,7 +21,7 @@ from beam_jobs.tasks.partition import RankedBatch
 from beam_jobs.tasks.users_function import FUNCTION
 from beam_jobs.transform.users.tft_internals import tft_beam
 from beam_jobs.transform.users.transformer import Transformer
-from tfrecord_io.storage import is_url
+from tfrecord_io.storage import has_wildcards, is_url
 
 
 class AnalyzeAndTransform(Stage):
@@ -79,7 +79,7 @@ class Analyze(Stage):
 def _tensorflow_reaches(folder: str) -> bool:
     """Whether TensorFlow can read the folder. It has no S3, and ignores a GCS emulator."""
     is_real_gcs = folder.startswith("gs://") and "STORAGE_EMULATOR_HOST" not in os.environ
-    return is_real_gcs or not is_url(folder)
+    return (is_real_gcs or not is_url(folder)) and not has_wildcards(folder)
 
 
 def _analyze_alone(

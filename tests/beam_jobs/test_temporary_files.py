@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 from beam_jobs.output.folder import BuildFolder
-from tests.building import labelled
+from tests.building import Built, labelled
 from tests.manual import ROOT
 
 PROGRAM = """
@@ -39,3 +39,12 @@ def test_a_killed_command_leaves_none_of_tensorflows_files_there(shop, flag):
     command = [sys.executable, "-c", PROGRAM, "--input", rows, "--output", shop.folder / "o", flag]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | {"TMPDIR": str(folder)})
     assert done.returncode == -9 and not os.listdir(folder)
+
+
+@pytest.mark.slow
+def test_a_function_is_fitted_in_an_output_that_looks_like_a_pattern(shop):
+    rows, out = shop.file([("id", "x"), (0, 1.0), (1, 3.0)]), shop.folder / "run [1]*"
+    flags = ["--input", rows, "--output", out, "--splits=train=1"]
+    command = [sys.executable, "-m", "beam_jobs.build", "--preprocessing-fn=tests.kinds:scaled"]
+    subprocess.run([*command, *flags], cwd=ROOT, check=True)
+    assert sorted(Built(out).column("x")) == [0, 1]

@@ -38,6 +38,11 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
+def has_wildcards(path: str) -> bool:
+    """Returns whether TensorFlow would take the path of a SavedModel for a pattern."""
+    return not set(path).isdisjoint("*?[\\")
+
+
 def file_system(path: str) -> LocalDisk | ObjectStore:
     """Returns the local disk, or the object store that holds a URL."""
     return _store(path) if is_url(path) else _LOCAL

@@ -73,6 +73,8 @@ class Append(Following):
         is_named = not spec.given.isdisjoint({"input", "split_input"})
         if not is_named and sum(len(g.paths) for g in groups) == sum(len(g.paths) for g in listed):
             inputs.check_working_folder(held, self.dataset)
+        if has_folder_splits(dict(self.dataset.manifest.options)) and spec.splitting.shares:
+            inputs.check_none_held_out(groups, held, spec.reading.per_file)
         groups[0] = replace(groups[0], warnings=(*groups[0].warnings, *warnings))
         storage.write_bytes(_chosen(folder), pickle.dumps(groups))
 

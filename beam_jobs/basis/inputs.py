@@ -19,8 +19,10 @@ import pyarrow.compute as pc
 from beam_jobs.basis.dataset import INPUTS_NAME, EarlierDataset
 from readers import FileGroup, arrays
 from readers.errors import BuildError
+from readers.faults import shell_flag
 from readers.files.compression import DAMAGE, compression_of, unpacked
 from readers.files.listing import printable
+from readers.files.splits import is_held_out, split_in
 from readers.options import FRAME
 from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus, is_url
@@ -140,6 +142,23 @@ def check_working_folder(held: pa.Table, dataset: EarlierDataset) -> None:
             f"The dataset's own pattern, {patterns[0]}, leads elsewhere from this folder: it holds "
             f"{held['path'][0]}.\nRun from the folder of its first build, or give --input."
         )
+
+
+def check_none_held_out(groups: Sequence[FileGroup], held: pa.Table, per_file: bool) -> None:
+    """Raises for a new `test.csv` or `test/`, whose rows a dataset's shares would train on."""
+    paths = [path for group in groups if not group.split for path in group.paths]
+    for depth in (-2,) if per_file else (-1, -2):  # a sample's own name may be anything
+        known = {name.split("/")[depth:][0] for name in names(held)}
+        if any(is_held_out(split_in(name)) for name in known):
+            continue  # the dataset has pooled such files already
+        for name, path in {path.split("/")[depth:][0]: path for path in paths}.items():
+            if is_held_out(split := split_in(name)) and f"/{name}/" not in held["path"][0].as_py():
+                raise BuildError(
+                    f'{path} is named as the split "{split}", but the dataset divides its input '
+                    "by shares, so most of those rows would be trained on.\nAdd it with "
+                    f"{shell_flag('--split-input', f'{split}={path}')}, or rename it to have it "
+                    "divided."
+                )
 
 
 def names(files: pa.Table) -> list[str]:

@@ -67,6 +67,11 @@ def test_load_transform_refuses_a_damaged_file(folder, name):
         tfrecord_io.load_transform(folder)
 
 
+def test_a_transform_loads_from_a_folder_whose_name_looks_like_a_pattern(sound, tmp_path):
+    transform = tfrecord_io.load_transform(shutil.copytree(sound, tmp_path / "run [1]*"))
+    assert transform({"x": [5.5], "word": ["w1"]})["x"].numpy().tolist() == [0]
+
+
 def test_a_changed_manifest_fails_verify_until_its_checksum_is_deleted(folder, capsys):
     file = folder / "manifest.json"
     content = json.loads(file.read_text())

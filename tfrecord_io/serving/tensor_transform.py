@@ -1,12 +1,14 @@
 """`load_transform` in TensorFlow, and the SavedModel that it runs."""
 
 import json
+import tempfile
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from tfrecord_io import storage
 from tfrecord_io.dataset_files import PathLike, join, open_binary
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.loading.options import Contents
@@ -29,6 +31,10 @@ class SavedGraph:
     """A SavedModel from tensorflow-transform. Its outputs hold a float64 as an int64's bits."""
 
     def __init__(self, folder: str) -> None:
+        if storage.has_wildcards(folder):
+            self._copy = tempfile.TemporaryDirectory(prefix="evenshard-")  # lasts as long as this
+            storage.copy_folder(folder, self._copy.name)
+            folder = self._copy.name
         self._model = tf.saved_model.load(folder)  # owns the tables
         self.inputs: Tensors = self._model.transform_fn.structured_input_signature[0][0]
         self.outputs: Tensors = self._model.transform_fn.structured_outputs

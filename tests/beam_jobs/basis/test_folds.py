@@ -57,7 +57,8 @@ def test_they_are_stratified_balanced_apart_and_share_the_test_split(folds):
 
 def test_groups_stay_whole_and_named_files_stay_apart(shop, folds):
     test = {"test": shop.file(kinds.table([500, 501]))}
-    built = folds(kinds.table(range(140)), label="y", folds=3, group_by="count", split_input=test)
+    flags = {"group_by": "count", "separate_groups": True, "split_input": test}
+    built = folds(kinds.table(range(140)), label="y", folds=3, **flags)
     groups = Counter(n for fold in built for n in set(fold.column("count", "validation")))
     assert groups == dict.fromkeys(range(7), 1)
     for fold in built:

@@ -356,3 +356,15 @@ def test_rows_of_the_release_are_found_in_its_shards(shop, more):
         append(shop, first, numbered(range(30, 55)))
     assert ids(append(shop, first, numbered(range(50, 55)))) == list(range(55))
     assert len(append(shop, first, numbered([3]), allow_repeats=True).rows()) == 56
+
+
+@pytest.mark.parametrize("name", ["in/test.csv", "in/test/a.csv"])
+def test_a_test_set_that_comes_later_is_not_divided(shop, name):
+    shop.file(numbered(range(50)), "in/train.csv")
+    first = shop.build(input=shop.folder / "in")
+    path = shop.file(numbered(range(50, 70)), name)
+    with pytest.raises(BuildError, match=f"--split-input test={path}"):
+        append(shop, first)
+    grown = append(shop, first, split_input={"test": path})
+    assert set(grown.column("id", "test")) >= set(range(50, 70))
+    assert append(shop, first).manifest == grown.manifest

@@ -8,6 +8,7 @@ import pyarrow as pa
 import tfrecord_io
 from beam_jobs.transform import artifacts
 from beam_jobs.transform.analysis import Summary
+from beam_jobs.transform.operations.one_hot import expanded
 from readers.scratch import Scratch
 from tests.beam_jobs.transform.planning import planned
 from tfrecord_io.schema import Feature
@@ -37,7 +38,7 @@ def test_a_stack_is_restored_with_its_medians_and_categories(tmp_path):
     restored = artifacts.restored(plan, str(tmp_path), scratch)
     assert restored.results({}) == fitted.results({})
     found = restored.apply(table([None, 7], [b"\xff", b"b"]), scratch)
-    assert found.to_pydict() == {"x": [[0.5, 0, 1], [2, 0, 0]]}
+    assert expanded(found, restored.expansions()).to_pydict() == {"x": [[0.5, 0, 1], [2, 0, 0]]}
 
 
 def test_a_dataset_of_format_1_is_restored(tmp_path):

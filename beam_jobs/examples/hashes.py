@@ -77,6 +77,10 @@ def _hash_bytes(start: int, offsets: np.ndarray, hashes: np.ndarray) -> None:
             salt += np.uint64(0xD6E8FEB86659FD93)
             total += mixed(salt, np.uint64(load64(at)))
             at += 8
-        for last in range(at, end):
-            tail = tail << 8 | load8(last)
+        if at + 8 <= start + offsets[-1]:  # one load is faster, where it stays within the data
+            mark = 1 << 8 * (end - at)
+            tail = load64(at) & mark - 1 | mark
+        else:
+            for last in range(end - 1, at - 1, -1):
+                tail = tail << 8 | load8(last)
         hashes[row] = mixed(total, np.uint64(tail))

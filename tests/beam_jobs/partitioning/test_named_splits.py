@@ -158,6 +158,6 @@ def test_later_rows_go_to_the_split_that_their_column_names(shop):
 
 
 def test_a_dataset_that_was_pooled_stays_pooled(shop, folder):
-    output = shop.build(table(range(50, 100))).folder
+    output = shop.build(table(range(50, 100)), splits="train=0.8,validation=0.1,test=0.1").folder
     built = shop.build(input=folder, output=output, append=True)
     assert sizes(built) == {"train": 80, "validation": 10, "test": 10}

@@ -168,7 +168,7 @@ def _rows_are_steps(spec: Spec, found: Findings) -> bool:
 def _fingerprint(spec: Spec, gathers: bool) -> Step:
     roles = spec.roles
     times = roles[ORDER_BY] + roles[SPLIT_BY_TIME] if gathers and not spec.reading.per_file else ()
-    return Fingerprint(roles[LABEL], times and roles[SEQUENCE_ID] + times)
+    return Fingerprint(roles[LABEL], roles[SPLIT_COLUMN], times and roles[SEQUENCE_ID] + times)
 
 
 def _collect_rows(spec: Spec) -> Step:

@@ -50,6 +50,8 @@ class Column:
     decimal: str = "."  # the mark that its numbers were written with
     thousands: str = ""  # the characters that may stand between their thousands
     form: str = ""  # of its first text, if that is a boolean or a time
+    is_index: bool = False  # integers with no name beside named columns, as pandas writes its index
+    has_held_out: bool = False  # it is the column `split`, and names a split such as `test`
     names_splits: bool = False  # it decides the splits, though no flag says so
     selected: bool = True  # False where it is read only because a flag needs it
     channels: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from readers.errors import BuildError
 from readers.faults import Fault
-from readers.files.splits import are_splits
+from readers.files.splits import are_splits, is_held_out
 from readers.names import Names
 from readers.options import ColumnOptions, Columns, ColumnUse, ReadOptions
 from readers.rows import FILE, LINE, PATH, SPLIT, Column, sort_key
@@ -86,6 +86,7 @@ def unify_schemas(
     of_splits = [name for name in names if not settled and are_splits(found[name].stats.splits)]
     to_read += [name for name in of_splits if name not in to_read]
     categorical.update(of_splits)
+    unnamed = {name for k in kept if not k.schema.positional for name in k.schema.unnamed}
     channels = dict(pair for kind in reversed(kept) for pair in kind.schema.channels)
     columns, casts = {}, {}
     warnings = [stats.warnings[reason].text for reason in sorted(stats.warnings)]
@@ -119,6 +120,8 @@ def unify_schemas(
             decimal=cast.mark or options.dialect.point,
             thousands=group_marks(cast.mark, options.dialect) if cast.mark else "",
             form=own.form if cast.dtype == "string" and not cast.shape else "",
+            is_index=name in unnamed and cast.dtype == "int64",
+            has_held_out=any(map(is_held_out, own.splits)),
             names_splits=name in of_splits,
             selected=name in selected,
             channels=channels.get(name, ()) if name in shapes else (),

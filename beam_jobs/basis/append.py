@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_jobs.basis import addition, conform, inputs, repeats
 from beam_jobs.basis.dataset import GROUPS_NAME, ROWS_NAME, reading_part
@@ -73,8 +72,9 @@ class Append(Following):
         is_named = not spec.given.isdisjoint({"input", "split_input"})
         if not is_named and sum(len(g.paths) for g in groups) == sum(len(g.paths) for g in listed):
             inputs.check_working_folder(held, self.dataset)
-        if has_folder_splits(dict(self.dataset.manifest.options)) and spec.splitting.shares:
-            inputs.check_none_held_out(groups, held, spec.reading.per_file)
+        if self._pools_unasked(spec):
+            splits = self.dataset.manifest.splits
+            inputs.check_none_held_out(groups, held, spec.reading.per_file, splits)
         groups[0] = replace(groups[0], warnings=(*groups[0].warnings, *warnings))
         storage.write_bytes(_chosen(folder), pickle.dumps(groups))
 
@@ -88,15 +88,14 @@ class Append(Following):
         copies = files.filter(is_copy)
         if is_copy.all():
             raise NothingNew(inputs.copies_warning(inputs.names(copies)))
+        # Ids count separately in each named split, and those of paths can be renamed.
         has_own_ids = not any(schema.fields[name].from_path for name in schema.roles[SEQUENCE_ID])
-        is_known_by_id = chain.of_kinds(RejectHeldSequences) and has_own_ids
+        has_names = spec.splitting.whole or not spec.splitting.shares
+        is_known_by_id = chain.of_kinds(RejectHeldSequences) and has_own_ids and not has_names
         if not (is_known_by_id or "allow_repeats" in spec.settings):
-            repeats.check_rows(
-                files.filter(~is_copy),
-                sample.filter(~np.isin(sample["file"], copies["file"])),
-                self.dataset.settled_tables(ROWS_NAME, is_optional=True),
-                pc.sum(held["rows"], min_count=0).as_py(),
-            )
+            sample = sample.filter(~np.isin(sample["file"], copies["file"]))
+            samples = self.dataset.settled_tables(ROWS_NAME, is_optional=True)
+            repeats.check_rows(files.filter(~is_copy), sample, held, samples)
         return copies
 
     @property
@@ -115,6 +114,13 @@ class Append(Following):
         schema, absent = chain.schema, conform.absent_columns(chain, joined)
         conform.check_input(chain, absent, spec, self.dataset)
         _check_time_forms(chain, spec)
+        for name, column in chain.input.columns.items() if self._pools_unasked(spec) else ():
+            if column.has_held_out and not schema.fields[name].has_held_out:
+                raise BuildError(
+                    f'column "{name}" names a held-out split, but the dataset divides its input by '
+                    "shares, so most of those rows would be trained on.\nBuild it anew from all "
+                    "the files with --overwrite, so that the column decides the splits."
+                )
         needs = conform.needed(schema, self.dataset.raw, spec, self.dataset)
         needs += sorted(
             conform.sources(schema, schema.roles[LABEL] if self.dataset.classes else ())
@@ -155,6 +161,11 @@ class Append(Following):
 
     def unchanged(self) -> Manifest:
         return self.dataset.whole_manifest()
+
+    def _pools_unasked(self, spec: Spec) -> bool:
+        """Whether shares divide the input only because the first build's named no splits."""
+        options = dict(self.dataset.manifest.options)
+        return has_folder_splits(options) and bool(spec.splitting.shares)
 
     def _check_can_grow(self, own: Settings) -> None:
         for flag in (flag for key, flag in FLAGS.items() if flag.bars_append and key in own):

@@ -7,7 +7,7 @@ and version is not read again.
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -22,7 +22,7 @@ from readers.errors import BuildError
 from readers.faults import shell_flag
 from readers.files.compression import DAMAGE, compression_of, unpacked
 from readers.files.listing import printable
-from readers.files.splits import is_held_out, split_in
+from readers.files.splits import is_held_out, spelled_as, split_in
 from readers.options import FRAME
 from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus, is_url
@@ -39,13 +39,16 @@ _LISTED = pa.schema(
 )
 #: A file that added no rows, such as a copy, has the digest 0. Commit c36f7cf recorded no digest,
 #: but a CRC-32 of each file of a small input.
-_HELD = pa.schema([*_LISTED, ("digest", pa.uint64()), ("rows", pa.int64()), ("crc32", pa.int64())])
+_SUMS = {"digest": np.uint64, "rows": np.int64, "chance": np.float64}  # the last, times the rows
+_HELD = pa.schema([*_LISTED, *((n, pa.from_numpy_dtype(t)) for n, t in _SUMS.items())]).append(
+    pa.field("crc32", pa.int64())
+)
 _CRC_BYTES = 64 << 20  # the largest file that has one
 
 
 def table_of(groups: Sequence[FileGroup]) -> pa.Table:
     """Returns a row for each listed file."""
-    tables, real = [], _RealPaths()
+    tables, real = [_LISTED.empty_table()], _RealPaths()
     for group in groups:
         paths, sizes, versions = _columns(real, *group.statuses)
         if group.is_frame:  # each has a folder of its own
@@ -64,9 +67,9 @@ def table_of(groups: Sequence[FileGroup]) -> pa.Table:
 
 
 def with_digests(files: pa.Table, shares: pa.Table) -> pa.Table:
-    """Adds each file's digest and number of rows, from the shares that `Fingerprint` set aside."""
+    """Adds each file's digest and other sums, from the shares that `Fingerprint` set aside."""
     rows = np.searchsorted(arrays.numbers(files["file"]), arrays.numbers(shares["file"]))
-    for name, kind in (("digest", np.uint64), ("rows", np.int64)):
+    for name, kind in _SUMS.items():
         totals = np.zeros(len(files), kind)
         np.add.at(totals, rows, arrays.numbers(shares[name]))
         files = arrays.put(files, name, totals)
@@ -144,21 +147,33 @@ def check_working_folder(held: pa.Table, dataset: EarlierDataset) -> None:
         )
 
 
-def check_none_held_out(groups: Sequence[FileGroup], held: pa.Table, per_file: bool) -> None:
+def check_none_held_out(
+    groups: Sequence[FileGroup], held: pa.Table, per_file: bool, splits: Iterable[str]
+) -> None:
     """Raises for a new `test.csv` or `test/`, whose rows a dataset's shares would train on."""
-    paths = [path for group in groups if not group.split for path in group.paths]
-    for depth in (-2,) if per_file else (-1, -2):  # a sample's own name may be anything
-        known = {name.split("/")[depth:][0] for name in names(held)}
-        if any(is_held_out(split_in(name)) for name in known):
-            continue  # the dataset has pooled such files already
-        for name, path in {path.split("/")[depth:][0]: path for path in paths}.items():
-            if is_held_out(split := split_in(name)) and f"/{name}/" not in held["path"][0].as_py():
-                raise BuildError(
-                    f'{path} is named as the split "{split}", but the dataset divides its input '
-                    "by shares, so most of those rows would be trained on.\nAdd it with "
-                    f"{shell_flag('--split-input', f'{split}={path}')}, or rename it to have it "
-                    "divided."
-                )
+
+    def held_out(paths: Iterable[str]) -> dict[tuple[int, str], str]:
+        """Returns a path for each held-out name in them, by its distance from the file."""
+        parts = {
+            (depth, name): path
+            for path in paths
+            for depth, name in enumerate(reversed(path.split("/")))
+            if depth or not per_file  # a sample's own name may be anything
+        }
+        return {part: path for part, path in parts.items() if is_held_out(split_in(part[1]))}
+
+    pooled = held_out(names(held.filter(pc.match_substring_regex(held["fields"], "^(/|$)"))))
+    new = held_out(names(table_of([group for group in groups if not group.split])))
+    shared = {name for _, name in new} & {name for _, name in pooled}  # such as /home/test/
+    depths = {depth for depth, name in pooled if name not in shared}
+    for (depth, name), path in new.items():
+        if depth not in depths and name not in shared:
+            flag = shell_flag("--split-input", f"{spelled_as(split_in(name), splits)}={path}")
+            raise BuildError(
+                f"{path} is named as a held-out split, but the dataset divides its input by "
+                f"shares, so most of those rows would be trained on.\nAdd it with {flag}, or "
+                "rename it to have it divided."
+            )
 
 
 def names(files: pa.Table) -> list[str]:

@@ -6,17 +6,26 @@ consecutive rows, which show an overlap where single rows are common.
 """
 
 import math
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.basis import inputs
 from beam_jobs.basis.dataset import reading_part
 from beam_jobs.examples.hashes import row_hashes
-from beam_jobs.steps.fingerprint import MOST_REPEATS, is_sampled, sampled_share
+from beam_jobs.steps.fingerprint import (
+    MOST_REPEATS,
+    ROW,
+    STEP,
+    STRETCH,
+    coincidence,
+    is_sampled,
+    sampled_share,
+)
 from readers import arrays
+from readers.decoding.decode import decode
 from readers.errors import BuildError
 from readers.files.compression import compression_of, unpacked
 from tfrecord_io import storage
@@ -24,79 +33,99 @@ from tfrecord_io.codec.records import read_records
 from tfrecord_io.manifest import Manifest, Shard
 
 _HELD = -1  # stands for the dataset among the numbers of the files
-_CHANCE = 1e-4  # of stopping a table whose rows repeat by nature
-_LEEWAY = 1.5  # real files are not random draws, so repeats between them may have higher odds
+#: A bound on the chance that one test stops a table whose rows repeat by nature. It is loose: the
+#: true chance is several times lower.
+_CHANCE = 0.005
+_LEEWAY = 1.2  # real files are not random draws, so repeats between them may have higher odds
+_FEW = 0.001  # coincidences that are too unlikely to explain a repeat
 _SAMPLE_BYTES, _BLOCK = 1 << 30, 1 << 18  # of shards: the most to read, and how much at a time
 
 
-def check_rows(files: pa.Table, sample: pa.Table, held: Iterable[pa.Table], held_rows: int) -> None:
-    """Raises BuildError if the rows of the new files repeat the dataset's, or each other's.
-
-    `sample` is that of the new `files`, and `held` has the sample of each of the dataset's builds.
-    """
-    sizes = arrays.numbers(files["rows"])
-    new_rows, total = int(sizes.sum()), int(sizes.sum()) + held_rows
+def check_rows(
+    files: pa.Table, sample: pa.Table, held: pa.Table, held_samples: Iterable[pa.Table]
+) -> None:
+    """Raises BuildError if the rows of the new `files` repeat the `held` ones', or each other's."""
+    sizes, held_rows = arrays.numbers(files["rows"]), _sum(held["rows"])
+    new_rows, total = int(sizes.sum()), int(sizes.sum() + held_rows)
     sample = sample.filter(is_sampled(arrays.numbers(sample["hash"]), total))
-    new, stored = arrays.numbers(sample["hash"]), (arrays.numbers(each["hash"]) for each in held)
+    new, stored = arrays.numbers(sample["hash"]), (arrays.numbers(t["hash"]) for t in held_samples)
     hashes = np.concatenate([new, *(each[is_sampled(each, total)] for each in stored)])
     places = np.append(sample["file"], np.full(len(hashes) - len(new), _HELD))
     order = np.lexsort((places, hashes))
     hashes, places = hashes[order], places[order]
-    is_row, is_new = hashes % 2 == 1, places != _HELD
-    partings = ((is_new, [held_rows, new_rows]), (places, [held_rows, *sizes]))
-    for (parts, part_sizes), some in product(partings, (is_row, ~is_row)):
-        if len(found := _unnatural(hashes[some], parts[some], part_sizes)):
-            one, other = places[some][found[0] :][:2]
+    chance = max(_sum(each["chance"]) / max(_sum(each["rows"]), 1) for each in (files, held))
+    for kind in (ROW, STEP, STRETCH):
+        own, at = hashes[hashes % 4 == kind], places[hashes % 4 == kind]
+        may_coincide = kind == ROW and chance * new_rows * total > _FEW
+        found = _unnatural(own, at != _HELD, [held_rows, new_rows], may_coincide)
+        if not (len(found) or may_coincide):  # else each day's row for a shop would seem repeated
+            found = _unnatural(own, at, [held_rows, *sizes], may_coincide)
+        if len(found):
+            one, other = at[found[0] :][:2]
             break
     else:
         return
-
-    def name(place: int) -> str:
-        return inputs.names(files)[np.searchsorted(files["file"], place)]
-
-    def count(place: int) -> str:
-        is_repeat = np.isin(hashes, hashes[places == place]) & (places != place)
-        rows, share = (is_repeat & is_row & is_new).sum(), sampled_share(total)
-        return f"{rows:,}" if share == 1 else f"about {round(rows / share):,}"
-
-    if one == _HELD:
-        problem = f"the dataset already holds {count(one)} of the {new_rows:,} new rows"
-        problem += f", such as some in {name(other)}"
-    else:
-        problem = f"{count(one)} rows of {name(one)} are in other new files too"
-        problem += f", such as {name(other)}"
-    raise _repeated(problem)
+    is_repeat = np.isin(hashes, hashes[places == one]) & (places != one) & (places != _HELD)
+    rows, share = (is_repeat & (hashes % 4 == (kind or ROW))).sum(), sampled_share(total)
+    count = f"{rows:,}" if share == 1 else f"about {round(rows / share):,}"
+    first, second = inputs.names(files.take(np.searchsorted(files["file"], [one, other])))
+    raise _repeated(
+        f"the dataset already holds {count} of the {new_rows:,} new rows, such as some in {second}"
+        if one == _HELD
+        else f"{count} rows of {first} are in other new files too, such as {second}"
+    )
 
 
 def check_examples(held: Manifest, new: Manifest, folder: str) -> None:
     """As `check_rows`, by the shards of a dataset that commit c36f7cf built, and has no sample."""
-    old, added = (_stored_hashes(manifest, folder) for manifest in (held, new))
+    (old, chance), (added, _) = (_stored_hashes(manifest, folder) for manifest in (held, new))
     hashes = np.concatenate([old, added])
-    order = np.argsort(hashes, kind="stable")
-    if len(_unnatural(hashes[order], order >= len(old), [len(old), len(added)])):
+    order, sizes = np.argsort(hashes, kind="stable"), [len(old), len(added)]
+    if len(_unnatural(hashes[order], order >= len(old), sizes, chance * math.prod(sizes) > _FEW)):
         raise _repeated(
             f"the dataset already holds {np.isin(added, old).sum():,} of the {len(added):,} new "
             "examples that were compared with it"
         )
 
 
-def _stored_hashes(manifest: Manifest, folder: str) -> np.ndarray:
-    """Returns the hashes of the first records of each shard, which are a random sample."""
-    shards = [shard for split in manifest.splits.values() for shard in split.shards]
-    size = sum(shard.bytes for shard in shards)
+def _stored_hashes(manifest: Manifest, folder: str) -> tuple[np.ndarray, float]:
+    """Returns the hashes of a random sample of the examples, and the chance of a coincidence."""
+    size = sum(shard.bytes for split in manifest.splits.values() for shard in split.shards)
     share = min(sampled_share(manifest.accounting.written), _SAMPLE_BYTES / size)
+    names = [name for name, each in manifest.features.items() if each.role not in ("path", "split")]
+    chances = []
 
     def first_hashes(shard: Shard) -> np.ndarray:
         found, wanted = [np.zeros(0, np.uint64)], math.ceil(shard.examples * share)
         with reading_part(path := f"{folder}/{shard.path}"), storage.open(path) as file:
             for frames in read_records(unpacked(file, compression_of(path)).read, _BLOCK):
-                records = arrays.binary(frames.offsets, frames.data)[:wanted]
-                found.append(row_hashes({"record": records}, len(records)))
-                if not (wanted := wanted - len(records)):
+                decoded = decode(frames, len(manifest.features)).columns
+                columns = {name: _as_lists(decoded.get(name), len(frames)) for name in names}
+                found.append(row_hashes(columns, len(frames)))
+                chances.append(coincidence(columns, found[-1]) if len(found) == 2 else 0)
+                if sum(map(len, found)) >= wanted:
                     break
-        return np.concatenate(found)
+        return np.concatenate(found)[:wanted]
 
-    return np.concatenate(storage.read_each(first_hashes, shards, folder))
+    hashes = [np.zeros(0, np.uint64)]
+    for name, split in manifest.splits.items():
+        own = np.concatenate([hashes[0], *storage.read_each(first_hashes, split.shards, folder)])
+        has_copies = name == manifest.training_split and manifest.accounting.repeated
+        hashes.append(np.unique(own) if has_copies else own)
+    return np.concatenate(hashes), max(chances)
+
+
+def _as_lists(column: pa.Array | None, rows: int) -> pa.Array:
+    """Returns a decoded feature in one form, even if none of these records has several values."""
+    if column is None or pa.types.is_null(column.type):
+        return arrays.lists(np.zeros(rows + 1, np.int64), pa.array([], pa.int64()))
+    if arrays.is_list(column):
+        return column
+    return arrays.lists(arrays.bounds_of(arrays.numbers(column.is_valid())), column.drop_null())
+
+
+def _sum(column: pa.ChunkedArray) -> float:
+    return pc.sum(column, min_count=0).as_py()
 
 
 def _repeated(problem: str) -> BuildError:
@@ -107,7 +136,9 @@ def _repeated(problem: str) -> BuildError:
     )
 
 
-def _unnatural(hashes: np.ndarray, parts: np.ndarray, sizes: list[int]) -> np.ndarray:
+def _unnatural(
+    hashes: np.ndarray, parts: np.ndarray, sizes: Sequence[float], may_coincide: bool
+) -> np.ndarray:
     """Returns the first place of each hash that repeats only between parts, unless by chance.
 
     The hashes are sorted, and equal ones by their `parts`. `sizes` has the rows of each part.
@@ -117,11 +148,11 @@ def _unnatural(hashes: np.ndarray, parts: np.ndarray, sizes: list[int]) -> np.nd
     follows_own[runs[:-1]] = False
     counts, is_within = np.diff(runs), arrays.lists_with(follows_own, runs)
     is_between = (counts > 1) & ~is_within
-    if not is_within.any():  # no row repeats by nature
+    if not (is_within.any() or may_coincide):  # no row repeats by nature
         return runs[:-1][is_between]
     rows = np.array(sizes, float)
     pairs_within = rows @ (rows - 1)
-    odds = _LEEWAY * (rows.sum() * (rows.sum() - 1) - pairs_within) / pairs_within
+    odds = _LEEWAY * (rows.sum() * (rows.sum() - 1) - pairs_within) / max(pairs_within, 1)
     rare = (is_between[counts == count] for count in range(2, MOST_REPEATS))
     return runs[:-1][is_between & any(_is_unlikely(each, odds) for each in rare)]
 

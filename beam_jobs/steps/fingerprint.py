@@ -1,6 +1,6 @@
 """Fingerprints of the input, by which a later --append recognises the files and rows it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,9 @@ MOST_REPEATS = 4
 #: Stretches of this many consecutive rows are sampled too, since they are rare even where rows are
 #: common. It is a power of two.
 _STRETCH = 32
+#: What a sampled hash is of, by its last two bits. A step is a series' ids and time.
+STRETCH, ROW, STEP = 0, 1, 2
+_GLANCE = 1024  # rows from which the chance of a coincidence is estimated
 
 
 def sampled_share(rows: int) -> float:
@@ -42,31 +45,49 @@ class Fingerprint(Step):
     """
 
     label: Columns
+    split_column: Columns
     #: For a series, its ids and its time. A step is known by those, even if its values are revised.
     step_key: Columns
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        names = (name for name, field in schema.fields.items() if not field.from_path)
-        columns = {name: arrays.whole(table[name]) for name in names}
-        for name in columns.keys() & schema.find(filter(schema.has, self.label)):
-            if schema.fields[name].dtype != "string" and not schema.fields[name].shape:
-                columns[name] = _as_text(columns[name])  # a later class may make it text
-        hashes, files = row_hashes(columns, len(table)), arrays.numbers(table[FILE])
-        counters.set_aside(FILE_DIGESTS, _digests(hashes, files, arrays.numbers(table[LINE])))
-        if key := self._step_key(schema):
-            hashes = row_hashes({name: arrays.whole(table[name]) for name in key}, len(table))
-        samples = (_sample(*each, schema.input.rows) for each in _rows_and_stretches(hashes, files))
+        columns, files = self._content(table, schema), arrays.numbers(table[FILE])
+        hashes = row_hashes(columns, len(table))
+        digests = _digests(hashes, files, arrays.numbers(table[LINE]))
+        chance = coincidence(columns, hashes) * arrays.numbers(digests["rows"])
+        counters.set_aside(FILE_DIGESTS, arrays.put(digests, "chance", chance))
+        found = {ROW: (hashes, files), STRETCH: _stretches(hashes, files)}
+        if self.step_key and all(map(schema.input.has, self.step_key)):
+            key = [schema.fields[name].time_key or name for name in schema.find(self.step_key)]
+            values = {name: arrays.whole(table[name]) for name in (*key, SPLIT)}
+            found[STEP] = row_hashes(values, len(table)), files
+        samples = (_sample(kind, *each, schema.input.rows) for kind, each in found.items())
         counters.set_aside(ROW_SAMPLE, pa.concat_tables(samples))
         return table
 
-    def _step_key(self, schema: Schema) -> Columns:
-        """Returns the columns that identify a step, unless a path or a later step gives one."""
-        if not (self.step_key and all(map(schema.input.has, self.step_key))):
-            return ()
-        fields = {name: schema.fields[name] for name in schema.find(self.step_key)}
-        if any(field.from_path for field in fields.values()):
-            return ()
-        return (*(field.time_key or name for name, field in fields.items()), SPLIT)
+    def _content(self, table: pa.Table, schema: Schema) -> dict[str, pa.Array]:
+        """Returns the columns without those that another export of the same rows may change."""
+        label, split = (schema.find(filter(schema.has, n)) for n in (self.label, self.split_column))
+        columns = {}
+        for name, field in schema.fields.items():
+            if not (field.from_path or field.is_index or field.names_splits or name in split):
+                column = arrays.whole(table[name])
+                may_become_text = name in label and field.dtype != "string" and not field.shape
+                columns[name] = _as_text(column) if may_become_text else column
+        return columns
+
+
+def coincidence(columns: Mapping[str, pa.Array], hashes: np.ndarray) -> float:
+    """Returns the chance that two different rows are equal, if their columns are independent.
+
+    It is 0 where some column, such as an id, tells the distinct rows apart.
+    """
+    rows = np.random.default_rng(0).choice(len(hashes), min(len(hashes), _GLANCE), replace=False)
+    rows, chance = rows[np.unique(hashes[rows], return_index=True)[1]], 1.0
+    for column in columns.values():
+        counts = np.unique(row_hashes({"": column.take(rows)}, len(rows)), return_counts=True)[1]
+        if (chance := chance * (counts @ (counts - 1)) / (len(rows) ** 2)) < 2**-64:
+            return 0.0
+    return float(chance)
 
 
 def _as_text(numbers: pa.Array) -> pa.Array:
@@ -81,25 +102,22 @@ def _digests(hashes: np.ndarray, files: np.ndarray, lines: np.ndarray) -> pa.Tab
     return pa.table({"file": files[offsets[:-1]], "digest": digests, "rows": np.diff(offsets)})
 
 
-def _rows_and_stretches(
-    hashes: np.ndarray, files: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields the rows' hashes, made odd, and even ones of some stretches. Each has its file."""
-    yield hashes | np.uint64(1), files
+def _stretches(hashes: np.ndarray, files: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the hashes of some stretches, chosen by their content, and their files."""
     length = 1
     while length < _STRETCH:
         hashes, length = paired(hashes[:-length], hashes[length:]), 2 * length
     starts = np.flatnonzero(hashes & np.uint64(_STRETCH - 1) == 0)  # so that few of them overlap
     starts = starts[files[starts] == files[starts + _STRETCH - 1]]
-    yield hashes[starts], files[starts]
+    return hashes[starts], files[starts]
 
 
-def _sample(hashes: np.ndarray, files: np.ndarray, rows: int) -> pa.Table:
+def _sample(kind: int, hashes: np.ndarray, files: np.ndarray, rows: int) -> pa.Table:
     """Returns the sampled hashes and their files. Each pair is kept at most MOST_REPEATS times."""
     kept = np.flatnonzero(is_sampled(hashes, rows))
     order = np.argsort(pairs := paired(hashes[kept], files[kept]))
     kept = kept[order[is_among_first(pairs[order])]]
-    return pa.table({"file": files[kept], "hash": hashes[kept]})
+    return pa.table({"file": files[kept], "hash": hashes[kept] // 4 * 4 + kind})
 
 
 def is_among_first(ordered: np.ndarray) -> np.ndarray:

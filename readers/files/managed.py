@@ -99,7 +99,9 @@ class FolderRecords:
 
 def _folders_above(matches: MatchedFiles, paths: list[str]) -> list[str]:
     """Returns the folders above the files, however far, that may have a log of them."""
-    ends = (path.rpartition("/") for path in paths)
+    tables = (path for path in paths if path.endswith(_ENDS))
+    linked = [os.path.realpath(path) for path in tables if os.path.islink(path)]
+    ends = (path.rpartition("/") for path in paths + linked)
     folders = {
         folder + slash
         for folder, slash, name in ends

@@ -19,6 +19,8 @@ _HINT = re.compile("train|test|val|dev")  # most names can be ruled out without 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLIT_WORD = re.compile(f"[xy]?({SPLIT_NAMES})(?:set|data|(?<=test)[ab])?")
 _ONLY_A_SPLIT = re.compile(rf"(.*=)?({SPLIT_NAMES})[\W\d_]*", re.IGNORECASE)
+#: A path with a file, folder or ending whose name is that of a split, and perhaps a number.
+_BARE_NAME = re.compile(rf"(?i)(^|[/.]|split=)({SPLIT_NAMES})([\d_-]|-of-)*(\.[^/]*)?(/|$)")
 
 #: A file's place: the split that its input's own folder names, the folders below that one, and
 #: the split that the file's own name gives.
@@ -54,15 +56,25 @@ def is_held_out(split: str) -> bool:
 
 def are_splits(names: Iterable[str | None]) -> bool:
     """Whether these names of splits divide an input: there are two, and one is held out."""
-    distinct = {name.lower() for name in names if name}
-    return len(distinct) > 1 and any(map(is_held_out, distinct))
+    distinct = {_meaning(name): name for name in names if name}
+    return len(distinct) > 1 and any(map(is_held_out, distinct.values()))
+
+
+def spelled_as(split: str, others: Iterable[str]) -> str:
+    """Returns the first of the others that means this split, as `val` does `validation`."""
+    return next((other for other in others if _meaning(other) == _meaning(split)), split)
+
+
+def _meaning(split: str) -> str:
+    return split.lower()[: 3 if is_split_name(split) else None]
 
 
 def splits_among(cells: pa.Array, whole: str | None, options: ReadOptions) -> frozenset[str]:
     """Returns the names of splits in COLUMN_OF_SPLITS, for a file whose own split is `whole`."""
     is_given = whole and any(source.split == whole for source in options.inputs)
     labels = [name for name, role in options.columns.required.items() if role == "label"]
-    if is_given or not options.folder_splits or Names(labels).find(COLUMN_OF_SPLITS):
+    is_asked = options.folder_splits or options.earlier_splits
+    if is_given or not is_asked or Names(labels).find(COLUMN_OF_SPLITS):
         return frozenset()
     found = cells.unique()
     is_name = pc.match_substring_regex(found, f"^({SPLIT_NAMES})$", ignore_case=True)
@@ -77,17 +89,22 @@ def named_splits(inputs: Sequence[Paths], options: ReadOptions, is_sure: bool) -
     """
     places = _places(inputs, options)
     found = _split_of_each(set(places))
+    known = [*options.earlier_splits, *sorted(set(found.values()))]
+    spelled = {name: spelled_as(name, known) for name in set(found.values())}
+    splits, names = [spelled[found[place]] for place in places], set(spelled.values())
     if is_sure or options.earlier_splits:
-        known = {name.lower(): name for name in options.earlier_splits}
-        return [known.get(found[place].lower(), found[place]) for place in places]
-    splits, names = [found[place] for place in places], set(found.values())
+        return splits
+    paths = [path for each in inputs for path in each.paths]
+    if not any(map(TRAINING_NAME.fullmatch, names)):  # then `blood_test.csv` is chance
+        named = (path for path, split in zip(paths, splits, strict=True) if is_held_out(split))
+        if not all(map(_BARE_NAME.search, named)):
+            return [""] * len(splits)
     is_divided = are_splits(names)
     has_test = any(name.lower().startswith("test") for name in names)
     if "" in names and (has_test or (is_divided and any(map(TRAINING_NAME.fullmatch, names)))):
-        paths = [path for each in inputs for path in each.paths]
-        named = max(names, key=lambda name: (is_held_out(name), name))
+        held_out = max(names, key=lambda name: (is_held_out(name), name))
         raise BuildError(
-            f'{paths[splits.index(named)]} is named as the split "{named}", but '
+            f'{paths[splits.index(held_out)]} is named as the split "{held_out}", but '
             f"{paths[splits.index('')]} is not named as any.\nNarrow --input to leave it out, or "
             "give each split's files with --split-input NAME=PATTERN. To pool all the files and "
             "split them anew, use --splits train=0.8,validation=0.1,test=0.1."

@@ -358,13 +358,93 @@ def test_rows_of_the_release_are_found_in_its_shards(shop, more):
     assert len(append(shop, first, numbered([3]), allow_repeats=True).rows()) == 56
 
 
-@pytest.mark.parametrize("name", ["in/test.csv", "in/test/a.csv"])
-def test_a_test_set_that_comes_later_is_not_divided(shop, name):
+@pytest.mark.parametrize(
+    ("name", "split"), [("test.csv", "test"), ("split=val/day=1/a.csv", "validation")]
+)
+def test_a_held_out_set_that_comes_later_is_not_divided(shop, name, split):
     shop.file(numbered(range(50)), "in/train.csv")
     first = shop.build(input=shop.folder / "in")
-    path = shop.file(numbered(range(50, 70)), name)
-    with pytest.raises(BuildError, match=f"--split-input test={path}"):
+    path = shop.file(numbered(range(50, 70)), f"in/{name}")
+    with pytest.raises(BuildError, match=f"--split-input {split}={path}"):
         append(shop, first)
-    grown = append(shop, first, split_input={"test": path})
-    assert set(grown.column("id", "test")) >= set(range(50, 70))
+    grown = append(shop, first, split_input={split: path})
+    assert set(grown.column("id", split)) >= set(range(50, 70))
     assert append(shop, first).manifest == grown.manifest
+    shop.file(numbered([70]), f"in/{name}".replace(".csv", "-2.csv"))
+    with pytest.raises(BuildError, match="is named as a held-out split"):
+        append(shop, first)
+
+
+def with_column(rows, name, values):
+    return [(*row, value) for row, value in zip(rows, [name, *values], strict=False)]
+
+
+def test_a_held_out_row_that_comes_later_is_not_divided(shop):
+    first = shop.build(with_column(numbered(range(50)), "split", ["train"] * 50))
+    with pytest.raises(BuildError, match='column "split" names a held-out split'):
+        append(shop, first, with_column(numbered([50]), "split", ["test"]))
+
+
+@pytest.mark.parametrize(("name", "flags"), [("split", {}), ("part", {"split_column": "part"})])
+def test_a_row_is_the_same_in_another_split(shop, name, flags):
+    first = shop.build(with_column(numbered(range(9)), name, ["train", "test"] * 5), **flags)
+    with pytest.raises(BuildError, match="already holds 2 of the 2"):
+        append(shop, first, with_column(numbered([1, 3]), name, ["train"] * 2))
+
+
+def test_a_row_is_the_same_with_another_index(shop):
+    def saved(rows):
+        return [(n - 1 if n else "", *row) for n, row in enumerate(numbered(rows))]
+
+    with pytest.raises(BuildError, match="already holds 10 of the 20"):
+        append(shop, shop.build(saved(range(50))), saved(range(40, 60)))
+
+
+def test_sequences_are_not_added_to_another_split(shop):
+    def engines(offset):
+        return [("u", "t", "v"), *((n // 5, n % 5, n + offset) for n in range(50))]
+
+    first = shop.build(engines(0.5), sequence_id="u", order_by="t")
+    with pytest.raises(BuildError, match="already holds 50 of the 50"):
+        append(shop, first, split_input={"test": shop.file(engines(0.5))})
+    assert len(append(shop, first, split_input={"test": shop.file(engines(0.25))}).rows()) == 20
+
+
+def test_revised_steps_of_a_series_that_its_folder_names(shop):
+    shop.file([("t", "v"), *((t, t + 0.5) for t in range(99))], "in/shop=a/1.csv")
+    flags = {"sequence_id": "shop", "window": 2, "horizon": 1, "split_by_time": "t"}
+    first = shop.build(input=shop.folder / "in", **flags)
+    shop.file([("t", "v"), *((t, t + 0.25) for t in range(90, 120))], "in/shop=a/2.csv")
+    with pytest.raises(BuildError, match="already holds 9 of the 30"):
+        append(shop, first)
+
+
+def test_one_doubled_row_does_not_hide_an_overlap(shop):
+    with pytest.raises(BuildError, match="already holds 15 of"):
+        append(shop, shop.build(numbered([*range(500), 7])), numbered(range(485, 1000)))
+
+
+def test_rows_that_coincide_though_none_has_repeated_so_far(shop):
+    rows = np.random.default_rng(0).permutation(20**3)[:199].tolist()
+    old, new = ([("a", "b", "c"), *((n // 400, n // 20 % 20, n % 20) for n in some)]
+                for some in (rows[:100], rows[99:]))  # fmt: skip
+    assert append(shop, shop.build(old), new).accounting["written"] == 200
+
+
+def test_recordings_that_share_a_step_by_chance(shop):
+    rng = np.random.default_rng(0)
+    for n in range(20):
+        steps = enumerate(rng.normal(size=100).round(2))
+        shop.file([("t", "x"), *steps], f"{'ab'[n // 10]}/{n}.csv")
+    first = shop.build(input=shop.folder / "a", per_file=True, order_by="t")
+    assert append(shop, first, input=shop.folder / "b").accounting["written"] == 20
+
+
+@pytest.mark.parametrize("more", [{}, {"label": "y", "balance": "oversample"}])
+def test_rows_of_the_release_are_found_under_another_name(shop, more):
+    path = shop.file(numbered([*range(0, 200, 2), 1, 3, 5]), "in/a.csv")
+    first = shop.build(input=shop.folder / "in/{name}.csv", **more)
+    as_the_release_wrote(first, [path])
+    shop.file(numbered([0, 201]), "in/b.csv")
+    with pytest.raises(BuildError, match="already holds 1 of"):
+        append(shop, first)

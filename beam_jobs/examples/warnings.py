@@ -38,8 +38,9 @@ def _splits(counters: Counters, spec: Spec) -> Iterator[str | Idle]:
             "another flag divides the input, so {split} in the pattern is only stored. To keep a "
             "given split whole, name its files with --split-input."
         )
+    splits = {*counters.splits, *spec.reading.earlier_splits}
     for name in sorted({name.casefold() for name in counters.splits}):
-        if len(alike := sorted(s for s in counters.splits if s.casefold() == name)) > 1:
+        if len(alike := sorted(s for s in splits if s.casefold() == name)) > 1:
             yield f"the splits {listed(alike)} differ only in case, and are kept apart."
     if all(each.split for each in spec.reading.inputs):
         yield Idle("split_column", "--split-input names the split of every file")

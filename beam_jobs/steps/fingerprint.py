@@ -85,9 +85,9 @@ def coincidence(columns: Mapping[str, pa.Array], hashes: np.ndarray) -> float:
     rows, chance = rows[np.unique(hashes[rows], return_index=True)[1]], 1.0
     for column in columns.values():
         counts = np.unique(row_hashes({"": column.take(rows)}, len(rows)), return_counts=True)[1]
-        if (chance := chance * (counts @ (counts - 1)) / (len(rows) ** 2)) < 2**-64:
+        if (chance := chance * int(counts @ (counts - 1)) / len(rows) ** 2) < 2**-64:
             return 0.0
-    return float(chance)
+    return chance
 
 
 def _as_text(numbers: pa.Array) -> pa.Array:

@@ -57,6 +57,12 @@ def test_folds_like_and_append_give_the_same_bytes(shop):
     assert there.column("id") == list(range(40))
 
 
+def test_a_job_that_finds_only_copies_changes_nothing(shop):
+    first, copy = shop.build("x\n1\n2\n"), shop.file("x\n1\n2\n")
+    log = build("--input", copy, "--append", "--output", first.folder, *flink.flags("[local]"))
+    assert "is a copy" in log and Built(first.folder).manifest == first.manifest
+
+
 def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(
     inputs, expected, tmp_path, monkeypatch
 ):

@@ -24,6 +24,7 @@ class Fault:
     column: str | None = None
     fatal: bool = False  # nothing after it can be trusted, so --on-error skip does not help
     position: int = 0  # of its file in the FileGroup
+    rows: int = 0  # that a warning says are skipped, in its whole chunk
 
     def shifted(self, lines: int) -> "Fault":
         """Returns the same fault, `lines` further down its file."""

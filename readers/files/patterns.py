@@ -21,6 +21,13 @@ _SYSTEM_FILES = re.compile(
 # Where Hadoop, Spark and Beam write a file until it is whole.
 _UNFINISHED = re.compile(r"/_temporary/|/beam-temp-[^/]+-[0-9a-f]{32}/|\._COPYING_$")
 
+_DECIMAL = r"(?<![0-9]\.)[0-9]++\.([0-9]++)(?!\.[0-9])"  # not a part of 2020.01.02
+# Dates that don't sort by time: those that name a month, or end in the year.
+_DATE = re.compile(
+    r"(?i)(?<![a-z])(?:(?:jan|febr?)(?:uary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|(?:sept?|oct|nov|dec)(?:[eo]m?ber)?)(?![a-z])"
+    r"|(?<![a-z\d])(?:\d\d?[-._]\d\d?[-._]|[01]\d[-._]|[0-3]\d[0-3]\d)(?:19|20)\d\d(?![-.]?\d)"
+)
 
 Skips = Callable[[str], bool]  # whether a path is to be treated as if it were not there
 
@@ -68,6 +75,18 @@ def expand(pattern: str, skips: Skips) -> MatchedFiles:
     return matches
 
 
+def check_order_of_steps(matches: MatchedFiles) -> None:
+    """Raises BuildError if files that make one series are named by dates that don't sort."""
+    dates = _DATE.findall("\0".join(file.path[len(matches.root) :] for file in matches.files))
+    places = zip(*(re.split("[-._]", date) for date in dates), strict=False)
+    changing = sum(len(set(place)) > 1 for place in places)
+    if changing > (1 if all(re.search("[-._]", date) for date in dates) else 0):
+        raise BuildError(
+            f"files such as {matches.files[0].path} are named by dates that don't sort by time.\n"
+            "Put {date} in the pattern and use --order-by date, or give each as an --input in turn."
+        )
+
+
 def _split(pattern: str, skips: Skips) -> tuple[str, str]:
     """The folder that the pattern starts in, with its slash, and the rest."""
     root, segments = "", pattern.rstrip("/").split("/")
@@ -101,12 +120,15 @@ def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
 
 
 def _in_natural_order(files: Iterable[FileStatus], shared: int) -> list[FileStatus]:
-    """Sorts by path, and runs of digits by value. The first `shared` characters are all alike."""
+    """Sorts by path, and numbers by value. The first `shared` characters are all alike."""
     files = sorted(files, key=attrgetter("path"))  # which settles `01` against `1`
     # All paths are padded as one text, which is several times as fast as one at a time.
-    parts = re.split("([0-9]+)", "\0".join(status.path[shared:] for status in files))
-    width = max(map(len, parts[1::2]), default=0)
-    parts[1::2] = [digits.zfill(width) for digits in parts[1::2]]
+    text = "\0".join(status.path[shared:] for status in files)
+    counts_on = {"9", "10"} <= set(re.findall(_DECIMAL, text))  # as 2018.9 and 2018.10 do
+    parts = re.split("([0-9]+)()" if counts_on else f"({_DECIMAL}|[0-9]+)", text)
+    del parts[2::3]
+    width, numbers = max(map(len, parts[1::2]), default=0), (n.partition(".") for n in parts[1::2])
+    parts[1::2] = [whole.zfill(width) + part.ljust(width, "0") for whole, _, part in numbers]
     keys = "".join(parts).split("\0")
     return [files[at] for at in sorted(range(len(files)), key=keys.__getitem__)]
 

@@ -60,6 +60,7 @@ class FilePart:
     aligned: "FilePart | None" = None  # the same lines of the file that holds the targets
     #: Opens the first file of the same input, for formats that take their cue from it.
     open_first: Callable[[], BinaryIO] | None = None
+    open_second: Callable[[], BinaryIO] | None = None  # the next, if there is one
     position: int = 0  # of its file in the FileGroup
     byte_range: tuple[int, int] = (0, 0)  # in the unpacked file, counting any byte order mark
     fault: Fault | None = None  # met while fetching; `text` ends before it

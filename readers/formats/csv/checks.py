@@ -1,7 +1,6 @@
 """Finds the records of delimited text that are not rows of its table."""
 
 from codecs import BOM_UTF8
-from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ from readers.faults import Fault, escape_hint
 from readers.formats.csv import totals
 from readers.formats.csv.header import CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
-from readers.formats.csv.sniffing import SAMPLE_ROWS
 from readers.options import Dialect
 from readers.values.text import matches, slices
 from tfrecord_io.cells.numbers import MISSING_WORDS
@@ -117,9 +115,8 @@ class RecordChecks:
         filled = np.add.reduceat(pc.binary_length(lines).to_numpy() > 0, starts)
         rows = np.add.reduceat(self._look_like_rows(lines), starts)
         problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL} {_ONE_CELL}"
-        suspect = 2 * rows > filled
-        if self._head.has_paragraphs or self._header.startswith(b'"'):  # it does quote its cells
-            suspect = (rows == filled) & (self._head.numeric_column is not None)
+        is_prose = self._head.has_paragraphs and self._head.numeric_column is None
+        suspect = (2 * rows > filled) & (rows > (2 if is_prose else 0))
         self._reject(long[suspect], "stray quote", problem, fatal=True)
 
     def _look_like_rows(self, lines: pa.Array) -> np.ndarray:
@@ -128,6 +125,7 @@ class RecordChecks:
         delimiter, column = head.delimiter.decode(), head.numeric_column
         if not (head.is_padded or delimiter in " \t"):  # prose has a space after its commas
             lines = pc.replace_substring(lines, f"{delimiter} ", " ")
+            lines = pc.ascii_rtrim(lines, delimiter) if self._width == 2 else lines  # or a break
         split = pc.ascii_split_whitespace if delimiter == " " else pc.split_pattern
         cells = split(lines, *delimiter.strip(" "))
         widths = pc.list_value_length(cells).to_numpy()
@@ -140,35 +138,32 @@ class RecordChecks:
 
     def _totals(self, file_ends: np.ndarray) -> None:
         """Rejects or skips the totals at each file's end, and elsewhere if the file has some."""
-        written, choice = self._records.written, self._dialect.totals
+        written, choice, head = self._records.written, self._dialect.totals, self._head
         if self._width < 2 or choice == "keep":
             return
         rows, found = np.flatnonzero(self._is_row), np.zeros(len(self.keep), bool)
-        if choice == "skip" or self._head.has_subtotals:
-            found = self._is_row & matches(written, rf"^{totals.SUM_ROW}[\r\n]*$")
+        if choice == "skip" or head.has_sums:
+            pattern = totals.GROUP_ROW if head.has_sums else totals.PLAIN_ROW
+            found = self._is_row & matches(written, rf"^{pattern}[\r\n]*$")
+            words = map(totals.word_of, written.filter(found).to_pylist())
+            found[found] = [word not in head.data_words for word in words]
         bounds = np.unique(np.searchsorted(rows, file_ends))
-        pattern = rf"^(?:{totals.LAST_ROW}|{totals.UNNAMED_ROW})[\r\n]*$"
+        pattern = rf"^(?:{totals.LAST_ROW}|{totals.UNNAMED_ROW}|{totals.NOTE})[\r\n]*$"
         for file in np.flatnonzero(matches(written.take(rows[bounds[1:] - 1]), pattern)):
-            backwards = rows[bounds[file] : bounds[file + 1]][::-1]
-            found[backwards[: self._count_totals(written.take(backwards[:9]).to_pylist())]] = True
+            last = rows[bounds[file] : bounds[file + 1]][:-10:-1]
+            texts, delimiter = written.take(last).to_pylist(), head.delimiter.decode()
+            found[last[: totals.count_last(texts, delimiter, head.sample, head.data_words)]] = True
         problem = (
             "the row looks like totals.\nSkip such rows with --totals skip or --comment. If they "
             "are data, use --totals keep."
         )
         if choice != "skip":
             self._reject(np.flatnonzero(found), "totals row", problem)
+        if len(skipped := np.flatnonzero(found & self.keep)):
+            problem = "the row looks like totals. Such rows are skipped."
+            self.warnings.append((skipped[0], Fault(None, "totals", problem, rows=len(skipped))))
         self._is_row &= ~found
         self.keep &= ~found
-
-    def _count_totals(self, backwards: list[str]) -> int:
-        """Returns how many of a file's last rows are totals. A word that recurs is a class."""
-        sample, words = self._head.sample, list(takewhile(bool, map(totals.word_of, backwards)))
-        if not words:
-            cells = backwards[0].rstrip("\r\n").split(self._head.delimiter.decode())
-            return totals.adds_up(cells, sample, has_more=len(sample) >= SAMPLE_ROWS - 1)
-        classes = [cell.lower() for row in sample for cell in row[1:]]
-        is_class = len(set(words)) < len(words) or classes.count(words[0]) > 1
-        return 0 if is_class else len(words)
 
     def _reject(self, which: np.ndarray, reason: str, problem: str, fatal: bool = False) -> None:
         which = which[self.keep[which]]

@@ -43,7 +43,8 @@ class CsvHead:
     is_padded: bool = False  # a space follows most delimiters
     has_paragraphs: bool = False  # one of the first cells plainly holds several lines
     is_double_spaced: bool = False  # a blank line follows each row
-    has_subtotals: bool = False
+    has_sums: bool = False  # one of the first rows is shown to be totals
+    data_words: frozenset[str] = frozenset()  # words for totals that are data in this file
     sample: list[tuple[str, ...]] = field(default_factory=list, compare=False)  # the first rows
     warnings: tuple[tuple[str, str], ...] = ()  # each one's `Fault.reason` and `Fault.problem`
 
@@ -93,7 +94,7 @@ def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int]
     if delimiter != b" ":  # where no cell can be empty
         if len(rows[0].cells) > usual_width(rows):  # full rows may only come further down
             rows = sniffing.sample_rows(text, body, delimiter, dialect, most=1000)
-        rows = sniffing.with_last_cells(rows)[:SAMPLE_ROWS]
+        rows = sniffing.with_last_cells(rows, hints)[:SAMPLE_ROWS]
     sniffer = _HeaderSniffer(path, text, delimiter, hints)
     top = sniffer.top_of_table(rows, remarks[-2] if remarks else None)
     if top.row.start > (remarks[0] if remarks else rows[0].start):
@@ -140,6 +141,12 @@ class _HeaderSniffer:
             unnamed = frozenset(names[len(trimmed(top.cells)) :])
         unquoted = re.sub(rb'"[^"]*+"', b"_", self._text[top.row.start : rows[-1].end])
         is_padded = 2 * unquoted.count(self._delimiter + b" ") >= unquoted.count(self._delimiter)
+        start, sample = top.row.end if header else top.row.start, []
+        if totals.HINT.search(self._text[start:].decode(errors="replace")):
+            sample = [row.cells for row in self._sample(start, most=1000)]
+        data_words, has_sums = totals.words_in(sample)
+        mark = self._delimiter.decode()
+        prose = (cell.replace(f"{mark} ", "") for row in rows for cell in row.cells if "\n" in cell)
         head = CsvHead(
             self._delimiter,
             names,
@@ -149,13 +156,14 @@ class _HeaderSniffer:
             numeric_column=min(top.numeric, default=None),
             row_names=top.row_names,
             is_padded=is_padded,
-            has_paragraphs=not is_padded and any(map(self._has_paragraphs, rows)),
+            has_paragraphs=not is_padded and any(mark not in cell for cell in prose),
             is_double_spaced=len(rows) > 2 and all(a.end < b.start for a, b in pairwise(rows)),
-            has_subtotals=totals.has_subtotals(self._text.decode(errors="replace")),
-            sample=top.below if header else [top.cells, *top.below],
+            has_sums=has_sums,
+            data_words=data_words,
+            sample=sample,
             warnings=tuple(self._warnings.items()),
         )
-        return head, top.row.end if header else top.row.start
+        return head, start
 
     def warn_of_title(self, start: int, table: SampleRow) -> None:
         lines = count_breaks(self._text[: table.start])
@@ -256,7 +264,8 @@ class _HeaderSniffer:
         """Whether a table of only text has a header. Raises BuildError if nothing shows that."""
         if any(re.fullmatch(r"c\d+", name) for name in self._hints.names) and all(top.cells):
             return False
-        if (has_names := top.has_names) == top.recurs:
+        is_shared = self._text[top.row.start : top.row.end].strip() == self._hints.shared_top
+        if (has_names := top.has_names or is_shared) == top.recurs:
             raise BuildError(f"{self._where(top.row)} may be a header or data.\n{_ASK}")
         why = "a header, since it looks like names" if has_names else "data, since its values recur"
         self._warnings["header"] = f"the first row was read as {why}. {_ASK}"
@@ -313,17 +322,11 @@ class _HeaderSniffer:
             f"{escape_hint(written, self._dialect) or remedy}"
         )
 
-    def _has_paragraphs(self, row: SampleRow) -> bool:
-        """Whether the row spans lines, of which at least half have no delimiter but in prose."""
-        written = self._text[row.start : row.end].replace(self._delimiter + b" ", b" ")
-        parted = [self._delimiter in line for line in written.splitlines() if line.strip()]
-        return len(parted) > 1 and 2 * sum(parted) <= len(parted)
-
     def _renaming(self, header: SampleRow) -> str:
         return f"--skip-rows {count_breaks(self._text[: header.end])} --column-names"
 
-    def _sample(self, start: int) -> list[SampleRow]:
-        return sniffing.sample_rows(self._text, start, self._delimiter, self._dialect)
+    def _sample(self, start: int, most: int = 1) -> list[SampleRow]:
+        return sniffing.sample_rows(self._text, start, self._delimiter, self._dialect, most)
 
     def _skipping(self, table: SampleRow) -> str:
         line = self._line(table)

@@ -19,7 +19,7 @@ from readers.formats.csv import other_formats, totals
 from readers.formats.csv.checks import RecordChecks
 from readers.formats.csv.header import CsvHead, read_head
 from readers.formats.csv.records import CsvRecords, first_record
-from readers.formats.csv.sniffing import HeaderHints, opening
+from readers.formats.csv.sniffing import HeaderHints, first_row, opening
 from readers.names import Names
 from readers.options import MAX_ROW_BYTES, Dialect, ReadOptions
 from readers.values.numbers import is_ordinary, look_like_decimals
@@ -49,6 +49,8 @@ def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
     parsed = ParsedChunk()
     for _, alike in groupby(_bodies(parts, options, parsed), lambda body: body.head):
         _parse(list(alike), options, parsed)
+    skipped = sum(one.rows for one in parsed.warnings)  # only one warning of each reason is kept
+    parsed.warnings = [replace(one, rows=skipped) if one.rows else one for one in parsed.warnings]
     return parsed
 
 
@@ -57,6 +59,9 @@ def _bodies(
 ) -> Iterator[_CsvBody]:
     hints, dialect = HeaderHints.of(options), options.dialect
     model = _first_head(parts[0], hints) if parts else None
+    if parts and not model:
+        hints = replace(hints, shared_top=_shared_top(parts[0], dialect))
+        model = _first_head(parts[0], hints)
     for part in parts:
         text = part.text if part.start == 0 and part.stop is None else opening(part.open, dialect)
         try:
@@ -82,6 +87,15 @@ def _first_head(part: FilePart, hints: HeaderHints) -> CsvHead | None:
         found = part.open_first and read_head("", opening(part.open_first, hints.dialect), hints)
         return found[0] if found else None
     return None
+
+
+def _shared_top(part: FilePart, dialect: Dialect) -> bytes:
+    """Returns the first row of the input's first two files, if it is the same in both."""
+    with suppress(BuildError, OSError, ValueError):  # or there is only one file
+        texts = (opening(one, dialect) for one in (part.open_first, part.open_second) if one)
+        first, second = (re.split(b"[\r\n]", t[first_row(t, dialect) :])[0].strip() for t in texts)
+        return first if first == second else b""
+    return b""
 
 
 def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) -> None:
@@ -230,7 +244,9 @@ def next_record(text: bytes, options: ReadOptions) -> int:
     dialect = options.dialect
     lines = [totals.LAST_ROW, f'[ \t",;|{re.escape(dialect.separator or "")}]*']
     lines += [rf"[ \t]*{re.escape(dialect.comment)}[^\r\n]*"] if dialect.comment else []
-    ending = re.compile(rf"(?:(?:{'|'.join(lines)})(?:\r\n?|\n|\Z))*".encode())
+    line, end = "|".join(lines), r"(?:\r\n?|\n|\Z)"
+    footer = rf"(?>(?:{line}|{totals.NOTE}){end}){{1,9}}\Z"
+    ending = re.compile(rf"(?:(?:{line}){end})*(?:{footer})?".encode())
     start = first_record(text, options)
     return found.end() if (found := ending.match(text, start)) else start
 

@@ -109,13 +109,15 @@ def filled_width(rows: Iterable[tuple[str, ...]]) -> int:
     return median_high(len(trimmed(cells)) for cells in rows)
 
 
-def with_last_cells(rows: list[SampleRow]) -> list[SampleRow]:
-    """Pads the rows that leave off last cells, if most rows that have those leave them empty."""
+def with_last_cells(rows: list[SampleRow], hints: "HeaderHints") -> list[SampleRow]:
+    """Pads rows that leave off last cells, if those are mostly empty or, below a header, absent."""
     usual = usual_width(rows)
     top = next(index for index, row in enumerate(rows) if len(row.cells) >= usual)
     width, below = len(rows[top].cells), rows[top + 1 :]
     full = [row.cells for row in below if len(row.cells) == width]
     fewest = filled_width(full) if full else width
+    if full and usual < fewest and TopRow(rows[top:], usual, hints).is_header:
+        fewest = usual
     padded = (replace(row, cells=row.cells + ("",) * (width - len(row.cells))) for row in below)
     pairs = zip(below, padded, strict=True)
     return rows[: top + 1] + [new if len(row.cells) >= fewest else row for row, new in pairs]
@@ -207,6 +209,7 @@ class HeaderHints:
     lists: bool
     skip_errors: bool
     is_table: bool  # by --format or --delimiter, whatever it looks like
+    shared_top: bytes = b""  # the row with which the input's first two files both start
 
     @classmethod
     def of(cls, options: ReadOptions) -> "HeaderHints":

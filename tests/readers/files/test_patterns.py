@@ -95,6 +95,22 @@ def test_numbers_in_paths_are_ordered_by_value(save):
     assert read("d").paths == read("d/*/m{n}.csv").paths == names
 
 
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        "0.0 0.25 0.5 0.75 1.0",
+        "0 0.05 0.1 0.15 0.2 1 1.5 10.25 10.5",
+        "1 2 9 10 12",
+        "2018.2 2018.9 2018.10 2019.1",
+        "2019.12.31 2020.01.02 2020.1.10 2020.2.1",
+    ],
+)
+@pytest.mark.parametrize("stem", ["t_", "data."])
+def test_decimals_counts_and_dates_in_names_keep_their_order(save, stem, numbers):
+    names = [save(f"{stem}{number}.csv", ROW) for number in numbers.split()]
+    assert read("*.csv", chunk_sizes=[1 << 20]).paths == names
+
+
 def test_aligned_files_are_paired_by_the_value_of_their_numbers(save):
     for number in (1, 2, 10):
         save(f"s{number}.txt", f"{number}\n")

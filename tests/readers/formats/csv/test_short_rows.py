@@ -40,6 +40,13 @@ def test_a_column_that_is_seldom_filled_keeps_its_values(table):
     assert table(content).values == expected.where(expected.notna(), None).to_dict("list")
 
 
+@pytest.mark.parametrize("first", [0, 19, 200])
+def test_most_rows_may_leave_off_a_cell_that_a_few_fill(table, first):
+    notes = ["note" if n >= first and n % 20 == first % 20 else None for n in range(310)]
+    content = "a,b,c\n" + "".join(f"1,2,{note}\n" if note else "1,2\n" for note in notes)
+    assert table(content, chunk_sizes=[500, WHOLE]).rows == [[1, 2, note] for note in notes]
+
+
 def test_each_file_is_judged_by_its_own_rows(save):
     save("a.csv", "n,t,note\n1,a,x\n2,b,y\n")
     save("b.csv", "n,t,note\n3,c,\n4,d\n")

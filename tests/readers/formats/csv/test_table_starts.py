@@ -115,8 +115,19 @@ def test_a_table_with_paragraphs_may_have_a_list_with_commas_in_a_cell(table):
     assert found.values["text"] == ["Dear Bo\n\nhello\nbye", "p,q\nr"]
 
 
-def test_a_quoted_header_shows_that_quotes_are_meant(table):
-    assert table('"n","t"\np,"x\nq,y"\n').rows == [["p", "x\nq,y"]]
+@pytest.mark.parametrize("top", ['"label","text"\n', 'label,text\nham,"Dear Bo\nhello"\n'])
+def test_swallowed_rows_are_refused_though_the_table_quotes_its_cells(table, top):
+    content = top + "ham,fine\n" * 40 + 'ham,"hello\n' + "spam,win\n" * 50 + 'ham,bye"\nham,ok\n'
+    flags = {"needed": ("label",), "chunk_sizes": [300, 1 << 20]}
+    with pytest.raises(BuildError, match=r"(?s)look like rows.*--no-quoting"):
+        table(content, **flags)
+    found = table(content, quoting=False, header=True, skip_errors=True, chunk_sizes=[300])
+    assert found.rows.count(["spam", "win"]) == 50
+
+
+def test_lines_that_end_in_a_comma_are_prose(table):
+    verse = "Roses are red,\nViolets are blue,\nSugar is sweet,\nAnd so are you"
+    assert table(f'label,text\na,"{verse}"\n').rows == [["a", verse]]
 
 
 def test_rows_of_data_above_the_header_are_not_taken_for_titles(table):

@@ -18,6 +18,11 @@ TABLE = "shop,n,price\nal,1,1.5\nbo,2,2.5\ncy,4,3\n"
         "Gesamt,7,7\n,,\n\n",
         "All,7,7\n# end",
         "Total,7,7\nAverage,2,2.3",
+        "Total,7,NA",
+        "Total,7,n/a",
+        "Total,7,7\nSource: x,,",
+        "Total,7,7\nTotal,7,7",
+        "Total sales,7,6.5",
     ],
 )
 def test_totals_at_the_end_are_refused_until_a_flag_settles_them(table, last):
@@ -51,9 +56,25 @@ def test_totals_between_groups_are_found_too(table, row):
         "n,rating\n1,average\n2,good\n3,average\n4,poor\n5,average\n",
         "n,rating\n" + "1,good\n" * 40 + "2,average\n" * 2,
         TABLE + ",9,1\n",
+        "title,year\nAlien,1979\nHeat,1995\nTotal Recall,1990\n",
+        "title,year,gross\nAlien,1979,1\nTotal Recall,1990,\nHeat,1995,2\n",
+        "sensor,step\n" + "".join(f"{n % 10},{n}\n" for n in range(1000)) + ",1000\n",
+        "rating,x\n" + "".join(f"{['Good', 'Poor', 'Average'][n % 3]},{n}\n" for n in range(300)),
+        "op,x\n" + "".join(f"{['max', 'min', 'sum'][n % 3]},{n + 1}\n" for n in range(30)),
+        "op,x\n" + "max,1\n" * 1100 + "sum,2\n" * 20 + "min,3\n",
     ],
-    ids=["a firm", "a class", "the last class", "a missing name"],
+    ids=lambda content: content[-16:],
 )
-def test_rows_that_only_resemble_totals_are_data(table, content):
-    found = table(content, chunk_sizes=[40, WHOLE])
+@pytest.mark.parametrize("choice", [None, "skip"])
+def test_rows_that_only_resemble_totals_are_data(table, content, choice):
+    found = table(content, chunk_sizes=[len(content) // 3, WHOLE], totals=choice)
     assert (len(found.rows), found.warnings) == (content.count("\n") - 1, "")
+
+
+def test_only_the_sums_are_skipped_and_a_warning_says_so(table):
+    content = "op,n\nsum,1\nmax,2\nsum,3\nTotal Recall,5\nmin,4\nTotal,15\nmax,6\nmin,1\nTotal,7\n"
+    with pytest.raises(BuildError, match="line 7: the row looks like totals"):
+        table(content)
+    found = table(content, totals="skip")
+    assert found.values["n"] == [1, 2, 3, 5, 4, 6, 1]
+    assert "line 7: the row looks like totals. Such rows are skipped." in found.warnings

@@ -290,7 +290,7 @@ def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | No
     """Returns each column's type. Raises at the first batch that differs from an earlier one."""
     found: dict[str, tuple[str | None, str]] = {}  # with the rows that first showed it
     ordered = sorted(signatures.items(), key=itemgetter(1))
-    for number, (signature, (_, place)) in enumerate(ordered):
+    for number, (signature, (_, place, *_)) in enumerate(ordered):
         if not number:
             found, first = {name: (kind, place) for name, kind in signature}, place
         if (names := [name for name, _ in signature]) != list(found):

@@ -125,11 +125,12 @@ class RecordChecks:
         delimiter, column = head.delimiter.decode(), head.numeric_column
         if not (head.is_padded or delimiter in " \t"):  # prose has a space after its commas
             lines = pc.replace_substring(lines, f"{delimiter} ", " ")
-            lines = pc.ascii_rtrim(lines, delimiter) if self._width == 2 else lines  # or a break
         split = pc.ascii_split_whitespace if delimiter == " " else pc.split_pattern
         cells = split(lines, *delimiter.strip(" "))
         widths = pc.list_value_length(cells).to_numpy()
         fits = (max(head.fewest_cells, 2, (column or 0) + 1) <= widths) & (widths <= self._width)
+        if self._width == 2 and delimiter == ",":  # a line of prose may end in one
+            fits &= ~np.asarray(pc.ends_with(lines, ","))
         if column is not None and delimiter != "\t":  # text seldom holds tabs
             some = pc.ascii_trim(pc.list_element(cells.filter(fits), column), ' \t"')
             is_gap = pc.is_in(some, pa.array((*MISSING_WORDS, *self._dialect.missing_cells)))

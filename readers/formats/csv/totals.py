@@ -9,7 +9,8 @@ from itertools import takewhile
 _NUMBERS = r'(?:[-+\d \t",;|.:/eE%$€£()?]|(?i:#?n/?a|nan|null|none|<na>))*'
 _PLAIN = r"(?i:grand |sub-?)(?i:totals?)"
 _SUMS = rf"{_PLAIN}|(?i:total[es]?|sum|summe|gesamt|totaal)|合計|合计|总计|Итого|[A-Z]\w* Total"
-_WORDS = rf"{_SUMS}|(?i:average|avg|mean)|All"
+_MEANS = ("average", "avg", "mean")
+_WORDS = rf"{_SUMS}|(?i:{'|'.join(_MEANS)})|All"
 _ROW = r'(?:{0}[ \t",;|])?(?:{1})(?: ?\([^)\r\n]*\))?:?(?:[ \t",;|]{0})?'
 #: Rows whose only text is a word for totals. Python and Arrow both understand these patterns.
 PLAIN_ROW = _ROW.format(_NUMBERS, _PLAIN)  # anywhere
@@ -37,7 +38,7 @@ def words_in(rows: _Rows) -> tuple[frozenset[str], bool]:
     last = max((at for at, row in enumerate(rows) if any(row[1:]) and not words[at]), default=0)
     starts: dict[str, int] = {}  # of the terms since each word, and under "", since any word
     for at, (row, word) in enumerate(zip(rows, words, strict=True)):
-        groups = (terms[starts.get(since, 0) :] for since in ("", word))
+        groups = (terms[starts.get(since, 0) :] for since in ("", word) if word not in _MEANS)
         if word and (re.fullmatch(_PLAIN, word) or any(_adds_up(row, one) for one in groups)):
             votes[word] += 1
         else:

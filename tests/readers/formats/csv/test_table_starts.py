@@ -125,8 +125,8 @@ def test_swallowed_rows_are_refused_though_the_table_quotes_its_cells(table, top
     assert found.rows.count(["spam", "win"]) == 50
 
 
-def test_lines_that_end_in_a_comma_are_prose(table):
-    verse = "Roses are red,\nViolets are blue,\nSugar is sweet,\nAnd so are you"
+@pytest.mark.parametrize("verse", ["One,\ntwo,\nthree,\nfour", "Hi Bob,\nplease call.\nThanks,"])
+def test_lines_that_end_in_a_comma_are_prose(table, verse):
     assert table(f'label,text\na,"{verse}"\n').rows == [["a", verse]]
 
 

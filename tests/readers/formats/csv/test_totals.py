@@ -56,6 +56,7 @@ def test_totals_between_groups_are_found_too(table, row):
         "n,rating\n1,average\n2,good\n3,average\n4,poor\n5,average\n",
         "n,rating\n" + "1,good\n" * 40 + "2,average\n" * 2,
         TABLE + ",9,1\n",
+        "rating,x\nGood,1\nPoor,2\nAverage,3\nGood,5\nAverage,4\n",
         "title,year\nAlien,1979\nHeat,1995\nTotal Recall,1990\n",
         "title,year,gross\nAlien,1979,1\nTotal Recall,1990,\nHeat,1995,2\n",
         "sensor,step\n" + "".join(f"{n % 10},{n}\n" for n in range(1000)) + ",1000\n",

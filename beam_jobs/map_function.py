@@ -113,7 +113,8 @@ class Mapper:
                 f"{start} when they come with fewer {what}, so the result would depend on which "
                 f"rows come together.\n{_ADVICE[what]} Return the rows in the order given. For "
                 "statistics of the whole input, use --normalize or --fill-missing, or compute them "
-                "beforehand."
+                "beforehand.\nNote that pandas turns integers into floats only in the calls where "
+                'one is missing. Give such a column one type first, with astype("Int64").'
             )
 
     def _tried(self, given: pa.Table) -> pa.Table | None:
@@ -194,8 +195,9 @@ def _are_close(one: pa.Array, other: pa.Array) -> bool:
         return bool(one.equals(other))
     first, second = (arrays.numbers(each).astype(np.float64) for each in (one, other))
     known = first[np.isfinite(first)] if np.isfinite(first).any() else np.zeros(1)
-    # `tolist` makes float64s of a model's float32s.
-    kind = np.float32 if (known.astype(np.float32) == known).all() else np.float64
+    # `tolist` makes float64s of a model's float32s. Whole numbers show no sign of rounding.
+    is_rounded = (known.astype(np.float32) == known).all() and (np.r_[first, second] % 1 > 0).any()
+    kind = np.float32 if is_rounded else np.float64
     last_bits = np.finfo(np.float16 if one.type == pa.float16() else kind).eps * 2**_LAST_BITS
     spread = np.median(abs(known - np.median(known)))
     return bool(np.isclose(first, second, last_bits, _SHARE * spread, equal_nan=True).all())

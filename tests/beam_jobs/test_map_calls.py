@@ -116,6 +116,23 @@ def test_a_dependence_on_other_sequences_stops_the_build(shop, make):
         shop.build(input=engines(), sequence_id="unit", map=with_column(make))
 
 
+@pytest.mark.parametrize("kind", ["float64", "float32"])
+def test_a_groups_maximum_of_large_whole_floats_stops_the_build(shop, kind):
+    frame = pd.DataFrame({"g": np.arange(3000) // 10, "x": 10_000_000 + np.arange(3000)})
+    largest = with_column(lambda rows: rows.groupby("g").x.transform("max").astype(kind))
+    with pytest.raises(BuildError, match="which rows come together"):
+        shop.build(input=frame, map=largest)
+
+
+def test_the_advice_for_integers_that_pandas_makes_floats_works(shop):
+    rows = [("k", "n"), *((k, "" if k == 30 else k % 5) for k in range(40))]
+    with pytest.raises(BuildError, match=r'pandas turns integers into floats.*astype\("Int64"\)'):
+        shop.build(rows, map=with_column(lambda frame: "n" + frame.n.astype(str)))
+    text = with_column(lambda frame: "n" + frame.n.astype("Int64").astype("string").fillna(""))
+    built = shop.build(rows, map=text)
+    assert {row["k"]: row["new"] for row in built.rows()} == {k: f"n{n}" for k, n in rows[1:]}
+
+
 def test_filling_one_late_gap_from_other_rows_stops_the_build(shop):
     frame = pd.DataFrame({"v": np.where(np.arange(5000) == 4000, np.nan, np.arange(5000))})
     with pytest.raises(BuildError, match="which rows come together"):

@@ -41,6 +41,7 @@ class Field(Column):
     time_key: str = ""
     #: Set for times that a flag orders or compares. Every flag reads them in this format.
     time_format: TimeFormat | None = None
+    is_declared: bool | None = None  # whether --type names the column that a flag orders by
     #: Where rows are gathered into sequences, it keeps a value for each step.
     per_step: bool = False
     #: A label or target that keeps each step's value until one is picked for the example.
@@ -67,7 +68,8 @@ def fields_of(schema: InputSchema) -> dict[str, Field]:
             times = replace(times, clocks=before.clocks)  # --map was given these times in UTC
         if times or cast.order:
             key = sort_key(name) if cast.order else ""
-            fields[name] = replace(fields[name], time_key=key, time_format=times)
+            field = replace(fields[name], is_declared=cast.is_declared)
+            fields[name] = replace(field, time_key=key, time_format=times)
     return fields
 
 

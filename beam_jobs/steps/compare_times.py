@@ -1,5 +1,6 @@
 """Compares the times in --where, as --order-by orders them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,8 +12,9 @@ import pyarrow.compute as pc
 
 from readers import arrays
 from readers.errors import BuildError
-from readers.faults import type_flag
+from readers.faults import quote_cell, type_flag
 from readers.values.dates import NUMBERS, YEAR_LAST_DIGITS
+from readers.values.text import matches
 from readers.values.times import (
     OWN_CLOCK,
     ParsedTimes,
@@ -69,13 +71,11 @@ def compare_times(left: Any, test: Callable[..., pa.Array], right: Any) -> pa.Ar
     """
     is_equality = test is pc.equal
     one, other = _as_times(left, right, is_equality), _as_times(right, left, is_equality)
-    if not (one and other):
+    if not (one and other) or (is_equality and _equal_as_text(one, other)):
         return None
+    if one.format.is_unread or other.format.is_unread:
+        return _as_text(one, test, other) if one.format.is_sure or other.format.is_sure else None
     if doubt := one.format.doubt or other.format.doubt:
-        # Equal texts are equal in any reading, and may be no dates at all, such as version 1.2.10.
-        is_text = not (one.format.is_sure and other.format.is_sure)
-        if is_equality and (is_text or all(map(_may_be_text, (one, other)))):
-            return None
         raise BuildError(doubt)
     are_times = one.is_time & other.is_time
     first, *others = (
@@ -98,24 +98,40 @@ def _as_times(side: Any, other: Any, is_equality: bool) -> Times | None:
             f'--where: column "{other.name}" holds times, and {side!r} is not one. Write it as in '
             f"'2020-12-31 23:59', or compare text with {type_flag(other.name, 'string')}."
         )
-    return _constant(side, other.format)
+    return _constant(side, other.format) if is_time(side) else None
 
 
 @lru_cache(1024)
-def _constant(text: str, beside: TimeFormat) -> Times | None:
-    if not is_time(text):
-        return None
+def _constant(text: str, beside: TimeFormat) -> Times:
     stats = time_stats(values := pa.array([text]))
     fits = not stats.has(f"not {beside.order}")
     found = infer_time_format("--where", stats, beside if fits else None)
     return Times(text, values, found, is_constant=True)
 
 
-def _may_be_text(side: Times) -> bool:
-    """Whether a column's format is in doubt, or a constant is written as such a column's dates."""
-    if side.is_constant:
-        return bool(side.parsed.spelled(NUMBERS, YEAR_LAST_DIGITS).all())
-    return bool(side.format.doubt)
+def _as_text(one: Times, test: Callable[..., pa.Array], other: Times) -> pa.Array:
+    """Orders unreadable text and a time. Raises unless both start alike, with their year."""
+    column, time = (one, other) if one.format.is_unread else (other, one)
+    model = time.name if time.is_constant and time.name[:4].isdigit() else "2020-12-31"
+    start = "^" + re.sub(r"\d", r"\\d", re.escape(model))
+    fits, also = (matches(each.parsed.text, start)[each.parsed.rows] for each in (one, other))
+    is_given = (one.is_time | one.is_other) & (other.is_time | other.is_other)
+    if len(rows := np.flatnonzero(is_given & ~(fits & also))):
+        cell = quote_cell(column.values[rows[0]].as_py())
+        raise BuildError(
+            f'--where: in column "{column.name}", {cell} can\'t be read as a time.\nWrite times '
+            f"such as 2020-12-31 23:59, or compare text with {type_flag(column.name, 'string')}."
+        )
+    first, second = (each.name if each.is_constant else each.values for each in (one, other))
+    return pc.and_(test(first, second).fill_null(False), is_given)
+
+
+def _equal_as_text(*sides: Times) -> bool:
+    """Whether the sides may be names, such as version 1.2.10, which are equal only as text."""
+    return any(each.format.equals_as_text for each in sides) or all(
+        each.parsed.spelled(NUMBERS, YEAR_LAST_DIGITS)[0] if each.is_constant else each.format.doubt
+        for each in sides
+    )
 
 
 def _clocks(one: Times, other: Times) -> tuple[str, ...]:
@@ -139,10 +155,7 @@ def _signs(one: Times, other: Times, clock: str) -> np.ndarray:
 
 
 def _unlike(one: Times, other: Times, lack: str) -> BuildError:
-    first, second = (
-        repr(each.name) if each.is_constant else f'column "{each.name}"' for each in (one, other)
-    )
     return BuildError(
-        f"--where can't compare {first} with {second}: only one has {lack}.\nWrite both in one "
-        "form, such as 2020-12-31 23:59, or with a zone 2020-12-31 23:59+01:00."
+        f"--where can't compare {one.name!r} with {other.name!r}: only one has {lack}.\nWrite both "
+        "in one form, such as 2020-12-31 23:59, or with a zone 2020-12-31 23:59+01:00."
     )

@@ -101,7 +101,8 @@ def tested_values(table: pa.Table, schema: Schema) -> dict[str, pa.Array | Times
 
 
 def _no_time(columns: list[Times], row: int) -> str:
-    name, cell = next((each.name, each.values[row]) for each in columns if each.is_other[row])
+    column = next(each for each in columns if not each.format.is_unread and each.is_other[row])
+    name, cell = column.name, column.values[row]
     return (
         f'--where compares "{name}" with a time, and {quote_cell(cell.as_py())} is not one. Write '
         "times such as 2020-12-31 23:59:00, name the cell in --na-values, compare text with "

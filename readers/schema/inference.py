@@ -46,7 +46,9 @@ class ColumnCast:
     unrounded: bool = False  # its float32s come as float64
     #: For its sort key: the format of its times, or the type of its numbers.
     order: TimeFormat | DType | None = None
-    times: TimeFormat | None = None  # if it is ordered or compared, and holds times
+    times: TimeFormat | None = None  # if it is ordered or compared, and may hold times
+    #: If it is ordered, whether --type names it. None in datasets that took 31122019 for a number.
+    is_declared: bool | None = None
 
     @property
     def element_type(self) -> pa.DataType:

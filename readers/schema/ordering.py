@@ -9,6 +9,12 @@ from readers.schema.stats import ColumnStats
 from readers.values.times import TimeFormat, infer_time_format
 from tfrecord_io.schema import DType
 
+_UNREAD = TimeFormat(is_open=True, equals_as_text=True, is_unread=True)
+_AS_NUMBERS = (
+    'column "{}" holds dates in digits, and the version that built the dataset ordered them as '
+    "numbers, so its splits are not periods.\nBuild it again from all its input, without --append."
+)
+
 
 def with_times(
     name: str,
@@ -26,37 +32,37 @@ def with_times(
         return replace(cast, order=None, times=None) if cast.order or cast.times else cast
     had = cast.order if isinstance(cast.order, TimeFormat) else cast.times
     times, seen = infer_time_format(f'column "{name}"', stats.times, had), stats.times
+    if declared == "string":
+        times = replace(times, is_sure=False, equals_as_text=True)
     order = (cast.order or _number_order(name, stats, cast.dtype, declared)) if is_ordered else None
+    are_dates = seen.has("year last") and seen.majority > 0 and declared in (None, "string")
+    if isinstance(order, TimeFormat):
+        times = replace(times, nanoseconds=order.nanoseconds, unlike=_unlike(name, times, order))
+    elif order and cast.order == "int64" and cast.is_declared is None and are_dates:
+        order, times = None, replace(times, unlike=_AS_NUMBERS.format(name))
+    cast = replace(cast, is_declared=bool(declared or cast.is_declared) if is_ordered else None)
     if is_ordered and not isinstance(order, str):
         if times.doubt:
-            raise BuildError(times.doubt)
-        if order:
-            times = replace(
-                times, nanoseconds=order.nanoseconds, unlike=_unlike(name, times, order)
-            )
+            raise BuildError(f"{times.doubt}\n{times.unlike}".strip())
         return replace(cast, order=times, times=times)
-    if cast.dtype != "string":
-        has_times = seen.only_times and not stats.fractional
-    elif declared == "string":  # it is compared as text, wherever times would be an error
-        has_times, times = seen.only_times and not times.doubt, replace(times, is_sure=False)
-    else:
-        has_times = seen.only_times or seen.has("no number") or seen.has("foreign")
+    has_times = seen.only_times and not (times.doubt if declared == "string" else stats.fractional)
+    if cast.dtype == "string" and not (declared or cast.binary):
+        is_read = seen.only_times or seen.has("no number") or (had and not had.is_unread)
+        return replace(cast, order=order, times=times if is_read else _UNREAD)
     return replace(cast, order=order, times=times if has_times else None)
 
 
 def _unlike(name: str, new: TimeFormat, had: TimeFormat) -> str:
     """Returns why new times can't be ordered among the dataset's, or "" if they can."""
-    if not all(each.omits or each.clocks for each in (new, had)):
-        return ""  # one has no time, or is from before formats recorded this
+    is_known = all(each.omits or each.clocks for each in (new, had))  # not in older datasets
     ours, theirs = ((each.omits != "date", bool(each.clocks)) for each in (new, had))
-    for part, has, other in zip(("date", "zone"), ours, theirs, strict=True):
-        if has != other:
-            whose = "the new" if has else "the dataset's"
-            return (
-                f'column "{name}": only {whose} times have a {part}, so they can\'t be put in '
-                "order with the others.\nWrite the new times as the dataset's were written."
-            )
-    return ""
+    if ours == theirs or not is_known:
+        return ""
+    whose = "the new" if ours > theirs else "the dataset's"
+    return (
+        f'column "{name}": only {whose} times have a {"zone" if ours[0] == theirs[0] else "date"}, '
+        "so they can't be put in order with the others.\nWrite the new times in the dataset's form."
+    )
 
 
 def _number_order(

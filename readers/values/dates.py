@@ -50,16 +50,24 @@ def any_of(*spellings: str) -> str:
 ANY_DATE = any_of(*_SPELLINGS)
 
 
+def _parts(text: str) -> dict[str, str]:
+    return next((found.groupdict() for each in _COMPILED if (found := each.fullmatch(text))), {})
+
+
+def period(text: str) -> str:
+    """Returns the finest part that a date names: "d" for a day, "week", "m", "quarter" or "y"."""
+    parts = _parts(text)
+    return next((part for part in ("d", "week", "m", "quarter", "y") if parts.get(part)), "d")
+
+
 def day_number(text: str, order: str) -> int | None:
     """Returns the days from 1970 to a date or a period's start, or None if `text` is neither."""
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _COMPILED)), None)
-    if not match:
+    if not (parts := _parts(text)):
         return None
-    parts = match.groupdict()
     if "days" in parts:
         return int(parts["days"])
     if "first" in parts:
-        parts = dict(zip(order, match.groups(), strict=True))
+        parts = dict(zip(order, parts.values(), strict=True))
     try:
         return (_first_day(parts) - date(1970, 1, 1)).days
     except ValueError:

@@ -29,22 +29,24 @@ _CLOCK = (
     r"(?::(?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d{1,9}))?)? ?(?:(?P<half>[ap])\.?m\.?)? ?"
     r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)$"
 )
-#: ISO 8601's clocks with no colon, and how to give them one.
+_DIGITS_AND_CLOCK = r"([0-3]?\d[0-3]\d(?:1[89]|20)\d\d)([0-2]\d)([0-5]\d)"  # 311220192300
+#: Clocks with no colon, and how to give them one.
 _BASIC_CLOCKS = (
     (r"^(\d{4}-\d\d-\d\d[T ]\d\d)$", r"\1:00"),
     (r"^(\d{8}T\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
+    (rf"^{_DIGITS_AND_CLOCK}$", r"\1 \2:\3"),
+    (rf"^{_DIGITS_AND_CLOCK}([0-5]\d)$", r"\1 \2:\3:\4"),
 )
 _HOUR, _DAY = 3600, 86_400
 _NANOSECOND_DAYS = 2**63 // (_DAY * 10**9) - 2  # how far from 1970 int64 nanoseconds reach
 _DAYS_TO_2000, _DAYS_TO_2050 = 10_957, 29_220
 _LONGEST = 64  # bytes of a text that may be a time
 _GAPS = ("", "NaT", *MISSING_WORDS)
-#: A date in a spelling that is not known, and that does not order as text: `31 Dez 2019`.
-_FOREIGN = r"^\D{0,12}\d\d?[ ./-].*\b(19|20)\d\d\b|^(19|20)\d\d([^\d-]+\d\d?\D|\d{4}\D)"
 #: A year and its month or week, as in 2018.9 and 2018.10; or else a plain decimal.
 _YEAR_AND_PART = r"(1[89]|20)\d\d\.([1-9]|[1-4]\d|5[0-3])"
 _YEAR_LAST = dates.YEAR_LAST_DIGITS, dates.MONTH_POINT_YEAR
-_NUMERIC_TIME = re.compile(any_of(*_YEAR_LAST, dates.YEAR_FIRST_DIGITS, _YEAR_AND_PART))
+_DIGITS = dates.YEAR_FIRST_DIGITS, rf"{_DIGITS_AND_CLOCK}(\d\d)?"
+_NUMERIC_TIME = re.compile(any_of(*_YEAR_LAST, *_DIGITS, _YEAR_AND_PART))
 
 #: Traits that leave the order unknown if one column has both.
 _CLASHES = (
@@ -88,6 +90,8 @@ class TimeFormat:
     #: The error for an append, if these times can't be ordered among those of its dataset.
     unlike: str = ""
     is_duration: bool = False  # some count their days, so they don't start again at midnight
+    equals_as_text: bool = False  # its cells may be names: 2020-Q1 is then not 2020-01
+    is_unread: bool = False  # the column is text that can't be read as times
 
 
 def time_stats(values: pa.Array | pa.ChunkedArray, zone: str | None = None) -> TimeStats:
@@ -118,11 +122,11 @@ def time_stats(values: pa.Array | pa.ChunkedArray, zone: str | None = None) -> T
         for other in ORDERS:
             if order < other:
                 traits[f"{order} {other}"] = times.days[order] != times.days[other]
+    traits |= {f"period {each}": times.periods == each for each in np.unique(times.periods)}
     traits = {name: known & has for name, has in traits.items()}
     is_part = matches(times.text, f"^{_YEAR_AND_PART}$")
     traits |= {
         "other": ~known & ~times.is_gap,
-        "foreign": ~known & matches(times.text, _FOREIGN),
         "no part": ~is_part & ~times.is_gap,
         "short part": is_part & matches(times.text, r"\.[2-9]$"),
         "long part": is_part & matches(times.text, r"\.1[0-2]$"),
@@ -171,6 +175,7 @@ def infer_time_format(subject: str, stats: TimeStats, had: TimeFormat | None = N
         clocks=(*sorted(stats.zones), *own, *(["UTC"] if is_spread else [])),
         is_sure=stats.majority > 0,
         is_duration=stats.has("duration"),
+        equals_as_text=stats.majority <= 0 or sum("period" in each for each in stats.examples) > 1,
     )
 
 
@@ -236,7 +241,7 @@ class ParsedTimes:
         days, clocks = _dates_and_clocks(self.text)
         lowered = pc.ascii_lower(pc.ascii_trim(days, " "))
         self._dates = pc.if_else(matches(lowered, dates.ANY_DATE), lowered, "").dictionary_encode()
-        self._has_days, self.timed = _present(days), _present(clocks)
+        self._has_days, self.timed = (pc.binary_length(x).to_numpy() > 0 for x in (days, clocks))
         self.dated = self._has_days & ~self.spelled(dates.DAYS)
         self._read_dates()
         self._read_clocks(clocks.dictionary_encode())
@@ -256,6 +261,7 @@ class ParsedTimes:
     def _read_dates(self) -> None:
         # A year has few dates however many rows there are, so Python can afford to check each.
         texts, rows = self._dates.dictionary.to_pylist(), self._dates.indices.to_numpy()
+        self.periods = np.array([dates.period(text) for text in texts], str)[rows]
         self.days, self._date_fits = {}, {}
         for order in ORDERS:
             days = np.array([dates.day_number(text, order) for text in texts], float)
@@ -297,7 +303,3 @@ def _dates_and_clocks(texts: pa.Array) -> list[pa.Array]:
     if ord(":") not in arrays.octets(texts):
         return [texts, pc.utf8_slice_codeunits(texts, 0, 0)]
     return list(pc.extract_regex(texts, _DATE_AND_CLOCK).flatten())
-
-
-def _present(texts: pa.Array) -> np.ndarray:
-    return pc.binary_length(texts).to_numpy() > 0

@@ -6,11 +6,13 @@ If the rows are in order under that reading, and not under the first, sorting th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.examples.counters import Counters, Remark
 from beam_jobs.examples.schema import Field, Schema
@@ -19,6 +21,7 @@ from beam_jobs.options.roles import SPLIT_BY_TIME, ColumnRole
 from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import BuildError
+from readers.faults import type_flag
 from readers.files.listing import unit_of
 from readers.rows import FILE, LINE, PATH
 
@@ -36,6 +39,7 @@ class _Reading(NamedTuple):
     #: Given those of rows and of the rows after them, a mask of the steps that go back in time.
     falls: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.greater
     run: int = 0  # the rises that there must be for each fall, if it could explain any order
+    step: int = 0  # numbers that are all multiples of this are a count, if not zero-padded
 
 
 @dataclass(frozen=True)
@@ -56,14 +60,13 @@ class CheckOrder(Step):
             keys = table[field.time_key]  # a joined one may be missing
             timed = table.filter(keys.is_valid()) if keys.null_count else table
             rows = timed.select([FILE, LINE, PATH, name, field.time_key]).rename_columns(_COLUMNS)
-            pairs = np.arange(len(rows) - 1), np.arange(1, len(rows))
+            pairs = np.arange(len(rows) - 1) + np.array([[0], [1]])
             if self.within_sequences:
                 owners = arrays.numbers(sequence_keys(timed, schema).dictionary_encode().indices)
-                order = np.argsort(owners, kind="stable")
-                follows = owners[order[:-1]] == owners[order[1:]]
-                pairs = order[:-1][follows], order[1:][follows]
+                pairs = np.argsort(owners, kind="stable")[pairs]
+                pairs = pairs[:, owners[pairs[0]] == owners[pairs[1]]]
             elif len(rows):  # the rows on either side of these are in other tables
-                ends = (tuple(_row(rows, at).values()) for at in (0, len(rows) - 1))
+                ends = (tuple(row.values()) for row in rows.take([0, len(rows) - 1]).to_pylist())
                 counters.tally[self, name, "ends", *ends] = 1
             self._count(name, field, rows, pairs, counters)
         return table
@@ -74,22 +77,17 @@ class CheckOrder(Step):
             keys = (key for key in total.tally if isinstance(key, tuple))
             spans = sorted(key[3:] for key in keys if key[:3] == (self, name, "ends"))
             if ends := [dict(zip(_COLUMNS, end, strict=True)) for span in spans for end in span]:
-                lasts = np.arange(1, len(ends) - 1, 2)
-                self._count(name, field, pa.Table.from_pylist(ends), (lasts, lasts + 1), total)
+                pairs = np.arange(1, len(ends) - 1).reshape(-1, 2).T  # a last row and the next
+                self._count(name, field, pa.Table.from_pylist(ends), pairs, total)
             self._check(name, field, total)
         return ()
 
     def _fields(self, schema: Schema) -> dict[str, Field]:
-        fields = {name: schema.fields[name] for role in self.roles for name in schema.roles[role]}
-        return {name: each for name, each in fields.items() if each.time_key and _readings(each)}
+        names = (name for role in self.roles for name in schema.roles[role])
+        return {name: schema.fields[name] for name in names if _readings(schema.fields[name])}
 
     def _count(
-        self,
-        name: str,
-        field: Field,
-        rows: pa.Table,
-        pairs: tuple[np.ndarray, np.ndarray],
-        counters: Counters,
+        self, name: str, field: Field, rows: pa.Table, pairs: np.ndarray, counters: Counters
     ) -> None:
         """Counts how often time falls in these pairs of rows, read forwards and then backwards."""
         keys, ways = arrays.numbers(rows["key"]), (pairs, pairs[::-1])
@@ -100,44 +98,42 @@ class CheckOrder(Step):
             if reading.read(keys[:_GLANCE]) is None or (read := reading.read(keys)) is None:
                 counters.tally[self, name, reading.cause, "unfit"] = 1
                 continue
+            if not reading.step or field.dtype == "string" or (keys % reading.step).any():
+                counters.tally[self, name, reading.cause, "shown"] = 1
             for way, (one, other) in enumerate(ways):
                 kind, left = (self, name, reading.cause, way), reading.falls(read[one], read[other])
                 counters.tally[kind] += int(left.sum())
                 if len(explained := np.flatnonzero(falls[way] & ~left)):
-                    first = explained[np.argmin(pairs[1][explained])]
-                    two = (_row(rows, side[first]) for side in pairs)
-                    counters.remark(kind, _remark(name, reading.cause, *two))
+                    two = rows.take(pairs[:, explained[pairs[1, explained].argmin()]]).to_pylist()
+                    counters.remark(kind, _remark(name, field, reading.cause, *two))
 
     def _check(self, name: str, field: Field, counters: Counters) -> None:
         """Raises BuildError if a second reading leaves under half as many rows out of order."""
         falls = [counters.tally[self, name, way] for way in (0, 1)]
         for way in (0, 1) if falls[0] > falls[1] else (0,):  # the latest rows may come first
-            for cause, _, _, run in _readings(field):
-                fits = not counters.tally[self, name, cause, "unfit"]
+            for cause, _, _, run, _ in _readings(field):
+                unfit, shown = (counters.tally[self, name, cause, s] for s in ("unfit", "shown"))
                 is_better = 2 * counters.tally[self, name, cause, way] < falls[way]
-                if fits and is_better and falls[1 - way] >= run * falls[way]:
+                if shown and not unfit and is_better and falls[1 - way] >= run * falls[way]:
                     raise BuildError(counters.firsts[self, name, cause, way].message)
 
 
-def _row(rows: pa.Table, at: int) -> dict:
-    row = rows.slice(at, 1)
-    return row.to_pylist()[0] | {"time": row["time"].cast(pa.string())[0].as_py()}
-
-
-def _remark(name: str, cause: str, before: dict, row: dict) -> Remark:
+def _remark(name: str, field: Field, cause: str, before: dict, row: dict) -> Remark:
     message = (
         f'{row["path"]} {unit_of(row["path"])} {row["line"]}, column "{name}": "{row["time"]}" '
         f'follows "{before["time"]}", and the order of the rows suggests that {cause}.\nWrite the '
         "times in full, as in 2020-12-31 23:59+01:00, and months as 2020-12. If they are right "
-        "as they are, sort the rows by them."
+        f"as they are, say so with {type_flag(name, field.dtype)}."
     )
     return Remark(row["file"], row["line"], message)
 
 
 def _readings(field: Field) -> tuple[_Reading, ...]:
-    if times := field.time_format:
+    if field.is_declared or not field.time_key or field.dtype.startswith("float"):
+        return ()
+    if (times := field.time_format) and not times.is_unread:
         return () if times.is_duration else _BY_OMISSION.get(times.omits, ())
-    return {"float64": (), "float32": (_PARTS,)}.get(field.dtype, _OF_DIGITS)
+    return _OF_DIGITS
 
 
 def _over_midnight(before: np.ndarray, after: np.ndarray, longest: int = 8 * _HOUR) -> np.ndarray:
@@ -155,45 +151,19 @@ def _but_for_repeated_hours(before: np.ndarray, after: np.ndarray) -> np.ndarray
     return falls
 
 
-def _but_from_nine_to_ten(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Takes hundredths. As a count, .1 after .9 is ten, and .11 is more than .9."""
-    one, other = (np.where(each % 10, each % 100, each % 100 // 10) for each in (before, after))
-    is_near = (before // 100 == after // 100) & (before >= 100)
-    falls = (before > after) | (is_near & (one > other))
-    return falls & ~(is_near & (10 * other == one + 1))
-
-
-@np.errstate(all="ignore")
-def _hundredths(keys: np.ndarray) -> np.ndarray | None:
-    numbers = keys.view(np.float64) * 100  # the key of a positive float is its bits
-    fits = _within(numbers, 0, 10**6) and np.allclose(numbers, numbers.round(), rtol=1e-7)
-    return numbers.round() if fits else None
-
-
 def _month_and_day(keys: np.ndarray) -> np.ndarray | None:
     years, months = np.divmod(keys.astype("datetime64[us]").astype("datetime64[M]").view(int), 12)
     days = (years + 1970) % 100
-    return months * 100 + days if _within(days, 1, 31) else None
+    return months * 100 + days if ((days >= 1) & (days <= 31)).all() else None
 
 
-def _date_in_digits(order: str, keys: np.ndarray) -> np.ndarray | None:
-    parts = dict(zip(order, (keys // 10_000, keys // 100 % 100, keys % 100), strict=True))
-    if "c" in parts:  # a month, and then the century and the rest of its year
-        fits, parts["d"] = _within(parts["c"], 19, 20), np.ones_like(keys)
-    else:
-        fits = _within(keys, 0, 999_999)
-    fits = fits and _within(parts["m"], 1, 12) and _within(parts["d"], 1, 31)
-    return (parts["y"] + 50) % 100 * 10_000 + parts["m"] * 100 + parts["d"] if fits else None
-
-
-def _clock_in_digits(scale: int, keys: np.ndarray) -> np.ndarray | None:
-    hours, minutes = np.divmod(keys // scale, 100)
-    fits = _within(hours, 0, 23) and _within(minutes, 0, 59)
-    return hours * _HOUR + minutes * (_HOUR // 60) + keys % scale if fits else None
-
-
-def _within(numbers: np.ndarray, least: int, most: int) -> bool:
-    return bool(((numbers >= least) & (numbers <= most)).all())
+def _from_digits(form: str, keys: np.ndarray) -> np.ndarray | None:
+    """Reads numbers as times in a format of strptime, if all are in the 1900s or the 2000s."""
+    digits = pc.ascii_lpad(pa.array(keys).cast(pa.string()), len(date.max.strftime(form)), "0")
+    times = arrays.numbers(pc.strptime(digits, form, "us", error_is_null=True))
+    fits = (times >= np.datetime64("1900")) & (times < np.datetime64("2100"))
+    times = times - (times >= np.datetime64("2050")) * np.timedelta64(36_525, "D")  # 68 is 1968
+    return times.view(np.int64) if fits.all() else None
 
 
 _BY_OMISSION = {
@@ -204,19 +174,11 @@ _BY_OMISSION = {
     "zone": (_Reading("the clocks were put back an hour", falls=_but_for_repeated_hours),),
     "day or year": (_Reading("these are days, with no year", _month_and_day),),
 }
-_PARTS = _Reading("a count goes from .9 to .10 there", _hundredths, _but_from_nine_to_ten)
-_DATE_DIGITS = {"MMYYYY": "mcy", "DDMMYY": "dmy", "MMDDYY": "mdy", "YYMMDD": "ymd"}
+_DATES = {"MMYYYY": "%m%Y", "DDMMYY": "%d%m%y", "MMDDYY": "%m%d%y", "YYMMDD": "%y%m%d"}
+_CLOCK = "these are times of day, written as {}, and midnight lies between them"
+_WRAPS = partial(_over_midnight, longest=_HOUR)
 _OF_DIGITS = (
-    *(
-        _Reading(f"these are dates, written as {shown}", partial(_date_in_digits, order))
-        for shown, order in _DATE_DIGITS.items()
-    ),
-    *(
-        _Reading(
-            f"these are times of day, written as {shown}, and midnight lies between them",
-            partial(_clock_in_digits, scale),
-            partial(_over_midnight, longest=_HOUR),
-        )
-        for scale, shown in ((1, "HHMM"), (100, "HHMMSS"))
-    ),
+    *(_Reading(f"these are {name} dates", partial(_from_digits, f)) for name, f in _DATES.items()),
+    _Reading(_CLOCK.format("HHMM"), partial(_from_digits, "%H%M"), _WRAPS, step=50),
+    _Reading(_CLOCK.format("HHMMSS"), partial(_from_digits, "%H%M%S"), _WRAPS, step=5000),
 )

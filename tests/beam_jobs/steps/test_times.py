@@ -2,6 +2,7 @@
 
 import operator
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 from beam_jobs import BuildError
+from readers import unifying
 from tests.building import sampled
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -143,6 +145,10 @@ DAYS = ["12/30/2019", "12/31/2019", "01/01/2020", "01/02/2020", "", "NA"]
         (["1.2.10", "1.2.11", "2.10.12"], "t == '1.2.10' or t == '1.2.45'", [0]),
         (["02020", "02019", "10001"], "t < '2020'", [0, 1, 2]),
         (["2019-12-31_23-59", "2020-01-01_00-00"], "t < '2020-01-01'", [0]),
+        (["2020-01-01 09:00 EST", "2020-01-01 11:00 EST", "NA"], "t > '2020-01-01 10:00'", [1]),
+        (["2020", "2020-01", "2020-Q1", "2020-02"], "t == '2020-Q1'", [2]),
+        (["2020-01-01", "2020-01", "2020-02"], "t not in ['2020-01']", [0, 2]),
+        (["10-1", "2020-1", "2020-01", "A-1", "B-2", "C-2"], "t == '2020-01'", [2]),
     ],
 )
 def test_where_compares_times_as_times_and_text_as_text(shop, times, where, rows):
@@ -158,13 +164,40 @@ def test_where_compares_times_as_times_and_text_as_text(shop, times, where, rows
         (["2020-01-01 10:00"], "t > '09:00'", "only one has a date"),
         (["2020-01-01 10:00"], "t > '2020-01-01 09:00Z'", "only one has a time zone"),
         (["2020-01-01 01:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020'", "a time zone"),
-        (["2019/12/31 23h"], "t < '2020-01-01'", "is not one"),
-        (["31 Dez 2019"], "t < '2020-01-01'", 'line 2: .* "31 Dez 2019" is not one'),
+        (["2019-12-31_23-59"], "t < '31 Dec 2020'", "can't be read as a time"),
     ],
 )
 def test_a_comparison_with_two_readings_or_none_is_refused(shop, times, where, message):
     with pytest.raises(BuildError, match=message):
         kept(shop, times, where)
+
+
+UNREAD = (
+    *("12/31/19 10:00 EST", "31-Dez-19", "12/31/19 10 AM", "12/31/19 10.00", "31 Dez 2019"),
+    *("31-DEC-19 10.00.00.000000 AM", "2019/12/31 23h", "2019_12_31", "FY19", "011219"),
+)
+
+
+@pytest.mark.parametrize("cell", sampled(UNREAD, *UNREAD[:2]))
+def test_unreadable_times_are_ordered_as_text_only_if_declared_text(shop, cell):
+    rows = [("n", "t", "due", "name"), (0, cell, "2020-01-01", "b")]
+    for where in ("name > 'a' and t < '2020-01-01'", "due > t"):
+        with pytest.raises(BuildError, match=f'(?s)"t".*"{cell}" can.t be read as a.*t=string'):
+            shop.build_whole(rows, where=where, header=True)
+    assert kept(shop, [cell, "0"], "t < '2020-01-01'", type="t=string") == (
+        [0, 1] if cell < "2020-01-01" else [1]
+    )
+
+
+def test_declared_text_is_equal_as_text_and_its_dates_are_ordered_as_dates(shop):
+    assert kept(shop, ["3:16", "03:16"], "t == '3:16'", type="t=string") == [0]
+    assert kept(shop, DAYS, "t < '2020-01-01'", type="t=string") == [0, 1]
+    assert kept(shop, ["3:16", "03:16"], "t == '3:16'", type="t=string", map=lambda r: r) == [0]
+
+
+def test_two_columns_of_text_are_compared_as_text(shop):
+    rows = "n,a,b\n0,ann,bob\n1,eve,bob\n"
+    assert shop.build_whole(rows, where="a < b").column("n") == [0]
 
 
 def test_each_remedy_for_a_cell_that_is_no_time_works(shop):
@@ -229,6 +262,25 @@ def test_an_append_needs_times_that_can_be_ordered_among_the_datasets(shop):
     assert sorted(grown.column("n", "b")) == [1, 2]
 
 
+def test_dates_that_a_dataset_ordered_as_numbers_take_no_append(shop, monkeypatch):
+    flags = {"split_by_time": "t", "splits": "a=.5,b=.5"}
+    built = shop.build(table([1, 30122019, 31122019]), **flags)
+    january = table(["13012020", "14012020"])
+    # These are numbers, as the first row shows, whatever a later file looks like.
+    shop.build(january, append=True, output=built.folder)
+
+    def as_numbers(name, cast, *_):  # as earlier versions ordered all digits
+        return replace(cast, order="int64" if name == "t" else None)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(unifying, "with_times", as_numbers)
+        built = shop.build(table([30122019, 31122019]), **flags)
+    for rows in (january, table(["02012020"])):
+        with pytest.raises(BuildError, match=r"(?s)ordered them as numbers.*Build it again"):
+            shop.build(rows, append=True, output=built.folder)
+    assert sorted(shop.build(january, like=built.folder).column("n")) == [0, 1]
+
+
 @pytest.mark.parametrize("frequency", sampled(["Y", "Q", "M", "W", "D", "h"], "W"))
 def test_the_periods_of_pandas_are_ordered(shop, frequency):
     periods = pd.period_range("2019-12-30", periods=14, freq=frequency)
@@ -253,15 +305,16 @@ MISREAD = {
     "latest first": (["1:00 AM", "12:00 AM", "11:00 PM", "10:00 PM"], "midnight"),
     "office hours": (3 * steps("2020-01-01 09:00", 9, "h", "%H:%M"), "different days"),
     "HHMM": ([2358, 2359, 0, 1], "HHMM, and midnight"),
+    "hours as HHMM": (["2200", "2300", "0000", "0100"], "HHMM, and midnight"),
     "HHMMSS": (["235958", "235959", "000000", "000001"], "HHMMSS, and midnight"),
     "pivot": (["12/30/68", "12/31/68", "01/01/69", "01/02/69"], "century"),
     "births": (["5-Mar-85", "17-Jan-52"], "century"),
     "DDMMYY": (["301219", "311219", "010120", "020120"], "DDMMYY"),
+    "MMDDYY": (["123168", "010169"], "MMDDYY"),
     "YYMMDD": (["991230", "991231", "000101", "000102"], "YYMMDD"),
     "MMYYYY": ([112019, 122019, 12020, 22020], "MMYYYY"),
     "no year": (steps("2019-07-29", 6, "D", "%b-%d"), "days, with no year"),
     "months": (["2018.10", "2018.8", "2018.9"], "month or a week.*\n.*t=float64"),
-    "episodes": (["1.8", "1.9", "1.10", "1.11"], '"1.1" follows "1.9".*from .9 to .10'),
     "month and year": (["11.2019", "12.2019", "1.2020"], "month and its year"),
     "Berlin": (local(datetime(2020, 10, 24, 23), BERLIN), "clocks were put back"),
     "New York": (local(datetime(2020, 11, 1, 4), ZoneInfo("America/New_York")), "put back"),
@@ -282,6 +335,37 @@ def test_times_with_a_second_reading_are_refused_by_its_cause(shop, case):
         shop.build(input=path, sequence_id="a", order_by="t", header=True)
 
 
+def assert_split_in_order(shop, ascending, times, **flags):
+    built = shop.build(table(times), split_by_time="t", splits="a=.5,b=.5", **flags)
+    early, late = ([ascending.index(times[n]) for n in built.column("n", s)] for s in "ab")
+    assert max(early) < min(late) and len(early + late) == len(times)
+
+
+@pytest.mark.parametrize(
+    "times", [range(0, 2400, 100), range(0, 2400, 50), [n / 10 for n in range(11, 20)]], ids=len
+)
+def test_stations_that_each_count_from_the_start_are_split_by_their_numbers(shop, times):
+    assert_split_in_order(shop, times, 3 * list(times), chunk_size=200)
+
+
+MONTHS = [f"{month}-{year}" for year in (18, 19, 20) for month in ("Jan", "Feb", "Mar")]
+HOURS = steps("2020-01-01 09:00", 9, "h", "%H:%M")
+PANELS = {
+    "hours": (HOURS, 3 * HOURS, "string"),
+    "months": (MONTHS, [*MONTHS[::3], *MONTHS[1::3], *MONTHS[2::3]], "string"),
+    "numbers": ([0, 1, 2358, 2359], [2358, 2359, 0, 1], "int64"),
+}
+
+
+@pytest.mark.parametrize("case", PANELS)
+@pytest.mark.parametrize("way", sampled(["plain", "mapped"], "plain"))
+def test_a_declared_type_settles_a_second_reading(shop, case, way):
+    (ascending, times, kind), flags = PANELS[case], {"map": lambda r: r} if way == "mapped" else {}
+    with pytest.raises(BuildError, match=f"--type t={kind}"):
+        assert_split_in_order(shop, ascending, times, **flags)
+    assert_split_in_order(shop, ascending, times, type=f"t={kind}", **flags)
+
+
 def test_the_remedies_for_a_second_reading_work(shop):
     zoned = pd.to_datetime(MISREAD["Berlin"][0]).tz_localize(BERLIN, ambiguous="infer")
     assert ordered(shop, zoned) == list(range(12))
@@ -295,6 +379,8 @@ def test_the_remedies_for_a_second_reading_work(shop):
     [
         ["30122019", "31122019", "01012020", "02012020"],
         [30122019, 31122019, 1012020, 2012020],
+        ["311220192200", "311220192300", "010120200000", "010120200100"],
+        [12312019230000, 12312019235959, 1012020000000, 1012020000001],
         steps("2019-12-01", 60, "D", "%Y%m%d"),
         steps("2019-12-01", 60, "D", "%y%m%d"),
         steps("2020-10-25", 60, "23min", "%H:%M"),

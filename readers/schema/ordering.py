@@ -78,15 +78,15 @@ def _number_order(
                 f'column "{name}": "{seen.examples["time"]}" is ambiguous. For a month and its '
                 f"year, use {type_flag(name, 'string')}, and for decimals {as_decimals}."
             )
-        if seen.has("short part", "long part") and not seen.has("no part"):
-            short, long = seen.examples["short part"], seen.examples["long part"]
+        is_cut = seen.has("ninth", "tenth") and not stats.from_text  # as a float, .10 is .1
+        parts = ("ninth", "tenth") if is_cut else ("short part", "long part")
+        if seen.has(*parts) and not seen.has("no part"):
+            short, long = map(seen.examples.get, parts)
             raise BuildError(
                 f'column "{name}": "{short}" and "{long}" can\'t be put in order: the digits after '
                 "the point may be a month or a week, or else a fraction.\nWrite months as 2018-09 "
                 f"and weeks as 2018-W09. For decimals, use {as_decimals}."
             )
-    if dtype != "string":
-        return "int64" if dtype == "int64" else "float64"
-    if stats.numbers > stats.texts + stats.formatted:  # such as frame 007
-        return "float64" if stats.decimals else "int64"
-    return None
+    if dtype == "string" and stats.numbers <= stats.texts + stats.formatted:  # unlike frame 007
+        return None
+    return "int64" if dtype == "int64" or (dtype == "string" and not stats.decimals) else "float64"

@@ -44,6 +44,7 @@ _LONGEST = 64  # bytes of a text that may be a time
 _GAPS = ("", "NaT", *MISSING_WORDS)
 #: A year and its month or week, as in 2018.9 and 2018.10; or else a plain decimal.
 _YEAR_AND_PART = r"(1[89]|20)\d\d\.([1-9]|[1-4]\d|5[0-3])"
+_PARTS = {"short part": "[2-9]", "long part": "1[0-2]", "ninth": "9", "tenth": "1"}
 _YEAR_LAST = dates.YEAR_LAST_DIGITS, dates.MONTH_POINT_YEAR
 _DIGITS = dates.YEAR_FIRST_DIGITS, rf"{_DIGITS_AND_CLOCK}(\d\d)?"
 _NUMERIC_TIME = re.compile(any_of(*_YEAR_LAST, *_DIGITS, _YEAR_AND_PART))
@@ -128,8 +129,7 @@ def time_stats(values: pa.Array | pa.ChunkedArray, zone: str | None = None) -> T
     traits |= {
         "other": ~known & ~times.is_gap,
         "no part": ~is_part & ~times.is_gap,
-        "short part": is_part & matches(times.text, r"\.[2-9]$"),
-        "long part": is_part & matches(times.text, r"\.1[0-2]$"),
+        **{name: is_part & matches(times.text, rf"\.{end}$") for name, end in _PARTS.items()},
     }
     least = {n: pc.min(times.text.filter(has)).as_py() for n, has in traits.items() if has.any()}
     offsets = np.unique(times.offset[traits["zoned"]]).tolist()

@@ -335,6 +335,13 @@ def test_times_with_a_second_reading_are_refused_by_its_cause(shop, case):
         shop.build(input=path, sequence_id="a", order_by="t", header=True)
 
 
+def test_october_is_not_january_once_it_has_become_a_float(shop):
+    with pytest.raises(BuildError, match="month or a week"):
+        ordered(shop, ["2018.9", "2018.10"], map=lambda rows: rows)
+    assert ordered(shop, ["2018.9", "2018.1"], map=lambda rows: rows, type="t=float64") == [1, 0]
+    assert ordered(shop, ["2018.4", "2018.1"], map=lambda rows: rows) == [1, 0]
+
+
 def assert_split_in_order(shop, ascending, times, **flags):
     built = shop.build(table(times), split_by_time="t", splits="a=.5,b=.5", **flags)
     early, late = ([ascending.index(times[n]) for n in built.column("n", s)] for s in "ab")

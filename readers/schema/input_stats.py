@@ -103,7 +103,12 @@ class PlacedText(NamedTuple):
     """A message. The least is the first in the input."""
 
     chunk: int
-    text: str
+    message: str
+    skipped: int = 0  # the rows that it stands for
+
+    @property
+    def text(self) -> str:
+        return f"{self.message} In all: {self.skipped:,}." if self.skipped else self.message
 
 
 @dataclass(frozen=True)
@@ -139,17 +144,16 @@ def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -
         for item in _batch_stats(batch, number, scanned, options.per_file)
     )
     faults = in_order(map(empty_file, summary.empty_files), filter(None, [summary.first_fault]))
-    warnings = {
-        one.reason: group.file(one.position).describe(one.shifted(scanned.lines_before))
-        for one in summary.warnings
-    }
-    warnings |= {text: text for text in group.warnings}
+    warnings = {text: PlacedText(scanned.index, text) for text in group.warnings}
+    for one in summary.warnings:
+        text = group.file(one.position).describe(one.shifted(scanned.lines_before))
+        warnings[one.reason] = PlacedText(scanned.index, text, one.rows)
     first_fault = None
     if faults and not batches:
         first_fault = PlacedText(scanned.index, scanned.message(faults[0], options.per_file))
     return InputStats(
         batches={schema: _merge_batches(some) for schema, some in batches.items()},
-        warnings={reason: PlacedText(scanned.index, text) for reason, text in warnings.items()},
+        warnings=warnings,
         first_fault=first_fault,
         samples=not batches or format_named(group.format).samples(options),
         files=group.index + len(group.paths),
@@ -167,7 +171,10 @@ def merge_input_stats(parts: Iterable[InputStats]) -> InputStats:
         warnings = grouped(item for part in some for item in part.warnings.items())
         total = InputStats(
             batches={schema: _merge_batches(alike) for schema, alike in batches.items()},
-            warnings={reason: min(alike) for reason, alike in warnings.items()},
+            warnings={
+                reason: min(alike)._replace(skipped=sum(one.skipped for one in alike))
+                for reason, alike in warnings.items()
+            },
             first_fault=min((part.first_fault for part in some if part.first_fault), default=None),
             samples=all(part.samples for part in some),
             files=max(part.files for part in some),

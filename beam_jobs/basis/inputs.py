@@ -37,12 +37,16 @@ _LISTED = pa.schema(
         "fields": pa.string(),  # what its path says of its rows, and its split
     }
 )
-#: A file that added no rows, such as a copy, has the digest 0. Commit c36f7cf recorded no digest,
-#: but a CRC-32 of each file of a small input.
-_SUMS = {"digest": np.uint64, "rows": np.int64, "chance": np.float64}  # the last, times the rows
-_HELD = pa.schema([*_LISTED, *((n, pa.from_numpy_dtype(t)) for n, t in _SUMS.items())]).append(
-    pa.field("crc32", pa.int64())
+#: What is added up over a file's chunks. A file that added no rows, such as a copy, has zeros.
+_SUMS = pa.schema(
+    {
+        "digest": pa.uint64(),
+        "rows": pa.int64(),
+        "chance": pa.float64(),  # that two rows are equal by coincidence, times the rows
+    }
 )
+#: Commit c36f7cf recorded none of those, but a CRC-32 of each file of a small input.
+_HELD = pa.schema([*_LISTED, *_SUMS, ("crc32", pa.int64())])
 _CRC_BYTES = 64 << 20  # the largest file that has one
 
 
@@ -69,9 +73,9 @@ def table_of(groups: Sequence[FileGroup]) -> pa.Table:
 def with_digests(files: pa.Table, shares: pa.Table) -> pa.Table:
     """Adds each file's digest and other sums, from the shares that `Fingerprint` set aside."""
     rows = np.searchsorted(arrays.numbers(files["file"]), arrays.numbers(shares["file"]))
-    for name, kind in _SUMS.items():
-        totals = np.zeros(len(files), kind)
-        np.add.at(totals, rows, arrays.numbers(shares[name]))
+    for name in _SUMS.names:
+        totals = np.zeros(len(files), (values := arrays.numbers(shares[name])).dtype)
+        np.add.at(totals, rows, values)
         files = arrays.put(files, name, totals)
     return files
 

@@ -58,7 +58,8 @@ def check_rows(
         own, at = hashes[hashes % 4 == kind], places[hashes % 4 == kind]
         may_coincide = kind == ROW and chance * new_rows * total > _FEW
         found = _unnatural(own, at != _HELD, [held_rows, new_rows], may_coincide)
-        if not (len(found) or may_coincide):  # else each day's row for a shop would seem repeated
+        # A daily file has each shop once, so rows that coincide can do so only between files.
+        if not (len(found) or may_coincide):
             found = _unnatural(own, at, [held_rows, *sizes], may_coincide)
         if len(found):
             one, other = at[found[0] :][:2]

@@ -49,7 +49,8 @@ class PartFetcher:
         self._form = format_named(chunk.group.format)
         self._reader = ContentReader(self._form, options.dialect.encoding)
         open_first = partial(self._reader.open_start, chunk.group.first)
-        self._part = partial(FilePart, as_text=as_text, open_first=open_first)
+        second = chunk.group.second and partial(self._reader.open_start, chunk.group.second)
+        self._part = partial(FilePart, as_text=as_text, open_first=open_first, open_second=second)
 
     def fetch(self, position: int) -> FilePart:
         """Returns the chunk's part of the file at this position in its group."""

@@ -16,7 +16,7 @@ from readers.faults import InputFile
 from readers.files.compression import compression_of
 from readers.files.folders import PathFields, path_fields
 from readers.files.managed import FolderRecords
-from readers.files.patterns import MatchedFiles, Skips, expand
+from readers.files.patterns import MatchedFiles, Skips, check_order_of_steps, expand
 from readers.files.splits import Paths, are_splits, is_held_out, named_splits
 from readers.formats import format_named
 from readers.options import FORMATS, Input, ReadOptions
@@ -47,6 +47,7 @@ class FileGroup:
     #: The pattern's own fields. The others give way to a file's columns.
     named_fields: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()  # about the input's files and folders
+    second: FileStatus | None = None  # the file after `first`
     is_frame: bool = False  # its one file is a frame that was spilled; `paths` has the frame's name
 
     def file(self, position: int) -> InputFile:
@@ -180,6 +181,8 @@ def _file_groups(
 ) -> list[FileGroup]:
     """Returns the groups of an input's files, without the `repeats`."""
     matches, targets, fields = listed.matches, listed.targets, listed.found.fields
+    if options.rows_are_steps and not (options.per_file or options.step_keys):
+        check_order_of_steps(matches)
     statuses, given = matches.files, "lines" if targets else options.format
     formats = [given or format_of(status.path) for status in statuses]
     weights = list(map(_guessed_size, statuses, formats))
@@ -194,6 +197,7 @@ def _file_groups(
         fields={printable(name): tuple(map(printable, texts)) for name, texts in fields.items()},
         named_fields=frozenset(matches.fields),
         first=statuses[0],
+        second=statuses[1] if statuses[1:] else None,
         warnings=tuple(map(printable, (*listed.warnings, *_passed_over(matches, repeats)))),
     )
     kinds = list(zip(formats, listed.splits, strict=True))

@@ -51,11 +51,26 @@ def saved_files(
         specs = {name: batch_spec(each.raw) for name, each in fitted.transforms.items()}
         model.resources = [each["table"] for each in tables.values()]
         model.transform_fn = function.get_concrete_function(specs)
+        if any(spec.dtype == tf.float64 for spec in specs.values()):
+            model.unrounded_fn = model.transform_fn
+            model.transform_fn = _taking_float32(function, fitted)
         tf.saved_model.save(model, f"{folder}/{GRAPH_NAME}")
         paths = filter(Path.is_file, Path(folder).rglob("*"))
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     schema = _schema(fitted.results({}))
     return files | {f"{METADATA_NAME}/schema.pbtxt": schema.encode(), ASSETS_NAME: b"{}"}
+
+
+def _taking_float32(function: Any, fitted: FittedTransform) -> Any:
+    """Wraps the function for `tft.TFTransformOutput`, whose Keras layer rounds every float64."""
+    raw = {name: each.raw for name, each in fitted.transforms.items()}
+    wide = {name: replace(f, dtype="float32") for name, f in raw.items() if f.dtype == "float64"}
+
+    def widened(inputs: Tensors) -> Tensors:
+        return function(inputs | {name: tf.cast(inputs[name], tf.float64) for name in wide})
+
+    specs = {name: batch_spec(each) for name, each in (raw | wide).items()}
+    return tf.function(widened, autograph=False).get_concrete_function(specs)
 
 
 def lookup_tables(vocabularies: Mapping[str, list[bytes]]) -> dict[str, Fitted]:

@@ -36,18 +36,19 @@ class SavedGraph:
             storage.copy_folder(folder, self._copy.name)
             folder = self._copy.name
         self._model = tf.saved_model.load(folder)  # owns the tables
-        self.inputs: Tensors = self._model.transform_fn.structured_input_signature[0][0]
-        self.outputs: Tensors = self._model.transform_fn.structured_outputs
+        self._function = getattr(self._model, "unrounded_fn", self._model.transform_fn)
+        self.inputs: Tensors = self._function.structured_input_signature[0][0]
+        self.outputs: Tensors = self._function.structured_outputs
 
     @property
     def calls_python(self) -> bool:
         """Whether it uses tf.numpy_function or tf.py_function, whose code is not saved."""
-        graph = self._model.transform_fn.graph.as_graph_def()
+        graph = self._function.graph.as_graph_def()
         nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
         return any(node.op in _PYTHON_OPERATIONS for node in nodes)
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return self._model.transform_fn(*tf.nest.flatten(inputs, expand_composites=True))
+        return self._function(*tf.nest.flatten(inputs, expand_composites=True))
 
 
 def _load_graph(folder: str) -> tuple[SavedGraph, dict[str, Any]]:

@@ -186,7 +186,7 @@ def test_tensorflow_transform_reads_the_folder(shop):
 
     built = shop.build_whole("x,t\n1.5,a b a\n3.5,b a\n", normalize="x", tokenize="t=whitespace")
     output = tft.TFTransformOutput(str(built.folder / built.manifest["transform"]["path"]))
-    raw = {"x": tf.constant([1.5, 4.5], tf.float64), "t": tf.constant(["b a", "c"])}
+    raw = {"x": tf.constant([1.5, 4.5]), "t": tf.constant(["b a", "c"])}
     for found in (output.transform_raw_features(raw), output.transform_features_layer()(raw)):
         assert (found["x"].numpy().tolist(), found["t"].to_list()) == ([-1, 2], [[5, 4], [1]])
     specs = output.transformed_feature_spec()

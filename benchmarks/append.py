@@ -8,7 +8,7 @@ from benchmarks.writers import build
 
 def run(bench: Bench) -> None:
     rows = bench.size(data.TABLE_ROWS)
-    old, new = data.table(bench, rows), data.table(bench, rows // 100)
+    old, new = data.table(bench, rows), data.table(bench, rows // 100, seed=1)
 
     def append() -> Trial:
         output = bench.output()

@@ -19,16 +19,17 @@ _PLAIN = csv.WriteOptions(include_header=False, quoting_style="none")
 _WORDS = pa.array(["red", "green", "blue", "amber", "violet", "teal", "grey", "black"])
 
 
-def table(bench: Bench, rows: int, suffix: str = ".csv") -> Path:
+def table(bench: Bench, rows: int, suffix: str = ".csv", seed: int = 0) -> Path:
     """12 decimal, 4 integer and 3 short text columns, and a 70/20/9/1 label."""
 
     def make(path: Path) -> None:
         with pa.output_stream(path) as file:
             file.write(",".join([*DECIMALS, *INTEGERS, *TEXTS, LABEL]).encode() + b"\n")
             for start in range(0, rows, _BLOCK):
-                csv.write_csv(_rows(np.random.default_rng(start))[: rows - start], file, _PLAIN)
+                block = _rows(np.random.default_rng(start + seed))
+                csv.write_csv(block[: rows - start], file, _PLAIN)
 
-    return bench.data(f"table-{rows}{suffix}", make)
+    return bench.data(f"table-{rows}-{seed}{suffix}" if seed else f"table-{rows}{suffix}", make)
 
 
 def samples(bench: Bench, files: int) -> Path:

@@ -243,7 +243,6 @@ class BuildFolder:
             return storage.write_new(path, manifest.to_json().encode())
         attempt = self.path(f".work/{uuid.uuid4().hex}")
         storage.write_bytes(attempt, manifest.to_json().encode())
-        storage.sync([attempt])  # an empty one, after a power cut, would block even --overwrite
         try:
             os.link(attempt, path)
         except OSError:  # the file exists, or the disk has no hard links, as FAT has none

@@ -5,12 +5,14 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from stat import S_ISREG
 from typing import BinaryIO
 
 from tfrecord_io.storage.filesystem import FileStatus, ReadOnlyFileSystem
 
+_REMOVERS, _FEW_FILES = 8, 64
 #: How a disk says that it has no such operation. Lustre may be mounted without locks.
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 
@@ -100,4 +102,9 @@ class LocalDisk(ReadOnlyFileSystem):
                 os.remove(path)
 
     def remove_tree(self, folder: str) -> None:
+        # Freeing gigabytes of scratch takes a twentieth of a build, and threads can share that.
+        with suppress(OSError, RuntimeError), ThreadPoolExecutor(_REMOVERS) as pool:
+            entries = [] if os.path.islink(folder) else list(os.scandir(folder))
+            for entry in entries if len(entries) > _FEW_FILES else ():
+                pool.submit(os.remove, entry.path)
         shutil.rmtree(folder, ignore_errors=True)

@@ -7,10 +7,12 @@ from typing import Literal
 
 DType = Literal["int64", "float32", "float64", "string"]
 Shape = tuple[int | None, ...]
-Role = Literal["feature", "source", "target", "label", "path", "id", "group", "time", "split"]
+Role = Literal[
+    "feature", "source", "target", "label", "path", "id", "group", "time", "split", "weight"
+]
 
 #: Roles that describe an example. They are stored, and left out of a model's default input.
-METADATA_ROLES: tuple[Role, ...] = ("path", "id", "group", "time", "split")
+METADATA_ROLES: tuple[Role, ...] = ("path", "id", "group", "time", "split", "weight")
 
 #: The names of splits that say what they are for.
 TRAINING_NAME = re.compile("train(ing)?", re.IGNORECASE)

@@ -12,11 +12,12 @@ from beam_jobs.environment import environment
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
 from beam_jobs.output.folds import check_folds
+from beam_jobs.output.sweeping import clear_up, sweep
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
 from beam_jobs.runners.runtime import Listener, running
 from beam_jobs.spilling import with_spilled_values
-from beam_jobs.tasks import publish, scan
+from beam_jobs.tasks import scan
 from beam_jobs.tasks.job import Job
 from beam_jobs.transform import exporter
 from readers.errors import BuildError
@@ -128,12 +129,12 @@ def _exporting(job: Job, temporary: str) -> Iterator[None]:
 def _tidy(folder: BuildFolder, folds: Sequence[BuildFolder], runner: Site) -> Iterator[None]:
     """Clears what dead builds left before this one, and what this one leaves after it."""
     is_new = not is_url(folder.output) and not os.path.exists(folder.output)
-    folder.sweep()
+    sweep(folder)
     try:
         yield
     finally:
         if not runner.may_be_running:
-            publish.clear_up(folder, folds)
+            clear_up(folder, folds)
         if is_new:
             with suppress(OSError):
                 os.rmdir(folder.output)  # only if it is empty

@@ -220,13 +220,19 @@ def _among(table: pa.Table, others: pa.Table, *columns: str) -> np.ndarray:
 
 
 def _checksums(files: Sequence[FileStatus], sizes: set[int]) -> Iterator[tuple[int, int]]:
-    """Yields the size and CRC-32 of a file, as it is and unpacked, if it may have such a size."""
-    ways: list[list[str | None]] = [[None] * len(files)] * (sum(f.size for f in files) in sizes)
-    ways += filter(any, [[compression_of(file.path) for file in files]])
-    for way in ways:
+    """Yields the size and CRC-32 of a file and its aligned file, read one after the other.
+
+    It reads them as stored if that gives one of `sizes`, and unpacked if either is compressed.
+    """
+    readings: list[list[str | None]] = []  # each has a compression for each file
+    if sum(file.size for file in files) in sizes:
+        readings.append([None] * len(files))
+    if any(named := [compression_of(file.path) for file in files]):
+        readings.append(named)
+    for compressions in readings:
         data = b""
         with suppress(*DAMAGE):  # type: ignore[arg-type]  # the scan will report it
-            for file, compression in zip(files, way, strict=True):
+            for file, compression in zip(files, compressions, strict=True):
                 with storage.open(file.path) as packed:
                     data += unpacked(packed, compression).read(_CRC_BYTES + 1)
             yield len(data), zlib.crc32(data)

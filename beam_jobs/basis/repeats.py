@@ -47,12 +47,7 @@ def check_rows(
     """Raises BuildError if the rows of the new `files` repeat the `held` ones', or each other's."""
     sizes, held_rows = arrays.numbers(files["rows"]), _sum(held["rows"])
     new_rows, total = int(sizes.sum()), int(sizes.sum() + held_rows)
-    sample = sample.filter(is_sampled(arrays.numbers(sample["hash"]), total))
-    new, stored = arrays.numbers(sample["hash"]), (arrays.numbers(t["hash"]) for t in held_samples)
-    hashes = np.concatenate([new, *(each[is_sampled(each, total)] for each in stored)])
-    places = np.append(sample["file"], np.full(len(hashes) - len(new), _HELD))
-    order = np.lexsort((places, hashes))
-    hashes, places = hashes[order], places[order]
+    hashes, places = _sorted_sample(sample, held_samples, total)
     chance = max(_sum(each["chance"]) / max(_sum(each["rows"]), 1) for each in (files, held))
     for kind in (ROW, STEP, STRETCH):
         own, at = hashes[hashes % 4 == kind], places[hashes % 4 == kind]
@@ -63,18 +58,36 @@ def check_rows(
             found = _unnatural(own, at, [held_rows, *sizes], may_coincide)
         if len(found):
             one, other = at[found[0] :][:2]
-            break
-    else:
-        return
-    is_repeat = np.isin(hashes, hashes[places == one]) & (places != one) & (places != _HELD)
-    rows, share = (is_repeat & (hashes % 4 == (kind or ROW))).sum(), sampled_share(total)
+            rows = _count_copies(hashes, places, one, ROW if kind == STRETCH else kind)
+            raise _repeated(_describe(files, one, other, rows, sampled_share(total)))
+
+
+def _sorted_sample(
+    sample: pa.Table, held_samples: Iterable[pa.Table], total: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the sorted hashes that are sampled of `total` rows, and the file of each or _HELD."""
+    sample = sample.filter(is_sampled(arrays.numbers(sample["hash"]), total))
+    new, stored = arrays.numbers(sample["hash"]), (arrays.numbers(t["hash"]) for t in held_samples)
+    hashes = np.concatenate([new, *(each[is_sampled(each, total)] for each in stored)])
+    places = np.append(sample["file"], np.full(len(hashes) - len(new), _HELD))
+    order = np.lexsort((places, hashes))
+    return hashes[order], places[order]
+
+
+def _count_copies(hashes: np.ndarray, places: np.ndarray, source: int, kind: int) -> int:
+    """Counts the hashes of one kind that `source` has, and that other new files have too."""
+    is_copy = np.isin(hashes, hashes[places == source]) & (places != source) & (places != _HELD)
+    return int((is_copy & (hashes % 4 == kind)).sum())
+
+
+def _describe(files: pa.Table, one: int, other: int, rows: int, share: float) -> str:
+    """Says that `rows` of a sampled `share` repeat, as between the places `one` and `other`."""
     count = f"{rows:,}" if share == 1 else f"about {round(rows / share):,}"
     first, second = inputs.names(files.take(np.searchsorted(files["file"], [one, other])))
-    raise _repeated(
-        f"the dataset already holds {count} of the {new_rows:,} new rows, such as some in {second}"
-        if one == _HELD
-        else f"{count} rows of {first} are in other new files too, such as {second}"
-    )
+    if one != _HELD:
+        return f"{count} rows of {first} are in other new files too, such as {second}"
+    new = _sum(files["rows"])
+    return f"the dataset already holds {count} of the {new:,} new rows, such as some in {second}"
 
 
 def check_examples(held: Manifest, new: Manifest, folder: str) -> None:

@@ -1,4 +1,4 @@
-"""A build's own folder in the output: claimed, published in one step, and cleared away.
+"""A build's own folder in the output: claimed, filled, and published in one step.
 
 OUT/manifest.json       names the builds that are the dataset: the first, and each addition
 OUT/shards-BUILD/       its shards and settled/; rejects.jsonl, transform/ and tokenizers/ if any
@@ -42,12 +42,10 @@ TRANSFORM_NAME = "transform"
 TOKENIZERS_NAME = "tokenizers"
 SETTLED_NAME = "settled"
 
-_FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
-_FOLD = re.compile(r"fold-\d+")
-_SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
-_OTHER_FILES = (REJECTS_NAME, RECORD_NAME, ".draft", ".finished", ".build")  # cleared in this order
-_DATASET_FILE = re.compile(rf"(fold-\d+/)?(manifest\.json$|{_FOLDER.pattern}/)")
-_ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote nothing
+BUILD_FOLDER = re.compile(r"shards-(\d{8}-\d{6}-[0-9a-f]{8})")
+FOLD = re.compile(r"fold-\d+")
+SHARD_FILE = re.compile(r".+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?(\.index)?")
+_DATASET_FILE = re.compile(rf"(fold-\d+/)?(manifest\.json$|{BUILD_FOLDER.pattern}/)")
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ class BuildFolder:
     def claimed(self) -> Iterator[None]:
         """Marks the folder as that of a live build, and locks it where the disk has locks."""
         if not self.is_locked:
-            storage.write_bytes(self.path(".build"), self._marker())
+            storage.write_bytes(self.path(".build"), self.marker())
             yield
             return
         while True:  # another build may clear the folder before the lock is ours
@@ -132,14 +130,14 @@ class BuildFolder:
                     continue
                 has_lock = lock(file)
                 if os.path.exists(file.name):
-                    file.write(replace(self, is_locked=has_lock)._marker())
+                    file.write(replace(self, is_locked=has_lock).marker())
                     yield
                     return
 
     def record(self, manifest: Manifest) -> None:
         """Leaves the manifest, with its files' checksums, for the launcher. It is not published."""
         manifest = replace(manifest, checksums=manifest.checksums | self._checksums())
-        if not self._was_published():  # as it was, where a runner tries the last task again
+        if not self.was_published():  # as it was, where a runner tries the last task again
             storage.write_bytes(self.path(".draft"), b"")
         with self.created(self.path(RECORD_NAME)) as file:
             file.write(manifest.to_json().encode())
@@ -164,7 +162,7 @@ class BuildFolder:
             else:
                 self._write_new(f"{self.output}/{MANIFEST_NAME}", manifest)
         except (OSError, StoreError) as error:
-            if self._is_named_by(self._dataset()):  # by an earlier try, or one with no answer
+            if self.is_named_by(self.dataset()):  # by an earlier try, or one with no answer
                 return
             if isinstance(error, OSError):  # after a StoreError, the write may yet land
                 storage.write_bytes(self.path(".draft"), b"")
@@ -197,7 +195,7 @@ class BuildFolder:
     def finish(self) -> None:
         """Says that this build will write nothing more."""
         with clearing(self.path()):
-            if not self._as_marked().is_locked:
+            if not self.as_marked().is_locked:
                 storage.write_bytes(self.path(".finished"), b"")
 
     def is_finished(self) -> bool:
@@ -206,36 +204,41 @@ class BuildFolder:
         return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
     def sweep(self) -> None:
-        """Clears what builds that are over left in the output and in its folds.
+        from beam_jobs.output.sweeping import sweep
 
-        With `plan_only` it clears only its own. Shards that were ever published stay, unless this
-        build has replaced them by `overwrite`.
+        sweep(self)
+
+    def marker(self) -> bytes:
+        """Returns the content of `.build`."""
+        return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
+
+    def as_marked(self) -> "BuildFolder":
+        """Returns the folder as its marker describes it. A build that died early left it empty."""
+        return replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
+
+    def dataset(self) -> Manifest | None:
+        """Returns the manifest of the dataset that the output now holds."""
+        return current_manifest(self.output, read_manifest)
+
+    def is_named_by(self, manifest: Manifest | None) -> bool:
+        return bool(manifest and any(map(self._holds, manifest.paths())))
+
+    def was_published(self) -> bool:
+        """Whether the folder's manifest may have been published, so that its shards must stay.
+
+        It is also true if the build died while publishing, or if its release marked no drafts.
         """
-        with clearing(self.output):
-            for each in _builds(self.output):
-                if self.plan_only and each.build != self.build:
-                    continue
-                with clearing(each.path()), suppress(DatasetError), ExitStack() as stack:
-                    if over := each._if_over(stack):
-                        over._clear(by=self)
-                if each.output != self.output:
-                    _remove_if_empty(each.output)
+        status = storage.status
+        return bool(status(self.path(RECORD_NAME)) and not status(self.path(".draft")))
 
     def _checksums(self) -> dict[str, int]:
         """Returns the checksum of each file but the hidden ones, the shards and their indexes."""
         own = self.path().rstrip("/")
-        inner = (storage.walk(self.path(name)) for name in _folders(own) if name[0] != ".")
+        inner = (storage.walk(self.path(name)) for name in subfolders(own) if name[0] != ".")
         files = chain(storage.walk(own, 1), *inner)  # scratch may be large, and still changing
         names = sorted(each.path.removeprefix(self.path()) for each in files)
-        others = (n for n in names if "/." not in f"/{n}" and not _SHARD_FILE.fullmatch(n))
+        others = (n for n in names if "/." not in f"/{n}" and not SHARD_FILE.fullmatch(n))
         return {self.relative(name): checksum(self.path(name)) for name in others}
-
-    def _marker(self) -> bytes:
-        return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
-
-    def _as_marked(self) -> "BuildFolder":
-        """Returns the folder as its marker describes it. A build that died early left it empty."""
-        return replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
 
     def _write_new(self, path: str, manifest: Manifest) -> None:
         """Raises FileExistsError if there is a file at `path`, however lately it came."""
@@ -253,69 +256,8 @@ class BuildFolder:
                     raise FileExistsError(path) from None
                 os.replace(attempt, path)
 
-    def _dataset(self) -> Manifest | None:
-        return current_manifest(self.output, read_manifest)
-
     def _holds(self, path: str) -> bool:
         return path.startswith(self.relative(""))
-
-    def _is_named_by(self, manifest: Manifest | None) -> bool:
-        return bool(manifest and any(map(self._holds, manifest.paths())))
-
-    def _was_published(self) -> bool:
-        """Whether the folder's manifest may have been published, so that its shards must stay.
-
-        It is also true if the build died while publishing, or if its release marked no drafts.
-        """
-        status = storage.status
-        return bool(status(self.path(RECORD_NAME)) and not status(self.path(".draft")))
-
-    def _if_over(self, stack: ExitStack) -> "BuildFolder | None":
-        """Returns the folder as its marker describes it, or None if its build may be alive."""
-        if not storage.status(self.path(".build")):
-            _remove_if_empty(self.path())
-            return None
-        is_free = True
-        if not is_url(self.output):
-            try:
-                file = stack.enter_context(open(self.path(".build"), "r+b"))  # noqa: SIM115
-                is_free = lock(file, wait=False)
-            except (BlockingIOError, PermissionError):
-                return None
-        folder = self._as_marked()
-        if (folder.is_locked and is_free) or folder.is_finished():
-            return folder
-        last = max(map(storage.last_written, (self.path(), folder.scratch.folder)))
-        return folder if time.time() - last > _ABANDONED_AFTER else None
-
-    def _has_replaced(self, other: "BuildFolder") -> bool:
-        """Returns whether this build may delete the other's published shards.
-
-        A build whose own dataset was replaced while it still ran clears that itself.
-        """
-        for place in (self, self.of_fold(0)) if self.overwrite else ():
-            current = place._dataset()
-            if current and (self._is_named_by(current) or self.build == other.build):
-                storage.sync([place.output, self.output])  # or a power cut could lose both
-                return True
-        return False
-
-    def _clear(self, by: "BuildFolder") -> None:
-        storage.remove_tree(self.scratch.folder)
-        storage.remove_tree(self.path(".work"))
-        # Read only now: a build that is over can't become the dataset afterwards.
-        is_kept = self._is_named_by(self._dataset())
-        if is_kept or (self._was_published() and not by._has_replaced(self)):
-            if is_url(self.scratch_root or ""):  # the dataset may outlast that bucket
-                storage.write_bytes(self.path(".build"), replace(self, scratch_root=None)._marker())
-            return
-        for name in (TRANSFORM_NAME, TOKENIZERS_NAME, SETTLED_NAME):
-            storage.remove_tree(self.path(name))
-        paths = (found.path for found in storage.walk(self.path(), 1))
-        storage.remove(*(path for path in paths if _SHARD_FILE.fullmatch(os.path.basename(path))))
-        for name in _OTHER_FILES:
-            storage.remove(self.path(name))
-        _remove_if_empty(self.path())
 
 
 def check_destination(destination: Destination, is_extended: bool = False) -> None:
@@ -346,7 +288,7 @@ def check_destination(destination: Destination, is_extended: bool = False) -> No
 
 def fold_folders(output: str) -> list[str]:
     """Returns the `fold-N` folders that are in the output."""
-    return [f"{output}/{name}" for name in _folders(output) if _FOLD.fullmatch(name)]
+    return [f"{output}/{name}" for name in subfolders(output) if FOLD.fullmatch(name)]
 
 
 @contextmanager
@@ -382,22 +324,9 @@ def read_manifest(path: str) -> Manifest | None:
     return Manifest.from_json(storage.read_bytes(path), path) if storage.status(path) else None
 
 
-def _builds(output: str) -> Iterator[BuildFolder]:
-    """Yields the folder of each build, in the output and in its folds."""
-    for name in _folders(output):
-        if _FOLD.fullmatch(name):
-            yield from _builds(f"{output}/{name}")
-        elif found := _FOLDER.fullmatch(name):
-            yield BuildFolder(output, found[1])
-
-
-def _folders(folder: str) -> list[str]:
+def subfolders(folder: str) -> list[str]:
+    """Returns the sorted names of the folders that are directly in this one."""
     if not is_url(folder):
         return sorted(next(os.walk(folder), ("", [], []))[1])
     paths = (found.path.removeprefix(f"{folder}/") for found in storage.walk(folder))
     return sorted({path.partition("/")[0] for path in paths if "/" in path})
-
-
-def _remove_if_empty(folder: str) -> None:
-    with suppress(OSError):
-        os.rmdir(folder)

@@ -15,6 +15,7 @@ from beam_jobs import terminal
 from beam_jobs.basis.choose import open_basis
 from beam_jobs.launch import prepared
 from beam_jobs.output.folder import clearing
+from beam_jobs.output.sweeping import clear_up
 from beam_jobs.runners import beam_internals, failures
 from beam_jobs.runners.beam_flags import UsersRunner
 from beam_jobs.sink.batching import Batcher, SpilledBatch
@@ -22,7 +23,6 @@ from beam_jobs.sink.settings import sink_settings, sink_spec
 from beam_jobs.stages.graph import build_after
 from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks.job import Job
-from beam_jobs.tasks.publish import clear_up
 from readers.errors import BuildError, UsageError
 from readers.files.listing import save_batches
 from tfrecord_io import storage

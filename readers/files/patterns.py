@@ -8,6 +8,7 @@ from itertools import compress
 from operator import attrgetter
 
 from readers.errors import BuildError, UsageError
+from readers.values.dates import MONTHS
 from tfrecord_io import storage
 from tfrecord_io.storage import FileStatus
 
@@ -22,10 +23,10 @@ _SYSTEM_FILES = re.compile(
 _UNFINISHED = re.compile(r"/_temporary/|/beam-temp-[^/]+-[0-9a-f]{32}/|\._COPYING_$")
 
 _DECIMAL = r"(?<![0-9]\.)[0-9]++\.([0-9]++)(?!\.[0-9])"  # not a part of 2020.01.02
+_MONTH = "|".join((*MONTHS, "febr", "sept", *(name[:3] for name in MONTHS)))
 # Dates that don't sort by time: those that name a month, or end in the year.
 _DATE = re.compile(
-    r"(?i)(?<![a-z])(?:(?:jan|febr?)(?:uary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|(?:sept?|oct|nov|dec)(?:[eo]m?ber)?)(?![a-z])"
+    rf"(?i)(?<![a-z])(?:{_MONTH})(?![a-z])"
     r"|(?<![a-z\d])(?:\d\d?[-._]\d\d?[-._]|[01]\d[-._]|[0-3]\d[0-3]\d)(?:19|20)\d\d(?![-.]?\d)"
 )
 

@@ -6,11 +6,11 @@ from datetime import date
 #: The orders in which the numbers of a date such as 03/04/2020 may stand.
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
-_MONTHS = (
+MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
-_MONTH = f"(?P<m>(?:{'|'.join(name[:3] for name in _MONTHS)})[a-z]*)"
+_MONTH = f"(?P<m>(?:{'|'.join(name[:3] for name in MONTHS)})[a-z]*)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? +)?"
 _DAY, _YEAR, _NEAR_YEAR = r"(?P<d>\d\d?)", r"(?P<y>\d{4})", r"(?:1[89]|20)\d\d"
 
@@ -86,5 +86,5 @@ def _first_day(parts: dict[str, str]) -> date:
     if "quarter" in parts:
         return date(year, 3 * int(parts["quarter"]) - 2, 1)
     if month.isalpha():
-        month = next((str(n) for n, name in enumerate(_MONTHS, 1) if name.startswith(month)), "")
+        month = next((str(n) for n, name in enumerate(MONTHS, 1) if name.startswith(month)), "")
     return date(year, int(month), int(parts.get("d") or 1))

@@ -24,8 +24,12 @@ def form_of(text: str) -> str:
     return next((form for form, words in BOOLEANS.items() if text in words), "")
 
 
-def is_time(form: str) -> bool:
+def is_time_form(form: str) -> bool:
+    """Whether a result of `form_of` is that of a time."""
     return form.startswith("0")
+
+
+is_time = is_time_form
 
 
 def respelled(values: pa.Array, words: tuple[str, ...]) -> pa.Array:

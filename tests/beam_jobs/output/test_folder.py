@@ -8,6 +8,7 @@ import pytest
 
 from beam_jobs import UsageError
 from beam_jobs.output.folder import BuildFolder
+from beam_jobs.output.sweeping import sweep
 from tfrecord_io.manifest import Manifest
 
 RELEASED = Path(__file__).parents[2] / "format_1/samples"
@@ -27,13 +28,13 @@ def write(folder):
 
 def build(output, publishes=True, overwrite=False, plan_only=False, sweeps=True):
     folder = BuildFolder.new(str(output), None, True, overwrite, plan_only)
-    folder.sweep()
+    sweep(folder)
     with folder.claimed():
         manifest = write(folder)
         if publishes:
             folder.publish(manifest)
     if sweeps:
-        folder.sweep()
+        sweep(folder)
     return f"shards-{folder.build}"
 
 
@@ -79,5 +80,5 @@ def test_of_two_builds_at_once_the_second_to_publish_fails(tmp_path, monkeypatch
         quick = build(tmp_path)
         with pytest.raises(UsageError, match="another build published"):
             slow.publish(manifest)
-    slow.sweep()
+    sweep(slow)
     assert folders(tmp_path) == {quick} and quick in (tmp_path / "manifest.json").read_text()

@@ -17,7 +17,7 @@ import beam_jobs
 import tfrecord_io
 from beam_jobs.output import folds
 from beam_jobs.output.folder import BuildFolder
-from beam_jobs.tasks.publish import clear_up
+from beam_jobs.output.sweeping import clear_up, sweep
 from tests.building import Built, labelled, sampled
 from tests.cluster.servers import serving
 from tests.eager import eagerly
@@ -166,7 +166,7 @@ def test_after_a_kill_at_any_point_the_folds_are_of_one_build(output, before, af
         assert loaded(output) == whole(old, before) and not strays(output, old)
         with written(output, after) as (new, publish), before_change(number, kill) as state:
             publish()
-        BuildFolder.new(output, None, False).sweep()  # as any later build does first
+        sweep(BuildFolder.new(output, None, False))  # as any later build does first
         found = loaded(output)
         assert whole(old, before) == found or whole(new, after).items() <= found.items()
         assert len({name for place, name in found.items() if place}) <= 1
@@ -202,7 +202,7 @@ def test_of_two_first_builds_of_folds_the_later_fails_and_leaves_nothing(output)
         quick = build(output, 2, overwrite=False)
         with pytest.raises(beam_jobs.UsageError, match="another build published"):
             publish()
-    BuildFolder.new(output, None, False).sweep()
+    sweep(BuildFolder.new(output, None, False))
     assert loaded(output) == whole(quick, 2) and not strays(output, quick)
 
 

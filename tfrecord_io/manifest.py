@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.schema import Feature
 
-FORMAT_VERSION = 1
+#: The newest format. Format 2 adds only the role "weight", so other datasets are written as 1.
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
 
 _MOST_AXES = 30  # NumPy 1 allows 32, and a batch adds one
@@ -172,7 +173,7 @@ class Manifest:
     _repr_html_: ClassVar[Callable[["Manifest"], str | None]]
 
     def to_json(self) -> str:
-        content = {"format_version": FORMAT_VERSION, **_members(self)}
+        content = {"format_version": 2 if self.weight else 1, **_members(self)}
         del content["is_edited"]
         # `dumps` would hold all its pieces at once, which is 1 GB for a million labels.
         text = io.StringIO()
@@ -216,6 +217,17 @@ class Manifest:
         return paths + [
             p for each in self.tokenizers.values() for p in (each.path, each.vocabulary)
         ]
+
+    @property
+    def weight(self) -> str | None:
+        """The name of the feature that holds each example's weight, if there is one."""
+        return next((name for name, each in self.features.items() if each.role == "weight"), None)
+
+    @property
+    def window_lengths(self) -> dict[str, int]:
+        """The length of each sequence that --window has made equally long in every example."""
+        lengths = self.lengths if self.options.get("window") else {}
+        return {name: each.most for name, each in lengths.items() if 0 < each.least == each.most}
 
     @property
     def settled_folders(self) -> list[str]:
@@ -298,6 +310,10 @@ class Manifest:
         for name, feature in self.features.items():
             is_label = self.label is not None and name == self.label.feature
             require(is_label or feature.role != "label", f'"{name}" is a label with no classes')
+            if feature.role == "weight":
+                require(name == self.weight, f'"{name}" is a second weight')
+                is_number = feature.dtype != "string" and not feature.shape
+                require(is_number, f'the weight "{name}" is not one number')
         shard_labels = classes if self.shard_layout == "by-label" else {None}
         for name, split in self.splits.items():
             counted = split.label_counts.keys() | split.label_counts_before_balancing.keys()

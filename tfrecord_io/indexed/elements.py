@@ -33,7 +33,8 @@ class ElementMaker:
     def make(self, picks: Picks) -> list[Any]:
         """Returns an element for each batch. Making several at once spreads the overhead."""
         columns, batches = self.columns(picks.numbers), [slice(*b) for b in pairwise(picks.batches)]
-        arrays = [self._arrays(view, columns, batches, picks.real) for view in self._views]
+        weights = self._selection.weights(columns, picks.real)
+        arrays = [self._arrays(view, columns, batches, weights) for view in self._views]
         return list(map(self.element, zip(*arrays, strict=True)))
 
     def examples(self, numbers: np.ndarray, together: bool) -> list[dict[str, Any]]:
@@ -78,16 +79,27 @@ class ElementMaker:
         return hot
 
     def _arrays(
-        self, view: View, columns: dict[str, Any], batches: list[slice], real: np.ndarray
+        self, view: View, columns: dict[str, Any], batches: list[slice], weights: Any
     ) -> list[Any]:
         """Returns one view's array for each batch."""
-        if view.form == "row_weights":
-            return [real[rows].astype(np.float32) for rows in batches]
-        column = columns[view.feature]
+        column = self._column_of(view, columns, weights)
         if isinstance(column, np.ndarray):
             return [column[rows].copy() for rows in batches]  # a view would keep all the others
         how = self._paddings[view], view.shift
-        return [ArrayLayout(column[rows], *how).array(view.form, real[rows]) for rows in batches]
+        return [
+            ArrayLayout(column[rows], *how).array(
+                view.form, None if weights is None else weights[rows]
+            )
+            for rows in batches
+        ]
+
+    @staticmethod
+    def _column_of(view: View, columns: dict[str, Any], weights: Any) -> Any:
+        """Returns the column that a view's arrays are made from."""
+        if view.form != "row_weights":
+            return columns[view.feature]
+        axes = columns[view.feature].ndim - 1 if view.feature else 0
+        return weights.reshape(len(weights), *[1] * axes)
 
 
 def by_example(columns: dict[str, Any]) -> list[dict[str, Any]]:

@@ -44,8 +44,8 @@ def examples(
     """
     location = Location.of(path, cache)
     manifest = location.manifest
-    names = list(manifest.features) if features is None else as_list(features)
-    for name in names:
+    names = None if features is None else as_list(features)
+    for name in names or ():
         check_choice("features", name, manifest.features)
     split, _ = choose_split(manifest, split, Order())
     contents = Contents(features=names, supervised=False)
@@ -57,7 +57,7 @@ class Examples:
 
     def __init__(self, location: Location, split: str, contents: Contents) -> None:
         self._location, self._split, self._contents = location, split, contents
-        self._features = as_list(contents.features)
+        self._features = as_list(contents.features or location.manifest.features)
         self._shards = location.manifest.splits[split].shards
         self._reader = Reader(location, self._shards, lengths=[])
         maker = ModelInputMaker if isinstance(contents, ModelContents) else ElementMaker
@@ -95,10 +95,8 @@ class Examples:
 
     def for_transformers(self, max_length: int | None = None) -> "Examples":
         """Returns these examples as transformers' Trainer takes them, truncated to `max_length`."""
-        manifest = self._location.manifest
         # Naming the features chooses the text, and leaves the labels out unless it names them too.
-        y = stored_labels(manifest)
-        features = None if self._features == list(manifest.features) else self._features
-        given = Contents(features=features, supervised=y is None or y in self._features)
+        y = stored_labels(self._location.manifest)
+        given = Contents(features=self._contents.features, supervised=y in (None, *self._features))
         contents = model_contents(self._location, given, max_length)
         return Examples(self._location, self._split, contents)

@@ -27,24 +27,29 @@ class PackedElementMaker(ElementMaker):
         self._segments = segments
 
     def make(self, picks: Picks) -> list[Any]:
+        assert picks.rows is not None
         columns = self.columns(picks.numbers)
-        whole = [self._packed(view, columns.get(view.feature), picks) for view in self._views]
+        weights = self._selection.weights(columns, np.repeat(picks.real, np.diff(picks.rows)))
+        whole = [self._packed(view, columns, weights, picks) for view in self._views]
         batches = starmap(slice, pairwise(picks.batches))
         # Copied, since a slice would keep all the other batches in memory.
         return [self.element([array[rows].copy() for array in whole]) for rows in batches]
 
-    def _packed(self, view: View, column: Any, picks: Picks) -> np.ndarray:
+    def _packed(
+        self, view: View, columns: dict[str, Any], weights: Any, picks: Picks
+    ) -> np.ndarray:
         """Returns one view's array for all the rows of `picks`."""
         assert picks.rows is not None
-        if view.form == "row_weights":
+        if view.form == "row_weights" and self._selection.weight is None:
             return picks.real.astype(np.float32)
+        column = self._column_of(view, columns, weights)
         if not isinstance(column, np.ndarray):
             width = self._selection.contents.row_length(view.feature)
             layout = _PackedLayout(column, self._paddings[view], view.shift, picks.rows, width)
             if view.form in ("segment_ids", "positions"):
                 return layout.numbers(by_step=view.form == "positions")
             if view.form != "length":
-                return layout.array(view.form, picks.real)
+                return layout.array(view.form, weights)
             column = layout.counts
         is_index = view.feature == self._selection.label and view.form == "values"
         filler = _NO_LABEL if is_index else b"" if column.dtype == object else 0
@@ -74,6 +79,11 @@ class _PackedLayout(ArrayLayout):
         numbers = np.zeros((len(self._rows) - 1, self.width), np.int32)
         _number(numbers, self._rows, self._places, self.counts, by_step)
         return numbers
+
+    def _by_step(self, by_example: np.ndarray) -> np.ndarray:
+        spread = np.zeros((len(self._rows) - 1, self.width), by_example.dtype)
+        spread[self._mask()] = np.repeat(by_example, self.counts)
+        return spread
 
     def _mask(self) -> np.ndarray:
         return self.numbers(by_step=False) > 0

@@ -41,6 +41,10 @@ class DecodedSequences:
         return cls(arrays, "string" if arrays[0].dtype == object else arrays[0].dtype.name)
 
     @property
+    def ndim(self) -> int:
+        return 1 + self.arrays[0].ndim
+
+    @property
     def lengths(self) -> np.ndarray:
         return np.array([len(array) for array in self.arrays])
 
@@ -66,6 +70,7 @@ class IdSequences:
     lengths: np.ndarray
     blame: Blame | None = None
     dtype = "int64"
+    ndim = 2
 
     @classmethod
     def of(cls, column: "StoredSequences | IdSequences | np.ndarray") -> "IdSequences":

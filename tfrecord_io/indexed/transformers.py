@@ -54,6 +54,7 @@ class ModelContents(Contents):
     inputs: Text = Text("")
     labels: Text = Text("")  # as `inputs`, so that both are truncated alike, except in a pair
     y: str | None = None  # the stored feature that `labels` is made from
+    weight: str | None = None  # and that of `sample_weight`
 
 
 class ModelInputs(dict[str, Any]):
@@ -85,14 +86,22 @@ def model_contents(
     y = y if contents.supervised else None
     task = _task_of(manifest, x, y) if contents.supervised else "unlabelled"
     _check(contents, task, has_filler)
+    weight = manifest.weight if manifest.weight in as_list(contents.features or []) else None
+    if manifest.weight and not weight and task != "unlabelled":
+        names = [name for name in (x, y, manifest.weight) if name]
+        raise ValueError(
+            f'These examples are weighted by "{manifest.weight}", and the loss of a transformers '
+            f'model takes no weights. Give features={names} to get them as "sample_weight", and '
+            "apply them in a loss of your own. Or build the dataset without --weight."
+        )
     inputs = _text(location, x)
     labels = _text(location, str(y)) if task == "pair" else inputs
     passed_on = [name for name in _PASSED_ON if x == "input_ids" and name in manifest.features]
     start = inputs.joined and inputs.joined.second_start
     given = {field.name: getattr(contents, field.name) for field in fields(Contents)}
-    given |= {"features": [name for name in (x, y, start, *passed_on) if name], "supervised": False}
+    given |= {"features": [*filter(None, (x, y, start, weight, *passed_on))], "supervised": False}
     given["max_length"] = contents.max_length if max_length is None else max_length
-    return ModelContents(**given, task=task, inputs=inputs, labels=labels, y=y)
+    return ModelContents(**given, task=task, inputs=inputs, labels=labels, y=y, weight=weight)
 
 
 def _input_of(manifest: Manifest, contents: Contents, y: str | None) -> str:
@@ -206,6 +215,8 @@ class ModelInputMaker(ElementMaker):
             batch = self._batch(columns, rows)
             if not (real := picks.real[first:stop]).all():
                 batch["labels"][~real] = IGNORED
+                if self._contents.weight:
+                    batch["sample_weight"][~real] = 0
             inputs = ModelInputs({key: torch.from_numpy(each) for key, each in batch.items()})
             if self._contents.pack:  # a model with a cache doesn't look for the examples' bounds
                 inputs["use_cache"] = False
@@ -248,6 +259,10 @@ class ModelInputMaker(ElementMaker):
             columns["labels"] = self._truncated(labels := IdSequences.of(labels), contents.labels)
         elif task != "unlabelled":
             columns["labels"] = labels.astype(np.int64 if task == "class" else np.float32)
+        if contents.weight:
+            columns["sample_weight"] = weights = stored[contents.weight].astype(np.float32)
+            if contents.pack:
+                columns["sample_weight"] = replace(ids, values=np.repeat(weights, ids.lengths))
         if contents.pack:
             # Without a mask, the model takes each position of 0 for the start of an example.
             if not columns.pop("attention_mask").values.all():
@@ -295,7 +310,7 @@ class ModelInputMaker(ElementMaker):
             else:
                 width = padded_width(counts.max(initial=1), options)
             is_real = step_mask(counts, width, options.padding)
-            batch[key] = np.full(is_real.shape, self._fillers.get(key, 0), np.int64)
+            batch[key] = np.full(is_real.shape, self._fillers.get(key, 0), column.values.dtype)
             batch[key][is_real] = column.values[bounds[0] : bounds[-1]]
         return batch
 

@@ -76,12 +76,12 @@ class SequenceLayout(ABC):
         self.firsts, self.counts, self.lasts = kept_steps(lengths, options, shift, self.arrays)
         self.width: Any = None if options.pad_to is None else self._width()
 
-    def array(self, form: str = "values", row_weights: Any = None) -> Any:
-        """Returns the feature in the form that a `View` names. Filler has a row weight of 0."""
+    def array(self, form: str = "values", weights: Any = None) -> Any:
+        """Returns the feature in the form that a `View` names. `weights` are the examples'."""
         if form == "length":
             return self.arrays.asarray(self.counts, "int64")
         if form == "step_weights":
-            steps = self._weights(row_weights)
+            steps = self._weights(weights)
         else:
             steps = self._mask() if form == "mask" else self._values()
         return self._ragged(steps) if self.width is None else steps
@@ -111,16 +111,16 @@ class SequenceLayout(ABC):
             return self.arrays.full([self.arrays.sum(self.counts)], True)
         return step_mask(self.counts, self.width, self.options.padding, self.arrays)
 
-    def _weights(self, row_weights: Any) -> Any:
-        """Returns 1 at each real step, and 0 in padding, in filler and at `ignore_value`."""
+    def _weights(self, weights: Any) -> Any:
+        """Returns each step's example's weight, or 1; and 0 in padding and at `ignore_value`."""
         counted = self._mask()
-        if row_weights is not None:
-            counted &= self._by_step(row_weights > 0)
         if (given := self.options.ignore_value) is not None:
             steps, value = self._values(), self.options.typed("ignore_value", self.dtype)
             found = self.arrays.isnan(steps) if given != given else steps == value
             counted &= ~self.arrays.any(found, tuple(range(len(counted.shape), len(steps.shape))))
-        return self.arrays.asarray(counted, "float32")
+        if weights is None:
+            return self.arrays.asarray(counted, "float32")
+        return self.arrays.where(counted, self._by_step(weights), np.float32(0))
 
 
 class Truncated(NamedTuple):

@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from tfrecord_io.loading.checks import NEEDS_SEQUENCE, as_list, check_choice, invalid
 from tfrecord_io.loading.options import IGNORED, Contents, Padding
 from tfrecord_io.loading.padding import Shift, Truncation
 from tfrecord_io.manifest import Manifest
+from tfrecord_io.schema import Shape
 
 PackedForm = Literal["segment_ids", "positions"]
 Form = Literal[
@@ -20,10 +23,10 @@ _PACKED_FORMS: tuple[PackedForm, ...] = get_args(PackedForm)
 class View:
     """One array of a batch: a feature in some form, after teacher forcing's `shift`.
 
-    A length is int64 and a mask is bool; the hot forms and the weights are float32. `step_weights`
-    is the mask, and `row_weights`, which has no feature, is 1 for each row. Both are 0 in filler,
-    and `step_weights` also at each step that holds `ignore_value`. Under `pack` there are
-    `segment_ids` and `positions` too, which are int32.
+    A length is int64 and a mask is bool; the hot forms and the weights are float32. `row_weights`
+    has each example's weight, with an axis of size 1 for each further axis of its feature, if it
+    names one. `step_weights` has that weight at each step, and 0 in padding and at `ignore_value`.
+    Under `pack` there are `segment_ids` and `positions` too, which are int32.
     """
 
     feature: str
@@ -35,9 +38,11 @@ class Selection:
     """What `contents` asks of a dataset. Raises ValueError if the dataset lacks it.
 
     Attributes:
+        weight: The feature that weighs each example's `y`, if there are both.
         needed: The stored features that an element is made from.
         padded: Those of them that the padding arguments apply to, as `padding_of` gives them.
         sequences: Those of `padded` that are stored as sequences.
+        windows: The length of each stored sequence that is a window.
         decode: The function for each needed feature that has one.
         joined: For each feature of joined texts, the feature with the second text's start.
         truncations: How each needed feature of joined texts is truncated, if it has a limit.
@@ -47,7 +52,7 @@ class Selection:
         self.features, self.contents, self.has_filler = manifest.features, contents, has_filler
         self.label = manifest.label.feature if manifest.label else None
         self.classes = len(manifest.label.classes) if manifest.label else 0
-        self._manifest = manifest
+        self._manifest, self.windows = manifest, manifest.window_lengths
         self.joined = {
             name: each.joined.second_start
             for name, each in manifest.tokenizers.items()
@@ -70,8 +75,9 @@ class Selection:
         if self._target_in_x:
             self.y = self._lone_sequence()
         self._check()
-        needed = [self._views[name].feature for name in self.x] + ([self.y] if self.y else [])
-        self.needed = list(dict.fromkeys(needed))
+        self.weight = manifest.weight if self.y else None
+        needed = [*(self._views[name].feature for name in self.x), self.y, self.weight]
+        self.needed = list(dict.fromkeys(filter(None, needed)))
         self.decode = {name: decode[name] for name in self.needed if name in decode}
         self.padded = [name for name in self.needed if self._is_padded(name)]
         self.truncations = {
@@ -104,20 +110,34 @@ class Selection:
         if unnamed or isinstance(contents.features, str):
             x = x[self.x[0]]
         parts = [(x, given(View(forced))) if forced and not self._target_in_x else x]
+        shift: Shift = "without_first" if forced else None
         if y is not None:
-            shift: Shift = "without_first" if forced else None
             parts.append(array_of(View(y, self._form_of(y), shift)))
-            if contents.sample_weight:
-                parts.append(array_of(View(y, "step_weights", shift)))
-        if self.has_filler and not contents.sample_weight:
-            parts.append(array_of(View("", "row_weights")))
+        # A packed row has several examples, so only its steps can carry their weights.
+        if contents.sample_weight or (self.weight and contents.pack and y in self._sequences):
+            parts.append(array_of(View(str(y), "step_weights", shift)))
+        elif self.weight or self.has_filler:
+            # With the axes of a target, a weight broadcasts against the loss of each of its values.
+            target = y if y and self.weight and y != self.label else ""
+            parts.append(array_of(View(target, "row_weights")))
         return tuple(parts) if len(parts) > 1 else x
+
+    def weights(self, columns: Mapping[str, Any], is_real: Any, arrays: Any = np) -> Any:
+        """Returns each example's weight, which is 0 for filler; or None if all weights are 1."""
+        if self.weight is None:
+            return arrays.asarray(is_real, "float32") if self.has_filler else None
+        weights = arrays.asarray(columns[self.weight], "float32")
+        return arrays.where(is_real, weights, np.float32(0)) if self.has_filler else weights
 
     def views(self) -> list[View]:
         """Returns a view for each distinct array of an element."""
         found: dict[View, None] = {}
         self.element(found.setdefault)
         return list(found)
+
+    def shape_of(self, name: str) -> Shape:
+        """Returns a feature's stored shape, with the length of a window filled in."""
+        return tuple(self.windows.get(name) if n is None else n for n in self.features[name].shape)
 
     def shift_of(self, name: str) -> Shift:
         """Returns teacher forcing's shift of a feature as an input. `y` keeps as many steps."""

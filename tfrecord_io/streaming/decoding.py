@@ -17,7 +17,7 @@ class DecodeFunction:
 
     def __init__(self, selection: Selection, name: str) -> None:
         feature, function = selection.features[name], selection.decode[name]
-        self._stored = tf.TensorSpec(feature.shape, tf.as_dtype(feature.dtype))
+        self._stored = tf.TensorSpec(selection.shape_of(name), tf.as_dtype(feature.dtype))
         # The lambda hides the further parameters of a function such as tf.io.decode_png.
         self._function = tf.function(lambda v: function(v)).get_concrete_function(self._stored)
         result = self._function.structured_outputs

@@ -11,7 +11,7 @@ from tfrecord_io.loading.selection import Selection, View
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import METADATA_ROLES, Feature
 from tfrecord_io.streaming.decoding import DecodeFunction
-from tfrecord_io.streaming.padding import Sequences, TensorLayout
+from tfrecord_io.streaming.padding import TENSOR_OPS, Sequences, TensorLayout
 
 _STORED_AS = {"int64": tf.int64, "float32": tf.float32, "float64": tf.int64, "string": tf.string}
 
@@ -32,29 +32,31 @@ class Parser:
         classes = manifest.label.classes if manifest.label else ()
         self._rarity = np.argsort([counts.get(c, 0) for c in classes], kind="stable").argsort()
 
-    def parse(self, records: tf.Tensor, row_weights: tf.Tensor | None = None) -> Any:
+    def parse(self, records: tf.Tensor, is_real: tf.Tensor | None = None) -> Any:
         columns = self._columns(records, self.selection.needed)
         if (label := self.label) in columns:
             if isinstance(columns[label], Sequences):
                 columns[label] = _multi_hot(columns[label], self.selection.classes)
             elif self.selection.contents.one_hot:
                 columns[label] = tf.one_hot(columns[label], self.selection.classes)
-        return self.element(columns, row_weights)
+        return self.element(columns, is_real)
 
-    def element(self, columns: Columns, row_weights: tf.Tensor | None) -> Any:
+    def element(self, columns: Columns, is_real: tf.Tensor | None) -> Any:
         """Decodes, truncates and pads parsed columns. The label already has its final form."""
         columns = columns | {name: run(columns[name]) for name, run in self._decoders.items()}
         for name, truncation in self.selection.truncations.items():
             start = self.selection.joined[name]
             columns[name], columns[start] = columns[name].truncated(truncation, columns[start])
+        weights = self.selection.weights(columns, is_real, TENSOR_OPS)
 
         def array_of(view: View) -> Any:
             if view.form == "row_weights":
-                return row_weights
+                axes = array_of(View(view.feature)).shape.rank - 1 if view.feature else 0
+                return weights[(..., *[None] * axes)]
             if not isinstance(found := columns[view.feature], Sequences):
                 return found
             options = self.selection.padding_of(view.feature, view.shift)
-            return TensorLayout(found, options, view.shift).array(view.form, row_weights)
+            return TensorLayout(found, options, view.shift).array(view.form, weights)
 
         return self.selection.element(array_of)
 
@@ -87,8 +89,9 @@ class Parser:
 
     def _columns(self, records: tf.Tensor, names: Iterable[str]) -> Columns:
         # The raw op, because tf.io.parse_example is slow to trace and makes op names from keys.
-        fixed = {name: self.features[name] for name in names if not self.features[name].is_sequence}
-        ragged = {name: self.features[name] for name in names if name not in fixed}
+        features, shapes = self.features, {name: self.selection.shape_of(name) for name in names}
+        fixed = {name: features[name] for name, shape in shapes.items() if None not in shape}
+        ragged = {name: features[name] for name in shapes if name not in fixed}
         found = tf.raw_ops.ParseExampleV2(
             serialized=records,
             names=tf.constant([], tf.string),
@@ -97,12 +100,14 @@ class Parser:
             sparse_types=[],
             dense_keys=tf.constant(list(fixed), tf.string),
             dense_defaults=[tf.constant([], _STORED_AS[f.dtype]) for f in fixed.values()],
-            dense_shapes=[f.shape for f in fixed.values()],
+            dense_shapes=[shapes[name] for name in fixed],
             ragged_keys=tf.constant(list(ragged), tf.string),
             ragged_value_types=[_STORED_AS[f.dtype] for f in ragged.values()],
             ragged_split_types=[tf.int32] * len(ragged),
         )
         parsed = {n: _typed(v, fixed[n]) for n, v in zip(fixed, found.dense_values, strict=True)}
+        for name in fixed.keys() & self.selection.windows:
+            parsed[name] = Sequences.of_rows(parsed[name])
         for name, values, splits in zip(
             ragged, found.ragged_values, found.ragged_row_splits, strict=True
         ):

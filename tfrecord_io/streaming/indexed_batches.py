@@ -75,14 +75,15 @@ class IndexedBatches:
                 lambda array: tf.TensorSpec([*rows, *array.shape[1:]], tf.as_dtype(array.dtype)),
                 self._batch(self.series.origin[0], 0),
             )
-        weights = tf.TensorSpec(rows) if order.pad_last_batch else None
+        is_real = tf.TensorSpec(rows, tf.bool) if order.pad_last_batch else None
         parse = tf.function(self._fetched.parse, autograph=False)
         return parse.get_concrete_function(
-            tf.TensorSpec(rows, tf.string), weights
+            tf.TensorSpec(rows, tf.string), is_real
         ).structured_outputs
 
     def _decoded(self, columns: dict[str, Any], row_weights: tf.Tensor | None = None) -> Any:
-        for name, values in columns.items():
-            if isinstance(values, tf.RaggedTensor):
-                columns[name] = Sequences.between(values.values, values.row_splits)
-        return self._parser.element(columns, row_weights)
+        windows = self._parser.selection.windows
+        for name, rows in columns.items():
+            if isinstance(rows, tf.RaggedTensor):
+                columns[name] = Sequences.between(rows.values, rows.row_splits, windows.get(name))
+        return self._parser.element(columns, None if row_weights is None else row_weights > 0)

@@ -72,6 +72,8 @@ def load(
 ) -> Dataset:
     """Returns batches of `(x, y)` from one split of a dataset; by default the training split.
 
+    A dataset that was built with --weight gives `(x, y, weight)`.
+
     Args:
         features: A name gives that tensor as `x`; a list gives a dict. A sequence also offers
             `NAME_length` and `NAME_mask`.
@@ -83,7 +85,7 @@ def load(
         pad_to: "longest" in the batch, "max_length", or None for ragged tensors.
         teacher_forcing: Gives `((x, target[:-1]), target[1:])`; of a lone sequence,
             `(x[:-1], x[1:])`.
-        sample_weight: Adds the target's mask as a third element.
+        sample_weight: Adds the target's mask as a third element, times any weight.
         labels, label_mix: In a by-label dataset, the class names to read and their mix: "equal",
             or weights by name.
         bucket_by_length: Put examples of similar length in a batch.
@@ -192,14 +194,14 @@ def _streamed(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
     size = order.batch_size if order.full_batches_only else None
 
     def parse(pool: tf.Tensor, picks: tf.Tensor) -> Any:
-        weights = None
+        is_real = None
         if order.pad_last_batch:
             rows, real = tf.range(size), tf.size(picks)
-            weights = tf.cast(rows < real, tf.float32)
+            is_real = rows < real
             picks = tf.gather(tf.concat([picks, [0]], 0), rows % tf.maximum(real, 1))
         # The shape follows from the arguments alone, so that every split has the same spec.
         picks = tf.raw_ops.PlaceholderWithDefault(input=picks, shape=[size])
-        return parser.parse(tf.gather(pool, picks), weights)
+        return parser.parse(tf.gather(pool, picks), is_real)
 
     fitting = _PARSED_BYTES // (plan.record_bytes * order.batch_size)
     at_once = max(_FEWEST_PARSED, min(cores(), _MOST_PARSED, fitting))

@@ -16,6 +16,13 @@ _TURNS = 1024
 
 def mix_datasets(sources: dict[str, Dataset], weights: list[int], stop: Stop) -> Dataset:
     """Mixes datasets, whose keys are their names in error messages."""
+    (first, like), *others = ((name, source.element_spec) for name, source in sources.items())
+    for name, spec in others:
+        if not _are_alike(like, spec):
+            raise ValueError(
+                f"{name} has elements of {_types(spec)}, but {first} of {_types(like)}. Make them "
+                "alike with a `map`, such as one that gives unweighted examples a weight of 1."
+            )
     lengths = [_length(name, source) for name, source in sources.items()]
     period = round_of_turns(weights)
     turns = Dataset.from_tensor_slices(np.tile(period, max(1, _TURNS // len(period)))).repeat()
@@ -38,7 +45,9 @@ def merge_datasets(main: Dataset, other: Dataset, every: int, combine: Combine) 
 
     def merged(element: Any, extra: Optional) -> Any:
         result = combine(element, extra.get_value())
-        _check_like(element, result)
+        if not _are_alike(element, result):
+            wanted, got = _types(element), _types(result)
+            raise ValueError(f"combine returned {got}, but the elements of main are {wanted}.")
         return tf.nest.pack_sequence_as(element, tf.nest.flatten(result))
 
     def merge(element: Any, extra: Optional) -> Any:
@@ -106,15 +115,14 @@ def _optional(dataset: Dataset) -> Dataset:
     return Dataset.zip((dataset,)).map(Optional.from_value)
 
 
-def _check_like(element: Any, result: Any) -> None:
-    wanted, got = (
-        tf.nest.map_structure(lambda t: getattr(t, "dtype", type(t)), nest)
-        for nest in (element, result)
-    )
+def _types(nest: Any) -> Any:
+    return tf.nest.map_structure(lambda part: getattr(part, "dtype", type(part)), nest)
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Returns whether two elements, or their specs, have the same structure and types."""
     try:
-        tf.nest.assert_same_structure(wanted, got, check_types=False)
-        alike = tf.nest.flatten(wanted) == tf.nest.flatten(got)
+        tf.nest.assert_same_structure(first, second, check_types=False)
     except ValueError:
-        alike = False
-    if not alike:
-        raise ValueError(f"combine returned {got}, but the elements of main are {wanted}.")
+        return False
+    return bool(tf.nest.flatten(_types(first)) == tf.nest.flatten(_types(second)))

@@ -8,7 +8,14 @@ import tensorflow as tf
 
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import Padding, PadTo, Side
-from tfrecord_io.loading.padding import START, SequenceLayout, Shift, Truncation, padded_width
+from tfrecord_io.loading.padding import (
+    START,
+    SequenceLayout,
+    Shift,
+    Truncation,
+    kept_steps,
+    padded_width,
+)
 
 #: TensorFlow's functions, by the NumPy names that `loading.padding` calls.
 TENSOR_OPS = SimpleNamespace(
@@ -22,6 +29,7 @@ TENSOR_OPS = SimpleNamespace(
     minimum=tf.minimum,
     repeat=tf.repeat,
     sum=tf.reduce_sum,
+    where=tf.where,
     zeros_like=tf.zeros_like,
 )
 
@@ -37,10 +45,17 @@ class Sequences:
     has_gaps: bool = False  # some of `steps` belong to no sequence
 
     @classmethod
-    def between(cls, steps: tf.Tensor, bounds: tf.Tensor) -> "Sequences":
+    def between(cls, steps: tf.Tensor, bounds: tf.Tensor, length: int | None = None) -> "Sequences":
         """Returns the sequences that lie between consecutive `bounds` of `steps`."""
         bounds = tf.cast(bounds, tf.int32)
-        return cls(steps, bounds[:-1], bounds[1:] - bounds[:-1])
+        return cls(steps, bounds[:-1], bounds[1:] - bounds[:-1], length)
+
+    @classmethod
+    def of_rows(cls, rows: tf.Tensor) -> "Sequences":
+        """Returns the sequences in a tensor of [batch, time, ...], whose time axis is static."""
+        length, size = rows.shape[1], rows.shape[0] or tf.shape(rows)[0]
+        steps = tf.reshape(rows, [-1, *rows.shape[2:]])
+        return cls(steps, tf.range(size) * length, tf.fill([size], length), length)
 
     def truncated(self, truncation: Truncation, starts: tf.Tensor) -> tuple["Sequences", tf.Tensor]:
         """Truncates joined texts, and returns them with the new starts of their second texts."""
@@ -57,11 +72,14 @@ class TensorLayout(SequenceLayout):
 
     def __init__(self, source: Sequences, options: Padding, shift: Shift = None) -> None:
         self._source, self._shift, self._step_shape = source, shift, list(source.steps.shape[1:])
+        #: The steps that every sequence keeps, if they are known while tracing.
+        self._known = kept_steps(source.length, options, shift) if source.length else None
         super().__init__(source.lengths, source.steps.dtype.name, options, shift)
 
     def _width(self) -> Any:
-        if (length := self._source.length) and not self._shift:  # which gives a static shape
-            return int(padded_width(min(length, self.options.max_length or length), self.options))
+        if self._known:  # which gives a static shape
+            longest = max(self._known.counts, self.options.least_width)
+            return int(padded_width(longest, self.options))
         return super()._width()
 
     def _ragged(self, steps: tf.Tensor) -> tf.RaggedTensor:
@@ -69,6 +87,10 @@ class TensorLayout(SequenceLayout):
 
     def _values(self) -> tf.Tensor:
         source, options, width = self._source, self.options, self.width
+        known = self._known
+        if known and known.counts == width and known.firsts != START and not options.keep_last:
+            rows = tf.reshape(source.steps, self._shape(source.length))  # which need no padding
+            return self._as_batch(rows[:, known.firsts : known.firsts + width])
         is_plain = not (source.has_gaps or self._shift or options.keep_last or width is None)
         # These two copy a whole sequence at a time, where the gather below copies a step.
         if is_plain and options.padding == options.truncating == "post":
@@ -108,8 +130,9 @@ class TensorLayout(SequenceLayout):
         )
         return self._as_batch(flat)
 
-    def _shape(self) -> tf.Tensor:
-        return tf.concat([[tf.size(self.counts), self.width], tf.shape(self._source.steps)[1:]], 0)
+    def _shape(self, width: int | None = None) -> tf.Tensor:
+        sizes = [tf.size(self.counts), width or self.width]
+        return tf.concat([sizes, tf.shape(self._source.steps)[1:]], 0)
 
     def _as_batch(self, steps: tf.Tensor) -> tf.Tensor:
         """Reshapes to [batch, width, ...], and states the sizes that are known while tracing."""

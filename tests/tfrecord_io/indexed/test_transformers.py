@@ -116,3 +116,15 @@ def test_what_cannot_be_right_is_refused(tmp_path, other, values, arguments, mes
     batches = tfrecord_io.batches(folder, **arguments)
     with pytest.raises(ValueError, match=message):
         batches.for_transformers()
+
+
+def test_a_weight_is_refused_until_features_names_it(tmp_path):
+    features = {"text": IDS, **LABEL, "w": feature("float32", role="weight")}
+    folder = dataset(tmp_path, features, TEXTS, [0, 1], [0.5, 3], classes="ab")
+    with pytest.raises(ValueError, match=r"weighted by \"w\".* features=\['text', 'y', 'w'\]"):
+        tfrecord_io.batches(folder, features="text").for_transformers()
+    with pytest.raises(ValueError, match='weighted by "w"'):
+        together(folder)
+    found = together(folder, features=["text", "y", "w"])
+    assert found["sample_weight"] == [0.5, 3] and found["labels"] == [0, 1]
+    assert together(folder, features="text").keys() == {"input_ids", "attention_mask"}

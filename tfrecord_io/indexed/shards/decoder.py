@@ -36,6 +36,10 @@ class StoredSequences:
         return self.feature.dtype
 
     @property
+    def ndim(self) -> int:
+        return 1 + len(self.feature.shape)
+
+    @property
     def lengths(self) -> np.ndarray:
         return self.spans[:, kernels.STEPS]
 

@@ -29,8 +29,10 @@ from beam_jobs.build import main
 from beam_jobs.options.flags import FLAGS
 from tests.building import Built, sampled
 from tests.eager import eagerly
+from tfrecord_io import DatasetError
 
 _REPEATABLE = {flag.name for flag in FLAGS.values() if "repeatable" in flag.help}
+_NEED_BEAM = {"--preprocessing-fn", "--direct_num_workers"}
 _OWN_VALUE = re.compile(r" <[^>]*>")
 
 
@@ -47,7 +49,9 @@ class Remedy:
     _: KW_ONLY
     without: str = ""  # flags of the command to leave out, as in "--label --balance"
     files: dict = field(default_factory=dict)  # that the user mends or adds; None removes a file
-    before: tuple[str, ...] = ()  # builds that the message advises to run first
+    before: tuple = ()  # builds or functions that the message advises to run first
+    command: str = ""  # in place of the case's, such as that of a dataset's first build
+    use: Callable | None = None  # in place of the case's
     #: The number of examples; or the values of some features, in any order; or a function that
     #: takes the `Built` dataset and returns whether it is right.
     gives: int | dict | Callable | None = None
@@ -59,13 +63,18 @@ class Case:
     `says` is a piece of a string in the source that no other message has, with `{}` for whatever
     is filled in. A message that is put together from several strings takes a tuple of such pieces.
     A file is text, bytes, or a function that writes to the path that it is given. The command runs
-    in the files' folder, after the builds in `before`, and its output is `out` unless it names one.
-    A remedy may be just its flags. `patch` returns a context to build in, to lower a limit, say.
+    in the files' folder, and its output is `out` unless it names one.
+    A remedy may be just its flags.
+
+    `before` has builds to run first, and functions to call. `patch` returns a context to build in,
+    to lower a limit, say. For a message of a loader, `use` takes a dataset's folder and raises it.
+    It is called in place of the command, and again after each remedy's build.
     """
 
     def __init__(
-        self, says, files, command, *remedies, before=(), warns=False, patch=nullcontext
-    ):  # fmt: skip
+        self, says, files, command, *remedies, before=(), warns=False, patch=nullcontext, use=None
+    ):
+        self.use = use
         self.says = (says,) if isinstance(says, str) else says
         self.files, self.command, self.warns, self.patch = files, command, warns, patch
         self.remedies = [Remedy(each) if isinstance(each, str) else each for each in remedies]
@@ -97,7 +106,9 @@ def follow(case, folder):
     with chdir(work):
         _prepare(case.files, case.before)
         shutil.copytree(work, start, symlinks=True)
-        status, message = build(shlex.split(case.command))
+        given = shlex.split(case.command)
+        status, message = _used(case.use, given) if case.use else build(given)
+    message = message.replace(f"{work.resolve()}/", "")
     assert case.is_in(message), f"the build printed: {message}"
     assert (status == 0) == case.warns, message
     for remedy in case.remedies:
@@ -105,8 +116,10 @@ def follow(case, folder):
         shutil.copytree(start, work, symlinks=True)
         with chdir(work):
             _prepare(remedy.files, remedy.before)
-            arguments = _mended(case.command, remedy, message)
+            arguments = _mended(remedy.command or case.command, remedy, message)
             status, printed = build(arguments)
+            if case.use and status == 0:
+                status, printed = _used(remedy.use or case.use, arguments)
             story = f"after: {message}\nran: {shlex.join(arguments)}\nwhich printed: {printed}"
             assert status == 0, story
             # Under --on-error skip, a warning quotes the first row that was left out.
@@ -119,9 +132,18 @@ def build(arguments):
     """Runs the command line eagerly, and returns its exit status, errors and warnings."""
     if "--output" not in arguments:
         arguments = [*arguments, "--output", _output(arguments)]
-    with eagerly(), redirect_stderr(io.StringIO()) as printed:
+    runner = eagerly() if _NEED_BEAM.isdisjoint(arguments) else nullcontext()
+    with runner, redirect_stderr(io.StringIO()) as printed:
         status = main([*arguments, "--quiet"])
     return status, printed.getvalue()
+
+
+def _used(use, arguments):
+    try:
+        use(_output(arguments))
+    except (DatasetError, ValueError) as error:
+        return 1, str(error)
+    return 0, ""
 
 
 def _output(arguments):
@@ -139,8 +161,11 @@ def _prepare(files, commands):
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
     for command in commands:
-        status, printed = build(shlex.split(command))
-        assert status == 0, printed
+        if callable(command):
+            command()
+        else:
+            status, printed = build(shlex.split(command))
+            assert status == 0, printed
 
 
 def _mended(command, remedy, message):

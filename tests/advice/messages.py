@@ -10,6 +10,10 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("beam_jobs", "readers", "tfrecord_io")
 _FLAG = re.compile(r"(?<![\w-])--(?:[a-z]|\{\})")
 
+_FLAG_IN_CODE = re.compile(r"flag|FLAGS|SKIP_ADVICE")
+_WORD = re.compile(r"(?<!\S)[A-Za-z]{2}")  # without which a string is only a part of a message
+_HELP = "beam_jobs/options/flags.py"
+
 
 class Message(NamedTuple):
     """A string of the source, with `{}` for whatever is filled in."""
@@ -24,28 +28,31 @@ class Message(NamedTuple):
 
 @cache
 def messages():
-    """Returns every string that names a flag and has other words too, apart from docstrings."""
+    """Returns every string that names a flag and has words too, except docstrings and --help."""
     paths = sorted(path for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
     return [
         Message(str(path.relative_to(ROOT)), line, text)
         for path in paths
-        if "--" in (source := path.read_text())
-        for line, text in _strings(ast.parse(source))
-        if _FLAG.search(text) and " " in text.strip()
+        if path != ROOT / _HELP
+        if _FLAG.search(source := path.read_text()) or _FLAG_IN_CODE.search(source)
+        for line, text, filled_in in _strings(ast.parse(source))
+        if (_FLAG.search(text) or _FLAG_IN_CODE.search(filled_in)) and _WORD.search(text)
     ]
 
 
 def _strings(node):
+    """Yields each string's line, its text, and the code of what is filled in."""
     match node:
         case ast.Expr(value=ast.Constant()):
             pass
         case ast.Constant(value=str(text)):
-            yield node.lineno, text
+            yield node.lineno, text, ""
         case ast.JoinedStr(values=parts):
-            yield node.lineno, "".join(p.value if type(p) is ast.Constant else "{}" for p in parts)
-            for part in parts:
-                if isinstance(part, ast.FormattedValue):
-                    yield from _strings(part.value)
+            text = "".join(p.value if isinstance(p, ast.Constant) else "{}" for p in parts)
+            values = [part.value for part in parts if isinstance(part, ast.FormattedValue)]
+            yield node.lineno, text, " ".join(map(ast.unparse, values))
+            for value in values:
+                yield from _strings(value)
         case _:
             for child in ast.iter_child_nodes(node):
                 yield from _strings(child)

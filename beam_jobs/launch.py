@@ -11,7 +11,6 @@ from beam_jobs.basis.interface import Basis
 from beam_jobs.environment import environment
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
-from beam_jobs.output.folds import check_folds
 from beam_jobs.output.sweeping import clear_up, sweep
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
@@ -78,9 +77,8 @@ def prepared(
         stack.enter_context(failures.naming_full_disk(folder))
         if not runner.is_dry_run:
             storage.check_reachable(urls)
-            check_destination(destination, is_extended=bool(basis.extends))
-            if folds := list(map(folder.of_fold, range(spec.splitting.folds))):
-                check_folds(destination)
+            folds = list(map(folder.of_fold, range(spec.splitting.folds)))
+            check_destination(destination, is_extended=bool(basis.extends), has_folds=bool(folds))
             stack.enter_context(_tidy(folder, folds, runner))
             for each in (folder, *folds):
                 stack.enter_context(each.claimed())

@@ -18,12 +18,7 @@ from readers.options import Dialect, ReadOptions
 from readers.rows import FILE, LINE, PATH, REJECTS, SPLIT, Rows, sort_key
 from readers.scanning import align_boundaries, scan
 from readers.schema.casts import Converter
-from readers.schema.input_stats import (
-    BatchSummary,
-    ScannedChunk,
-    chunk_stats,
-    merge_input_stats,
-)
+from readers.schema.input_stats import BatchSummary, ScannedChunk, chunk_stats, merge_input_stats
 from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
 from readers.unifying import InputSchema, unify_schemas

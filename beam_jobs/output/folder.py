@@ -260,8 +260,11 @@ class BuildFolder:
         return path.startswith(self.relative(""))
 
 
-def check_destination(destination: Destination, is_extended: bool = False) -> None:
-    """Refuses an output that holds a dataset, unless told to replace it, or another's manifest."""
+def check_destination(destination: Destination, is_extended: bool, has_folds: bool) -> None:
+    """Refuses an output that holds a dataset, unless told to replace it, or another's manifest.
+
+    With `has_folds`, the same goes for each `fold-N` in it.
+    """
     output = destination.output
     for flag, path in (("--output", output), ("--scratch", destination.scratch)):
         if path and (shown := printable(absolute(path))) != absolute(path):
@@ -284,6 +287,8 @@ def check_destination(destination: Destination, is_extended: bool = False) -> No
             f"{output} already holds a dataset. Replace it with --overwrite, or add new files to "
             "it with --append."
         )
+    for fold in fold_folders(absolute(output)) if has_folds else ():
+        check_destination(replace(destination, output=fold), is_extended=False, has_folds=False)
 
 
 def fold_folders(output: str) -> list[str]:

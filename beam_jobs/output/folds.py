@@ -6,30 +6,15 @@ manifests are only made to agree with it, which any build may do, so no lock is 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from beam_jobs.options.spec import Destination
 from beam_jobs.options.splitting import fold_path
-from beam_jobs.output.folder import (
-    BuildFolder,
-    absolute,
-    check_destination,
-    clearing,
-    fold_folders,
-    read_manifest,
-)
+from beam_jobs.output.folder import BuildFolder, clearing, fold_folders, read_manifest
 from readers.errors import BuildError
 from tfrecord_io import storage
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.folds import RECORD_NAME, fold_build
 from tfrecord_io.manifest import MANIFEST_NAME
 from tfrecord_io.storage import FileStatus
-
-
-def check_folds(destination: Destination) -> None:
-    """Refuses an output with a dataset in any `fold-N`, unless told to replace it."""
-    for folder in fold_folders(absolute(destination.output)) if destination.output else ():
-        check_destination(replace(destination, output=folder))
 
 
 def publish(whole: BuildFolder, datasets: Sequence[BuildFolder]) -> None:

@@ -143,10 +143,8 @@ def _accounting(result: BuildResult) -> Accounting:
         repeated=int(growth[growth > 0].sum()),
         written=sum(shard.examples for shard in result.written.values()),
     )
-    if (
-        found.read - found.rejected - found.filtered - found.dropped + found.repeated
-        != found.written
-    ):
+    kept = found.read - found.rejected - found.filtered - found.dropped
+    if kept + found.repeated != found.written:
         raise BuildError(f"the examples don't add up: {found}. Nothing was published.")
     return found
 

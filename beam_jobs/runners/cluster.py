@@ -87,12 +87,8 @@ class ClusterRunner:
             try:
                 variables = flink.prepare_server(options, folder) if self._is_flink else {}
                 pipeline = new_pipeline(None, options)
-            except (
-                ValueError,
-                ImportError,
-                RuntimeError,
-            ) as error:  # no such runner, option or jar
-                raise UsageError(str(error)) from None
+            except (ValueError, ImportError, RuntimeError) as error:
+                raise UsageError(str(error)) from None  # no such runner, option or jar
             yield pipeline
             with environment(**variables), on_loopback():
                 self._await(self._submit(pipeline))

@@ -40,7 +40,7 @@ class Runtime:
         return lambda element: self.threads.submit(list, self.stream(task, job, element, *sides))
 
     def on_processes(self, task: Task, job: Job, *sides: Any) -> Submit:
-        submit = self._bind(task, job, sides, None)
+        submit = self._bind(task, job, sides, lambda result: None)
         return lambda element: self._started(task, element) or submit(element)
 
     def run_ahead(self, job: Job, tasks: Sequence[Task], element: Any) -> None:
@@ -66,14 +66,13 @@ class Runtime:
     def _started(self, task: Task, element: Any) -> Future[list[Any]] | None:
         return self._ahead.pop((task, id(element)), (None, None))[1]
 
-    def _bind(self, task: Task, job: Job, sides: tuple[Any, ...], each: Callable | None) -> Submit:
+    def _bind(self, task: Task, job: Job, sides: tuple[Any, ...], each: Callable) -> Submit:
         """Returns a function that runs the task on a worker, and calls `each` on every result."""
 
         def received(results: list[Any]) -> list[Any]:
             results = list(self._noted(results))
             for result in results:
-                if each:
-                    each(result)
+                each(result)
             return results
 
         return self.processes.bind(partial(_collect, task), job, *sides, then=received)

@@ -40,9 +40,8 @@ def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> P
         if name in found.fields:
             found.fields[name] = list(map(cache(_partition_value), found.fields[name]))
             spelled.add(key)
-    keys = [
-        *dict.fromkeys(k for folder in dict.fromkeys(folders) for k in partitions(root + folder))
-    ]
+    distinct = dict.fromkeys(folders)
+    keys = list(dict.fromkeys(key for folder in distinct for key in partitions(root + folder)))
     asked_for = Names(keys).resolve(flags.names, lenient=True)
     for key in keys:
         if key not in found.fields and (key in asked_for or key not in spelled):

@@ -131,9 +131,8 @@ def _root_splits(roots: Sequence[str], options: ReadOptions) -> list[str]:
     ways = [(root if "://" in root else os.path.abspath(root)).split("/") for root in roots]
     shared = len(os.path.commonprefix(ways))  # noqa: RUF071
     own = [way[shared:] for way in ways]
-    if are_splits(
-        found := [_innermost(sorted(map(split_in, way), key=is_held_out)) for way in own]
-    ):
+    found = [_innermost(sorted(map(split_in, way), key=is_held_out)) for way in own]
+    if are_splits(found):
         return found
     if options.earlier_splits:  # an addition may have just one folder
         own = [way + root.split("/")[-3:] for way, root in zip(own, roots, strict=True)]

@@ -111,9 +111,8 @@ def _comments(
         return np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(lines), prefix))
     is_comment = np.array(pc.starts_with(lines, "#"))
     marked = lines.filter(is_comment)
-    is_comment[is_comment] = matches(marked, _METADATA) | (
-        matches(marked, _PROSE) & ~fits[is_comment]
-    )
+    is_prose = matches(marked, _PROSE) & ~fits[is_comment]
+    is_comment[is_comment] = matches(marked, _METADATA) | is_prose
     others_before, bounds = arrays.bounds_of(~is_comment), arrays.run_bounds(sentences)
     return others_before[1:] == np.repeat(others_before[bounds[:-1]], np.diff(bounds))
 

@@ -41,9 +41,8 @@ def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
     usual = _usual_keys(parts[0]) if parsed.batches else ()
     # A key that a flag needs is a column even if it is always null, unless it is an object's.
     objects = {key[:at] for key in usual for at, mark in enumerate(key) if mark == "."}
-    needed = Names([key for key in usual if key not in objects]).resolve(
-        options.columns.needed, True
-    )
+    plain = [key for key in usual if key not in objects]
+    needed = Names(plain).resolve(options.columns.needed, lenient=True)
     for index, rows in enumerate(parsed.batches):
         columns = arrays.named_columns(rows.table)
         columns |= {key: pa.nulls(len(rows.lines)) for key in needed if key not in columns}
@@ -237,9 +236,8 @@ def _with_ordered_columns(parsed: ParsedRows, lines: pa.Array) -> ParsedRows:
 
     A column with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """
-    columns = {
-        name: _nullify_empty(column) for name, column in arrays.named_columns(parsed.table).items()
-    }
+    given = arrays.named_columns(parsed.table)
+    columns = {name: _nullify_empty(column) for name, column in given.items()}
     firsts: dict[int, set[str]] = {}
     for name, column in columns.items():
         is_list = pa.types.is_large_list(column.type)
@@ -256,9 +254,5 @@ def _with_ordered_columns(parsed: ParsedRows, lines: pa.Array) -> ParsedRows:
 
 
 FORMAT = Format(
-    parse,
-    text=True,
-    sparse=True,
-    needs_recoding=json_array.is_array,
-    recode=json_array.as_lines,
+    parse, text=True, sparse=True, needs_recoding=json_array.is_array, recode=json_array.as_lines
 )

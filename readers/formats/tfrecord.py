@@ -71,11 +71,8 @@ def _compression(head: bytes) -> str | None:
 
     A plain file may start as a compressed one does, but its first length has a sound checksum.
     """
-    start = np.frombuffer(head[:FRAME_HEAD], np.uint8)
-    if (
-        len(start) < FRAME_HEAD
-        or find_frames(address(start), len(start), np.empty(1, np.int64))[1] >= 0
-    ):
+    start, offsets = np.frombuffer(head[:FRAME_HEAD], np.uint8), np.empty(1, np.int64)
+    if len(start) < FRAME_HEAD or find_frames(address(start), len(start), offsets)[1] >= 0:
         return None
     is_zlib = head[0] & 15 == 8 and int.from_bytes(head[:2]) % 31 == 0
     return "gzip" if head.startswith(_GZIP) else "zlib" if is_zlib else None

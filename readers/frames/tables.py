@@ -108,9 +108,8 @@ def _without_foreign_types(frame: Any, name: str, unread: Unread) -> Any:
     left_out = unread(schema.names())
     for column in foreign:
         if column not in left_out:
-            raise unusable_column(
-                name, column, f"Arrow has no type for {schema[column]}", "Cast it"
-            )
+            problem = f"Arrow has no type for {schema[column]}"
+            raise unusable_column(name, column, problem, "Cast it")
     return frame.with_columns(**dict.fromkeys(foreign)) if foreign else frame
 
 

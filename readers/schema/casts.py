@@ -79,10 +79,8 @@ class Converter:
         if not _cast_values(cell, pa.float64(), self._dialect)[1][0]:
             wider = "float64" if self._cast.dtype == "float32" else "float64 or string"
             return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it as {wider}."
-        remedy = (
-            f"Store the column as text with {type_flag(self._name, 'string')}, or list the cell in"
-        )
-        return f"{self._cell(row)} is not a number.\n{remedy} --na-values."
+        remedy = f"Store the column as text with {type_flag(self._name, 'string')}"
+        return f"{self._cell(row)} is not a number.\n{remedy}, or list the cell in --na-values."
 
     def _lists(self) -> pa.Array:
         given, cast = self._given, self._cast
@@ -115,14 +113,13 @@ class Converter:
         problem = f"values, which do not fit the shape {sizes}.\nCheck --shape."
         self._reject(unfit, "other shape", lambda row: f"it has {lengths[row]} {problem}")
         if shape[0] is not None and not lengths.all():
-            absent = np.repeat(lengths == 0, np.where(lengths == 0, step, lengths))
+            padded = np.where(lengths == 0, step, lengths)
+            absent, offsets = np.repeat(lengths == 0, padded), arrays.bounds_of(padded)
             values = lists.flatten().take(pa.array(np.cumsum(~absent) - 1, mask=absent))
-            offsets = arrays.bounds_of(np.where(lengths == 0, step, lengths))
             lists = arrays.lists(offsets, values)
         if self._cast.rejects_missing and (values := lists.flatten()).null_count:
-            self._flag_missing(
-                arrays.lists_with(np.asarray(values.is_null()), offsets), "list:float32"
-            )
+            has_gap = arrays.lists_with(np.asarray(values.is_null()), offsets)
+            self._flag_missing(has_gap, "list:float32")
         return lists
 
     def _sort_key(self) -> pa.Array:

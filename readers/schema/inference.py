@@ -223,9 +223,8 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) ->
     is_second = cell.line == options.dialect.skip_rows + 2
     if _COMMA.fullmatch(text) and options.dialect.point == ".":
         remedy = f"The column has both marks. Mend the file, or store it as text with {as_text}."
-        remedy = (
-            "If the comma is a decimal mark, use --decimal ','." if not stats.points else remedy
-        )
+        if not stats.points:
+            remedy = "If the comma is a decimal mark, use --decimal ','."
     elif _POINT.fullmatch(text):
         remedy = "If the point is a decimal mark, use --decimal '.'."
     elif _SPACED.fullmatch(text):

@@ -114,8 +114,6 @@ _MAXIMA = (
 
 
 def merge_stats(parts: list[ColumnStats]) -> ColumnStats:
-    if len(parts) == 1:
-        return parts[0]
     values = {name: max(getattr(part, name) for part in parts) for name in _MAXIMA}
     values |= {name: sum(getattr(part, name) for part in parts) for name in _SUMS}
     values["readings"] = {

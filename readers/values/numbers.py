@@ -82,8 +82,6 @@ def written_form(numbers: pa.Array) -> tuple[Points, bool]:
     """Returns what the points in numbers as text are, and whether one is padded with zeros."""
     offsets, data = buffers(numbers)
     starts, ends = offsets[:-1], offsets[1:]
-    if len(data) == 0:
-        return Points.NONE, False
     first = data.take(starts, mode="clip")
     starts = starts + ((first == _MINUS) | (first == _PLUS))
     sizes, from_zero = ends - starts, data.take(starts, mode="clip") == _ZERO

@@ -6,7 +6,6 @@ the record (4), all little-endian.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -26,17 +25,13 @@ class DamagedRecords(Exception):
 
 @dataclass(frozen=True)
 class Frames:
-    """Consecutive frames with sound checksums. Iterating gives their records."""
+    """Consecutive frames with sound checksums."""
 
     data: np.ndarray  # uint8
     offsets: np.ndarray  # frame i is `data[offsets[i] : offsets[i + 1]]`
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
-
-    def __iter__(self) -> Iterator[bytes]:
-        for start, end in pairwise(self.offsets.tolist()):
-            yield self.data[start + FRAME_HEAD : end - FRAME_TAIL].tobytes()
 
 
 def joined(blocks: Sequence[Frames]) -> Frames:

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from readers import arrays
 from readers.faults import Fault, escape_hint
 from readers.formats.csv import totals
-from readers.formats.csv.header import CsvHead, in_cells
+from readers.formats.csv.header import UNQUOTED_DELIMITER, CsvHead, in_cells
 from readers.formats.csv.records import CsvRecords
 from readers.options import Dialect
 from readers.values.text import matches, slices
 from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
+_MAY_BE_NOTE = "If it is a note, and no row starts as it does, name its start in --comment."
 _GLANCE = 1 << 10  # bytes of a record that has no end
 _ONE_CELL = """If it is one cell, --escape '"' confirms that."""
 
@@ -65,11 +66,7 @@ class RecordChecks:
         odd = self.keep & ((widths < fewest) | ((widths > self._width) & (filled > fewest)))
         odd[odd] = ~matches(records.written.filter(odd), r"^```\s*$")  # as Markdown ends a block
         for width in np.unique(widths[odd]):
-            cause = "Put quotes around a cell that holds the delimiter, or check --delimiter."
-            if width < self._width:
-                cause = (
-                    "If it is a note, and no row starts as it does, name its start in --comment."
-                )
+            cause = _MAY_BE_NOTE if width < self._width else UNQUOTED_DELIMITER
             problem = f"the row has {in_cells(width)}, but the file has {self._width} columns."
             bad = np.flatnonzero(odd & (widths == width))
             self._reject(bad, "wrong number of cells", f"{problem}\n{cause}")

@@ -26,6 +26,7 @@ from readers.values.text import count_breaks
 
 _DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel's own
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+")
+UNQUOTED_DELIMITER = "Put quotes around a cell that holds the delimiter, or check --delimiter."
 _ASK = "Use --header if it names the columns, or --no-header if it is data."
 
 
@@ -306,7 +307,7 @@ class _HeaderSniffer:
     def _unequal(self, first: SampleRow, row: SampleRow, top: TopRow) -> BuildError:
         """Returns the error for a first row that is not as wide as the rows below it."""
         written = self._text[row.start : row.end].decode(errors="replace")
-        remedy = "Put quotes around a cell that holds the delimiter, or check --delimiter."
+        remedy = UNQUOTED_DELIMITER
         if top.width == 1 and re.fullmatch(r"-?\d+,\d+", written.strip()):
             remedy = "If the commas are decimal marks, use --decimal ','."
         above_data = any(map(is_number_like, row.cells)) > any(map(is_number_like, first.cells))

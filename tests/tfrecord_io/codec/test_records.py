@@ -1,4 +1,5 @@
 import io
+from itertools import pairwise
 
 import pytest
 import tensorflow as tf
@@ -18,7 +19,10 @@ def framed(tmp_path):
 
 
 def read(data, block_size=1000):
-    return [r for block in read_records(io.BytesIO(data).read, block_size) for r in block]
+    blocks = read_records(io.BytesIO(data).read, block_size)
+    return [
+        b.data[start + 12 : end - 4].tobytes() for b in blocks for start, end in pairwise(b.offsets)
+    ]
 
 
 def test_reads_what_tensorflow_wrote_in_blocks_of_any_size(framed):

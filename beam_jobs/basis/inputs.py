@@ -168,15 +168,18 @@ def check_none_held_out(
 
     pooled = held_out(names(held.filter(pc.match_substring_regex(held["fields"], "^(/|$)"))))
     new = held_out(names(table_of([group for group in groups if not group.split])))
-    shared = {name for _, name in new} & {name for _, name in pooled}  # such as /home/test/
+    known = {name for _, name in pooled}
+    if FRAME in names(held):  # it has no path, so it counts as a file in the working folder
+        known.update(os.getcwd().split("/"))
+    shared = {name for _, name in new} & known  # such as /home/test/
     depths = {depth for depth, name in pooled if name not in shared}
     for (depth, name), path in new.items():
         if depth not in depths and name not in shared:
             flag = shell_flag("--split-input", f"{spelled_as(split_in(name), splits)}={path}")
             raise BuildError(
                 f"{path} is named as a held-out split, but the dataset divides its input by "
-                f"shares, so most of those rows would be trained on.\nAdd it with {flag}, or "
-                "rename it to have it divided."
+                f"shares, so most of those rows would be trained on.\nGive it with {flag} in place "
+                "of --input, or rename it to have it divided."
             )
 
 

@@ -11,6 +11,7 @@ from readers.options import MAX_COLUMNS, MAX_ROW_BYTES, Dialect
 
 _UNREADABLE = "unreadable file"
 _SHOWN = 60  # characters of a cell that a message repeats
+_AS_A_LIST = "Store long rows as a list, such as one cell read with --type COL=list:float32."
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,15 @@ def unreadable_file(error: BuildError, position: int) -> Fault:
     return Fault(None, _UNREADABLE, str(error), fatal=True, position=position)
 
 
-def too_many_columns(path: str) -> BuildError:
+def too_many_columns(path: str, remedy: str = _AS_A_LIST) -> BuildError:
     return BuildError(
-        f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.\n"
-        "Store long rows as a list, such as one cell read with --type COL=list:float32."
+        f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.\n{remedy}"
     )
 
 
-def row_too_long(path: str) -> BuildError:
+def row_too_long(path: str, remedy: str = "Break it into shorter lines.") -> BuildError:
     return BuildError(
-        f"{path} has a row of more than {MAX_ROW_BYTES >> 20} MB, which is the limit.\n"
-        "If a stray quote runs its lines together, use --no-quoting."
+        f"{path} has a row of more than {MAX_ROW_BYTES >> 20} MB, which is the limit.\n{remedy}"
     )
 
 
@@ -107,6 +106,12 @@ def shell_flag(flag: str, value: object) -> str:
 
 def type_flag(column: str, kind: str) -> str:
     return shell_flag("--type", f"{column}={kind}")
+
+
+def drop_flag(column: str) -> str:
+    """Returns the --drop of one column. That flag takes a list, so a comma needs quotes."""
+    quoted = '"' + column.replace('"', '""') + '"'
+    return shell_flag("--drop", quoted if "," in column else column)
 
 
 def escape_hint(record: str, dialect: Dialect) -> str:

@@ -219,7 +219,7 @@ def _align_group(
         size = scanned.size if is_text or chunk.number == 0 else 0
         scanned = replace(scanned, size=size, lines_before=lines, rows_before=has_rows)
         if scanned.fatal and not options.per_file:
-            raise BuildError(scanned.message(scanned.fatal, per_file=False))
+            raise BuildError(scanned.describe(scanned.fatal))
         yield scanned
         end, lines, has_rows = end + size, lines + scanned.lines, has_rows or scanned.has_rows
 

@@ -172,5 +172,6 @@ def _naming_errors(status: FileStatus) -> Iterator[None]:
 def _too_large(path: str) -> BuildError:
     return BuildError(
         f"{path} holds more than {MAX_SAMPLE_BYTES >> 20:,} MB, which is the limit for a file "
-        "that is read whole.\nCut it into smaller files, or read its rows with --sequence-id."
+        "that is read whole.\nCut it into smaller files. If it is a table, read its rows "
+        "with --sequence-id in place of --per-file."
     )

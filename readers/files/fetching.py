@@ -160,8 +160,8 @@ def _checked(part: FilePart, breaks: bytes) -> FilePart:
     offsets = line_offsets(text, breaks)
     line = int(np.searchsorted(offsets, invalid, "right"))
     problem = (
-        "this is not UTF-8 text.\nName the file's encoding with --encoding, such as utf-16, "
-        "cp1252 or latin-1. If it is a spreadsheet, save it as CSV; if it is in another format, "
+        "this is not UTF-8 text.\nName the file's encoding with --encoding, such as cp1252, "
+        "latin-1 or utf-16-le. If it is a spreadsheet, save it as CSV; if it is in another format, "
         "name that with --format."
     )
     if part.start == 0:

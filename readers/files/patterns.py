@@ -84,7 +84,8 @@ def check_order_of_steps(matches: MatchedFiles) -> None:
     if changing > (1 if all(re.search("[-._]", date) for date in dates) else 0):
         raise BuildError(
             f"files such as {matches.files[0].path} are named by dates that don't sort by time.\n"
-            "Put {date} in the pattern and use --order-by date, or give each as an --input in turn."
+            "If the dates have their year, put {date} in the pattern and use --order-by date. Or "
+            "give each file as an --input in turn."
         )
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from readers import arrays
 from readers.errors import BuildError
-from readers.faults import Fault, in_order, shell_flag
+from readers.faults import Fault, drop_flag, in_order, shell_flag
 from readers.formats import FilePart, ParsedRows
 from readers.names import Names
 from readers.options import COLUMN_OF_SPLITS, ColumnOptions, ReadOptions
@@ -67,7 +67,7 @@ def flatten(
             reject(_ragged(leaf), leaf.name, "uneven lists", problem)
         is_time = pa.types.is_temporal(given.values.type) and leaf.values.type == pa.large_string()
         if is_time and leaf.name not in unread:
-            drop = shell_flag("--drop", leaf.name)
+            drop = drop_flag(leaf.name)
             problem = f"it is no date or time that can be written.\nMend it, or use {drop}."
             reject(_out_of_range(leaf), leaf.name, "not a time", problem)
         leaves.append(leaf)
@@ -225,5 +225,5 @@ def _column(leaf: _Leaf, good: np.ndarray, path: str) -> tuple[pa.Array, Shape]:
 
 
 def flat_remedy(name: str) -> str:
-    flat, drop = shell_flag("--shape", f"{name}=-1"), shell_flag("--drop", name)
+    flat, drop = shell_flag("--shape", f"{name}=-1"), drop_flag(name)
     return f"Store the values flat with {flat}, or leave them out with {drop}."

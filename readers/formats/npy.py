@@ -65,7 +65,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
         array = _read_rows(file, header, part.start, part.stop or header.shape[0])
     _check_texts(array, part.path)
     if options.pair_array:
-        return _pairs(array[None] if options.per_file else array, header, part.path)
+        return _pairs(array, header, part.path)
     if array.dtype.names:
         if options.per_file and len(array) > 1:
             raise BuildError(
@@ -95,8 +95,8 @@ def _check_texts(array: np.ndarray, path: str) -> None:
 def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
     if array.ndim < 3 or array.shape[1] != 2 or array.dtype.names:
         raise BuildError(
-            f"{path} has shape {header.shape}, and --pair-array needs (n, 2, length), or with "
-            "--per-file (2, length). Save it in that shape, or leave the flag out."
+            f"{path} has shape {header.shape}, and --pair-array needs (n, 2, length).\n"
+            "Save it in that shape, or leave the flag out."
         )
     return _columns({"source": array[:, 0], "target": array[:, 1]}, varying=True)
 
@@ -104,9 +104,11 @@ def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
 def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
     names = options.dialect.column_names
     if count > MAX_COLUMNS and not options.per_file:
-        raise too_many_columns(path)
+        raise too_many_columns(path, "Save it with a third axis, as array[..., None].")
     if names and len(names) != count:
-        raise BuildError(f"{path} has {count} columns, and --column-names gives {len(names)}.")
+        raise BuildError(
+            f"{path} has {count} columns, and --column-names gives {len(names)}. Name every column."
+        )
     return names or tuple(f"c{index}" for index in range(count))
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from readers import arrays
-from readers.faults import quote_cell, type_flag
+from readers.faults import quote_cell, shell_flag, type_flag
 from readers.options import Dialect
 from readers.schema.inference import ColumnCast
 from readers.schema.spellings import without_point_zero
@@ -77,8 +77,9 @@ class Converter:
     def _not_a_number(self, row: int) -> str:
         cell = self._given.slice(row, 1)
         if not _cast_values(cell, pa.float64(), self._dialect)[1][0]:
-            wider = "float64" if self._cast.dtype == "float32" else "float64 or string"
-            return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it as {wider}."
+            wider = ("float64",) if self._cast.dtype == "float32" else ("float64", "string")
+            flags = " or ".join(type_flag(self._name, kind) for kind in wider)
+            return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it with {flags}."
         remedy = f"Store the column as text with {type_flag(self._name, 'string')}"
         return f"{self._cell(row)} is not a number.\n{remedy}, or list the cell in --na-values."
 
@@ -110,7 +111,10 @@ class Converter:
         lengths, step = np.diff(offsets), math.prod(filter(None, shape))
         unfit = lengths % step != 0 if shape[0] is None else (lengths != step) & (lengths != 0)
         sizes = ",".join(str(size or -1) for size in shape)
-        problem = f"values, which do not fit the shape {sizes}.\nCheck --shape."
+        problem = (
+            f"values, which do not fit the shape {sizes}.\nCheck --shape, or store the values flat "
+            f"with {shell_flag('--shape', f'{self._name}=-1')}."
+        )
         self._reject(unfit, "other shape", lambda row: f"it has {lengths[row]} {problem}")
         if shape[0] is not None and not lengths.all():
             padded = np.where(lengths == 0, step, lengths)

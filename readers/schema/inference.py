@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from readers.errors import BuildError
-from readers.faults import shell_flag, type_flag
+from readers.faults import drop_flag, shell_flag, type_flag
 from readers.formats import format_named
 from readers.options import RAW_TYPES, ColumnUse, ReadOptions
 from readers.schema import marks
@@ -77,10 +77,11 @@ def infer_cast(
     shape: Shape | None,
     options: ReadOptions,
     proven_marks: frozenset[str],
+    rows: int = 0,
 ) -> tuple[ColumnCast, ColumnStats, list[str]]:
     """Returns the column's cast, its stats under that cast, and warnings.
 
-    `declared` is the column's --type, if it has one.
+    `declared` is the column's --type, if it has one. `rows` counts those of the whole input.
     """
     container, _, element = (declared or "").rpartition(":")
     shape = shape or ((None,) if container or stats.is_list else ())
@@ -95,7 +96,7 @@ def infer_cast(
     if element:
         dtype = RAW_TYPES[element] if container == "raw" else element  # type: ignore[assignment]
     else:
-        dtype, warning = _infer(name, stats, use, options)
+        dtype, warning = _infer(name, stats, use, options, rows)
         warnings = [warning] if dtype == "string" else [*warnings, warning]
     if dtype == "string" and shape and not (element or stats.is_list):
         raise BuildError(
@@ -139,17 +140,17 @@ def _with_spellings(
 
 
 def _infer(
-    name: str, stats: ColumnStats, use: ColumnUse, options: ReadOptions
+    name: str, stats: ColumnStats, use: ColumnUse, options: ReadOptions, rows: int
 ) -> tuple[DType, str | None]:
     if stats.binary and stats.inferred:
         raise BuildError(
             f'Column "{name}" holds bytes in some records and numbers in others.\n'
-            f"Give it one type everywhere, or leave it out with {shell_flag('--drop', name)}."
+            f"Give it one type everywhere, or leave it out with {drop_flag(name)}."
         )
     if stats.binary:
         return "string", None
     if stats.from_text and not stats.inferred:
-        return "string", None if use.categorical else _quoted_numbers(name, stats)
+        return "string", None if use.categorical else _quoted_numbers(name, stats, rows)
     if not (stats.texts or stats.formatted):
         if stats.numbers:
             return _number_type(stats, use), _padding_warning(name, stats, use)
@@ -157,14 +158,16 @@ def _infer(
     if use.categorical or (_are_codes(stats) and stats.lettered == stats.texts):
         return "string", None
     if stats.first_text and _are_ids(stats):
-        problem = "is taken for a code, so the column is stored as text. If it holds numbers, use"
-        kind = "float32" if stats.decimals else "int64"
-        return "string", stats.first_text.describe(name, f"{problem} {type_flag(name, kind)}.")
+        return "string", stats.first_text.describe(
+            name,
+            "is taken for a code, so the column is stored as text. If it holds numbers, leave such "
+            f"rows out with {_numbers_flag(name, stats, rows)} --on-error skip.",
+        )
     if stats.numbers and _may_skip_text(stats, options):
         return _number_type(stats, use), None
     is_mixed = stats.numbers + stats.formatted >= stats.texts
     if is_mixed and not (_are_times(stats) or _are_codes(stats)):
-        raise BuildError(_mixed_types_message(name, stats, options))
+        raise BuildError(_mixed_types_message(name, stats, options, rows))
     return "string", _text_warning(name, stats)
 
 
@@ -209,16 +212,21 @@ def _are_times(stats: ColumnStats) -> bool:
     return stats.times.has("no number") and (stats.times.only_times or not stats.numbers)
 
 
-def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) -> str:
+def _numbers_flag(name: str, stats: ColumnStats, rows: int) -> str:
+    """Returns the --type that keeps the column's numbers, and its gaps, which int64 rejects."""
+    if stats.decimals or stats.formatted or stats.numbers + stats.texts < rows:
+        return type_flag(name, "float64" if stats.needs_float64 else "float32")
+    return type_flag(name, "int64")
+
+
+def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions, rows: int) -> str:
     cell = stats.first_text
     assert cell
     text, as_text = cell.text.strip(" \t"), type_flag(name, "string")
-    dtype = "float32" if stats.decimals or stats.formatted else "int64"
-    dtype = "float64" if stats.needs_float64 and dtype == "float32" else dtype
     remedy = (
-        f"Store the column as text with {as_text}, read that cell as missing with "
-        f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}, or "
-        f"leave such rows out with {type_flag(name, dtype)} --on-error skip."
+        f"Store the column as text with {as_text}, or read that cell as missing with "
+        f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}. Or "
+        f"leave such rows out with {_numbers_flag(name, stats, rows)} --on-error skip."
     )
     is_second = cell.line == options.dialect.skip_rows + 2
     if _COMMA.fullmatch(text) and options.dialect.point == ".":
@@ -243,12 +251,12 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions) ->
     return cell.describe(name, problem)
 
 
-def _quoted_numbers(name: str, stats: ColumnStats) -> str | None:
+def _quoted_numbers(name: str, stats: ColumnStats, rows: int) -> str | None:
     if not stats.numbers or stats.codes or stats.padded or stats.texts or stats.formatted:
         return None
     return (
         f'column "{name}" has its numbers as strings, and is stored as text. For numbers, use '
-        f"{type_flag(name, _number_type(stats, ColumnUse()))}."
+        f"{_numbers_flag(name, stats, rows)}."
     )
 
 
@@ -263,8 +271,11 @@ def _text_warning(name: str, stats: ColumnStats) -> str | None:
             "If those cells are gaps, name them in --na-values."
         )
     elif _LIST.fullmatch(cell.text) and not stats.is_list:
-        kind = "list:float32" if re.search(r"[.eE]", cell.text) else "list:int64"
-        problem = f"is stored as text. For a list of numbers, use {type_flag(name, kind)}."
+        problem = (
+            f"is stored as text. For a list of numbers, use {type_flag(name, 'list:float32')}."
+        )
+        if not re.search(r"[.eE]", cell.text):
+            problem += f" If all are integers, use {type_flag(name, 'list:int64')}."
     else:
         return None
     return cell.describe(name, problem)

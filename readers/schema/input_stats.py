@@ -87,10 +87,10 @@ class ScannedChunk:
         summary = pickle.loads(storage.read_bytes(self.summary_path))
         return summary if self.has_empty_files else replace(summary, empty_files=())
 
-    def message(self, fault: Fault, per_file: bool) -> str:
-        """Returns the error for one of the chunk's faults, with its line counted in the file."""
+    def describe(self, fault: Fault) -> str:
+        """Returns the message for one of the chunk's faults, with its line counted in the file."""
         file = self.chunk.group.file(fault.position)
-        return file.message(fault.shifted(self.lines_before), per_file)
+        return file.describe(fault.shifted(self.lines_before))
 
 
 class PlacedColumn(NamedTuple):
@@ -146,11 +146,10 @@ def chunk_stats(scanned: ScannedChunk, options: ReadOptions, scratch: Scratch) -
     faults = in_order(map(empty_file, summary.empty_files), filter(None, [summary.first_fault]))
     warnings = {text: PlacedText(scanned.index, text) for text in group.warnings}
     for one in summary.warnings:
-        text = group.file(one.position).describe(one.shifted(scanned.lines_before))
-        warnings[one.reason] = PlacedText(scanned.index, text, one.rows)
+        warnings[one.reason] = PlacedText(scanned.index, scanned.describe(one), one.rows)
     first_fault = None
-    if faults and not batches:
-        first_fault = PlacedText(scanned.index, scanned.message(faults[0], options.per_file))
+    if faults and not batches:  # it is shown only if no row is good, so skipping is no remedy
+        first_fault = PlacedText(scanned.index, scanned.describe(faults[0]))
     return InputStats(
         batches={schema: _merge_batches(some) for schema, some in batches.items()},
         warnings=warnings,

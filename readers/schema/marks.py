@@ -78,7 +78,9 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
         return None
     problem = "is read as a number, with "
     if mark == dialect.point:
-        problem += "marks between its thousands. --thousands confirms that."
+        text = cell.text.replace("\u2019", "'")
+        used = next((f'"{each}"' for each in ".,'" if each != mark and each in text), "space")
+        problem += f"marks between its thousands. --thousands {used} confirms that."
     else:
         points = ", and 1.234 as 1234" if stats.points else ""
         problem += f"any comma as the decimal mark{points}. "

@@ -152,8 +152,8 @@ class RecordChecks:
             texts, delimiter = written.take(last).to_pylist(), head.delimiter.decode()
             found[last[: totals.count_last(texts, delimiter, head.sample, head.data_words)]] = True
         problem = (
-            "the row looks like totals.\nSkip such rows with --totals skip or --comment. If they "
-            "are data, use --totals keep."
+            "the row looks like totals.\nSkip such rows with --totals skip. If they are data, use "
+            "--totals keep."
         )
         if choice != "skip":
             self._reject(np.flatnonzero(found), "totals row", problem)

@@ -324,14 +324,15 @@ class _HeaderSniffer:
         )
 
     def _renaming(self, header: SampleRow) -> str:
-        return f"--skip-rows {count_breaks(self._text[: header.end])} --column-names"
+        flags = f"--skip-rows {count_breaks(self._text[: header.end])} --column-names"
+        return f"{flags} in place of --header" if self._dialect.header else flags
 
     def _sample(self, start: int, most: int = 1) -> list[SampleRow]:
         return sniffing.sample_rows(self._text, start, self._delimiter, self._dialect, most)
 
     def _skipping(self, table: SampleRow) -> str:
         line = self._line(table)
-        return f"--skip-rows {line - 1} starts the table on line {line}."
+        return f"--skip-rows {line - 1} starts the table on line {line} of every file."
 
     def _quoted(self, row: SampleRow) -> str:
         written = self._text[row.start : row.end].decode(errors="replace").strip()

@@ -111,7 +111,9 @@ def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) ->
     firsts = np.searchsorted(records.offsets, starts).clip(max=len(records))  # [bodies + 1]
     unread = max(len(last.text) - int(records.offsets[-1] - starts[-2]), 0)
     if max(unread, np.diff(records.offsets).max(initial=0)) > MAX_ROW_BYTES:
-        parsed.faults.append(unreadable_file(row_too_long(last.part.path), last.part.position))
+        remedy = "If a stray quote runs its lines together, use --no-quoting."
+        error = row_too_long(last.part.path, remedy)
+        parsed.faults.append(unreadable_file(error, last.part.position))
         return
 
     ends = firsts if last.part.stop is None else firsts[:1]

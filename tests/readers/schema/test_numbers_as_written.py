@@ -200,7 +200,7 @@ def test_a_number_written_for_people_is_not_offered_for_skipping(table, cell):
 def test_advice_can_be_pasted_into_a_shell(table):
     with pytest.raises(BuildError) as refusal:
         table("unit price ($),y\n1,a\n2,a\noops,a\n")
-    assert shlex.split(str(refusal.value).partition("text with ")[2].partition(", read")[0]) == [
+    assert shlex.split(str(refusal.value).partition("text with ")[2].partition(", or")[0]) == [
         "--type",
         "unit price ($)=string",
     ]

@@ -90,7 +90,7 @@ NEED_A_FLAG = {
         'line 2, column "x".*units.*--skip-rows 2 and --column-names',
         {"skip_rows": 2, "column_names": ("x", "v", "y")},
     ),
-    "totals": (CLEAN + "Total,3.25,\n\n", "line 5.*totals.*--comment", {"comment": "Total,"}),
+    "totals": (CLEAN + "Total,3.25,\n\n", "line 5.*--totals skip", {"comment": "Total,"}),
     "Latin-1": (CLEAN.encode("latin-1"), "line 3.*--encoding", {"encoding": "latin-1"}),
     "UTF-16 with no mark": (CLEAN.encode("utf-16-be"), "--encoding", {"encoding": "utf-16-be"}),
 }

@@ -80,8 +80,10 @@ class Converter:
             wider = ("float64",) if self._cast.dtype == "float32" else ("float64", "string")
             flags = " or ".join(type_flag(self._name, kind) for kind in wider)
             return f"{self._cell(row)} does not fit {self._cast.dtype}.\nStore it with {flags}."
-        remedy = f"Store the column as text with {type_flag(self._name, 'string')}"
-        return f"{self._cell(row)} is not a number.\n{remedy}, or list the cell in --na-values."
+        return (
+            f"{self._cell(row)} is not a number.\nStore the column as text with "
+            f"{type_flag(self._name, 'string')}, or list the cell in --na-values."
+        )
 
     def _lists(self) -> pa.Array:
         given, cast = self._given, self._cast
@@ -101,8 +103,8 @@ class Converter:
                 flat = numbers.nullify_missing(flat, self._dialect)
             values, unfit = _cast_values(flat, cast.element_type, self._dialect)
             lists, bad = arrays.lists(offsets, values), arrays.lists_with(unfit, offsets)
-        remedy = f"Store the column as text with {type_flag(self._name, 'string')}."
-        problem = f"is not a list of {cast.dtype} values.\n{remedy}"
+        as_text = type_flag(self._name, "string")
+        problem = f"is not a list of {cast.dtype} values.\nStore the column as text with {as_text}."
         self._reject(bad, "not a list", lambda row: f"{self._cell(row)} {problem}")
         return lists
 

@@ -12,7 +12,8 @@ from tfrecord_io.schema import DType
 _UNREAD = TimeFormat(is_open=True, equals_as_text=True, is_unread=True)
 _AS_NUMBERS = (
     'column "{}" holds dates in digits, and the version that built the dataset ordered them as '
-    "numbers, so its splits are not periods.\nBuild it again from all its input, without --append."
+    "numbers, so its splits are not periods.\nBuild it again from all its input, with --overwrite "
+    "in place of --append."
 )
 
 

@@ -101,7 +101,8 @@ def _planning(bench: Bench) -> None:
             contents, order = group_arguments({option: value, "shuffle": True})
             given = dict(zip(_SIDES, drawn, strict=True)), Strata.single(count)
             start = time.perf_counter()
-            PlannedSteps(*given, Selection(manifest, contents), order).take(Place(0), 0, 1, 0)
+            selection = Selection(manifest, contents, order)
+            PlannedSteps(*given, selection, order).take(Place(0), 0, 1, 0)
             work, seconds = f"Planning {count:,} pairs", time.perf_counter() - start
             against = f"seconds with {option}={value}, median length {median}"
             bench.report(work, against, seconds, 5, at_most=True)

@@ -13,17 +13,15 @@ def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) 
     contents, order = group_arguments(arguments)
     if order.is_planned:
         from tfrecord_io.indexed.series import SplitSource  # imports Numba
-        from tfrecord_io.indexed.shards.cache import Location
 
-        location = Location.of(path, arguments.get("cache"))
-        return SplitSource.of(location, split, contents, order).open(order.num_hosts).steps
+        source = SplitSource.of(path, split, contents, order, arguments.get("cache"))
+        return source.open(order.num_hosts).steps
     manifest = read_manifest(path, client=bool(arguments.get("indexed")))
-    chooses_labels = order.labels is not None or order.label_mix is not None
-    if not (arguments.get("indexed") and chooses_labels and manifest.shard_layout == "mixed"):
+    if not (arguments.get("indexed") and order.label_option and manifest.shard_layout == "mixed"):
         return plan_epoch(path, manifest, split, order).steps
     name, order = choose_split(manifest, split, order)
     counts = manifest.splits[name].label_counts
-    if not manifest.label or manifest.features[manifest.label.feature].is_sequence:
+    if not manifest.has_single_labels:
         advice = "The manifest counts single labels only. Use len(tfrecord_io.batches(...))."
         raise invalid("labels", order.labels, advice)
     chosen = label_weights({label: count for label, count in counts.items() if count}, order)

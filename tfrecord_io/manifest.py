@@ -219,6 +219,11 @@ class Manifest:
         ]
 
     @property
+    def has_single_labels(self) -> bool:
+        """Whether each example has exactly one label."""
+        return bool(self.label and not self.features[self.label.feature].is_sequence)
+
+    @property
     def weight(self) -> str | None:
         """The name of the feature that holds each example's weight, if there is one."""
         return next((name for name, each in self.features.items() if each.role == "weight"), None)
@@ -262,16 +267,15 @@ class Manifest:
                 f"says that {counts.written:,} examples were written, but its accounting leaves "
                 f"{left:,} and its splits hold {stored:,}"
             )
-        one_label = self.label and not self.features[self.label.feature].is_sequence
         for name, split in self.splits.items():
             sums = {"shards": sum(shard.examples for shard in split.shards)}
-            if one_label:
+            if self.has_single_labels:
                 sums["labels"] = sum(split.label_counts.values())
             for part, total in sums.items():
                 if total != split.examples:
                     examples = f"{split.examples:,} examples"
                     yield f'gives "{name}" {examples}, but its {part} hold {total:,}'
-            if one_label:
+            if self.has_single_labels:
                 yield from self._label_miscounts(name, split)
 
     def _label_miscounts(self, name: str, split: Split) -> Iterator[str]:

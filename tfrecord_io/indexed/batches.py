@@ -14,7 +14,6 @@ from tfrecord_io.indexed.frameworks import Caller, Rank, Worker
 from tfrecord_io.indexed.iteration import Walk, follow_trainer
 from tfrecord_io.indexed.progress import Begun, EpochStage, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
-from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.loading.checks import check_integer, invalid
 from tfrecord_io.loading.options import group_arguments
 
@@ -49,8 +48,7 @@ def batches(
         raise invalid("host_index", host_index, "Give num_hosts a number too, or leave it out.")
     if num_hosts not in (None, "auto"):
         arguments |= {"num_hosts": num_hosts, "host_index": host_index or 0}
-    contents, order = group_arguments(arguments)
-    source = SplitSource.of(Location.of(path, cache), split, contents, order)
+    source = SplitSource.of(path, split, *group_arguments(arguments), cache)
     return Batches(replace(source, hosts=Hosts(num_hosts, 0 if num_hosts == 1 else host_index)))
 
 
@@ -61,8 +59,9 @@ class Batches:
 
     def __init__(self, source: BatchSource, progress: RunState | None = None) -> None:
         self.__setstate__((source, SharedRunState(progress or RunState()), None, None))
+        num_hosts, index = source.hosts
         # A program that gives each worker a `host_index` divides the batches itself.
-        if frameworks.current_worker() and source.hosts.are_explicit:
+        if frameworks.current_worker() and index is not None and num_hosts != 1:
             self._belongs_to_one_worker = True
         self._open()
 
@@ -285,7 +284,7 @@ class Batches:
                 "takes its own share of the batches. num_hosts=1 gives it all of them.",
                 file=sys.stderr,
             )
-        series.say_what_is_lost(tells_remainder=num_hosts > 1)
+        series.say_what_is_lost()
         return series
 
 

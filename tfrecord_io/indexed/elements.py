@@ -9,8 +9,7 @@ import numpy as np
 
 from tfrecord_io.indexed.order.sampler import Picks
 from tfrecord_io.indexed.padding import ArrayLayout, DecodedSequences, IdSequences, one_by_one
-from tfrecord_io.indexed.shards.decoder import Blame, Decoder, StoredSequences
-from tfrecord_io.indexed.shards.indexing import flat_labels
+from tfrecord_io.indexed.shards.decoder import Blame, Decoder
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.selection import Selection, View
@@ -63,11 +62,10 @@ class ElementMaker:
             columns[name] = DecodedSequences.of(name, results)
         return columns
 
-    def _labels(self, column: np.ndarray | StoredSequences, blame: Blame) -> np.ndarray:
+    def _labels(self, column: Any, blame: Blame) -> np.ndarray:
         """Checks the class indices, and returns them, one-hot or multi-hot where that applies."""
-        labels, classes = flat_labels(column), self._selection.classes
-        is_single = isinstance(column, np.ndarray)
-        sizes = 1 if isinstance(column, np.ndarray) else column.lengths
+        classes, is_single = self._selection.classes, isinstance(column, np.ndarray)
+        labels, sizes = (column, 1) if is_single else (column.values, column.lengths)
         count = len(labels) if is_single else np.size(sizes)
         if labels.view(np.uint64).max(initial=0) >= classes:
             row = np.repeat(np.arange(count), sizes)[labels.view(np.uint64).argmax()]

@@ -61,7 +61,7 @@ class Examples:
         self._shards = location.manifest.splits[split].shards
         self._reader = Reader(location, self._shards, lengths=[])
         maker = ModelInputMaker if isinstance(contents, ModelContents) else ElementMaker
-        self._maker = maker(self._reader, Selection(location.manifest, contents))
+        self._maker = maker(self._reader, Selection(location.manifest, contents, Order()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Examples, (self._location, self._split, self._contents)

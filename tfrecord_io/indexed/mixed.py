@@ -3,7 +3,7 @@
 import math
 import sys
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,18 +16,17 @@ from tfrecord_io.loading.turns import Combine, Stop, mixed_length, round_of_turn
 
 
 def mix_datasets(datasets: dict[str, Batches], weights: list[int], stop: Stop) -> Batches:
-    hosts, shuffle, sources = _combined(datasets.values())
-    repeat = all(source.repeat for source in sources)
-    return Batches(_MixSource(hosts, shuffle, repeat, sources, tuple(weights), stop))
+    repeat = all(each.source.repeat for each in datasets.values())
+    return _combined(datasets.values(), repeat, _MixedSeries, (tuple(weights), stop))
 
 
 def merge_datasets(main: Batches, other: Batches, every: int, combine: Combine) -> Batches:
-    hosts, shuffle, sources = _combined([main, other])
-    return Batches(_MergeSource(hosts, shuffle, main.source.repeat, sources, every, combine))
+    return _combined([main, other], main.source.repeat, _MergedSeries, (every, combine))
 
 
-def _combined(datasets: Collection[Batches]) -> tuple[Hosts, bool, tuple[BatchSource, ...]]:
-    """Returns the datasets' common hosts, whether any is shuffled, and their sources."""
+def _combined(
+    datasets: Collection[Batches], repeat: bool, kind: type[Series], schedule: tuple[Any, ...]
+) -> Batches:
     if any(each.is_placed for each in datasets):
         raise ValueError(
             "The result keeps its own place in the run. Call set_epoch or load_state_dict on the "
@@ -39,35 +38,26 @@ def _combined(datasets: Collection[Batches]) -> tuple[Hosts, bool, tuple[BatchSo
             "These batches have different num_hosts or host_index. Give them the same, or "
             "leave both arguments out."
         )
-    return given.pop() if given else Hosts(), any(each.shuffle for each in sources), sources
+    hosts, shuffle = given.pop() if given else Hosts(), any(each.shuffle for each in sources)
+    return Batches(_CombinedSource(hosts, shuffle, repeat, sources, kind, schedule))
 
 
 @dataclass(frozen=True)
-class _MixSource(BatchSource):
+class _CombinedSource(BatchSource):
     sources: tuple[BatchSource, ...]
-    weights: tuple[int, ...]
-    stop: Stop
+    kind: Callable[..., Series]
+    schedule: tuple[Any, ...]  # the further arguments of `kind`
 
     def open(self, num_hosts: int) -> Series:
-        return _MixedSeries(self, [source.open(num_hosts) for source in self.sources])
+        feeds = [_Feed(source.open(num_hosts), source.repeat) for source in self.sources]
+        return self.kind(feeds, *self.schedule)
 
     def for_transformers(self, max_length: int | None) -> BatchSource:
+        if self.kind is _MergedSeries:
+            raise ValueError(
+                "Call for_transformers() on both sources, and then give them to merge_every."
+            )
         return replace(self, sources=tuple(s.for_transformers(max_length) for s in self.sources))
-
-
-@dataclass(frozen=True)
-class _MergeSource(BatchSource):
-    sources: tuple[BatchSource, ...]
-    every: int
-    combine: Combine
-
-    def open(self, num_hosts: int) -> Series:
-        return _MergedSeries(self, [source.open(num_hosts) for source in self.sources])
-
-    def for_transformers(self, max_length: int | None) -> BatchSource:
-        raise ValueError(
-            "Call for_transformers() on both sources, and then give them to merge_every."
-        )
 
 
 @dataclass(frozen=True)
@@ -79,8 +69,8 @@ class _Feed:
     """
 
     series: Series
-    taken: int
     repeat: bool
+    taken: int = 0
 
     def make(self, epoch: int, first: int, count: int, host: int) -> list[Any]:
         """Returns `count` batches, from the `first` that this source gives in a combined epoch."""
@@ -97,16 +87,9 @@ class _Feed:
 class _CombinedSeries(Series):
     """A series whose places count steps, so its state holds only for the same sizes of step."""
 
-    def __init__(
-        self,
-        source: _MixSource | _MergeSource,
-        parts: Sequence[Series],
-        steps: int,
-        taken: Sequence[int],
-        schedule: object,
-    ) -> None:
-        repeats = (each.repeat for each in source.sources)
-        self._feeds = [_Feed(*each) for each in zip(parts, taken, repeats, strict=True)]
+    def __init__(self, feeds: list[_Feed], steps: int, taken: Sequence[int], schedule: Any) -> None:
+        self._feeds = [replace(feed, taken=n) for feed, n in zip(feeds, taken, strict=True)]
+        parts = [feed.series for feed in feeds]
         self.size, self.steps, self.origin = steps, steps, (0, 0)
         self.task_steps = max(part.task_steps for part in parts)
         self.threads = min(part.threads for part in parts)
@@ -116,25 +99,22 @@ class _CombinedSeries(Series):
     def count(self, start: Place) -> int:
         return self.steps - start.examples
 
-    def say_what_is_lost(self, tells_remainder: bool) -> None:
+    def say_what_is_lost(self) -> None:
         for feed in self._feeds:
-            feed.series.say_what_is_lost(tells_remainder)
+            feed.series.say_what_is_lost()
 
     def _reached(self, start: Place, steps: int) -> Place:
         return Place(start.epoch, start.examples + steps)
 
 
 class _MixedSeries(_CombinedSeries):
-    def __init__(self, source: _MixSource, parts: Sequence[Series]) -> None:
-        self._turns = turns = round_of_turns(source.weights)
-        lengths = [
-            None if s.repeat else p.steps for s, p in zip(source.sources, parts, strict=True)
-        ]
-        if (steps := mixed_length(turns, lengths, source.stop)) is None:  # whole rounds, for ever
-            rounds = (p.steps / weight for p, weight in zip(parts, source.weights, strict=True))
+    def __init__(self, feeds: list[_Feed], weights: tuple[int, ...], stop: Stop) -> None:
+        self._turns = turns = round_of_turns(weights)
+        lengths = [None if feed.repeat else feed.series.steps for feed in feeds]
+        if (steps := mixed_length(turns, lengths, stop)) is None:  # whole rounds, for ever
+            rounds = (f.series.steps / weight for f, weight in zip(feeds, weights, strict=True))
             steps = math.ceil(max(rounds)) * len(turns)
-        taken = turns_before(turns, steps).tolist()
-        super().__init__(source, parts, steps, taken, (source.weights, source.stop))
+        super().__init__(feeds, steps, turns_before(turns, steps).tolist(), (weights, stop))
 
     def make(self, start: Place, step: int, steps: int, host: int) -> list[Any]:
         first = start.examples + step
@@ -146,8 +126,8 @@ class _MixedSeries(_CombinedSeries):
         whose = self._turns[np.arange(first, first + steps) % len(self._turns)]
         return [next(made[source]) for source in whose]
 
-    def say_what_is_lost(self, tells_remainder: bool) -> None:
-        super().say_what_is_lost(tells_remainder)
+    def say_what_is_lost(self) -> None:
+        super().say_what_is_lost()
         for number, feed in enumerate(self._feeds):
             if feed.taken < feed.series.steps and not feed.repeat:
                 print(
@@ -159,10 +139,9 @@ class _MixedSeries(_CombinedSeries):
 
 
 class _MergedSeries(_CombinedSeries):
-    def __init__(self, source: _MergeSource, parts: Sequence[Series]) -> None:
-        steps, self._every, self._combine = parts[0].steps, source.every, source.combine
-        taken = steps, math.ceil(steps / source.every)
-        super().__init__(source, parts, steps, taken, source.every)
+    def __init__(self, feeds: list[_Feed], every: int, combine: Combine) -> None:
+        steps, self._every, self._combine = feeds[0].series.steps, every, combine
+        super().__init__(feeds, steps, (steps, math.ceil(steps / every)), every)
 
     def make(self, start: Place, step: int, steps: int, host: int) -> list[Any]:
         (main, other), first = self._feeds, start.examples + step

@@ -12,8 +12,6 @@ from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.options import Padding
 from tfrecord_io.loading.padding import START, SequenceLayout, Shift
 
-_UNPADDED = Padding(pad_to=None)
-
 
 class Ragged(NamedTuple):
     """Sequences with no padding: row i is `values[row_splits[i] : row_splits[i + 1]]`."""
@@ -76,9 +74,7 @@ class IdSequences:
     def of(cls, column: "StoredSequences | IdSequences | np.ndarray") -> "IdSequences":
         if isinstance(column, np.ndarray):  # of a feature whose length is fixed
             return cls(column.flatten(), np.full(len(column), column.shape[1]))
-        if isinstance(column, IdSequences):
-            return column
-        return cls(ArrayLayout(column, _UNPADDED).array()[0], column.lengths, column.blame)
+        return cls(column.values, column.lengths, column.blame)
 
     def __getitem__(self, rows: slice) -> "IdSequences":
         first, lengths = self.lengths[: rows.start].sum(), self.lengths[rows]
@@ -137,7 +133,7 @@ def one_by_one(column: np.ndarray | StoredSequences) -> list[Any]:
     """Returns a list of each example's value, neither padded nor truncated."""
     if isinstance(column, np.ndarray):
         return list(column)
-    values, splits = ArrayLayout(column, _UNPADDED).array()
+    values, splits = column.values, bounds_of(column.lengths)
     return [values[start:stop] for start, stop in pairwise(splits.tolist())]
 
 

@@ -1,5 +1,6 @@
 """A split's batches for every epoch, step and host. Nothing here changes as training goes on."""
 
+import sys
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -9,16 +10,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.indexed.elements import ElementMaker
 from tfrecord_io.indexed.order.planned import PlannedSteps
-from tfrecord_io.indexed.order.sampler import EvenSteps, Sampler
+from tfrecord_io.indexed.order.sampler import EvenSteps
 from tfrecord_io.indexed.order.strata import choose_shards, find_strata
 from tfrecord_io.indexed.packed import PackedElementMaker
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.reader import Reader
 from tfrecord_io.indexed.transformers import ModelContents, ModelInputMaker, model_contents
-from tfrecord_io.loading.checks import NEEDS_SEQUENCE, invalid
 from tfrecord_io.loading.epoch_plan import check_steps, choose_split, say_what_is_left_out
 from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.options import Contents, Order
@@ -35,11 +36,6 @@ class Hosts(NamedTuple):
 
     num_hosts: int | Literal["auto"] | None = None
     host_index: int | None = None
-
-    @property
-    def are_explicit(self) -> bool:
-        """Whether the user has named this one of several hosts."""
-        return self.host_index is not None and self.num_hosts != 1
 
 
 class Series(ABC):
@@ -69,7 +65,7 @@ class Series(ABC):
         """Returns one host's batches for `steps` steps, from `step` steps after `start`."""
 
     @abstractmethod
-    def say_what_is_lost(self, tells_remainder: bool) -> None:
+    def say_what_is_lost(self) -> None:
         """Prints what an epoch leaves out or truncates."""
 
     @abstractmethod
@@ -112,8 +108,9 @@ class SplitSource(BatchSource):
 
     @classmethod
     def of(
-        cls, location: Location, split: str | None, contents: Contents, order: Order
+        cls, path: PathLike, split: str | None, contents: Contents, order: Order, cache: Any
     ) -> "SplitSource":
+        location = Location.of(path, cache)
         name, order = choose_split(location.manifest, split, order)
         hosts = Hosts(order.num_hosts, order.host_index)
         return cls(hosts, bool(order.shuffle), order.repeat, location, name, contents, order)
@@ -133,11 +130,10 @@ class SplitSeries(Series):
     def __init__(self, source: SplitSource) -> None:
         manifest, order = source.location.manifest, source.order
         split, self.order = manifest.splits[source.split], order
-        selection = Selection(manifest, source.contents, has_filler=order.pad_last_batch)
-        if order.max_tokens:
-            selection.check_measurable("max_tokens", order.max_tokens)
-        limits = _sorted_by(selection) if order.bucket_by_length else {}
-        measured = selection.padded if order.is_planned else list(limits)
+        selection = Selection(manifest, source.contents, order)
+        sorted_by = selection.sequences if order.bucket_by_length else []
+        limits = {name: selection.padding_of(name).max_length or 2**62 for name in sorted_by}
+        measured = selection.padded if order.is_planned else sorted_by
         reader = Reader(source.location, choose_shards(manifest, split, order), measured)
         strata = find_strata(manifest, split, order, reader)
         self._steps: EvenSteps | PlannedSteps
@@ -149,7 +145,7 @@ class SplitSeries(Series):
             arrangement = [planned.checksum]
         else:
             sort_key = partial(_kept_lengths, reader.lengths, limits) if limits else None
-            self._steps = EvenSteps(Sampler(strata, order, sort_key), order)
+            self._steps = EvenSteps(strata, order, sort_key)
             check_steps(order, source.split, self._steps.examples)
             arrangement = list(limits.values())
         if isinstance(source.contents, ModelContents):
@@ -171,22 +167,16 @@ class SplitSeries(Series):
     def make(self, start: Place, step: int, steps: int, host: int) -> list[Any]:
         return self._maker.make(self._steps.take(start, step, steps, host))
 
-    def say_what_is_lost(self, tells_remainder: bool) -> None:
+    def say_what_is_lost(self) -> None:
         if isinstance(self._steps, PlannedSteps):
-            self._steps.say_what_is_truncated()
-        elif tells_remainder:
+            for notice in self._steps.notices:
+                print(f"tfrecord_io: {notice}", file=sys.stderr)
+        else:
             say_what_is_left_out(self.order, self.size)
 
     def _reached(self, start: Place, steps: int) -> Place:
         bucket_size = start.bucket_size or self.order.step_size
         return Place(start.epoch, self._steps.reached(start, steps), bucket_size)
-
-
-def _sorted_by(selection: Selection) -> dict[str, int]:
-    """Returns the sequences that bucketing sorts by, each with the most steps that it keeps."""
-    if not selection.sequences:
-        raise invalid("bucket_by_length", True, NEEDS_SEQUENCE)
-    return {name: selection.padding_of(name).max_length or 2**62 for name in selection.sequences}
 
 
 def _kept_lengths(

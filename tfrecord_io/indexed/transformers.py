@@ -197,7 +197,7 @@ class ModelInputMaker(ElementMaker):
     def __init__(self, reader: Reader, selection: Selection) -> None:
         super().__init__(reader, selection)
         self._contents = contents = cast(ModelContents, selection.contents)
-        pad_value = contents.pad_value_of(contents.inputs.feature)
+        pad_value = contents.value_for("pad_value", contents.inputs.feature)
         pad_id = contents.inputs.pad_id if pad_value in (None, IGNORED) else pad_value
         self._fillers = {"input_ids": pad_id, "labels": IGNORED}
         texts = (contents.inputs, contents.labels)

@@ -9,7 +9,6 @@ from typing import Any
 
 #: Weights that are no simple ratio are rounded to this many parts, which bounds a schedule's size.
 WEIGHT_PARTS = 100_000
-NEEDS_SEQUENCE = "It needs a sequence, and these elements have none."
 
 
 def as_list(value: Any) -> list[Any]:

@@ -56,10 +56,6 @@ class EpochPlan:
         return self.order.steps(self.examples)
 
     @property
-    def left_out(self) -> int:
-        return self.order.left_out(self.examples)
-
-    @property
     def share(self) -> int:
         """The examples that this host reads in a pass.
 
@@ -77,7 +73,7 @@ class EpochPlan:
     def _examples_before(self, host: int) -> int:
         """Returns the size of the earlier hosts' shares."""
         order = self.order
-        full, rest = divmod(self.examples - self.left_out, order.step_size)
+        full, rest = divmod(self.examples - order.left_out(self.examples), order.step_size)
         if order.pad_last_batch:  # the first hosts take the rest, which keeps rounds whole
             return host * full * order.batch_size + min(host * order.batch_size, rest)
         return host * full * order.batch_size + host * rest // order.num_hosts
@@ -154,8 +150,9 @@ def check_steps(order: Order, name: str, examples: int) -> None:
 
 def say_what_is_left_out(order: Order, examples: int) -> None:
     """Prints a notice if examples are dropped so that hosts or replicas take equal batches."""
-    # A shuffled label mix goes on from where it stopped, and so loses nothing.
-    if (left_out := order.left_out(examples)) and not (order.label_mix and order.shuffle):
+    is_asked_for = order.drop_remainder and order.num_hosts == 1
+    goes_on = order.label_mix and order.shuffle  # from where it stopped, and so loses nothing
+    if (left_out := order.left_out(examples)) and not (is_asked_for or goes_on):
         print(
             f"tfrecord_io: a pass is {order.steps(examples)} full steps of {order.step_size}. "
             f"That leaves out {left_out} of {examples} examples, "
@@ -172,31 +169,22 @@ def plan_epoch(path: PathLike, manifest: Manifest, name: str | None, order: Orde
         replace(shard, path=join(path, shard.path), index=shard.index and join(path, shard.index))
         for shard in split.shards
     )
-    compressed = manifest.compression == "gzip"
+    if manifest.shard_layout == "by-label":
+        sources = label_sources(shards, order)
+    elif option := order.label_option:
+        advice = "It needs indexed=True, or a dataset built with --shard-layout by-label."
+        raise invalid(option, getattr(order, option), advice)
+    else:
+        sources = (Source(shards),)
+    check_steps(order, name, sum(source.examples for source in sources))
     round_size = _usable_round_size(manifest, split.round_size, order)
-    sources = _sources(manifest, shards, order)
-    plan = EpochPlan(
-        sources, order, compressed, round_size, manifest_path=join(path, MANIFEST_NAME)
-    )
-    check_steps(order, name, plan.examples)
-    return plan
+    is_gzip = manifest.compression == "gzip"
+    return EpochPlan(sources, order, is_gzip, round_size, manifest_path=join(path, MANIFEST_NAME))
 
 
 def _usable_round_size(manifest: Manifest, size: int | None, order: Order) -> int | None:
-    if not (size and manifest.label and order.shuffle) or order.bucket_by_length:
-        return None
-    single_label = not manifest.features[manifest.label.feature].is_sequence
-    return size if single_label and order.batch_size % size == 0 else None
-
-
-def _sources(manifest: Manifest, shards: tuple[Shard, ...], order: Order) -> tuple[Source, ...]:
-    if manifest.shard_layout == "mixed":
-        for option in ("labels", "label_mix"):
-            if getattr(order, option) is not None:
-                advice = "It needs indexed=True, or a dataset built with --shard-layout by-label."
-                raise invalid(option, getattr(order, option), advice)
-        return (Source(shards),)
-    return label_sources(shards, order)
+    is_usable = manifest.has_single_labels and order.shuffle and not order.bucket_by_length
+    return size if size and is_usable and order.batch_size % size == 0 else None
 
 
 def label_sources(shards: tuple[Shard, ...], order: Order) -> tuple[Source, ...]:

@@ -14,9 +14,6 @@ from tfrecord_io.loading.checks import as_list, check_choice, check_integer, che
 Side = Literal["pre", "post"]
 PadTo = Literal["longest", "max_length"] | None
 PadValue = float | str | bytes
-ClassName = str | int
-LabelMix = Literal["equal"] | Mapping[Any, float] | None
-Decode = Mapping[str, Callable[[Any], Any]] | None
 Pack = int | Mapping[str, int] | None
 
 #: The label that the losses of PyTorch and transformers ignore.
@@ -96,7 +93,7 @@ class Contents:
     one_hot: bool = False
     teacher_forcing: bool = False
     sample_weight: bool = False
-    decode: Decode = None
+    decode: Mapping[str, Callable[[Any], Any]] | None = None
     pad_to_multiple_of: int | None = None
     start_id: PadValue | None = None
     keep_last: bool = False
@@ -130,27 +127,25 @@ class Contents:
 
     def padding_of(self, name: str, pad_id: int = 0) -> Padding:
         """Returns one feature's padding. `pad_id` is its pad value unless the user gave one."""
-        length = self.max_length
-        if self.pad_to == "max_length" and isinstance(length, Mapping) and name not in length:
+        max_length, pad_value = (
+            self.value_for("max_length", name),
+            self.value_for("pad_value", name),
+        )
+        if self.pad_to == "max_length" and max_length is None and self.max_length is not None:
             advice = f"It has no length for {name!r}, and pad_to='max_length' needs one."
-            raise invalid("max_length", length, advice)
-        max_length, pad_value = self.max_length_of(name), self.pad_value_of(name)
+            raise invalid("max_length", self.max_length, advice)
         pad_value = pad_id if pad_value is None else pad_value
         sides, multiple = (self.padding, self.truncating), self.pad_to_multiple_of
         return Padding(*sides, max_length, pad_value, self.pad_to, multiple, self.keep_last)
 
-    def max_length_of(self, name: str) -> int | None:
-        length = self.max_length
-        return length.get(name) if isinstance(length, Mapping) else length
-
-    def pad_value_of(self, name: str) -> PadValue | None:
-        value = self.pad_value
+    def value_for(self, option: str, name: str) -> Any:
+        """Returns one feature's `max_length`, `pad_value` or `pack`, or None if it has none."""
+        value = getattr(self, option)
         return value.get(name) if isinstance(value, Mapping) else value
 
     def row_length(self, name: str) -> int:
         """Returns the length of a packed row of this sequence."""
-        length = self.pack.get(name) if isinstance(self.pack, Mapping) else self.pack
-        if length is None:
+        if (length := self.value_for("pack", name)) is None:
             advice = f"It has no length for {name!r}. Give one for every sequence of an element."
             raise invalid("pack", self.pack, advice)
         return int(length)
@@ -177,8 +172,8 @@ class Order:
     repeat: bool = False
     shuffle: bool | None = None
     seed: int = 0
-    labels: ClassName | Sequence[ClassName] | None = None
-    label_mix: LabelMix = None
+    labels: str | int | Sequence[str | int] | None = None
+    label_mix: Literal["equal"] | Mapping[Any, float] | None = None
     bucket_by_length: bool = False
     num_hosts: int = 1
     host_index: int = 0
@@ -222,6 +217,11 @@ class Order:
         return bool(self.pack or self.max_tokens)
 
     @property
+    def label_option(self) -> str | None:
+        """The name of an argument that chooses labels, if one is given."""
+        return next((n for n in ("labels", "label_mix") if getattr(self, n) is not None), None)
+
+    @property
     def has_full_steps(self) -> bool:
         """Whether a plan's last step, like the others, must give something to every replica."""
         return self.num_hosts > 1 or self.replicas is not None or self.pad_last_batch
@@ -243,9 +243,10 @@ class Order:
         return not self.pad_last_batch and (self.drop_remainder or is_unasked)
 
     @property
-    def full_batches_only(self) -> bool:
+    def rows(self) -> int | None:
+        """The rows of every batch, or None if some may have fewer."""
         is_full = self.drops_remainder or self.pad_last_batch or (self.pack and self.has_full_steps)
-        return bool(is_full) and not self.max_tokens
+        return self.batch_size if is_full and not self.max_tokens else None
 
     def steps(self, examples: int) -> int:
         """Returns the batches that each host takes in an epoch of so many examples."""
@@ -262,19 +263,24 @@ class Order:
         return divmod(self.initial_epoch * steps + self.start_step, steps)
 
 
+#: The keyword arguments of `load`, with their defaults.
+ARGUMENTS = {each.name: each.default for each in (*fields(Contents), *fields(Order))}
+ARGUMENTS |= {"device": None, "indexed": False, "cache": None}
+del ARGUMENTS["replicas"]
+
+
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:
-    """Checks and groups the arguments of `load`, except `device`, `indexed` and `cache`."""
-    contents, order = ([field.name for field in fields(kind)] for kind in (Contents, Order))
-    order.remove("replicas")
+    """Checks the arguments of `load`, and returns the groups that both loaders act on."""
+    for name in arguments:
+        check_choice("argument", name, ARGUMENTS)
     size = arguments.get("batch_size", Order.batch_size)
     if arguments.get("max_tokens") and size != Order.batch_size:
         raise invalid("batch_size", size, "max_tokens decides how many rows fit. Leave it out.")
-    for name in arguments:
-        check_choice("argument", name, [*contents, *order, "device", "indexed", "cache"])
-    return (
-        Contents(**{name: arguments[name] for name in contents if name in arguments}),
-        Order(**{name: arguments[name] for name in order if name in arguments}),
+    contents, order = (
+        {each.name: arguments[each.name] for each in fields(kind) if each.name in arguments}
+        for kind in (Contents, Order)
     )
+    return Contents(**contents), Order(**order)
 
 
 @cache

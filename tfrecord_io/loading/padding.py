@@ -123,14 +123,6 @@ class SequenceLayout(ABC):
         return self.arrays.where(counted, self._by_step(weights), np.float32(0))
 
 
-class Truncated(NamedTuple):
-    """What truncating leaves of a batch of examples."""
-
-    is_kept: Any  # for each id of the examples, end to end
-    lengths: Any
-    second_starts: Any
-
-
 @dataclass(frozen=True)
 class Truncation:
     """Shortens two joined texts, the longer one first, until an example has `limit` ids.
@@ -161,7 +153,8 @@ class Truncation:
     def special(self) -> int:
         return self.before + self.between + self.after
 
-    def apply(self, lengths: Any, second_starts: Any, arrays: Any = np) -> Truncated:
+    def apply(self, lengths: Any, second_starts: Any, arrays: Any = np) -> tuple[Any, Any, Any]:
+        """Returns whether each id is kept, and each example's new length and second start."""
         first = second_starts - self.before - self.between
         second = lengths - second_starts - self.after
         room = self.limit - self.special
@@ -182,4 +175,4 @@ class Truncation:
         is_kept = is_outside_cut(self.before, first, first_kept)
         is_kept &= is_outside_cut(second_starts, second, second_kept)
         kept = first_kept + second_kept + self.special
-        return Truncated(is_kept, kept, second_starts - first + first_kept)
+        return is_kept, kept, second_starts - first + first_kept

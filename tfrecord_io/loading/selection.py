@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from tfrecord_io.loading.checks import NEEDS_SEQUENCE, as_list, check_choice, invalid
-from tfrecord_io.loading.options import IGNORED, Contents, Padding
+from tfrecord_io.loading.checks import as_list, check_choice, invalid
+from tfrecord_io.loading.options import IGNORED, Contents, Order, Padding
 from tfrecord_io.loading.padding import Shift, Truncation
 from tfrecord_io.manifest import Manifest
 from tfrecord_io.schema import Shape
@@ -35,7 +35,7 @@ class View:
 
 
 class Selection:
-    """What `contents` asks of a dataset. Raises ValueError if the dataset lacks it.
+    """What `contents` and `order` ask of a dataset. Raises ValueError if the dataset lacks it.
 
     Attributes:
         weight: The feature that weighs each example's `y`, if there are both.
@@ -48,8 +48,9 @@ class Selection:
         truncations: How each needed feature of joined texts is truncated, if it has a limit.
     """
 
-    def __init__(self, manifest: Manifest, contents: Contents, has_filler: bool = False) -> None:
-        self.features, self.contents, self.has_filler = manifest.features, contents, has_filler
+    def __init__(self, manifest: Manifest, contents: Contents, order: Order) -> None:
+        self.features, self.contents = manifest.features, contents
+        self.has_filler = order.pad_last_batch
         self.label = manifest.label.feature if manifest.label else None
         self.classes = len(manifest.label.classes) if manifest.label else 0
         self._manifest, self.windows = manifest, manifest.window_lengths
@@ -71,6 +72,8 @@ class Selection:
                 self._views.setdefault(f"{name}_{form}", View(name, form))
         self.y = next(iter(self._with_role("target")), self.label) if contents.supervised else None
         self.x = self._default_x() if contents.features is None else as_list(contents.features)
+        for name in self.x:
+            check_choice("features", name, self._views)
         self._target_in_x = contents.teacher_forcing and self.y not in self._sequences
         if self._target_in_x:
             self.y = self._lone_sequence()
@@ -88,14 +91,9 @@ class Selection:
         self.sequences = [name for name in self.padded if self.features[name].is_sequence]
         starts = [self.joined[name] for name in self.truncations]
         self.needed = list(dict.fromkeys([*self.needed, *starts]))
+        self._check_sequences(order)
         if contents.pack:
-            self.check_measurable("pack", contents.pack)
             self._add_boundaries()
-        for name in set(self.padded) - set(self.decode):
-            self.padding_of(name).check_values(self.features[name].dtype)
-        for option in ("pad_to_multiple_of", "keep_last"):
-            if (value := getattr(contents, option)) and not self.padded:
-                raise invalid(option, value, NEEDS_SEQUENCE)
 
     def element(self, array_of: Callable[[View], Any]) -> Any:
         """Returns the nest that a model takes, with `array_of(view)` in each view's place."""
@@ -143,13 +141,6 @@ class Selection:
         """Returns teacher forcing's shift of a feature as an input. `y` keeps as many steps."""
         return "without_last" if self.contents.teacher_forcing and name == self.y else None
 
-    def check_measurable(self, option: str, value: Any) -> None:
-        """Refuses `pack` or `max_tokens` unless the index has the lengths that they plan from."""
-        if self.decode:
-            raise invalid(option, value, "It plans from stored lengths, so it can't take `decode`.")
-        if not self.padded:
-            raise invalid(option, value, NEEDS_SEQUENCE)
-
     def padding_of(self, name: str, shift: Shift = None) -> Padding:
         """Returns how a feature is padded. `shift` tells `y` from teacher forcing's input.
 
@@ -177,7 +168,7 @@ class Selection:
 
     def _may_be_real(self, name: str) -> bool:
         """Whether a loss could take this feature's pad value for one of its classes or tokens."""
-        manifest, given = self._manifest, self.contents.pad_value_of(name)
+        manifest, given = self._manifest, self.contents.value_for("pad_value", name)
         tokenizer = manifest.tokenizers.get(name)
         if given is None:
             # A vocabulary that the flags fit reserves 0. A pad token may also be the end token.
@@ -208,8 +199,6 @@ class Selection:
 
     def _lone_sequence(self) -> str:
         """Returns the one sequence in `x`, which teacher forcing shifts if `y` is no sequence."""
-        for name in self.x:
-            check_choice("features", name, self._views)
         found = [name for name in self.x if name in self._sequences]
         if len(found) != 1:
             advice = "It needs a dataset whose target is a sequence, or one sequence in `features`."
@@ -255,10 +244,22 @@ class Selection:
 
     def _check(self) -> None:
         contents = self.contents
-        for name in self.x:
-            check_choice("features", name, self._views)
         contents.check_keys(self._sequences)
         if contents.sample_weight and self.y not in self._sequences:
             raise invalid("sample_weight", True, "It needs a dataset whose target is a sequence.")
         if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
             raise invalid("one_hot", True, "It needs a label, and these elements have none.")
+
+    def _check_sequences(self, order: Order) -> None:
+        """Refuses each argument that acts on sequences, unless an element has some that suit it."""
+        given = vars(self.contents) | vars(order)
+        for option in ("pack", "max_tokens", "pad_to_multiple_of", "keep_last", "bucket_by_length"):
+            if not (value := given[option]):
+                continue
+            if self.decode and option in ("pack", "max_tokens"):
+                advice = "It plans from stored lengths, so it can't take `decode`."
+                raise invalid(option, value, advice)
+            if not (self.sequences if option == "bucket_by_length" else self.padded):
+                raise invalid(option, value, "It needs a sequence, and these elements have none.")
+        for name in set(self.padded) - set(self.decode):
+            self.padding_of(name).check_values(self.features[name].dtype)

@@ -66,7 +66,8 @@ class ByLabelLayout:
         """Returns [edges, labels]: each label's records before these places in the host's share."""
         plan = self._plan
         if plan.order.label_mix and plan.order.shuffle:
-            first = rng.pass_number * (plan.examples - plan.left_out) + plan.share_start
+            used = plan.examples - plan.order.left_out(plan.examples)
+            first = rng.pass_number * used + plan.share_start
         else:
             first = share_start(plan, rng)
         return apportion(first + edges, self._weights)

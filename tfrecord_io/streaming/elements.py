@@ -24,7 +24,7 @@ class Parser:
     """Parses records into what `contents` asks for. Raises ValueError if the dataset lacks it."""
 
     def __init__(self, manifest: Manifest, contents: Contents, order: Order) -> None:
-        self.selection = selection = Selection(manifest, contents, order.pad_last_batch)
+        self.selection = selection = Selection(manifest, contents, order)
         self.features, self.label = manifest.features, selection.label
         self.sequences = selection.sequences
         self._decoders = {name: DecodeFunction(selection, name) for name in selection.decode}

@@ -1,15 +1,14 @@
 """`load(indexed=True)`: the indexed loader's NumPy batches as a `tf.data.Dataset`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.indexed.series import SplitSource
-from tfrecord_io.indexed.shards.cache import Location
-from tfrecord_io.loading.options import Contents, Order
+from tfrecord_io.loading.options import Contents
 from tfrecord_io.streaming.batches import Passes
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.padding import Sequences
@@ -20,23 +19,18 @@ _MOST_CALLS = 4
 
 
 class IndexedBatches:
-    def __init__(
-        self,
-        path: PathLike,
-        split: str | None,
-        contents: Contents,
-        order: Order,
-        cache: PathLike | None,
-    ) -> None:
-        location = Location.of(path, cache)
-        self._parser = self._fetched = Parser(location.manifest, contents, order)
-        if (selection := self._parser.selection).decode and not order.is_planned:
+    """Fetches the batches of `source`, and applies any `decode` functions to them."""
+
+    def __init__(self, source: SplitSource) -> None:
+        manifest, contents, order = source.location.manifest, source.contents, source.order
+        self._parser = self._fetched = Parser(manifest, contents, order)
+        if (selection := self._parser.selection).decode:
             # The functions are TensorFlow's, so they, and the padding after them, run in the graph.
             contents = Contents(
                 features=selection.needed, supervised=False, pad_to=None, one_hot=contents.one_hot
             )
-            self._fetched = Parser(location.manifest, contents, order)
-        self.series = SplitSource.of(location, split, contents, order).open(order.num_hosts)
+            self._fetched = Parser(manifest, contents, order)
+        self.series = replace(source, contents=contents).open(order.num_hosts)
 
     def dataset(self, threads: int, passes: Passes) -> Dataset:
         steps, (first_pass, first_step) = self.series.steps, self.series.origin
@@ -69,7 +63,7 @@ class IndexedBatches:
     def _example(self) -> Any:
         """Returns the streaming loader's element, which has the right types and shapes."""
         order = self.series.order
-        rows = [order.batch_size if order.full_batches_only else None]
+        rows = [order.rows]
         if order.pack:  # which the streaming loader can't do
             return tf.nest.map_structure(
                 lambda array: tf.TensorSpec([*rows, *array.shape[1:]], tf.as_dtype(array.dtype)),

@@ -1,27 +1,16 @@
 """`load` and `distribute`: a stored split as a `tf.data.Dataset`. docs/loader.md is the manual."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from inspect import Parameter, Signature, signature
 from typing import Any
 
 import tensorflow as tf
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
-from tfrecord_io.loading.checks import NEEDS_SEQUENCE, check_choice, invalid
+from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.epoch_plan import EpochPlan, plan_epoch, say_what_is_left_out
 from tfrecord_io.loading.limits import cores
-from tfrecord_io.loading.options import (
-    ClassName,
-    Contents,
-    Decode,
-    LabelMix,
-    Order,
-    Pack,
-    PadTo,
-    PadValue,
-    Side,
-    group_arguments,
-)
+from tfrecord_io.loading.options import ARGUMENTS, Contents, Order, group_arguments
 from tfrecord_io.streaming.batches import Passes, record_batches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.stretches import Dataset, check_sizes, record_bytes
@@ -32,44 +21,7 @@ _PARSED_BYTES = 128 * 2**20
 _PREFETCHED = 2
 
 
-def load(
-    path: PathLike,
-    split: str | None = None,
-    *,
-    features: str | Sequence[str] | None = None,
-    supervised: bool = True,
-    batch_size: int = 32,
-    drop_remainder: bool = False,
-    repeat: bool = False,
-    shuffle: bool | None = None,
-    seed: int = 0,
-    padding: Side = "post",
-    truncating: Side = "post",
-    max_length: int | Mapping[str, int] | None = None,
-    pad_value: PadValue | Mapping[str, PadValue] | None = None,
-    pad_to: PadTo = "longest",
-    one_hot: bool = False,
-    teacher_forcing: bool = False,
-    sample_weight: bool = False,
-    labels: ClassName | Sequence[ClassName] | None = None,
-    label_mix: LabelMix = None,
-    bucket_by_length: bool = False,
-    num_hosts: int = 1,
-    host_index: int = 0,
-    start_step: int = 0,
-    device: str | None = None,
-    initial_epoch: int = 0,
-    pad_last_batch: bool = False,
-    decode: Decode = None,
-    pad_to_multiple_of: int | None = None,
-    start_id: PadValue | None = None,
-    keep_last: bool = False,
-    ignore_value: PadValue | None = None,
-    indexed: bool = False,
-    cache: PathLike | None = None,
-    pack: Pack = None,
-    max_tokens: int | None = None,
-) -> Dataset:
+def load(path: PathLike, split: str | None = None, **arguments: Any) -> Dataset:
     """Returns batches of `(x, y)` from one split of a dataset; by default the training split.
 
     A dataset that was built with --weight gives `(x, y, weight)`.
@@ -107,11 +59,16 @@ def load(
         ValueError: An argument is wrong, or doesn't suit the dataset.
         DatasetError: The dataset is missing or damaged.
     """
-    arguments = {name: value for name, value in locals().items() if name not in ("path", "split")}
-    target = None if device is None else _find_device(device)
-    contents, order = group_arguments(arguments)
-    dataset = _dataset(path, split, contents, order, num_hosts > 1, indexed, cache)
+    target = None if (device := arguments.get("device")) is None else _find_device(device)
+    dataset = _dataset(path, split, *group_arguments(arguments), arguments)
     return dataset if target is None else _on_device(dataset, target)
+
+
+# So that `help` and a notebook's completion list each argument, with its default.
+load.__signature__ = Signature(  # type: ignore[attr-defined]
+    [*signature(load).parameters.values()][:-1]
+    + [Parameter(name, Parameter.KEYWORD_ONLY, default=each) for name, each in ARGUMENTS.items()]
+)
 
 
 def distribute(
@@ -139,59 +96,46 @@ def distribute(
             num_hosts=hosts,
             host_index=context.input_pipeline_id,
         )
-        loader = {name: arguments[name] for name in ("indexed", "cache") if name in arguments}
-        is_unasked = hosts > 1 or not order.drop_remainder
-        return _dataset(path, split, contents, own, is_unasked, **loader)
+        return _dataset(path, split, contents, own, arguments)
 
     return strategy.distribute_datasets_from_function(for_host)
 
 
+# The loader's own functions need no AutoGraph, which would take most of its start-up time.
+@tf.autograph.experimental.do_not_convert
 def _dataset(
-    path: PathLike,
-    split: str | None,
-    contents: Contents,
-    order: Order,
-    tells_remainder: bool,
-    indexed: bool = False,
-    cache: PathLike | None = None,
+    path: PathLike, split: str | None, contents: Contents, order: Order, arguments: dict[str, Any]
 ) -> Dataset:
+    indexed, cache = arguments.get("indexed", False), arguments.get("cache")
     check_choice("indexed", indexed, (True, False))
-    # The loader's own functions need no AutoGraph, which would take most of its start-up time.
-    unconverted = tf.autograph.experimental.do_not_convert
     if indexed or order.is_planned:
-        from tfrecord_io.streaming.indexed_batches import IndexedBatches  # imports Numba
+        from tfrecord_io.indexed.series import SplitSource  # imports Numba
+        from tfrecord_io.streaming.indexed_batches import IndexedBatches
 
-        source = IndexedBatches(path, split, contents, order, cache)
+        source = IndexedBatches(SplitSource.of(path, split, contents, order, cache))
         order, steps = source.series.order, source.series.steps
-        batches = unconverted(source.dataset)(
-            min(cores(), _MOST_PARSED), passes := Passes(order, steps)
-        )
-        source.series.say_what_is_lost(tells_remainder)
+        batches = source.dataset(min(cores(), _MOST_PARSED), passes := Passes(order, steps))
+        source.series.say_what_is_lost()
     else:
         if cache is not None:
             raise invalid("cache", cache, "It needs indexed=True.")
         manifest = read_manifest(path)
         plan = plan_epoch(path, manifest, split, order)
         order, steps, parser = plan.order, plan.steps, Parser(manifest, contents, order)
-        batches = unconverted(_streamed)(plan, parser, passes := Passes(order, steps))
-        if tells_remainder:
-            say_what_is_left_out(order, plan.examples)
+        batches = _streamed(plan, parser, passes := Passes(order, steps))
+        say_what_is_left_out(order, plan.examples)
     if (replicas := order.replicas or 1) > 1:
-        size = order.batch_size // replicas if order.full_batches_only else None
-        batches = unconverted(_divided)(batches, replicas, size)
-    batches = unconverted(passes.counted)(batches.prefetch(_PREFETCHED * replicas))
+        batches = _divided(batches, replicas, order.rows and order.rows // replicas)
+    batches = passes.counted(batches.prefetch(_PREFETCHED * replicas))
     length = tf.data.INFINITE_CARDINALITY if order.repeat else steps * replicas
     batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     return batches.with_options(_options(order))
 
 
 def _streamed(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
-    order = plan.order
-    if order.bucket_by_length and not parser.sequences:
-        raise invalid("bucket_by_length", True, NEEDS_SEQUENCE)
     check_sizes(plan.shards)
     plan = replace(plan, record_bytes=record_bytes(plan))
-    size = order.batch_size if order.full_batches_only else None
+    order, size = plan.order, plan.order.rows
 
     def parse(pool: tf.Tensor, picks: tf.Tensor) -> Any:
         is_real = None

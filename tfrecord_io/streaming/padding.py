@@ -51,11 +51,15 @@ class Sequences:
         return cls(steps, bounds[:-1], bounds[1:] - bounds[:-1], length)
 
     @classmethod
-    def of_rows(cls, rows: tf.Tensor) -> "Sequences":
-        """Returns the sequences in a tensor of [batch, time, ...], whose time axis is static."""
-        length, size = rows.shape[1], rows.shape[0] or tf.shape(rows)[0]
-        steps = tf.reshape(rows, [-1, *rows.shape[2:]])
-        return cls(steps, tf.range(size) * length, tf.fill([size], length), length)
+    def of_rows(cls, rows: tf.Tensor, lengths: tf.Tensor | None = None) -> "Sequences":
+        """Returns the first `lengths` steps of each row of [batch, time, ...]; by default, all."""
+        shape = tf.shape(rows)
+        steps = tf.reshape(rows, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
+        steps = tf.ensure_shape(steps, [None, *rows.shape[2:]])
+        starts = tf.ensure_shape(tf.range(shape[0]) * shape[1], rows.shape[:1])
+        if lengths is None:
+            return cls(steps, starts, tf.zeros_like(starts) + shape[1], rows.shape[1])
+        return cls(steps, starts, lengths, has_gaps=True)
 
     def truncated(self, truncation: Truncation, starts: tf.Tensor) -> tuple["Sequences", tf.Tensor]:
         """Truncates joined texts, and returns them with the new starts of their second texts."""
@@ -190,7 +194,7 @@ def padded_batch(
 
     def repad(tensors: tuple[tf.Tensor, ...], lengths: tf.Tensor) -> Any:
         padded = [
-            TensorLayout(_unpadded(tensor, lengths[:, i]), own).array() if own else tensor
+            TensorLayout(Sequences.of_rows(tensor, lengths[:, i]), own).array() if own else tensor
             for i, (tensor, own) in enumerate(zip(tensors, options, strict=True))
         ]
         return tf.nest.pack_sequence_as(layout, padded)
@@ -224,12 +228,3 @@ def _for_each_tensor(option: str, value: Any, layout: Any) -> list[Any]:
     except ValueError:
         raise invalid(option, value, f"Give one value, or a nest shaped like {layout}.") from None
     return tf.nest.flatten(value)
-
-
-def _unpadded(batch: tf.Tensor, lengths: tf.Tensor) -> Sequences:
-    """Returns the sequences in a batch that is padded at the end."""
-    shape = tf.shape(batch)  # [batch, time, ...]
-    steps = tf.reshape(batch, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
-    steps = tf.ensure_shape(steps, [None, *batch.shape[2:]])
-    starts = tf.ensure_shape(tf.range(shape[0]) * shape[1], batch.shape[:1])
-    return Sequences(steps, starts, lengths, has_gaps=True)

@@ -1,5 +1,6 @@
 """The loader in training loops."""
 
+import inspect
 import json
 import re
 import subprocess
@@ -82,6 +83,29 @@ def test_prefetching_to_a_device_changes_no_batch(tmp_path):
     plain, placed = (load_whole(folder, batch_size=4, device=name) for name in (None, "/cpu:0"))
     assert len(placed) == 5
     assert [column(placed), column(placed)] == [column(plain), column(plain)]
+
+
+def test_help_lists_the_arguments_of_load_and_a_wrong_one_is_refused(tmp_path):
+    found = inspect.signature(tfrecord_io.load).parameters
+    page = (ROOT / "docs/loader.md").read_text()
+    tables = "".join(re.findall(r"Argument and default.*?\n\n", page, re.S))
+    cells = " ".join(re.findall(r"^\| (.*?) \|", tables, re.M))
+    defaults = {name: eval(value) for name, value in re.findall(r"`(\w+)=(.+?)`", cells)}
+    defaults |= {"split": None, "indexed": False, "cache": None}
+    assert {name: each.default for name, each in found.items() if name != "path"} == defaults
+    with pytest.raises(ValueError, match="The nearest is 'batch_size'"):
+        tfrecord_io.load(tmp_path, batchsize=2)
+
+
+@pytest.mark.slow
+def test_a_decode_function_may_branch_on_a_tensor(tmp_path):
+    def halved(number):
+        if number % 2 == 0:
+            number //= 2
+        return number
+
+    found = load_whole(numbered(tmp_path, [5]), decode={"id": halved}, shuffle=False)
+    assert column(found) == [[0, 1, 1, 3, 2]]
 
 
 def run_recipe(containing, folder, **names):

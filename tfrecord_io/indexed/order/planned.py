@@ -5,7 +5,6 @@ which of that cell's slots. End to end they are one series for all hosts, so a p
 count of examples. Where the last step has too few groups for every host, they are split.
 """
 
-import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -45,6 +44,7 @@ class PlannedSteps:
     Attributes:
         largest: The most examples in a group.
         checksum: Of the plan, which a saved place depends on.
+        notices: What `pack` truncates.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class PlannedSteps:
         self._in_a_step = self._on_a_host * order.num_hosts
         chosen = None if order.labels is None else _members(strata)
         lengths = {name: each if chosen is None else each[chosen] for name, each in lengths.items()}
-        self._notices: list[str] = []
+        self.notices: list[str] = []
         sized = {name: self._sizes(name, each, selection) for name, each in lengths.items()}
         if order.max_tokens and selection.y in sized and not sized[selection.y][0].all():
             sized = {selection.y: sized[selection.y]} | sized  # see `fill_batches`
@@ -66,10 +66,6 @@ class PlannedSteps:
         self.examples, self.largest = len(self._slots), int(np.diff(self._bounds).max())
         self.checksum = zlib.crc32(self._bounds.data, zlib.crc32(self._slots.data))
         self._check_steps()
-
-    def say_what_is_truncated(self) -> None:
-        for notice in self._notices:
-            print(f"tfrecord_io: {notice}", file=sys.stderr)
 
     def count(self, start: Place) -> int:
         if start.examples:
@@ -113,11 +109,11 @@ class PlannedSteps:
                 raise invalid("max_tokens", limit, advice)
         else:
             limit = selection.contents.row_length(name)
-            unpacked = replace(options, max_length=selection.contents.max_length_of(name))
+            unpacked = replace(options, max_length=selection.contents.value_for("max_length", name))
             whole = kept_steps(every, unpacked, shift).counts
             if whole[-1] > limit:
                 too_long = self._too_long(name, lengths, whole > limit)
-                self._notices.append(f"pack truncates to {limit:,} steps. {too_long}")
+                self.notices.append(f"pack truncates to {limit:,} steps. {too_long}")
         return sizes.astype(np.min_scalar_type(sizes[-1]))[lengths], int(limit or 0)
 
     @staticmethod

@@ -50,8 +50,11 @@ class Picks(NamedTuple):
     rows: np.ndarray | None = None  # under `pack`, row r has `numbers[rows[r] : rows[r + 1]]`
 
 
-class Sampler:
-    """The series of each epoch. `sort_key` gives the lengths of examples, for bucketing."""
+class EvenSteps:
+    """Steps of `batch_size` examples on each host, from a place to the end of its epoch.
+
+    `sort_key` gives the lengths of examples, for bucketing.
+    """
 
     def __init__(
         self, strata: Strata, order: Order, sort_key: Callable[[np.ndarray], np.ndarray] | None
@@ -61,7 +64,39 @@ class Sampler:
         self._shares = bounds_of(strata.weights)
         self._pool = lru_cache(_POOLS_KEPT)(self._make_pool)
 
-    def take(self, epoch: int, start: int, stop: int, bucket_size: int) -> np.ndarray:
+    def count(self, start: Place) -> int:
+        return self._order.steps(self.examples - start.examples)
+
+    def reached(self, start: Place, steps: int) -> int:
+        """Returns the examples of the epoch that all hosts have had after so many steps."""
+        return self._bounds(start, range(steps, steps + 1))[0]
+
+    def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
+        order, bounds = self._order, self._bounds(start, range(step, step + steps + 1))
+        first, stop, bucket_size = bounds[0], bounds[-1], start.bucket_size or order.step_size
+        numbers = self._series(start.epoch, first, stop, bucket_size)
+        real = np.arange(first, stop) < self.examples
+        if order.num_hosts == 1:
+            return Picks(numbers, [bound - first for bound in bounds], real)
+        # Each step is divided evenly, so a short last step has something for every host.
+        hosts, parts = order.num_hosts, []
+        for low, high in pairwise(bounds):
+            size = high - low
+            parts.append(low - first + np.arange(size * host // hosts, size * (host + 1) // hosts))
+        rows = np.concatenate(parts)
+        return Picks(numbers[rows], [0, *accumulate(map(len, parts))], real[rows])
+
+    def _bounds(self, start: Place, steps: range) -> list[int]:
+        """Returns the examples of the epoch that come before each of these steps."""
+        size, least, count = self._order.step_size, self._order.all_replicas, self.count(start)
+        bounds = [start.examples + step * size for step in steps]
+        if self._order.pad_last_batch or self._order.drops_remainder:
+            return bounds
+        # Each step leaves enough examples for every replica to have one in each later step.
+        latest = (self.examples - (count - step) * least for step in steps)
+        return list(map(min, bounds, latest))
+
+    def _series(self, epoch: int, start: int, stop: int, bucket_size: int) -> np.ndarray:
         """Returns the examples at these places of an epoch. Places past its end wrap around.
 
         Under bucketing, each run of `bucket_size` places has examples of similar length.
@@ -120,45 +155,6 @@ class Sampler:
 
     def _key(self, use: int, *parts: int | np.ndarray) -> np.ndarray:
         return mix(int(self._order.seed), use, *parts)
-
-
-class EvenSteps:
-    """Steps of `batch_size` examples on each host, from a place to the end of its epoch."""
-
-    def __init__(self, sampler: Sampler, order: Order) -> None:
-        self._sampler, self._order, self.examples = sampler, order, sampler.examples
-
-    def count(self, start: Place) -> int:
-        return self._order.steps(self.examples - start.examples)
-
-    def reached(self, start: Place, steps: int) -> int:
-        """Returns the examples of the epoch that all hosts have had after so many steps."""
-        return self._bounds(start, range(steps, steps + 1))[0]
-
-    def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
-        order, bounds = self._order, self._bounds(start, range(step, step + steps + 1))
-        first, stop, bucket_size = bounds[0], bounds[-1], start.bucket_size or order.step_size
-        numbers = self._sampler.take(start.epoch, first, stop, bucket_size)
-        real = np.arange(first, stop) < self.examples
-        if order.num_hosts == 1:
-            return Picks(numbers, [bound - first for bound in bounds], real)
-        # Each step is divided evenly, so a short last step has something for every host.
-        hosts, parts = order.num_hosts, []
-        for low, high in pairwise(bounds):
-            size = high - low
-            parts.append(low - first + np.arange(size * host // hosts, size * (host + 1) // hosts))
-        rows = np.concatenate(parts)
-        return Picks(numbers[rows], [0, *accumulate(map(len, parts))], real[rows])
-
-    def _bounds(self, start: Place, steps: range) -> list[int]:
-        """Returns the examples of the epoch that come before each of these steps."""
-        size, least, count = self._order.step_size, self._order.all_replicas, self.count(start)
-        bounds = [start.examples + step * size for step in steps]
-        if self._order.pad_last_batch or self._order.drops_remainder:
-            return bounds
-        # Each step leaves enough examples for every replica to have one in each later step.
-        latest = (self.examples - (count - step) * least for step in steps)
-        return list(map(min, bounds, latest))
 
 
 def schedule(slots: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,9 +18,8 @@ _COUNTED_AT_ONCE = 1 << 18  # `bincount` makes a copy with eight bytes for each
 
 def choose_shards(manifest: Manifest, split: Split, order: Order) -> list[Shard]:
     """Returns the shards to read. In a by-label split, those of the labels in use, by label."""
-    for option in ("labels", "label_mix"):
-        if getattr(order, option) is not None and not manifest.label:
-            raise invalid(option, getattr(order, option), "This dataset has no label.")
+    if (option := order.label_option) and not manifest.label:
+        raise invalid(option, getattr(order, option), "This dataset has no label.")
     if manifest.shard_layout == "mixed":
         return list(split.shards)
     return [shard for source in label_sources(split.shards, order) for shard in source.shards]
@@ -32,8 +31,7 @@ def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) 
         sources = label_sources(split.shards, order)
         counts, shares = np.array([(each.examples, each.weight) for each in sources]).T
         return Strata(bounds_of(counts)[:-1], counts, shares)
-    chooses = order.labels is not None or order.label_mix is not None
-    if not (manifest.label and reader.labels is not None and (order.shuffle or chooses)):
+    if not (manifest.label and reader.labels is not None and (order.shuffle or order.label_option)):
         return Strata.single(len(reader))
     labels, classes = reader.labels, manifest.label.classes
     if reader.label_counts is not None:
@@ -42,7 +40,7 @@ def find_strata(manifest: Manifest, split: Split, order: Order, reader: Reader) 
     counts = np.sum([np.bincount(p.astype(np.int64), minlength=len(classes) + 1) for p in parts], 0)
     starts, members = bounds_of(counts)[:-1], np.empty(len(labels), np.uint32)
     group_by(labels, starts.copy(), members)
-    if chooses:
+    if order.label_option:
         number = {name: n for n, name in enumerate(classes) if counts[n]}
         weights = label_weights({name: int(counts[n]) for name, n in number.items()}, order)
         used = np.array([number[name] for name in weights])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_io.codec.memory import address
+from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.codec.wire import KINDS
 from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards import kernels
@@ -45,6 +46,12 @@ class StoredSequences:
 
     def __getitem__(self, rows: slice) -> "StoredSequences":
         return replace(self, spans=self.spans[rows], first=self.first + rows.start)
+
+    @property
+    def values(self) -> np.ndarray:
+        """All the steps, end to end. Each use decodes them."""
+        bounds = bounds_of(kept := self.lengths.copy())
+        return self.fill(np.zeros_like(kept), kept, bounds[:-1], bounds[-1], None)
 
     def fill(
         self, skipped: np.ndarray, kept: np.ndarray, places: np.ndarray, steps: int, filler: Any

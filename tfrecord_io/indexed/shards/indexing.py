@@ -10,7 +10,7 @@ from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.codec.records import FRAME_OVERHEAD, DamagedRecords, read_records
 from tfrecord_io.errors import DatasetError
-from tfrecord_io.indexed.shards.decoder import Decoder, StoredSequences
+from tfrecord_io.indexed.shards.decoder import Decoder
 from tfrecord_io.manifest import Manifest, Shard
 
 
@@ -31,7 +31,7 @@ def make_index(
         for name in sequences:
             lengths[name].append(columns[name].lengths.copy())
         if label is not None:
-            labels.append(flat_labels(columns[label]).copy())
+            labels.append(columns[label].values if label in sequences else columns[label].copy())
     if (done := sum(map(len, sizes))) != shard.examples:
         raise DatasetError(f"{origin} has {done:,} records, and should have {shard.examples:,}.")
     joined = {name: np.concatenate(parts) for name, parts in lengths.items()}
@@ -60,15 +60,6 @@ def check_index(index: ShardIndex, shard: Shard, manifest: Manifest, origin: str
     """Raises DatasetError, naming `origin`, unless compiled code can rely on the index."""
     if fault := next(_faults(index, shard, manifest), None):
         raise DatasetError(f"{origin} {fault}.")
-
-
-def flat_labels(column: np.ndarray | StoredSequences) -> np.ndarray:
-    """Returns the class indices of some records, end to end."""
-    if isinstance(column, np.ndarray):
-        return column
-    kept = column.lengths.copy()
-    bounds = bounds_of(kept)
-    return column.fill(np.zeros_like(kept), kept, bounds[:-1], bounds[-1], None)
 
 
 def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str]:

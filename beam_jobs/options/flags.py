@@ -221,10 +221,14 @@ class SplittingFlags(TypedDict, total=False):
 
 class FittingFlags(TypedDict, total=False):
     normalize: Annotated[Texts, Flag("COLS", "z-scores, for each channel", v.names)]
+    log: Annotated[Texts, Flag("COLS", "sign(x) * log(1 + abs(x)), before scaling", v.names)]
     fill_missing: Annotated[ByName, Flag("COLS=mean|median|VALUE",
         "replace missing values; repeatable", v.text_by_name)]
     one_hot: Annotated[Texts, Flag("COLS",
         "a channel of 0 or 1 for each category; such columns may be in a --stack", v.names)]
+    max_categories: Annotated[int, Flag("N",
+        "each one-hot column keeps its N - 1 commonest values, and one channel for all others",
+        v.count, needs=("one_hot",))]
     vocabulary: Annotated[Texts, Flag("COLS",
         "store ids; 0 to 3 are padding, unknown, start and end", v.names)]
     vocabulary_size: Annotated[int, Flag("N",

@@ -95,6 +95,10 @@ class Fitting(dict[str, Any]):
                 f"--vocabulary-size {size} leaves no room for a token: ids 0 to 3 are padding, "
                 "unknown, start and end."
             )
+        if self.get("max_categories") == 1:
+            raise UsageError(
+                "--max-categories 1 leaves only the channel for all other values. Give 2 or more."
+            )
         if self.preprocessing_fn and not re.fullmatch(r".+:\w+", self.preprocessing_fn):
             raise UsageError(
                 f"--preprocessing-fn {self.preprocessing_fn} should be MODULE:NAME or FILE.py:NAME."

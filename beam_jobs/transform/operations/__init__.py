@@ -4,6 +4,7 @@ from beam_jobs.transform.operations import (
     base,
     ends,
     fill_missing,
+    log,
     normalize,
     one_hot,
     tokenize,
@@ -13,6 +14,7 @@ from beam_jobs.transform.operations import (
 #: The order in which they apply to a feature. After them, `stack` joins the parts of each stack.
 OPERATIONS: tuple[type[base.Operation], ...] = (
     fill_missing.FillMissing,
+    log.Log,
     normalize.Normalize,
     tokenize.Tokenize,
     vocabulary.Vocabulary,

@@ -5,7 +5,7 @@ through the transform and the shuffle, and the shard writer expands a few exampl
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,21 +20,25 @@ from beam_jobs.transform.operations.vocabulary import FIRST_ID, Vocabulary
 from beam_jobs.transform.statistics import Fitted
 from readers import arrays
 from readers.errors import BuildError
-from tfrecord_io.schema import METADATA_ROLES, Feature
+from tfrecord_io.schema import METADATA_ROLES, Feature, Shape
 
+_OTHER = "<other>"
 _MANY_CATEGORIES = 1000
 _CATEGORY_LIMIT = 10_000  # at which one value takes 40 kB
 
 
 @dataclass(frozen=True, kw_only=True)
 class OneHot(Vocabulary):
-    """A vocabulary of categories, whose ids become vectors. The unknown id is all zeros."""
+    """A vocabulary of categories, whose ids become vectors. The unknown id is all zeros.
+
+    If it has `most` tokens, the last one is the rarest, and also stands for every unknown value.
+    """
 
     key = "one_hot"
     unknown_as = "all zeros"
 
     column: str
-    base: Feature  # the result without its axis of categories, which replaces a lone channel
+    steps: Shape  # the result's shape before its axis of categories, which replaces a lone channel
 
     @classmethod
     def find(cls, settings: Fitting, names: FeatureNames, features: Features) -> dict[str, Given]:
@@ -58,9 +62,10 @@ class OneHot(Vocabulary):
     @classmethod
     def bind(cls, request: Request) -> "OneHot":
         raw, column = request.raw, request.column
-        base = Feature("float32", raw.shape[:-1] if len(raw.channels) == 1 else raw.shape, raw.role)
+        steps = raw.shape[:-1] if len(raw.channels) == 1 else raw.shape
         given, described = request.asked[cls], f'values of "{column}"'
-        return cls(given, (request.name,), described, column=column, base=base)
+        most = request.settings.get("max_categories")
+        return cls(given, (request.name,), described, most, column=column, steps=steps)
 
     @classmethod
     def clash(cls, request: Request, other: str) -> BuildError:
@@ -69,38 +74,52 @@ class OneHot(Vocabulary):
         )
 
     def choose(self, counts: pa.Table) -> pa.Array:
-        return categories(self.column, super().choose(counts))
+        tokens = arrays.whole(super().choose(counts))
+        named = len(tokens) - self._has_other(tokens)
+        return pa.concat_arrays([categories(self.column, tokens[:named]), tokens[named:]])
 
     def result(self, feature: Feature) -> Feature:
         return replace(feature, dtype="float32")
 
     def fitted_result(self, result: Feature, tokens: pa.Array | pa.ChunkedArray) -> Feature:
-        texts = (token.decode(errors="backslashreplace") for token in tokens.to_pylist())
+        texts = [token.decode(errors="backslashreplace") for token in tokens.to_pylist()]
+        texts[-1] = _OTHER if self._has_other(tokens) else texts[-1]
         channels = tuple(f"{self.column}={text}" for text in texts)
-        return replace(self.base, shape=(*self.base.shape, len(channels)), channels=channels)
+        return Feature("float32", (*self.steps, len(channels)), result.role, channels)
 
     def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
         """Returns each value's index for an `Expansion`. That of an unknown one is negative."""
         bounds, ids = super().apply(values, fitted)
-        indices = pa.array(ids.to_numpy().astype(np.float32) - FIRST_ID)
-        return Flattened(np.arange(len(ids) + 1) if bounds is None else bounds, indices)
+        indices = ids.to_numpy().astype(np.float32) - FIRST_ID
+        if self._has_other(tokens := fitted["tokens"]):
+            indices[(indices < 0) & (np.diff(arrays.bounds(values.values)) > 0)] = len(tokens) - 1
+        return Flattened(np.arange(len(ids) + 1) if bounds is None else bounds, pa.array(indices))
 
     def apply_in_tensorflow(self, values: Any, fitted: Fitted) -> Any:
         import tensorflow as tf
 
-        def encoded(ids: Any) -> Any:
-            found = tf.one_hot(ids - FIRST_ID, width := len(fitted["tokens"]))
-            return tf.reshape(found, [-1, *filter(None, self.base.shape), width])
+        def encoded(texts: Any) -> Any:
+            indices, width = fitted["table"].lookup(texts) - FIRST_ID, len(fitted["tokens"])
+            if self._has_other(fitted["tokens"]):
+                indices = tf.where((indices < 0) & (texts != ""), np.int64(width - 1), indices)
+            return tf.reshape(tf.one_hot(indices, width), [-1, *filter(None, self.steps), width])
 
-        return tf.ragged.map_flat_values(encoded, super().apply_in_tensorflow(values, fitted))
+        return tf.ragged.map_flat_values(encoded, values)
+
+    def drift(self, counts: pa.Table, tokens: pa.Array) -> Iterator[str]:
+        yield from () if self._has_other(tokens) else super().drift(counts, tokens)
 
     def warnings(self, fitted: Fitted) -> Iterator[tuple[int, str]]:
-        if (count := len(fitted["tokens"])) > _MANY_CATEGORIES:
+        if (count := len(fitted["tokens"])) > _MANY_CATEGORIES and not self.most:
             warning = (
                 f'--one-hot makes {count:,} channels of "{self.column}". If it is an id, leave it '
-                "out; otherwise --vocabulary would store it in far less room."
+                "out. Otherwise keep its commonest values with --max-categories 100, or store ids "
+                "with --vocabulary in place of --one-hot."
             )
             yield 0, warning
+
+    def _has_other(self, tokens: Sized) -> bool:
+        return len(tokens) == self.most
 
 
 @dataclass(frozen=True)
@@ -143,7 +162,8 @@ def categories(column: str, tokens: pa.Array | pa.ChunkedArray) -> pa.Array:
     if len(tokens) > _CATEGORY_LIMIT:
         raise BuildError(
             f'--one-hot: "{column}" has {len(tokens):,} categories, and the limit is '
-            f"{_CATEGORY_LIMIT:,}. Give them ids with --vocabulary, or leave the column out."
+            f"{_CATEGORY_LIMIT:,}. Keep the commonest with --max-categories 100, store ids with "
+            "--vocabulary in place of --one-hot, or leave the column out."
         )
     found = sorted(tokens.to_pylist())
     if all(re.fullmatch(rb"-?\d{1,19}", token) for token in found):

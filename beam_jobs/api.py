@@ -1,6 +1,7 @@
 """The build as a function."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from inspect import Parameter, Signature
 from typing import Any, Unpack, overload
 
@@ -43,7 +44,7 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
     from beam_jobs.basis.choose import earlier_path, open_basis
     from beam_jobs.runners import failures
     from beam_jobs.runners.choose import configure_stores
-    from readers.errors import NothingNew
+    from readers.errors import BuildError, NothingNew
 
     settings, configured = check(options)
     if not settings.keys() & {"input", "split_input", "output", "like", "append"}:
@@ -66,6 +67,11 @@ def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest |
             tell("warning", warning)
         terminal.report(None, spec, is_quiet)
         return basis.unchanged()
+    except BuildError as error:
+        error.args = (basis.explained(str(error)),)
+        raise
     if manifest:
-        terminal.report(basis.news(manifest), spec, is_quiet)
+        news = basis.news(manifest)
+        warnings = tuple(map(basis.explained, news.warnings))
+        terminal.report(replace(news, warnings=warnings), spec, is_quiet)
     return manifest

@@ -1,6 +1,7 @@
 """Which float holds integers exactly, where a gap or a stack calls for floats."""
 
 from readers.errors import BuildError
+from readers.faults import shell_flag, type_flag
 from tfrecord_io.schema import DType
 
 #: Each float holds every integer up to this one.
@@ -12,6 +13,7 @@ def float_for(name: str, largest: float) -> DType:
     if largest > EXACT_IN["float64"]:
         raise BuildError(
             f'column "{name}" would have to be stored as floats, and has integers too large for '
-            f"that. Keep it apart as text with --type {name}=string."
+            f"that. Store it as text with {type_flag(name, 'string')}, outside any --stack, or "
+            f"leave it out with {shell_flag('--drop', name)}."
         )
     return "float32" if largest <= EXACT_IN["float32"] else "float64"

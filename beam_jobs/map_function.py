@@ -16,6 +16,7 @@ from beam_jobs.options import functions
 from beam_jobs.options.spec import MapSource, Spec
 from beam_jobs.steps.sequences.collect import sequence_keys
 from beam_jobs.steps.sequences.gather import codes
+from beam_jobs.steps.times import Calendar
 from readers import arrays, mapping
 from readers.errors import BuildError
 from readers.frames.from_pandas import let_arrow_see_pandas
@@ -55,7 +56,8 @@ class Mapper:
     schema: Schema  # of the input
     #: Rows that differ in these never share a call, as the function couldn't tell them apart.
     apart: tuple[str, ...] = ()
-    order: tuple[str, ColumnCast] | None = None  # the column that orders a sequence's rows
+    order: tuple[str, ColumnCast] | Calendar | None = None  # what orders a sequence's rows
+    goes_on: bool = False  # the rows continue a dataset's series, whose other steps are not here
 
     def apply(self, rows: pa.Table, *carried: str) -> list[pa.Table]:
         """Returns the `mapping.results` for rows in file order, and then the `carried` columns."""
@@ -68,7 +70,9 @@ class Mapper:
             own, span = given[start:end], order[start:end]
             place = mapping.place_of(places[span.min() : span.max() + 1])
             returned.append(result := _call(self.source, own, place))
-            if not start or units[start] != units[end - 1]:  # a lone one only shows randomness
+            if self.goes_on:
+                self._check(own, result, np.arange(end - start), 1 / 8, place)
+            elif not start or units[start] != units[end - 1]:  # a lone one only shows randomness
                 self._check(own, result, units[start:end] - units[start], 1 / 8, place)
         return mapping.results(returned, rows, self.schema.input, *carried)
 
@@ -85,7 +89,9 @@ class Mapper:
         owners, times = codes(sequence_keys(rows, self.schema)), []
         firsts = rows.select(self.apart).take(np.unique(owners, return_index=True)[1])
         calls = codes(keys.combined(firsts, self.apart))[owners]
-        if self.order:
+        if isinstance(self.order, Calendar):
+            times = [self.order.times(rows)[0]]
+        elif self.order:
             name, cast = self.order
             key = Converter(name, rows[name], cast, Dialect(), lambda *_: None).key
             assert key is not None
@@ -107,6 +113,11 @@ class Mapper:
                 raise BuildError(
                     f"{start} each time that it is called, so the build could not be repeated.\n"
                     "If it draws random numbers, seed them from each row's own values."
+                )
+            if self.goes_on:
+                raise BuildError(
+                    f"{start} when they come with fewer rows, and --append can't give it a series' "
+                    "earlier steps.\nBuild the dataset anew from all the files, with --overwrite."
                 )
             what = "sequences" if self.schema.sequence_key else "rows"
             raise BuildError(

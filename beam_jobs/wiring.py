@@ -1,6 +1,7 @@
 """Which steps a build has, and their order. Nothing else knows that."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from beam_jobs.basis.interface import Basis
@@ -9,10 +10,9 @@ from beam_jobs.examples.labels import ClassNames
 from beam_jobs.examples.schema import Schema, fields_of
 from beam_jobs.examples.step import ShufflingStep, Step
 from beam_jobs.options.flags import FLAGS, needing_label
-from beam_jobs.options.resolve import made_features
+from beam_jobs.options.resolve import filled_names, made_features, times_in_parts, wanted_columns
 from beam_jobs.options.roles import (
     GROUP_BY,
-    JOIN_ON,
     LABEL,
     ORDER_BY,
     SEQUENCE_ID,
@@ -28,9 +28,12 @@ from beam_jobs.steps.join import Join, JoinTable
 from beam_jobs.steps.label import KeepLabels, LabelExamples
 from beam_jobs.steps.length import LimitLength, LimitSize
 from beam_jobs.steps.roles import NameRoles
-from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, RecordSequences
-from beam_jobs.steps.sequences.forecast import ChooseSeries, Forecast
-from beam_jobs.steps.sequences.gather import Gather, StackChannels
+from beam_jobs.steps.sequences.channels import StackChannels
+from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, RecordSequences, SortSteps
+from beam_jobs.steps.sequences.continuing import KeepLastSteps
+from beam_jobs.steps.sequences.forecast import ChooseSeries, Forecast, RequireFuture
+from beam_jobs.steps.sequences.gaps import MarkGaps, SkipGaps
+from beam_jobs.steps.sequences.gather import Gather
 from beam_jobs.steps.sequences.order import CheckOrder
 from beam_jobs.steps.sequences.padding import TrimPadding
 from beam_jobs.steps.sequences.periods import Periods, WindowInTime
@@ -39,15 +42,17 @@ from beam_jobs.steps.sequences.step_labels import AlignStepLabels, NameSteps
 from beam_jobs.steps.sequences.windows import Window
 from beam_jobs.steps.stack import Stack
 from beam_jobs.steps.store import RequireFeatures, Store
+from beam_jobs.steps.times import CombineTimes
 from beam_jobs.steps.tokens.ids import ApplyTokenizers
 from beam_jobs.steps.tokens.texts import ChooseTexts, JoinTexts
-from beam_jobs.steps.where import FindMentions, Where
+from beam_jobs.steps.weight import CheckWeights
+from beam_jobs.steps.where import FindMentions, Where, WhereSteps
 from readers import InputSchema
 from readers.unifying import as_settled
 
 #: Input bytes in one bucket of a shuffle by key. The bucket decides an example's rank, so this
 #: must not follow the chunk size.
-_BUCKET_SIZE = 32 << 20
+BUCKET_SIZE = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -55,42 +60,54 @@ class Findings:
     """What the passes before the steps have found out. It is empty while the graph is laid out."""
 
     input: InputSchema | None = None
-    join: JoinTable | None = None
-    is_matched: bool = True  # the joined table has a row for some row of the input
+    joins: tuple[JoinTable, ...] = ()
+    unmatched: frozenset[int] = frozenset()  # the joined tables that know no row of the input
     spellings: frozenset[str] = frozenset()  # the labels that spell a number which a flag names
     periods: Periods | None = None
+    #: The usual jump in time from step to step, or 0 where the steps are not equally spaced.
+    spacing: float | None = None
     copies: tuple[int, ...] = ()  # the files that --append leaves out, by their indices
-
-    @property
-    def joined(self) -> InputSchema | None:
-        return self.join.schema if self.join else None
 
 
 def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
     """Returns the steps that the options ask for, in order."""
     given, get, roles = spec.settings, spec.settings.get, spec.roles
-    window, horizon, channels = get("window", 0), get("horizon", 0), get("forecast", ())
+    window, horizon, future = get("window", 0), get("horizon", 0), get("future", ())
     gathers, in_time = _rows_are_steps(spec, found), bool(horizon or found.periods)
     names, trims = ClassNames.of(given, found.spellings), "trim_padding" in given
-    has_ids = roles[SEQUENCE_ID] and not found.periods  # a series in periods may go on
+    has_ids = roles[SEQUENCE_ID] and not found.periods
+    goes_on = found.periods and not spec.reading.per_file  # --append can continue its series
+    size, stride, rule = window + horizon, get("stride", window), get("sequence_label", "constant")
+    max_gap, is_scored = get("max_gap"), spec.splitting.in_order
+    has_gaps = window and max_gap != "none" and (max_gap or (gathers and found.spacing != 0))
+    one_hot, ids, filled = get("one_hot", ()), get("vocabulary", ()), filled_names(given)
     asked = [
         # Rows. Columns that are added here can be named by the flags of later steps.
         _fingerprint(spec, gathers),
         gathers and (OnePerFile() if "per_file" in given else _collect_rows(spec)),
         *([*basis.sequence_steps(), RecordSequences()] if has_ids else []),
-        found.join and _join(spec, found.join, settled_tables(found, basis.types)[1]),
+        *_joins(spec, found, basis.types),
         "stack" in given and _stack(spec),
         NameRoles(roles, spec.reading.columns.drop, bool(horizon or get("step_labels"))),
-        "where" in given and FindMentions(given["where"], made_features(given)),
-        spec.tokenizers and JoinTexts(spec.tokenizers, _flags(spec, *JoinTexts.CONFLICTS)),
-        gathers and StackChannels(channels),
-        "step_labels" in given and NameSteps(names),
-        horizon and ChooseSeries(trims),
-        # Whole sequences, or rows that are examples already
+        times_in_parts(roles) and CombineTimes(),
+        "where" in given and FindMentions(given["where"], made_features(given), rule != "constant"),
+        # Rows that are the steps of sequences
+        gathers and "where" in given and WhereSteps(),
+        gathers and "weight" in given and CheckWeights(is_scored),
+        gathers and future and RequireFuture(future, (*filled, *one_hot, *ids)),
+        *(basis.series_steps(spec) if goes_on else []),
         gathers and CheckOrder((ORDER_BY, SPLIT_BY_TIME), within_sequences=True),
+        gathers and SortSteps((ORDER_BY, SPLIT_BY_TIME) if in_time else (ORDER_BY,)),
+        goes_on and KeepLastSteps(size, stride, get("min_length", 0)),
+        has_gaps and MarkGaps(max_gap, found.spacing, size),
+        spec.tokenizers and JoinTexts(spec.tokenizers, _flags(spec, *JoinTexts.CONFLICTS)),
+        gathers and StackChannels(get("forecast", ()) + future, one_hot, ids),
+        "step_labels" in given and NameSteps(names),
+        horizon and ChooseSeries(trims, bool(one_hot or ids)),
+        # Whole sequences, or rows that are examples already
         gathers and Gather(keeps_times=in_time),
         spec.splitting.by == SPLIT_BY_TIME and CheckOrder((SPLIT_BY_TIME,), within_sequences=False),
-        Store(spec.reading.columns, spec.join.key if spec.join else None),
+        Store(spec.reading.columns, tuple(each.key for each in spec.joins)),
         "tokenize" in given and _choose_texts(spec),
         trims and TrimPadding(spec.padding, has_windows=bool(window)),
         RequireFeatures(),
@@ -99,15 +116,18 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         "min_length" in given and LimitLength("--min-length", given["min_length"]),
         "max_length" in given and LimitLength("--max-length", given["max_length"]),
         # Windows, or the same examples
-        window and _window(spec, found, in_time),
-        horizon and Forecast(window, horizon, channels),
-        (gathers or get("sequence_label")) and PickLabel(get("sequence_label", "constant"), names),
+        window and _window(spec, found, size, stride, in_time),
+        has_gaps and SkipGaps(None if max_gap else found.spacing),
+        horizon
+        and Forecast(window, horizon, given["forecast"], future, is_scored or "target" in filled),
+        (gathers or get("sequence_label")) and PickLabel(rule, names),
         LabelExamples(names, get("label_map", {}), needing_label(given)),
-        "where" in given and Where(given["where"]),
+        "where" in given and Where(),
+        not gathers and "weight" in given and CheckWeights(is_scored),
         names.keep and KeepLabels(names.keep),
         # Finished examples
         LimitSize(),
-        spec.fitting and PlanTransform(spec.fitting),
+        spec.fitting and PlanTransform(spec.fitting, fills_target="target" in filled),
         *basis.example_steps(),
         choose_split_method(spec, has_periods=bool(found.periods)),
         *([DedupeTable(), Dedupe()] if "dedupe" in given else []),
@@ -135,34 +155,32 @@ class ExamplePlan:
         own, _ = settled_tables(found, basis.types)
         schema = Schema(own, fields_of(own), earlier=basis.earlier, warnings=own.warnings)
         chain = Chain.bind(steps(spec, basis, found), schema, found.input)
-        chain = basis.adapted(chain, found.joined, found.is_matched, spec)
+        chain = basis.adapted(chain, [t.schema for t in found.joins], found.unmatched, spec)
         window = spec.settings.get("window", 1)
         size = own.size * max(window / spec.settings.get("stride", window), 1)
-        return cls(found, chain, 2 ** math.ceil(math.log2(max(size / _BUCKET_SIZE, 1))))
+        return cls(found, chain, 2 ** math.ceil(math.log2(max(size / BUCKET_SIZE, 1))))
 
 
-def settled_tables(found: Findings, types: SettledTypes) -> tuple[InputSchema, InputSchema | None]:
-    """Returns the columns of the input and of the joined table, to bind the steps to.
+def settled_tables(found: Findings, types: SettledTypes) -> tuple[InputSchema, list[InputSchema]]:
+    """Returns the columns of the input and of each joined table, to bind the steps to.
 
     They are the earlier dataset's, if there is one, so that flags mean what they meant there.
     """
     assert found.input
-    own, joined = found.input, found.joined
+    own, joined = found.input, [each.schema for each in found.joins]
     if not types.input:
         return own, joined
-    own = as_settled(own, types.input, joined.columns if joined else ())
+    own = as_settled(own, types.input, {name for each in joined for name in each.columns})
     others = own.columns | found.input.columns
-    return own, as_settled(joined, types.joined, others) if joined and types.joined else None
+    return own, [as_settled(*pair, others) for pair in zip(joined, types.joined, strict=False)]
 
 
 def _rows_are_steps(spec: Spec, found: Findings) -> bool:
     """Whether rows are gathered into sequences: by a flag, or as a table that is one series."""
-    given, is_whole = spec.settings, bool(found.input and found.input.samples)
-    if given.keys() & {"per_file", "sequence_id", "stack"}:
-        return "sequence_id" in given or ("per_file" in given and not is_whole)
-    has_lists = found.input and any(each.shape for each in found.input.columns.values())
-    is_series = "horizon" in given or ("window" in given and spec.roles[SPLIT_BY_TIME])
-    return bool(is_series) and not (is_whole or has_lists)
+    if "sequence_id" in spec.settings or not found.input:
+        return spec.reading.rows_are_steps
+    has_lists = not spec.reading.per_file and any(c.shape for c in found.input.columns.values())
+    return spec.reading.rows_are_steps and not (found.input.samples or has_lists)
 
 
 def _fingerprint(spec: Spec, gathers: bool) -> Step:
@@ -176,8 +194,11 @@ def _collect_rows(spec: Spec) -> Step:
     return CollectRows(ids, split, "order_by" in given, "window" in given)
 
 
-def _join(spec: Spec, table: JoinTable, columns: InputSchema | None) -> Step:
-    return Join(table, columns, spec.roles[JOIN_ON], spec.roles[GROUP_BY], spec.reading.per_file)
+def _joins(spec: Spec, found: Findings, types: SettledTypes) -> Iterator[Step]:
+    keys = tuple(name for each in spec.joins for name in (each.on, each.key))
+    for number, table in enumerate(found.joins):
+        columns = settled_tables(found, types)[1][number]
+        yield Join(table, columns, wanted_columns(spec.settings), keys, spec.roles[GROUP_BY])
 
 
 def _stack(spec: Spec) -> Step:
@@ -191,13 +212,12 @@ def _choose_texts(spec: Spec) -> Step:
     return ChooseTexts(units, spec.tokenizers, missing)
 
 
-def _window(spec: Spec, found: Findings, in_time: bool) -> Step:
-    size, horizon = spec.settings["window"], spec.settings.get("horizon", 0)
-    cutting = size + horizon, spec.settings.get("stride", size), spec.reading.chunk_size
+def _window(spec: Spec, found: Findings, size: int, stride: int, in_time: bool) -> Step:
     if not in_time:
-        return Window(*cutting)
+        return Window(size, stride, spec.reading.chunk_size)
+    horizon = spec.settings.get("horizon", 0)
     is_fitted = bool(spec.fitting.keys() - {"preprocessing_fn"}) and not spec.is_settled
-    return WindowInTime(*cutting, horizon, found.periods, spec.settings.get("where"), is_fitted)
+    return WindowInTime(size, stride, spec.reading.chunk_size, horizon, found.periods, is_fitted)
 
 
 def _flags(spec: Spec, *keys: str) -> tuple[str, ...]:

@@ -29,10 +29,10 @@ class Names:
         return alike[0] if len(alike) == 1 else None
 
     def resolve(self, entries: Iterable[str], lenient: bool = False) -> tuple[str, ...]:
-        """Returns the columns that names and ranges mean. `lenient` ignores unknown names."""
+        """Returns the columns that names, lists and ranges mean. `lenient` skips unknown ones."""
         found: list[str] = []
         for entry in entries:
-            if lenient and self.find(entry) is None and ".." not in entry:
+            if lenient and self.find(entry) is None and ".." not in entry and "," not in entry:
                 continue  # wording the error would search all names for a close one
             try:
                 found += self._expand(entry)
@@ -47,7 +47,11 @@ class Names:
         return {name: value for key, value in pairs for name in self.resolve([key], lenient)}
 
     def _expand(self, entry: str) -> Sequence[str]:
-        if self.find(entry) is not None or ".." not in entry:
+        if (found := self.find(entry)) is not None:
+            return [found]
+        if "," in entry and self.resolve(parts := entry.split(","), lenient=True):
+            return self.resolve(parts)
+        if ".." not in entry:
             return [self._one(entry)]
         first, _, last = entry.partition("..")
         start, stop = self._places[self._one(first)], self._places[self._one(last)]
@@ -67,7 +71,7 @@ class Names:
         )
 
 
-_UNNAMED = " If the first row holds their names, use --header."
+_UNNAMED = " If the first row holds their names, use --header. To name them, use --column-names."
 
 
 class KeyOrder:

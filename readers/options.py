@@ -107,8 +107,6 @@ class Dialect:
             raise _refusal("--thousands", self.thousands, '",", ".", "\'", "_" or space')
         if self.thousands is not None and self.thousands == self.decimal:
             raise _refusal("--thousands", self.thousands, "another mark than that of --decimal")
-        if self.escape is not None and not self.quoting:
-            raise UsageError("--escape is for quoted cells, so it can't go with --no-quoting.")
         if self.escape is not None and (self.escape not in _ESCAPES or self.escape == given):
             raise _refusal("--escape", self.escape, "one punctuation mark, such as a backslash")
         try:

@@ -75,7 +75,8 @@ def unify_schemas(
     types = known.spread(options.columns.types, lenient)
     declared_shapes = known.spread(options.columns.shapes, lenient)
     required = known.spread(options.columns.required, lenient)
-    ordered = set(known.resolve(options.columns.ordered, lenient))
+    times = (known.resolve([entry], lenient) for entry in options.columns.ordered)
+    ordered = {each[0] for each in times if len(each) == 1}  # a time's parts have no order alone
     categorical = fields.union(known.resolve(options.columns.categorical, lenient))
     categorical |= {"label"} if stats.samples else set()
     categories = set(known.resolve(options.columns.categories, lenient=True))
@@ -107,7 +108,9 @@ def unify_schemas(
             declared = types.get(name) or (settled.dtype(name) if settled else None)
             declared = declared or ("string" if name in texts else None)
             own = own.as_integers() if name in categories and not declared else own
-            cast, own, notes = infer_cast(name, own, use, declared, shape, options, marks)
+            cast, own, notes = infer_cast(
+                name, own, use, declared, shape, options, marks, stats.rows
+            )
             cast = cast if name in types else replace(cast, rejects_missing=False)
         casts[name] = with_times(name, cast, own, use.ordered, name in compared, types.get(name))
         columns[name] = Column(

@@ -45,6 +45,13 @@ def tagged_steps(ids):
     return [(*row[:-1], label(row[0] + row[1]) if n else "y") for n, row in enumerate(steps(ids))]
 
 
+def shops(ids):
+    """Hours of each shop, of which some are missing."""
+    hours = [(n, t) for t in (0, 1, 2, 3, 4, 5, 20, 21, 22, 23) for n in ids]
+    rows = [(n, "2020-01-01", t, n + t / 4, text(n + t, 1), t % 3, 1 + t % 2) for n, t in hours]
+    return [("id", "date", "hour", "x", "wind", "item", "w"), *rows]
+
+
 def series(ids):
     return [("t", "x", "z"), *((t, t / 4, t % 3) for n in ids for t in range(3 * n, 3 * n + 3))]
 
@@ -130,6 +137,14 @@ KINDS = {
         {"split_by_time": "t", "window": 3, "stride": 1, "horizon": 2, "normalize": "x,z"},
         (),
         key=("t",),
+    ),
+    "known future": Kind(
+        shops,
+        {"sequence_id": "id", "order_by": "date,hour", "window": 2, "stride": 1, "horizon": 1}
+        | {"one_hot": "wind", "max_categories": 4, "vocabulary": "item", "future": "wind"}
+        | {"log": "x", "weight": "w", "sequence_label": "last", "max_gap": "1h"},
+        (),
+        key=("id", "hour"),
     ),
     "pairs": Kind(
         texts,

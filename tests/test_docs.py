@@ -8,6 +8,7 @@ from itertools import islice
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
@@ -84,11 +85,54 @@ def first(dataset):
     return next(dataset.as_numpy_iterator())
 
 
+def write_sequence_inputs(shop):
+    """Sales that follow from their price and day, engines that wear, and cycles of items."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2024-01-01", periods=4 * 168, freq="h")
+    days = pd.Series(rng.choice(["work", "rest"], 28), hours[::24].strftime("%Y-%m-%d"), name="day")
+    days.to_csv("calendar.csv", index_label="Date")
+    sales = pd.DataFrame({"Date": hours.strftime("%Y-%m-%d"), "Time": hours.strftime("%H:%M")})
+    sales = sales.merge(pd.DataFrame({"shop": ["a", "b"]}), "cross")
+    sales["price"], sales["weather"] = (rng.choice(n, len(sales)) for n in (9, ["sun", "rain"]))
+    sales["sold"] = 20 - sales.price + 5 * (sales.Date.map(days) == "rest")
+    for week, name in enumerate(["sales/week-1", "sales/week-2", "sales/week-3", "latest-week"]):
+        shop.file(sales[week * 336 :][:336].to_csv(index=False), f"{name}.csv")
+    cycles = [(n, t, 60 + n - t) for n in range(1, 21) for t in range(1, 61 + n)]
+    shop.file(
+        "".join(f"{n} {t} {life / 8} {rng.random():.3f}  \n" for n, t, life in cycles),
+        "train_FD001.txt",
+    )
+    shop.file(
+        re.search(r"```py\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)[1], "life.py"
+    )
+    bought = [
+        (n, 2 * t, f"item {(n + t) % 7}", "buy") for n in range(300) for t in range(1 + n % 9)
+    ]
+    viewed = [(user, time + 1, f"item {rng.integers(7)}", "view") for user, time, *_ in bought]
+    shop.file([("user", "time", "item", "action"), *viewed, *bought], "events.csv")
+    labels = [(f"{n}.wav", "loud" if n % 2 else "soft") for n in range(40)]
+    shop.file([("filename", "category"), *labels], "clips.csv")
+    for number, (name, label) in enumerate(labels):
+        sound = tf.fill([50 + number, 1], 0.5 if label == "loud" else 0.125)
+        tf.io.write_file(f"clips/{name}", tf.audio.encode_wav(sound, 8000))
+
+
+def check_sequence_recipes(demand, engines, baskets, sounds):
+    assert demand["error"] < 0.1  # of 1, for a model that is not given the future
+    assert tfrecord_io.info("demand").manifest.additions[0].examples["test"] == 2 * 168
+    errors = [life - (60 + unit - cycle) for (unit, cycle), life in engines["predicted"].items()]
+    assert len(errors) > 50 and np.abs(errors).mean() < 6  # of 11, for the mean
+    assert baskets["accuracy"] > 0.99
+    assert sounds["waves"][:, 0, 0].numpy().tolist() == [[0.5, 0.125][n] for n in sounds["labels"]]
+
+
 @pytest.mark.slow
-def test_the_recipes_do_their_jobs(folder):
+def test_the_recipes_do_their_jobs(folder, shop):
+    write_sequence_inputs(shop)
+    keras.utils.set_random_seed(0)
     folds, final, *others = follow("docs/recipes.md")
     assert len(folds["aucs"]) == 5 and list(final["risk"]) == [b"C%d" % n for n in range(900, 950)]
-    mined, words, pairs, texts, tagger, waves, samples, padded, forecast = others
+    mined, words, pairs, texts, tagger, waves, samples, padded, forecast, *others = others
+    check_sequence_recipes(*others)
     assert Counter(first(mined["train"])[1]) == {0: 8, 1: 8, 2: 8}
     assert sum(len(y) for _, y in mined["train"]) == 300
     assert Counter(first(words["train"])[1]) == {0: 8, 2: 24}

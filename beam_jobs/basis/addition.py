@@ -86,7 +86,7 @@ def _added(old: Mapping[str, int], new: Mapping[str, int]) -> dict[str, int]:
 
 def _split_notes(old: Manifest, new: Manifest) -> list[str]:
     training = new.splits[old.training_split]
-    if "split_by_time" in old.options and not training.examples:
+    if "split_by_time" in old.options and new.accounting.written and not training.examples:
         return [
             f'"{old.training_split}" gets no new example, since the times at which the splits '
             "change stay as they were. To move those, build the dataset anew."

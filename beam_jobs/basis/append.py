@@ -1,14 +1,14 @@
 """--append: new files become more shards of the dataset in the output folder."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from beam_jobs.basis import addition, conform, inputs, repeats
-from beam_jobs.basis.dataset import GROUPS_NAME, ROWS_NAME, reading_part
+from beam_jobs.basis.dataset import GROUPS_NAME, LAST_STEPS_NAME, ROWS_NAME, reading_part
 from beam_jobs.basis.following import INPUTS, Following, merged
 from beam_jobs.basis.misfits import RejectHeldSequences
 from beam_jobs.counting.sparse_counts import SparseCounts
@@ -24,10 +24,11 @@ from beam_jobs.options.splitting import has_folder_splits, plan_splitting
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.output.manifest import summarise_lengths
 from beam_jobs.partitioning.split_methods import Carried
+from beam_jobs.steps.sequences.continuing import ContinueSeries
 from readers import FileGroup, InputSchema
 from readers.errors import BuildError, NothingNew, UsageError
 from readers.options import FRAME, ROWS
-from readers.values.forms import is_time
+from readers.values.forms import is_time_form
 from tfrecord_io import storage
 from tfrecord_io.dataset_files import EDITED
 from tfrecord_io.manifest import Manifest
@@ -37,11 +38,14 @@ from tfrecord_io.storage import FileStatus
 class Append(Following):
     """Adds to a dataset. The input needs every column, and may bring new classes."""
 
+    how_to_rebuild = (
+        "To build the dataset anew, run its first command on all the files, with --overwrite."
+    )
+
     def spec(self, given: Settings) -> Spec:
         own, manifest = self._own_settings(), self.dataset.manifest
         self._check_can_grow(own)
-        fixed = {key for key, flag in FLAGS.items() if flag.inherited.append == "fixed"}
-        self._refuse_changes(given, own, fixed)
+        self._refuse_changes(given, own)
         inherited = {k: own[k] for k in own if not (k in INPUTS and given.keys() & INPUTS)}
         patterns = {*inherited.get("input", ()), *dict(inherited.get("split_input", ())).values()}
         if patterns & {FRAME, ROWS}:
@@ -91,10 +95,11 @@ class Append(Following):
         # Ids count separately in each named split, and those of paths can be renamed.
         has_own_ids = not any(schema.fields[name].from_path for name in schema.roles[SEQUENCE_ID])
         has_names = spec.splitting.whole or not spec.splitting.shares
-        is_known_by_id = chain.of_kinds(RejectHeldSequences) and has_own_ids and not has_names
-        if not (is_known_by_id or "allow_repeats" in spec.settings):
+        checks = chain.of_kinds(RejectHeldSequences, ContinueSeries)
+        is_checked = checks and has_own_ids and not has_names  # by a step, and so exactly
+        if "allow_repeats" not in spec.settings:
             sample = sample.filter(~np.isin(sample["file"], copies["file"]))
-            samples = self.dataset.settled_tables(ROWS_NAME, is_optional=True)
+            samples = () if is_checked else self.dataset.settled_tables(ROWS_NAME, is_optional=True)
             repeats.check_rows(files.filter(~is_copy), sample, held, samples)
         return copies
 
@@ -108,8 +113,13 @@ class Append(Following):
     def sequence_steps(self) -> list[Step]:
         return [RejectHeldSequences(self.dataset)]
 
+    def series_steps(self, spec: Spec) -> list[Step]:
+        kept = (path for path in self.dataset.settled(LAST_STEPS_NAME) if storage.status(path))
+        paths = tuple(kept)  # commit c36f7cf kept none
+        return [ContinueSeries(paths, "allow_repeats" in spec.settings)] if paths else []
+
     def adapted(
-        self, chain: Chain, joined: InputSchema | None, is_matched: bool, spec: Spec
+        self, chain: Chain, joined: Sequence[InputSchema], unmatched: Set[int], spec: Spec
     ) -> Chain:
         schema, absent = chain.schema, conform.absent_columns(chain, joined)
         conform.check_input(chain, absent, spec, self.dataset)
@@ -118,8 +128,8 @@ class Append(Following):
             if column.has_held_out and not schema.fields[name].has_held_out:
                 raise BuildError(
                     f'column "{name}" names a held-out split, but the dataset divides its input by '
-                    "shares, so most of those rows would be trained on.\nBuild it anew from all "
-                    "the files with --overwrite, so that the column decides the splits."
+                    "shares, so most of those rows would be trained on.\nBuild it anew with "
+                    "--overwrite, so that the column decides the splits."
                 )
         needs = conform.needed(schema, self.dataset.raw, spec, self.dataset)
         needs += sorted(
@@ -168,17 +178,19 @@ class Append(Following):
         return has_folder_splits(options) and bool(spec.splitting.shares)
 
     def _check_can_grow(self, own: Settings) -> None:
+        advice = (
+            f"{self.how_to_rebuild} To keep its classes and token ids, add --like DATASET and "
+            "--splits."
+        )
         for flag in (flag for key, flag in FLAGS.items() if flag.bars_append and key in own):
             raise UsageError(
                 f"--append can't add to a dataset that was built with {flag.name}: "
-                f"{flag.bars_append}. Build it anew from all the files; --like keeps its classes "
-                "and token ids."
+                f"{flag.bars_append}.\n{advice}"
             )
         if not self.dataset.manifest.settled:
             raise UsageError(
                 "--append needs to know which files and rows the dataset holds, and the release "
-                "that built it did not record them. Build it anew, once, with --overwrite; --like "
-                "keeps its classes and token ids."
+                f"that built it did not record them.\n{advice}"
             )
         if self.dataset.manifest.is_edited:  # an addition would give the change a new checksum
             raise BuildError(f"{self.dataset.status.path} {EDITED}.")
@@ -194,7 +206,7 @@ def _check_time_forms(chain: Chain, spec: Spec) -> None:
     roles = [LABEL, SEQUENCE_ID] + [SPLIT_BY_HASH] * (spec.splitting.by == SPLIT_BY_HASH)
     for name in (name for role in roles for name in schema.roles[role] if name in found):
         had, form = schema.fields[name].form, found[name].form
-        if is_time(had) and is_time(form) and had != form:
+        if is_time_form(had) and is_time_form(form) and had != form:
             raise BuildError(
                 f'Column "{name}" has times in the form {form}, and in the dataset {had}, so equal '
                 "ones would not be recognised. Give them in the dataset's form or unit."

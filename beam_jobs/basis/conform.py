@@ -1,13 +1,13 @@
 """Adapts the steps to input that lacks some of an earlier dataset's columns, or refuses it."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 from beam_jobs.basis.dataset import EarlierDataset
 from beam_jobs.dtypes import EXACT_IN
 from beam_jobs.examples.chain import Chain
 from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Schema, quoted, shown
 from beam_jobs.options.flags import needing_label
-from beam_jobs.options.roles import ID, JOIN_ON, LABEL, ORDER_BY, SEQUENCE_ID, TARGET
+from beam_jobs.options.roles import ID, LABEL, ORDER_BY, SEQUENCE_ID, TARGET
 from beam_jobs.options.spec import Spec
 from readers import InputSchema
 from readers.errors import BuildError, UsageError
@@ -18,16 +18,14 @@ from tfrecord_io.schema import METADATA_ROLES
 _OF_CELLS = {"multi_label", "label_map"}
 
 
-def absent_columns(chain: Chain, joined: InputSchema | None) -> set[str]:
+def absent_columns(chain: Chain, joined: Sequence[InputSchema]) -> set[str]:
     """Returns the columns that the steps were bound to, and that their table now lacks."""
     schema = chain.schema
     absent = schema.input.columns.keys() - chain.input.columns.keys()
-    absent |= joined_columns(schema).difference(joined.columns if joined else ())
-    return absent if absent.isdisjoint(schema.roles[JOIN_ON]) else absent | joined_columns(schema)
-
-
-def joined_columns(schema: Schema) -> set[str]:
-    return schema.offered.keys() & schema.fields.keys()
+    for (_, on, offers), table in zip(schema.joins, joined, strict=True):
+        used = schema.fields.keys() & offers
+        absent |= used if on in absent else used - table.columns.keys()
+    return absent
 
 
 def answers(schema: Schema) -> set[str]:
@@ -70,9 +68,10 @@ def without(
         for flag in needing_label({key: spec.settings.get(key) for key in spec.given - _OF_CELLS}):
             raise UsageError(f"{flag} needs a label, and the input has none.")
         absent, roles = absent | (label - needs.keys()), [LABEL]
-    if (joined := joined_columns(schema)) and joined <= absent:
-        roles.append(JOIN_ON)
     gone = {name for name in schema.fields if not absent.isdisjoint(sources(schema, [name]))}
+    for offers in (set(each.offers) for each in schema.joins):
+        if (used := offers & schema.fields.keys()) and used <= absent:
+            gone |= offers  # so that the table is not looked up at all
     gone |= {CLASSES, STEP_CLASSES} if LABEL in roles else set()
     lost = {
         name

@@ -4,12 +4,13 @@ A build decides the columns' types, the classes, the transform and the split rul
 takes those decisions over. The manifest has the classes and the transform, and a folder the rest:
 
 settled/
-    columns.json        how each column of the input, and of a joined table, was read
+    columns.json        how each column of the input, and of each joined table, was read
     carried.json        the split rule, and the counts that an addition goes on from
     inputs.arrow        this build's input files, each with a digest of its rows
     rows.arrow          a sample of its rows' hashes
     sequences.arrow     the ids of its sequences, where --sequence-id gathers rows
     groups.arrow        its groups under --group-by, each with any split that --split-input gave it
+    last-steps.arrow    the last rows of each series, where --split-by-time cuts through series
 """
 
 import json
@@ -17,6 +18,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -36,7 +38,7 @@ from tfrecord_io.schema import DType, Feature
 from tfrecord_io.storage import FileStatus
 
 COLUMNS_NAME, CARRIED_NAME = "columns.json", "carried.json"
-GROUPS_NAME = "groups.arrow"
+GROUPS_NAME, LAST_STEPS_NAME = "groups.arrow", "last-steps.arrow"
 INPUTS_NAME, ROWS_NAME, SEQUENCES_NAME = "inputs.arrow", "rows.arrow", "sequences.arrow"
 
 
@@ -70,14 +72,14 @@ class EarlierDataset:
         raw, renamed = _before_transform(folder, manifest)
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
-                others = (found[key] for key in ("joined", "before_map"))
-                floats = _float_columns(raw, renamed, manifest)
-                types = SettledTypes(
-                    SettledColumns.from_json(found["input"], floats),
-                    *(each and SettledColumns.from_json(each, floats) for each in others),
+                read = partial(
+                    SettledColumns.from_json, floats=_float_columns(raw, renamed, manifest)
                 )
+                joined = filter(None, [found["joined"], *found.get("more_joined", ())])
+                before_map = found["before_map"] and read(found["before_map"])
+                types = SettledTypes(read(found["input"]), tuple(map(read, joined)), before_map)
         else:
-            types = SettledTypes(columns := _pieced_together(raw, renamed, manifest), columns)
+            types = SettledTypes(columns := _pieced_together(raw, renamed, manifest), (columns,))
         light = replace(manifest, splits=dict.fromkeys(manifest.splits, Split(0, ())))
         return cls(folder, flag, light, status, raw, types)
 
@@ -107,7 +109,7 @@ class EarlierDataset:
             filled = self.manifest.features if "fill_missing" in self.manifest.options else ()
             return Carried(gaps=[*self.manifest.missing, *filled])
         with read_json(paths[-1]) as found:
-            return Carried(**{key: found[key] for key in Carried.__annotations__})
+            return Carried(**{key: found[key] for key in Carried.__annotations__ if key in found})
 
     def whole_manifest(self) -> Manifest:
         """Reads the manifest with its shards and counts. Raises BuildError if it has changed."""

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
 from beam_jobs.basis.dataset import EarlierDataset
 from beam_jobs.basis.interface import Basis
@@ -28,6 +29,8 @@ class Following(Basis):
     """A build that follows an earlier dataset."""
 
     dataset: EarlierDataset
+
+    how_to_rebuild: ClassVar[str]
 
     @property
     def types(self) -> SettledTypes:
@@ -56,6 +59,23 @@ class Following(Basis):
             )
         return replace(spec, tokenizers={c: found[t.name] for c, t in spec.tokenizers.items()})
 
+    def explained(self, message: str) -> str:
+        """Adds how to build anew, where the advice names a flag that this build would refuse."""
+        advice = re.split(r"\.\s", message, maxsplit=1)[1:]  # the first sentence is the problem
+        named = set(re.findall(r"--[a-z-]+", "".join(advice)))
+        if kept := [FLAGS[key].name for key in self._fixed() if FLAGS[key].name in named]:
+            flags = " and ".join(kept)
+            return f"{message}\n{self.dataset.flag} can't change {flags}. {self.how_to_rebuild}"
+        if self.extends and "--overwrite" in named:
+            return f"{message}\n{self.how_to_rebuild}"
+        return message
+
+    def _fixed(self) -> list[str]:
+        """Returns the keys of the flags that must stay as the dataset has them."""
+        rule = self.dataset.flag.removeprefix("--")
+        fixed = [key for key, flag in FLAGS.items() if getattr(flag.inherited, rule) == "fixed"]
+        return fixed if "map" in self.dataset.manifest.options else [*fixed, "map"]
+
     def _own_settings(self) -> Settings:
         """Returns the settings that the dataset was built with, but for those of that one run."""
         options, path = self.dataset.manifest.options, self.dataset.status.path
@@ -74,14 +94,14 @@ class Following(Basis):
         settings |= {key: options[key] for key in (IDLE, IN_ORDER) if key in options}
         return implied(settings) | settings
 
-    def _refuse_changes(self, given: Settings, own: Settings, fixed: set[str]) -> None:
+    def _refuse_changes(self, given: Settings, own: Settings) -> None:
         folder = self.dataset.folder
         if (named := self.dataset.manifest.options.get("map")) and "map" not in given:
             raise UsageError(
                 f"{folder} was built with --map {named}. Code is run only where you name it, so "
                 "give --map again."
             )
-        for key in sorted(given.keys() & (fixed if named else fixed | {"map"})):
+        for key in sorted(given.keys() & self._fixed()):
             flag, had = FLAGS[key].name, own.get(key, FLAGS[key].default)
             if _shown(given[key]) != _shown(had):
                 was = f"without {flag}" if had is None else f"with {flag} {_shown(had)}"

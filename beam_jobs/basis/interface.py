@@ -1,6 +1,6 @@
 """The questions that a build asks of its basis, with the answers for a first build."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 import pyarrow as pa
@@ -27,6 +27,10 @@ class Basis:
     def spec(self, given: Settings) -> Spec:
         """Returns the options, with any that are inherited."""
         return resolve(given)
+
+    def explained(self, message: str) -> str:
+        """Returns an error or a warning, with whatever its advice needs under this basis."""
+        return message
 
     # Which files
 
@@ -55,11 +59,15 @@ class Basis:
         return None
 
     def may_lack_join(self, spec: Spec) -> bool:
-        """Returns whether the joined table may be one of labels that knows none of the rows."""
+        """Returns whether a joined table may be one of labels that knows none of the rows."""
         return False
 
     def sequence_steps(self) -> list[Step]:
         """Returns the steps for the rows of each --sequence-id, once they are together."""
+        return []
+
+    def series_steps(self, spec: Spec) -> list[Step]:
+        """Returns the steps for the rows of series that are cut into periods."""
         return []
 
     def example_steps(self) -> list[Step]:
@@ -67,9 +75,12 @@ class Basis:
         return []
 
     def adapted(
-        self, chain: Chain, joined: InputSchema | None, is_matched: bool, spec: Spec
+        self, chain: Chain, joined: Sequence[InputSchema], unmatched: Set[int], spec: Spec
     ) -> Chain:
-        """Returns the chain without what this input lacks, or raises BuildError if it is needed."""
+        """Returns the chain without what this input lacks, or raises BuildError if it is needed.
+
+        `unmatched` has the numbers of the joined tables that know none of its rows.
+        """
         return chain
 
     # Which split state

@@ -1,6 +1,7 @@
 """--like: a new dataset that is read, shaped and transformed as an earlier one was."""
 
 import os
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from fractions import Fraction
 
@@ -27,11 +28,13 @@ from tfrecord_io.schema import METADATA_ROLES
 class Like(Following):
     """Follows a dataset. The input may lack the label, the target and the metadata."""
 
+    how_to_rebuild = "For that, build the dataset that it follows anew, or leave --like out."
+
     def spec(self, given: Settings) -> Spec:
         own = self._own_settings()
         asked = {k: value for k, value in implied(given).items() if k == "split_column"} | given
         rules = {key: flag.inherited.like for key, flag in FLAGS.items()}
-        self._refuse_changes(asked, own, {key for key in rules if rules[key] == "fixed"})
+        self._refuse_changes(asked, own)
         settings = merged(asked, {k: own[k] for k in own if rules.get(k, "dropped") != "dropped"})
         # The columns that divided the dataset keep their roles, so no model gets them as input.
         ousted = (own[k] for k in SPLIT_METHODS if own.get(k) not in (None, settings.get(k)))
@@ -58,13 +61,13 @@ class Like(Following):
         return Earlier(self.dataset.flag, self.dataset.classes)
 
     def may_lack_join(self, spec: Spec) -> bool:
-        return bool(spec.join) and "join" not in spec.given
+        return bool(spec.joins) and "join" not in spec.given
 
     def example_steps(self) -> list[Step]:
         return [*super().example_steps(), RejectNewClasses(self.dataset.classes)]
 
     def adapted(
-        self, chain: Chain, joined: InputSchema | None, is_matched: bool, spec: Spec
+        self, chain: Chain, joined: Sequence[InputSchema], unmatched: Set[int], spec: Spec
     ) -> Chain:
         schema, found, absent = chain.schema, chain.input, conform.absent_columns(chain, joined)
         conform.check_input(chain, absent, spec, self.dataset)
@@ -73,13 +76,15 @@ class Like(Following):
         optional = (*METADATA_ROLES, "target")
         inputs = (n for n in self.dataset.raw if schema.stored[n].role not in optional)
         needs = conform.needed(schema, inputs, spec, self.dataset)
-        if not is_matched and (looked_up := conform.joined_columns(schema)).isdisjoint(needs):
-            absent |= looked_up  # a table of labels that knows none of the rows to be scored
+        for each in (schema.joins[number] for number in unmatched):
+            if set(needs).isdisjoint(each.offers):  # a table of labels, which knows no new row
+                absent.update(each.offers)
         return conform.without(chain, absent, needs, spec, self.dataset)
 
     def carried(self) -> Carried:
-        """Returns no counts, only the features that had missing values in the earlier dataset."""
-        return Carried(gaps=self.dataset.carried().gaps)
+        """Returns no counts, only what the earlier dataset has found out about the data."""
+        earlier = self.dataset.carried()
+        return Carried(gaps=earlier.gaps, spacing=earlier.spacing)
 
     def has_periods(self, spec: Spec, suggested: bool) -> bool:
         """Returns whether the earlier dataset had periods, unless this build has a split flag."""

@@ -38,13 +38,13 @@ class MatchFeatures(Step):
                     f"{_described(raw[name]) if name in raw else 'no such feature'}."
                 )
             stored[name] = each = replace(stored[name], role=had.role)
-            if name not in transform.names:
-                fields[each.column] = replace(schema.fields[each.column], dtype=had.dtype)
-                continue
-            result = had_result = transform.result(name)
+            result = transform.result(name) if name in transform.names else had
             if "preprocessing_fn" not in manifest.options:  # which may have changed it further
-                had_result = manifest.features.get(name, result)
-            results[name] = replace(result, dtype=had_result.dtype, role=had.role)
+                result = replace(result, dtype=manifest.features.get(name, result).dtype)
+            if name in transform.names:
+                results[name] = replace(result, role=had.role)
+            else:
+                fields[each.column] = replace(schema.fields[each.column], dtype=result.dtype)
         schema = replace(schema, stored=stored, transform=transform.with_results(results))
         return schema.with_fields(fields)
 
@@ -53,7 +53,7 @@ class MatchFeatures(Step):
             is_plain = name not in schema.transform.names and stored.column != STEP_CLASSES
             is_integer = is_plain and schema.features[name].dtype == "int64"
             # A forecast past the end of a series has no target yet, and stores it as NaN.
-            is_integer &= schema.is_addition or not stored.source_channels
+            is_integer &= schema.is_addition or not (stored.follows and stored.role == "target")
             if is_integer and (values := arrays.flat(table[stored.column])).null_count:
                 message = (
                     f'a value of "{name}" is missing, and it is int64 in the dataset, which has no '

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,18 @@ from beam_jobs.basis.dataset import (
     COLUMNS_NAME,
     GROUPS_NAME,
     INPUTS_NAME,
+    LAST_STEPS_NAME,
     ROWS_NAME,
     SEQUENCES_NAME,
 )
 from beam_jobs.counting.sparse_counts import SparseCounts, total
-from beam_jobs.examples.counters import FILE_DIGESTS, GROUP_KEYS, ROW_SAMPLE, SEQUENCE_KEYS
+from beam_jobs.examples.counters import (
+    FILE_DIGESTS,
+    GROUP_KEYS,
+    LAST_STEPS,
+    ROW_SAMPLE,
+    SEQUENCE_KEYS,
+)
 from beam_jobs.options.spec import SettledTypes
 from beam_jobs.output.folder import SETTLED_NAME, BuildFolder
 from beam_jobs.partitioning.partitioner import Partitioner
@@ -36,11 +44,16 @@ def waiting(name: str, scratch: Scratch) -> str:
 
 
 def save_columns(
-    own: InputSchema, joined: InputSchema | None, earlier: SettledTypes, scratch: Scratch
+    own: InputSchema, joined: Sequence[InputSchema], earlier: SettledTypes, scratch: Scratch
 ) -> None:
     """Records how each table is read. The schemas include the columns that this input lacks."""
-    schemas = {"input": own, "joined": joined, "before_map": own.before_map}
-    content = {key: each and _settled(each, getattr(earlier, key)) for key, each in schemas.items()}
+    tables = [_settled(*pair) for pair in zip_longest(joined, earlier.joined[: len(joined)])]
+    content = {
+        "input": _settled(own, earlier.input),
+        "joined": tables[0] if tables else None,
+        "more_joined": tables[1:],
+        "before_map": own.before_map and _settled(own.before_map, earlier.before_map),
+    }
     storage.write_bytes(waiting(COLUMNS_NAME, scratch), json.dumps(content).encode())
 
 
@@ -55,6 +68,7 @@ def carried_on(
     return replace(
         partitioner.method.carried(partitioner.plan),
         periods=None if metadata.periods is None else list(metadata.periods),
+        spacing=metadata.spacing,
         lengths=counted,
         gaps=list(dict.fromkeys([*before.gaps, *metadata.gaps])),
     )
@@ -77,6 +91,8 @@ def write_settled(
     for kind, name in ((SEQUENCE_KEYS, SEQUENCES_NAME), (GROUP_KEYS, GROUPS_NAME)):
         if tables[kind]:
             _write(map(scratch.load, tables[kind]), path(name))
+    if last := tables[LAST_STEPS]:  # in the file format, from which single batches can be read
+        _write(map(scratch.load, last), path(LAST_STEPS_NAME), writer=pa.ipc.new_file)
 
 
 def save_files(groups: Sequence[FileGroup], scratch: Scratch) -> None:
@@ -94,13 +110,15 @@ def fingerprints(
     return inputs.with_digests(scratch.load(waiting(INPUTS_NAME, scratch)), shares), sample
 
 
-def _write(tables: Iterable[pa.Table], path: str, packs: bool = True) -> None:
-    """Writes one or more tables as an Arrow stream."""
+def _write(
+    tables: Iterable[pa.Table], path: str, packs: bool = True, writer: Any = pa.ipc.new_stream
+) -> None:
+    """Writes one or more tables as an Arrow stream or file."""
     options = pa.ipc.IpcWriteOptions(compression="zstd" if packs else None, use_threads=False)
     first = next(rest := iter(tables))
     with (
         storage.create(path) as file,
-        pa.ipc.new_stream(file, first.schema, options=options) as out,
+        writer(file, first.schema, options=options) as out,
     ):
         for table in chain([first], rest):
             out.write_table(table)

@@ -28,7 +28,9 @@ REJECTED, SEQUENCE_KEYS, TRAINING_STEPS = "rejected", "sequence keys", "training
 #: Two more, by which an --append recognises the input: each file's digest, and a sample of rows.
 FILE_DIGESTS, ROW_SAMPLE = "file digests", "row sample"
 GROUP_KEYS = "group keys"  # and the groups of --group-by, which no two inputs may share
-RECORDED = (SEQUENCE_KEYS, GROUP_KEYS, FILE_DIGESTS, ROW_SAMPLE)  # these go into `settled/`
+LAST_STEPS = "last steps"  # of each series, from which an --append continues
+#: These go into `settled/`.
+RECORDED = (SEQUENCE_KEYS, GROUP_KEYS, LAST_STEPS, FILE_DIGESTS, ROW_SAMPLE)
 
 _IN_FILE_ORDER = [("file", "ascending"), ("line", "ascending")]
 

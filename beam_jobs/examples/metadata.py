@@ -10,7 +10,7 @@ from beam_jobs.counting.spillable import Spillable
 from beam_jobs.dtypes import float_for
 from beam_jobs.examples import labels
 from beam_jobs.examples.chain import Chain
-from beam_jobs.examples.counters import RECORDED, REJECTED, TRAINING_STEPS, Counters
+from beam_jobs.examples.counters import LAST_STEPS, RECORDED, REJECTED, TRAINING_STEPS, Counters
 from beam_jobs.examples.schema import CLASSES, STEP_CLASSES, Earlier, Schema, shown
 from beam_jobs.examples.step import Idle
 from beam_jobs.examples.warnings import input_warnings
@@ -54,6 +54,7 @@ class DatasetMetadata(Spillable):
     is_stratified: bool = True
     # These are recorded for later builds:
     periods: tuple[int, ...] | None = None  # as in `Periods.ends`
+    spacing: float | None = None  # as in `Findings`
     gaps: tuple[str, ...] = ()  # the features that have missing values before any transform
     #: By kind, tables in scratch: the key of every sequence, and the fingerprints of the input.
     to_record: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -82,12 +83,12 @@ def make_metadata(
     """Raises BuildError where the counters show that there is no dataset to write."""
     schema, earlier = chain.schema, chain.schema.earlier or Earlier()
     if counters.rejected and not spec.reading.skip_errors:
-        message = counters.firsts[REJECTED].message
-        if earlier.flag and ("--type" in message or "Store it as" in message):
-            message += f"\nWith {earlier.flag} the types stay those of the dataset."
-        raise BuildError(message)
+        raise BuildError(counters.firsts[REJECTED].message)
     reports = [*chain.report(counters), *input_warnings(chain, counters, spec)]
-    _check(counters)
+    if not counters.kept and schema.is_addition and counters.paths(LAST_STEPS):
+        reports.append("the new steps complete no window yet. They are kept for the next --append.")
+    else:
+        _check(counters)
     features = dict(schema.features)
     for name, feature in features.items():
         if feature.dtype == "int64" and counters.missing[name]:  # only floats have a NaN
@@ -151,7 +152,7 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     counts, sizes = metadata.classes.counted(counters.labels)
     return replace(
         metadata,
-        example_size=counters.size // counters.kept + for_label,
+        example_size=counters.size // max(counters.kept, 1) + for_label,
         class_sizes=tuple((sizes // np.maximum(counts, 1) + for_label).tolist()),
         missing={name: counters.missing[name] for name in features if counters.missing[name]},
         zeros={name: counters.zeros[name] for name in integers if counters.zeros[name]},

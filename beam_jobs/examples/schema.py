@@ -4,12 +4,13 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from beam_jobs.options import where_syntax
 from beam_jobs.options.roles import LABEL, ColumnRole, RoleColumns
 from beam_jobs.options.spec import TokenizerSource
 from beam_jobs.options.where_syntax import ColumnMention
-from beam_jobs.transform.plan import TransformPlan
+from beam_jobs.transform.plan import Channels, TransformPlan
 from readers import InputSchema
 from readers.errors import BuildError
 from readers.rows import FILE, LINE, Column, sort_key
@@ -39,12 +40,14 @@ class Field(Column):
 
     #: Set for a column that a flag orders by: the int64 column that orders it.
     time_key: str = ""
+    #: What that key is made of: "time", or the type of the column's numbers.
+    time_kind: str = ""
     #: Set for times that a flag orders or compares. Every flag reads them in this format.
     time_format: TimeFormat | None = None
     is_declared: bool | None = None  # whether --type names the column that a flag orders by
     #: Where rows are gathered into sequences, it keeps a value for each step.
     per_step: bool = False
-    #: A label or target that keeps each step's value until one is picked for the example.
+    #: A label, target, weight or id. It keeps each step's value until one is picked.
     is_picked: bool = False
     #: The columns from which a step has made it.
     made_of: tuple[str, ...] = ()
@@ -68,7 +71,8 @@ def fields_of(schema: InputSchema) -> dict[str, Field]:
             times = replace(times, clocks=before.clocks)  # --map was given these times in UTC
         if times or cast.order:
             key = sort_key(name) if cast.order else ""
-            field = replace(fields[name], is_declared=cast.is_declared)
+            kind = "time" if isinstance(cast.order, TimeFormat) else cast.order or ""
+            field = replace(fields[name], is_declared=cast.is_declared, time_kind=kind)
             fields[name] = replace(field, time_key=key, time_format=times)
     return fields
 
@@ -83,7 +87,16 @@ class Stored:
     tokenizer: TokenizerSource | None = None  # a pretrained one
     is_labelled: bool = False  # --step-labels has a class for each of its steps
     is_final: bool = False  # no fitted flag may name it
-    source_channels: tuple[int, ...] = ()  # it is transformed as these channels of `source` are
+    follows: Channels | None = None  # it holds later steps of these, and is transformed alike
+    whole: str = ""  # the feature into which the transform joins this part and others
+
+
+class Joined(NamedTuple):
+    """A table of --join."""
+
+    table: InputSchema
+    on: str  # the key's column, in the input or in an earlier table
+    offers: tuple[str, ...]  # the columns that are looked up in it
 
 
 @dataclass(frozen=True)
@@ -102,18 +115,20 @@ class Schema:
 
     input: InputSchema
     fields: dict[str, Field]
-    #: The table of --join, and the columns of it that the input lacks. Each of those becomes a
-    #: field once a flag names it.
-    joined: InputSchema | None = None
+    #: The tables of --join, and their columns that the input lacks. Each of those becomes a field
+    #: once a flag uses it, and is `selected` if a flag asks for it to be stored.
+    joins: tuple[Joined, ...] = ()
     offered: dict[str, Field] = field(default_factory=dict)
     roles: RoleColumns = field(default_factory=RoleColumns)
     #: The column for each name, and each `len(name)`, in --where.
     mentions: dict[ColumnMention, str] = field(default_factory=dict)
+    #: The conditions of --where that choose "steps", and those that choose "examples".
+    conditions: dict[str, str] = field(default_factory=dict)
     #: The parts of each stack that has one-hot columns. The transform joins them.
     parts: dict[str, list[str]] = field(default_factory=dict)
     #: Where rows are the steps of sequences, the columns whose values a sequence's rows share.
     sequence_key: tuple[str, ...] = ()
-    #: The columns of numbers that are stacked as `sequence`, since no flag names them.
+    #: The columns that are stacked as `sequence`, since no flag names them.
     channels: tuple[str, ...] = ()
     #: The column with each step's time, if a sequence's steps can differ in it.
     step_time: str | None = None
@@ -128,13 +143,15 @@ class Schema:
         return tuple(dict.fromkeys(found for name in names for found in self._find(name)))
 
     def has(self, name: str) -> bool:
-        is_joined = self.joined and self.joined.has(name)
-        return bool(is_joined or self.input.has(name) or STACK + name in self.fields)
+        return STACK + name in self.fields or any(table.has(name) for table in self._tables)
 
-    def using(self, columns: Iterable[str]) -> Self:
+    def using(self, columns: Iterable[str], **changes: Any) -> Self:
         """Makes a field of each joined column among these. Features follow the fields' order."""
         new = [name for name in columns if name in self.offered and name not in self.fields]
-        return self.with_fields({name: replace(self.offered[name], selected=True) for name in new})
+        return self.with_fields({name: replace(self.offered[name], **changes) for name in new})
+
+    def using_selected(self) -> Self:
+        return self.using(name for name, each in self.offered.items() if each.selected)
 
     def with_fields(self, fields: Mapping[str, Field]) -> Self:
         """Adds these fields, or puts them in place of those that have their names."""
@@ -145,7 +162,8 @@ class Schema:
         return self.with_fields({name: replace(self.fields[name], **changes) for name in columns})
 
     def with_role(self, role: ColumnRole, columns: tuple[str, ...]) -> Self:
-        return replace(self.using(columns), roles=RoleColumns(self.roles | {role: columns}))
+        roles = RoleColumns(self.roles | {role: columns})
+        return replace(self.using(columns, selected=True), roles=roles)
 
     def storing(self, name: str, stored: Stored) -> Self:
         """Adds a feature. Raises BuildError if another has its name."""
@@ -193,10 +211,14 @@ class Schema:
         """Whether the examples are only a part of their dataset."""
         return bool(self.earlier and self.earlier.splits)
 
-    @property
-    def tested(self) -> list[str]:
-        """The columns whose values --where tests."""
-        return [column for each, column in self.mentions.items() if not each.is_length]
+    def tested(self, chosen: str) -> dict[str, str]:
+        """Returns the columns whose values one of the `conditions` tests, by their names in it."""
+        names = where_syntax.columns(self.conditions[chosen]) if chosen in self.conditions else ()
+        return {name: self.mentions[ColumnMention(name, False)] for name in names}
+
+    def stack_of(self, column: str) -> str:
+        """Returns the name of the stack of which this column is a part, or else ""."""
+        return next((name for name, parts in self.parts.items() if shown(column) in parts), "")
 
     @cached_property
     def picked(self) -> list[str]:
@@ -234,15 +256,17 @@ class Schema:
         """The columns of text that the transform will cut into tokens, each with its unit."""
         return {each.column: each.unit for each in self.stored.values() if each.unit}
 
+    @property
+    def _tables(self) -> list[InputSchema]:
+        return [self.input, *(each.table for each in self.joins)]
+
     def _find(self, name: str) -> tuple[str, ...]:
         if name in self.parts:
             return tuple(STACK + part for part in self.parts[name])
         if STACK + name in self.fields:
             return (STACK + name,)
-        if self.input.has(name):
-            return self.input.resolve((name,))
-        if self.joined and self.joined.has(name):
-            return self.joined.resolve((name,))
+        for table in (table for table in self._tables if table.has(name)):
+            return table.resolve((name,))
         return (name,) if name in self.fields else self.input.resolve((name,))
 
 

@@ -25,7 +25,7 @@ def input_warnings(chain: Chain, counters: Counters, spec: Spec) -> Iterator[str
         yield from _padding_as_gaps(chain.schema, counters, markers[0])
     for key, flag in FLAGS.items():
         is_used = not flag.formats or not schema.formats.isdisjoint(flag.formats)
-        is_used |= bool(spec.join) and flag.holds_for_join
+        is_used |= bool(spec.joins) and flag.holds_for_join
         is_used |= bool(spec.reading.columns.types) and key in ("decimal", "thousands")
         if not is_used:
             yield Idle(key, f"the input is read as {' and '.join(sorted(schema.formats))}")

@@ -113,7 +113,7 @@ class ReadingFlags(TypedDict, total=False):
     na_values: Annotated[Texts, _dialect("LIST",
         "more cells that mean a missing value", v.names, holds_for_join=True)]
     no_quoting: Annotated[bool, _switch(
-        "quotes are ordinary characters", OF_FILES, formats=("csv",))]
+        "quotes are ordinary characters", OF_FILES, formats=("csv",), excludes=("escape",))]
     totals: Annotated[str, _choice(("skip", "keep"), "what to do with rows that look like totals",
         OF_FILES, formats=("csv",), holds_for_join=True)]
     header: Annotated[bool, _switch("the first row names the columns", OF_FILES,
@@ -128,22 +128,24 @@ class ReadingFlags(TypedDict, total=False):
     select: Annotated[Texts, Flag("COLS", "store only these columns", v.names)]
     drop: Annotated[Texts, Flag("COLS", "don't store these columns", v.names)]
     type: Annotated[ByName, Flag("COL=TYPE",
-        "int64, float32, float64, string, list:TYPE or raw:TYPE; repeatable", v.text_by_name)]
+        "int64, float32, float64, string, list:TYPE or raw:TYPE; repeatable", v.types)]
     shape: Annotated[ByName, Flag("COL=-1,6",
         "the shape of a list or raw column; repeatable", v.shapes)]
-    join: Annotated[Text, Flag("FILE",
-        "a small table that holds the label, or other columns that a flag names", v.text, OF_FILES,
-        needs=("join_on",))]
-    join_on: Annotated[str, Flag("LEFT=RIGHT",
-        "the key's column in the input and in that table", needs=("join",))]
+    join: Annotated[Texts, Flag("FILE",
+        "a small table that holds the label, or other columns that a flag names; repeatable",
+        v.texts, OF_FILES, needs=("join_on",))]
+    join_on: Annotated[Texts, Flag("LEFT=RIGHT",
+        "the key's column in the input and in that table; one for each --join", v.texts,
+        needs=("join",))]
 
 
 class ExampleFlags(TypedDict, total=False):
     per_file: Annotated[bool, _switch("one file", excludes=("sequence_id", *_PAIRS))]
     sequence_id: Annotated[Texts, Flag("COLS",
         "the rows that share these values", v.names, excludes=_PAIRS)]
-    order_by: Annotated[str, Flag("COL",
-        "order a sequence's rows by this number or time", needs=_SEQUENCES)]
+    order_by: Annotated[Texts, Flag("COLS",
+        "order a sequence's rows by this number or time, which may be in several columns",
+        v.comma_list, needs=_SEQUENCES)]
     context: Annotated[Texts, Flag("COLS",
         "store these once for each sequence", v.names, needs=_SEQUENCES)]
     window: Annotated[int, Flag("N", "cut sequences into windows of N steps", v.count)]
@@ -152,6 +154,12 @@ class ExampleFlags(TypedDict, total=False):
     horizon: Annotated[int, Flag("H",
         "forecast: the window is source, and the H steps after it are target", v.count,
         needs=("window",), excludes=("step_labels", *_PAIRS))]
+    future: Annotated[Texts, Flag("COLS",
+        "channels that are known in advance; their next H steps are stored as future", v.names,
+        reads=tuple, needs=("horizon",))]
+    max_gap: Annotated[str | float, Flag("TIME|none",
+        "no window spans a longer jump in time, such as 2h (default: a window's length, if steps "
+        "are equally spaced)", v.gap, OF_FILES, needs=("window",))]
     stack: Annotated[ByName, Flag("NAME=COLS",
         "store these columns as one vector; repeatable", v.names_by_name,
         reads=lambda stacks: chain(*stacks.values()), makes=tuple)]
@@ -169,22 +177,23 @@ class ExampleFlags(TypedDict, total=False):
     label: Annotated[str, Flag("COL", "the column that holds the class")]
     id: Annotated[Texts, Flag("COLS",
         "stored to join predictions back, and not a model's input", v.names, OF_ROLES)]
+    weight: Annotated[str, Flag("COL", "each example's weight, which the loaders give to the loss")]
     step_labels: Annotated[str, Flag("COL",  # the two tokens of --bos-eos would have no class
         "the column that holds a class for each step or token, stored as target",
-        excludes=("label", "target", "multi_label", "sequence_label", "bos_eos"))]
+        excludes=("label", "target", "multi_label", "bos_eos"))]
     multi_label: Annotated[str, Flag("SEP",
         "the label is a list, or text with SEP between classes", needs_label=True)]
     label_map: Annotated[ByName, Flag("OLD NEW",
         "rename a class; repeatable", v.text_by_name, OF_FILES, needs_label=True)]
     sequence_label: Annotated[str, _choice(("constant", "last", "majority"),
-        "where the label or target varies along a sequence (default: constant, which fails if "
-        "it does)", needs=_SEQUENCES)]
+        "where the label, target or weight varies along a sequence (default: constant, which "
+        "fails if it does)", needs=_SEQUENCES)]
 
 
 class SplittingFlags(TypedDict, total=False):
     where: Annotated[str, Flag("EXPR",
-        "keep examples for which this holds, as in \"age > 30 and col('home town') is not "
-        "None\"", v.text, OF_DATASET)]
+        "keep the examples, or steps, for which this holds, as in \"age > 30 and "
+        "col('home town') is not None\"", v.text, OF_DATASET)]
     keep_labels: Annotated[Texts, Flag("LIST",
         "keep only these classes", v.names, OF_DATASET, needs_label=True)]
     min_length: Annotated[int, Flag("N", "leave out shorter sequences", v.whole, OF_DATASET)]
@@ -199,9 +208,9 @@ class SplittingFlags(TypedDict, total=False):
     separate_groups: Annotated[bool, _switch(
         "each --split-input numbers its groups by itself, so equal values are different groups",
         OF_BUILD, needs=("group_by",))]
-    split_by_time: Annotated[str, Flag("COL",
-        "the earliest examples go to the first split; of a series, the earliest steps", v.text,
-        OF_ROLES, excludes=SPLIT_METHODS[2:])]
+    split_by_time: Annotated[Texts, Flag("COLS",
+        "the earliest examples go to the first split; of a series, the earliest steps",
+        v.comma_list, OF_ROLES, excludes=SPLIT_METHODS[2:])]
     split_by_hash: Annotated[Texts, Flag("COLS",
         "an example keeps its split as the data grows", v.names, OF_ROLES,
         excludes=SPLIT_METHODS[3:])]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
@@ -73,7 +73,7 @@ def resolve(given: Settings, types: SettledTypes = _UNSETTLED) -> Spec:
     fitting, tokenizers = _tokenizing(settings)
     return Spec(
         reading=reading,
-        join=_join(settings, reading, types.joined),
+        joins=tuple(_joins(settings, reading, types.joined)),
         roles=roles,
         splitting=splitting,
         balancing=_pick(Balancing, settings),
@@ -97,7 +97,7 @@ def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
 
 
 def _rows_are_steps(settings: Settings) -> bool:
-    """Whether the flags make each row of a delimited file a step of a sequence."""
+    """Whether the flags make each row a step of a sequence, unless the input holds sequences."""
     has_lists = "stack" in settings or any(":" in k for k in settings.get("type", {}).values())
     is_series = "horizon" in settings or settings.keys() >= {"window", "split_by_time"}
     return bool(settings.keys() & {"per_file", "sequence_id"}) or (is_series and not has_lists)
@@ -140,8 +140,8 @@ def inputs_of(settings: Settings) -> tuple[Input, ...]:
     if not inputs:
         raise UsageError("say what to read with --input PATTERN.")
     paths = [path for each in inputs for path in (each.pattern, each.aligned)]
-    paths += settings.get("tokenize", {}).values()
-    refuse_credentials(paths + [settings.get(key) for key in ("output", "scratch", "join")])
+    paths += [*settings.get("tokenize", {}).values(), *settings.get("join", ())]
+    refuse_credentials(paths + [settings.get(key) for key in ("output", "scratch")])
     return _with_frames(inputs, settings)
 
 
@@ -194,7 +194,7 @@ def _with_forecast(settings: Settings) -> Settings:
 
 
 def _roles(settings: Settings) -> RoleColumns:
-    given = settings | {"join_on": _join_columns(settings)[:1]}
+    given = settings | {"join_on": tuple(on for on, _ in _join_keys(settings))}
     names = ((role, given.get(role.option)) for role in ROLES)
     return RoleColumns({role: (n,) if isinstance(n, str) else n for role, n in names if n})
 
@@ -224,6 +224,7 @@ def _column_options(
     get, selected = settings.get, settings.get("select", ())
     known = settled.names if settled else ()
     members = tuple(member for name in selected for member in stacks.get(name, ()))
+    compared = where_syntax.compared(settings["where"]) if "where" in settings else ()
     return ColumnOptions(
         select=tuple(name for name in selected if name not in stacks) or members,
         drop=settings.get("drop", ()),
@@ -234,8 +235,13 @@ def _column_options(
         unrounded="dedupe" in settings or "normalize" in settings,
         categories=_read_as(settings, (*get("one_hot", ()), *get("vocabulary", ()))),
         texts=_read_as(settings, _tokenized(settings)),
-        compared=where_syntax.compared(settings["where"]) if "where" in settings else (),
+        compared=(*compared, *times_in_parts(roles)),
     )
+
+
+def times_in_parts(roles: RoleColumns) -> Columns:
+    """Returns the times that may be in several columns."""
+    return tuple(name for name in roles.having("ordered") if "," in name or ".." in name)
 
 
 def _read_as(settings: Settings, named: Iterable[str]) -> Columns:
@@ -265,28 +271,44 @@ def _tested(settings: Settings) -> list[str]:
     ]
 
 
-def _join(
-    settings: Settings, reading: ReadOptions, settled: SettledColumns | None
-) -> JoinSource | None:
-    if "join" not in settings:
-        return None
-    key, columns = _join_columns(settings)[1], reading.columns
-    # Only the input's rows must have a value for each role.
-    uses = {replace(use, required=None): names for use, names in columns.uses.items()}
-    uses[ColumnUse()] += columns.select + (settled.names if settled else ())
-    uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
+def wanted_columns(settings: Settings) -> Columns:
+    """Returns the names by which flags ask for a column to be stored, as a joined one must be."""
+    keys = ("select", "forecast", "future", *FittingFlags.__annotations__)
+    named = (settings[key] for key in keys if isinstance(settings.get(key), tuple | dict))
+    return tuple(name for names in named for name in names)
+
+
+def filled_names(settings: Settings) -> Columns:
+    """Returns each name that --fill-missing may mean: a key, or a part of its comma list."""
+    return tuple(n for key in settings.get("fill_missing", ()) for n in (key, *values.names(key)))
+
+
+def _joins(
+    settings: Settings, reading: ReadOptions, settled: Sequence[SettledColumns]
+) -> Iterator[JoinSource]:
+    paths, keys, columns = settings.get("join", ()), _join_keys(settings), reading.columns
+    if len(paths) != len(keys):
+        raise UsageError(
+            f"give one --join-on for each --join, in the same order. There are {len(paths)} "
+            f"tables and {len(keys)} keys."
+        )
     shared = (key for key, flag in FLAGS.items() if flag.holds_for_join and key in settings)
-    table = ReadOptions(
-        inputs=(Input(settings["join"]),),
-        dialect=_pick(Dialect, {key: settings[key] for key in shared}),
-        columns=replace(columns, select=(key,), drop=(), uses=uses),
-        folder_splits=reading.folder_splits,
-    )
-    return JoinSource(table, key)
+    dialect = _pick(Dialect, {key: settings[key] for key in shared})
+    for number, (path, (on, key)) in enumerate(zip(paths, keys, strict=True)):
+        # Only the input's rows must have a value for each role.
+        uses = {replace(use, required=None): names for use, names in columns.uses.items()}
+        uses[ColumnUse()] += wanted_columns(settings) + (settled[number].names if settled else ())
+        uses[ColumnUse(categorical=True, required=JOIN_ON.required)] = (key,)
+        table = ReadOptions(
+            inputs=(Input(path),),
+            dialect=dialect,
+            columns=replace(columns, select=(key,), drop=(), uses=uses),
+            folder_splits=reading.folder_splits,
+        )
+        yield JoinSource(table, on, key)
 
 
-def _join_columns(settings: Settings) -> tuple[str, ...]:
-    if "join_on" not in settings:
-        return ()
-    left, _, right = settings["join_on"].partition("=")
-    return left, right or left
+def _join_keys(settings: Settings) -> list[tuple[str, str]]:
+    """Returns each key's column in the input, and in its table."""
+    sides = (each.partition("=") for each in settings.get("join_on", ()))
+    return [(left, right or left) for left, _, right in sides]

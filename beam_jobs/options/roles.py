@@ -31,8 +31,7 @@ ROLES = (
     TARGET := ColumnRole(option="target", one_column=True, outside_stacks=True, stored_as="target"),
     SEQUENCE_ID := ColumnRole(option="sequence_id", categorical=True, required="sequence id",
                               one_value=True, outside_stacks=True, stored_as="id"),
-    ORDER_BY := ColumnRole(option="order_by", ordered=True, one_column=True, one_value=True,
-                           outside_stacks=True),
+    ORDER_BY := ColumnRole(option="order_by", ordered=True, one_value=True, outside_stacks=True),
     CONTEXT := ColumnRole(option="context", constant=True, stored_as="feature"),
     GROUP_BY := ColumnRole(option="group_by", categorical=True, required="group", one_value=True,
                            constant=True, outside_stacks=True, stored_as="group"),
@@ -40,24 +39,27 @@ ROLES = (
                           one_value=True, outside_stacks=True),
     SPLIT_BY_HASH := ColumnRole(option="split_by_hash", categorical=True, one_value=True,
                                 constant=True, stored_as="id"),
-    SPLIT_BY_TIME := ColumnRole(option="split_by_time", ordered=True, one_column=True,
-                                one_value=True, outside_stacks=True, stored_as="time"),
+    SPLIT_BY_TIME := ColumnRole(option="split_by_time", ordered=True, one_value=True,
+                                outside_stacks=True, stored_as="time"),
     SPLIT_COLUMN := ColumnRole(option="split_column", categorical=True, required="split",
                                one_column=True, one_value=True, constant=True,
                                outside_stacks=True, stored_as="split"),
-    ID := ColumnRole(option="id", categorical=True, one_value=True, constant=True,
-                     outside_stacks=True, stored_as="id"),
+    ID := ColumnRole(option="id", categorical=True, one_value=True, outside_stacks=True,
+                     stored_as="id"),
+    WEIGHT := ColumnRole(option="weight", one_column=True, one_value=True, outside_stacks=True,
+                         stored_as="weight"),
 )
 # fmt: on
 
 #: Where a column has several roles, it is stored as the one that comes last here.
-_PRECEDENCE: tuple[Role, ...] = ("id", "group", "time", "split", "feature", "source", "target")
+_PRECEDENCE = ("id", "group", "time", "split", "weight", "feature", "source", "target")
 
 
 class RoleColumns(dict[ColumnRole, Columns]):
     """The columns of each role; none where its flag was not given.
 
     `Spec.roles` has the names that the user wrote, and `Schema.roles` those of the tables.
+    A time in several columns has first the column that combines them.
     """
 
     def __missing__(self, role: ColumnRole) -> Columns:
@@ -72,5 +74,5 @@ class RoleColumns(dict[ColumnRole, Columns]):
 
     def stored_as(self) -> dict[str, Role]:
         """Returns the manifest's role for each column that has one."""
-        ranked = ((kind, role) for kind in _PRECEDENCE for role in self if role.stored_as == kind)
-        return {name: kind for kind, role in ranked for name in self[role]}
+        ranked = (role for kind in _PRECEDENCE for role in self if role.stored_as == kind)
+        return {name: role.stored_as for role in ranked if role.stored_as for name in self[role]}

@@ -13,7 +13,15 @@ from readers.errors import UsageError
 
 Settings = dict[str, Any]
 
-_SINGLE = (values.text, values.whole, values.count, values.size, values.shares, values.function)
+_SINGLE = (
+    values.text,
+    values.whole,
+    values.count,
+    values.size,
+    values.shares,
+    values.function,
+    values.gap,
+)
 #: How alike a mistyped flag and a real one must be. Beam has hundreds, so one is always near.
 _CLOSE, _VERY_CLOSE = 0.72, 0.9
 
@@ -85,6 +93,8 @@ def _argparse_options(flag: Flag) -> dict[str, Any]:
 def _once_or_repeated(flag: Flag, given: Any) -> Any:
     if not flag.takes:
         return given
+    # Before Python 3.13, argparse gives [] for the value in --na-values=--.
+    given = ["--" if value == [] else value for value in given]
     if flag.convert not in _SINGLE:
         return values.Repeated(given)
     if len(set(given)) > 1:

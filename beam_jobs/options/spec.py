@@ -27,9 +27,10 @@ JOINED = "text"
 
 @dataclass(frozen=True)
 class JoinSource:
-    """The table that --join names, and the key's column in it."""
+    """A table that --join names, and the key's column in the input (`on`) and in the table."""
 
     table: ReadOptions
+    on: str
     key: str
 
 
@@ -47,7 +48,7 @@ class SettledTypes:
     """How an earlier build read each of its tables. A first build has none of them."""
 
     input: SettledColumns | None = None
-    joined: SettledColumns | None = None
+    joined: tuple[SettledColumns, ...] = ()
     before_map: SettledColumns | None = None  # set where `input` has what --map returned
 
 
@@ -145,7 +146,7 @@ class Spec:
     """Every option of one build. It goes to every worker, so it holds no credential."""
 
     reading: ReadOptions
-    join: JoinSource | None
+    joins: tuple[JoinSource, ...]
     roles: RoleColumns
     splitting: Splitting
     balancing: Balancing
@@ -183,7 +184,7 @@ class Spec:
         named = [
             *(("--split-input" if each.split else "--input", each.pattern) for each in inputs),
             *(("--target-input", each.aligned) for each in inputs),
-            ("--join", self.join.table.inputs[0].pattern if self.join else None),
+            *(("--join", each.table.inputs[0].pattern) for each in self.joins),
             # A tokenizer's local file needs no sharing: only the launcher reads it.
             *(("--tokenize", each.name) for each in fetched if is_url(each.name)),
             ("--like", self.settings.get("like")),

@@ -4,9 +4,10 @@ Each function raises ValueError with the end of a sentence that starts with the 
 """
 
 import csv
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -15,6 +16,16 @@ from readers.options import FRAME
 Pairs = tuple[tuple[str, Any], ...]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+#: The units of --max-gap, in seconds. A month or a year is as long as any.
+_TIME_UNITS = (
+    *(("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s sec second seconds", 1)),
+    *(("min m minute minutes", 60), ("h hr hour hours", 3600), ("d day days", 86_400)),
+    *(
+        ("w week weeks", 7 * 86_400),
+        ("mo month months", 31 * 86_400),
+        ("y year years", 366 * 86_400),
+    ),
+)
 #: Arrow's stream interface; then what Arrow's datasets and scanners, and lazy frames, have for it.
 _FRAME_METHODS = ("__arrow_c_stream__", "to_batches", "collect_batches")
 
@@ -106,18 +117,50 @@ def names(value: Any) -> tuple[str, ...]:
     return texts(value)
 
 
+def comma_list(value: Any) -> str:
+    """Joins names with commas. Only the input shows whether a comma is part of a column's name."""
+    return ",".join(dict.fromkeys(texts(value)))
+
+
+def gap(value: Any) -> str:
+    if (given := text(value).strip()).lower() == "none":
+        return "none"
+    gap_size(given)
+    return given
+
+
+def gap_size(gap: str) -> tuple[float, bool]:
+    """Returns the number, in seconds if it has a unit, and whether it has one."""
+    found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?([a-zA-Z]*)", gap)
+    unit = found[2] if found and found[2] == "M" else found and found[2].lower()
+    units = {word: seconds for words, seconds in _TIME_UNITS for word in words.split()}
+    if not (found and 0 < float(found[1]) < math.inf and (not unit or unit in units)):
+        raise ValueError(
+            "should be above 0, and a time such as 30s, 15min, 2h, 7d or 1mo, a number in the "
+            "units of the time column, or none"
+        )
+    return float(found[1]) * units.get(unit or "", 1), bool(unit)
+
+
+def gap_text(size: float, is_time: bool) -> str:
+    """Writes a gap as --max-gap takes it."""
+    fitting = [(words, seconds) for words, seconds in _TIME_UNITS[:-3] if seconds <= size]
+    words, seconds = (fitting or _TIME_UNITS[:1])[-1] if is_time else ("", 1)
+    return f"{size / seconds:.3g}{words.partition(' ')[0]}"
+
+
 def name_or_names(value: Any) -> str | tuple[str, ...]:
     """Keeps one value whole, since a name may hold a comma. Splits several as `names` does."""
     given = texts(value)
     return given[0] if len(set(given)) == 1 else names(value)
 
 
-def pairs(value: Any) -> Pairs:
+def pairs(value: Any, cut: Callable[[str, str, int], list[str]] = str.split) -> Pairs:
     """Converts NAME=VALUE, a list of those or of two-item lists, or a mapping."""
     if isinstance(value, Mapping):
         value = list(value.items())
     entries = value if isinstance(value, list | tuple) else [value]
-    split = [entry.split("=", 1) if isinstance(entry, str) else entry for entry in entries]
+    split = [cut(entry, "=", 1) if isinstance(entry, str) else entry for entry in entries]
     if not all(isinstance(entry, list | tuple) and len(entry) == 2 for entry in split):
         raise ValueError("should have the form NAME=VALUE")
     return tuple((text(name), given) for name, given in split)
@@ -125,6 +168,11 @@ def pairs(value: Any) -> Pairs:
 
 def text_by_name(value: Any) -> dict[str, str]:
     return {name: text(given) for name, given in pairs(value)}
+
+
+def types(value: Any) -> dict[str, str]:
+    """Converts COL=TYPE. The column's name may hold an equals sign, since no type does."""
+    return {name: text(given) for name, given in pairs(value, str.rsplit)}
 
 
 def names_by_name(value: Any) -> dict[str, tuple[str, ...]]:
@@ -142,7 +190,7 @@ def shapes(value: Any) -> dict[str, tuple[int | None, ...]]:
             raise ValueError("should have sizes such as -1,6, of which only the first may be -1")
         return tuple(None if size == "-1" else int(size) for size in sizes)
 
-    return {name: shape(given) for name, given in pairs(value)}
+    return {name: shape(given) for name, given in pairs(value, str.rsplit)}
 
 
 def shares(value: Any) -> dict[str, Fraction]:

@@ -83,6 +83,13 @@ def _too_deep() -> UsageError:
     return UsageError(f"--where is nested deeper than the limit of {NESTING_LIMIT} levels.")
 
 
+def conjuncts(condition: ast.expr) -> list[ast.expr]:
+    """Returns the conditions that `and` joins, or else the whole one."""
+    if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
+        return [each for part in condition.values for each in conjuncts(part)]
+    return [condition]
+
+
 def mentions(condition: ast.expr) -> list[ColumnMention]:
     """Returns every column in a condition. Raises UsageError for a forbidden part."""
     match condition:

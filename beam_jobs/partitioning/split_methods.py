@@ -27,7 +27,7 @@ from beam_jobs.steps.sequences.collect import first_place
 from readers import arrays
 from readers.files.splits import is_held_out
 from readers.rows import FILE, LINE, SPLIT
-from readers.values.forms import is_time, shortest_times
+from readers.values.forms import is_time_form, shortest_times
 from tfrecord_io.permute import mix, unit
 
 
@@ -41,6 +41,7 @@ class Carried:
     periods: list[int] | None = None  # the same, where times cut through sequences
     lengths: dict[str, list[list[int]]] = field(default_factory=dict)  # each one, and its count
     gaps: list[str] = field(default_factory=list)  # features that had some, before any transform
+    spacing: float | None = None  # as in `Findings`
 
     @property
     def has_divided(self) -> bool:
@@ -157,7 +158,7 @@ class ByGroup(SplitMethod):
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         """Adds the hash of each example's group. A time is the same group in every unit."""
         names = schema.roles[GROUP_BY]
-        timed = (name for name in names if is_time(schema.fields[name].form))
+        timed = (name for name in names if is_time_form(schema.fields[name].form))
         respelled = {name: shortest_times(arrays.whole(table[name])) for name in timed}
         values = with_columns(table.select(names), respelled)
         counters.set_aside(GROUP_KEYS, distinct_groups(values, table[SPLIT]), first_place(table))
@@ -209,7 +210,7 @@ class ByTime(SplitMethod):
     passes = times.PASSES
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        (name,) = schema.roles[SPLIT_BY_TIME]
+        name = schema.roles[SPLIT_BY_TIME][0]
         key = schema.fields[name].time_key
         table = _reject_empty(table, key, name, counters)
         return arrays.put(table, SPLIT_KEY, table[key])

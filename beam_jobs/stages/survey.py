@@ -1,13 +1,15 @@
 """The passes over the rows that some flags need before the steps can run."""
 
-from apache_beam import PCollection
+from apache_beam import PCollection, Reshuffle
 from apache_beam.pvalue import AsIter, AsSingleton
 
+from beam_jobs.counting.sparse_counts import total
 from beam_jobs.examples.counters import add_up
 from beam_jobs.examples.labels import numbers_named
 from beam_jobs.partitioning import times
 from beam_jobs.stages.combine import AddUp, Refine
 from beam_jobs.stages.scan import Scanned
+from beam_jobs.stages.shuffle import GroupBlocks
 from beam_jobs.stages.stage import Stage
 from beam_jobs.tasks import survey
 from beam_jobs.tasks.survey import STEP_COUNTS
@@ -18,8 +20,8 @@ class Survey(Stage):
     """Gives the same chunks, and the plan with what the passes have found."""
 
     def expand(self, scanned: Scanned) -> Scanned:
-        (chunks, plans), spec = scanned, self.job.spec
-        if self.job.basis.may_lack_join(spec):
+        (chunks, plans), spec, basis = scanned, self.job.spec, self.job.basis
+        if basis.may_lack_join(spec):
             found = chunks | "FindJoined" >> self.parallel(survey.find_joined, AsSingleton(plans))
             plans |= "WithJoined" >> self.serial(survey.with_joined, AsIter(found))
         if len(numbers_named(spec.settings)):  # --keep-labels 1 may mean the text 1.0
@@ -29,7 +31,10 @@ class Survey(Stage):
             )
         if spec.may_have_periods:
             plans = (chunks, plans) | FindPeriods(self.job)
-        if self.job.basis.extends:
+        has_default_gap = "window" in spec.settings and "max_gap" not in spec.settings
+        if has_default_gap and spec.roles.having("ordered") and basis.carried().spacing is None:
+            plans = (chunks, plans) | FindSpacing(self.job)
+        if basis.extends:
             take = self.parallel(survey.take_fingerprints, AsSingleton(plans))
             taken = chunks | "Fingerprint" >> take | AddUp(self.job, add_up)
             plans |= "WithoutCopies" >> self.serial(survey.without_copies, AsSingleton(taken))
@@ -47,3 +52,20 @@ class FindPeriods(Stage):
         cuts = plans | "Start" >> self.serial(survey.start_cuts, count)
         cuts = (spilled.main, cuts) | Refine(self.job, times.PASSES, survey.count_times)
         return plans | "Periods" >> self.serial(survey.with_periods, count, AsSingleton(cuts))
+
+
+class FindSpacing(Stage):
+    """Gives the plan, with the usual jump in time from one step of a sequence to the next."""
+
+    def expand(self, scanned: Scanned) -> PCollection[ExamplePlan]:
+        chunks, plans = scanned
+        jumps = (
+            chunks
+            # Beam's local runner holds back a shuffle until every reader of its input has run.
+            | "Copy" >> Reshuffle()
+            | "Send" >> self.parallel(survey.send_times, AsSingleton(plans))
+            | GroupBlocks(self.job)
+            | "Count" >> self.parallel(survey.count_jumps, AsSingleton(plans))
+            | AddUp(self.job, total)
+        )
+        return plans | "Spacing" >> self.serial(survey.with_spacing, AsSingleton(jumps))

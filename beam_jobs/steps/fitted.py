@@ -1,14 +1,15 @@
 """Binds the fitted flags to the finished features. A later stage fits and applies them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from beam_jobs.examples.schema import INTERNAL, Schema, shown
 from beam_jobs.examples.step import Step
-from beam_jobs.options.roles import SPLIT_BY_HASH
+from beam_jobs.options.roles import SOURCE, SPLIT_BY_HASH, WEIGHT
 from beam_jobs.options.spec import Fitting
 from beam_jobs.steps.store import as_inputs
 from beam_jobs.transform.binding import plan_transform
-from beam_jobs.transform.feature_names import FeatureNames
+from beam_jobs.transform.feature_names import FeatureNames, FeatureRef
 from readers.errors import BuildError, UsageError
 from tfrecord_io.schema import Feature
 
@@ -18,6 +19,7 @@ class PlanTransform(Step):
     """Puts the transform's plan in the schema."""
 
     fitting: Fitting
+    fills_target: bool  # --fill-missing names a forecast's `target` itself
 
     def bind(self, schema: Schema) -> Schema:
         names, stored = feature_names(schema), schema.stored
@@ -33,9 +35,14 @@ class PlanTransform(Step):
         plan = plan_transform(self.fitting, names, {n: schema.features[n] for n in names.origins})
         if self.fitting.get("bos_eos") and not (plan.adds_ends or tokenized):
             raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
-        for name in (name for name, each in stored.items() if each.source_channels):
-            plan = plan.with_target(schema.features[name], stored[name].source_channels)
-        return replace(schema, transform=plan)
+        wholes = defaultdict(list)
+        for name, each in stored.items():
+            wholes[each.whole].append(name)
+            if each.follows:
+                is_filled = each.role != "target" or self.fills_target
+                plan = plan.with_follower(name, schema.features[name], each.follows, is_filled)
+        stacks = {name: parts for name, parts in wholes.items() if name}
+        return replace(schema, transform=replace(plan, stacks=stacks))
 
 
 def feature_names(schema: Schema) -> FeatureNames:
@@ -43,15 +50,21 @@ def feature_names(schema: Schema) -> FeatureNames:
     as_read = schema.input.columns | schema.offered  # before rows became sequences
     columns = {n: as_read.get(n, f) for n, f in schema.fields.items() if not n.startswith(INTERNAL)}
     origins = _origins(schema)
+    source = [shown(column) for column in schema.roles[SOURCE] if schema.stack_of(column)]
     names = FeatureNames(
         {shown(name): column for name, column in columns.items()},
         {n: schema.fields[c].channels or schema.stacks.get(c, ()) for n, c in origins.items()},
         {name: shown(column) for name, column in origins.items()},
         shown(schema.label or ""),
-        schema.parts,
+        schema.parts | ({"source": source} if source else {}),
+        schema.roles.one(WEIGHT) or "",
     )
-    for name in (name for name, each in schema.stored.items() if each.source_channels):
-        names.call_channels(name, "source", schema.features[name].channels)
+    followed = defaultdict[str, list[FeatureRef]](list)
+    for name, each in schema.stored.items():
+        if each.follows and (not each.whole or schema.features[name].dtype.startswith("float")):
+            channels = schema.features[name].channels or [None]
+            followed[each.whole or name] += [FeatureRef(each.follows.feature, c) for c in channels]
+    names.add(followed)
     return names
 
 

@@ -1,4 +1,4 @@
-"""--join: columns that are looked up, by a key, in a second table."""
+"""--join: columns that are looked up, by a key, in another table."""
 
 import re
 import threading
@@ -14,13 +14,15 @@ import pyarrow.compute as pc
 import readers
 from beam_jobs.examples import keys
 from beam_jobs.examples.counters import Counters, Message
-from beam_jobs.examples.schema import INTERNAL, Schema, fields_of
+from beam_jobs.examples.schema import INTERNAL, Joined, Schema, fields_of
 from beam_jobs.examples.step import Idle, Report, Step
 from beam_jobs.examples.tables import with_columns, without_columns
+from beam_jobs.options.flags import FLAGS
 from beam_jobs.options.roles import JOIN_ON
 from beam_jobs.options.spec import JoinSource
-from readers import arrays
-from readers.errors import BuildError
+from beam_jobs.steps.sequences.collect import reject_rows
+from readers import Names, arrays
+from readers.errors import BuildError, UsageError
 from readers.faults import quote_cell
 from readers.files.listing import unit_of
 from readers.options import Columns
@@ -33,17 +35,24 @@ _KEY = INTERNAL + "join_key"
 #: A uint64 for each row, ascending: the hash of a key, above the number of the row that has it.
 _INDEX = INTERNAL + "join_index"
 _ROW = np.uint64(2**32 - 1)
-_OFFER = r"\s(Or l|L)eave such \w+ out with --on-error skip\.$"  # which holds only for the input
+#: The flags that a reader's message may advise, and that a joined table is not read with.
+_INPUT_ONLY = ["--format", "--on-error"]
+_INPUT_ONLY += [flag.name for flag in FLAGS.values() if flag.formats and not flag.holds_for_join]
+_PLAIN = (
+    "A table of --join needs no flag if it is a plain CSV in UTF-8 with no bad row, or in the "
+    "format that its name gives."
+)
 
 _downloading = threading.Lock()
-_downloaded = lru_cache(1)(Scratch.load)
+_downloaded = lru_cache(8)(Scratch.load)
 
 
 @dataclass(frozen=True)
 class JoinTable:
-    """The columns of the second table that flags name, in scratch with an index of its keys."""
+    """The columns of a table that flags name, in scratch with an index of its keys."""
 
     origin: str  # the file, for messages
+    on: str  # the key's name in the input
     schema: readers.InputSchema
     scratch: Scratch
     path: str
@@ -56,7 +65,8 @@ class JoinTable:
             if len(rows.rejects):
                 raise BuildError(rows.rejects["message"][0].as_py())
         except BuildError as error:
-            raise BuildError(re.sub(_OFFER, "", str(error))) from None
+            raise _table_error(str(error)) from None
+        schema = replace(schema, warnings=tuple(map(_without_input_advice, schema.warnings)))
         origin, table = join.table.inputs[0].pattern, rows.table
         if not schema.has(join.key):
             raise _no_key(join, scratch)
@@ -73,7 +83,7 @@ class JoinTable:
             )
         table = without_columns(table, (FILE, LINE, PATH, SPLIT)).combine_chunks()
         table = with_columns(table, {_KEY: key, _INDEX: pa.array(index)})
-        return cls(origin, schema, scratch, scratch.spill(table))
+        return cls(origin, join.on, schema, scratch, scratch.spill(table))
 
     def look_up(
         self, key: pa.ChunkedArray, names: Iterable[str]
@@ -94,29 +104,73 @@ class JoinTable:
 
 @dataclass(frozen=True)
 class Join(Step):
-    """Adds the columns of the second table, and rejects the rows that it has no row for."""
+    """Adds the columns of one table, and rejects the rows that it has no row for."""
 
     table: JoinTable
-    columns: readers.InputSchema | None  # the table's, as an earlier build may have settled them
-    on: Columns
+    columns: readers.InputSchema  # the table's, as an earlier build may have settled them
+    wanted: Columns  # the names by which flags ask for columns to be stored
+    keys: Columns  # of all the joins, which several tables may have
     groups: Columns  # of --group-by, in which a joined value may not be missing
-    per_file: bool
-
-    needs = JOIN_ON
 
     def bind(self, schema: Schema) -> Schema:
-        fields = fields_of(self.columns) if self.columns else {}
-        offered = {name: each for name, each in fields.items() if name not in schema.fields}
+        on, fields = self._on(schema), fields_of(self.columns)
+        own_keys = Names(list(fields)).resolve(self.keys, lenient=True)
+        for name in (name for name in fields if name in schema.offered and name not in own_keys):
+            raise UsageError(
+                f'a flag names "{name}", which {self.table.origin} and an earlier --join both '
+                "have. Rename it in one of the tables."
+            )
+        wanted = Names(list(fields)).resolve(self.wanted, lenient=True)
+        offered = {
+            name: replace(each, selected=name in wanted)
+            for name, each in fields.items()
+            if name not in schema.fields and name not in schema.offered
+        }
         schema = replace(
-            schema,
-            joined=self.columns,
-            offered=offered,
+            schema.using([on]),
+            joins=(*schema.joins, Joined(self.columns, on, tuple(offered))),
+            offered=schema.offered | offered,
             warnings=schema.warnings + self.table.schema.warnings,
         )
+        return schema.with_role(JOIN_ON, (*schema.roles[JOIN_ON], on))
+
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        (_, on, offers), origin = schema.joins[-1], self.table.origin
+        if on not in schema.fields or (offers and schema.offered.keys().isdisjoint(offers)):
+            return table  # under --like, the input needs nothing of this table
+        names = [n for n in offers if n in schema.offered and n in self.table.schema.columns]
+        time_keys = filter(None, (schema.offered[name].time_key for name in names))
+        columns, lacks = self.table.look_up(table[on], (*names, *time_keys))
+        table = with_columns(table, columns)
+
+        def about_key(problem: str) -> Message:
+            return lambda bad: [
+                f'its "{on}" is {quote_cell(key or "")}, which {problem}. Add it there, or leave '
+                "such rows out with --on-error skip."
+                for key in keys.as_text(table[on].filter(bad)).to_pylist()
+            ]
+
+        message = about_key(f"is not in {origin}")
+        table = reject_rows(table, lacks, "no row to join", message, schema, counters)
+        for name in filter(columns.__contains__, schema.find(filter(schema.has, self.groups))):
+            message = about_key(f'has no group in column "{name}" of {origin}')
+            lacks = arrays.numbers(table[name].is_null())
+            table = reject_rows(table, lacks, "empty group", message, schema, counters)
+        return table
+
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        used = schema.offered.keys() & schema.fields.keys()
+        if used.isdisjoint(self.columns.columns) and not (counters.rejected or schema.earlier):
+            yield Idle(
+                "join", f"no flag names a column of {self.table.origin}. Name them in --select"
+            )
+
+    def _on(self, schema: Schema) -> str:
+        """Returns the key's column in the input, or in an earlier table."""
         try:
-            return schema.with_role(JOIN_ON, schema.input.resolve(self.on))
+            return schema.find([on := self.table.on])[0]
         except BuildError as error:
-            field = "{" + (self.on[0] if self.on[0].isidentifier() else "key") + "}"
+            field = "{" + (on if on.isidentifier() else "key") + "}"
             raise BuildError(
                 f"--join-on needs its key in the input. {error}\nName the input's column as LEFT "
                 "in --join-on LEFT=RIGHT. To join by each file's name, make that a column with a "
@@ -124,45 +178,19 @@ class Join(Step):
                 "if the keys have the extension."
             ) from None
 
-    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        (on,), origin = schema.roles[JOIN_ON], self.table.origin
-        names = [name for name in schema.offered if name in self.table.schema.columns]
-        time_keys = filter(None, (schema.offered[name].time_key for name in names))
-        columns, lacks = self.table.look_up(table[on], (*names, *time_keys))
-        table = with_columns(table, columns)
 
-        def about_key(problem: str) -> Message:
-            return lambda bad: [
-                f'its "{on}" is {quote_cell(key)}, which {problem}. Add it there, or leave such '
-                "rows out with --on-error skip."
-                for key in keys.as_text(table[on].filter(bad)).to_pylist()
-            ]
+def _without_input_advice(message: str) -> str:
+    """Returns a reader's message without the sentences that advise a flag of the input alone."""
+    sentences = re.split(r"(?<=\.)(?=\s+[A-Z-])", message)
+    return "".join(each for each in sentences if not any(flag in each for flag in _INPUT_ONLY))
 
-        message = about_key(f"is not in {origin}")
-        table = self._reject(table, lacks, "no row to join", message, counters)
-        for name in filter(columns.__contains__, schema.find(filter(schema.has, self.groups))):
-            message = about_key(f'has no group in column "{name}" of {origin}')
-            lacks = arrays.numbers(table[name].is_null())
-            table = self._reject(table, lacks, "empty group", message, counters)
-        return table
 
-    def report(self, schema: Schema, counters: Counters) -> Report:
-        if not (schema.offered.keys() & schema.fields.keys() or counters.rejected):
-            yield Idle("join", "no flag names a column of its table. Name them in --select")
-
-    def _reject(
-        self, rows: pa.Table, bad: np.ndarray, reason: str, message: Message, counters: Counters
-    ) -> pa.Table:
-        """Rejects rows as the readers do: under --per-file, each takes its whole file with it."""
-        counters.bad_rows += int(bad.sum())
-        if not (self.per_file and bad.any()):
-            return counters.reject(rows, bad, reason, message)
-        files, is_first = arrays.numbers(rows[FILE]), np.zeros(len(rows), bool)
-        is_first[np.flatnonzero(bad)[np.unique(files[bad], return_index=True)[1]]] = True
-        counters.reject(rows, is_first, reason, message)
-        is_lost = np.isin(files, files[bad])
-        counters.regrouped(int(is_lost.sum()), int(is_first.sum()))
-        return rows.filter(~is_lost)
+def _table_error(message: str) -> BuildError:
+    """Returns a reader's error with the advice that holds for a joined table."""
+    kept = _without_input_advice(message)
+    if shared := [f.name for f in FLAGS.values() if f.holds_for_join and f.name in kept]:
+        kept += f" The input is read with {' and '.join(shared)} too."
+    return BuildError(message if kept == message else f"{kept}\n{_PLAIN}")
 
 
 def _no_key(join: JoinSource, scratch: Scratch) -> BuildError:
@@ -171,7 +199,7 @@ def _no_key(join: JoinSource, scratch: Scratch) -> BuildError:
     try:
         readers.read_all(replace(join.table, columns=replace(flags, lenient=False)), scratch)
     except BuildError as error:
-        problem = str(error)
+        problem = _without_input_advice(str(error))
     return BuildError(
         f"--join-on needs its key in {join.table.inputs[0].pattern}. {problem}\nName that table's "
         "column as RIGHT in --join-on LEFT=RIGHT."

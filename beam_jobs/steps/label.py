@@ -121,7 +121,8 @@ class KeepLabels(Step):
         return counters.filter(table, matches, "--keep-labels")
 
     def report(self, schema: Schema, counters: Counters) -> Report:
-        absent = [name for name in self.keep if name not in counters.seen]
+        known = {*counters.seen, *(schema.earlier.classes if schema.earlier else ())}
+        absent = [name for name in self.keep if name not in known]
         if counters.seen and absent and not schema.is_addition:
             others = counters.filtered.keys() - {"--keep-labels"}
             raise BuildError(

@@ -6,9 +6,11 @@ from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.schema import Schema, shown
 from beam_jobs.examples.step import Idle, Report, Step
 from beam_jobs.options.roles import (
+    JOIN_ON,
     LABEL,
     ROLES,
     SEQUENCE_ID,
+    SOURCE,
     SPLIT_COLUMN,
     TARGET,
     ColumnRole,
@@ -33,7 +35,7 @@ class NameRoles(Step):
         if not (self.makes_target or named[LABEL] == ("target",)):
             named[TARGET] = named[TARGET] or self._implied(schema, "target")
         named[SPLIT_COLUMN] = named[SPLIT_COLUMN] or _column_of_splits(schema)
-        for role in filter(named.get, ROLES):
+        for role in (role for role in ROLES if named[role] and role != JOIN_ON):
             schema = schema.with_role(role, _columns(schema, role, named[role]))
         if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:
             raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
@@ -67,6 +69,8 @@ def _column_of_splits(schema: Schema) -> Columns:
 def _columns(schema: Schema, role: ColumnRole, names: Columns) -> tuple[str, ...]:
     found = schema.find(names)
     if role.one_column and names[0] in schema.parts:
+        if role == SOURCE:
+            return found
         raise BuildError(
             f'{role.flag} can\'t name "{names[0]}", a stack with --one-hot columns. Without '
             "that flag it is stored as a feature."

@@ -52,11 +52,7 @@ class Stack(Stacking):
             if one_hot := set(members).intersection(
                 members if name in self.one_hot else categories
             ):
-                if self.trim_padding:
-                    raise UsageError(
-                        f"--trim-padding can't go with --one-hot columns in --stack {name}."
-                    )
-                schema = _stacked_in_parts(schema, name, members, one_hot)
+                schema = stacked_in_parts(schema, name, members, one_hot)
             else:
                 schema = stacked(schema, name, members)
                 if self.trim_padding and not schema.sequence_key:  # its members are then steps
@@ -84,7 +80,7 @@ def _vector_field(schema: Schema, name: str, members: tuple[str, ...]) -> Field:
     return replace(vector, unrounded=any(part.unrounded for part in parts.values()))
 
 
-def _stacked_in_parts(
+def stacked_in_parts(
     schema: Schema, name: str, members: tuple[str, ...], one_hot: Container[str]
 ) -> Schema:
     """Adds a stack for each one-hot column, and a stack of floats for each run of the others.
@@ -102,12 +98,16 @@ def _stacked_in_parts(
                     f'--stack {name} makes a vector of numbers, and "{member}" holds '
                     f"{'lists' if column.shape else 'text'}. {remedy} it out."
                 )
-        part = f"{name}[{'..'.join(dict.fromkeys((run[0], run[-1])))}]"
+        part = part_name(name, run)
         parts[part] = vector = _vector_field(schema, part, run)
         if not category and vector.dtype == "int64":
             parts[part] = replace(vector, dtype=float_for(part, vector.largest))
     schema = schema.with_fields({STACK + part: vector for part, vector in parts.items()})
     return replace(schema, parts=schema.parts | {name: list(parts)})
+
+
+def part_name(whole: str, members: tuple[str, ...]) -> str:
+    return f"{whole}[{'..'.join(dict.fromkeys((members[0], members[-1])))}]"
 
 
 def _common_type(parts: dict[str, Field]) -> DType:

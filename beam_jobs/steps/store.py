@@ -19,7 +19,7 @@ from beam_jobs.options.roles import (
 )
 from readers import Names
 from readers.errors import BuildError
-from readers.options import ColumnOptions
+from readers.options import ColumnOptions, Columns
 from tfrecord_io.schema import METADATA_ROLES
 
 
@@ -28,15 +28,15 @@ class Store(Step):
     """Stores the selected columns and those that a flag asks for, but not a stack's members."""
 
     columns: ColumnOptions
-    join_key: str | None  # in the joined table
+    join_keys: Columns  # in the joined tables
 
     def bind(self, schema: Schema) -> Schema:
-        selected = schema.find(self.columns.select) if self.join_key else ()
-        schema, roles, label = schema.using(selected), schema.roles, schema.label
+        selected = schema.find(self.columns.select) if self.join_keys else ()
+        schema, roles, label = schema.using(selected).using_selected(), schema.roles, schema.label
         stored_as = roles.stored_as()
         asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT], *roles[ID]}
         absorbed = {*roles[ORDER_BY], *(m for members in schema.stacks.values() for m in members)}
-        absorbed |= schema.offered.keys() - set(selected)  # looked up only for --where
+        absorbed |= {name for name, each in schema.offered.items() if not each.selected}
         stored, unstored = dict[str, Stored](), []
         for column, field in schema.fields.items():
             role = stored_as.get(column, "path" if field.from_path else "feature")
@@ -48,12 +48,15 @@ class Store(Step):
                     is_used = column in (*schema.mentions.values(), *roles[JOIN_ON])
                     unstored += [] if is_used else [column]
                     continue
-            name = role if role in ("source", "target") else shown(column)
+            name, whole = role if role in ("source", "target") else shown(column), ""
+            if stack := schema.stack_of(column):
+                name, whole = shown(column), role if role == "source" else stack
             if name in stored or (label and name == shown(label)):
                 raise name_clash(name)
             if (column,) == roles[SOURCE] == roles[TARGET]:
                 stored["source"] = Stored(column, "source")
-            stored[name] = Stored(column, role)
+            is_final = role == "weight" or (role == "time" and column in schema.channels)
+            stored[name] = Stored(column, role, is_final=is_final, whole=whole)
         if taken := schema.parts.keys() & {*stored, *roles[LABEL]}:
             raise name_clash(min(taken))
         schema = replace(schema, stored=stored, warnings=schema.warnings + _no_place(unstored))
@@ -67,7 +70,9 @@ class Store(Step):
             return
         fields, flags, known = schema.fields, self.columns, Names(list(schema.fields))
         stored = {each.column for each in schema.stored.values()}
-        stored.update(schema.roles[LABEL], *(each.made_of for each in fields.values()))
+        stored.update(
+            schema.roles[LABEL], *(each.made_of for each in fields.values() if each.selected)
+        )
         selected = known.resolve(flags.select, lenient=True)
         if lost := [name for name in selected if name not in stored and fields[name].selected]:
             is_order = schema.roles.one(ORDER_BY) in lost
@@ -77,7 +82,8 @@ class Store(Step):
         if kept := [name for name in known.resolve(flags.drop, lenient=True) if name in stored]:
             yield f"--drop names {listed(kept)}, which another flag stores all the same."
         for flag, names in (("--type", flags.types), ("--shape", flags.shapes)):
-            if idle := [n for n in names if n != self.join_key and not known.resolve([n], True)]:
+            others = (name for name in names if name not in self.join_keys)
+            if idle := [name for name in others if not known.resolve([name], lenient=True)]:
                 yield f"{flag} names {listed(idle)}, which is not among the columns that are used."
 
 
@@ -101,6 +107,7 @@ def as_inputs(schema: Schema, features: Container[str]) -> Schema:
 def _no_place(columns: list[str]) -> tuple[str, ...]:
     warning = (
         f"only numbers are channels, so {quoted(columns)} will not be stored. Name such a column "
-        "in --context to store it once for each example, or in --drop."
+        "in --one-hot or --vocabulary to store it for each step, in --context to store it once for "
+        "each example, or in --drop."
     )
     return (warning,) if columns else ()

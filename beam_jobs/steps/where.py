@@ -6,6 +6,7 @@ only where it depends on the order of a cell that is no time, in a column of tim
 """
 
 import ast
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -18,16 +19,20 @@ import pyarrow.compute as pc
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.schema import STEP_CLASSES, Schema
 from beam_jobs.examples.step import Step
+from beam_jobs.options.roles import LABEL, TARGET
 from beam_jobs.options.where_syntax import (
     ColumnMention,
     arithmetic_operands,
+    conjuncts,
     constant,
+    measured,
     mention,
     mentions,
     parse,
 )
 from beam_jobs.steps.compare_times import Times, compare_times
 from beam_jobs.steps.length import lengths
+from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import UsageError
 from readers.faults import quote_cell, type_flag
@@ -54,50 +59,79 @@ Operands = Mapping[ColumnMention, pa.Array | Times]
 
 @dataclass(frozen=True)
 class FindMentions(Step):
-    """Finds the columns that --where names, before any step makes a feature of the same name."""
+    """Finds the columns that --where names, and divides its conditions between steps and examples.
+
+    Where rows are steps, a condition chooses steps unless it needs a finished example.
+    """
 
     where: str
     made: tuple[str, ...]  # the features that other flags make, which `len` may name
+    picks: bool  # --sequence-label picks one of the label's values, which is the one to test
 
     def bind(self, schema: Schema) -> Schema:
-        named = sorted(mentions(parse(self.where)), key=lambda each: each.is_length)
+        named = sorted(mentions(tree := parse(self.where)), key=lambda each: each.is_length)
         early = (each for each in named if not (each.is_length and each.name in self.made))
         found = {each: schema.find([each.name])[0] for each in early}
-        return replace(schema.using(found.values()), mentions=found)
+        picked = schema.roles[LABEL] + schema.roles[TARGET] if self.picks else ()
+        conditions = defaultdict(list)
+        for part in conjuncts(tree):
+            is_late = any(each.is_length or found[each] in picked for each in mentions(part))
+            conditions["examples" if is_late or not schema.sequence_key else "steps"].append(part)
+        texts = {n: ast.unparse(ast.BoolOp(ast.And(), parts)) for n, parts in conditions.items()}
+        return replace(schema.using(found.values()), mentions=found, conditions=texts)
 
 
-@dataclass(frozen=True)
+class WhereSteps(Step):
+    """Keeps the rows of sequences for which the condition on steps holds."""
+
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        if "steps" not in schema.conditions:
+            return table
+        table, keep = _decided(table, "steps", schema, counters)
+        if keep.all():
+            return table
+        # A sequence that loses all its steps counts once, as one example.
+        owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
+        is_emptied = np.bincount(owners, keep) == 0
+        is_counted = ~is_emptied[owners]
+        is_counted[np.unique(owners, return_index=True)[1]] = True
+        counters.regrouped(len(table), int(is_counted.sum()))
+        return counters.filter(table.filter(is_counted), keep[is_counted], "--where")
+
+
 class Where(Step):
-    """Keeps the examples for which the expression holds."""
-
-    where: str
+    """Keeps the examples for which the condition on examples holds."""
 
     def bind(self, schema: Schema) -> Schema:
-        measured = (each for each in mentions(parse(self.where)) if each.is_length)
-        found = {each: _measured(each, schema) for each in measured}
+        names = measured(where) if (where := schema.conditions.get("examples")) else ()
+        found = {ColumnMention(name, True): _measured(name, schema) for name in names}
         return replace(schema, mentions=schema.mentions | found)
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        values, mentioned = tested_values(table, schema), schema.mentions.items()
-        sizes = {m.name: pa.array(lengths(table, n, schema)) for m, n in mentioned if m.is_length}
-        result = holds(self.where, values, sizes)
-        undecided = arrays.numbers(result.is_null())
-
-        def messages(bad: np.ndarray) -> list[str]:
-            columns = [each for each in values.values() if isinstance(each, Times)]
-            return [_no_time(columns, row) for row in np.flatnonzero(bad).tolist()]
-
-        table = counters.reject(table, undecided, "not a time", messages)
-        return counters.filter(table, arrays.numbers(result.drop_null()), "--where")
+        if "examples" not in schema.conditions:
+            return table
+        return counters.filter(*_decided(table, "examples", schema, counters), "--where")
 
 
-def tested_values(table: pa.Table, schema: Schema) -> dict[str, pa.Array | Times]:
-    """Returns the columns whose values --where tests, by the names that it gives them."""
-    found = {}
-    for each, name in (pair for pair in schema.mentions.items() if not pair[0].is_length):
-        values, times = arrays.whole(table[name]), schema.fields[name].time_format
-        found[each.name] = Times(name, values, times) if times else values
-    return found
+def _decided(
+    table: pa.Table, chosen: str, schema: Schema, counters: Counters
+) -> tuple[pa.Table, np.ndarray]:
+    """Rejects the rows that a condition can't decide. Returns the rest, and where it holds."""
+    where, values = schema.conditions[chosen], dict[str, pa.Array | Times]()
+    for name, column in schema.tested(chosen).items():
+        cells, times = arrays.whole(table[column]), schema.fields[column].time_format
+        values[name] = Times(column, cells, times) if times else cells
+    counted = {name: schema.mentions[ColumnMention(name, True)] for name in measured(where)}
+    result = holds(
+        where, values, {n: pa.array(lengths(table, c, schema)) for n, c in counted.items()}
+    )
+
+    def messages(bad: np.ndarray) -> list[str]:
+        columns = [each for each in values.values() if isinstance(each, Times)]
+        return [_no_time(columns, row) for row in np.flatnonzero(bad).tolist()]
+
+    table = counters.reject(table, arrays.numbers(result.is_null()), "not a time", messages)
+    return table, arrays.numbers(result.drop_null())
 
 
 def _no_time(columns: list[Times], row: int) -> str:
@@ -110,13 +144,11 @@ def _no_time(columns: list[Times], row: int) -> str:
     )
 
 
-def _measured(mention: ColumnMention, schema: Schema) -> str:
+def _measured(name: str, schema: Schema) -> str:
     """Returns the column in which an example has the steps or tokens that `len` counts."""
-    name = mention.name
-    if name in ("source", "target", "sequence") and name in schema.stored:
-        column = schema.stored[name].column
-    else:
-        column = schema.mentions.get(mention) or schema.find([name])[0]
+    own = (each.column for n, each in schema.stored.items() if name == (each.whole or n))
+    column = next(own, "") if name in ("source", "target", "sequence") else ""
+    column = column or schema.mentions.get(ColumnMention(name, True)) or schema.find([name])[0]
     made = [stack for stack in schema.stacks if schema.fields[stack].per_step]
     made += [each.column for each in schema.stored.values() if each.tokenizer]
     made += [STEP_CLASSES] if STEP_CLASSES in schema.fields else []

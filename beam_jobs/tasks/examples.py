@@ -53,7 +53,8 @@ def resume(
 
 def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
     periods = plan.found.periods
-    yield make_metadata(counters, plan.chain, job.spec, periods.ends if periods else None)
+    metadata = make_metadata(counters, plan.chain, job.spec, periods.ends if periods else None)
+    yield replace(metadata, spacing=plan.found.spacing)
 
 
 def index_step_labels(

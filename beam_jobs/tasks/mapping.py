@@ -3,6 +3,7 @@
 import heapq
 import pickle
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
@@ -15,13 +16,16 @@ from beam_jobs.map_function import CHECKED, Mapper, input_options
 from beam_jobs.options.roles import ORDER_BY, SEQUENCE_ID, SPLIT_BY_TIME
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, sequence_keys
+from beam_jobs.steps.times import Calendar
 from beam_jobs.tasks.job import Advance, Job, Output, Tagged
 from beam_jobs.wiring import Findings, steps
 from readers import InputSchema, InputStats, ScannedChunk, arrays, mapping
+from readers.errors import BuildError
 from readers.faults import Fault
 from readers.mapping import MappedStats
 from readers.reading import typed_rows
 from readers.rows import FILE, LINE
+from readers.schema.inference import ColumnCast
 from readers.scratch import LinkingScratch, Scratch
 from tfrecord_io import storage
 from tfrecord_io.permute import mix
@@ -52,10 +56,20 @@ def prepare(
         return
     schema = gathering.bind(schema)
     mapper = Mapper(job.spec.map, schema, tuple(n for n in schema.sequence_key if n not in ids))
-    for name in schema.find(filter(given.has, roles[ORDER_BY] or roles[SPLIT_BY_TIME])):
-        if cast := mapping.order_cast(name, stats, job.spec.reading, job.basis.types.before_map):
-            mapper = replace(mapper, order=(name, cast))
-    yield mapper, []
+    goes_on = schema.spans_files and bool(job.basis.series_steps(job.spec))
+    yield replace(mapper, order=_order(job, stats, schema), goes_on=goes_on), []
+
+
+def _order(job: Job, stats: InputStats, schema: Schema) -> tuple[str, ColumnCast] | Calendar | None:
+    """Returns what orders a sequence's rows, unless the function has to make or parse it."""
+    named = job.spec.roles[ORDER_BY] or job.spec.roles[SPLIT_BY_TIME]
+    with suppress(BuildError):
+        if len(names := schema.find(named)) > 1:
+            return Calendar.of(names, schema.fields)
+        for name in names:
+            cast = mapping.order_cast(name, stats, job.spec.reading, job.basis.types.before_map)
+            return (name, cast) if cast else None
+    return None
 
 
 def probe(job: Job, prepared: Prepared) -> Iterator[Mapper]:

@@ -101,9 +101,9 @@ def add_up_section(job: Job, section: Section) -> Iterator[SectionTotal]:
 def plan_shards(
     job: Job, method: SplitMethod, metadata: DatasetMetadata, totals: Iterable[SectionTotal]
 ) -> Iterator[Partitioner | Tagged | Advance]:
-    numbers, paths = zip(*sorted(totals), strict=True)
+    paths = dict(sorted(totals))
     found = np.zeros(_cell_count(metadata), np.int64)
-    yield STARTS(dict(zip(numbers, _starts(job, paths, found), strict=True)))
+    yield STARTS(dict(zip(paths, _starts(job, paths.values(), found), strict=True)))
     partitioner = Partitioner.of(found, metadata, method, job.spec)
     yield from () if job.spec.splitting.folds else _expected(partitioner)
     yield partitioner

@@ -8,9 +8,10 @@ import numpy as np
 from beam_jobs.basis import record
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.output import folds
-from beam_jobs.output.folder import REJECTS_NAME, TOKENIZERS_NAME, BuildFolder
+from beam_jobs.output.folder import REJECTS_NAME, TOKENIZERS_NAME
 from beam_jobs.output.manifest import BuildResult, length_counts, make_manifest
 from beam_jobs.output.shards import WrittenShard
+from beam_jobs.output.sweeping import clear_up
 from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.tasks.job import Advance, Job
 from tfrecord_io import storage
@@ -55,13 +56,6 @@ def publish(job: Job, _: bytes, completed: Iterable[bool]) -> Iterator[Advance]:
         folds.publish(job.folder, folders)
     if not job.runs_here:  # its launcher may be gone
         clear_up(job.folder, folders)
-
-
-def clear_up(whole: BuildFolder, datasets: Iterable[BuildFolder]) -> None:
-    """Marks the build as over, and clears what it and any dead build have left."""
-    for folder in dict.fromkeys([*datasets, whole]):
-        folder.finish()
-    whole.sweep()
 
 
 def _write_rejects(job: Job, spilled: Iterable[str]) -> None:

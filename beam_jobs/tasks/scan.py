@@ -1,6 +1,7 @@
 """The first pass over the input: from patterns to scanned chunks and one plan for them all."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import readers
 from beam_jobs.basis import record
@@ -56,7 +57,9 @@ def plan_mapped(job: Job, stats: MappedStats, given: InputSchema) -> Iterator[Ex
 
 
 def _plan(job: Job, schema: InputSchema) -> ExamplePlan:
-    join, types = job.spec.join, job.basis.types
-    found = Findings(schema, JoinTable.read(join, job.scratch, types.joined) if join else None)
+    types = job.basis.types
+    joins = zip_longest(job.spec.joins, types.joined[: len(job.spec.joins)])
+    tables = tuple(JoinTable.read(join, job.scratch, had) for join, had in joins)
+    found = Findings(schema, tables, spacing=job.basis.carried().spacing)
     record.save_columns(*settled_tables(found, types), types, job.scratch)
     return ExamplePlan.of(job.spec, job.basis, found)

@@ -14,16 +14,19 @@ from beam_jobs.examples.chain import through
 from beam_jobs.examples.counters import RECORDED, Counters
 from beam_jobs.examples.metadata import training_split
 from beam_jobs.examples.schema import STEP_CLASSES
-from beam_jobs.options.roles import JOIN_ON
+from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.times import TimeCuts
 from beam_jobs.steps.fingerprint import Fingerprint
 from beam_jobs.steps.join import Join
+from beam_jobs.steps.sequences import gaps
 from beam_jobs.steps.sequences.collect import sequence_keys
-from beam_jobs.steps.sequences.periods import Periods, wanted
+from beam_jobs.steps.sequences.periods import Periods
 from beam_jobs.steps.sequences.step_labels import as_lists
 from beam_jobs.steps.stack import Stack
+from beam_jobs.steps.times import CombineTimes
+from beam_jobs.steps.where import WhereSteps
 from beam_jobs.tasks.job import Job, Output, Tagged
-from beam_jobs.wiring import ExamplePlan
+from beam_jobs.wiring import BUCKET_SIZE, ExamplePlan
 from readers import ScannedChunk, arrays
 from readers.rows import SPLIT
 
@@ -39,15 +42,20 @@ class StepCount:
 STEP_COUNTS = Output("step_counts", StepCount)
 
 
-def find_joined(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[bool]:
-    """Yields an element if the joined table has a row for any of the chunk's."""
-    if plan.found.join and (on := plan.chain.schema.roles.one(JOIN_ON)):
-        _, lacks = plan.found.join.look_up(_rows(job, chunk, plan)[on], ())
-        yield from () if lacks.all() else [True]
+def find_joined(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[int]:
+    """Yields the number of each joined table that may have a row for one of the chunk's."""
+    rows = _rows(job, chunk, plan)
+    for number, (_, on, _) in enumerate(plan.chain.schema.joins):
+        if (
+            on not in rows.column_names
+            or not plan.found.joins[number].look_up(rows[on], ())[1].all()
+        ):
+            yield number
 
 
-def with_joined(job: Job, plan: ExamplePlan, found: Iterable[bool]) -> Iterator[ExamplePlan]:
-    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, is_matched=any(found)))
+def with_joined(job: Job, plan: ExamplePlan, matched: Iterable[int]) -> Iterator[ExamplePlan]:
+    unmatched = frozenset(range(len(plan.found.joins))).difference(matched)
+    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, unmatched=unmatched))
 
 
 def find_spellings(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str]:
@@ -72,9 +80,8 @@ def with_spellings(job: Job, plan: ExamplePlan, found: Iterable[str]) -> Iterato
 def spill_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str | Tagged]:
     """Yields the path of the times of the steps that --splits divides, and their count."""
     schema = plan.chain.schema
-    for rows in _widened(job, chunk, plan) if schema.step_time else ():
-        is_free = arrays.numbers(rows[SPLIT].is_null())
-        rows = rows.filter(is_free & wanted(rows, job.spec.settings.get("where"), schema))
+    for rows in _steps(job, chunk, plan) if schema.step_time else ():
+        rows = rows.filter(rows[SPLIT].is_null())
         two = sequence_keys(rows, schema).unique()[:2].to_pylist()
         yield STEP_COUNTS(StepCount(len(rows), frozenset(two)))
         yield job.scratch.spill(rows.select([schema.fields[schema.step_time or ""].time_key]))
@@ -105,6 +112,24 @@ def with_periods(
         periods = Periods(splits, cuts.ends, training_split(splits, job.spec))
         plan = ExamplePlan.of(job.spec, job.basis, replace(plan.found, periods=periods))
     yield plan
+
+
+def send_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Block]:
+    """Sends each step's time to the bucket of its sequence."""
+    schema, count = plan.chain.schema, plan.chain.input.size // BUCKET_SIZE + 1
+    for rows in _steps(job, chunk, plan) if gaps.JUMPS in schema.fields else ():
+        owners = keys.hashed(keys.combined(rows, schema.sequence_key))
+        times = pa.table({"owner": owners, "time": rows[gaps.clock(schema).time_key]})
+        yield from job.shuffle.send(times, owners % count, count)
+
+
+def count_jumps(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[SparseCounts]:
+    owners, times = map(arrays.numbers, job.shuffle.receive(bucket[1]).columns)
+    yield gaps.count_jumps(owners, times, gaps.clock(plan.chain.schema))
+
+
+def with_spacing(job: Job, plan: ExamplePlan, jumps: SparseCounts) -> Iterator[ExamplePlan]:
+    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, spacing=gaps.usual_jump(jumps)))
 
 
 def take_fingerprints(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Counters]:
@@ -140,3 +165,9 @@ def _rows(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> pa.Table:
 def _widened(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[pa.Table]:
     """Yields the chunk's rows with the joined columns and the stacks, unless it has no row."""
     return through(plan.chain.of_kinds(Join, Stack), _rows(job, chunk, plan), Counters())
+
+
+def _steps(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[pa.Table]:
+    """Yields the chunk's rows that will be steps, each with its time."""
+    steps = plan.chain.of_kinds(Join, Stack, CombineTimes, WhereSteps)
+    return through(steps, _rows(job, chunk, plan), Counters())

@@ -64,14 +64,14 @@ def merge(job: Job, group: tuple[int, Iterable[Numbered]]) -> Iterator[Keyed]:
 
 def fit(job: Job, partitioner: Partitioner, merged: Iterable[Keyed]) -> Iterator[FittedTransform]:
     """Fits the transform, or restores the earlier one and compares the examples with it."""
-    summary = _merged(job, (numbered for _, numbered in merged))
-    plan = partitioner.metadata.transform_plan
-    if earlier := job.basis.fitted_dataset:
-        with reading_part(earlier.transform_folder):
-            fitted = artifacts.restored(plan, earlier.transform_folder, job.scratch)
-        yield replace(fitted, drift=tuple(warnings.of_drift(summary, fitted, job.scratch)))
-    else:
-        yield summary.fitted(plan, job.scratch)
+    plan, found = partitioner.metadata.transform_plan, [numbered for _, numbered in merged]
+    if not (earlier := job.basis.fitted_dataset):
+        yield _merged(job, found).fitted(plan, job.scratch)
+        return
+    with reading_part(earlier.transform_folder):
+        fitted = artifacts.restored(plan, earlier.transform_folder, job.scratch)
+    drift = warnings.of_drift(_merged(job, found), fitted, job.scratch) if found else ()
+    yield replace(fitted, drift=tuple(drift))
 
 
 def start_search(job: Job, fitted: FittedTransform) -> Iterator[RankSearch]:

@@ -42,9 +42,10 @@ class Summary:
     ) -> "Summary":
         """Summarises one batch. `training` has the indices of its rows in the training split."""
         parts: dict[type[Statistic], dict[tuple[str, str], Statistic]] = defaultdict(dict)
-        counts, for_medians = {}, []
+        tokens, for_medians = defaultdict(list), []
         for name, each in transforms.items():
-            if not each.fitted_operations:
+            # A forecast's later steps may have tokens that no window's source has.
+            if not (each.fitted_operations or (each.vocabulary and name in table.column_names)):
                 continue
             column = arrays.take(table.select([name]), training)[name]
             for operation, values in each.observed(column):
@@ -54,7 +55,10 @@ class Summary:
                         parts[kind][name, operation.suffix] = summarize(values)
                 for_medians += [values[:, index] for index in operation.medians]
                 if operation is each.vocabulary:
-                    counts[name] = scratch.spill(token_counts(values))
+                    tokens[each.follows.feature if each.follows else name].append(
+                        token_counts(values)
+                    )
+        counts = {name: scratch.spill(add_counts(own)) for name, own in tokens.items()}
         gathered = {kind: kind.side_by_side(own.values()) for kind, own in parts.items()}
         columns = zip(table.column_names, map(arrays.flat, table.columns), strict=True)
         texts = {name: each for name, each in columns if each.type == pa.large_string()}

@@ -7,7 +7,7 @@ from typing import Any
 from beam_jobs.options import values
 from readers import Names
 from readers.errors import BuildError
-from readers.faults import type_flag
+from readers.faults import shell_flag, type_flag
 from readers.rows import Column
 from tfrecord_io.schema import Feature
 
@@ -32,7 +32,9 @@ class FeatureNames:
         origins: Mapping[str, str],  # the column of each feature
         label: str,
         stacks: Mapping[str, list[str]],  # the parts of those that have one-hot columns
+        weight: str = "",
     ) -> None:
+        self._weight = weight
         self.columns, self.members, self.origins, self._label = columns, members, origins, label
         # In the input's order, which is the one that a range follows.
         self._meanings: dict[str, list[FeatureRef]] = {name: [] for name in columns}
@@ -50,9 +52,9 @@ class FeatureNames:
             self._meanings[name] = list(map(FeatureRef, numeric or parts))
         self._names = Names(list(self._meanings))
 
-    def call_channels(self, name: str, feature: str, channels: tuple[str, ...]) -> None:
-        """Lets `name` mean these channels of the feature, or all of one that names none."""
-        self._meanings[name] = [FeatureRef(feature, each) for each in channels or [None]]
+    def add(self, meanings: Mapping[str, list[FeatureRef]]) -> None:
+        """Lets each of these names mean some features or channels."""
+        self._meanings.update(meanings)
         self._names = Names(list(self._meanings))
 
     def has(self, name: str) -> bool:
@@ -70,6 +72,11 @@ class FeatureNames:
                 raise BuildError(
                     f'{flag} names the label "{self._label}", which is stored as class indices. '
                     "For a number or text to predict, use --target in place of --label."
+                )
+            if not found and names == (self._weight,):
+                raise BuildError(
+                    f'{flag} names the weight "{self._weight}", which is stored as it is. Leave '
+                    f"it out of {flag}."
                 )
             if not found:
                 raise BuildError(
@@ -99,9 +106,10 @@ class FeatureNames:
             if by_channel and features[name].channels:
                 continue
             if len(set(given)) > 1:
+                shown = f"={next(filter(None, given))}" if isinstance(setting, Mapping) else ""
                 raise BuildError(
                     f'{flag} names only some columns of "{name}", and treats it as a whole. '
-                    f'Name "{name}" itself.'
+                    f"Name all of it, as in {shell_flag(flag, name + shown)}."
                 )
             found[name] = given[:1] * channel_count(features[name])
         return found

@@ -91,11 +91,11 @@ class FittedTransform:
         return {name: self.vocabulary(name, scratch).to_pylist() for name in self.vocabularies}
 
     def statistics_of(self, name: str) -> dict[str, list[Any]]:
-        """Returns a feature's statistics, if any. A forecast's target has those of its channels."""
-        if not (channels := self.transforms[name].source_channels):
+        """Returns a feature's statistics, if any. A follower has those of its channels."""
+        if not (follows := self.transforms[name].follows):
             return self.statistics.get(name, {})
-        found = self.statistics.get("source", {}).items()
-        return {key: [values[index] for index in channels] for key, values in found}
+        found = self.statistics.get(follows.feature, {}).items()
+        return {key: [values[index] for index in follows.indices] for key, values in found}
 
     def chain(self, name: str, scratch: Scratch) -> list[tuple[Operation, Fitted]]:
         """Returns a feature's operations, each with what its NumPy form takes as `fitted`."""

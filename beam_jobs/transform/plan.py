@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,20 @@ import pyarrow.compute as pc
 from beam_jobs.transform.feature_names import channel_count
 from beam_jobs.transform.operations.base import Flattened, Operation, flushed, named_channels
 from beam_jobs.transform.operations.ends import AddEnds
+from beam_jobs.transform.operations.fill_missing import FillMissing
 from beam_jobs.transform.operations.one_hot import Expansion
 from beam_jobs.transform.operations.tokenize import Tokenize
 from beam_jobs.transform.operations.vocabulary import Vocabulary
 from beam_jobs.transform.statistics import Fitted
 from readers import arrays
-from readers.errors import UsageError
 from tfrecord_io.schema import Feature
+
+
+class Channels(NamedTuple):
+    """Some channels of a feature."""
+
+    feature: str
+    indices: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class FeatureTransform:
     result: Feature  # one that is one-hot gains its last axis once it is fitted
     operations: tuple[Operation, ...]
     number: int  # its place in the whole plan, which names its vocabulary's file
-    source_channels: tuple[int, ...] = ()  # for a forecast's target: whose statistics it takes
+    follows: Channels | None = None  # it takes what was fitted for these
 
     @property
     def is_numeric(self) -> bool:
@@ -43,7 +50,7 @@ class FeatureTransform:
     @property
     def fitted_operations(self) -> list[Operation]:
         """The operations that are fitted on this feature's own values."""
-        return [] if self.source_channels else [each for each in self.operations if each.is_fitted]
+        return [] if self.follows else [each for each in self.operations if each.is_fitted]
 
     def channel_name(self, name: str, index: int) -> str:
         """Returns what a message calls a channel, if the feature is called `name`."""
@@ -149,24 +156,26 @@ class TransformPlan:
         """Returns the plan for these features alone. Their saved files keep their numbers."""
         return replace(self, transforms={n: t for n, t in self.transforms.items() if n in names})
 
-    def with_target(self, target: Feature, channels: tuple[int, ...]) -> "TransformPlan":
-        """Adds a target that is made of these channels of `source`, and is treated as they are."""
-        cleaning = self.cleaning and self.cleaning | {"target": self.cleaning["source"]}
-        if not (source := self.transforms.get("source")):
-            return replace(self, cleaning=cleaning)
-        if source.vocabulary:
-            raise UsageError("--horizon forecasts numbers, so the series can't have a vocabulary.")
+    def with_follower(
+        self, name: str, feature: Feature, follows: Channels, is_filled: bool
+    ) -> "TransformPlan":
+        """Adds a feature that is treated as these channels are, but is not always filled."""
+        plan = replace(self, cleaning=self.cleaning | {name: self.cleaning[follows.feature]})
+        leader = self.transforms.get(follows.feature)
+        if not leader or (leader.is_numeric and leader.result.dtype == "int64" and not is_filled):
+            return plan  # integers that are at most filled, and here may keep their gaps
         own = FeatureTransform(
-            raw=replace(target, dtype=source.raw.dtype),
-            result=replace(target, dtype=source.result.dtype),
+            raw=replace(feature, dtype=leader.raw.dtype),
+            result=replace(feature, dtype=leader.result.dtype),
             operations=tuple(
-                replace(each, given=tuple(each.given[index] for index in channels))
-                for each in source.operations
+                replace(each, given=tuple(each.given[index] for index in follows.indices))
+                for each in leader.operations
+                if is_filled or each.key != FillMissing.key
             ),
             number=len(self.transforms),
-            source_channels=channels,
+            follows=follows,
         )
-        return replace(self, transforms=self.transforms | {"target": own}, cleaning=cleaning)
+        return replace(plan, transforms=self.transforms | {name: own})
 
     def raw(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
         """Returns all the features, as the transform takes them."""

@@ -16,7 +16,7 @@ def of_fitting(fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:
     names = defaultdict(list)
     for name, each in fitted.transforms.items():
         found: dict[int, str] = {}
-        for operation, own in () if each.source_channels else fitted.chain(name, scratch):
+        for operation, own in () if each.follows else fitted.chain(name, scratch):
             found = dict(operation.warnings(own)) | found
         for index in sorted(found):
             names[found[index]].append(each.channel_name(name, index))
@@ -28,7 +28,7 @@ def of_drift(summary: Summary, fitted: FittedTransform, scratch: Scratch) -> Ite
     far: dict[tuple[str, int], str] = {}
     statistics = summary.statistics(fitted.transforms)
     for name, each in fitted.transforms.items():
-        if each.vocabulary:
+        if each.vocabulary and not each.follows:
             counts = scratch.load(summary.counts[name])
             yield from each.vocabulary.drift(counts, fitted.vocabulary(name, scratch))
         for operation in each.fitted_operations:

@@ -157,7 +157,7 @@ def test_the_bytes_follow_neither_chunks_nor_workers(shop, monkeypatch, options)
     if "on_error" in options:
         table[1:] = [(n, "oops" if x == "" else 1, *rest) for n, x, *rest in table[1:]]
     options = {"input": shop.file(table), "label": "y", "num_shards": 3} | options
-    monkeypatch.setattr(wiring, "_BUCKET_SIZE", 2000)
+    monkeypatch.setattr(wiring, "BUCKET_SIZE", 2000)
     first = shop.build(**options)
     # The paths that only a very large input would otherwise take.
     monkeypatch.setattr(shuffle, "FAN_OUT", 2)

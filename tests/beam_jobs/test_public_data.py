@@ -4,8 +4,10 @@ import json
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import tfrecord_io
 from beam_jobs import BuildError
 
 
@@ -161,3 +163,94 @@ def test_ntrex(shop, dataset, language):
         assert sum(len(row[side]) for row in rows) == truth[name]["chars"]["sum"]
     lines = [(folder / name).read_bytes().decode().split("\r\n")[:-1] for name in names.values()]
     assert sorted((r["source"], r["target"]) for r in rows) == sorted(zip(*lines, strict=True))
+
+
+def add_life(rows):
+    frame = rows.to_pandas()
+    return frame.assign(life=frame.groupby("c0").c1.transform("max") - frame.c1)
+
+
+def test_cmapss(shop, dataset):
+    folder, truth = dataset("cmapss")
+    options = {"input": folder / "train_FD001.txt", "map": add_life, "window": 30, "stride": 1}
+    options |= {"sequence_id": "c0", "order_by": "c1", "id": "c1"}
+    options |= {"target": "life", "sequence_label": "last"}
+    built, *others = (shop.build(**options, chunk_size=size) for size in ("16MB", "1MB", "150kB"))
+    assert all(other.content() == built.content() for other in others)
+    columns = [tfrecord_io.examples(built.folder, split) for split in built.splits]
+    windows = pd.DataFrame(example for split in columns for example in split)
+    assert len(windows) == truth["windows_of_30_with_stride_1"]
+    assert windows.target.sum() == truth["sum_of_remaining_life_at_their_last_steps"]
+    raw = pd.read_csv(options["input"], sep=r"\s+", header=None).add_prefix("c")
+    raw["life"] = raw.groupby("c0").c1.transform("max") - raw.c1
+    joined = windows.astype({"c0": int, "c1": int}).merge(raw, on=["c0", "c1"], validate="1:1")
+    assert len(joined) == len(windows) and (joined.target == joined.life).all()
+    last_steps = np.stack(joined.sequence)[:, -1]
+    np.testing.assert_allclose(last_steps, joined.loc[:, "c2":"c25"], rtol=1e-7)
+
+
+def test_beijing_pm25(shop, dataset):
+    folder, truth = dataset("beijing_pm25")
+    options = {"split_by_time": "year,month,day,hour", "drop": "No", "one_hot": "cbwd"}
+    options |= {"window": 168, "horizon": 24, "stride": 1, "target": "pm2.5", "future": "TEMP"}
+    built = shop.build_whole(input=folder / "pollution.csv", **options, fill_missing="source=mean")
+    expected = truth["window_168_horizon_24_stride_1_one_split"]
+    assert built.accounting["read"] == expected["windows"]
+    assert built.accounting["written"] == expected["with_no_missing_pm2.5_in_the_target"]
+    raw = pd.read_csv(folder / "pollution.csv")
+    hours = pd.Index(pd.to_datetime(raw[["year", "month", "day", "hour"]]))
+    winds = pd.get_dummies(raw.cbwd, prefix="cbwd", prefix_sep="=")
+    assert winds.sum().tolist() == list(truth["cbwd"].values())
+    channels = [built.features["source"]["channels"].index(name) for name in winds]
+    targets = futures = 0
+    for batch in tfrecord_io.batches(built.folder, "train", supervised=False, batch_size=2048):
+        targets += batch["target"].sum(dtype=float)
+        futures += batch["future"].sum(dtype=float)
+        times = pd.to_datetime({name: batch[name] for name in ("year", "month", "day", "hour")})
+        steps = hours.get_indexer(times)[:, None] + np.arange(-168, 0)
+        assert (batch["source"][..., channels] == winds.values[steps]).all()
+    assert targets == expected["sum_of_those_targets"]
+    assert futures == pytest.approx(expected["sum_of_their_future_TEMP"], abs=0.5)
+
+
+def test_loans(shop, dataset):
+    import keras
+
+    folder, truth = dataset("loans")
+    raw = pd.read_csv(path := folder / "loans_full_schema.csv")
+    dropped = list(truth["columns_that_give_grade_away"])
+    texts = [name for name in raw.select_dtypes(exclude="number") if "grade" not in name]
+    options = {"label": "grade", "id": "rownames", "drop": dropped, "weight": "loan_amount"}
+    options |= {"stack": "x=emp_title..paid_late_fees", "one_hot": texts, "max_categories": 20}
+    options |= {"log": "annual_income", "normalize": "x", "fill_missing": "x=median"}
+    built = shop.build_whole(input=path, **options)
+    rows = sorted(built.rows(), key=lambda row: row["rownames"])
+    vectors = pd.DataFrame([row["x"] for row in rows], columns=built.features["x"]["channels"])
+    assert built.counts() == truth["grade"]
+    assert built.features.keys() == {"x", "grade", "rownames", "loan_amount"}
+
+    logs = np.log1p(raw.annual_income)
+    assert logs.mean() == pytest.approx(truth["annual_income"]["mean_of_log1p"])
+    scaled = (logs - logs.mean()) / logs.std(ddof=0)
+    np.testing.assert_allclose(vectors.annual_income, scaled, atol=1e-5)
+    titles, counts = (
+        vectors.filter(like="emp_title=").sum(),
+        raw.emp_title.str.strip().value_counts(),
+    )
+    assert sorted(titles[:-1]) == sorted(counts[:19])
+    assert titles.index[-1] == "emp_title=<other>"
+    assert titles.sum() == truth["rows"] - truth["emp_title"]["missing"]
+
+    served = tfrecord_io.load_transform(built.folder)(raw.drop(columns=dropped))["x"].numpy()
+    assert (served == vectors.values).all()
+
+    model = keras.Sequential([keras.layers.Dense(len(truth["grade"]), "softmax")])
+    model.compile(loss="sparse_categorical_crossentropy")
+    chances = model.predict_on_batch(served)[
+        raw.index, raw.grade.rank(method="dense").astype(int) - 1
+    ]
+    weighted = np.mean(-np.log(chances.clip(1e-7)) * raw.loan_amount)
+    for load in (tfrecord_io.load, tfrecord_io.batches):
+        train = load(built.folder, "train", batch_size=1000)
+        train = train if load is tfrecord_io.load else train.for_keras()
+        assert model.evaluate(train, verbose=0) == pytest.approx(weighted, rel=1e-3)

@@ -57,6 +57,24 @@ def test_folds_like_and_append_give_the_same_bytes(shop):
     assert there.column("id") == list(range(40))
 
 
+def test_a_forecast_and_its_append_give_the_same_bytes(shop):
+    header, *rows = KINDS["known future"].content(range(9))
+    old, new = shop.file([header, *rows[:63]]), shop.file([header, *rows[63:]])
+    towns = shop.file([("id", "town"), *((n, "ab"[n % 2]) for n in range(9))])
+    prices = shop.file([("item", "price"), (0, 0.5), (1, 20), (2, 900)])
+    options = ["--sequence-id=id", "--split-by-time=date,hour", "--splits=train=0.6,test=0.4"]
+    options += ["--join", towns, "--join-on=id", "--join", prices, "--join-on=item"]
+    options += ["--window=2", "--horizon=1", "--stride=1", "--where=hour != 1", "--id=hour"]
+    options += ["--one-hot=wind,town", "--max-categories=3", "--vocabulary=item", "--log=price"]
+    options += ["--future=wind,price", "--target=x", "--weight=w", "--sequence-label=last"]
+    for name, runner in (("flink", flink.flags("[local]")), ("direct", [])):
+        build("--input", old, *options, "--chunk-size=400", "--output", shop.folder / name, *runner)
+        build("--input", new, "--append", "--output", shop.folder / name, *runner)
+    there, here = Built(shop.folder / "flink"), Built(shop.folder / "direct")
+    assert [p.read_bytes() for p in there.paths()] == [p.read_bytes() for p in here.paths()]
+    assert sorted(set(there.column("hour"))) == [2, 3, 4, 21, 22]
+
+
 def test_a_job_that_finds_only_copies_changes_nothing(shop):
     first, copy = shop.build("x\n1\n2\n"), shop.file("x\n1\n2\n")
     log = build("--input", copy, "--append", "--output", first.folder, *flink.flags("[local]"))

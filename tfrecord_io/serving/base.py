@@ -54,12 +54,22 @@ class ServedTransform(ABC):
     def _padding_of(self, name: str) -> Padding:
         return self._contents.padding_of(name, self._pad_ids.get(name, 0))
 
-    def _batches(self, raw: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The raw features that are needed, and the names of the stored ones that follow."""
+    def _batches(
+        self, raw: Mapping[str, Any], only: str = ""
+    ) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """The raw features that are needed, and the names of the stored ones that follow.
+
+        With `only`, the values are the columns of that one stored feature.
+        """
         keys = {name: found for name in self._raw if (found := self._keys(name, raw))}
-        outputs = tuple(name for name, needs in self._needs.items() if keys.keys() >= set(needs))
+        if not only:
+            outputs = self._outputs(keys)
+            self._check_columns(raw, keys, outputs)
+        elif lacking := self._absent((n for n in self._needs[only] if n not in keys), raw):
+            raise ValueError(f'The dict for "{only}" also needs {lacking}.')
+        else:
+            outputs = (only,)
         names = list(dict.fromkeys(name for output in outputs for name in self._needs[output]))
-        self._check_columns(raw, keys, outputs)
         if not names:
             needed = dict.fromkeys(name for needs in self._needs.values() for name in needs)
             raise ValueError(
@@ -71,6 +81,20 @@ class ServedTransform(ABC):
         if len(set(counts.values()) - {None}) > 1:
             raise ValueError(f"Each name needs a value for each example, and they have {counts}.")
         return inputs, outputs
+
+    def _outputs(self, keys: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
+        """The stored features that follow from these raw ones.
+
+        A column that holds a window's steps gives neither its `future` nor its time.
+        """
+        found = [name for name, needs in self._needs.items() if keys.keys() >= set(needs)]
+        used = {name: {key for need in self._needs[name] for key in keys[need]} for name in found}
+        roles = {name: self._stored[name].role for name in found}
+        later = [n for n in found if roles[n] == "source" and n.startswith("future")]
+        past = [n for n in found if roles[n] in ("source", "feature") and n not in later]
+        steps = set().union(*(used[name] for name in past if self._stored[name].is_sequence))
+        later += [name for name in found if roles[name] == "time"]
+        return tuple(name for name in found if name not in later or steps.isdisjoint(used[name]))
 
     def _keys(self, name: str, raw: Mapping[str, Any]) -> tuple[str, ...]:
         """Where a feature is in `raw`: under its own name, its column's, or its channels'."""

@@ -90,7 +90,14 @@ class TensorTransform(ServedTransform):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, raw: Mapping[str, Any]) -> Tensors:
-        inputs, outputs = self._batches(raw)
+        nested = [name for name in self._needs if name in raw and isinstance(raw[name], Mapping)]
+        rest = {key: raw[key] for key in raw if key not in nested}
+        found = self._served(*self._batches(rest)) if rest or not nested else {}
+        for name in nested:
+            found |= self._served(*self._batches(raw[name], only=name))
+        return found
+
+    def _served(self, inputs: Tensors, outputs: tuple[str, ...]) -> Tensors:
         names = list(inputs)
         if outputs not in self._traced:
             self._traced[outputs] = tf.function(
@@ -98,7 +105,7 @@ class TensorTransform(ServedTransform):
                 input_signature=[[batch_spec(self._raw[name]) for name in names]],
                 autograph=False,
             )
-        return self._traced[outputs](list(inputs.values()))
+        return dict(self._traced[outputs](list(inputs.values())))
 
     def _converted(self, name: str, values: list[Any], are_channels: bool) -> Any:
         how = self._raw[name], self._cleaning[name]

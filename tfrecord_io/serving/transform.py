@@ -22,7 +22,8 @@ def load_transform(
 ) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
     """The function that made the stored features of the dataset in `path` from raw values.
 
-    It takes a batch of values for each name: lists, arrays, tensors or a DataFrame's columns. It
+    It takes a batch of values for each name: lists, arrays, tensors or a DataFrame's columns. A
+    feature's name may also have a dict of its columns, as a forecast's `future` needs. It
     returns every stored feature that follows from those, padded as `load` would pad it. Values
     are cleaned as the build cleaned its input's. The results are tensors. On a host without
     TensorFlow they are NumPy arrays, and only a dataset in which nothing was fitted can be served.

@@ -1,17 +1,24 @@
 """--sequence-id and --per-file: which rows make a sequence, and bringing them together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from beam_jobs.examples import keys
-from beam_jobs.examples.counters import SEQUENCE_KEYS, Counters
-from beam_jobs.examples.schema import Schema
+from beam_jobs.examples.counters import SEQUENCE_KEYS, Counters, Message, Remark
+from beam_jobs.examples.schema import INTERNAL, Schema
 from beam_jobs.examples.step import Report, ShufflingStep, Step
+from beam_jobs.options.roles import ColumnRole
 from readers import arrays
 from readers.errors import UsageError
+from readers.files.listing import unit_of
 from readers.options import NO_ORDER, Columns
-from readers.rows import FILE, LINE, SPLIT
+from readers.rows import FILE, LINE, PATH, SPLIT
+
+#: Numbers the sequences of a table whose rows are sorted.
+SEQUENCE = INTERNAL + "sequence"
 
 
 class OnePerFile(Step):
@@ -64,6 +71,29 @@ class RecordSequences(Step):
         return table
 
 
+@dataclass(frozen=True)
+class SortSteps(Step):
+    """Sorts rows by their sequence, which it adds as SEQUENCE, and then by a time if there is one.
+
+    Ties keep their order.
+    """
+
+    roles: tuple[ColumnRole, ...]  # the first that has a column decides
+
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
+        table, by = arrays.put(table, SEQUENCE, owners), time_keys(schema, self.roles)[:1]
+        columns = [*(arrays.numbers(table[key]) for key in by), owners]
+        order = np.lexsort(columns)
+        return table.take(order) if (order[1:] < order[:-1]).any() else table
+
+
+def time_keys(schema: Schema, roles: Iterable[ColumnRole]) -> list[str]:
+    """Returns the sort key of each of these roles that has a column."""
+    names = filter(None, map(schema.roles.one, roles))
+    return [key for name in names if (key := schema.fields[name].time_key)]
+
+
 def sequence_keys(rows: pa.Table, schema: Schema) -> pa.Array:
     """Returns for each row a value that the other rows of its sequence share."""
     return (
@@ -71,6 +101,33 @@ def sequence_keys(rows: pa.Table, schema: Schema) -> pa.Array:
     )
 
 
+def reject_rows(
+    rows: pa.Table,
+    bad: np.ndarray,
+    reason: str,
+    message: Message,
+    schema: Schema,
+    counters: Counters,
+) -> pa.Table:
+    """Rejects rows as the readers do: under --per-file, each takes its whole file with it."""
+    counters.bad_rows += int(bad.sum())
+    if schema.sequence_key != (FILE,) or not bad.any():
+        return counters.reject(rows, bad, reason, message)
+    files, is_first = arrays.numbers(rows[FILE]), np.zeros(len(rows), bool)
+    is_first[np.flatnonzero(bad)[np.unique(files[bad], return_index=True)[1]]] = True
+    counters.reject(rows, is_first, reason, message)
+    is_lost = np.isin(files, files[bad])
+    counters.regrouped(int(is_lost.sum()), int(is_first.sum()))
+    return rows.filter(~is_lost)
+
+
 def first_place(table: pa.Table) -> tuple[int, int]:
     """Returns the file and line of a table's first row."""
     return table[FILE][0].as_py(), table[LINE][0].as_py()
+
+
+def place_of(table: pa.Table, rows: np.ndarray) -> tuple[int, Remark]:
+    """Returns the one of these rows that comes first in the input, and a remark with its place."""
+    row = rows[np.lexsort([arrays.numbers(table[name])[rows] for name in (LINE, FILE)])[0]]
+    file, line, path = (table[name][row].as_py() for name in (FILE, LINE, PATH))
+    return int(row), Remark(file, line, f"{path} {unit_of(path)} {line}")

@@ -68,7 +68,7 @@ class CheckOrder(Step):
             elif len(rows):  # the rows on either side of these are in other tables
                 ends = (tuple(row.values()) for row in rows.take([0, len(rows) - 1]).to_pylist())
                 counters.tally[self, name, "ends", *ends] = 1
-            self._count(name, field, rows, pairs, counters)
+            self._count(name, schema, rows, pairs, counters)
         return table
 
     def report(self, schema: Schema, counters: Counters) -> Report:
@@ -78,18 +78,21 @@ class CheckOrder(Step):
             spans = sorted(key[3:] for key in keys if key[:3] == (self, name, "ends"))
             if ends := [dict(zip(_COLUMNS, end, strict=True)) for span in spans for end in span]:
                 pairs = np.arange(1, len(ends) - 1).reshape(-1, 2).T  # a last row and the next
-                self._count(name, field, pa.Table.from_pylist(ends), pairs, total)
+                self._count(name, schema, pa.Table.from_pylist(ends), pairs, total)
             self._check(name, field, total)
         return ()
 
     def _fields(self, schema: Schema) -> dict[str, Field]:
-        names = (name for role in self.roles for name in schema.roles[role])
+        names = filter(None, map(schema.roles.one, self.roles))
         return {name: schema.fields[name] for name in names if _readings(schema.fields[name])}
 
     def _count(
-        self, name: str, field: Field, rows: pa.Table, pairs: np.ndarray, counters: Counters
+        self, name: str, schema: Schema, rows: pa.Table, pairs: np.ndarray, counters: Counters
     ) -> None:
         """Counts how often time falls in these pairs of rows, read forwards and then backwards."""
+        field = schema.fields[name]
+        declared = (field.made_of or (name,))[-1]
+        remedy = type_flag(declared, schema.fields[declared].dtype)
         keys, ways = arrays.numbers(rows["key"]), (pairs, pairs[::-1])
         keys = keys // 1000 if field.time_format and field.time_format.nanoseconds else keys
         falls = [keys[one] > keys[other] for one, other in ways]
@@ -105,7 +108,7 @@ class CheckOrder(Step):
                 counters.tally[kind] += int(left.sum())
                 if len(explained := np.flatnonzero(falls[way] & ~left)):
                     two = rows.take(pairs[:, explained[pairs[1, explained].argmin()]]).to_pylist()
-                    counters.remark(kind, _remark(name, field, reading.cause, *two))
+                    counters.remark(kind, _remark(name, remedy, reading.cause, *two))
 
     def _check(self, name: str, field: Field, counters: Counters) -> None:
         """Raises BuildError if a second reading leaves under half as many rows out of order."""
@@ -118,12 +121,12 @@ class CheckOrder(Step):
                     raise BuildError(counters.firsts[self, name, cause, way].message)
 
 
-def _remark(name: str, field: Field, cause: str, before: dict, row: dict) -> Remark:
+def _remark(name: str, remedy: str, cause: str, before: dict, row: dict) -> Remark:
     message = (
         f'{row["path"]} {unit_of(row["path"])} {row["line"]}, column "{name}": "{row["time"]}" '
         f'follows "{before["time"]}", and the order of the rows suggests that {cause}.\nWrite the '
         "times in full, as in 2020-12-31 23:59+01:00, and months as 2020-12. If they are right "
-        f"as they are, say so with {type_flag(name, field.dtype)}."
+        f"as they are, say so with {remedy}."
     )
     return Remark(row["file"], row["line"], message)
 

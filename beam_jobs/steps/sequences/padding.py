@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.schema import STEP_CLASSES, Schema
+from beam_jobs.examples.schema import STEP_CLASSES, Schema, quoted
 from beam_jobs.examples.step import Idle, Report, Step
 from beam_jobs.examples.tables import list_sizes, with_columns
 from beam_jobs.options.roles import SOURCE, TARGET
@@ -26,6 +26,11 @@ class TrimPadding(Step):
     has_windows: bool
 
     def bind(self, schema: Schema) -> Schema:
+        if schema.parts:
+            raise UsageError(
+                f"--trim-padding can't go with --one-hot columns in {quoted(list(schema.parts))}. "
+                "Leave one of the two flags out."
+            )
         stored = {each.column: schema.fields[each.column] for each in schema.stored.values()}
         lists = {n: replace(f, shape=(None, *f.shape[1:])) for n, f in stored.items() if f.shape}
         if not (schema := schema.with_fields(lists)).has_sequences:
@@ -33,11 +38,12 @@ class TrimPadding(Step):
         return schema
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        widths, pair = schema.sequences, schema.roles[SOURCE] + schema.roles[TARGET]
+        widths = schema.sequences
+        pair = () if self.has_windows else schema.roles[SOURCE] + schema.roles[TARGET]
         steps = {n: _real_steps(arrays.whole(table[n]), w, self.markers) for n, w in widths.items()}
         if aligned := [n for n in steps if schema.fields[n].per_step and n not in pair]:
             longest = np.maximum.reduce([steps[name] for name in aligned])
-            for name in (*aligned, *schema.picked):
+            for name in (n for n in schema.stepwise if n in aligned or n not in widths):
                 is_label = name in schema.picked and not self.has_windows  # which even padding has
                 steps[name] = np.maximum(longest, int(is_label))
         if STEP_CLASSES in schema.fields:

@@ -1,4 +1,4 @@
-"""--sequence-label: one value of a label or target that varies along a sequence."""
+"""One value for an example, of a label, target, weight or id that varies along its steps."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,19 @@ import pyarrow as pa
 
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.labels import ClassNames
-from beam_jobs.examples.schema import Schema
+from beam_jobs.examples.schema import STEP_CLASSES, Schema
 from beam_jobs.examples.step import Idle, Report, Step
+from beam_jobs.options.roles import LABEL, TARGET, WEIGHT
 from beam_jobs.steps.sequences.gather import codes, varies
 from readers import arrays
 
 
 @dataclass(frozen=True)
 class PickLabel(Step):
-    """Takes the last or the commonest value. The rule `constant` rejects values that differ."""
+    """Takes the last or the commonest value, by --sequence-label. An id is always the last.
+
+    The rule `constant` rejects values that differ.
+    """
 
     rule: str
     names: ClassNames
@@ -25,11 +29,12 @@ class PickLabel(Step):
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         for name in sorted(schema.picked, key=lambda name: name != schema.label):
+            rule = self.rule if name in _ruled(schema) else "last"
             values, offsets = arrays.flat(table[name]), arrays.bounds(table[name])
             meant = self.names.classes(values, counters) if name == schema.label else values
-            chosen = _majority(meant, offsets) if self.rule == "majority" else offsets[1:] - 1
+            chosen = _majority(meant, offsets) if rule == "majority" else offsets[1:] - 1
             table = arrays.put(table, name, values.take(chosen))
-            if self.rule == "constant":
+            if rule == "constant":
                 each = "keep every step's with --step-labels, " if name == schema.label else ""
                 message = (
                     f'column "{name}" changes within the sequence that starts here. Choose with '
@@ -40,8 +45,14 @@ class PickLabel(Step):
         return table
 
     def report(self, schema: Schema, counters: Counters) -> Report:
-        if not schema.picked:
-            yield Idle("sequence_label", "no label or target has a value for each step")
+        if not _ruled(schema):
+            yield Idle("sequence_label", "no label, target or weight has a value for each step")
+
+
+def _ruled(schema: Schema) -> set[str]:
+    """Returns the columns that follow --sequence-label."""
+    label = () if STEP_CLASSES in schema.fields else schema.roles[LABEL]
+    return {*label, *schema.roles[TARGET], *schema.roles[WEIGHT]}.intersection(schema.picked)
 
 
 def _majority(values: pa.Array, offsets: np.ndarray) -> np.ndarray:

@@ -72,7 +72,8 @@ class AlignStepLabels(Step):
         if self.has_windows and uncut:
             raise UsageError(
                 f"--window can't cut {quoted(uncut)} as it cuts the labels. Read it as a list, "
-                "with --type COL=list:TYPE."
+                "with --type COL=list:TYPE. For a text, also give --vocabulary in place of "
+                "--tokenize."
             )
         schema = schema.marking(labelled, is_labelled=True)
         return schema.storing("target", Stored(STEP_CLASSES, "target", is_final=True))

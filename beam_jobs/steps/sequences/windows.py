@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.examples.counters import Counters
-from beam_jobs.examples.schema import WINDOW, Field, Schema
+from beam_jobs.examples.counters import SKIP_ADVICE, Counters
+from beam_jobs.examples.schema import INTERNAL, WINDOW, Field, Schema
 from beam_jobs.examples.step import Report, Step
 from beam_jobs.examples.tables import list_sizes, runs, with_columns, without_columns
 from readers import arrays
 from readers.errors import UsageError
 from readers.rows import FILE
+
+#: Where a sequence goes on from an earlier build, the step at which its first new window starts.
+FIRST_START = INTERNAL + "first_start"
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class Window(Step):
 
     def evenly_long(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         """Rejects the examples whose columns differ in their number of steps."""
-        message = "its sequences differ in length, so --window can't cut them alike."
+        message = (
+            "its sequences differ in length, so --window can't cut them alike. Leave all but one "
+            f"out with --drop, or {SKIP_ADVICE}"
+        )
         is_uneven = np.ptp(step_counts(table, schema), axis=0) > 0
         return counters.reject(table, is_uneven, "unequal lengths", message).combine_chunks()
 
@@ -52,7 +58,8 @@ class Window(Step):
         self, sequences: pa.Table, schema: Schema, counters: Counters
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields each window's row and first step, for as many windows as fill a chunk."""
-        spare = step_counts(sequences, schema)[0] - self.size
+        skipped = first_starts(sequences)
+        spare = step_counts(sequences, schema)[0] - skipped - self.size
         counts = np.maximum(spare // self.stride + 1, 0)
         counters.tally["windowed"] += len(sequences)
         counters.tally["tails"] += int((spare[spare > 0] % self.stride).sum())
@@ -63,7 +70,8 @@ class Window(Step):
         at_a_time = max(self.chunk_size // 8 // values, 1)
         for first in range(0, offsets[-1], at_a_time):
             owners = arrays.owners(np.clip(offsets, first, first + at_a_time))
-            yield owners, (np.arange(first, first + len(owners)) - offsets[owners]) * self.stride
+            numbers = np.arange(first, first + len(owners)) - offsets[owners]
+            yield owners, skipped[owners] + numbers * self.stride
 
     def windows(
         self, sequences: pa.Table, owners: np.ndarray, starts: np.ndarray, schema: Schema
@@ -79,3 +87,8 @@ class Window(Step):
 def step_counts(table: pa.Table, schema: Schema) -> np.ndarray:
     """Returns the number of steps of each column in each example, as [columns, examples]."""
     return np.stack([list_sizes(table[name]) // width for name, width in schema.stepwise.items()])
+
+
+def first_starts(table: pa.Table) -> np.ndarray:
+    is_continued = FIRST_START in table.column_names
+    return arrays.numbers(table[FIRST_START]) if is_continued else np.zeros(len(table), np.int64)

@@ -81,7 +81,10 @@ class ApplyTokenizers(Step):
 def _needed(schema: Schema) -> set[str]:
     """Returns the columns that later steps may read."""
     roles = (names for role, names in schema.roles.items() if role not in (SOURCE, TARGET))
-    return {*schema.tested, *(each.column for each in schema.stored.values())}.union(*roles)
+    return {
+        *schema.tested("examples").values(),
+        *(each.column for each in schema.stored.values()),
+    }.union(*roles)
 
 
 def _with_ids(table: pa.Table, name: str, schema: Schema, counters: Counters) -> pa.Table:

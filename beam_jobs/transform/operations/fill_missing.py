@@ -103,7 +103,7 @@ class FillTexts(TextOperation):
 
 def _number(request: Request, fill: str) -> float:
     with suppress(ValueError):
-        if math.isfinite(number := float(fill)):
+        if not math.isinf(number := float(fill)):
             return number
     raise BuildError(
         f'--fill-missing: "{request.name}" holds numbers, and {fill!r} is not one. Give a number, '

@@ -43,10 +43,12 @@ def test_new_examples_are_made_as_the_old_were(shop, name):
     kind = KINDS[name]
     first = kind.build(shop, range(40))
     before = {path: path.read_bytes() for path in first.paths()}
-    new = kind.file(shop, range(40, 60))
-    expected = shop.build(input=new, like=first.folder, **kind.again).rows()
+    kind.file(shop, range(40, 60))
+    expected = shop.build(input=shop.folder / "in", like=first.folder, **kind.again).rows()
     grown = append(shop, first, input=shop.folder / "in", **kind.again)
-    assert kind.by_key(grown.rows()) == kind.by_key(first.rows() + expected)
+    between_periods = first.manifest["filtered_by"].get("--split-by-time", 0)
+    assert kind.by_key(grown.rows()).items() <= kind.by_key(expected).items()
+    assert len(grown.rows()) == len(expected) - between_periods
     assert before.items() <= {path: path.read_bytes() for path in grown.paths()}.items()
     assert main(["verify", str(grown.folder)]) == 0
 

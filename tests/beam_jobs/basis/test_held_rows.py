@@ -226,10 +226,11 @@ def test_an_export_that_starts_a_series_again(shop, revised, ids_flag):
 
     options = {"window": 4, "horizon": 1, "stride": 1, "split_by_time": "t", "drop": "id"}
     first = shop.build(series(range(200)), **options, **ids_flag)
-    with pytest.raises(BuildError, match="already holds 200 of the 300 new rows"):
+    with pytest.raises(BuildError, match=r'line 2: "t" is "0", and .* up to "199"'):
         append(shop, first, series(range(300), revised))
-    times = append(shop, first, series(range(200, 300))).column("t")
-    assert len(times) == len(set(times)) == 196 + 96
+    grown = append(shop, first, series(range(300), revised), on_error="skip")
+    assert sorted(grown.column("t")) == list(range(4, 300))
+    assert grown.manifest["rejected_by"] == {"time already held": 200}
 
 
 @pytest.mark.parametrize("seed", sampled(range(10), 0, 1))
@@ -307,7 +308,7 @@ def test_over_any_series_of_changes_to_a_folder(shop, seed):
 
 def test_a_dataset_with_no_record_is_refused(shop):
     first = Built(shutil.copytree(FORMAT_1 / "samples", shop.folder / "samples"))
-    with pytest.raises(UsageError, match="Build it anew, once"):
+    with pytest.raises(UsageError, match="did not record them"):
         append(shop, first, "x,z\n1,2\n")
 
 

@@ -56,7 +56,7 @@ def test_the_order_survives_a_shuffle(shop, monkeypatch, name, more):
     options = {"input": kind.file(shop, ids), "like": first.folder, **more}
     whole = shop.build(**options)
     assert list(dict.fromkeys(whole.column("id"))) == ids
-    monkeypatch.setattr(wiring, "_BUCKET_SIZE", 300)
+    monkeypatch.setattr(wiring, "BUCKET_SIZE", 300)
     monkeypatch.setattr(input_order, "_RANGE_SIZE", 900)
     assert shop.build(**options, chunk_size=500).content() == whole.content()
 

@@ -17,9 +17,9 @@ def indexed(request, tmp_path, monkeypatch):
     def index(keys):
         path, scratch = tmp_path / "table.csv", Scratch(str(tmp_path))
         path.write_text("k,v\n" + "".join(f"{key},{row}\n" for row, key in enumerate(keys)))
-        given = {"input": ("a",), "output": "b", "join": str(path), "join_on": "k", "label": "v"}
-        spec = resolve(given | {"chunk_size": 64})
-        return join.JoinTable.read(spec.join, scratch, None)
+        given = {"input": ("a",), "output": "b", "join": (str(path),), "join_on": ("k",)}
+        spec = resolve(given | {"label": "v", "chunk_size": 64})
+        return join.JoinTable.read(spec.joins[0], scratch, None)
 
     return index
 
@@ -55,3 +55,28 @@ def test_files_with_no_field_are_told_how_to_join_by_their_names(shop):
         shop.build(input=shop.folder / "pics", per_file=True, **flags)
     built = shop.build_whole(input=shop.folder / "pics/{id}.png", per_file=True, **flags)
     assert {row["bytes"]: row["y"] for row in built.rows()} == {"a": "cat", "b": "dog"}
+
+
+def test_a_later_table_is_joined_by_a_column_of_an_earlier_one(shop):
+    tables = ["shop,town\n1,Ely\n2,Rye\n", "name,size\nEly,20\nRye,9\n", "id,y\n7,a\n8,b\n"]
+    options = {"join": list(map(shop.file, tables)), "join_on": ["shop", "town=name", "id"]}
+    built = shop.build_whole("id,shop\n7,2\n8,1\n", **options, label="y", select="id,size")
+    rows = sorted(built.rows(), key=lambda row: row["id"])
+    assert rows == [{"id": 7, "y": "a", "size": 9}, {"id": 8, "y": "b", "size": 20}]
+    assert shop.build("id,shop\n9,1\n", like=built.folder).rows() == [{"id": 9, "size": 20}]
+
+
+def test_a_joined_column_is_a_channel_once_a_flag_names_it(shop):
+    holidays = shop.file("t,holiday,note\n1,no,\n2,yes,\n3,no,\n")
+    options = {"join": holidays, "join_on": "t", "one_hot": "holiday", "future": "holiday"}
+    built = shop.build_whole("t,v\n1,5\n2,6\n3,7\n", order_by="t", window=1, horizon=2, **options)
+    expected = {"t": 2, "source": [[5, 1, 0]], "target": [[6], [7]], "future": [[0, 1], [1, 0]]}
+    assert built.rows() == [expected]
+
+
+def test_tables_need_a_key_each_and_names_of_their_own(shop):
+    tables = [shop.file("a,size\n1,2\n"), shop.file("b,size\n1,3\n")]
+    with pytest.raises(BuildError, match="one --join-on for each --join"):
+        shop.build("a,b\n1,1\n", join=tables, join_on="a")
+    with pytest.raises(BuildError, match=r'"size", which .* and an earlier --join both have'):
+        shop.build("a,b\n1,1\n", join=tables, join_on=["a", "b"], select="size")

@@ -104,9 +104,14 @@ def test_context_that_varies_is_an_error(shop):
         shop.build("id,x,age\n1,5,30\n1,3,31\n", sequence_id="id", context="age")
 
 
-def test_where_on_a_channel_is_refused(shop):
-    with pytest.raises(UsageError, match="whole examples"):
-        shop.build("id,x\n1,5\n1,3\n", sequence_id="id", where="x > 4")
+def test_where_chooses_steps_and_then_examples(shop):
+    rows = "id,x\n1,5\n1,3\n1,6\n2,1\n2,2\n3,7\n3,0\n"
+    built = shop.build_whole(rows, sequence_id="id", where="x > 4 and len(sequence) > 1")
+    assert built.rows() == [{"id": 1, "sequence": [[5], [6]]}]
+    # Two steps, the sequence that lost all of its own, and the one that became too short
+    assert built.manifest["filtered_by"] == {"--where": 4}
+    with pytest.raises(UsageError, match="Join the two with `and`"):
+        shop.build(rows, sequence_id="id", where="x > 4 or len(sequence) > 1")
 
 
 def test_windows_are_whole_and_take_their_own_label(shop):

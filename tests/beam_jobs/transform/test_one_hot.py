@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.preprocessing import OneHotEncoder
 
 import tfrecord_io
 from beam_jobs import BuildError
@@ -119,7 +120,7 @@ def test_vectors_are_made_only_a_few_at_a_time_as_they_are_written(shop, monkeyp
         ({"one_hot": "town,area"}, '"area" is float32.*--type area=string'),
         ({"one_hot": "town,age"}, '--one-hot and --normalize both name "age"'),
         ({"fill_missing": "town=median"}, '"town" holds text or categories, which have no median'),
-        ({"source": "x"}, "--source can't name"),
+        ({"target": "x", "label": None}, "--target can't name"),
         ({"stack": {"id": "age..rooms"}}, 'two features would be called "id"'),
     ],
 )
@@ -167,3 +168,18 @@ def test_telco_churn_equals_a_column_transformer(tmp_path, monkeypatch, public_d
     expected = theirs.transform(raw)[:, list(map(names.index, channels))]
     np.testing.assert_allclose(stored, expected, rtol=0, atol=1e-6)
     np.testing.assert_array_equal(tfrecord_io.load_transform(built.folder)(raw)["x"], stored)
+
+
+@pytest.mark.parametrize("most", [3, 4, 5])
+def test_rare_and_unknown_values_share_the_last_channel_as_in_scikit_learn(shop, most):
+    towns, new = list("cccaaddddb"), list("abcdz")
+    built = shop.build_whole(
+        [("town",), *zip(towns)], header=True, one_hot="town", max_categories=most
+    )
+    encoder = OneHotEncoder(max_categories=most, handle_unknown="infrequent_if_exist")
+    expected = encoder.fit(np.c_[towns]).transform(np.c_[new]).toarray().tolist()
+    names = [n.replace("_infrequent_sklearn", "_<other>") for n in encoder.get_feature_names_out()]
+    assert built.features["town"]["channels"] == [name.replace("x0_", "town=") for name in names]
+    scored = shop.build([("n", "town"), *enumerate([*new, ""])], like=built.folder)
+    served = tfrecord_io.load_transform(built.folder)({"town": [*new, None]})["town"]
+    assert scored.column("town") == served.numpy().tolist() == [*expected, [0] * len(names)]

@@ -13,6 +13,7 @@ from beam_jobs.transform import artifacts, binding, warnings
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.operations import OPERATIONS
 from beam_jobs.transform.operations.base import NumberOperation
+from beam_jobs.transform.plan import Channels
 from beam_jobs.transform.statistics import Statistic
 from readers.scratch import Scratch
 from tests.beam_jobs.transform.planning import planned
@@ -78,7 +79,8 @@ def summary(plan, scratch, *batches):
 
 def test_its_own_statistic_is_merged_saved_restored_and_compared(scratch, tmp_path):
     plan = planned({"source": SERIES}, to_peak=["b"])
-    plan = plan.with_target(Feature("float32", (None, 1), "target", ("b",)), (1,))
+    target = Feature("float32", (None, 1), "target", ("b",))
+    plan = plan.with_follower("target", target, Channels("source", (1,)), is_filled=True)
     fitted = summary(plan, scratch, [1, 8, 3, None], [2, 4]).fitted(plan, scratch)
     saved = artifacts.plain_files(fitted, {}, {})["statistics.json"]
     assert json.loads(saved) == {"source": {"peak": [3, 8]}, "target": {"peak": [8]}}

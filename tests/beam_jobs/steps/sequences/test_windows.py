@@ -74,6 +74,7 @@ def test_no_window_sees_a_step_of_a_later_period(shop, seed):
         window=window,
         horizon=horizon or None,
         stride=stride,
+        max_gap="none",
         chunk_size=rng.choice([300, 2000, 1 << 20]),
     )
 
@@ -181,7 +182,7 @@ def test_series_that_are_mixed_up_do_not_pass_in_silence(shop):
     ("options", "message"),
     [
         ({"horizon": 1}, "--horizon needs --window"),
-        ({"horizon": 1, "window": 2, "target": "t"}, '"t" is not one. Choose from "v"'),
+        ({"horizon": 1, "window": 2, "future": "v"}, '--future names "v", which the model'),
         ({"target": ["t", "v"]}, "--target takes one column"),
     ],
 )

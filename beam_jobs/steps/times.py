@@ -1,0 +1,179 @@
+"""A time in several columns, such as `Date,Time` or `year,month,day,hour`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_jobs.examples import keys
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.schema import Field, Schema, quoted
+from beam_jobs.examples.step import Step
+from beam_jobs.examples.tables import with_columns
+from beam_jobs.options.roles import ORDER_BY, SPLIT_BY_TIME
+from beam_jobs.steps.sequences.collect import reject_rows
+from readers import arrays
+from readers.errors import BuildError, UsageError
+from readers.faults import quote_cell
+from readers.rows import sort_key
+from readers.values.dates import MONTHS
+from readers.values.times import TimeFormat, sort_keys
+
+_SECOND = 10**6  # keys count microseconds
+_DAY = 86_400 * _SECOND
+
+
+class _Unit(NamedTuple):
+    names: str  # the words by which a column's name says that it has this unit
+    least: int
+    most: float
+    months: int = 0  # its length is in months, or else in microseconds
+    length: int = 0
+    then: str = ""  # the unit of the next column, unless that one's name says another
+
+
+#: A date or a clock is a column that can be read as a time by itself.
+_UNITS = {
+    "year": _Unit("year yr yy yyyy", 0, 9999, months=12, then="month"),
+    "quarter": _Unit("quarter qtr", 1, 4, months=3),
+    "month": _Unit("month mon mo", 1, 12, months=1, then="day"),
+    "week": _Unit("week wk weekofyear", 1, 53, length=7 * _DAY),
+    "date": _Unit("", 0, np.inf, then="hour"),
+    "day": _Unit("day dd doy dayofyear", 1, 366, length=_DAY, then="hour"),
+    "clock": _Unit("", 0, np.inf),
+    "hour": _Unit("hour hr hh", 0, 24, length=3600 * _SECOND, then="minute"),
+    "minute": _Unit("minute min", 0, 59, length=60 * _SECOND, then="second"),
+    "second": _Unit("second sec ss", 0, 61, length=_SECOND),
+}
+_BY_WORD = {word: name for name, unit in _UNITS.items() for word in unit.names.split()}
+_RULE = (
+    "Give a date or a year, and then ever smaller units, as in Date,Time or year,month,day,hour. "
+    "For any other form, make one column with --map"
+)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The column of each unit, and the format of those that are dates or clocks."""
+
+    columns: dict[str, str]
+    formats: dict[str, TimeFormat]
+
+    @classmethod
+    def of(cls, names: Sequence[str], fields: Mapping[str, Field]) -> Self:
+        """Raises BuildError unless the columns' names, contents or order give each a unit."""
+        columns, formats, expected = {}, {}, "year"
+        for name in names:
+            words = re.findall("[a-z]+", name.lower())
+            unit = next(filter(None, map(_BY_WORD.get, words)), expected)
+            times, is_text = fields[name].time_format, fields[name].dtype == "string"
+            if times and not times.is_unread and (is_text or fields[name].largest > 9999):
+                if times.doubt:
+                    raise BuildError(times.doubt)
+                if _BY_WORD.get(name.lower()) != "year":
+                    unit = "clock" if times.omits == "date" else "date"
+                    formats[unit] = replace(times, nanoseconds=False)
+            if not unit or unit in columns:
+                raise UsageError(f'{quoted(names)} make no time, because of "{name}". {_RULE}.')
+            columns[unit], expected = name, _UNITS[unit].then
+        return cls({unit: columns[unit] for unit in _UNITS if unit in columns}, formats)
+
+    @property
+    def time_format(self) -> TimeFormat:
+        """Says what the combined times leave out, which `CheckOrder` needs to know."""
+        is_dated = next(iter(self.columns)) not in ("clock", "hour", "minute", "second")
+        is_zoned = any(each.clocks for each in self.formats.values())
+        return TimeFormat(omits="date" if not is_dated else "" if is_zoned else "zone")
+
+    def times(self, rows: pa.Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Returns each row's microseconds since 1970, and a mask of the bad cells by unit."""
+        months, rest, bad = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64), {}
+        months += 0 if self.columns.keys() & {"year", "date"} else 24  # 1972 has a 29 February
+        for number, (name, column) in enumerate(self.columns.items()):
+            if times := self.formats.get(name):
+                found = sort_keys(rows[column], times)
+                bad[name] = arrays.numbers(found.is_null())
+                rest += arrays.numbers(found.fill_null(0))
+                continue
+            unit, values = _UNITS[name], _numbers(arrays.whole(rows[column]), name)
+            least, most = unit.least, unit.most
+            if name == "day" and "month" in self.columns:
+                most = (_start(months + 1) - _start(months)) // _DAY
+            elif not (number or unit.months):  # the largest unit may be a count
+                least, most = 0, 2**62 // unit.length
+            is_fraction = (values % 1 != 0) & bool(unit.months)
+            bad[name] = ~((values >= least) & (values <= most)) | is_fraction
+            values = np.where(bad[name], 0, values - unit.least)
+            if name == "year":  # one of two digits is 1969 to 2068
+                values = np.where(values < 100, (values + 31) % 100 - 1, values - 1970)
+            months += (values * unit.months).astype(np.int64)
+            rest += np.round(values * unit.length).astype(np.int64)
+        return _start(months) + rest, bad
+
+
+class CombineTimes(Step):
+    """Adds one column for each time that a flag gives in several, and puts it first in its role."""
+
+    def bind(self, schema: Schema) -> Schema:
+        for role in (ORDER_BY, SPLIT_BY_TIME):
+            if len(parts := schema.roles[role]) > 1:
+                name, calendar = ",".join(parts), Calendar.of(parts, schema.fields)
+                time = Field("string", selected=False, made_of=parts, time_key=sort_key(name))
+                is_declared = any(schema.fields[part].is_declared for part in parts)
+                time = replace(time, time_format=calendar.time_format, is_declared=is_declared)
+                schema = schema.with_fields({name: replace(time, time_kind="time")})
+                schema = schema.with_role(role, (name, *parts))
+        return schema
+
+    def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
+        named = filter(None, map(schema.roles.one, (ORDER_BY, SPLIT_BY_TIME)))
+        for name in dict.fromkeys(name for name in named if schema.fields[name].made_of):
+            calendar = Calendar.of(schema.fields[name].made_of, schema.fields)
+            times, bad = calendar.times(table)
+            made = {name: pa.array(times, pa.timestamp("us")), sort_key(name): pa.array(times)}
+            table = _without_bad(with_columns(table, made), calendar, bad, schema, counters)
+        return table
+
+
+def _without_bad(
+    rows: pa.Table,
+    calendar: Calendar,
+    bad: dict[str, np.ndarray],
+    schema: Schema,
+    counters: Counters,
+) -> pa.Table:
+    def messages(mask: np.ndarray) -> list[str]:
+        found = []
+        for row in np.flatnonzero(mask).tolist():
+            unit = next(unit for unit in bad if bad[unit][row])
+            cell = rows[calendar.columns[unit]][row].as_py()
+            problem = "is empty" if cell is None else f"has {quote_cell(cell)}, which is no {unit}"
+            found.append(
+                f'column "{calendar.columns[unit]}" {problem}, so the row has no time. {_RULE}, or '
+                "leave such rows out with --on-error skip."
+            )
+        return found
+
+    is_bad = np.logical_or.reduce(list(bad.values()))
+    return reject_rows(rows, is_bad, "not a time", messages, schema, counters)
+
+
+def _numbers(cells: pa.Array, unit: str) -> np.ndarray:
+    """Returns float64s, with NaN for a cell that is no number. A month may be a name."""
+    if not pa.types.is_large_string(cells.type):
+        return arrays.numbers(cells).astype(np.float64)
+    coded = cells.dictionary_encode()
+    found = keys.as_numbers(coded.dictionary)
+    if unit == "month":
+        names = pa.array([*MONTHS, *(name[:3] for name in MONTHS)], cells.type)
+        named = arrays.numbers(pc.index_in(pc.ascii_lower(coded.dictionary), names)) % 12 + 1
+        found = found.fill_null(pa.array(named, pa.float64()))
+    return arrays.numbers(found.take(coded.indices))
+
+
+def _start(months: np.ndarray) -> np.ndarray:
+    return months.astype("datetime64[M]").astype("datetime64[us]").view(np.int64)

@@ -203,11 +203,6 @@ class BuildFolder:
         status = storage.status
         return bool(status(self.path(".finished")) or not status(self.path(".build")))
 
-    def sweep(self) -> None:
-        from beam_jobs.output.sweeping import sweep
-
-        sweep(self)
-
     def marker(self) -> bytes:
         """Returns the content of `.build`."""
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()

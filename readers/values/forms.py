@@ -29,9 +29,6 @@ def is_time_form(form: str) -> bool:
     return form.startswith("0")
 
 
-is_time = is_time_form
-
-
 def respelled(values: pa.Array, words: tuple[str, ...]) -> pa.Array:
     """The values as text, with these words for false and true, however those were given."""
     texts = values.cast(pa.large_string())

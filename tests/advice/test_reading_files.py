@@ -336,7 +336,7 @@ LIMITS = {
 
 CASES = FOLDERS | OTHER_FORMATS | ARRAYS | TOKENS | LIMITS
 
-test_the_advice_works = following(CASES, "a folder within a folder", "JSON under another name")
+test_the_advice_works = following(CASES, "JSON under another name")
 
 
 @pytest.mark.parametrize("name, text", [("a.csv", ""), ("a.jsonl", "{oops}\n")])

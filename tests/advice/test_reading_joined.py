@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tests.advice.following import Case, Remedy, build, following
+from tests.building import sampled
 
 INPUT = "id,x\n1,5\n2,6\n"
 JOIN = "--input a.csv --join t.csv --join-on id --select x,v"
@@ -66,7 +67,7 @@ CASES = {
 test_the_advice_works = following(CASES)
 
 
-@pytest.mark.parametrize("name", MISLEADING)
+@pytest.mark.parametrize("name", sampled(MISLEADING, "a title"))
 def test_no_flag_is_advised_that_the_table_is_not_read_with(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.csv").write_text(INPUT)

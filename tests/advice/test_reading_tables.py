@@ -248,4 +248,4 @@ ENCODINGS = {
 
 CASES = HEADERS | TITLES | ROWS_OF_OTHER_WIDTHS | QUOTES | ENCODINGS
 
-test_the_advice_works = following(CASES, "a first row of years", "rows between two quotes")
+test_the_advice_works = following(CASES, "rows between two quotes")

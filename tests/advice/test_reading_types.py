@@ -476,4 +476,4 @@ MARKS = {
 
 CASES = TEXT_AMONG_NUMBERS | NUMBERS_AS_TEXT | LABELS_AND_KEYS | DECLARED_TYPES | SHAPES | MARKS
 
-test_the_advice_works = following(CASES, "a dash among numbers", "commas before three digits")
+test_the_advice_works = following(CASES, "a dash among numbers")

@@ -1,19 +1,16 @@
 """An example's weight comes with its `y`, from every loader, and reaches Keras's loss."""
 
-import json
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfrecord_io
-from tests.building import sampled
+from tests.building import Workshop, sampled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import numbered
 from tests.tfrecord_io.streaming.test_loader import run_recipe
 from tests.tfrecord_io.test_steps import lists, only_batch
-from tfrecord_io import Manifest
 
 IDS, WEIGHTS = [1, 2, 3], [0.5, 0.0, 4.0]
 TOKENS = [[5, 6, 7], [8, 9], [4]]
@@ -41,11 +38,13 @@ def tokens(tmp_path_factory):
     return weighted(tmp_path_factory.mktemp("tokens"), SEQUENCE, TOKENS)
 
 
-def test_only_a_weighted_dataset_is_written_in_format_2(classes, tmp_path):
-    for folder, version in ((classes, 2), (numbered(tmp_path, [2]), 1)):
-        manifest = tfrecord_io.info(folder).manifest
-        assert json.loads(manifest.to_json())["format_version"] == version
-        assert Manifest.from_json(manifest.to_json()) == manifest
+def test_a_build_with_weights_is_format_2_and_gives_each_row_s_weight(tmp_path):
+    shop, rows = Workshop(tmp_path), [(n, "ab"[n % 2], n / 4) for n in range(9)]
+    table = [("x", "y", "w"), *rows]
+    built, plain = (shop.build_whole(table, label="y", **more) for more in ({"weight": "w"}, {}))
+    assert (built.manifest["format_version"], plain.manifest["format_version"]) == (2, 1)
+    found = zip(*only_batch("batches", built.folder), strict=True)
+    assert sorted((x, "ab"[y], weight) for x, y, weight in found) == rows
 
 
 @loaders

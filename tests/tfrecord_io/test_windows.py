@@ -99,3 +99,28 @@ def test_the_manual_s_dense_model_trains_on_built_windows_with_no_input_layer(tm
     found = run_recipe("Flatten", built.folder)
     assert found["x"].shape == [None, 24, 1] and found["y"].shape == [None, 6, 1]
     assert found["model"].history.history["loss"][-1] < 0.01  # of 0.25, for the mean
+
+
+@pytest.mark.slow
+def test_a_built_forecast_with_a_future_and_weights_trains_and_scores(tmp_path):
+    shop, names = Workshop(tmp_path), ("shop", "t", "sold", "offer", "day", "size")
+    rows = [
+        (name, t, 2 * (t % 3 == 0), int(t % 3 == 0), "mtw"[t % 3], size)
+        for name, size in (("a", 1), ("b", 3))
+        for t in range(20)
+    ]
+    flags = {"sequence_id": "shop", "order_by": "t", "window": 4, "horizon": 2, "stride": 1}
+    built = shop.build_whole(
+        [names, *rows], **flags, future="offer", vocabulary="day", weight="size"
+    )
+    scored = shop.build([names[:-1], *(row[:-1] for row in rows)], like=built.folder)
+    shapes = {"source": [4, 2], "day": [4], "future": [2, 1]}
+    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
+    model = keras.Model(inputs, inputs["future"] * 1)  # half of what is sold, so 1 too few
+    model.compile(loss="mae")
+    for indexed in (False, True):
+        train, new = (tfrecord_io.load(each.folder, indexed=indexed) for each in (built, scored))
+        for x, *_ in (train.element_spec, new.element_spec):
+            assert {name: spec.shape[1:] for name, spec in x.items()} == shapes
+        assert model.evaluate(train, verbose=0) == pytest.approx(1 / 3 * (1 + 3) / 2)
+        assert len(new.element_spec) == 2 and len(model.predict(new, verbose=0)) == 30

@@ -59,12 +59,13 @@ def load(path: PathLike, split: str | None = None, **arguments: Any) -> Dataset:
         ValueError: An argument is wrong, or doesn't suit the dataset.
         DatasetError: The dataset is missing or damaged.
     """
+    signature(load).bind(path, split, **arguments)  # an unknown keyword is Python's own TypeError
     target = None if (device := arguments.get("device")) is None else _find_device(device)
     dataset = _dataset(path, split, *group_arguments(arguments), arguments)
     return dataset if target is None else _on_device(dataset, target)
 
 
-# So that `help` and a notebook's completion list each argument, with its default.
+# `help` and a notebook's completion list each argument from this, with its default.
 load.__signature__ = Signature(  # type: ignore[attr-defined]
     [*signature(load).parameters.values()][:-1]
     + [Parameter(name, Parameter.KEYWORD_ONLY, default=each) for name, each in ARGUMENTS.items()]

@@ -4,6 +4,7 @@ import csv
 import json
 import pickle
 import re
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -155,6 +156,33 @@ def test_the_recipe_for_trainer_runs(monkeypatch):
         .any(dim=1)
         .all()
     )
+
+
+def test_the_recipe_for_weights_weighs_each_example_s_loss():
+    class Models:
+        from_pretrained = partial(tiny, "SequenceClassification")
+
+    variables = {"tfrecord_io": tfrecord_io, "torch": torch, "Trainer": Trainer}
+    variables |= {"AutoModelForSequenceClassification": Models, "TrainingArguments": short_run}
+    exec(snippet("WeightedTrainer"), variables)
+    trainer, train = variables["trainer"], variables["train"]
+    loss = trainer.evaluate(torch.utils.data.Subset(train, range(8)))["eval_loss"]
+    singles = [{key: value.tolist() for key, value in train[n].items()} for n in range(8)]
+    weights = [each.pop("sample_weight") for each in singles]
+    with torch.no_grad():
+        losses = [trainer.model(**alone(each)).loss.item() for each in singles]
+    assert weights == [tfrecord_io.examples("weighted")[n]["relatedness_score"] for n in range(8)]
+    assert len(set(weights)) > 1 and loss == pytest.approx(np.dot(losses, weights) / 8, rel=1e-4)
+
+
+def test_each_packed_token_has_its_example_s_weight_and_filler_has_none():
+    arguments = {"features": ["a", "score"], "pack": 200, "batch_size": 50, "pad_last_batch": True}
+    (batch,) = tfrecord_io.batches("heavy", **arguments).for_transformers()
+    tokens = AutoTokenizer.from_pretrained(GPT2)(FEW)["input_ids"]
+    wanted = [(n, len(text)) for text, ids in zip(FEW, tokens, strict=True) for n in ids]
+    counts = batch["sample_weight"] > 0
+    found = (batch[key][counts].tolist() for key in ("input_ids", "sample_weight"))
+    assert sorted(zip(*found, strict=True)) == sorted(wanted)
 
 
 @pytest.mark.parametrize("has_tokenizer", [False, True])

@@ -29,6 +29,7 @@ BUILDS = {
     "scores": f"--input few.csv --target score --tokenize a=hub:{BERT} --splits train=1",
     "topics": f"--input few.csv --label topics --multi-label | --tokenize a=hub:{BERT}",
     "plain": f"--input few.csv --select a --tokenize a=hub:{GPT2} --splits train=1",
+    "heavy": f"--input few.csv --select a --weight score --tokenize a=hub:{GPT2} --splits train=1",
     "tagged": f"--input few.csv --step-labels tags --select a --tokenize a=hub:{BERT}",
     "scored": "--input new.csv --like nli/",
 }

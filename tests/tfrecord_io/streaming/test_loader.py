@@ -93,7 +93,7 @@ def test_help_lists_the_arguments_of_load_and_a_wrong_one_is_refused(tmp_path):
     defaults = {name: eval(value) for name, value in re.findall(r"`(\w+)=(.+?)`", cells)}
     defaults |= {"split": None, "indexed": False, "cache": None}
     assert {name: each.default for name, each in found.items() if name != "path"} == defaults
-    with pytest.raises(ValueError, match="The nearest is 'batch_size'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'batchsize'"):
         tfrecord_io.load(tmp_path, batchsize=2)
 
 

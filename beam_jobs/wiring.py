@@ -28,10 +28,10 @@ from beam_jobs.steps.join import Join, JoinTable
 from beam_jobs.steps.label import KeepLabels, LabelExamples
 from beam_jobs.steps.length import LimitLength, LimitSize
 from beam_jobs.steps.roles import NameRoles
-from beam_jobs.steps.sequences.channels import StackChannels
+from beam_jobs.steps.sequences.channels import ChooseSeries, StackChannels
 from beam_jobs.steps.sequences.collect import CollectRows, OnePerFile, RecordSequences, SortSteps
 from beam_jobs.steps.sequences.continuing import KeepLastSteps
-from beam_jobs.steps.sequences.forecast import ChooseSeries, Forecast, RequireFuture
+from beam_jobs.steps.sequences.forecast import Forecast, RequireFuture
 from beam_jobs.steps.sequences.gaps import MarkGaps, SkipGaps
 from beam_jobs.steps.sequences.gather import Gather
 from beam_jobs.steps.sequences.order import CheckOrder
@@ -73,14 +73,15 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
     """Returns the steps that the options ask for, in order."""
     given, get, roles = spec.settings, spec.settings.get, spec.roles
     window, horizon, future = get("window", 0), get("horizon", 0), get("future", ())
-    gathers, in_time = _rows_are_steps(spec, found), bool(horizon or found.periods)
+    size, stride, rule = window + horizon, get("stride", window), get("sequence_label", "constant")
+    one_hot, ids, filled = get("one_hot", ()), get("vocabulary", ()), filled_names(given)
     names, trims = ClassNames.of(given, found.spellings), "trim_padding" in given
+    max_gap, is_scored = get("max_gap"), spec.splitting.in_order
+    gathers, in_time = _rows_are_steps(spec, found), bool(horizon or found.periods)
     has_ids = roles[SEQUENCE_ID] and not found.periods
     goes_on = found.periods and not spec.reading.per_file  # --append can continue its series
-    size, stride, rule = window + horizon, get("stride", window), get("sequence_label", "constant")
-    max_gap, is_scored = get("max_gap"), spec.splitting.in_order
-    has_gaps = window and max_gap != "none" and (max_gap or (gathers and found.spacing != 0))
-    one_hot, ids, filled = get("one_hot", ()), get("vocabulary", ()), filled_names(given)
+    limits_gaps = window and max_gap != "none" and (max_gap or (gathers and found.spacing != 0))
+    keeps_target = is_scored or "target" in filled  # even if it has a missing value
     asked = [
         # Rows. Columns that are added here can be named by the flags of later steps.
         _fingerprint(spec, gathers),
@@ -99,7 +100,7 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         gathers and CheckOrder((ORDER_BY, SPLIT_BY_TIME), within_sequences=True),
         gathers and SortSteps((ORDER_BY, SPLIT_BY_TIME) if in_time else (ORDER_BY,)),
         goes_on and KeepLastSteps(size, stride, get("min_length", 0)),
-        has_gaps and MarkGaps(max_gap, found.spacing, size),
+        limits_gaps and MarkGaps(max_gap, found.spacing, size),
         spec.tokenizers and JoinTexts(spec.tokenizers, _flags(spec, *JoinTexts.CONFLICTS)),
         gathers and StackChannels(get("forecast", ()) + future, one_hot, ids),
         "step_labels" in given and NameSteps(names),
@@ -117,9 +118,8 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         "max_length" in given and LimitLength("--max-length", given["max_length"]),
         # Windows, or the same examples
         window and _window(spec, found, size, stride, in_time),
-        has_gaps and SkipGaps(None if max_gap else found.spacing),
-        horizon
-        and Forecast(window, horizon, given["forecast"], future, is_scored or "target" in filled),
+        limits_gaps and SkipGaps(None if max_gap else found.spacing),
+        horizon and Forecast(window, horizon, given["forecast"], future, keeps_target),
         (gathers or get("sequence_label")) and PickLabel(rule, names),
         LabelExamples(names, get("label_map", {}), needing_label(given)),
         "where" in given and Where(),

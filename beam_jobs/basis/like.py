@@ -44,6 +44,8 @@ class Like(Following):
             *(n for o in ousted for n in texts(o)),
         ]:
             settings["id"] = tuple(dict.fromkeys(ids))
+        if conditions := self.carried().step_conditions:
+            settings.setdefault("where", " and ".join(f"({each})" for each in conditions))
         if idle := [key for key in SPLIT_METHODS if key in own and key not in asked]:
             settings[IDLE] = idle
         if "input" in asked and not asked.keys() & {"splits", "folds", *SPLIT_METHODS}:
@@ -84,7 +86,8 @@ class Like(Following):
     def carried(self) -> Carried:
         """Returns no counts, only what the earlier dataset has found out about the data."""
         earlier = self.dataset.carried()
-        return Carried(gaps=earlier.gaps, spacing=earlier.spacing)
+        kept = {key: getattr(earlier, key) for key in ("gaps", "spacing", "step_conditions")}
+        return Carried(**kept)
 
     def has_periods(self, spec: Spec, suggested: bool) -> bool:
         """Returns whether the earlier dataset had periods, unless this build has a split flag."""

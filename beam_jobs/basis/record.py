@@ -68,6 +68,7 @@ def carried_on(
     return replace(
         partitioner.method.carried(partitioner.plan),
         periods=None if metadata.periods is None else list(metadata.periods),
+        step_conditions=metadata.step_conditions,
         spacing=metadata.spacing,
         lengths=counted,
         gaps=list(dict.fromkeys([*before.gaps, *metadata.gaps])),

@@ -55,6 +55,7 @@ class DatasetMetadata(Spillable):
     # These are recorded for later builds:
     periods: tuple[int, ...] | None = None  # as in `Periods.ends`
     spacing: float | None = None  # as in `Findings`
+    step_conditions: list[str] = field(default_factory=list)  # of --where, that --like keeps
     gaps: tuple[str, ...] = ()  # the features that have missing values before any transform
     #: By kind, tables in scratch: the key of every sequence, and the fingerprints of the input.
     to_record: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -122,8 +122,9 @@ class Schema:
     roles: RoleColumns = field(default_factory=RoleColumns)
     #: The column for each name, and each `len(name)`, in --where.
     mentions: dict[ColumnMention, str] = field(default_factory=dict)
-    #: The conditions of --where that choose "steps", and those that choose "examples".
-    conditions: dict[str, str] = field(default_factory=dict)
+    #: The conditions of --where that choose steps, and the one that chooses examples, if any.
+    step_conditions: tuple[str, ...] = ()
+    condition: str = ""
     #: The parts of each stack that has one-hot columns. The transform joins them.
     parts: dict[str, list[str]] = field(default_factory=dict)
     #: Where rows are the steps of sequences, the columns whose values a sequence's rows share.
@@ -211,9 +212,9 @@ class Schema:
         """Whether the examples are only a part of their dataset."""
         return bool(self.earlier and self.earlier.splits)
 
-    def tested(self, chosen: str) -> dict[str, str]:
-        """Returns the columns whose values one of the `conditions` tests, by their names in it."""
-        names = where_syntax.columns(self.conditions[chosen]) if chosen in self.conditions else ()
+    def tested(self, condition: str) -> dict[str, str]:
+        """Returns the columns whose values a condition of --where tests, by their names in it."""
+        names = where_syntax.columns(condition) if condition else ()
         return {name: self.mentions[ColumnMention(name, False)] for name in names}
 
     def stack_of(self, column: str) -> str:

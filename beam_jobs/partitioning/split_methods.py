@@ -42,6 +42,7 @@ class Carried:
     lengths: dict[str, list[list[int]]] = field(default_factory=dict)  # each one, and its count
     gaps: list[str] = field(default_factory=list)  # features that had some, before any transform
     spacing: float | None = None  # as in `Findings`
+    step_conditions: list[str] = field(default_factory=list)  # of --where, that --like keeps
 
     @property
     def has_divided(self) -> bool:

@@ -6,8 +6,7 @@ only where it depends on the order of a cell that is no time, in a column of tim
 """
 
 import ast
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.schema import STEP_CLASSES, Schema
 from beam_jobs.examples.step import Step
-from beam_jobs.options.roles import LABEL, TARGET
+from beam_jobs.options.roles import LABEL, ORDER_BY, SPLIT_BY_TIME, TARGET, WEIGHT
 from beam_jobs.options.where_syntax import (
     ColumnMention,
     arithmetic_operands,
@@ -73,58 +72,78 @@ class FindMentions(Step):
         early = (each for each in named if not (each.is_length and each.name in self.made))
         found = {each: schema.find([each.name])[0] for each in early}
         picked = schema.roles[LABEL] + schema.roles[TARGET] if self.picks else ()
-        conditions = defaultdict(list)
+        of_steps, others = list[str](), list[ast.expr]()
         for part in conjuncts(tree):
             is_late = any(each.is_length or found[each] in picked for each in mentions(part))
-            conditions["examples" if is_late or not schema.sequence_key else "steps"].append(part)
-        texts = {n: ast.unparse(ast.BoolOp(ast.And(), parts)) for n, parts in conditions.items()}
-        return replace(schema.using(found.values()), mentions=found, conditions=texts)
+            if is_late or not schema.sequence_key:
+                others.append(part)
+            else:
+                of_steps.append(ast.unparse(part))
+        condition = ast.unparse(ast.BoolOp(ast.And(), others)) if others else ""
+        schema = replace(schema.using(found.values()), mentions=found)
+        return replace(schema, step_conditions=tuple(of_steps), condition=condition)
 
 
 class WhereSteps(Step):
-    """Keeps the rows of sequences for which the condition on steps holds."""
+    """Keeps the rows of sequences for which each condition on steps holds."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        if "steps" not in schema.conditions:
-            return table
-        table, keep = _decided(table, "steps", schema, counters)
-        if keep.all():
-            return table
-        # A sequence that loses all its steps counts once, as one example.
-        owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
-        is_emptied = np.bincount(owners, keep) == 0
-        is_counted = ~is_emptied[owners]
-        is_counted[np.unique(owners, return_index=True)[1]] = True
-        counters.regrouped(len(table), int(is_counted.sum()))
-        return counters.filter(table.filter(is_counted), keep[is_counted], "--where")
+        for condition in schema.step_conditions:
+            table, keep = _decided(table, condition, schema, counters)
+            if keep.all():
+                continue
+            owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
+            is_counted = (np.bincount(owners, keep) > 0)[owners]
+            counters.tally["shortens", condition] += int((is_counted & ~keep).sum())
+            # A sequence that loses all its steps counts once, as one example.
+            is_counted[np.unique(owners, return_index=True)[1]] = True
+            counters.regrouped(len(table), int(is_counted.sum()))
+            table = counters.filter(table.filter(is_counted), keep[is_counted], "--where")
+        return table
 
 
 class Where(Step):
     """Keeps the examples for which the condition on examples holds."""
 
     def bind(self, schema: Schema) -> Schema:
-        names = measured(where) if (where := schema.conditions.get("examples")) else ()
+        names = measured(schema.condition) if schema.condition else ()
         found = {ColumnMention(name, True): _measured(name, schema) for name in names}
         return replace(schema, mentions=schema.mentions | found)
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        if "examples" not in schema.conditions:
+        if not schema.condition:
             return table
-        return counters.filter(*_decided(table, "examples", schema, counters), "--where")
+        return counters.filter(*_decided(table, schema.condition, schema, counters), "--where")
+
+
+def shaping_conditions(schema: Schema, counters: Counters, known: Container[str]) -> list[str]:
+    """Returns the conditions that decide what a sequence consists of, which --like must keep.
+
+    They have taken steps out of sequences, now or in an earlier build, and test neither a time
+    nor what a file to be scored may lack.
+    """
+    roles = (LABEL, TARGET, WEIGHT, ORDER_BY, SPLIT_BY_TIME)
+    others = {name for role in roles for name in schema.roles[role]}
+    others.update(name for name, field in schema.fields.items() if field.time_format)
+    return [
+        condition
+        for condition in schema.step_conditions
+        if counters.tally["shortens", condition] or condition in known
+        if others.isdisjoint(schema.tested(condition).values())
+    ]
 
 
 def _decided(
-    table: pa.Table, chosen: str, schema: Schema, counters: Counters
+    table: pa.Table, condition: str, schema: Schema, counters: Counters
 ) -> tuple[pa.Table, np.ndarray]:
     """Rejects the rows that a condition can't decide. Returns the rest, and where it holds."""
-    where, values = schema.conditions[chosen], dict[str, pa.Array | Times]()
-    for name, column in schema.tested(chosen).items():
+    values, sizes = dict[str, pa.Array | Times](), {}
+    for name, column in schema.tested(condition).items():
         cells, times = arrays.whole(table[column]), schema.fields[column].time_format
         values[name] = Times(column, cells, times) if times else cells
-    counted = {name: schema.mentions[ColumnMention(name, True)] for name in measured(where)}
-    result = holds(
-        where, values, {n: pa.array(lengths(table, c, schema)) for n, c in counted.items()}
-    )
+    for name in measured(condition):
+        sizes[name] = pa.array(lengths(table, schema.mentions[ColumnMention(name, True)], schema))
+    result = holds(condition, values, sizes)
 
     def messages(bad: np.ndarray) -> list[str]:
         columns = [each for each in values.values() if isinstance(each, Times)]

@@ -16,6 +16,7 @@ from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, make_metadata
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.steps.sequences import step_labels
+from beam_jobs.steps.where import shaping_conditions
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.wiring import ExamplePlan
 from readers import ScannedChunk
@@ -54,7 +55,8 @@ def resume(
 def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[DatasetMetadata]:
     periods = plan.found.periods
     metadata = make_metadata(counters, plan.chain, job.spec, periods.ends if periods else None)
-    yield replace(metadata, spacing=plan.found.spacing)
+    shaping = shaping_conditions(plan.chain.schema, counters, job.basis.carried().step_conditions)
+    yield replace(metadata, spacing=plan.found.spacing, step_conditions=shaping)
 
 
 def index_step_labels(

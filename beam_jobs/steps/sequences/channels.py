@@ -1,9 +1,11 @@
-"""Decides which columns of a sequence's rows are stored for each step."""
+"""Decides which columns are stored for each step, and which of them a forecast is about."""
 
 from dataclasses import dataclass, replace
 
-from beam_jobs.examples.schema import STACK, Schema, quoted
-from beam_jobs.options.roles import JOIN_ON, ORDER_BY, SPLIT_BY_TIME
+from beam_jobs.examples.schema import STACK, Schema, quoted, shown
+from beam_jobs.examples.step import Step
+from beam_jobs.options.roles import CONTEXT, JOIN_ON, ORDER_BY, SOURCE, SPLIT_BY_TIME
+from beam_jobs.steps.sequences.gather import varying
 from beam_jobs.steps.stack import Stacking, stacked, stacked_in_parts
 from readers import Names
 from readers.errors import UsageError
@@ -57,3 +59,47 @@ class StackChannels(Stacking):
         if channels[1:] and not set(channels).isdisjoint(one_hot):
             return stacked_in_parts(schema, "sequence", channels, one_hot)
         return stacked(schema, "sequence", channels)
+
+
+@dataclass(frozen=True)
+class ChooseSeries(Step):
+    """Makes the only sequence the source, unless --source names one, and has its time stored."""
+
+    trim_padding: bool
+    has_categories: bool  # --one-hot or --vocabulary may make numbers of a text
+
+    def bind(self, schema: Schema) -> Schema:
+        time = schema.roles[SPLIT_BY_TIME] or schema.roles[ORDER_BY]
+        written = (name for name in time if not schema.fields[name].made_of)
+        schema = schema.with_role(SPLIT_BY_TIME, time).changing(written, selected=True)
+        if source := schema.roles.one(SOURCE):
+            if not self._is_series(source, schema):
+                raise UsageError(
+                    f'--horizon needs a series of numbers, and "{shown(source)}" is not one. Read '
+                    "it as one with --type or --shape, or name another in --source."
+                )
+            return schema
+        found = [
+            name
+            for name, field in schema.fields.items()
+            if field.selected and field.shape and name not in schema.roles[CONTEXT]
+            if self._is_series(name, schema) and not (schema.sequence_key and None in field.shape)
+        ] or [name for name, field in schema.fields.items() if field.per_step and field.selected]
+        if not found:
+            raise UsageError(
+                "--horizon needs a series of numbers: the rows of a table, of each file "
+                "(--per-file) or of each --sequence-id; a column of lists; or a --stack with "
+                "--trim-padding."
+            )
+        if len(names := list(dict.fromkeys(schema.stack_of(n) or n for n in found))) > 1:
+            raise UsageError(
+                f"--horizon needs one series, and the input has {quoted(names)}. Name one in "
+                "--source."
+            )
+        return schema.with_role(SOURCE, tuple(found))
+
+    def _is_series(self, name: str, schema: Schema) -> bool:
+        field = schema.fields[name]
+        is_list = None in field.shape or (field.shape and self.trim_padding)
+        has_steps = varying(schema, [name]) if schema.sequence_key else is_list
+        return bool(has_steps) and (field.dtype != "string" or self.has_categories)

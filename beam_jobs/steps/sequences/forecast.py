@@ -1,6 +1,6 @@
 """--horizon: the last steps of each window are its target, and those before them its source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -11,9 +11,8 @@ from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.schema import INTERNAL, WINDOW, Field, Schema, Stored, quoted, shown
 from beam_jobs.examples.step import Report, Step
 from beam_jobs.examples.tables import runs, with_columns
-from beam_jobs.options.roles import CONTEXT, ORDER_BY, SOURCE, SPLIT_BY_TIME
+from beam_jobs.options.roles import SOURCE
 from beam_jobs.steps.sequences.collect import reject_rows
-from beam_jobs.steps.sequences.gather import varying
 from beam_jobs.steps.stack import part_name
 from beam_jobs.transform.feature_names import channel_count
 from beam_jobs.transform.plan import Channels
@@ -37,11 +36,11 @@ class RequireFuture(Step):
     excused: Columns  # the names in --fill-missing, --one-hot and --vocabulary
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        wholes = {"future", "source", "sequence", *map(shown, schema.roles[SOURCE]), *schema.parts}
         known = Names(list(schema.fields))
         excused = known.resolve(self.excused, lenient=True)
-        for name in known.resolve(self.future, True) if wholes.isdisjoint(self.excused) else ():
-            if name not in excused and table[name].null_count:
+        wholes = {"future", "source", "sequence", *map(shown, schema.stacks), *schema.parts}
+        for name in known.resolve(self.future, lenient=True):
+            if table[name].null_count and name not in excused and wholes.isdisjoint(self.excused):
                 fill = shell_flag("--fill-missing", f"{name}=mean")
                 message = (
                     f'column "{name}" has no value, and --future says that it is known in advance. '
@@ -51,50 +50,6 @@ class RequireFuture(Step):
                 lacks = arrays.numbers(table[name].is_null())
                 table = reject_rows(table, lacks, "missing future", message, schema, counters)
         return table
-
-
-@dataclass(frozen=True)
-class ChooseSeries(Step):
-    """Makes the only sequence the source, unless --source names one, and has its time stored."""
-
-    trim_padding: bool
-    has_categories: bool  # --one-hot or --vocabulary may make numbers of a text
-
-    def bind(self, schema: Schema) -> Schema:
-        time = schema.roles[SPLIT_BY_TIME] or schema.roles[ORDER_BY]
-        written = (name for name in time if not schema.fields[name].made_of)
-        schema = schema.with_role(SPLIT_BY_TIME, time).changing(written, selected=True)
-        if source := schema.roles.one(SOURCE):
-            if not self._is_series(source, schema):
-                raise UsageError(
-                    f'--horizon needs a series of numbers, and "{shown(source)}" is not one. Read '
-                    "it as one with --type or --shape, or name another in --source."
-                )
-            return schema
-        found = [
-            name
-            for name, field in schema.fields.items()
-            if field.selected and field.shape and name not in schema.roles[CONTEXT]
-            if self._is_series(name, schema) and not (schema.sequence_key and None in field.shape)
-        ] or [name for name, field in schema.fields.items() if field.per_step and field.selected]
-        if not found:
-            raise UsageError(
-                "--horizon needs a series of numbers: the rows of a table, of each file "
-                "(--per-file) or of each --sequence-id; a column of lists; or a --stack with "
-                "--trim-padding."
-            )
-        if len(names := list(dict.fromkeys(schema.stack_of(n) or n for n in found))) > 1:
-            raise UsageError(
-                f"--horizon needs one series, and the input has {quoted(names)}. Name one in "
-                "--source."
-            )
-        return schema.with_role(SOURCE, tuple(found))
-
-    def _is_series(self, name: str, schema: Schema) -> bool:
-        field = schema.fields[name]
-        is_list = None in field.shape or (field.shape and self.trim_padding)
-        has_steps = varying(schema, [name]) if schema.sequence_key else is_list
-        return bool(has_steps) and (field.dtype != "string" or self.has_categories)
 
 
 @dataclass(frozen=True)
@@ -111,24 +66,16 @@ class Forecast(Step):
     keeps_gaps: bool  # in the target
 
     def bind(self, schema: Schema) -> Schema:
-        fields = {name: schema.fields[each.column] for name, each in schema.stored.items()}
-        ids = [n for n, f in fields.items() if f.per_step and f.shape == (None,) and f.selected]
-        schema = schema.marking(
-            (n for n in ids if schema.stored[n].role == "feature"), role="source"
-        )
-        channels = _channels(schema)
-        future = _named("--future", self.future, channels)
-        own = [
-            n
-            for n, of in channels.items()
-            if schema.stored[of.feature].column in schema.roles[SOURCE]
-        ]
-        whole = [schema.stack_of(each) or shown(each) for each in schema.roles[SOURCE][:1]]
-        if list(self.target) in ([], whole):
+        series = [name for name, each in schema.stored.items() if each.role == "source"]
+        ids = [name for name, each in schema.stored.items() if _holds_ids(each, schema)]
+        schema = schema.marking(ids, role="source")
+        own, channels = _channels(series, schema), _channels(series + ids, schema)
+        future, source = _named("--future", self.future, channels), schema.roles[SOURCE][0]
+        if self.target in ((), (schema.stack_of(source) or shown(source),)):
             target = tuple(name for name in own if name not in future)
         else:
             target = _named("--target", self.target, channels)
-        _check(target, future, own)
+        _check(target, future, list(own))
         schema = _storing(schema, "target", "target", [channels[name] for name in target])
         schema = _storing(schema, "future", "source", [channels[n] for n in future if n in own])
         for name in (name for name in future if name not in own):
@@ -139,27 +86,15 @@ class Forecast(Step):
         return schema.storing("step", Stored(_FIRST_PREDICTED, "time", is_final=True))
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        def steps(name: str, first: int, count: int) -> pa.Array:
-            width = schema.stepwise[name]
-            starts = arrays.bounds(table[name])[:-1] + first * width
-            return runs(arrays.flat(table[name]), starts, count * width)
-
-        made = {n: steps(n, 0, self.window) for n in schema.stepwise if not n.startswith(_AHEAD)}
+        names = (name for name in schema.stepwise if not name.startswith(_AHEAD))
+        made = {name: _steps(table, name, 0, self.window, schema) for name in names}
         made[_FIRST_PREDICTED] = pa.array(arrays.numbers(table[WINDOW]) + self.window)
         has_gap = np.zeros(len(table), bool)
-        for each in schema.stored.values():
-            if of := each.follows:
-                values = steps(
-                    schema.stored[of.feature].column, self.window, self.horizon
-                ).flatten()
-                width = channel_count(schema.features[of.feature])
-                values = values.take(
-                    (np.arange(0, len(values), width)[:, None] + of.indices).ravel()
-                )
-                offsets = np.arange(len(table) + 1) * (len(values) // len(table))
-                made[each.column] = arrays.lists(offsets, values)
-                if each.role == "target" and values.null_count and not self.keeps_gaps:
-                    has_gap |= arrays.lists_with(arrays.numbers(values.is_null()), offsets)
+        for each in (each for each in schema.stored.values() if each.follows):
+            made[each.column] = lists = self._ahead(table, each, schema)
+            if each.role == "target" and lists.values.null_count and not self.keeps_gaps:
+                is_missing = arrays.numbers(lists.values.is_null())
+                has_gap |= arrays.lists_with(is_missing, arrays.bounds(lists))
         return counters.filter(with_columns(table, made), ~has_gap, "--horizon")
 
     def report(self, schema: Schema, counters: Counters) -> Report:
@@ -176,15 +111,36 @@ class Forecast(Step):
                 raise BuildError(problem)
             yield problem
 
+    def _ahead(self, table: pa.Table, stored: Stored, schema: Schema) -> pa.Array:
+        """Returns the steps after each window, in the channels that a feature follows."""
+        assert stored.follows
+        feature, indices = stored.follows
+        steps = _steps(table, schema.stored[feature].column, self.window, self.horizon, schema)
+        values, width = steps.flatten(), channel_count(schema.features[feature])
+        places = (np.arange(0, len(values), width)[:, None] + indices).ravel()
+        offsets = np.arange(len(table) + 1) * (len(places) // len(table))
+        return arrays.lists(offsets, values.take(places))
 
-def _channels(schema: Schema) -> dict[str, Channels]:
-    """Returns each channel of the inputs by name. A feature that names none has its column's."""
+
+def _steps(table: pa.Table, name: str, first: int, count: int, schema: Schema) -> pa.Array:
+    width = schema.stepwise[name]
+    starts = arrays.bounds(table[name])[:-1] + first * width
+    return runs(arrays.flat(table[name]), starts, count * width)
+
+
+def _holds_ids(stored: Stored, schema: Schema) -> bool:
+    field = schema.fields[stored.column]
+    return stored.role == "feature" and field.per_step and field.shape == (None,)
+
+
+def _channels(features: Iterable[str], schema: Schema) -> dict[str, Channels]:
+    """Returns their channels by name. A feature that names none has its column's name."""
     found: dict[str, Channels] = {}
-    for name, feature in schema.features.items():
-        if feature.role == "source" and feature.channels:
-            found |= {each: Channels(name, (at,)) for at, each in enumerate(feature.channels)}
-        elif feature.role == "source":
-            indices = tuple(range(channel_count(feature)))
+    for name in features:
+        if named := schema.features[name].channels:
+            found |= {each: Channels(name, (at,)) for at, each in enumerate(named)}
+        else:
+            indices = tuple(range(channel_count(schema.features[name])))
             found[shown(schema.stored[name].column)] = Channels(name, indices)
     return found
 
@@ -219,9 +175,8 @@ def _storing(schema: Schema, name: str, role: Role, channels: Sequence[Channels]
     groups = groupby(channels, lambda each: each.feature)
     parts = [Channels(of, sum((each.indices for each in run), ())) for of, run in groups]
     for part in parts:
-        field = replace(
-            schema.fields[schema.stored[part.feature].column], made_of=(), per_step=False
-        )
+        leader = schema.fields[schema.stored[part.feature].column]
+        field = replace(leader, made_of=(), per_step=False)
         if field.channels:
             names = tuple(field.channels[index] for index in part.indices)
             field = replace(field, shape=(*field.shape[:-1], len(names)), channels=names)

@@ -58,7 +58,7 @@ class Gather(Step):
         }
         schema = schema.with_fields(lists).changing(picked, shape=(), is_picked=True)
         along = {*roles[ORDER_BY], *_along(schema)} - {*picked, time}
-        for name in filter(along.__contains__, schema.tested("examples").values()):
+        for name in filter(along.__contains__, schema.tested(schema.condition).values()):
             raise UsageError(
                 f'--where tests "{shown(name)}", which has a value for each step, in one condition '
                 "with what only a whole example has. Join the two with `and`, or name the column "
@@ -156,7 +156,7 @@ def _constant(schema: Schema) -> Iterable[str]:
     fields, used = schema.fields, {name for names in schema.roles.values() for name in names}
     varied = _along(schema).union(schema.roles[SPLIT_BY_TIME])
     measured = (name for each, name in schema.mentions.items() if each.is_length)
-    tested = (n for n in (*schema.tested("examples").values(), *measured) if n not in varied)
+    tested = (n for n in (*schema.tested(schema.condition).values(), *measured) if n not in varied)
     in_path = (n for n, f in fields.items() if f.from_path and f.selected and n not in used)
     return dict.fromkeys((*schema.roles.having("constant"), *tested, *varying(schema, in_path)))
 

@@ -82,7 +82,7 @@ def _needed(schema: Schema) -> set[str]:
     """Returns the columns that later steps may read."""
     roles = (names for role, names in schema.roles.items() if role not in (SOURCE, TARGET))
     return {
-        *schema.tested("examples").values(),
+        *schema.tested(schema.condition).values(),
         *(each.column for each in schema.stored.values()),
     }.union(*roles)
 

@@ -42,8 +42,8 @@ class UsersFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpacked, (self.name, packed(_FLAG, self.name, self.function))
 
-    def __call__(self, inputs: Tensors, label: str | None) -> Tensors:
-        """Its outputs but for the label, in types that can be stored."""
+    def __call__(self, inputs: Tensors, label: str | None, weight: str | None) -> Tensors:
+        """Its outputs, with the weight and without the label, in types that can be stored."""
         try:
             with tf.name_scope(_SCOPE):
                 outputs = self.function(dict(inputs))
@@ -56,10 +56,15 @@ class UsersFunction:
                 f'changes the label "{label}", by which examples are split and balanced. Return '
                 "the new value under another name, or rename classes with --label-map."
             )
+        if weight and outputs.get(weight, inputs[weight]) is not inputs[weight]:
+            raise self.refusal(f'changes the weight "{weight}". Compute weights with --map.')
+        outputs = {**outputs, **({weight: inputs[weight]} if weight else {})}
         return {name: self._checked(name, each) for name, each in outputs.items() if name != label}
 
-    def try_out(self, specs: Mapping[str, tf.TypeSpec], label: str | None) -> Trial:
-        graph, inputs, outputs = trace(lambda given: self(given, label), specs)
+    def try_out(
+        self, specs: Mapping[str, tf.TypeSpec], label: str | None, weight: str | None
+    ) -> Trial:
+        graph, inputs, outputs = trace(lambda given: self(given, label, weight), specs)
         own = [each for each in graph.get_operations() if each.name.startswith(_SCOPE)]
         return Trial(
             dtypes={name: tensor.dtype.name for name, tensor in outputs.items()},

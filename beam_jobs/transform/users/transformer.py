@@ -52,12 +52,17 @@ class Transformer:
         users: UsersFunction,
     ) -> tuple[Self, Trial]:
         found = cls(raw, label, fitted, scratch, users, {}, {})
-        trial = users.try_out(tensors.Feed(found._after_flags).adapter.TypeSpecs(), label)
+        specs = tensors.Feed(found._after_flags).adapter.TypeSpecs()
+        trial = users.try_out(specs, label, found._weight)
         return replace(found, dtypes=trial.dtypes, needs=trial.needs), trial
 
     @property
     def _after_flags(self) -> dict[str, Feature]:
         return self.fitted.results(self.raw)
+
+    @property
+    def _weight(self) -> str | None:
+        return next((name for name, each in self.raw.items() if each.role == "weight"), None)
 
     @cached_property
     def feed(self) -> tensors.Feed:
@@ -65,7 +70,8 @@ class Transformer:
 
     def preprocessing_fn(self, inputs: Tensors) -> Tensors:
         tables = lookup_tables(self.fitted.tokens(self.scratch))
-        return storable(self.users(preprocess(inputs, self.fitted, tables), self.label))
+        fitted = preprocess(inputs, self.fitted, tables)
+        return storable(self.users(fitted, self.label, self._weight))
 
     def features(self, graph: SavedGraph) -> dict[str, Feature]:
         """Returns the stored features, except the label, with the shapes that the graph gives."""

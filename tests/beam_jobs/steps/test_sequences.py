@@ -104,6 +104,16 @@ def test_context_that_varies_is_an_error(shop):
         shop.build("id,x,age\n1,5,30\n1,3,31\n", sequence_id="id", context="age")
 
 
+def test_like_keeps_the_conditions_that_took_steps_out_of_sequences(shop):
+    rows = "id,t,x,town\n1,1,5,Ely\n1,2,3,Ely\n1,3,6,Ely\n2,1,7,Rye\n"
+    where = "x > 4 and t < 3 and town == 'Ely'"
+    first = shop.build_whole(rows, sequence_id="id", order_by="t", where=where)
+    scored = shop.build("id,t,x\n3,8,9\n", like=first.folder)
+    again = shop.build(rows, like=scored.folder)
+    assert again.column("sequence") == [[[5], [6]], [[7]]]
+    assert shop.build(rows, like=first.folder, where="x < 4").column("sequence") == [[[3]]]
+
+
 def test_where_chooses_steps_and_then_examples(shop):
     rows = "id,x\n1,5\n1,3\n1,6\n2,1\n2,2\n3,7\n3,0\n"
     built = shop.build_whole(rows, sequence_id="id", where="x > 4 and len(sequence) > 1")

@@ -31,3 +31,13 @@ def test_a_file_to_score_needs_no_weights(shop):
     np.testing.assert_array_equal(weights, [np.nan, 0.5])
     with pytest.raises(BuildError, match='There is no column "w"'):
         shop.build("x,y\n7,a\n", append=True, output=first.folder)
+
+
+def doubled(inputs):
+    return {"x": inputs["x"] * 2}
+
+
+@pytest.mark.slow
+def test_the_weight_is_stored_beside_what_a_preprocessing_fn_returns(shop):
+    built = shop.build_whole("x,w\n1,3\n", weight="w", preprocessing_fn=f"{__name__}:doubled")
+    assert (built.rows(), built.features["w"]["role"]) == ([{"x": 2, "w": 3}], "weight")

@@ -77,7 +77,7 @@ def infer_cast(
     shape: Shape | None,
     options: ReadOptions,
     proven_marks: frozenset[str],
-    rows: int = 0,
+    rows: int,
 ) -> tuple[ColumnCast, ColumnStats, list[str]]:
     """Returns the column's cast, its stats under that cast, and warnings.
 

@@ -449,3 +449,12 @@ def test_rows_of_the_release_are_found_under_another_name(shop, more):
     shop.file(numbered([0, 201]), "in/b.csv")
     with pytest.raises(BuildError, match="already holds 1 of"):
         append(shop, first)
+
+
+def test_a_folder_above_the_working_one_names_no_split_after_a_frame(shop, monkeypatch):
+    shop.file("n\n99\n", "test/work/b.csv")
+    monkeypatch.chdir(shop.folder / "test/work")
+    out = shop.build(input=pa.table({"n": range(20)})).folder
+    with pytest.raises(BuildError, match=r"val\.csv is named as a held-out split"):
+        shop.build(input=shop.file("n\n50\n", "test/work/val.csv"), output=out, append=True)
+    assert shop.build(input="b.csv", output=out, append=True).manifest["accounting"]["read"] == 21

@@ -33,7 +33,7 @@ from tfrecord_io import DatasetError
 
 _REPEATABLE = {flag.name for flag in FLAGS.values() if "repeatable" in flag.help}
 _NEED_BEAM = {"--preprocessing-fn", "--direct_num_workers"}
-_OWN_VALUE = re.compile(r" <[^>]*>")
+_OWN_VALUE = re.compile(r" <.*>$")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Remedy:
 
     `flags` are pasted from the message, so they must stand in it letter for letter, with their
     quotes. A value that the message leaves to the user is in angle brackets: `--group-by <unit>`.
+    With such a value, a flag of the command may be changed even if the message doesn't name it.
     Each replaces the same flag in the command, unless that flag is repeatable.
     """
 
@@ -55,6 +56,11 @@ class Remedy:
     #: The number of examples; or the values of some features, in any order; or a function that
     #: takes the `Built` dataset and returns whether it is right.
     gives: int | dict | Callable | None = None
+
+
+def facts(*pieces):
+    """Returns entries of `EXEMPT` for messages that advise no flag."""
+    return dict.fromkeys(pieces, "It only states a fact.")
 
 
 class Case:
@@ -170,12 +176,13 @@ def _prepare(files, commands):
 
 def _mended(command, remedy, message):
     """Returns the command's arguments as they are after the remedy."""
-    added = []
+    given, added = shlex.split(command), []
     for flag in filter(None, re.split(r" (?=--[a-z])", remedy.flags)):
-        pasted = re.escape(_OWN_VALUE.sub("", flag))
-        assert re.search(rf"{pasted}(?=[.,;:?)]?(\s|$))", message), f"no {flag} in: {message}"
+        pasted = _OWN_VALUE.sub("", flag)
+        is_advised = re.search(rf"{re.escape(pasted)}(?=[.,;:?)]?(\s|$))", message)
+        assert is_advised or (pasted != flag and pasted in given), f"no {flag} in: {message}"
         added += shlex.split(_OWN_VALUE.sub(lambda value: f" {value[0][2:-1]}", flag))
-    given, removed = shlex.split(command), set(remedy.without.split())
+    removed = set(remedy.without.split())
     assert removed <= set(given)
     removed |= {word for word in added if word.startswith("--")} - _REPEATABLE
     kept, flag = [], None

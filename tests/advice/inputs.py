@@ -1,6 +1,9 @@
 """Small inputs that several modules' cases share."""
 
+import json
 from pathlib import Path
+
+import numpy as np
 
 from tests.tokenizer_files import word_piece
 
@@ -29,6 +32,20 @@ def stores(*names):
 def has_splits(**sizes):
     """Returns a check for `gives` that these splits have so many examples."""
     return lambda built: {name: len(built.rows(name)) for name in sizes} == sizes
+
+
+def lines(*records):
+    """Returns JSON lines."""
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def has_shape(name, *shape):
+    """Returns a check for `gives` that each value of a feature has this shape. None is any size."""
+    return lambda built: all(
+        size in (None, found)
+        for value in built.column(name)
+        for size, found in zip(shape, np.shape(value), strict=True)
+    )
 
 
 ROWS = {"a.csv": rows()}

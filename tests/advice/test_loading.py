@@ -19,6 +19,7 @@ from tfrecord_io.__main__ import main
 
 FIRST = "--input a.csv --label y"
 TEXT = "--input a.csv --splits train=1 --overwrite"
+WEIGHTED = f"{TEXT} --label y --tokenize q=t.json"
 HUB = partial(mock.patch.object, tokenizers, "_from_hub", lambda *_: (word_piece().encode(), None))
 
 
@@ -154,6 +155,15 @@ CASES = {
         use=for_transformers,
         patch=HUB,
     ),
+    "weights for a transformers model": Case(
+        "takes no weights",
+        TEXTS | {"a.csv": "q,w,y\na cat,0.5,p\nnew york,2,n\n"},
+        f"{WEIGHTED} --weight w",
+        Remedy(use=partial(for_transformers, features=["q", "y", "w"])),
+        Remedy(without="--weight"),
+        before=f"{WEIGHTED} --weight w",
+        use=for_transformers,
+    ),
     "a target of text": Case(
         "can't make labels of",
         TEXTS,
@@ -163,5 +173,9 @@ CASES = {
         before=f"{TEXT} --source q --target r --tokenize q=t.json",
         use=for_transformers,
     ),
+}
+EXEMPT = {
+    "the build's --output": "It is a part of --help.",
+    "It needs {}=True.": "It names a loader's keyword, and no flag.",
 }
 test_the_advice_works = following(CASES, "a damaged shard")

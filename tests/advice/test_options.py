@@ -11,10 +11,12 @@ import pytest
 
 import beam_jobs
 from beam_jobs import launch
+from beam_jobs.options.resolve import resolve
+from beam_jobs.options.settings import check
 from beam_jobs.output.folder import BuildFolder
-from beam_jobs.runners import failures
+from beam_jobs.runners import cluster, failures
 from readers.scratch import Scratch
-from tests.advice.following import Case, Remedy, following
+from tests.advice.following import Case, Remedy, facts, following
 from tests.advice.inputs import ROWS, TEXTS, has_splits, rows, table
 from tests.building import Workshop
 from tests.tokenizer_files import characters, ids
@@ -124,6 +126,15 @@ CASES = {
         "--input a.csv --tokenize q=other.json",
         Remedy("--tokenize <q=t.json>", without="--tokenize", gives=2),
     ),
+    "no network for a tokenizer": Case(
+        "from the Hugging Face Hub: {}",
+        TEXTS,
+        "--input a.csv --tokenize q=hub:org/model",
+        Remedy("--tokenize <q=t.json>", without="--tokenize", gives=2),
+        patch=partial(
+            mock.patch, "huggingface_hub.hf_hub_download", side_effect=OSError("no connection")
+        ),
+    ),
     "not a tokenizer": Case(
         "that the tokenizers library can read",
         TEXTS | {"config.json": "{}"},
@@ -156,6 +167,19 @@ CASES = {
         Remedy("--map <f.py:same>", gives=20),
     ),
     "one fold": Case("should be from 2 to", ROWS, "--input a.csv --folds 1", "--folds <2>"),
+    "folds without a training split": Case(
+        "--folds divides the share of train",
+        ROWS,
+        "--input a.csv --folds 2 --splits validation=0.5,test=0.5",
+        "--splits <train=0.5,test=0.5>",
+    ),
+    "flags that exclude each other": Case(
+        "{} and {} can't be combined.",
+        ROWS,
+        "--input a.csv --num-shards 2 --shard-size 1MB",
+        Remedy(without="--num-shards"),
+        Remedy(without="--shard-size"),
+    ),
     "folds and a training file": Case(
         "--folds makes train and validation",
         TWO_FILES,
@@ -251,6 +275,28 @@ CASES = {
         Remedy("--chunk-size <8KB>", gives=3000),
     ),
 }
+_HERE = "tests/advice/test_options.py"
+EXEMPT = {
+    **facts(
+        "is above --max-length",
+        "a small example. Exit status",
+        "examples:\n",
+        "%(prog)s --input PATTERN",
+        "See --help.",
+    ),
+    "say where the dataset goes": f"{_HERE}::test_the_advice_to_name_an_output_works",
+    "say which dataset to add to": f"{_HERE}::test_the_advice_to_name_an_output_works",
+    "--target-input is for files": f"{_HERE}::test_the_advice_for_a_frame_of_pairs_works",
+    "gets its language's token": "tests/beam_jobs/output/test_tokenizers.py"
+    "::test_a_language_token_must_be_saved_in_the_file",
+    "Give a gs:// or s3:// URL": "It needs a cluster: tests/cluster/test_flink.py"
+    "::test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone",
+    "Beam would copy --{}": "It needs a cluster: tests/cluster/test_flink.py"
+    "::test_a_frame_and_a_lambda_reach_the_workers",
+    "need a place in common": "It needs a cluster. It is followed as far as the check, by "
+    f"{_HERE}::test_a_plan_on_a_cluster_is_accepted_with_scratch_in_a_store",
+    "pip install --upgrade": "The flag is pip's.",
+}
 test_the_advice_works = following(CASES, "an output that holds a dataset", "a mistyped flag")
 
 
@@ -271,3 +317,10 @@ def test_the_advice_to_name_an_output_works(tmp_path, append):
     with pytest.raises(beam_jobs.UsageError, match="with --output FOLDER"):
         shop.build(rows(10, 20), output=None, append=append)
     assert len(shop.build(rows(10, 20), output=output, append=append).rows()) == 10 + 20 * append
+
+
+def test_a_plan_on_a_cluster_is_accepted_with_scratch_in_a_store():
+    options = {"input": "s3://bucket/a.csv", "plan_only": True}
+    with pytest.raises(beam_jobs.UsageError, match="Give --scratch a URL"):
+        cluster.check_paths(resolve(check(options)[0]))
+    cluster.check_paths(resolve(check(options | {"scratch": "s3://bucket/scratch"})[0]))

@@ -57,7 +57,8 @@ class Mapper:
     #: Rows that differ in these never share a call, as the function couldn't tell them apart.
     apart: tuple[str, ...] = ()
     order: tuple[str, ColumnCast] | Calendar | None = None  # what orders a sequence's rows
-    goes_on: bool = False  # the rows continue a dataset's series, whose other steps are not here
+    #: Where --append may continue a series: a file to create if results depend on its other rows.
+    marker: str = ""
 
     def apply(self, rows: pa.Table, *carried: str) -> list[pa.Table]:
         """Returns the `mapping.results` for rows in file order, and then the `carried` columns."""
@@ -70,9 +71,9 @@ class Mapper:
             own, span = given[start:end], order[start:end]
             place = mapping.place_of(places[span.min() : span.max() + 1])
             returned.append(result := _call(self.source, own, place))
-            if self.goes_on:
-                self._check(own, result, np.arange(end - start), 1 / 8, place)
-            elif not start or units[start] != units[end - 1]:  # a lone one only shows randomness
+            if self.marker and any(self._changes(own, result, np.arange(end - start), 1 / 8)):
+                storage.write_bytes(self.marker, b"")
+            if not start or units[start] != units[end - 1]:  # a lone one only shows randomness
                 self._check(own, result, units[start:end] - units[start], 1 / 8, place)
         return mapping.results(returned, rows, self.schema.input, *carried)
 
@@ -104,20 +105,12 @@ class Mapper:
         self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float, place: str
     ) -> None:
         """Raises BuildError if some rows get other values when they come without the rest."""
-        for rows in _parts(given, units, share):
-            again = self._tried(given.take(rows))
-            if again is None or not (name := _changed(result.take(rows), again)):
-                continue
+        for name in self._changes(given, result, units, share):
             start = f'--map {self.source.name} gives other values of "{name}" for {place}'
             if (twice := self._tried(given)) is not None and _changed(result, twice):
                 raise BuildError(
                     f"{start} each time that it is called, so the build could not be repeated.\n"
                     "If it draws random numbers, seed them from each row's own values."
-                )
-            if self.goes_on:
-                raise BuildError(
-                    f"{start} when they come with fewer rows, and --append can't give it a series' "
-                    "earlier steps.\nBuild the dataset anew from all the files, with --overwrite."
                 )
             what = "sequences" if self.schema.sequence_key else "rows"
             raise BuildError(
@@ -127,6 +120,15 @@ class Mapper:
                 "beforehand.\nNote that pandas turns integers into floats only in the calls where "
                 'one is missing. Give such a column one type first, with astype("Int64").'
             )
+
+    def _changes(
+        self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float
+    ) -> Iterator[str]:
+        """Yields a column whose values change when some of the units come without the rest."""
+        for rows in _parts(given, units, share):
+            again = self._tried(given.take(rows))
+            if again is not None and (name := _changed(result.take(rows), again)):
+                yield name
 
     def _tried(self, given: pa.Table) -> pa.Table | None:
         with suppress(BuildError):

@@ -38,6 +38,7 @@ from beam_jobs.steps.sequences.order import CheckOrder
 from beam_jobs.steps.sequences.padding import TrimPadding
 from beam_jobs.steps.sequences.periods import Periods, WindowInTime
 from beam_jobs.steps.sequences.pick import PickLabel
+from beam_jobs.steps.sequences.spacing import Spacing
 from beam_jobs.steps.sequences.step_labels import AlignStepLabels, NameSteps
 from beam_jobs.steps.sequences.windows import Window
 from beam_jobs.steps.stack import Stack
@@ -64,8 +65,7 @@ class Findings:
     unmatched: frozenset[int] = frozenset()  # the joined tables that know no row of the input
     spellings: frozenset[str] = frozenset()  # the labels that spell a number which a flag names
     periods: Periods | None = None
-    #: The usual jump in time from step to step, or 0 where the steps are not equally spaced.
-    spacing: float | None = None
+    spacing: Spacing | None = None
     copies: tuple[int, ...] = ()  # the files that --append leaves out, by their indices
 
 
@@ -80,7 +80,8 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
     gathers, in_time = _rows_are_steps(spec, found), bool(horizon or found.periods)
     has_ids = roles[SEQUENCE_ID] and not found.periods
     goes_on = found.periods and not spec.reading.per_file  # --append can continue its series
-    limits_gaps = window and max_gap != "none" and (max_gap or (gathers and found.spacing != 0))
+    usual = found.spacing.usual if found.spacing and not max_gap else 0
+    limits_gaps = max_gap != "none" if max_gap else window and (usual or not found.spacing)
     keeps_target = is_scored or "target" in filled  # even if it has a missing value
     asked = [
         # Rows. Columns that are added here can be named by the flags of later steps.
@@ -118,9 +119,9 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         "max_length" in given and LimitLength("--max-length", given["max_length"]),
         # Windows, or the same examples
         window and _window(spec, found, size, stride, in_time),
-        limits_gaps and SkipGaps(None if max_gap else found.spacing),
+        limits_gaps and SkipGaps(usual),
         horizon and Forecast(window, horizon, given["forecast"], future, keeps_target),
-        (gathers or get("sequence_label")) and PickLabel(rule, names),
+        (gathers or given.keys() & {"id", "sequence_label"}) and PickLabel(rule, names),
         LabelExamples(names, get("label_map", {}), needing_label(given)),
         "where" in given and Where(),
         not gathers and "weight" in given and CheckWeights(is_scored),

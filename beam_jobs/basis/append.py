@@ -95,7 +95,7 @@ class Append(Following):
         # Ids count separately in each named split, and those of paths can be renamed.
         has_own_ids = not any(schema.fields[name].from_path for name in schema.roles[SEQUENCE_ID])
         has_names = spec.splitting.whole or not spec.splitting.shares
-        checks = chain.of_kinds(RejectHeldSequences, ContinueSeries)
+        checks = chain.of_kinds(RejectHeldSequences) or self._last_steps()
         is_checked = checks and has_own_ids and not has_names  # by a step, and so exactly
         if "allow_repeats" not in spec.settings:
             sample = sample.filter(~np.isin(sample["file"], copies["file"]))
@@ -105,18 +105,16 @@ class Append(Following):
 
     @property
     def earlier(self) -> Earlier:
-        dataset, manifest = self.dataset, self.dataset.manifest
-        return Earlier(
-            dataset.flag, dataset.classes, tuple(manifest.splits), manifest.training_split
-        )
+        manifest = self.dataset.manifest
+        splits, training = tuple(manifest.splits), manifest.training_split
+        return replace(super().earlier, splits=splits, training_split=training)
 
     def sequence_steps(self) -> list[Step]:
         return [RejectHeldSequences(self.dataset)]
 
     def series_steps(self, spec: Spec) -> list[Step]:
-        kept = (path for path in self.dataset.settled(LAST_STEPS_NAME) if storage.status(path))
-        paths = tuple(kept)  # commit c36f7cf kept none
-        return [ContinueSeries(paths, "allow_repeats" in spec.settings)] if paths else []
+        allows_ties = "allow_repeats" in spec.settings
+        return [ContinueSeries(self._last_steps(), allows_ties, self.carried().map_spans_rows)]
 
     def adapted(
         self, chain: Chain, joined: Sequence[InputSchema], unmatched: Set[int], spec: Spec
@@ -171,6 +169,10 @@ class Append(Following):
 
     def unchanged(self) -> Manifest:
         return self.dataset.whole_manifest()
+
+    def _last_steps(self) -> tuple[str, ...]:
+        """Returns the files in which the builds have kept their series' last rows."""
+        return tuple(filter(storage.status, self.dataset.settled(LAST_STEPS_NAME)))
 
     def _pools_unasked(self, spec: Spec) -> bool:
         """Whether shares divide the input only because the first build's named no splits."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from beam_jobs.basis.dataset import EarlierDataset
 from beam_jobs.basis.interface import Basis
 from beam_jobs.basis.misfits import MatchFeatures
+from beam_jobs.examples.schema import Earlier
 from beam_jobs.examples.step import Step
 from beam_jobs.options.flags import FLAGS, OF_BUILD, OF_FILES, OF_RUN
 from beam_jobs.options.resolve import implied, resolve
@@ -35,6 +36,11 @@ class Following(Basis):
     @property
     def types(self) -> SettledTypes:
         return self.dataset.types
+
+    @property
+    def earlier(self) -> Earlier:
+        channels = tuple(name for each in self.dataset.raw.values() for name in each.channels)
+        return Earlier(self.dataset.flag, self.dataset.classes, channels)
 
     @property
     def fitted_dataset(self) -> EarlierDataset:

@@ -9,7 +9,6 @@ from beam_jobs.basis import conform
 from beam_jobs.basis.following import Following, merged
 from beam_jobs.basis.misfits import RejectNewClasses
 from beam_jobs.examples.chain import Chain
-from beam_jobs.examples.schema import Earlier
 from beam_jobs.examples.step import Step
 from beam_jobs.options.flags import FLAGS, SPLIT_METHODS
 from beam_jobs.options.resolve import implied
@@ -40,10 +39,12 @@ class Like(Following):
         ousted = (own[k] for k in SPLIT_METHODS if own.get(k) not in (None, settings.get(k)))
         if ids := [
             *own.get("id", ()),
-            *asked.get("id", ()),
+            *(name for name in asked.get("id", ()) if name not in self._inputs()),
             *(n for o in ousted for n in texts(o)),
         ]:
             settings["id"] = tuple(dict.fromkeys(ids))
+        else:
+            settings.pop("id", None)
         if conditions := self.carried().step_conditions:
             settings.setdefault("where", " and ".join(f"({each})" for each in conditions))
         if idle := [key for key in SPLIT_METHODS if key in own and key not in asked]:
@@ -58,10 +59,6 @@ class Like(Following):
         spec = self._resolved(settings, given)
         return replace(spec, settings=spec.settings | {"like": self.dataset.folder})
 
-    @property
-    def earlier(self) -> Earlier:
-        return Earlier(self.dataset.flag, self.dataset.classes)
-
     def may_lack_join(self, spec: Spec) -> bool:
         return bool(spec.joins) and "join" not in spec.given
 
@@ -75,9 +72,7 @@ class Like(Following):
         conform.check_input(chain, absent, spec, self.dataset)
         if (answers := conform.answers(schema)) & found.columns.keys() <= found.empty:
             absent |= answers & found.empty  # as a file to be scored often has them
-        optional = (*METADATA_ROLES, "target")
-        inputs = (n for n in self.dataset.raw if schema.stored[n].role not in optional)
-        needs = conform.needed(schema, inputs, spec, self.dataset)
+        needs = conform.needed(schema, self._inputs(), spec, self.dataset)
         for each in (schema.joins[number] for number in unmatched):
             if set(needs).isdisjoint(each.offers):  # a table of labels, which knows no new row
                 absent.update(each.offers)
@@ -100,3 +95,8 @@ class Like(Following):
             storage.copy_folder(self.dataset.transform_folder, folder.path(TRANSFORM_NAME))
         for saved in {os.path.dirname(t.path) for t in self.dataset.manifest.tokenizers.values()}:
             storage.copy_folder(f"{self.dataset.folder}/{saved}", folder.path(TOKENIZERS_NAME))
+
+    def _inputs(self) -> list[str]:
+        """Returns the features that a model takes, before the transform."""
+        optional = (*METADATA_ROLES, "target")
+        return [name for name, each in self.dataset.raw.items() if each.role not in optional]

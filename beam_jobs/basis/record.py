@@ -37,6 +37,9 @@ from readers.schema.settled import SettledColumns
 from readers.scratch import Scratch
 from tfrecord_io import storage
 
+#: A file in scratch that is there if the results of --map depend on the other rows of a series.
+MAP_SPANS_ROWS = "map-spans-rows"
+
 
 def waiting(name: str, scratch: Scratch) -> str:
     """Returns the path in scratch at which a file of `settled/` waits for its dataset."""
@@ -58,7 +61,7 @@ def save_columns(
 
 
 def carried_on(
-    partitioner: Partitioner, lengths: Mapping[str, SparseCounts], before: Carried
+    partitioner: Partitioner, lengths: Mapping[str, SparseCounts], before: Carried, scratch: Scratch
 ) -> Carried:
     """Returns the split rule and the counts from which the next addition continues."""
     metadata, counted = partitioner.metadata, dict(before.lengths)
@@ -68,6 +71,8 @@ def carried_on(
     return replace(
         partitioner.method.carried(partitioner.plan),
         periods=None if metadata.periods is None else list(metadata.periods),
+        map_spans_rows=before.map_spans_rows
+        or bool(storage.status(waiting(MAP_SPANS_ROWS, scratch))),
         step_conditions=metadata.step_conditions,
         spacing=metadata.spacing,
         lengths=counted,

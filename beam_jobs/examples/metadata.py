@@ -54,7 +54,7 @@ class DatasetMetadata(Spillable):
     is_stratified: bool = True
     # These are recorded for later builds:
     periods: tuple[int, ...] | None = None  # as in `Periods.ends`
-    spacing: float | None = None  # as in `Findings`
+    spacing: tuple[float, str] | None = None  # as in `Spacing`
     step_conditions: list[str] = field(default_factory=list)  # of --where, that --like keeps
     gaps: tuple[str, ...] = ()  # the features that have missing values before any transform
     #: By kind, tables in scratch: the key of every sequence, and the fingerprints of the input.
@@ -86,15 +86,19 @@ def make_metadata(
     if counters.rejected and not spec.reading.skip_errors:
         raise BuildError(counters.firsts[REJECTED].message)
     reports = [*chain.report(counters), *input_warnings(chain, counters, spec)]
-    if not counters.kept and schema.is_addition and counters.paths(LAST_STEPS):
+    goes_on = schema.is_addition and periods is not None and schema.spans_files
+    if goes_on and not counters.kept and (counters.paths(LAST_STEPS) or not counters.rejected):
         reports.append("the new steps complete no window yet. They are kept for the next --append.")
     else:
         _check(counters)
     features = dict(schema.features)
     for name, feature in features.items():
         if feature.dtype == "int64" and counters.missing[name]:  # only floats have a NaN
-            largest = schema.fields[schema.stored[name].column].largest
-            features[name] = replace(feature, dtype=float_for(name, largest))
+            members = schema.stacks.get(column := schema.stored[name].column, [column])
+            widest = max(members, key=lambda member: schema.fields[member].largest)
+            features[name] = replace(
+                feature, dtype=float_for(widest, schema.fields[widest].largest)
+            )
     has_step_labels = STEP_CLASSES in schema.fields
     if label := schema.label:
         label = labels.TARGET_CLASSES if has_step_labels else shown(label)

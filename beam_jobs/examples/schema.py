@@ -105,6 +105,7 @@ class Earlier:
 
     flag: str = ""  # that names the dataset, for messages
     classes: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()  # of all its features, before the transform
     splits: tuple[str, ...] = ()  # set where the examples are added to these splits
     training_split: str = ""
 
@@ -243,9 +244,8 @@ class Schema:
     @cached_property
     def stepwise(self) -> dict[str, int]:
         """As `sequences`, for the columns that have a value for each step of an example."""
-        if not self.sequence_key:
-            return self.sequences
-        return {name: each.step_width for name, each in self.fields.items() if each.per_step}
+        found = {name: each.step_width for name, each in self.fields.items() if each.per_step}
+        return found if self.sequence_key else self.sequences | found
 
     @property
     def has_sequences(self) -> bool:

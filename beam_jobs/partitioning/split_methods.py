@@ -41,8 +41,9 @@ class Carried:
     periods: list[int] | None = None  # the same, where times cut through sequences
     lengths: dict[str, list[list[int]]] = field(default_factory=dict)  # each one, and its count
     gaps: list[str] = field(default_factory=list)  # features that had some, before any transform
-    spacing: float | None = None  # as in `Findings`
+    spacing: tuple[float, str] | None = None  # as in `Spacing`
     step_conditions: list[str] = field(default_factory=list)  # of --where, that --like keeps
+    map_spans_rows: bool = False  # the results of --map depend on the other rows of a series
 
     @property
     def has_divided(self) -> bool:

@@ -31,8 +31,8 @@ class Survey(Stage):
             )
         if spec.may_have_periods:
             plans = (chunks, plans) | FindPeriods(self.job)
-        has_default_gap = "window" in spec.settings and "max_gap" not in spec.settings
-        if has_default_gap and spec.roles.having("ordered") and basis.carried().spacing is None:
+        limits_gaps = "window" in spec.settings and spec.settings.get("max_gap") != "none"
+        if limits_gaps and spec.roles.having("ordered") and basis.carried().spacing is None:
             plans = (chunks, plans) | FindSpacing(self.job)
         if basis.extends:
             take = self.parallel(survey.take_fingerprints, AsSingleton(plans))

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from beam_jobs.examples.schema import INTERNAL, Schema, shown
-from beam_jobs.examples.step import Step
+from beam_jobs.examples.counters import Counters
+from beam_jobs.examples.schema import INTERNAL, Schema, quoted, shown
+from beam_jobs.examples.step import Report, Step
 from beam_jobs.options.roles import SOURCE, SPLIT_BY_HASH, WEIGHT
 from beam_jobs.options.spec import Fitting
 from beam_jobs.steps.store import as_inputs
 from beam_jobs.transform.binding import plan_transform
-from beam_jobs.transform.feature_names import FeatureNames, FeatureRef
+from beam_jobs.transform.feature_names import PAIR, FeatureNames, FeatureRef
+from beam_jobs.transform.plan import TransformPlan
 from readers.errors import BuildError, UsageError
 from tfrecord_io.schema import Feature
 
@@ -33,8 +35,9 @@ class PlanTransform(Step):
                 )
             schema = as_inputs(schema, fitted)
         plan = plan_transform(self.fitting, names, {n: schema.features[n] for n in names.origins})
-        if self.fitting.get("bos_eos") and not (plan.adds_ends or tokenized):
+        if self.fitting.get("bos_eos") and not (plan.enclosed or tokenized):
             raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
+        _check_ends(schema, plan)
         wholes = defaultdict(list)
         for name, each in stored.items():
             wholes[each.whole].append(name)
@@ -43,6 +46,26 @@ class PlanTransform(Step):
                 plan = plan.with_follower(name, schema.features[name], each.follows, is_filled)
         stacks = {name: parts for name, parts in wholes.items() if name}
         return replace(schema, transform=replace(plan, stacks=stacks))
+
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        changed = [n for n in schema.transform.names if schema.stored[n].role in ("id", "group")]
+        if changed and not schema.earlier:
+            yield (
+                f"a fitted flag changes {quoted(changed)}, which only identifies an example, so it "
+                "is neither in a model's input nor stored as it was written. Leave it out of that "
+                "flag. To give a sequence's id to the model, name it in --context too."
+            )
+
+
+def _check_ends(schema: Schema, plan: TransformPlan) -> None:
+    """Refuses to lengthen the ids of steps, and not the steps' other features."""
+    stepwise = {name for name, each in schema.stored.items() if each.column in schema.stepwise}
+    longer = sorted(stepwise.intersection(plan.enclosed).difference(PAIR))
+    if schema.sequence_key and longer and stepwise.difference(plan.enclosed):
+        raise UsageError(
+            f"--bos-eos would give {quoted(longer)} two more steps than the other features of its "
+            "sequence. Leave --bos-eos out."
+        )
 
 
 def feature_names(schema: Schema) -> FeatureNames:

@@ -6,6 +6,7 @@ from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.schema import Schema, shown
 from beam_jobs.examples.step import Idle, Report, Step
 from beam_jobs.options.roles import (
+    ID,
     JOIN_ON,
     LABEL,
     ROLES,
@@ -39,9 +40,15 @@ class NameRoles(Step):
             schema = schema.with_role(role, _columns(schema, role, named[role]))
         if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:
             raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
+        lists = (name for name in schema.roles[ID] if schema.fields[name].shape == (None,))
+        if not schema.sequence_key:  # they have an id for each step
+            schema = schema.changing(lists, shape=(), per_step=True, is_picked=True)
         for name in schema.roles.having("one_value"):
             if schema.fields[name].shape:
-                raise BuildError(f'column "{shown(name)}" holds lists, and one value is needed.')
+                raise BuildError(
+                    f'column "{shown(name)}" holds lists, and one value is needed. Compute that '
+                    "value with --map."
+                )
         return schema
 
     def report(self, schema: Schema, counters: Counters) -> Report:

@@ -101,7 +101,8 @@ def stacked_in_parts(
         part = part_name(name, run)
         parts[part] = vector = _vector_field(schema, part, run)
         if not category and vector.dtype == "int64":
-            parts[part] = replace(vector, dtype=float_for(part, vector.largest))
+            widest = max(run, key=lambda member: schema.fields[member].largest)
+            parts[part] = replace(vector, dtype=float_for(widest, vector.largest))
     schema = schema.with_fields({STACK + part: vector for part, vector in parts.items()})
     return replace(schema, parts=schema.parts | {name: list(parts)})
 

@@ -16,6 +16,7 @@ from beam_jobs.options.roles import (
     SOURCE,
     SPLIT_BY_HASH,
     TARGET,
+    WEIGHT,
 )
 from readers import Names
 from readers.errors import BuildError
@@ -34,7 +35,7 @@ class Store(Step):
         selected = schema.find(self.columns.select) if self.join_keys else ()
         schema, roles, label = schema.using(selected).using_selected(), schema.roles, schema.label
         stored_as = roles.stored_as()
-        asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT], *roles[ID]}
+        asked_for = {*roles[SOURCE], *roles[TARGET], *roles[CONTEXT], *roles[ID], *roles[WEIGHT]}
         absorbed = {*roles[ORDER_BY], *(m for members in schema.stacks.values() for m in members)}
         absorbed |= {name for name, each in schema.offered.items() if not each.selected}
         stored, unstored = dict[str, Stored](), []
@@ -55,7 +56,7 @@ class Store(Step):
                 raise name_clash(name)
             if (column,) == roles[SOURCE] == roles[TARGET]:
                 stored["source"] = Stored(column, "source")
-            is_final = role == "weight" or (role == "time" and column in schema.channels)
+            is_final = role == "weight" or (role in METADATA_ROLES and column in schema.channels)
             stored[name] = Stored(column, role, is_final=is_final, whole=whole)
         if taken := schema.parts.keys() & {*stored, *roles[LABEL]}:
             raise name_clash(min(taken))

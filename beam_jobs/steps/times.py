@@ -44,12 +44,18 @@ _UNITS = {
     "week": _Unit("week wk weekofyear", 1, 53, length=7 * _DAY),
     "date": _Unit("", 0, np.inf, then="hour"),
     "day": _Unit("day dd doy dayofyear", 1, 366, length=_DAY, then="hour"),
-    "clock": _Unit("", 0, np.inf),
+    "clock": _Unit("", 0, np.inf, then="minute"),
     "hour": _Unit("hour hr hh", 0, 24, length=3600 * _SECOND, then="minute"),
     "minute": _Unit("minute min", 0, 59, length=60 * _SECOND, then="second"),
     "second": _Unit("second sec ss", 0, 61, length=_SECOND),
 }
 _BY_WORD = {word: name for name, unit in _UNITS.items() for word in unit.names.split()}
+#: Times of day with no colon, and how to give them one.
+_CLOCKS = (
+    (r"^(\d\d?)$", r"\1:00"),
+    (r"^(\d\d?)\.?(\d\d)$", r"\1:\2"),
+    (r"^(\d\d?)\.?(\d\d)\.?(\d\d)$", r"\1:\2:\3"),
+)
 _RULE = (
     "Give a date or a year, and then ever smaller units, as in Date,Time or year,month,day,hour. "
     "For any other form, make one column with --map"
@@ -58,52 +64,47 @@ _RULE = (
 
 @dataclass(frozen=True)
 class Calendar:
-    """The column of each unit, and the format of those that are dates or clocks."""
+    """The column of each unit of a time, from the largest unit to the smallest."""
 
     columns: dict[str, str]
-    formats: dict[str, TimeFormat]
+    fields: dict[str, Field]  # by unit
 
     @classmethod
     def of(cls, names: Sequence[str], fields: Mapping[str, Field]) -> Self:
         """Raises BuildError unless the columns' names, contents or order give each a unit."""
-        columns, formats, expected = {}, {}, "year"
+        found, expected = {}, "year"
         for name in names:
-            words = re.findall("[a-z]+", name.lower())
-            unit = next(filter(None, map(_BY_WORD.get, words)), expected)
-            times, is_text = fields[name].time_format, fields[name].dtype == "string"
-            if times and not times.is_unread and (is_text or fields[name].largest > 9999):
-                if times.doubt:
-                    raise BuildError(times.doubt)
-                if _BY_WORD.get(name.lower()) != "year":
-                    unit = "clock" if times.omits == "date" else "date"
-                    formats[unit] = replace(times, nanoseconds=False)
-            if not unit or unit in columns:
+            if not (unit := _unit_of(name, fields[name], expected)) or unit in found:
                 raise UsageError(f'{quoted(names)} make no time, because of "{name}". {_RULE}.')
-            columns[unit], expected = name, _UNITS[unit].then
-        return cls({unit: columns[unit] for unit in _UNITS if unit in columns}, formats)
+            found[unit], expected = name, _UNITS[unit].then
+        columns = {unit: found[unit] for unit in _UNITS if unit in found}
+        return cls(columns, {unit: fields[name] for unit, name in columns.items()})
 
     @property
     def time_format(self) -> TimeFormat:
         """Says what the combined times leave out, which `CheckOrder` needs to know."""
         is_dated = next(iter(self.columns)) not in ("clock", "hour", "minute", "second")
-        is_zoned = any(each.clocks for each in self.formats.values())
+        is_zoned = any(f.time_format and f.time_format.clocks for f in self.fields.values())
         return TimeFormat(omits="date" if not is_dated else "" if is_zoned else "zone")
 
     def times(self, rows: pa.Table) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Returns each row's microseconds since 1970, and a mask of the bad cells by unit."""
         months, rest, bad = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64), {}
         months += 0 if self.columns.keys() & {"year", "date"} else 24  # 1972 has a 29 February
-        for number, (name, column) in enumerate(self.columns.items()):
-            if times := self.formats.get(name):
-                found = sort_keys(rows[column], times)
+        larger = ""
+        for name, column in self.columns.items():
+            cells, unit, within, larger = arrays.whole(rows[column]), _UNITS[name], larger, name
+            if name in ("date", "clock"):
+                found = _keys(cells, self.fields[name], name)
                 bad[name] = arrays.numbers(found.is_null())
                 rest += arrays.numbers(found.fill_null(0))
                 continue
-            unit, values = _UNITS[name], _numbers(arrays.whole(rows[column]), name)
-            least, most = unit.least, unit.most
-            if name == "day" and "month" in self.columns:
+            values, least, most = _numbers(cells, name), unit.least, unit.most
+            if (name, within) == ("day", "month"):
                 most = (_start(months + 1) - _start(months)) // _DAY
-            elif not (number or unit.months):  # the largest unit may be a count
+            elif within in ("date", "day"):
+                most = _DAY // unit.length
+            elif not (within or unit.months):  # the largest unit may be a count
                 least, most = 0, 2**62 // unit.length
             is_fraction = (values % 1 != 0) & bool(unit.months)
             bad[name] = ~((values >= least) & (values <= most)) | is_fraction
@@ -162,12 +163,38 @@ def _without_bad(
     return reject_rows(rows, is_bad, "not a time", messages, schema, counters)
 
 
+def _unit_of(name: str, field: Field, expected: str) -> str:
+    """Returns a column's unit by its contents or its name, or else the `expected` one."""
+    named = next(filter(None, map(_BY_WORD.get, re.findall("[a-z]+", name.lower()))), "")
+    times, is_text = field.time_format, field.dtype == "string"
+    is_read = times and not times.is_unread and (times.is_sure or expected != "hour")
+    if times and is_read and (is_text or field.largest > 9999) and name.lower() != "year":
+        if times.doubt:
+            raise BuildError(times.doubt)
+        return "clock" if times.omits == "date" else "date"
+    is_clock = expected == "hour" and (is_text or field.largest > 99)
+    return named or ("clock" if is_clock else expected)
+
+
+def _keys(cells: pa.Array, field: Field, unit: str) -> pa.Array:
+    """Returns microseconds. Beside a date, `1830` and `18.30.00` can only be times of day."""
+    if unit == "clock":
+        coded = cells.dictionary_encode()
+        texts = keys.as_text(coded.dictionary)
+        if field.dtype != "string":
+            texts = pc.ascii_lpad(texts, 6 if field.largest > 2400 else 4, "0")
+        for pattern, replacement in _CLOCKS:
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        return sort_keys(texts, TimeFormat()).take(coded.indices)
+    return sort_keys(cells, replace(field.time_format or TimeFormat(), nanoseconds=False))
+
+
 def _numbers(cells: pa.Array, unit: str) -> np.ndarray:
-    """Returns float64s, with NaN for a cell that is no number. A month may be a name."""
+    """Returns float64s, with NaN for a cell that is no number. It may be `Q1` or `Jan`."""
     if not pa.types.is_large_string(cells.type):
         return arrays.numbers(cells).astype(np.float64)
     coded = cells.dictionary_encode()
-    found = keys.as_numbers(coded.dictionary)
+    found = keys.as_numbers(pc.ascii_ltrim(coded.dictionary, "QW"))
     if unit == "month":
         names = pa.array([*MONTHS, *(name[:3] for name in MONTHS)], cells.type)
         named = arrays.numbers(pc.index_in(pc.ascii_lower(coded.dictionary), names)) % 12 + 1

@@ -10,6 +10,7 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.basis import record
 from beam_jobs.examples import keys
 from beam_jobs.examples.schema import INTERNAL, Schema, fields_of
 from beam_jobs.map_function import CHECKED, Mapper, input_options
@@ -56,8 +57,8 @@ def prepare(
         return
     schema = gathering.bind(schema)
     mapper = Mapper(job.spec.map, schema, tuple(n for n in schema.sequence_key if n not in ids))
-    goes_on = schema.spans_files and bool(job.basis.series_steps(job.spec))
-    yield replace(mapper, order=_order(job, stats, schema), goes_on=goes_on), []
+    marker = record.waiting(record.MAP_SPANS_ROWS, job.scratch) if job.spec.may_have_periods else ""
+    yield replace(mapper, order=_order(job, stats, schema), marker=marker), []
 
 
 def _order(job: Job, stats: InputStats, schema: Schema) -> tuple[str, ColumnCast] | Calendar | None:

@@ -34,7 +34,9 @@ def complete(
     shards = {shard.index: shard for shard in written}
     result = BuildResult(metadata, partitioner.plan, label_counts, shards, lengths)
     manifest = make_manifest(result, spec, folder)
-    carried = record.carried_on(partitioner, length_counts(result), job.basis.carried())
+    carried = record.carried_on(
+        partitioner, length_counts(result), job.basis.carried(), job.scratch
+    )
     if not spec.destination.plan_only:
         record.write_settled(carried, metadata.to_record, folder, job.scratch)
         job.basis.copy_files(manifest, folder)

@@ -1,12 +1,14 @@
 """The first pass over the input: from patterns to scanned chunks and one plan for them all."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
 import readers
 from beam_jobs.basis import record
 from beam_jobs.map_function import input_options
 from beam_jobs.steps.join import JoinTable
+from beam_jobs.steps.sequences.spacing import Spacing
 from beam_jobs.tasks.job import Advance, Job
 from beam_jobs.wiring import ExamplePlan, Findings, settled_tables
 from readers import Chunk, FileGroup, InputSchema, InputStats, ScannedChunk, mapping
@@ -60,6 +62,8 @@ def _plan(job: Job, schema: InputSchema) -> ExamplePlan:
     types = job.basis.types
     joins = zip_longest(job.spec.joins, types.joined[: len(job.spec.joins)])
     tables = tuple(JoinTable.read(join, job.scratch, had) for join, had in joins)
-    found = Findings(schema, tables, spacing=job.basis.carried().spacing)
+    found = Findings(schema, tables)
+    if spacing := job.basis.carried().spacing:
+        found = replace(found, spacing=Spacing(*spacing))
     record.save_columns(*settled_tables(found, types), types, job.scratch)
     return ExamplePlan.of(job.spec, job.basis, found)

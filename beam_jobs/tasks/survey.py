@@ -18,7 +18,7 @@ from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.partitioning.times import TimeCuts
 from beam_jobs.steps.fingerprint import Fingerprint
 from beam_jobs.steps.join import Join
-from beam_jobs.steps.sequences import gaps
+from beam_jobs.steps.sequences import gaps, spacing
 from beam_jobs.steps.sequences.collect import sequence_keys
 from beam_jobs.steps.sequences.periods import Periods
 from beam_jobs.steps.sequences.step_labels import as_lists
@@ -125,11 +125,11 @@ def send_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Blo
 
 def count_jumps(job: Job, bucket: Blocks, plan: ExamplePlan) -> Iterator[SparseCounts]:
     owners, times = map(arrays.numbers, job.shuffle.receive(bucket[1]).columns)
-    yield gaps.count_jumps(owners, times, gaps.clock(plan.chain.schema))
+    yield spacing.count_jumps(owners, times, gaps.clock(plan.chain.schema))
 
 
 def with_spacing(job: Job, plan: ExamplePlan, jumps: SparseCounts) -> Iterator[ExamplePlan]:
-    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, spacing=gaps.usual_jump(jumps)))
+    yield ExamplePlan.of(job.spec, job.basis, replace(plan.found, spacing=spacing.spacing(jumps)))
 
 
 def take_fingerprints(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Counters]:

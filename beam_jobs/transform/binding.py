@@ -67,8 +67,9 @@ def _number_type(request: Request, operations: Sequence[NumberOperation]) -> DTy
     if request.raw.dtype != "int64":
         return request.raw.dtype
     constants = np.array([value for each in operations for value in each.constants])
-    largest = request.names.column(request.name).largest
-    dtype = float_for(request.name, np.nanmax([largest, *abs(constants)]))
+    columns = request.names.columns
+    widest = max(request.names.columns_of(request.name), key=lambda name: columns[name].largest)
+    dtype = float_for(widest, np.nanmax([columns[widest].largest, *abs(constants)]))
     return "int64" if (constants % 1 == 0).all() else dtype
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.transform.feature_names import channel_count
+from beam_jobs.transform.feature_names import PAIR, channel_count
 from beam_jobs.transform.operations.base import Flattened, Operation, flushed, named_channels
 from beam_jobs.transform.operations.ends import AddEnds
 from beam_jobs.transform.operations.fill_missing import FillMissing
@@ -130,9 +130,9 @@ class TransformPlan:
         return {name: each.given[0] for name, each in self._all(Tokenize)}
 
     @property
-    def adds_ends(self) -> bool:
-        """Whether --bos-eos found a sequence of tokens to enclose."""
-        return any(self._all(AddEnds))
+    def enclosed(self) -> list[str]:
+        """The sequences of tokens that --bos-eos encloses."""
+        return [name for name, _ in self._all(AddEnds)]
 
     def _all(self, kind: type[Operation]) -> Iterator[tuple[str, Operation]]:
         for name, each in self.transforms.items():
@@ -161,6 +161,8 @@ class TransformPlan:
     ) -> "TransformPlan":
         """Adds a feature that is treated as these channels are, but is not always filled."""
         plan = replace(self, cleaning=self.cleaning | {name: self.cleaning[follows.feature]})
+        if follows.feature not in PAIR and not feature.channels:  # it is served by that name too
+            plan = replace(plan, columns=self.columns | {name: follows.feature})
         leader = self.transforms.get(follows.feature)
         if not leader or (leader.is_numeric and leader.result.dtype == "int64" and not is_filled):
             return plan  # integers that are at most filled, and here may keep their gaps

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tests.advice.following import Case, Remedy, facts, following
 from tests.advice.inputs import has_splits, rows, table, writing
+from tests.beam_jobs.basis.test_continued_series import forget_last_rows
 from tests.building import Workshop
 
 FILES = {"a.csv": rows(), "b.csv": rows(10, 20)}
@@ -21,7 +22,8 @@ RUNNING_TOTAL = """import pyarrow.compute as pc
 def total(rows):
     return rows.append_column("total", pc.cumulative_sum(rows["x"]))
 """
-FORECAST = "--map f.py:total --split-by-time t --window 3 --horizon 1 --stride 1"
+WINDOWS = "--split-by-time t --window 3 --horizon 1 --stride 1"
+FORECAST = f"--map f.py:total {WINDOWS}"
 SAME = {"f.py": "def same(rows):\n    return rows\n"}
 KEEPING_NUMBERS = "--overwrite --like <out> --splits <train=0.8,test=0.2>"
 
@@ -105,7 +107,7 @@ CASES = {
         ),
     ),
     "a function that needs the earlier steps": Case(
-        "can't give it a series' earlier steps",
+        "can't give it the earlier ones",
         {
             "a.csv": table("t,x", lambda n: (n, n + 0.5), 40),
             "b.csv": table("t,x", lambda n: (n, n + 0.5), 20, 40),
@@ -114,6 +116,17 @@ CASES = {
         f"{APPEND} --map f.py:total",
         Remedy("--overwrite", command=f"--input [ab].csv {FORECAST}", gives=57),
         before=f"--input a.csv {FORECAST}",
+    ),
+    "no last rows": Case(
+        "kept no last rows",
+        {
+            "a.csv": table("t,x", lambda n: (n, n + 0.5), 40),
+            "b.csv": table("t,x", lambda n: (n, n + 0.5), 20, 40),
+        },
+        APPEND,
+        Remedy("--overwrite", command=f"--input [ab].csv {WINDOWS}", gives=57),
+        before=(f"--input a.csv {WINDOWS}", lambda: forget_last_rows(Path("out"))),
+        warns=True,
     ),
     "a changed flag": Case(
         "keeps to the options of",

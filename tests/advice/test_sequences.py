@@ -1,5 +1,7 @@
 """Advice about sequences, windows and forecasts."""
 
+import numpy as np
+
 from tests.advice.following import Case, Remedy, facts, following
 from tests.advice.inputs import has_shape, lines, stores, table
 
@@ -139,6 +141,12 @@ CASES = {
         Remedy("--per-file", gives=3),
         Remedy("--sequence-id <run>", gives=3),
     ),
+    "windows of arrays of one shape": Case(
+        "--window needs --per-file",
+        {"a.npy": lambda path: np.save(path, np.zeros((3, 4, 6)))},
+        "--input a.npy --window 2 --splits train=1",
+        Remedy("--shape <tensor=-1,6>", gives=6),
+    ),
     "too long a window": Case(
         ("which make no window", " or --horizon", " or --stride", "give that split a larger share"),
         SERIES,
@@ -236,6 +244,27 @@ CASES = {
         Remedy("--max-gap 1.5h", gives=4),
         Remedy("--max-gap none", gives=6),
         warns=True,
+    ),
+    "an encoded id": Case(
+        "which only identifies an example",
+        RUNS,
+        f"{BY_RUN} --select run,x --vocabulary run",
+        Remedy(without="--vocabulary", gives={"run": [1, 2]}),
+        Remedy("--context <run>", gives=lambda built: built.features["run"]["role"] == "feature"),
+        warns=True,
+    ),
+    "ends around the ids of steps": Case(
+        "two more steps than the other features",
+        RUNS,
+        f"{BY_RUN} --select x,y --vocabulary y --bos-eos",
+        Remedy(without="--bos-eos", gives={"y": [[5, 4], [4]]}),
+    ),
+    "a list as a weight": Case(
+        "Compute that value with",
+        TWO_LISTS
+        | {"f.py": "def f(rows):\n    return rows.to_pandas().assign(v=lambda r: r.v.str[-1])"},
+        "--input a.jsonl --weight v --splits train=1",
+        Remedy("--map <f.py:f>", gives={"v": [8.0]}),
     ),
     "a largest gap without a time": Case(
         "--max-gap needs rows that are steps",

@@ -35,6 +35,7 @@ class ServedTransform(ABC):
         self._raw = dict(self._fed)  # the graph takes a tokenizer's ids, and the caller its text
         self._columns: dict[str, str] = dict(signature["columns"])
         self._needs: dict[str, list[str]] = dict(signature["needs"])
+        self._is_forecast = "horizon" in manifest.options
         self._label = manifest.label and manifest.label.feature
         self._stored, self._contents, self._pad_ids = manifest.features, contents, manifest.pad_ids
         contents.check_keys([name for name in self._needs if self._stored[name].is_sequence])
@@ -66,7 +67,7 @@ class ServedTransform(ABC):
             outputs = self._outputs(keys)
             self._check_columns(raw, keys, outputs)
         elif lacking := self._absent((n for n in self._needs[only] if n not in keys), raw):
-            raise ValueError(f'The dict for "{only}" also needs {lacking}.')
+            raise ValueError(f'The dict for "{self._group(only)}" also needs {lacking}.')
         else:
             outputs = (only,)
         names = list(dict.fromkeys(name for output in outputs for name in self._needs[output]))
@@ -85,16 +86,21 @@ class ServedTransform(ABC):
     def _outputs(self, keys: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
         """The stored features that follow from these raw ones.
 
-        A column that holds a window's steps gives neither its `future` nor its time.
+        A column that holds a window's steps gives neither the steps after it, nor its time or id.
         """
         found = [name for name, needs in self._needs.items() if keys.keys() >= set(needs)]
         used = {name: {key for need in self._needs[name] for key in keys[need]} for name in found}
         roles = {name: self._stored[name].role for name in found}
-        later = [n for n in found if roles[n] == "source" and n.startswith("future")]
+        later = [name for name in found if self._group(name) == "future" and self._is_forecast]
         past = [n for n in found if roles[n] in ("source", "feature") and n not in later]
         steps = set().union(*(used[name] for name in past if self._stored[name].is_sequence))
-        later += [name for name in found if roles[name] == "time"]
+        described = ("time", "id", "target") if self._is_forecast else ("time", "id")
+        later += [name for name in found if roles[name] in described]
         return tuple(name for name in found if name not in later or steps.isdisjoint(used[name]))
+
+    def _group(self, name: str) -> str:
+        """The key under which a caller may give a dict with this stored feature's columns."""
+        return "future" if self._is_forecast and name.startswith("future_") else name
 
     def _keys(self, name: str, raw: Mapping[str, Any]) -> tuple[str, ...]:
         """Where a feature is in `raw`: under its own name, its column's, or its channels'."""

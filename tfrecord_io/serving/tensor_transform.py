@@ -90,11 +90,12 @@ class TensorTransform(ServedTransform):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, raw: Mapping[str, Any]) -> Tensors:
-        nested = [name for name in self._needs if name in raw and isinstance(raw[name], Mapping)]
+        groups = {name: self._group(name) for name in self._needs}
+        nested = [key for key in groups.values() if key in raw and isinstance(raw[key], Mapping)]
         rest = {key: raw[key] for key in raw if key not in nested}
         found = self._served(*self._batches(rest)) if rest or not nested else {}
-        for name in nested:
-            found |= self._served(*self._batches(raw[name], only=name))
+        for name in (name for name in groups if groups[name] in nested):
+            found |= self._served(*self._batches(raw[groups[name]], only=name))
         return found
 
     def _served(self, inputs: Tensors, outputs: tuple[str, ...]) -> Tensors:

@@ -1,10 +1,11 @@
 """Decides which columns are stored for each step, and which of them a forecast is about."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from beam_jobs.examples.schema import STACK, Schema, quoted, shown
 from beam_jobs.examples.step import Step
-from beam_jobs.options.roles import CONTEXT, JOIN_ON, ORDER_BY, SOURCE, SPLIT_BY_TIME
+from beam_jobs.options.roles import CONTEXT, ID, JOIN_ON, ORDER_BY, SOURCE, SPLIT_BY_TIME
 from beam_jobs.steps.sequences.gather import varying
 from beam_jobs.steps.stack import Stacking, stacked, stacked_in_parts
 from readers import Names
@@ -26,26 +27,16 @@ class StackChannels(Stacking):
     def bind(self, schema: Schema) -> Schema:
         also = schema.find(name for name in self.also if name != "sequence")
         schema = schema.using_selected()
-        known, roles = Names(list(schema.fields)), schema.roles
-        one_hot, ids = (
-            known.resolve(each, lenient=True) for each in (self.one_hot, self.vocabulary)
-        )
-        # A time or a join's key is stored for each step too, if a flag asks for it by name.
-        named = {JOIN_ON: (*also, *one_hot, *ids), ORDER_BY: also + one_hot}
-        named[SPLIT_BY_TIME] = named[ORDER_BY]
-        used = {name for role in roles for name in roles[role] if name not in named.get(role, ())}
-        used.update(*schema.stacks.values())
-        free = {
-            name: field
-            for name, field in schema.fields.items()
-            if (field.selected or name in also) and not (field.shape or field.from_path)
-            if name not in used
-        }
-        ids = tuple(name for name in ids if name in free and name not in one_hot)
+        known = Names(list(schema.fields))
+        one_hot, ids = known.resolve(self.one_hot, True), known.resolve(self.vocabulary, True)
+        had = schema.earlier.channels if schema.earlier else ()
+        free = _free_columns(schema, {*also, *had}, {*also, *one_hot, *had}, ids)
+        ids = tuple(name for name in ids if name in free and name not in (*one_hot, *had))
         channels = tuple(
             name
-            for name, field in free.items()
-            if name in one_hot or not (field.dtype == "string" or name in ids)
+            for name in free
+            if name in one_hot or not (schema.fields[name].dtype == "string" or name in ids)
+            if name in had or not (schema.earlier and name in schema.offered)
         )
         schema = schema.changing(ids, shape=(None,), per_step=True, selected=True)
         if not channels:
@@ -59,6 +50,25 @@ class StackChannels(Stacking):
         if channels[1:] and not set(channels).isdisjoint(one_hot):
             return stacked_in_parts(schema, "sequence", channels, one_hot)
         return stacked(schema, "sequence", channels)
+
+
+def _free_columns(
+    schema: Schema, unselected: Container[str], named: Container[str], ids: Container[str]
+) -> list[str]:
+    """Returns the columns of single values that no other flag uses up.
+
+    A time, an id or a join's key is among them if it is `named` as a channel.
+    """
+    used = {name for members in schema.stacks.values() for name in members}
+    for role, names in schema.roles.items():
+        shared = named if role in (ORDER_BY, SPLIT_BY_TIME, ID, JOIN_ON) else ()
+        used.update(n for n in names if not (n in shared or (role == JOIN_ON and n in ids)))
+    return [
+        name
+        for name, field in schema.fields.items()
+        if (field.selected or name in unselected) and name not in used
+        if not (field.shape or field.from_path)
+    ]
 
 
 @dataclass(frozen=True)

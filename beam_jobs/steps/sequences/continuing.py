@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from beam_jobs.examples import keys
 from beam_jobs.examples.counters import LAST_STEPS, Counters
 from beam_jobs.examples.schema import Schema
-from beam_jobs.examples.step import Step
+from beam_jobs.examples.step import Report, Step
 from beam_jobs.examples.tables import without_columns
 from beam_jobs.options.roles import ORDER_BY, SPLIT_BY_TIME
 from beam_jobs.steps.sequences.collect import SEQUENCE, first_place, sequence_keys
 from beam_jobs.steps.sequences.windows import FIRST_START, first_starts
 from readers import arrays
+from readers.errors import BuildError
 from readers.faults import quote_cell
 from tfrecord_io import storage
 
@@ -54,17 +55,30 @@ class ContinueSeries(Step):
 
     paths: tuple[str, ...]  # of what each earlier build has kept, oldest first
     allows_ties: bool  # a new row may have the time of the last one
+    map_spans_rows: bool  # the results of --map depend on the other rows of a series
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         own = sequence_keys(table, schema)
         if not (found := [_typed_as(table, rows) for rows in self._last_rows(own.unique())]):
             return table
+        if self.map_spans_rows:
+            raise BuildError(
+                "the results of --map depend on a series' other rows, and --append can't give it "
+                "the earlier ones. Build the dataset anew with --overwrite."
+            )
         held = pa.concat_tables(found, promote_options="permissive").combine_chunks()
         table = self._later(table, own, held, schema, counters)
         held = held.filter(pc.is_in(sequence_keys(held, schema), sequence_keys(table, schema)))
         counters.regrouped(0, len(held))
         table = arrays.put(table, FIRST_START, np.zeros(len(table), np.int64))
         return pa.concat_tables([held, table], promote_options="permissive").combine_chunks()
+
+    def report(self, schema: Schema, counters: Counters) -> Report:
+        if not self.paths:
+            yield (
+                "no window spans the dataset's steps and the new ones, since the release that "
+                "built it kept no last rows. To get those windows, build it anew with --overwrite."
+            )
 
     def _last_rows(self, wanted: pa.Array) -> Iterator[pa.Table]:
         """Yields the rows of these series, each from the latest build that has any."""
@@ -93,7 +107,7 @@ class ContinueSeries(Step):
             return [
                 f'"{name}" is {quote_cell(str(new))}, and the dataset has this series up to '
                 f"{quote_cell(str(old))}. --append adds only later steps, so leave out the others "
-                "with --on-error skip, or build anew from all the files with --overwrite."
+                "with --on-error skip, or build the dataset anew with --overwrite."
                 + (" If it is another step at that time, give --allow-repeats." * (new == old))
                 for new, old in zip(*times, strict=True)
             ]

@@ -67,7 +67,7 @@ class Forecast(Step):
 
     def bind(self, schema: Schema) -> Schema:
         series = [name for name, each in schema.stored.items() if each.role == "source"]
-        ids = [name for name, each in schema.stored.items() if _holds_ids(each, schema)]
+        ids = [name for name, each in schema.stored.items() if self._is_beside(each, schema)]
         schema = schema.marking(ids, role="source")
         own, channels = _channels(series, schema), _channels(series + ids, schema)
         future, source = _named("--future", self.future, channels), schema.roles[SOURCE][0]
@@ -111,6 +111,12 @@ class Forecast(Step):
                 raise BuildError(problem)
             yield problem
 
+    def _is_beside(self, stored: Stored, schema: Schema) -> bool:
+        """Whether a feature is an input beside the source: ids of rows, or a list in --future."""
+        field = schema.fields[stored.column]
+        is_input = field.per_step or Names([stored.column]).resolve(self.future, lenient=True)
+        return stored.role == "feature" and field.shape == (None,) and bool(is_input)
+
     def _ahead(self, table: pa.Table, stored: Stored, schema: Schema) -> pa.Array:
         """Returns the steps after each window, in the channels that a feature follows."""
         assert stored.follows
@@ -126,11 +132,6 @@ def _steps(table: pa.Table, name: str, first: int, count: int, schema: Schema) -
     width = schema.stepwise[name]
     starts = arrays.bounds(table[name])[:-1] + first * width
     return runs(arrays.flat(table[name]), starts, count * width)
-
-
-def _holds_ids(stored: Stored, schema: Schema) -> bool:
-    field = schema.fields[stored.column]
-    return stored.role == "feature" and field.per_step and field.shape == (None,)
 
 
 def _channels(features: Iterable[str], schema: Schema) -> dict[str, Channels]:

@@ -11,7 +11,6 @@ from beam_jobs.examples.schema import INTERNAL, STEP_CLASSES, Schema, shown
 from beam_jobs.examples.step import Report, Step
 from beam_jobs.examples.tables import with_columns, without_columns
 from beam_jobs.options.roles import (
-    CONTEXT,
     ID,
     LABEL,
     ORDER_BY,
@@ -119,7 +118,7 @@ def step_times(series: pa.Table, schema: Schema) -> pa.Array:
 
 def varying(schema: Schema, names: Iterable[str | None]) -> tuple[str, ...]:
     """Returns those of these columns whose value may differ from step to step."""
-    once = {*schema.roles[CONTEXT], *schema.roles[SEQUENCE_ID]}
+    once = {*schema.roles.having("constant"), *schema.roles[SEQUENCE_ID]}
     found = dict.fromkeys(name for name in names if name and name not in once)
     return tuple(name for name in found if schema.spans_files or not schema.fields[name].from_path)
 

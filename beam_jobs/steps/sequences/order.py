@@ -59,7 +59,8 @@ class CheckOrder(Step):
         for name, field in self._fields(schema).items():
             keys = table[field.time_key]  # a joined one may be missing
             timed = table.filter(keys.is_valid()) if keys.null_count else table
-            rows = timed.select([FILE, LINE, PATH, name, field.time_key]).rename_columns(_COLUMNS)
+            shown = field.time_key if arrays.is_list(timed[name]) else name
+            rows = timed.select([FILE, LINE, PATH, shown, field.time_key]).rename_columns(_COLUMNS)
             pairs = np.arange(len(rows) - 1) + np.array([[0], [1]])
             if self.within_sequences:
                 owners = arrays.numbers(sequence_keys(timed, schema).dictionary_encode().indices)

@@ -33,7 +33,9 @@ class PickLabel(Step):
             values, offsets = arrays.flat(table[name]), arrays.bounds(table[name])
             meant = self.names.classes(values, counters) if name == schema.label else values
             chosen = _majority(meant, offsets) if rule == "majority" else offsets[1:] - 1
-            table = arrays.put(table, name, values.take(chosen))
+            table = arrays.put(
+                table, name, values.take(pa.array(chosen, mask=np.diff(offsets) == 0))
+            )
             if rule == "constant":
                 each = "keep every step's with --step-labels, " if name == schema.label else ""
                 message = (

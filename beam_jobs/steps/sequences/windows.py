@@ -28,7 +28,10 @@ class Window(Step):
 
     def bind(self, schema: Schema) -> Schema:
         if not schema.sequences:
-            raise UsageError("--window needs --per-file, --sequence-id or a column of lists.")
+            raise UsageError(
+                "--window needs --per-file, --sequence-id or a column of lists. For arrays of one "
+                "shape, let the first axis vary, as with --shape COL=-1,6."
+            )
         return schema.with_fields({WINDOW: Field("int64", selected=False)})
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> Iterator[pa.Table]:

@@ -1,5 +1,7 @@
 """--append on series that are cut into periods."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,27 @@ def test_steps_that_complete_no_window_wait_for_the_next_append(shop):
     assert sorted(grown.column("t")) == [3, 7, 11]
 
 
+def test_a_day_that_where_leaves_out_is_no_error(shop):
+    first = shop.build(steps(range(9)), **OPTIONS, where="v != 4.5")
+    assert shop.build(steps([9]), append=True, output=first.folder).rows() == first.rows()
+
+
+def forget_last_rows(folder):
+    """Leaves the dataset as commit c36f7cf would have built it, in that respect."""
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / (name := f"{manifest['settled']}/last-steps.arrow")).unlink()
+    del manifest["checksum"], manifest["checksums"][name]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_a_dataset_with_no_last_rows_says_that_no_window_spans_the_files(shop):
+    first = shop.build(steps(range(9)), **OPTIONS)
+    forget_last_rows(first.folder)
+    grown = shop.build(steps(range(9, 14)), append=True, output=first.folder)
+    assert sorted(grown.column("t")) == [3, 7, 12]
+    assert "no window spans" in grown.manifest["additions"][0]["warnings"][0]
+
+
 def test_a_second_step_at_the_last_time_needs_to_be_allowed(shop):
     first = shop.build(steps(range(9)), **OPTIONS)
     with pytest.raises(BuildError, match="another step at that time, give --allow-repeats"):
@@ -114,8 +137,8 @@ def test_a_function_that_needs_earlier_steps_is_not_given_a_piece(shop):
         return rows.to_pandas().assign(twice=lambda frame: frame.v * 2)
 
     first = shop.build(steps(range(9)), **OPTIONS, map=with_mean)
-    with pytest.raises(BuildError, match="can't give it a series' earlier steps"):
-        shop.build(steps(range(9, 20)), append=True, output=first.folder, map=with_mean)
+    with pytest.raises(BuildError, match="can't give it the earlier ones"):
+        shop.build(steps([9]), append=True, output=first.folder, map=with_mean)
     first = shop.build(steps(range(9)), **OPTIONS, map=doubled)
     grown = shop.build(steps(range(9, 13)), append=True, output=first.folder, map=doubled)
     assert max(grown.column("source")) == [[4, 8], [4.5, 9], [5, 10]]

@@ -24,6 +24,10 @@ def test_fitted_flags_and_ranges_leave_the_weight_as_it_is(shop):
         shop.build_whole(rows, weight="w", normalize="w")
 
 
+def test_the_weight_is_stored_whatever_is_selected(shop):
+    assert shop.build_whole("a,b,w\n1,2,3\n", weight="w", select="a").rows() == [{"a": 1, "w": 3}]
+
+
 def test_a_file_to_score_needs_no_weights(shop):
     first = shop.build_whole("x,w,y\n1,2,a\n", weight="w", label="y")
     assert shop.build("x\n7\n", like=first.folder).rows() == [{"x": 7}]

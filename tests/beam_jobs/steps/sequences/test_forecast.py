@@ -48,7 +48,7 @@ def test_the_future_is_scaled_and_encoded_as_the_source_and_is_served_alike(shop
     served = transform(past | {"future": ahead})
     for name in ("source", "future", "item"):
         assert served[name].numpy().tolist() == [row[name]]
-    assert "future" not in transform(past)
+    assert transform(past).keys() == {"source", "item"}
     assert transform(ahead)["future"].numpy().tolist() == [row["future"]]
     with pytest.raises(ValueError, match=r"The dict for \"future\" also needs \['price'\]"):
         transform({"future": {"day": ahead["day"]}})
@@ -64,6 +64,24 @@ def test_ids_can_be_the_series_or_be_known_in_advance(shop):
     assert alone.rows() == [{"t": 3, "source": [4, 5, 6], "target": [7, 8]}]
     known = shop.build_whole(rows, **CUTTING, select="sold,item", vocabulary="item", future="item")
     assert (known.column("item"), known.column("future_item")) == ([[4, 5, 6]], [[7, 8]])
+    served = tfrecord_io.load_transform(known.folder)({"future": {"item": [[3, 4]]}})
+    assert served["future_item"].numpy().tolist() == [[7, 8]]
+
+
+def test_lists_have_an_id_and_a_future_for_each_step(shop):
+    row = '{"x": [1, 2, 3, 4], "at": ["a", "b", "c", "d"], "price": [5, 6, 7, 8]}\n'
+    options = {"input": shop.file(row, "rows.jsonl"), "source": "x", "window": 2, "horizon": 2}
+    (found,) = shop.build_whole(**options, id="at", future="price").rows()
+    assert (found["at"], found["price"], found["future_price"]) == ("b", [5, 6], [7, 8])
+
+
+def test_the_time_or_a_channel_can_be_the_id_too(shop):
+    options = {"split_by_time": "t", "id": "t,day", "one_hot": "day", "select": "sold,day"}
+    built = shop.build_whole(sales(5).to_csv(index=False), **CUTTING, **options, target="sold")
+    source = [[0, 0, 1], [10, 0, 1], [20, 1, 0]]
+    assert built.rows() == [{"t": 2, "day": "rest", "source": source, "target": [[30], [40]]}]
+    scored = shop.build(sales(5).to_csv(index=False), like=built.folder, id="sold")
+    assert (scored.column("sold"), scored.column("source")) == ([20], [source])
 
 
 def with_gap(column):

@@ -14,7 +14,6 @@ from beam_jobs.examples import keys
 from beam_jobs.examples.schema import Schema
 from beam_jobs.options import functions
 from beam_jobs.options.spec import MapSource, Spec
-from beam_jobs.steps.sequences.collect import sequence_keys
 from beam_jobs.steps.sequences.gather import codes
 from beam_jobs.steps.times import Calendar
 from readers import arrays, mapping
@@ -87,7 +86,7 @@ class Mapper:
         """Returns the rows' order, then their units (sequences, or rows) and the calls' bounds."""
         if not self.schema.sequence_key:
             return np.arange(len(rows)), np.arange(len(rows)), [0, len(rows)]
-        owners, times = codes(sequence_keys(rows, self.schema)), []
+        owners, times = keys.numbered(rows, self.schema.sequence_key), []
         firsts = rows.select(self.apart).take(np.unique(owners, return_index=True)[1])
         calls = codes(keys.combined(firsts, self.apart))[owners]
         if isinstance(self.order, Calendar):

@@ -23,6 +23,7 @@ SUITES = (
     "frames",
     "normalize",
     "append",
+    "series",
     "folds",
     "tokenizing",
     "startup",

@@ -34,6 +34,19 @@ def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
     return arrays.join(*pieces)
 
 
+def numbered(table: pa.Table, columns: tuple[str, ...]) -> np.ndarray:
+    """Numbers the rows' `combined` keys in the order in which they appear, without making them."""
+    found = np.zeros(len(table), np.int64)
+    for column in (table[name] for name in columns if table[name].null_count < len(table)):
+        coded = arrays.whole(column).dictionary_encode()
+        texts = pa.concat_arrays([as_text(coded.dictionary), pa.array([""], pa.large_string())])
+        distinct = texts.fill_null("").dictionary_encode()
+        own = distinct.indices.take(coded.indices.cast(pa.int64()).fill_null(len(texts) - 1))
+        pairs = pa.array(found * len(distinct.dictionary) + arrays.numbers(own))
+        found = arrays.numbers(pairs.dictionary_encode().indices).astype(np.int64)
+    return found
+
+
 def hashed(keys: pa.Array) -> np.ndarray:
     """Returns each key's 32-bit hash. It must never change, since --split-by-hash rests on it."""
     coded = keys.dictionary_encode()

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_jobs.examples import keys
 from beam_jobs.examples.counters import SKIP_ADVICE, Counters
 from beam_jobs.examples.schema import STEP_CLASSES, Schema
 from beam_jobs.examples.step import Step
@@ -31,7 +32,6 @@ from beam_jobs.options.where_syntax import (
 )
 from beam_jobs.steps.compare_times import Times, compare_times
 from beam_jobs.steps.length import lengths
-from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import UsageError
 from readers.faults import quote_cell, type_flag
@@ -92,7 +92,7 @@ class WhereSteps(Step):
             table, keep = _decided(table, condition, schema, counters)
             if keep.all():
                 continue
-            owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
+            owners = keys.numbered(table, schema.sequence_key)
             is_counted = (np.bincount(owners, keep) > 0)[owners]
             counters.tally["shortens", condition] += int((is_counted & ~keep).sum())
             # A sequence that loses all its steps counts once, as one example.

@@ -118,7 +118,8 @@ def send_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[Blo
     """Sends each step's time to the bucket of its sequence."""
     schema, count = plan.chain.schema, plan.chain.input.size // BUCKET_SIZE + 1
     for rows in _steps(job, chunk, plan) if gaps.JUMPS in schema.fields else ():
-        owners = keys.hashed(keys.combined(rows, schema.sequence_key))
+        own = sequence_keys(rows, schema)
+        owners = keys.hashed(own) if schema.spans_files else arrays.numbers(own)
         times = pa.table({"owner": owners, "time": rows[gaps.clock(schema).time_key]})
         yield from job.shuffle.send(times, owners % count, count)
 

@@ -81,7 +81,7 @@ class SortSteps(Step):
     roles: tuple[ColumnRole, ...]  # the first that has a column decides
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        owners = arrays.numbers(sequence_keys(table, schema).dictionary_encode().indices)
+        owners = keys.numbered(table, schema.sequence_key)
         table, by = arrays.put(table, SEQUENCE, owners), time_keys(schema, self.roles)[:1]
         columns = [*(arrays.numbers(table[key]) for key in by), owners]
         order = np.lexsort(columns)
@@ -96,9 +96,12 @@ def time_keys(schema: Schema, roles: Iterable[ColumnRole]) -> list[str]:
 
 def sequence_keys(rows: pa.Table, schema: Schema) -> pa.Array:
     """Returns for each row a value that the other rows of its sequence share."""
-    return (
-        keys.combined(rows, schema.sequence_key) if schema.spans_files else arrays.whole(rows[FILE])
-    )
+    if not schema.spans_files:
+        return arrays.whole(rows[FILE])
+    numbers = keys.numbered(rows, schema.sequence_key)
+    firsts = arrays.run_bounds(np.maximum.accumulate(numbers))[:-1]
+    own = rows.select(dict.fromkeys(schema.sequence_key)).take(firsts)
+    return keys.combined(own, schema.sequence_key).take(numbers)
 
 
 def reject_rows(

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.examples.counters import Counters, Remark
+from beam_jobs.examples.keys import numbered
 from beam_jobs.examples.schema import Field, Schema
 from beam_jobs.examples.step import Report, Step
 from beam_jobs.options.roles import SPLIT_BY_TIME, ColumnRole
-from beam_jobs.steps.sequences.collect import sequence_keys
 from readers import arrays
 from readers.errors import BuildError
 from readers.faults import type_flag
@@ -63,7 +63,7 @@ class CheckOrder(Step):
             rows = timed.select([FILE, LINE, PATH, shown, field.time_key]).rename_columns(_COLUMNS)
             pairs = np.arange(len(rows) - 1) + np.array([[0], [1]])
             if self.within_sequences:
-                owners = arrays.numbers(sequence_keys(timed, schema).dictionary_encode().indices)
+                owners = numbered(timed, schema.sequence_key)
                 pairs = np.argsort(owners, kind="stable")[pairs]
                 pairs = pairs[:, owners[pairs[0]] == owners[pairs[1]]]
             elif len(rows):  # the rows on either side of these are in other tables

@@ -72,9 +72,8 @@ class EarlierDataset:
         raw, renamed = _before_transform(folder, manifest)
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
-                read = partial(
-                    SettledColumns.from_json, floats=_float_columns(raw, renamed, manifest)
-                )
+                floats = _float_columns(raw, renamed, manifest)
+                read = partial(SettledColumns.from_json, floats=floats)
                 joined = filter(None, [found["joined"], *found.get("more_joined", ())])
                 before_map = found["before_map"] and read(found["before_map"])
                 types = SettledTypes(read(found["input"]), tuple(map(read, joined)), before_map)

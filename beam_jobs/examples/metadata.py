@@ -96,9 +96,8 @@ def make_metadata(
         if feature.dtype == "int64" and counters.missing[name]:  # only floats have a NaN
             members = schema.stacks.get(column := schema.stored[name].column, [column])
             widest = max(members, key=lambda member: schema.fields[member].largest)
-            features[name] = replace(
-                feature, dtype=float_for(widest, schema.fields[widest].largest)
-            )
+            dtype = float_for(widest, schema.fields[widest].largest)
+            features[name] = replace(feature, dtype=dtype)
     has_step_labels = STEP_CLASSES in schema.fields
     if label := schema.label:
         label = labels.TARGET_CLASSES if has_step_labels else shown(label)

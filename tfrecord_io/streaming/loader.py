@@ -1,8 +1,9 @@
 """`load` and `distribute`: a stored split as a `tf.data.Dataset`. docs/loader.md is the manual."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from inspect import Parameter, Signature, signature
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
 import tensorflow as tf
 
@@ -10,7 +11,16 @@ from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.loading.checks import check_choice, invalid
 from tfrecord_io.loading.epoch_plan import EpochPlan, plan_epoch, say_what_is_left_out
 from tfrecord_io.loading.limits import cores
-from tfrecord_io.loading.options import ARGUMENTS, Contents, Order, group_arguments
+from tfrecord_io.loading.options import (
+    ARGUMENTS,
+    Contents,
+    Order,
+    Pack,
+    PadTo,
+    PadValue,
+    Side,
+    group_arguments,
+)
 from tfrecord_io.streaming.batches import Passes, record_batches
 from tfrecord_io.streaming.elements import Parser
 from tfrecord_io.streaming.stretches import Dataset, check_sizes, record_bytes
@@ -21,7 +31,45 @@ _PARSED_BYTES = 128 * 2**20
 _PREFETCHED = 2
 
 
-def load(path: PathLike, split: str | None = None, **arguments: Any) -> Dataset:
+class Arguments(TypedDict, total=False):
+    """The keywords of `load`, as editors and type checkers see them."""
+
+    features: str | Sequence[str] | None
+    supervised: bool
+    batch_size: int
+    drop_remainder: bool
+    pad_last_batch: bool
+    repeat: bool
+    shuffle: bool | None
+    seed: int
+    padding: Side
+    truncating: Side
+    max_length: int | Mapping[str, int] | None
+    pad_value: PadValue | Mapping[str, PadValue] | None
+    pad_to: PadTo
+    pad_to_multiple_of: int | None
+    keep_last: bool
+    one_hot: bool
+    teacher_forcing: bool
+    start_id: PadValue | None
+    sample_weight: bool
+    ignore_value: PadValue | None
+    labels: str | int | Sequence[str | int] | None
+    label_mix: Literal["equal"] | Mapping[Any, float] | None
+    bucket_by_length: bool
+    pack: Pack
+    max_tokens: int | None
+    decode: Mapping[str, Callable[[Any], Any]] | None
+    num_hosts: int
+    host_index: int
+    initial_epoch: int
+    start_step: int
+    device: str | None
+    indexed: bool
+    cache: PathLike | None
+
+
+def load(path: PathLike, split: str | None = None, **arguments: Unpack[Arguments]) -> Dataset:
     """Returns batches of `(x, y)` from one split of a dataset; by default the training split.
 
     A dataset that was built with --weight gives `(x, y, weight)`.
@@ -105,7 +153,11 @@ def distribute(
 # The loader's own functions need no AutoGraph, which would take most of its start-up time.
 @tf.autograph.experimental.do_not_convert
 def _dataset(
-    path: PathLike, split: str | None, contents: Contents, order: Order, arguments: dict[str, Any]
+    path: PathLike,
+    split: str | None,
+    contents: Contents,
+    order: Order,
+    arguments: Mapping[str, Any],
 ) -> Dataset:
     indexed, cache = arguments.get("indexed", False), arguments.get("cache")
     check_choice("indexed", indexed, (True, False))

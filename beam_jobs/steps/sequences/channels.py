@@ -28,10 +28,10 @@ class StackChannels(Stacking):
         also = schema.find(name for name in self.also if name != "sequence")
         schema = schema.using_selected()
         known = Names(list(schema.fields))
-        one_hot, ids = known.resolve(self.one_hot, True), known.resolve(self.vocabulary, True)
-        had = schema.earlier.channels if schema.earlier else ()
+        one_hot, ids = (known.resolve(n, lenient=True) for n in (self.one_hot, self.vocabulary))
+        had = set(schema.earlier.channels if schema.earlier else ())  # they stay channels
         free = _free_columns(schema, {*also, *had}, {*also, *one_hot, *had}, ids)
-        ids = tuple(name for name in ids if name in free and name not in (*one_hot, *had))
+        ids = tuple(name for name in ids if name in free and not (name in one_hot or name in had))
         channels = tuple(
             name
             for name in free

@@ -97,9 +97,8 @@ class ContinueSeries(Step):
         """Rejects the rows that are not after the last held one of their series."""
         name = schema.roles.one(ORDER_BY) or schema.roles[SPLIT_BY_TIME][0]
         key, backwards = schema.fields[name].time_key, held[::-1]
-        last = backwards.select([name, key]).take(
-            pc.index_in(own, sequence_keys(backwards, schema))
-        )
+        places = pc.index_in(own, sequence_keys(backwards, schema))
+        last = backwards.select([name, key]).take(places)
         is_early = (pc.less if self.allows_ties else pc.less_equal)(table[key], last[key])
 
         def messages(bad: np.ndarray) -> list[str]:

@@ -28,7 +28,7 @@ class MarkGaps(Step):
     """Adds JUMPS to the sorted rows of sequences, if their steps have a time."""
 
     max_gap: str | None
-    spacing: Spacing | None  # until it is known
+    spacing: Spacing | None  # None until the survey has found it
     size: int  # of a window with its horizon
 
     def bind(self, schema: Schema) -> Schema:
@@ -39,8 +39,8 @@ class MarkGaps(Step):
             found = self._measurable(found, schema)
         if not found:
             return schema
-        jumps = Field("int64", (None,), selected=False, per_step=True, made_of=(found[0],))
-        return schema.with_fields({JUMPS: jumps})
+        marks = Field("int64", (None,), selected=False, per_step=True, made_of=(found[0],))
+        return schema.with_fields({JUMPS: marks})
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         if JUMPS not in schema.fields:

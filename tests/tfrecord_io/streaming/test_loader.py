@@ -185,3 +185,13 @@ def test_a_pool_is_bounded_in_bytes_at_any_scale(record_bytes):
     plan = EpochPlan((Source(shards),), Order(batch_size=6), False, record_bytes=record_bytes)
     assert sum(plan.pool_sizes) == 1_001_000
     assert max(plan.pool_sizes) < max(POOL_BYTES // record_bytes, 2 * 6) + 6
+
+
+def test_editors_see_the_keywords_that_help_shows():
+    from inspect import signature
+
+    from tfrecord_io.streaming.loader import Arguments
+
+    assert {"path", "split", *Arguments.__annotations__} == set(
+        signature(tfrecord_io.load).parameters
+    )

@@ -131,7 +131,7 @@ def test_a_packed_label_has_a_weight_for_each_segment(tmp_path):
         {"sample_weight": True, "pad_last_batch": True},
         {"pack": 7},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_a_strategy_gets_the_weights_that_batches_gives(many, arguments):
     arguments = arguments | {"shuffle": False, "batch_size": 4}

@@ -50,6 +50,14 @@ def test_folds_like_and_append_within_a_store(bucket, shop, tmp_path):
     assert not [name for name in bucket.names() if name.startswith("folds/shards-")]
 
 
+def test_a_series_goes_on_within_a_store(bucket, shop, tmp_path):
+    kind, out = KINDS["forecast"], f"{bucket.url}/out"
+    old, new = kind.file(shop, range(20)), kind.file(shop, range(20, 22))
+    build_dataset(input=old, output=out, splits="train=1", quiet=True, **kind.options)
+    build_dataset(input=new, output=out, append=True, quiet=True)
+    assert sorted(Built(bucket.download("out", tmp_path / "copy")).column("t")) == [*range(3, 65)]
+
+
 def test_of_two_additions_in_a_store_the_later_fails(s3, shop):
     bucket = s3  # the other emulator has no conditions
     out, publish = f"{bucket.url}/out", BuildFolder.publish

@@ -17,6 +17,8 @@ from beam_jobs.messages import tell
 
 #: Before Flink 2, its serializers look inside these packages, which Java 17 closes.
 _OPENED = ("java.lang", "java.util", "java.util.concurrent.atomic", "java.nio")
+#: Flink plans a job by recursion, and the default stack of 1 MB is too small for a long one.
+_STACK = "-Xss16m"
 #: The tries are as many as Dataflow makes. Flink's own default is never to try again.
 _CONFIG = """\
 restart-strategy.type: fixed-delay
@@ -95,4 +97,4 @@ def set_defaults(options: PipelineOptions) -> None:
         options.view_as(FlinkRunnerOptions).flink_submit_uber_jar = True
     server = options.view_as(JobServerOptions)
     opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED]
-    server.job_server_jvm_properties = [*opens, *server.job_server_jvm_properties]
+    server.job_server_jvm_properties = [*opens, _STACK, *server.job_server_jvm_properties]

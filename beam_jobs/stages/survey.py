@@ -3,7 +3,7 @@
 from apache_beam import PCollection, Reshuffle
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from beam_jobs.counting.sparse_counts import total
+from beam_jobs.counting.sparse_counts import SparseCounts, total
 from beam_jobs.examples.counters import add_up
 from beam_jobs.examples.labels import numbers_named
 from beam_jobs.partitioning import times
@@ -29,11 +29,13 @@ class Survey(Stage):
             plans |= "WithSpellings" >> self.serial(
                 survey.with_spellings, AsIter(chunks | "FindSpellings" >> find)
             )
+        found_so_far = chunks, plans  # the next two passes run side by side
         if spec.may_have_periods:
-            plans = (chunks, plans) | FindPeriods(self.job)
+            plans = found_so_far | FindPeriods(self.job)
         limits_gaps = "window" in spec.settings and spec.settings.get("max_gap") != "none"
         if limits_gaps and spec.roles.having("ordered") and basis.carried().spacing is None:
-            plans = (chunks, plans) | FindSpacing(self.job)
+            jumps = AsSingleton(found_so_far | CountJumps(self.job))
+            plans |= "WithSpacing" >> self.serial(survey.with_spacing, jumps)
         if basis.extends:
             take = self.parallel(survey.take_fingerprints, AsSingleton(plans))
             taken = chunks | "Fingerprint" >> take | AddUp(self.job, add_up)
@@ -50,16 +52,17 @@ class FindPeriods(Stage):
         spilled = chunks | "Times" >> spill
         count = AsSingleton(spilled[STEP_COUNTS.tag] | AddUp(self.job, survey.add_up_steps))
         cuts = plans | "Start" >> self.serial(survey.start_cuts, count)
-        cuts = (spilled.main, cuts) | Refine(self.job, times.PASSES, survey.count_times)
+        if len(self.job.spec.splitting.shares) > 1 and not self.job.basis.carried().periods:
+            cuts = (spilled.main, cuts) | Refine(self.job, times.PASSES, survey.count_times)
         return plans | "Periods" >> self.serial(survey.with_periods, count, AsSingleton(cuts))
 
 
-class FindSpacing(Stage):
-    """Gives the plan, with the usual jump in time from one step of a sequence to the next."""
+class CountJumps(Stage):
+    """Gives the number of jumps in time of each size, from one step of a sequence to the next."""
 
-    def expand(self, scanned: Scanned) -> PCollection[ExamplePlan]:
+    def expand(self, scanned: Scanned) -> PCollection[SparseCounts]:
         chunks, plans = scanned
-        jumps = (
+        return (
             chunks
             # Beam's local runner holds back a shuffle until every reader of its input has run.
             | "Copy" >> Reshuffle()
@@ -68,4 +71,3 @@ class FindSpacing(Stage):
             | "Count" >> self.parallel(survey.count_jumps, AsSingleton(plans))
             | AddUp(self.job, total)
         )
-        return plans | "Spacing" >> self.serial(survey.with_spacing, AsSingleton(jumps))

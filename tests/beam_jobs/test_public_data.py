@@ -244,13 +244,13 @@ def test_loans(shop, dataset):
     served = tfrecord_io.load_transform(built.folder)(raw.drop(columns=dropped))["x"].numpy()
     assert (served == vectors.values).all()
 
-    model = keras.Sequential([keras.layers.Dense(len(truth["grade"]), "softmax")])
-    model.compile(loss="sparse_categorical_crossentropy")
-    chances = model.predict_on_batch(served)[
-        raw.index, raw.grade.rank(method="dense").astype(int) - 1
-    ]
-    weighted = np.mean(-np.log(chances.clip(1e-7)) * raw.loan_amount)
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.layers.Dense(len(truth["grade"]))])
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    logits, classes = model.predict_on_batch(served), raw.grade.rank(method="dense").astype(int) - 1
+    losses = np.logaddexp.reduce(logits, axis=1) - logits[raw.index, classes]
+    weighted = np.mean(losses * raw.loan_amount)
     for load in (tfrecord_io.load, tfrecord_io.batches):
         train = load(built.folder, "train", batch_size=1000)
         train = train if load is tfrecord_io.load else train.for_keras()
-        assert model.evaluate(train, verbose=0) == pytest.approx(weighted, rel=1e-3)
+        assert model.evaluate(train, verbose=0) == pytest.approx(weighted, rel=1e-4)

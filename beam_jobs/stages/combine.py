@@ -1,5 +1,6 @@
 """Adding up a summary of every chunk, without any one worker holding them all."""
 
+import pickle
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -16,6 +17,7 @@ from beam_jobs.runners.beam_internals import StatelessDoFn
 from beam_jobs.runners.runtime import Task
 from beam_jobs.stages.stage import Stage, lightened
 from beam_jobs.tasks.job import Job
+from tfrecord_io import storage
 
 T = TypeVar("T")
 
@@ -52,6 +54,9 @@ class Refine(Stage):
 
     In each pass, `count(job, item, learner, *sides)` yields SparseCounts for each item, and
     `learner.refined` gets their total.
+
+    A pass takes the last one's learner from scratch. As a second input it would double the paths
+    through the graph with each pass, and Flink's planner walks every path.
     """
 
     def __init__(self, job: Job, passes: int, count: Task, *sides: Any) -> None:
@@ -59,16 +64,21 @@ class Refine(Stage):
         self._passes, self._count, self._sides = passes, count, sides
 
     def expand(self, given: tuple[PCollection[Any], PCollection[T]]) -> PCollection[T]:
-        items, learner = given
+        items, first = given
+        learner, name = first, f"{self._count.__name__}-{self.job.fold}"
         for number in range(self._passes):
             count = self.parallel(self._count, AsSingleton(learner), *self._sides)
             found = items | f"Count{number}" >> count | f"AddUp{number}" >> AddUp(self.job, total)
-            learner |= f"Refine{number}" >> self.serial(_refine, AsSingleton(found))
+            refine = self.serial(_refine, AsSingleton(found), name, number)
+            learner = first | f"Refine{number}" >> refine
         return learner
 
 
-def _refine(job: Job, learner: Any, found: SparseCounts) -> Iterator[Any]:
-    yield learner.refined(found)
+def _refine(job: Job, first: Any, found: SparseCounts, name: str, number: int) -> Iterator[Any]:
+    path = f"{job.scratch.folder}/{name}-"
+    learner = pickle.loads(storage.read_bytes(f"{path}{number - 1}")) if number else first
+    storage.write_bytes(f"{path}{number}", pickle.dumps(learner := learner.refined(found)))
+    yield learner
 
 
 class _AddUpAll(StatelessDoFn):

@@ -66,6 +66,7 @@ def test_a_forecast_and_its_append_give_the_same_bytes(shop):
     options += ["--join", towns, "--join-on=id", "--join", prices, "--join-on=item"]
     options += ["--window=2", "--horizon=1", "--stride=1", "--where=hour != 1", "--id=hour"]
     options += ["--one-hot=wind,town", "--max-categories=3", "--vocabulary=item", "--log=price"]
+    options += ["--fill-missing=x=median"]  # with the periods, sixteen passes in a row
     options += ["--future=wind,price", "--target=x", "--weight=w", "--sequence-label=last"]
     for name, runner in (("flink", flink.flags("[local]")), ("direct", [])):
         build("--input", old, *options, "--chunk-size=400", "--output", shop.folder / name, *runner)

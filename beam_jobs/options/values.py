@@ -16,7 +16,7 @@ from readers.options import FRAME
 Pairs = tuple[tuple[str, Any], ...]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
-#: The units of --max-gap, in seconds. A month or a year is as long as any.
+#: The units of --max-gap, in seconds. A month counts as 31 days, and a year as 366.
 _TIME_UNITS = (
     *(("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s sec second seconds", 1)),
     *(("min m minute minutes", 60), ("h hr hour hours", 3600), ("d day days", 86_400)),

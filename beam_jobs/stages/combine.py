@@ -55,8 +55,9 @@ class Refine(Stage):
     In each pass, `count(job, item, learner, *sides)` yields SparseCounts for each item, and
     `learner.refined` gets their total.
 
-    A pass takes the last one's learner from scratch. As a second input it would double the paths
-    through the graph with each pass, and Flink's planner walks every path.
+    Each pass reads the previous pass's learner from the scratch folder. Giving it as a second
+    input would double the paths through the graph with each pass, and Flink's planner walks
+    every path.
     """
 
     def __init__(self, job: Job, passes: int, count: Task, *sides: Any) -> None:

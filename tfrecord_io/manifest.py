@@ -50,6 +50,10 @@ class Split:
     label_counts_before_balancing: dict[str, int] = field(default_factory=dict)
     round_size: int | None = None
     step_counts: dict[str, int] = field(default_factory=dict)  # by class, where steps have classes
+    #: The held-out examples whose model input also occurs in the training split. It is 0 in the
+    #: training split itself, and None where it is not known.
+    also_in_training: int | None = None
+    also_in_training_is_estimate: bool = False
 
 
 @dataclass(frozen=True)

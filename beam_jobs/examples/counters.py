@@ -63,6 +63,7 @@ class Counters(Spillable):
     seen: Counter[str] = field(default_factory=Counter)  # labels before --keep-labels
     splits: Counter[str] = field(default_factory=Counter)  # examples that came with their split
     missing: Counter[str] = field(default_factory=Counter)
+    filled: Counter[tuple[str, str]] = field(default_factory=Counter)  # by feature and channel
     zeros: Counter[str] = field(default_factory=Counter)  # in sequences of single integers
     filtered: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)

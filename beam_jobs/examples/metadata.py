@@ -47,6 +47,7 @@ class DatasetMetadata(Spillable):
     example_size: int = 0  # the mean, in stored bytes
     class_sizes: tuple[int, ...] = ()  # the mean stored bytes of an example of each class
     missing: dict[str, int] = field(default_factory=dict)
+    filled: dict[str, dict[str, int]] = field(default_factory=dict)  # by feature and channel
     zeros: dict[str, int] = field(default_factory=dict)  # among integer tokens
     step_labels: str | None = None  # the feature that has a class index for each step
     training_steps: tuple[str, ...] = ()  # tables in scratch, to fit on in place of the windows
@@ -154,8 +155,12 @@ def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
     integers = [n for n, f in features.items() if f.dtype == "int64" and n != metadata.step_labels]
     for_label = len(label) + 12 if label else 0
     counts, sizes = metadata.classes.counted(counters.labels)
+    filled = dict(metadata.filled)  # a --preprocessing-fn is measured after the flags
+    for (name, channel), count in sorted(counters.filled.items()):
+        filled[name] = filled.get(name, {}) | {channel: count}
     return replace(
         metadata,
+        filled=filled,
         example_size=counters.size // max(counters.kept, 1) + for_label,
         class_sizes=tuple((sizes // np.maximum(counts, 1) + for_label).tolist()),
         missing={name: counters.missing[name] for name in features if counters.missing[name]},

@@ -110,8 +110,9 @@ def apply(
     job: Job, ranked: RankedBatch, metadata: DatasetMetadata, fitted: FittedTransform
 ) -> Iterator[RankedBatch | Tagged | Advance]:
     scratch = LinkingScratch(job.scratch.folder)
-    table = fitted.apply(scratch.load(ranked.batch.features), job.scratch)
-    return transformed(scratch, ranked, table, metadata)
+    raw = scratch.load(ranked.batch.features)
+    yield COUNTERS(Counters(filled=fitted.count_filled(raw)))
+    yield from transformed(scratch, ranked, fitted.apply(raw, job.scratch), metadata)
 
 
 def replan(

@@ -2,7 +2,7 @@
 
 transform_fn/           the SavedModel
 transformed_metadata/   the rest of what `tft.TFTransformOutput` reads
-signature.json          the raw features, how each is cleaned, and which each stored one needs
+signature.json          the raw features, their cleaning and operations, and what needs them
 statistics.json         the operations' statistics, such as means, by feature and channel
 vocabulary-N.json       tokens or categories, by id; numbered, since a name may not suit a path
 """
@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from beam_jobs.options.spec import RESERVED_TOKENS, Spec
 from beam_jobs.transform.fitted import FittedTransform
+from beam_jobs.transform.operations.base import named_channels
 from beam_jobs.transform.plan import FeatureTransform, TransformPlan
 from readers.scratch import Scratch
 from tfrecord_io import storage
@@ -100,6 +101,10 @@ def signature(
     return {
         "inputs": {name: asdict(feature) for name, feature in raw.items()},
         "columns": plan.columns,
+        "operations": {
+            name: {step.key: named_channels(step).tolist() for step in each.operations}
+            for name, each in fitted.transforms.items()
+        },
         "needs": {
             output: [part for name in names for part in plan.stacks.get(name, [name])]
             for output, names in needs.items()

@@ -1,5 +1,6 @@
 """The flags' transform once it is fitted. `graph` has the same mapping in TensorFlow."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -102,6 +103,15 @@ class FittedTransform:
         tokens = {"tokens": self.vocabulary(name, scratch)} if name in self.vocabularies else {}
         statistics = self.statistics_of(name)
         return [(each, each.own(statistics) | tokens) for each in self.transforms[name].operations]
+
+    def count_filled(self, table: pa.Table) -> Counter[tuple[str, str]]:
+        """Counts the values of a batch that `apply` fills, by stored feature and channel."""
+        stack_of = {part: name for name, parts in self.stacks.items() for part in parts}
+        found = Counter[tuple[str, str]]()
+        for name, each in self.transforms.items():
+            for index, count in each.count_filled(table[name]).items():
+                found[stack_of.get(name, name), each.channel_name(name, index)] += count
+        return found
 
     def apply(self, table: pa.Table, scratch: Scratch) -> pa.Table:
         """Transforms a batch of examples, apart from its `expansions`."""

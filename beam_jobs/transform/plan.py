@@ -68,6 +68,16 @@ class FeatureTransform:
             elif operation.changes_statistics:
                 earlier.append((operation, {}))
 
+    def count_filled(self, column: pa.ChunkedArray) -> dict[int, int]:
+        """Counts the values that --fill-missing replaces, for each channel that has any."""
+        fills = next((each.given for each in self.operations if each.key == FillMissing.key), ())
+        if not fills or not (values := arrays.flat(column)).null_count:
+            return {}
+        gaps = arrays.numbers(values.is_null()).reshape(-1, len(fills)).sum(axis=0).tolist()
+        # A gap that is filled with NaN, or with an empty text, is still a gap.
+        named = (at for at, fill in enumerate(fills) if fill not in (None, b"") and fill == fill)
+        return {at: gaps[at] for at in named if gaps[at]}
+
     @np.errstate(over="ignore")
     def apply(self, column: pa.ChunkedArray, chain: Iterable[tuple[Operation, Fitted]]) -> pa.Array:
         """Transforms a column, given each operation with what was fitted for it."""

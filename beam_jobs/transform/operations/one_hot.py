@@ -88,9 +88,9 @@ class OneHot(Vocabulary):
         return Feature("float32", (*self.steps, len(channels)), result.role, channels)
 
     def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
-        """Returns each value's index for an `Expansion`. That of an unknown one is negative."""
+        """Returns each value's index for an `Expansion`. That of an unknown one is -1."""
         bounds, ids = super().apply(values, fitted)
-        indices = ids.to_numpy().astype(np.float32) - FIRST_ID
+        indices = np.maximum(ids.to_numpy().astype(np.float32) - FIRST_ID, -1)
         if self._has_other(tokens := fitted["tokens"]):
             indices[(indices < 0) & (np.diff(arrays.bounds(values.values)) > 0)] = len(tokens) - 1
         return Flattened(np.arange(len(ids) + 1) if bounds is None else bounds, pa.array(indices))

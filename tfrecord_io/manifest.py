@@ -158,6 +158,7 @@ class Manifest:
     shard_layout: Literal["mixed", "by-label"] = "mixed"
     lengths: dict[str, Lengths] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)  # values, by feature, before balancing
+    filled: dict[str, dict[str, int]] = field(default_factory=dict)  # the same, and by channel
     filtered_by: dict[str, int] = field(default_factory=dict)  # examples, by flag
     rejected_by: dict[str, int] = field(default_factory=dict)  # rows or files, by reason
     rejects: str | None = None  # the path of rejects.jsonl

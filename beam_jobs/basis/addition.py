@@ -49,6 +49,10 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
         label=new.label,
         lengths=dict(lengths),
         missing=_added(old.missing, new.missing),
+        filled={
+            name: _added(old.filled.get(name, {}), new.filled.get(name, {}))
+            for name in old.filled | new.filled
+        },
         filtered_by=_added(old.filtered_by, new.filtered_by),
         rejected_by=_added(old.rejected_by, new.rejected_by),
         rejects=new.rejects or old.rejects,

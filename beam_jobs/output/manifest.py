@@ -51,6 +51,7 @@ def make_manifest(result: BuildResult, spec: Spec, folder: BuildFolder) -> Manif
         shard_layout="by-label" if result.plan.by_label else "mixed",
         lengths={name: summarise_lengths(each) for name, each in length_counts(result).items()},
         missing=metadata.missing,
+        filled=metadata.filled,
         filtered_by=metadata.filtered,
         rejected_by=metadata.rejected,
         rejects=folder.relative(REJECTS_NAME) if has_rejects else None,

@@ -13,8 +13,7 @@ from tfrecord_io.codec.memory import address, load8, load64
 _POLYNOMIAL = 0x82F63B78  # as in every CRC here, the highest bit stands for x^0
 _ONES = 0xFFFFFFFF
 #: The instruction takes three cycles and can start in each, so long inputs run in three lanes.
-_LANE = 8192
-_PAST_LANE = 0x28461564  # x^(8 * _LANE) modulo the polynomial
+_LANE = 256
 
 
 def extend(crc: int, data: Any) -> int:
@@ -54,12 +53,12 @@ def mask(crc: int) -> int:
 def _extend(crc: int, at: int, size: int) -> int:
     state, end = crc ^ _ONES, at + size
     while end - at >= 3 * _LANE:
-        second = third = 0
+        first = second = third = 0  # so that no lane waits for the lanes before
         for word in range(at, at + _LANE, 8):
-            state = _add_word(state, load64(word))
+            first = _add_word(first, load64(word))
             second = _add_word(second, load64(word + _LANE))
             third = _add_word(third, load64(word + 2 * _LANE))
-        state = _past_lane(_past_lane(state) ^ second) ^ third
+        state = _past_lane(_past_lane(_past_lane(state) ^ first) ^ second) ^ third
         at += 3 * _LANE
     return _add_bytes(state, at, end - at) ^ _ONES
 
@@ -67,10 +66,10 @@ def _extend(crc: int, at: int, size: int) -> int:
 @inline
 def _past_lane(state: int) -> int:
     """Returns the state after a lane of zeros."""
-    product = 0
-    for bit in range(32):
-        product = product >> 1 ^ -(product & 1) & _POLYNOMIAL ^ -(state >> bit & 1) & _PAST_LANE
-    return product
+    moved = 0
+    for place in range(4):
+        moved ^= _LANE_TABLES[3 - place, state >> 8 * place & 0xFF]
+    return moved
 
 
 @inline
@@ -120,14 +119,15 @@ def _crc_instruction(context: Any, builder: Any, state: Any, word: Any) -> Any:
     return builder.zext(builder.trunc(result, i32), i64)
 
 
-def _tables() -> np.ndarray:
+def _tables(count: int) -> np.ndarray:
     """Returns the lookup tables: `[n, byte]` is the CRC state after `byte` and n zero bytes."""
-    states, tables = np.arange(256, dtype=np.uint32), []
+    states = np.arange(256, dtype=np.uint32)
     for _ in range(8):
-        for _ in range(8):
-            states = states >> 1 ^ (states & 1) * np.uint32(_POLYNOMIAL)
-        tables.append(states)
+        states = states >> 1 ^ (states & 1) * np.uint32(_POLYNOMIAL)
+    tables = [states]
+    while len(tables) < count:
+        tables.append(tables[-1] >> 8 ^ states[tables[-1] & 0xFF])
     return np.stack(tables)
 
 
-_TABLES = _tables()
+_TABLES, _LANE_TABLES = _tables(8), _tables(_LANE)[-4:]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.counting.sparse_counts import SparseCounts, stable_order
+from beam_jobs.output.also_in_training import AlsoInTraining
 from beam_jobs.output.manifest import length_keys
 from beam_jobs.output.shards import ShardWriter, WrittenShard, shard_name
 from beam_jobs.partitioning import assign
@@ -46,7 +47,9 @@ def assign_shards(
     most = max(len(table), job.spec.reading.chunk_size // int(plan.sizes.max()))
     firsts = plan.writer_bounds[:-1]
     writer_of = arrays.owners(plan.writer_bounds)  # [shards]
+    is_stored = np.zeros(len(table), bool)
     for some in assign.assign_shards(positions, plan, job.spec.seed, most):
+        is_stored[some.rows] = True
         yield count_labels(_AFTER, indices.take(some.rows), splits[some.rows])
         if metadata.step_labels:
             steps = arrays.whole(table[metadata.step_labels]).take(some.rows)
@@ -57,6 +60,8 @@ def assign_shards(
             writers = writer_of[some.shards]
             copies = arrays.put(copies, _SHARD, (some.shards - firsts[writers]).astype(np.uint16))
             yield from job.shuffle.send(arrays.put(copies, ORDER, some.order), writers, len(firsts))
+    count = AlsoInTraining(job.scratch, job.fold, partitioner)
+    count.add(ranked.batch.index, table, positions, is_stored)
     yield Advance("Placing", len(table))
 
 

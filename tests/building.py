@@ -24,6 +24,9 @@ class Built:
         self.features = self.manifest["features"]
         self.accounting = self.manifest["accounting"]
         self.splits = list(self.manifest["splits"])
+        self.also_in_training = {
+            n: s.get("also_in_training") for n, s in self.manifest["splits"].items()
+        }
         self.warnings = "\n".join(self.manifest["warnings"])
 
     def paths(self, split=None):

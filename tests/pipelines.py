@@ -44,6 +44,7 @@ def check_promises(folder):
     from tests.building import Built  # workers import this module, and need no TensorFlow
 
     built = Built(folder)
+    assert set(built.also_in_training.values()) == {0}
     # 1 and 3: exact splits, of which only the training split is balanced.
     assert built.counts("validation") == built.counts("test") == {"cat": 59, "dog": 30, "eel": 9}
     assert built.counts("train") == {"cat": 472, "dog": 472, "eel": 472}

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import astuple, replace
 
+from beam_jobs.output import also_in_training
 from beam_jobs.output.manifest import split_warnings
 from readers.errors import BuildError
 from tfrecord_io.manifest import Accounting, Addition, Lengths, Manifest, Split
@@ -35,7 +36,7 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
         new_classes=classes[len(known) :],
         warnings=(*(text for text in new.warnings if text not in partial), *_split_notes(old, new)),
     )
-    outdated = set(split_warnings(old.splits, old.in_input_order))
+    outdated = {*split_warnings(old.splits, old.in_input_order), *also_in_training.warnings(old)}
     warnings = (
         *(text for text in old.warnings if text not in outdated),
         *split_warnings(splits, old.in_input_order),

@@ -21,6 +21,7 @@ from beam_jobs.options.roles import LABEL, SEQUENCE_ID, SPLIT_BY_HASH
 from beam_jobs.options.settings import Settings
 from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import has_folder_splits, plan_splitting
+from beam_jobs.output import also_in_training
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.output.manifest import summarise_lengths
 from beam_jobs.partitioning.split_methods import Carried
@@ -165,7 +166,8 @@ class Append(Following):
 
     def news(self, manifest: Manifest) -> Manifest:
         rejects = None if manifest.rejects == self.dataset.manifest.rejects else manifest.rejects
-        return replace(manifest, warnings=manifest.additions[-1].warnings, rejects=rejects)
+        warnings = (*manifest.additions[-1].warnings, *also_in_training.warnings(manifest))
+        return replace(manifest, warnings=warnings, rejects=rejects)
 
     def unchanged(self) -> Manifest:
         return self.dataset.whole_manifest()

@@ -8,6 +8,8 @@ settled/
     carried.json        the split rule, and the counts that an addition goes on from
     inputs.arrow        this build's input files, each with a digest of its rows
     rows.arrow          a sample of its rows' hashes
+    held-out.arrow      a sample of its held-out examples, and
+    training.arrow      the hashes of its training inputs, for `also_in_training`
     sequences.arrow     the ids of its sequences, where --sequence-id gathers rows
     groups.arrow        its groups under --group-by, each with any split that --split-input gave it
     last-steps.arrow    the last rows of each series, where --split-by-time cuts through series

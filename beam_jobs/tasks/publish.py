@@ -8,6 +8,7 @@ import numpy as np
 from beam_jobs.basis import record
 from beam_jobs.counting.sparse_counts import SparseCounts
 from beam_jobs.output import folds
+from beam_jobs.output.also_in_training import AlsoInTraining
 from beam_jobs.output.folder import REJECTS_NAME, TOKENIZERS_NAME
 from beam_jobs.output.manifest import BuildResult, length_counts, make_manifest
 from beam_jobs.output.shards import WrittenShard
@@ -44,7 +45,8 @@ def complete(
             storage.copy_folder(job.whole.path(TOKENIZERS_NAME), folder.path(TOKENIZERS_NAME))
     if manifest.rejects:
         _write_rejects(job, metadata.reject_files)
-    folder.record(job.basis.to_publish(manifest, carried, folder))
+    manifest = job.basis.to_publish(manifest, carried, folder)
+    folder.record(AlsoInTraining(job.scratch, job.fold, partitioner).counted(manifest, folder))
     yield True
 
 

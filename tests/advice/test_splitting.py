@@ -144,6 +144,20 @@ CASES = {
         Remedy("--vocabulary <ids>", gives=lambda built: min(map(min, built.column("ids"))) > 3),
         warns=True,
     ),
+    "copies in two splits": Case(
+        ("If they are copies, remove them with", "held-out scores may be too good"),
+        {"a.csv": table("x,y", lambda n: (n // 2, "ab"[n // 2 % 2]), 80)},
+        "--input a.csv --label y",
+        Remedy("--dedupe", gives=40),
+        warns=True,
+    ),
+    "a user's inputs in two splits": Case(
+        "held-out scores may be too good",
+        {"a.csv": table("user,x,y", lambda n: (n // 4, n // 4 + 0.5, "ab"[n % 2]), 120)},
+        "--input a.csv --label y --dedupe",
+        Remedy("--group-by <user>", gives=60),
+        warns=True,
+    ),
 }
-EXEMPT = facts("{} left out by {}")
+EXEMPT = facts("{} left out by {}", "--dedupe has kept them")
 test_the_advice_works = following(CASES, "groups in two inputs", "oversampling one rare label")

@@ -17,6 +17,7 @@ _COMPARED = ("features", "label", "accounting", "missing", "lengths", "warnings"
 
 def assert_same(one, other):
     assert one.rows() and one.content() == other.content()
+    assert one.also_in_training == other.also_in_training
     for key in _COMPARED:
         assert one.manifest[key] == other.manifest[key]
 

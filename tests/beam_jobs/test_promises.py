@@ -114,6 +114,7 @@ def test_hundreds_of_labels_each_get_a_shard(shop):
     assert [{row["y"] for row in shard} for shard in shards] == [{e["label"]} for e in entries]
     left = {path.name for path in built.folder.rglob("*") if ".tfrecord" not in path.name}
     left -= {"settled", "columns.json", "carried.json", "inputs.arrow", "rows.arrow"}
+    left -= {"held-out.arrow", "training.arrow"}
     assert left == {"manifest.json", ".build", ".manifest", built.paths()[0].parent.name}
 
 

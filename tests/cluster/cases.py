@@ -32,7 +32,7 @@ def write_inputs(folder):
     random = np.random.default_rng(0)
     labels = random.choice(["cat", "dog", "eel"], 600, p=[0.7, 0.2, 0.1])
     rows = (
-        f"{run},{run % 40},{random.normal(5, 2):.4f},{labels[run]}\n"
+        f"{run},{run % 40},{random.normal(5, 2):.1f},{labels[run]}\n"
         for run in random.integers(600, size=6000)
     )
     (folder / "table.csv").write_text("run,subject,x,y\n" + "".join(rows))
@@ -63,7 +63,9 @@ def verify(dataset, **options):
 
 
 def shards(dataset):
-    """The bytes of each shard, by its name."""
+    """The bytes of each shard and its split's `also_in_training`, by the shard's name."""
     splits = json.loads((dataset / "manifest.json").read_text())["splits"].values()
-    paths = [dataset / shard["path"] for split in splits for shard in split["shards"]]
-    return {path.name: path.read_bytes() for path in paths}
+    counts = {
+        dataset / s["path"]: each["also_in_training"] for each in splits for s in each["shards"]
+    }
+    return {path.name: (path.read_bytes(), count) for path, count in counts.items()}

@@ -54,6 +54,7 @@ def test_folds_like_and_append_give_the_same_bytes(shop):
     for name in ("folds/fold-0", "folds/fold-1", "like"):
         there, here = (Built(shop.folder / runner / name) for runner in ("flink", "direct"))
         assert [p.read_bytes() for p in there.paths()] == [p.read_bytes() for p in here.paths()]
+        assert there.also_in_training == here.also_in_training
     assert there.column("id") == list(range(40))
 
 
@@ -73,6 +74,7 @@ def test_a_forecast_and_its_append_give_the_same_bytes(shop):
         build("--input", new, "--append", "--output", shop.folder / name, *runner)
     there, here = Built(shop.folder / "flink"), Built(shop.folder / "direct")
     assert [p.read_bytes() for p in there.paths()] == [p.read_bytes() for p in here.paths()]
+    assert there.also_in_training == here.also_in_training
     assert sorted(set(there.column("hour"))) == [2, 3, 4, 21, 22]
 
 

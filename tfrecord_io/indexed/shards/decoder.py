@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from tfrecord_io.schema import Feature
 #: Makes the error for a row, from the start of a phrase such as "has a wrong checksum in".
 Blame = Callable[[int, str], DatasetError]
 
-#: Strings up to this size become objects in one cast by NumPy; longer ones, one at a time.
-_SHORT_STRING = 32
+#: A processor's cache line, and the alignment at which TensorFlow takes an array without a copy.
+_LINE = 64
+_RECENT_STRINGS = 1024
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class StoredSequences:
         return self.spans[:, kernels.STEPS]
 
     def __getitem__(self, rows: slice) -> "StoredSequences":
-        return replace(self, spans=self.spans[rows], first=self.first + rows.start)
+        spans, first = self.spans[rows], self.first + rows.start
+        return StoredSequences(self.name, self.feature, self.data, spans, self.blame, first)
 
     @property
     def values(self) -> np.ndarray:
@@ -62,10 +64,10 @@ class StoredSequences:
         """
         feature, is_text = self.feature, self.feature.dtype == "string"
         shape: Any = (steps, *feature.shape[1:])
-        out = np.empty(shape, _decoded_type(feature))
+        out, start = _aligned(shape, _decoded_type(feature))
         bits = 0 if is_text or filler is None else np.full(2, filler, out.dtype).view(np.int64)[0]
         how = KINDS[feature.dtype], feature.width, skipped, kept, places, bits
-        if (row := kernels.fill_rows(self.spans, *how, address(out), steps)) >= 0:
+        if (row := kernels.fill_rows(self.spans, *how, start, steps)) >= 0:
             raise self.blame(self.first + row, _wrong_values(self.name, feature))
         return _strings(self.data, out, filler) if is_text else out
 
@@ -75,15 +77,18 @@ class Decoder:
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self._features = dict(features)
-        self._names = [np.frombuffer(name.encode(), np.uint8) for name in features]
-        self._table = np.zeros((len(features), 5), np.int64)
-        self._row_size = 0
-        for entry, name, feature in zip(self._table, self._names, features.values(), strict=True):
-            place = -1 if feature.is_sequence else self._row_size
-            entry[:] = address(name), len(name), KINDS[feature.dtype], feature.width, place
-            if not feature.is_sequence:
-                self._row_size += -(-feature.width * _decoded_type(feature).itemsize // 8) * 8
-        self._fixed_widths = self._table[:, kernels.WIDTH] * (self._table[:, kernels.PLACE] >= 0)
+        self._names = [np.frombuffer(bytes(8) + name.encode(), np.uint8)[8:] for name in features]
+        entries = [
+            (address(name), len(name), KINDS[each.dtype], each.width, each.is_sequence)
+            for name, each in zip(self._names, features.values(), strict=True)
+        ]
+        self._table = np.array(entries, np.int64)
+        self._fixed_widths = self._table[:, kernels.WIDTH] * (
+            1 - self._table[:, kernels.IS_SEQUENCE]
+        )
+        self._places = bounds_of(np.array([_bytes_in_row(each) for each in features.values()]))
+        # Columns that lie a power of two apart would all compete for the same lines of the cache.
+        self._gaps = np.arange(len(self._places)) * _LINE
 
     def columns(self, data: np.ndarray, bounds: np.ndarray, blame: Blame) -> dict[str, Any]:
         """Returns an array or StoredSequences by feature. Frame i starts at `data[bounds[i]]`."""
@@ -92,20 +97,20 @@ class Decoder:
         if rows * self._fixed_widths.max() > len(data):
             widest = int(self._fixed_widths.argmax())
             raise blame(int(np.diff(bounds).argmin()), self._wording(kernels.WRONG_VALUES, widest))
-        spans = np.empty((rows, len(self._table), 3), np.int64)
-        fixed = np.empty(rows * self._row_size, np.uint8)
-        fault, row, which = kernels.parse(address(data), bounds, self._table, spans, address(fixed))
+        places = self._places * rows + self._gaps
+        room, seen = np.empty(places[-1], np.uint8), np.full(len(self._table), -1)
+        starts = places + address(room)
+        fault, row, which = kernels.parse(address(data), bounds, self._table, starts, seen)
         if fault:
             raise blame(row, self._wording(fault, which))
         columns: dict[str, Any] = {}
-        places = self._table[:, kernels.PLACE].tolist()
-        for number, (name, feature) in enumerate(self._features.items()):
-            if places[number] < 0:
-                found = np.ascontiguousarray(spans[:, number])
-                columns[name] = StoredSequences(name, feature, data, found, blame)
+        for place, (name, feature) in zip(places.tolist(), self._features.items(), strict=False):
+            if feature.is_sequence:
+                spans: np.ndarray = np.ndarray((rows, 3), np.int64, room, place)
+                columns[name] = StoredSequences(name, feature, data, spans, blame)
             else:
                 shape: Any = (rows, *feature.shape)
-                values = np.ndarray(shape, _decoded_type(feature), fixed, places[number] * rows)
+                values = np.ndarray(shape, _decoded_type(feature), room, place)
                 columns[name] = _strings(data, values) if feature.dtype == "string" else values
         return columns
 
@@ -126,15 +131,35 @@ def _decoded_type(feature: Feature) -> np.dtype:
     return np.dtype(np.int64 if feature.dtype == "string" else feature.dtype)
 
 
+def _bytes_in_row(feature: Feature) -> int:
+    """Returns the room that a row takes in a column of `parse`, in whole words."""
+    if feature.is_sequence:
+        return kernels.SPAN_BYTES
+    return -(-feature.width * _decoded_type(feature).itemsize // 8) * 8
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> tuple[np.ndarray, int]:
+    """Returns an empty array that TensorFlow can take without a copy, and its address."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + _LINE, np.uint8)
+    skipped = -(start := address(room)) % _LINE
+    return np.ndarray(shape, dtype, room, skipped), start + skipped
+
+
 def _strings(data: np.ndarray, fields: np.ndarray, filler: Any = None) -> np.ndarray:
-    """Returns the `bytes` at these addresses within `data`, and `filler` for an address of 0."""
-    flat = fields.reshape(math.prod(fields.shape))
-    short, spans = np.zeros(len(flat), f"S{_SHORT_STRING}"), np.zeros((len(flat), 2), np.int64)
-    kernels.copy_strings(flat, address(data) + len(data), spans, address(short), _SHORT_STRING)
+    """Returns the `bytes` at these addresses within `data`, and `filler` for an address of 0.
+
+    Equal short strings mostly share one object, since making an object is the largest cost.
+    """
+    flat, start = fields.reshape(math.prod(fields.shape)), address(data)
+    numbers, spans = np.empty(len(flat), np.int64), np.empty((len(flat) + 1, 2), np.int64)
+    recent = np.zeros(_RECENT_STRINGS, np.int64)
+    spans = spans[: kernels.number_strings(flat, start + len(data), numbers, spans, recent)]
+    short = np.zeros(len(spans), f"S{kernels.SHORT_STRING}")
+    kernels.copy_strings(spans, address(short))
     strings = short.astype(object)
     if len(others := np.flatnonzero(spans[:, kernels.STOP])):
-        view, within = data.data, (spans[others] - address(data)).tolist()
+        view, within = data.data, (spans[others] - start).tolist()
         strings[others] = np.fromiter((bytes(view[a:b]) for a, b in within), object, len(within))
     if filler:
-        strings[flat == 0] = filler
-    return strings.reshape(fields.shape)
+        strings[:1] = filler
+    return strings.take(numbers).reshape(fields.shape)

@@ -12,18 +12,53 @@ import numpy as np
 
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, instruction, kernel
-from tfrecord_io.codec.memory import copy, load8, load32, load64, store32, store64, wrapping_product
+from tfrecord_io.codec.memory import (
+    copy,
+    load,
+    load8,
+    load32,
+    load64,
+    shift_right,
+    store32,
+    store64,
+    wrapping_product,
+)
 from tfrecord_io.codec.records import FRAME_HEAD, FRAME_OVERHEAD, FRAME_TAIL
 from tfrecord_io.codec.wire import BYTES, FIRST, FLOATS, SECOND, next_field, read_varint
 
 #: What can be wrong with a record.
 SOUND, UNREADABLE, CUT_SHORT, WRONG_CHECKSUM, MALFORMED, LACKS_FEATURE, WRONG_VALUES = range(7)
-#: The columns of `parse`'s table of features. PLACE is -1 for a sequence.
-NAME, NAME_SIZE, KIND, WIDTH, PLACE = range(5)
+#: The columns of `parse`'s table of features. NAME is an address with eight bytes before it.
+NAME, NAME_SIZE, KIND, WIDTH, IS_SEQUENCE = range(5)
 #: The columns of a sequence's span.
 START, STOP, STEPS = range(3)
+SPAN_BYTES = 3 * 8
+#: Strings up to this size become objects in one cast by NumPy; longer ones, one at a time.
+SHORT_STRING = 32
 
 _LOW_BITS = 0x0101010101010101
+
+
+@kernel
+def locate(
+    numbers: np.ndarray, firsts: np.ndarray, offsets: int, width: int, found: np.ndarray
+) -> None:
+    """Fills the three rows of `found`: each record's shard, its start there, and the bounds of the
+    frames when they lie end to end. `offsets` is the address of integers of `width` bytes.
+    """
+    shards, starts, bounds = found[0], found[1], found[2]
+    for row in range(len(numbers)):
+        shard, left = 0, len(firsts) - 1
+        while left > 1:
+            shard += (firsts[shard + (left >> 1)] <= numbers[row]) * (left >> 1)
+            left -= left >> 1
+        shards[row] = shard
+    bounds[0] = 0
+    for row in range(len(numbers)):
+        # Record n of shard s is at n + s, since each shard has one more offset than records.
+        at = offsets + (numbers[row] + shards[row]) * width
+        starts[row] = load(at, width)
+        bounds[row + 1] = bounds[row] + load(at + width, width) - starts[row]
 
 
 @kernel
@@ -43,14 +78,20 @@ def read_frames(
             if got <= 0:
                 return UNREADABLE if got else CUT_SHORT, row
             done += got
-        size -= FRAME_OVERHEAD
-        if (
-            load64(at) != size
-            or load32(at + 8) != mask(crc_of_word(size))
-            or load32(at + FRAME_HEAD + size) != mask(crc_at(at + FRAME_HEAD, size))
-        ):
+        if not is_sound(at, size):
             return WRONG_CHECKSUM, row
     return SOUND, 0
+
+
+@inline
+def is_sound(at: int, size: int) -> bool:
+    """Whether the bytes at an address are one whole frame with both of its checksums right."""
+    size -= FRAME_OVERHEAD
+    return (
+        load64(at) == size
+        and load32(at + 8) == mask(crc_of_word(size))
+        and load32(at + FRAME_HEAD + size) == mask(crc_at(at + FRAME_HEAD, size))
+    )
 
 
 @kernel
@@ -62,48 +103,42 @@ def ask_for(ranges: np.ndarray) -> None:
 
 @kernel
 def parse(
-    data: int, bounds: np.ndarray, features: np.ndarray, spans: np.ndarray, fixed: int
+    data: int, bounds: np.ndarray, features: np.ndarray, columns: np.ndarray, seen: np.ndarray
 ) -> tuple[int, int, int]:
     """Decodes the fixed-size features, and finds the sequences. Returns a fault, row and feature.
 
-    A fixed feature's column starts `PLACE * rows` bytes past the address `fixed`. A sequence gets
-    its entry in `spans`, which is [rows, features, 3].
+    A feature's column is written at its address in `columns`. That of a sequence has its spans.
+    `seen` starts as -1, and keeps the last row that had each feature.
     """
-    rows, count, guess = len(bounds) - 1, len(features), 0
-    for row in range(rows):
-        for feature in range(count):
-            spans[row, feature, STEPS] = -1
+    count = len(features)
+    for row in range(len(bounds) - 1):
         limit = data + bounds[row + 1] - FRAME_TAIL
         tag, at, end = next_field(data + bounds[row] + FRAME_HEAD, limit)
         if tag != FIRST or end != limit:
             return MALFORMED, row, 0
+        found = guess = 0  # records keep to one order, which the caller tries to match
         while at < end:
-            entry_tag, entry, at = next_field(at, end)
-            key_tag, key, key_end = next_field(entry, at)
-            value_tag, value, value_end = next_field(key_end, at)
-            is_entry = entry_tag == key_tag == FIRST and value_tag == SECOND
-            if not is_entry or value_end != at:
-                return MALFORMED, row, 0
-            feature = _find(features, key, key_end - key, guess)
-            if feature < 0:
-                continue
-            guess = feature + 1  # records keep to one order, which the caller tries to match
-            kind, width = features[feature, KIND], features[feature, WIDTH]
-            values, start, stop = _list(value, at, kind)
-            if spans[row, feature, STEPS] >= 0:
-                return MALFORMED, row, 0
-            if features[feature, PLACE] >= 0:
-                to = fixed + features[feature, PLACE] * rows + row * width * _item_size(kind)
-                if values != width or not _decode(start, stop, kind, 0, width, to):
-                    return WRONG_VALUES, row, feature
-                spans[row, feature, STEPS] = 1
-            elif values < 0 or values % width:
-                return WRONG_VALUES, row, feature
+            feature = guess if guess < count else 0
+            stop = _scalar(at, end, features[feature], columns[feature], row)
+            if stop:
+                at = stop
             else:
-                spans[row, feature, START], spans[row, feature, STOP] = start, stop
-                spans[row, feature, STEPS] = values // width
-        for feature in range(count):
-            if spans[row, feature, STEPS] < 0:
+                entry_tag, entry, at = next_field(at, end)
+                key_tag, key, key_end = next_field(entry, at)
+                value_tag, value, value_end = next_field(key_end, at)
+                is_entry = entry_tag == key_tag == FIRST and value_tag == SECOND
+                if not is_entry or value_end != at:
+                    return MALFORMED, row, 0
+                feature = _find(features, key, key_end - key, guess)
+                if feature < 0:
+                    continue
+                if not _feature(value, at, features[feature], columns[feature], row):
+                    return WRONG_VALUES, row, feature
+            if seen[feature] == row:
+                return MALFORMED, row, 0
+            seen[feature], found, guess = row, found + 1, feature + 1
+        for feature in range(count if found < count else 0):
+            if seen[feature] != row:
                 return LACKS_FEATURE, row, feature
     return SOUND, 0, 0
 
@@ -138,19 +173,87 @@ def fill_rows(
 
 
 @kernel
-def copy_strings(fields: np.ndarray, end: int, spans: np.ndarray, short: int, width: int) -> None:
-    """Copies each string that NumPy's type S`width` can hold to its slot, which starts as zeros.
+def number_strings(
+    fields: np.ndarray, end: int, numbers: np.ndarray, spans: np.ndarray, recent: np.ndarray
+) -> int:
+    """Gives each string the number of its row in `spans`, and returns how many rows there are.
 
-    `fields` are addresses before `end`, as `parse` and `fill_rows` leave them, with 0 for padding.
-    The span of each other string is put in `spans`, which starts as zeros.
+    `fields` are addresses before `end`, as `parse` and `fill_rows` leave them. An address of 0 is
+    padding, and has row 0. A short string shares the row of an equal one that `recent` still has:
+    a hash table that starts as zeros, and whose size is a power of two.
     """
+    count = 1
+    spans[0, START] = spans[0, STOP] = 0
     for item in range(len(fields)):
+        number = 0
         if fields[item]:
             _, start, stop = next_field(fields[item], end)
-            if stop - start <= width and load8(stop - 1):  # NumPy would drop a last zero
-                copy(short + item * width, start, stop - start)
-            elif stop > start:
-                spans[item, START], spans[item, STOP] = start, stop
+            size = stop - start
+            slot = crc_at(start, min(size, SHORT_STRING)) & len(recent) - 1
+            number = recent[slot]
+            is_alike = number and spans[number, STOP] - spans[number, START] == size <= SHORT_STRING
+            if not (is_alike and _same(spans[number, START], start, size)):
+                spans[count, START], spans[count, STOP] = start, stop
+                recent[slot] = number = count
+                count += 1
+        numbers[item] = number
+    return count
+
+
+@kernel
+def copy_strings(spans: np.ndarray, short: int) -> None:
+    """Copies each string that NumPy's type of short strings can hold, and clears its span.
+
+    The slots, from the address `short` on, start as zeros.
+    """
+    for item in range(len(spans)):
+        start, stop = spans[item, START], spans[item, STOP]
+        if start == stop or (stop - start <= SHORT_STRING and load8(stop - 1)):  # NumPy drops zeros
+            copy(short + item * SHORT_STRING, start, stop - start)
+            spans[item, STOP] = 0
+
+
+@inline
+def _scalar(at: int, end: int, feature: np.ndarray, column: int, row: int) -> int:
+    """Decodes a map entry that is this feature's one value, if each length in it takes one byte.
+
+    Such an entry's tags and lengths all follow from its size, so they are compared as two words.
+    Returns the address after the entry, or 0 for any other entry.
+    """
+    size, name_size, kind = load8(at + 1), feature[NAME_SIZE], feature[KIND]
+    value, stop = at + 4 + name_size, at + 2 + size
+    inner = stop - value - 6
+    if feature[WIDTH] != 1 or feature[IS_SEQUENCE] or size >= 0x80 or inner < 1 or stop > end:
+        return 0
+    before_name = FIRST | size << 8 | FIRST << 16 | name_size << 24
+    after_name = SECOND | inner + 4 << 8 | kind << 16 | inner + 2 << 24 | FIRST << 32 | inner << 40
+    if load32(at) != before_name or load64(value) & 0xFFFFFFFFFFFF != after_name:
+        return 0
+    if not _same(feature[NAME], at + 4, name_size):
+        return 0
+    if kind == FLOATS:
+        if inner != 4:
+            return 0
+        store32(column + 4 * row, load32(value + 6))
+        return stop
+    number, after = (value + 4, stop) if kind == BYTES else read_varint(value + 6, stop)
+    store64(column + 8 * row, number)
+    return stop if after == stop else 0
+
+
+@inline
+def _feature(at: int, end: int, feature: np.ndarray, column: int, row: int) -> bool:
+    """Writes a `Feature`'s values or span to its column, if it has the right kind and size."""
+    kind, width = feature[KIND], feature[WIDTH]
+    values, start, stop = _list(at, end, kind)
+    if not feature[IS_SEQUENCE]:
+        to = column + row * width * _item_size(kind)
+        return values == width and _decode(start, stop, kind, 0, width, to)
+    span = column + row * SPAN_BYTES
+    store64(span + 8 * START, start)
+    store64(span + 8 * STOP, stop)
+    store64(span + 8 * STEPS, values // width)
+    return values >= 0 and values % width == 0
 
 
 @inline
@@ -159,13 +262,20 @@ def _find(features: np.ndarray, key: int, size: int, guess: int) -> int:
     count = len(features)
     for turn in range(guess, guess + count):
         feature = turn - count if turn >= count else turn
-        if features[feature, NAME_SIZE] == size:
-            name, same = features[feature, NAME], 0
-            while same < size and load8(name + same) == load8(key + same):
-                same += 1
-            if same == size:
-                return feature
+        if features[feature, NAME_SIZE] == size and _same(features[feature, NAME], key, size):
+            return feature
     return -1
+
+
+@inline
+def _same(left: int, right: int, size: int) -> bool:
+    """Whether two addresses have the same bytes. It may look at the eight bytes before each."""
+    while size > 8:
+        size -= 8
+        if load64(left + size) != load64(right + size):
+            return False
+    differences = load64(left + size - 8) ^ load64(right + size - 8)
+    return size == 0 or shift_right(differences, 64 - 8 * size) == 0
 
 
 @inline
@@ -251,7 +361,6 @@ def _clear(context: Any, builder: Any, to: Any, size: Any) -> None:
 
 @instruction
 def _pread(context: Any, builder: Any, descriptor: Any, to: Any, size: Any, start: Any) -> Any:
-    """Calls C's `pread`. A mapped file would end the process if it were cut short while in use."""
     from llvmlite import ir
     from numba.core.cgutils import get_or_insert_function, voidptr_t
 

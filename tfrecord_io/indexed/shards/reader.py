@@ -1,5 +1,6 @@
 """Any records of a split, by number, with their checksums checked."""
 
+import math
 import os
 import resource
 import weakref
@@ -14,6 +15,7 @@ from tfrecord_io.errors import DatasetError
 from tfrecord_io.indexed.shards import kernels
 from tfrecord_io.indexed.shards.cache import Location
 from tfrecord_io.indexed.shards.decoder import Blame
+from tfrecord_io.indexed.shards.mapped import MappedShards, reads_that_pay_for_mapping
 from tfrecord_io.loading.limits import allow_open_files
 from tfrecord_io.manifest import Shard
 
@@ -44,8 +46,8 @@ class Reader:
         indexes = [shard.index for shard in local]
         self._paths, self._advice = [shard.path for shard in local], local[0].advice
         self.firsts = bounds_of(np.array([shard.examples for shard in shards]))
-        self.bytes = sum(int(index.offsets[-1]) for index in indexes)
-        # Record n of shard s is at n + s, since each shard has one more offset than records.
+        self._sizes = [int(index.offsets[-1]) for index in indexes]
+        self.bytes = sum(self._sizes)
         self._offsets = np.concatenate([index.offsets for index in indexes])
         labels = [index.labels for index in indexes if index.labels is not None]
         counts = [np.diff(i.label_bounds) for i in indexes if i.label_bounds is not None]
@@ -57,7 +59,9 @@ class Reader:
         for number in range(_files_allowed(len(local))):
             self._descriptors[number] = self._open(number)
         _reuse_freed_memory()
-        self._waits_for_disk = False
+        self._waits_for_disk, self._read_from_memory = False, 0
+        self._maps_after = reads_that_pay_for_mapping(self.bytes, len(self))
+        self._mapped: MappedShards | None = None
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._disk_block = _DISK_BLOCK if self.bytes < memory // 4 else 1
 
@@ -66,23 +70,47 @@ class Reader:
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blame]:
         """Returns the records' frames end to end, their bounds, and a maker of errors by row."""
-        shards = np.searchsorted(self.firsts, numbers, "right") - 1
-        places = numbers + shards
-        starts = self._offsets[places].astype(np.int64)
-        bounds = bounds_of(self._offsets[places + 1].astype(np.int64) - starts)
-        data, descriptors = np.empty(bounds[-1], np.uint8), self._descriptors[shards]
-        blame = partial(self._blame, numbers, shards)
+        found = np.empty((3, len(numbers) + 1), np.int64)
+        kernels.locate(numbers, self.firsts, address(self._offsets), self._offsets.itemsize, found)
+        shards, starts, bounds = found[0, :-1], found[1, :-1], found[2]
+        data, blame = np.empty(bounds[-1], np.uint8), partial(self._blame, numbers, shards)
+        began, mapped = _use_of_disk(), self._mapping() if len(numbers) > 1 else None
+        if not (mapped and mapped.copy(shards, starts, bounds, data)):
+            self._read_each(shards, starts, bounds, data, blame)  # which also says what is wrong
+        self._waits_for_disk = waits = _use_of_disk() > began
+        self._read_from_memory = 0 if waits else self._read_from_memory + len(numbers)
+        return data, bounds, blame
 
+    def _mapping(self) -> MappedShards | None:
+        """Returns the mapped shards, once enough records in a row have needed no disk.
+
+        Page faults would wait for the disk one at a time, so `pread` serves a cold page cache.
+        """
+        if self._read_from_memory < self._maps_after:
+            return None
+        try:
+            self._mapped = self._mapped or MappedShards(self._descriptors.tolist(), self._sizes)
+        except OSError:
+            self._maps_after = math.inf
+        return self._mapped
+
+    def _read_each(
+        self,
+        shards: np.ndarray,
+        starts: np.ndarray,
+        bounds: np.ndarray,
+        data: np.ndarray,
+        blame: Blame,
+    ) -> None:
         def read_from(descriptors: np.ndarray) -> None:
             fault, row = kernels.read_frames(descriptors, starts, bounds, address(data))
             if fault:
                 raise blame(row, _FAULTS[fault])
 
-        began = _blocks_from_disk()
-        if self._waits_for_disk and len(numbers) > 1:
+        descriptors = self._descriptors[shards]
+        if self._waits_for_disk and len(shards) > 1:
             self._ask_ahead(descriptors, starts, np.diff(bounds))
         read_from(descriptors)
-        self._waits_for_disk = _blocks_from_disk() > began
         if self._descriptors[-1] < 0:
             for shard in np.unique(shards[descriptors < 0]).tolist():
                 descriptor = self._open(shard)
@@ -90,7 +118,6 @@ class Reader:
                     read_from(np.where(shards == shard, descriptor, -1))
                 finally:
                     os.close(descriptor)
-        return data, bounds, blame
 
     def _ask_ahead(self, descriptors: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
         """Has the disk fetch all the records at once, rather than each after the one before."""
@@ -119,8 +146,10 @@ def _reuse_freed_memory() -> None:
     np.empty(_REUSED_BYTES, np.uint8)
 
 
-def _blocks_from_disk() -> int:
-    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_inblock
+def _use_of_disk() -> int:
+    """Returns a count that rises when this thread reads from a disk, or waits for a mapped page."""
+    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+    return usage.ru_inblock + usage.ru_majflt
 
 
 def _files_allowed(wanted: int) -> int:

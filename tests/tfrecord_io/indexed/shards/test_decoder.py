@@ -118,6 +118,27 @@ def test_every_flipped_bit_and_every_cut_of_a_record():
     assert all(check_damaged(sound[:size], sound, schema) for size in range(len(sound)))
 
 
+def test_every_flipped_bit_of_a_record_of_scalars():
+    schema = {"": Feature("int64"), "a long name of a float": Feature("float32")}
+    schema |= {"eight by": Feature("string"), "d": Feature("float64")}
+    row = {"": 300, "a long name of a float": 0.5, "eight by": b"ab", "d": -2.5}
+    sound = encode(row, {name: feature(each.dtype) for name, each in schema.items()})
+    in_stored_order = dict(sorted(schema.items(), key=lambda item: sound.find(item[0].encode())))
+    number = int.from_bytes(sound)
+    flipped = [(number ^ 1 << bit).to_bytes(len(sound)) for bit in range(8 * len(sound))]
+    assert {check_damaged(record, sound, in_stored_order) for record in flipped} == {True, False}
+
+
+def test_thousands_of_strings_that_repeat_or_differ_in_one_byte_keep_their_values():
+    rng = np.random.default_rng(0)
+    words = [b"x" * rng.integers(40) + rng.bytes(rng.integers(3)) for _ in range(5000)]
+    schema, record = (
+        {"s": Feature("string", (None,))},
+        encode({"s": words}, {"s": feature("string")}),
+    )
+    assert decoded([record], schema) == [{"s": ((5000,), words)}]
+
+
 def test_a_huge_shape_is_refused_before_memory_is_asked_for():
     record = encode({"a": [1]}, {"a": feature("int64")})
     with pytest.raises(DatasetError, match='has a "a" that is no int64 of shape'):

@@ -13,18 +13,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrecord_io.codec.jit import inline, kernel
+from tfrecord_io.codec.memory import leading_zeros
 from tfrecord_io.codec.offsets import bounds_of
 from tfrecord_io.indexed.progress import Place
 from tfrecord_io.loading.options import Order
-from tfrecord_io.permute import mix, permute
+from tfrecord_io.permute import mix, mixed, permuted
 
-#: Places that are worked out, and sorted by length, together.
+#: Places that are sorted by length together.
 _POOL = 16_384
 _LEAST_STEPS_IN_POOL = 16
 _POOLS_KEPT = 4
 #: Strata trade places within windows of the schedule, or each host would keep getting the same.
 _LEAST_WINDOW = 8
 _PHASE, _WINDOWS, _EXAMPLES, _STEPS = range(4)  # what each series of random numbers is for
+#: The rows of the table of strata. A last column has the period of the schedule, and all examples.
+_SHARES, _STARTS, _COUNTS = range(3)
+_IN_ORDER = np.empty(0, np.uint32)
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ class EvenSteps:
     ) -> None:
         self._strata, self._order, self._sort_key = strata, order, sort_key
         self.examples = int(strata.counts.sum())
-        self._shares = bounds_of(strata.weights)
+        columns = bounds_of(strata.weights), [*strata.starts, 0], [*strata.counts, self.examples]
+        self._table = np.array(columns, np.int64)
+        self._seed = mix(int(order.seed))[0]
         self._pool = lru_cache(_POOLS_KEPT)(self._make_pool)
 
     def count(self, start: Place) -> int:
@@ -75,7 +82,8 @@ class EvenSteps:
         order, bounds = self._order, self._bounds(start, range(step, step + steps + 1))
         first, stop, bucket_size = bounds[0], bounds[-1], start.bucket_size or order.step_size
         numbers = self._series(start.epoch, first, stop, bucket_size)
-        real = np.arange(first, stop) < self.examples
+        real = np.zeros(stop - first, bool)
+        real[: max(self.examples - first, 0)] = True
         if order.num_hosts == 1:
             return Picks(numbers, [bound - first for bound in bounds], real)
         # Each step is divided evenly, so a short last step has something for every host.
@@ -102,47 +110,31 @@ class EvenSteps:
         Under bucketing, each run of `bucket_size` places has examples of similar length.
         """
         epoch = epoch if self._order.shuffle else 0
-        unit = bucket_size if self._sort_key else 1
-        size = max(_POOL // unit, _LEAST_STEPS_IN_POOL) * unit
+        if not self._sort_key:
+            return self._examples_at(epoch, start, stop)
+        size = max(_POOL // bucket_size, _LEAST_STEPS_IN_POOL) * bucket_size
         parts = []
         while start < stop:
             number, within = divmod(start % self.examples, size)
-            parts.append(self._pool(epoch, number, size, unit)[within : within + stop - start])
+            pool = self._pool(epoch, number, size, bucket_size)
+            parts.append(pool[within : within + stop - start])
             start += len(parts[-1])
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _make_pool(self, epoch: int, number: int, size: int, unit: int) -> np.ndarray:
-        places = np.arange(number * size, min((number + 1) * size, self.examples))
-        pool = self._examples_at(epoch, places)
-        if self._sort_key:
-            self._bucket(pool, self._sort_key(pool), unit, self._key(_STEPS, epoch, number))
+    def _make_pool(self, epoch: int, number: int, size: int, bucket_size: int) -> np.ndarray:
+        assert self._sort_key
+        pool = self._examples_at(epoch, number * size, min((number + 1) * size, self.examples))
+        key = mix(int(self._order.seed), _STEPS, epoch, number)
+        self._bucket(pool, self._sort_key(pool), bucket_size, key)
         return pool
 
-    def _examples_at(self, epoch: int, places: np.ndarray) -> np.ndarray:
-        strata, order, period = self._strata, self._order, int(self._shares[-1])
-        # Under a label mix an epoch goes on from the last. Otherwise it takes whole periods of the
-        # schedule, which hold every example once wherever they begin.
-        first = epoch * self.examples if order.label_mix else 0
-        if order.shuffle and period > 1:
-            first += 0 if order.label_mix else int(self._key(_PHASE, epoch)[0]) % period
-            places = self._traded(epoch, places, period)
-        which, ranks = schedule(first + places, self._shares)
-        counts = strata.counts[which]
-        rounds, ranks = np.divmod(ranks, counts)
-        if order.shuffle:
-            keys = self._key(_EXAMPLES, which, rounds if order.label_mix else epoch)
-            ranks = permute(ranks, counts, keys)
-        found = strata.starts[which] + ranks
-        return found if strata.members is None else strata.members[found].astype(np.int64)
-
-    def _traded(self, epoch: int, places: np.ndarray, period: int) -> np.ndarray:
-        """Shuffles the places within windows. No window crosses the end of a period."""
-        window = max(_LEAST_WINDOW, len(self._strata.weights))
-        in_period = places % period
-        within = in_period % window
-        starts = places - within
-        sizes = np.minimum(np.minimum(period - in_period + within, self.examples - starts), window)
-        return starts + permute(within, sizes, self._key(_WINDOWS, epoch, starts))
+    def _examples_at(self, epoch: int, start: int, stop: int) -> np.ndarray:
+        strata, order = self._strata, self._order
+        found = np.empty(stop - start, np.int64)
+        members = _IN_ORDER if strata.members is None else strata.members
+        how = self._seed, bool(order.shuffle), bool(order.label_mix)
+        _find(found, np.empty_like(found), int(epoch), int(start), self._table, members, *how)
+        return found
 
     def _bucket(self, pool: np.ndarray, lengths: np.ndarray, size: int, key: np.ndarray) -> None:
         # The remainder stays unsorted, or dropping it would always drop the longest examples.
@@ -153,24 +145,77 @@ class EvenSteps:
             buckets = buckets[np.argsort(mix(key, np.arange(steps)))]
         whole[:] = buckets.ravel()
 
-    def _key(self, use: int, *parts: int | np.ndarray) -> np.ndarray:
-        return mix(int(self._order.seed), use, *parts)
+
+@kernel
+def _find(
+    found: np.ndarray,
+    strata: np.ndarray,
+    epoch: int,
+    start: int,
+    table: np.ndarray,
+    members: np.ndarray,
+    seed: np.uint64,
+    shuffle: bool,
+    goes_on: bool,
+) -> None:
+    """Fills `found` with the examples from place `start` of an epoch, and `strata` with theirs.
+
+    Each stage is a loop of its own, in which the processor can work on several rows at once.
+    """
+    period, examples, count = table[_SHARES, -1], table[_COUNTS, -1], table.shape[1] - 1
+    # Under a label mix an epoch goes on from the last. Otherwise it takes whole periods of the
+    # schedule, which hold every example once wherever they begin.
+    first = epoch * examples if goes_on else 0
+    for row in range(len(found)):
+        found[row] = (start + row) % examples
+    if shuffle and period > 1:
+        first += 0 if goes_on else np.int64(_key(seed, _PHASE, epoch) % np.uint64(period))
+        window, key = max(_LEAST_WINDOW, count), _key(seed, _WINDOWS, epoch)
+        for row in range(len(found)):
+            found[row] = _traded(found[row], window, period, examples, key)
+    for row in range(len(found)):
+        strata[row], found[row] = _scheduled(first + found[row], table[_SHARES])
+    for row in range(len(found)):
+        size = table[_COUNTS, strata[row]]
+        rounds, rank = divmod(found[row], size)
+        if shuffle:
+            key = mixed(_key(seed, _EXAMPLES, strata[row]), np.uint64(rounds if goes_on else epoch))
+            rank = np.int64(permuted(np.uint64(rank), np.uint64(size), key))
+        found[row] = table[_STARTS, strata[row]] + rank
+    for row in range(len(found) if len(members) else 0):
+        found[row] = members[found[row]]
 
 
-def schedule(slots: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each slot's stratum, and how many earlier slots that stratum has.
+@inline
+def _key(seed: np.uint64, use: int, part: int) -> np.uint64:
+    return mixed(mixed(seed, np.uint64(use)), np.uint64(part))
+
+
+@inline
+def _traded(place: int, window: int, period: int, examples: int, key: np.uint64) -> int:
+    """Shuffles a place within its window. No window crosses the end of a period or the epoch."""
+    in_period = place % period
+    within = in_period % window
+    start = place - within
+    size = min(period - in_period + within, examples - start, window)
+    moved = permuted(np.uint64(within), np.uint64(size), mixed(key, np.uint64(start)))
+    return start + np.int64(moved)
+
+
+@inline
+def _scheduled(slot: int, shares: np.ndarray) -> tuple[int, int]:
+    """Returns a slot's stratum, and how many earlier slots that stratum has.
 
     Of every `shares[-1]` slots in a row, stratum s gets `shares[s + 1] - shares[s]`, evenly spread.
     The slots are divided between two halves of the strata, and again within each half.
     """
-    periods, ranks = np.divmod(slots, shares[-1])
-    low, strata = np.zeros_like(slots), len(shares) - 1
-    for level in reversed(range((strata - 1).bit_length())):
-        start = shares[low]
-        left = shares[np.minimum(low + (1 << level), strata)] - start
-        both = shares[np.minimum(low + (2 << level), strata)] - start
-        lefts_before, rest = np.divmod(ranks * left + both // 2, both)
+    periods, rank = divmod(slot, shares[-1])
+    low, strata = 0, len(shares) - 1
+    for level in range(63 - leading_zeros(strata - 1), -1, -1):
+        left = shares[min(low + (1 << level), strata)] - shares[low]
+        both = shares[min(low + (2 << level), strata)] - shares[low]
+        lefts_before, rest = divmod(rank * left + both // 2, both)
         goes_right = rest + left < both
-        ranks = np.where(goes_right, ranks - lefts_before, lefts_before)
+        rank = lefts_before + goes_right * (rank - 2 * lefts_before)
         low += goes_right << level
-    return low, periods * (shares[low + 1] - shares[low]) + ranks
+    return low, periods * (shares[low + 1] - shares[low]) + rank

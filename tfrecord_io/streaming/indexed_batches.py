@@ -1,6 +1,7 @@
 """`load(indexed=True)`: the indexed loader's NumPy batches as a `tf.data.Dataset`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from tfrecord_io.streaming.stretches import Dataset
 
 #: More calls at once would only wait for the GIL.
 _MOST_CALLS = 4
+#: What one call returns, over all its batches. Each array adds to the time of tracing.
+_MOST_ARRAYS = 256
 
 
 class IndexedBatches:
@@ -34,31 +37,48 @@ class IndexedBatches:
 
     def dataset(self, threads: int, passes: Passes) -> Dataset:
         steps, (first_pass, first_step) = self.series.steps, self.series.origin
+        like = self._example()
+        parts = tf.nest.flatten(like, expand_composites=True)
+        types, shapes = [part.dtype for part in parts], [part.shape for part in parts]
+        size = max(1, min(self.series.task_steps, steps, _MOST_ARRAYS // len(parts)))
 
         def places(number: tf.Tensor) -> Dataset:
             first = tf.cast(number == first_pass, tf.int64) * first_step
-            return Dataset.zip(Dataset.from_tensors(number).repeat(), Dataset.range(first, steps))
+            firsts = Dataset.range(first, steps, size)
+            return Dataset.zip(Dataset.from_tensors(number).repeat(), firsts)
 
-        fetched = passes.numbers().flat_map(places)
-        fetched = fetched.map(self._fetch, min(threads, _MOST_CALLS), deterministic=True)
+        def unwrap(batch: tf.Tensor) -> Any:
+            get = tf.raw_ops.OptionalGetValue
+            found = get(optional=batch, output_types=types, output_shapes=shapes)
+            return tf.nest.pack_sequence_as(like, found, expand_composites=True)
+
+        fetch, at_once = partial(self._fetch, types, size), min(threads, _MOST_CALLS)
+        calls = passes.numbers().flat_map(places).map(fetch, at_once, deterministic=True)
+        fetched = calls.unbatch().map(unwrap)
         if self._fetched is self._parser:
             return fetched
         return fetched.map(self._decoded, threads, deterministic=True)
 
-    def _fetch(self, epoch: tf.Tensor, step: tf.Tensor) -> Any:
+    def _fetch(
+        self, types: list[tf.DType], size: int, epoch: tf.Tensor, step: tf.Tensor
+    ) -> tf.Tensor:
+        """Makes up to `size` batches in one call into Python, and returns a vector of optionals.
+
+        An optional holds a batch's tensors by reference, so batches may have unlike shapes.
+        """
+        steps = self.series.steps
+
         def arrays(epoch: np.ndarray, step: np.ndarray) -> list[np.ndarray]:
-            return tf.nest.flatten(self._batch(int(epoch), int(step)))
+            made = self._batches(int(epoch), int(step), min(size, steps - int(step)))
+            return tf.nest.flatten(made + made[-1:] * (size - len(made)))
 
-        like = self._example()
-        parts = tf.nest.flatten(like, expand_composites=True)
-        found = tf.numpy_function(arrays, [epoch, step], [part.dtype for part in parts])
-        found = tf.nest.flatten(found)
-        for tensor, part in zip(found, parts, strict=True):
-            tensor.set_shape(part.shape)
-        return tf.nest.pack_sequence_as(like, found, expand_composites=True)
+        found = tf.nest.flatten(tf.numpy_function(arrays, [epoch, step], types * size))
+        batches = [found[at : at + len(types)] for at in range(0, len(found), len(types))]
+        wrapped = [tf.raw_ops.OptionalFromValue(components=batch) for batch in batches]
+        return tf.stack(wrapped)[: steps - step]
 
-    def _batch(self, epoch: int, step: int) -> Any:
-        return self.series.make(Place(epoch), step, 1, self.series.order.host_index)[0]
+    def _batches(self, epoch: int, step: int, steps: int) -> list[Any]:
+        return self.series.make(Place(epoch), step, steps, self.series.order.host_index)
 
     def _example(self) -> Any:
         """Returns the streaming loader's element, which has the right types and shapes."""
@@ -67,7 +87,7 @@ class IndexedBatches:
         if order.pack:  # which the streaming loader can't do
             return tf.nest.map_structure(
                 lambda array: tf.TensorSpec([*rows, *array.shape[1:]], tf.as_dtype(array.dtype)),
-                self._batch(self.series.origin[0], 0),
+                self._batches(self.series.origin[0], 0, 1)[0],
             )
         is_real = tf.TensorSpec(rows, tf.bool) if order.pad_last_batch else None
         parse = tf.function(self._fetched.parse, autograph=False)

@@ -1,5 +1,7 @@
 """Both loaders give equal elements for equal examples, and `decode` means the same in each."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,7 @@ import tensorflow as tf
 import tfrecord_io
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import column, load_whole, numbered
+from tfrecord_io.streaming import indexed_batches
 
 FEATURES = {
     "source": feature("int64", [None], "source"),
@@ -87,6 +90,15 @@ def test_indexed_gives_the_epochs_of_batches(tmp_path):
     assert tfrecord_io.steps_per_epoch(folder, indexed=True, **arguments) == len(dataset) == 2
     resumed = load_whole(folder, indexed=True, repeat=True, start_step=1, **arguments)
     assert column(resumed.take(3)) == (epochs[0] + epochs[1])[1:]
+
+
+def test_a_call_into_python_makes_several_batches_and_the_last_call_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(indexed_batches, "_MOST_ARRAYS", 8)  # four batches of x and y
+    folder = numbered(tmp_path, [14, 9], indexed=True)
+    arguments = {"features": "tokens", "batch_size": 4, "repeat": True, "start_step": 1}
+    batches = islice(tfrecord_io.batches(folder, **arguments), 14)
+    found = plain(tfrecord_io.load(folder, indexed=True, **arguments).take(14))
+    assert found == [(x.tolist(), y.tolist()) for x, y in batches]
 
 
 def test_decoded_values_are_padded_and_a_caption_s_length_crops_no_image(folder):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from multiprocessing.context import get_spawning_popen
 from operator import index as as_index
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.errors import needing_libraries
@@ -15,7 +15,7 @@ from tfrecord_io.indexed.iteration import Walk, follow_trainer
 from tfrecord_io.indexed.progress import Begun, EpochStage, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.loading.checks import check_integer, invalid
-from tfrecord_io.loading.options import group_arguments
+from tfrecord_io.loading.options import SharedArguments, group_arguments
 
 _STATE_KEYS = ("epoch", "examples", "bucket_size", "series")
 
@@ -27,7 +27,7 @@ def batches(
     num_hosts: int | Literal["auto"] | None = None,
     host_index: int | None = None,
     cache: PathLike | None = None,
-    **arguments: Any,
+    **arguments: Unpack[SharedArguments],
 ) -> "Batches":
     """Returns NumPy batches from one split of a dataset; by default the training split.
 
@@ -42,13 +42,14 @@ def batches(
         ValueError: An argument is wrong, or doesn't suit the dataset.
         DatasetError: The dataset is missing or damaged; also later, when a record is read.
     """
-    if (device := arguments.get("device")) is not None:
+    given: dict[str, Any] = dict(arguments)
+    if (device := given.get("device")) is not None:
         raise invalid("device", device, "These are NumPy arrays. Move them with your framework.")
     if num_hosts in (None, "auto") and host_index is not None:
         raise invalid("host_index", host_index, "Give num_hosts a number too, or leave it out.")
     if num_hosts not in (None, "auto"):
-        arguments |= {"num_hosts": num_hosts, "host_index": host_index or 0}
-    source = SplitSource.of(path, split, *group_arguments(arguments), cache)
+        given |= {"num_hosts": num_hosts, "host_index": host_index or 0}
+    source = SplitSource.of(path, split, *group_arguments(given), cache)
     return Batches(replace(source, hosts=Hosts(num_hosts, 0 if num_hosts == 1 else host_index)))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from numbers import Real
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
@@ -261,6 +261,39 @@ class Order:
     def start(self, steps: int) -> tuple[int, int]:
         """Returns the epoch in which the run begins, and the step within it."""
         return divmod(self.initial_epoch * steps + self.start_step, steps)
+
+
+class SharedArguments(TypedDict, total=False):
+    """The keywords that `load` and `batches` take alike, as editors and type checkers see them."""
+
+    features: str | Sequence[str] | None
+    supervised: bool
+    batch_size: int
+    drop_remainder: bool
+    pad_last_batch: bool
+    repeat: bool
+    shuffle: bool | None
+    seed: int
+    padding: Side
+    truncating: Side
+    max_length: int | Mapping[str, int] | None
+    pad_value: PadValue | Mapping[str, PadValue] | None
+    pad_to: PadTo
+    pad_to_multiple_of: int | None
+    keep_last: bool
+    one_hot: bool
+    teacher_forcing: bool
+    start_id: PadValue | None
+    sample_weight: bool
+    ignore_value: PadValue | None
+    labels: str | int | Sequence[str | int] | None
+    label_mix: Literal["equal"] | Mapping[Any, float] | None
+    bucket_by_length: bool
+    pack: Pack
+    max_tokens: int | None
+    decode: Mapping[str, Callable[[Any], Any]] | None
+    initial_epoch: int
+    start_step: int
 
 
 #: The keyword arguments of `load`, with their defaults.

@@ -1,9 +1,9 @@
 """`load` and `distribute`: a stored split as a `tf.data.Dataset`. docs/loader.md is the manual."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import Parameter, Signature, signature
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 import tensorflow as tf
 
@@ -15,10 +15,7 @@ from tfrecord_io.loading.options import (
     ARGUMENTS,
     Contents,
     Order,
-    Pack,
-    PadTo,
-    PadValue,
-    Side,
+    SharedArguments,
     group_arguments,
 )
 from tfrecord_io.streaming.batches import Passes, record_batches
@@ -31,39 +28,11 @@ _PARSED_BYTES = 128 * 2**20
 _PREFETCHED = 2
 
 
-class Arguments(TypedDict, total=False):
+class Arguments(SharedArguments, total=False):
     """The keywords of `load`, as editors and type checkers see them."""
 
-    features: str | Sequence[str] | None
-    supervised: bool
-    batch_size: int
-    drop_remainder: bool
-    pad_last_batch: bool
-    repeat: bool
-    shuffle: bool | None
-    seed: int
-    padding: Side
-    truncating: Side
-    max_length: int | Mapping[str, int] | None
-    pad_value: PadValue | Mapping[str, PadValue] | None
-    pad_to: PadTo
-    pad_to_multiple_of: int | None
-    keep_last: bool
-    one_hot: bool
-    teacher_forcing: bool
-    start_id: PadValue | None
-    sample_weight: bool
-    ignore_value: PadValue | None
-    labels: str | int | Sequence[str | int] | None
-    label_mix: Literal["equal"] | Mapping[Any, float] | None
-    bucket_by_length: bool
-    pack: Pack
-    max_tokens: int | None
-    decode: Mapping[str, Callable[[Any], Any]] | None
     num_hosts: int
     host_index: int
-    initial_epoch: int
-    start_step: int
     device: str | None
     indexed: bool
     cache: PathLike | None

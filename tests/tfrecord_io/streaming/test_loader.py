@@ -189,9 +189,14 @@ def test_a_pool_is_bounded_in_bytes_at_any_scale(record_bytes):
 
 def test_editors_see_the_keywords_that_help_shows():
     from inspect import signature
+    from typing import get_args
 
     from tfrecord_io.streaming.loader import Arguments
 
     assert {"path", "split", *Arguments.__annotations__} == set(
         signature(tfrecord_io.load).parameters
     )
+    shared = Arguments.__annotations__.keys() - {"device", "indexed"}
+    *named, rest = signature(tfrecord_io.batches).parameters.values()
+    (keywords,) = get_args(rest.annotation)
+    assert {each.name for each in named[2:]} | keywords.__annotations__.keys() == shared

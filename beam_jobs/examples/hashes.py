@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from readers import arrays
-from tfrecord_io.codec.jit import kernel
+from tfrecord_io.codec.jit import inline, kernel
 from tfrecord_io.codec.memory import address, load8, load64
 from tfrecord_io.permute import mixed
 from tfrecord_io.schema import DType, Feature
@@ -31,10 +31,14 @@ def input_hashes(examples: pa.Table, features: Mapping[str, Feature]) -> np.ndar
     hashes = np.zeros(len(examples), np.uint64)
     for name in sorted(features):
         column, dtype = arrays.whole(examples[name]), features[name].dtype
-        values = _words(column) if dtype == "string" else _stored(arrays.flat(column), dtype)
-        if dtype != "string" and arrays.is_list(column):
-            values = _byte_hashes(values, arrays.bounds(column) * values.itemsize)
-        _chain(hashes, values.view(f"u{values.itemsize}"))
+        if dtype == "string":
+            _chain(hashes, _words(column))
+        elif arrays.is_list(column):
+            _chain(hashes, _list_hashes(column, dtype))
+        elif dtype == "int64":
+            _chain(hashes, arrays.numbers(column))
+        else:
+            _chain_floats(hashes, arrays.numbers(column).astype(dtype, copy=False))
     return paired(hashes, np.zeros_like(hashes))  # which spreads the last word over all the bits
 
 
@@ -51,8 +55,9 @@ def _words(column: pa.Array) -> np.ndarray:
         known = _words(pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)]))
         indices = column.indices
         if indices.null_count:
-            indices = indices.cast(pa.int64()).fill_null(-1)
-        return known.take(arrays.numbers(indices))
+            indices = indices.cast(pa.int64()).fill_null(len(known) - 1)
+        _take(known, arrays.numbers(indices), words := np.empty(len(column), np.uint64))
+        return words
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _number_words(column)
     if arrays.is_list(column):
@@ -69,15 +74,14 @@ def _byte_hashes(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def _stored(column: pa.Array, dtype: DType) -> np.ndarray:
-    """Returns the numbers as this type, with one form of zero and one of NaN."""
-    values = arrays.numbers(column).astype(dtype, copy=False)
+def _list_hashes(column: pa.Array, dtype: DType) -> np.ndarray:
+    values = arrays.numbers(column.flatten()).astype(dtype, copy=False)
     if dtype != "int64":
         with np.errstate(invalid="ignore"):
             values = values + 0
         if np.isnan(values.min(initial=0)):
             values[np.isnan(values)] = np.nan
-    return values
+    return _byte_hashes(values, arrays.bounds(column) * values.itemsize)
 
 
 def _number_words(column: pa.Array) -> np.ndarray:
@@ -95,12 +99,30 @@ def _add(hashes: np.ndarray, name: np.uint64, words: np.ndarray) -> None:
         hashes[row] += mixed(salt, words[row])
 
 
+@inline
+def _chained(state: np.uint64, word: np.uint64) -> np.uint64:
+    """Mixes a word into a hash, half as thoroughly as `mixed` and twice as fast."""
+    state = (state ^ word) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(1)
+    return state ^ state >> np.uint64(29)
+
+
 @kernel
-def _chain(hashes: np.ndarray, words: np.ndarray) -> None:
-    """Mixes a word into each hash, half as thoroughly as `mixed` and twice as fast."""
+def _chain(hashes: np.ndarray, integers: np.ndarray) -> None:
     for row in range(len(hashes)):
-        state = (hashes[row] ^ words[row]) * np.uint64(0xBF58476D1CE4E5B9) + np.uint64(1)
-        hashes[row] = state ^ state >> np.uint64(29)
+        hashes[row] = _chained(hashes[row], np.uint64(np.int64(integers[row])))
+
+
+@kernel
+def _chain_floats(hashes: np.ndarray, floats: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        value = np.float64(np.nan if np.isnan(floats[row]) else floats[row] + 0.0)
+        hashes[row] = _chained(hashes[row], value.view(np.uint64))
+
+
+@kernel
+def _take(known: np.ndarray, indices: np.ndarray, words: np.ndarray) -> None:
+    for row in range(len(words)):
+        words[row] = known[indices[row]]
 
 
 @kernel

@@ -72,29 +72,35 @@ class AlsoInTraining:
         is_recorded = all(storage.status(f"{each}/{TRAINING_FILE}") for each in earlier)
         if not (is_recorded and _model_input(manifest.features)):
             return manifest
-        sizes = np.array([split.examples for split in manifest.splits.values()])
-        samples = [_sampled(self.scratch.load(f"{e}/{HELD_OUT_FILE}"), sizes) for e in earlier]
-        parts = storage.read_each(
-            self.scratch.load, self._files(HELD_OUT_FILE), self.scratch.folder
-        )
-        samples.append(_sampled(pa.concat_tables([_HELD_OUT.empty_table(), *parts]), sizes))
+        rates = _rates(np.array([split.examples for split in manifest.splits.values()]))
+        samples = [self._sample([f"{each}/{HELD_OUT_FILE}"], rates) for each in earlier]
+        samples.append(own := self._sample(self._files(HELD_OUT_FILE), rates))
         sample = pa.concat_tables(samples)
         inputs = _Inputs(arrays.numbers(sample["hash"]))
         training = self._look_up_training(inputs)
         if not folder.plan_only:
-            own = samples[-1].take(np.argsort(arrays.numbers(samples[-1]["draw"])))
-            for name, table in ((HELD_OUT_FILE, own), (TRAINING_FILE, training)):
-                _write(table, folder.path(f"{SETTLED_NAME}/{name}"))
-        shares = [
-            inputs.look_up_earlier(self.scratch.load(f"{e}/{TRAINING_FILE}")) for e in earlier
-        ]
+            _write(own, folder.path(f"{SETTLED_NAME}/{HELD_OUT_FILE}"))
+            _write(training, folder.path(f"{SETTLED_NAME}/{TRAINING_FILE}"))
+        kept = (self.scratch.load(f"{each}/{TRAINING_FILE}") for each in earlier)
+        share = min(map(inputs.look_up_earlier, kept), default=1.0)
         is_addition = np.arange(len(sample)) >= len(samples[0])
         splits, split_of = {}, arrays.numbers(sample["split"])
         for number, (name, split) in enumerate(manifest.splits.items()):
             rows = np.flatnonzero(split_of == number)
-            splits[name] = inputs.counted(split, rows, is_addition[rows], min(shares, default=1.0))
+            splits[name] = inputs.counted(split, rows, is_addition[rows], share)
         manifest = replace(manifest, splits=splits)
         return replace(manifest, warnings=(*manifest.warnings, *warnings(manifest)))
+
+    def _sample(self, paths: list[str], rates: np.ndarray) -> pa.Table:
+        """Returns the held-out examples in these files, thinned to `rates` and sorted by draw."""
+
+        def thinned(path: str) -> pa.Table:
+            part = self.scratch.load(path)
+            return part.filter(arrays.numbers(part["draw"]) < rates[arrays.numbers(part["split"])])
+
+        parts = storage.read_each(thinned, paths, self.scratch.folder)
+        sample = pa.concat_tables([_HELD_OUT.empty_table(), *parts])
+        return arrays.take(sample, np.argsort(arrays.numbers(sample["draw"])))
 
     def _look_up_training(self, inputs: "_Inputs") -> pa.Table:
         """Looks up all of this build's training hashes, and returns those for `settled/`."""
@@ -208,12 +214,6 @@ def _rates(sizes: np.ndarray) -> np.ndarray:
     return HELD_OUT_SAMPLE / sizes.clip(1)
 
 
-def _sampled(held_out: pa.Table, sizes: np.ndarray) -> pa.Table:
-    """Returns the rows that are in the sample, where the splits have this many examples."""
-    draws, splits = (arrays.numbers(held_out[name]) for name in ("draw", "split"))
-    return held_out.filter(draws < _rates(sizes)[splits])
-
-
 def _distinct(hashes: np.ndarray) -> np.ndarray:
     """Sorts the hashes in place, and returns each once. `np.unique` is many times slower."""
     hashes.sort()
@@ -252,5 +252,5 @@ def _mark(table: np.ndarray, chances: np.ndarray, hashes: np.ndarray, chance: fl
         ahead = hashes[min(row + 32, len(hashes) - 1)]
         prefetch(address_of(table) + 8 * _first_slot(table, ahead))
         slot = _slot(table, hashes[row])
-        if table[slot]:
-            chances[slot] = max(chances[slot], chance)
+        if table[slot] and chances[slot] < chance:
+            chances[slot] = chance

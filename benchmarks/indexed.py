@@ -1,4 +1,4 @@
-"""The indexed loader: its rate with a warm and a cold page cache, and its private memory."""
+"""Both loaders with a warm and a cold page cache, and the private memory of the indexed one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,14 +14,15 @@ from benchmarks.readers import BATCH, cold, iterating, reading
 
 _ARGUMENTS = {"batch_size": BATCH, "padding": "pre"}
 
-# Anonymous memory is what a process can neither share nor give back to the page cache.
+# A process can neither share its anonymous memory and page tables, nor give them to the page cache.
 _PEAK_PRIVATE = """
 import re, sys, threading, time, tfrecord_io
 peak = 0
 def watch():
     global peak
     while True:
-        peak = max(peak, int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+        sizes = re.findall(r"(?:RssAnon|VmPTE):\\s*(\\d+)", open("/proc/self/status").read())
+        peak = max(peak, sum(map(int, sizes)))
         time.sleep(0.002)
 threading.Thread(target=watch, daemon=True).start()
 examples = sum(len(y) for _, y in tfrecord_io.batches(sys.argv[1], batch_size=256))
@@ -47,15 +48,17 @@ def _sequences(bench: Bench) -> None:
     contenders = {
         "batches": iterating(batches, 30 * len(batches)),
         "load(indexed=True)": reading(load(indexed=True), 20),
+        "load": reading(load(), 5),
         BATCH_PARSING: reading(usual, 3),
     }
     trials = bench.race(work, contenders)
     readers.same_examples(*trials.values())
-    for name, target in (("batches", 8), ("load(indexed=True)", 5)):
+    for name, target in (("batches", 9), ("load(indexed=True)", 5), ("load", 2)):
         ratio = trials[name].rate / trials[BATCH_PARSING].rate
         bench.report(f"{work}: `{name}`", BATCH_PARSING, ratio, target)
     one_pass = {
         "batches": iterating(batches, len(batches), checked=False),
+        "load(indexed=True)": reading(load(indexed=True), checked=False),
         "load": reading(load(), checked=False),
         BATCH_PARSING: reading(usual, checked=False),
     }
@@ -63,7 +66,7 @@ def _sequences(bench: Bench) -> None:
 
 
 def _table(bench: Bench, folder: Path) -> None:
-    """The loaders are timed on a fifth of an epoch, and compared on a small table, read whole."""
+    """The loaders are timed on part of an epoch, and compared on a small table, read whole."""
     small, work = readers.table(bench, rows=data.TABLE_ROWS // 100), "The table, shuffled"
     loaders = tfrecord_io.batches, tfrecord_io.load
     if len({readers.digest(loader(small, **_ARGUMENTS)) for loader in loaders}) > 1:
@@ -72,7 +75,7 @@ def _table(bench: Bench, folder: Path) -> None:
     steps = len(batches) // 5 + 2
     contenders = {
         "batches": iterating(batches, steps, checked=False),
-        "load": reading(streamed.take(steps), checked=False),
+        "load": reading(streamed.take(steps // 4 + 2), checked=False),
     }
     contenders["batches"]()  # which brings the shards into the page cache
     ours, theirs = bench.race(work, contenders).values()
@@ -83,9 +86,9 @@ def _table(bench: Bench, folder: Path) -> None:
 def _cold_race(
     bench: Bench, work: str, folder: Path, contenders: dict[str, Callable[[], Trial]]
 ) -> None:
-    """Reports the first contender against each other one."""
+    """Reports each other contender against the last."""
     work = f"{work}, from a cold page cache"
     trials = bench.race(work, {name: cold(folder, run) for name, run in contenders.items()})
-    first, *others = trials
+    *others, last = trials
     for name in others:
-        bench.report(f"{work}: `{first}`", name, trials[first].rate / trials[name].rate)
+        bench.report(f"{work}: `{name}`", last, trials[name].rate / trials[last].rate)

@@ -1,6 +1,5 @@
 """Any records of a split, by number, with their checksums checked."""
 
-import math
 import os
 import resource
 import weakref
@@ -60,8 +59,8 @@ class Reader:
             self._descriptors[number] = self._open(number)
         _reuse_freed_memory()
         self._waits_for_disk, self._read_from_memory = False, 0
-        self._maps_after = reads_that_pay_for_mapping(self.bytes, len(self))
         self._mapped: MappedShards | None = None
+        self._may_map = True
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._disk_block = _DISK_BLOCK if self.bytes < memory // 4 else 1
 
@@ -74,8 +73,8 @@ class Reader:
         kernels.locate(numbers, self.firsts, address(self._offsets), self._offsets.itemsize, found)
         shards, starts, bounds = found[0, :-1], found[1, :-1], found[2]
         data, blame = np.empty(bounds[-1], np.uint8), partial(self._blame, numbers, shards)
-        began, mapped = _use_of_disk(), self._mapping() if len(numbers) > 1 else None
-        if not (mapped and mapped.copy(shards, starts, bounds, data)):
+        began, mapped = _use_of_disk(), self._mapping()
+        if not (mapped and len(numbers) > 1 and mapped.copy(shards, starts, bounds, data)):
             self._read_each(shards, starts, bounds, data, blame)  # which also says what is wrong
         self._waits_for_disk = waits = _use_of_disk() > began
         self._read_from_memory = 0 if waits else self._read_from_memory + len(numbers)
@@ -86,12 +85,13 @@ class Reader:
 
         Page faults would wait for the disk one at a time, so `pread` serves a cold page cache.
         """
-        if self._read_from_memory < self._maps_after:
+        enough = reads_that_pay_for_mapping(self.bytes, len(self))
+        if self._read_from_memory < enough or not self._may_map:
             return None
         try:
             self._mapped = self._mapped or MappedShards(self._descriptors.tolist(), self._sizes)
         except OSError:
-            self._maps_after = math.inf
+            self._may_map = False
         return self._mapped
 
     def _read_each(

@@ -1,4 +1,4 @@
-"""`python -m tfrecord_io inspect|head|verify DIR`. Each command imports only what it needs."""
+"""`python -m tfrecord_io inspect|profile|head|verify DIR`. Each imports only what it needs."""
 
 import argparse
 import os
@@ -34,13 +34,7 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
     elif arguments.html:
         from tfrecord_io.inspect.report import page
 
-        text = page(manifest, arguments.dir)
-        try:
-            Path(arguments.html).write_text(text, encoding="utf-8")
-        except OSError as error:
-            _complain("error", f"{arguments.html} can't be written: {error.strerror}.")
-            return 1
-        print(f"Wrote {printable(arguments.html, 4000)}")
+        return _write_page(arguments, page(manifest, arguments.dir))
     else:
         from rich.console import Console
 
@@ -49,6 +43,40 @@ def _inspect(arguments: argparse.Namespace, manifest: Manifest) -> int:
         print_summary(manifest, Console())
         for warning in tables.warnings(manifest):
             _complain("warning", warning)
+    return 0
+
+
+def _profile(arguments: argparse.Namespace, manifest: Manifest) -> int:
+    from tfrecord_io.profile.profiling import make_profile
+    from tfrecord_io.profile.progress import showing_progress
+
+    with showing_progress() as progress:
+        profile = make_profile(arguments.dir, manifest, progress)
+    if arguments.json:
+        sys.stdout.write(profile.to_json())
+    if arguments.html:
+        from tfrecord_io.profile.page import page
+
+        return _write_page(arguments, page(profile, manifest, arguments.dir))
+    if not arguments.json:
+        from rich.console import Console
+
+        from tfrecord_io.profile.terminal import print_profile
+
+        print_profile(profile, Console())
+        for warning in tables.warnings(manifest):
+            _complain("warning", warning)
+    return 0
+
+
+def _write_page(arguments: argparse.Namespace, text: str) -> int:
+    try:
+        Path(arguments.html).write_text(text, encoding="utf-8")
+    except OSError as error:
+        _complain("error", f"{arguments.html} can't be written: {error.strerror}.")
+        return 1
+    if not arguments.json:
+        print(f"Wrote {printable(arguments.html, 4000)}")
     return 0
 
 
@@ -116,6 +144,9 @@ def _parser() -> argparse.ArgumentParser:
     form = inspect.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print everything, as JSON")
     form.add_argument("--html", metavar="FILE", help="write one page with charts")
+    profile = command("profile", _profile, "Describe the values, and look for leaks.")
+    profile.add_argument("--json", action="store_true", help="print everything, as JSON")
+    profile.add_argument("--html", metavar="FILE", help="write one page with charts")
     head = command("head", _head, "Print the first examples.")
     head.add_argument("--split", metavar="NAME", help="default: the training split")
     head.add_argument("-n", type=_count, default=3, help="how many (default: 3)")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 #: A training host may have evenshard without its dependencies. These are what it can then miss.
-_LIBRARIES = ("keras", "matplotlib", "numba", "numpy", "rich", "tensorflow", "tokenizers", "torch")
+_LIBRARIES = ("keras", "numba", "numpy", "rich", "tensorflow", "tokenizers", "torch")
 
 
 class DatasetError(Exception):

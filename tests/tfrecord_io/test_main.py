@@ -69,17 +69,20 @@ for use in ("load(folder)", "batches(folder, cache=folder)", "examples(folder, c
     except ModuleNotFoundError as error:
         print(error, file=sys.stderr)
 assert main(["inspect", folder, "--json"]) == 0 and main(["verify", folder]) == 1
+assert main(["profile", folder, "--json"]) == 1
 del sys.modules["numba"]
 assert main(["verify", folder]) == 0 and main(["inspect", folder]) == 1
+assert main(["profile", folder, "--json"]) == 0
 del sys.modules["rich"]
 assert main(["inspect", folder]) == main(["head", folder]) == 0
-assert main(["inspect", folder, "--html", folder + "/report.html"]) == 1
+for command in ("inspect", "profile"):
+    assert main([command, folder, "--html", folder + "/report.html"]) == 0
 """
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root)
     assert done.returncode == 0, done.stderr
     told = re.findall(r"Install it with `pip install (\w+)`", done.stderr)
-    assert told == ["tensorflow", "numba", "numba", "numba", "rich", "matplotlib"]
+    assert told == ["tensorflow", "numba", "numba", "numba", "numba", "rich"]
 
 
 def test_inspect_prints_json(tmp_path, run):
@@ -108,7 +111,9 @@ def test_the_report_is_self_contained_and_keeps_labels_as_text(tmp_path):
     page = Page(tmp_path, dict.fromkeys(AWKWARD, 3))
     labels = {label.replace("\x1b", r"\x1b") for label in AWKWARD}
     assert labels <= page.texts["td"]
-    assert labels | {"not a number", "median", "Examples in each shard"} <= page.texts["text"]
+    assert "Lengths of sequence" in page.texts["p"]
+    assert not labels & page.texts.get("span", set())  # equal bars would say nothing
+    assert labels <= Page(tmp_path, dict.fromkeys(AWKWARD, 3) | {"more": 9}).texts["span"]
     assert not {"script", "b"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
 
@@ -117,7 +122,7 @@ def test_a_report_of_many_labels_lists_them_all_and_charts_them_by_rank(tmp_path
     counts = {f"c{n}": n + 1 for n in range(1000)}
     page = Page(tmp_path, counts)
     assert set(counts) <= page.texts["td"]
-    assert "labels, commonest first" in page.texts["text"]
+    assert "Counts by rank, on a log scale" in page.texts["p"]
 
 
 def test_head_decodes_examples_and_names_their_classes(tmp_path, run):
@@ -151,7 +156,7 @@ def test_head_spells_out_the_ids_of_a_vocabulary(tmp_path, run):
     assert "text.json is not a whole JSON list of tokens" in run("head", tmp_path)[2]
 
 
-@pytest.mark.parametrize("command", ["inspect", "head", "verify"])
+@pytest.mark.parametrize("command", ["inspect", "profile", "head", "verify"])
 def test_a_manifest_cannot_point_outside_its_folder(tmp_path, run, command):
     file = dataset(tmp_path / "out") / "manifest.json"
     sound = file.read_text()

@@ -11,6 +11,7 @@ from tfrecord_io.manifest import Manifest
 
 _MOST_ROWS = 30  # a table should fit on one screen
 _WIDEST_CELL = 60
+_ROOMY_COLUMNS = 6  # more are set closer together
 _LONGEST_NOTE = 2000
 
 
@@ -25,6 +26,7 @@ def print_table(table: Table, console: Console, widest_cell: int = _WIDEST_CELL)
     if not table.rows:
         return
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(table.header))
+    drawn.collapse_padding = len(table.header) > _ROOMY_COLUMNS
     for index, title in enumerate(table.header):
         # Folded, since a number that is cut short reads as another number.
         drawn.add_column(

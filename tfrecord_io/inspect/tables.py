@@ -27,6 +27,31 @@ def printable(text: str, most: int = 200) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def number(value: float | None) -> str:
+    """Writes a number with four digits, or with all those before the point."""
+    if value is None:
+        return "-"
+    is_long = 1000 <= abs(value) < (2**63 if isinstance(value, int) else 1e12)
+    return f"{round(value):,}" if is_long else f"{value:.4g}"
+
+
+def share(part: float, whole: float) -> str:
+    """Writes a percentage. Only none is 0%, and only all is 100%."""
+    if not whole:
+        return ""
+    if part in (0, whole):
+        return f"{part / whole:.0%}"
+    return "<0.1%" if part < whole / 1000 else f"{min(part / whole, 0.999):.1%}"
+
+
+def example_noun(manifest: Manifest) -> str:
+    """Returns what the dataset's examples are, in the plural."""
+    nouns = {"window": "windows", "sequence_id": "sequences", "per_file": "files"}
+    found = (noun for key, noun in nouns.items() if manifest.options.get(key))
+    has_sequences = any(f.is_sequence and f.role != "label" for f in manifest.features.values())
+    return next(found, "examples" if has_sequences else "rows")
+
+
 def summary(manifest: Manifest, most: int) -> list[Table]:
     """Returns every table. Those that grow with the dataset have about `most` rows at most."""
     tables = [make(manifest, most) for make in (schema, lengths, labels, splits, additions)]
@@ -35,24 +60,25 @@ def summary(manifest: Manifest, most: int) -> list[Table]:
 
 def schema(manifest: Manifest, most: int) -> Table:
     """Lists the features. If they exceed `most`, any with a role or missing values come first."""
-    features = manifest.features
-    names = list(features)
+    features, names = manifest.features, list(manifest.features)
+    gaps = {"missing": manifest.missing}
+    if manifest.filled:
+        gaps["filled"] = {name: sum(each.values()) for name, each in manifest.filled.items()}
+
+    def counts(names: list[str]) -> list[int]:
+        return [sum(each.get(name, 0) for name in names) for each in gaps.values()]
+
     if len(names) > most:
-        names.sort(key=lambda n: (features[n].role == "feature", not manifest.missing.get(n)))
-    rows = [
-        [name, *_describe(features[name]), f"{manifest.missing.get(name, 0):,}"]
-        for name in names[:most]
-    ]
+        names.sort(key=lambda n: (features[n].role == "feature", not any(counts([n]))))
+    rows = [[n, *_describe(features[n]), *map(number, counts([n]))] for n in names[:most]]
     notes = [
-        f"Channels of {name}: {_some(features[name].channels)}."
+        f"Channels of {name}: {_some(features[name].channels, most)}."
         for name in names[:most]
         if features[name].channels
     ]
     if rest := names[most:]:
-        missing = sum(manifest.missing.get(name, 0) for name in rest)
-        rows.append([f"({len(rest):,} more)", "", "", "", f"{missing:,}"])
-    header = ["feature", "type", "shape", "role", "missing"]
-    return Table("Features", header, rows, 4, " ".join(notes))
+        rows.append([f"({len(rest):,} more)", "", "", "", *map(number, counts(rest))])
+    return Table("Features", ["feature", "type", "shape", "role", *gaps], rows, 4, " ".join(notes))
 
 
 def labels(manifest: Manifest, most: int) -> Table:
@@ -71,7 +97,7 @@ def labels(manifest: Manifest, most: int) -> Table:
         middle = classes[end:-end]
         rows = [row(name, [name]) for name in classes[:end] + classes[-end:]]
         rows.insert(end, row(f"({len(middle):,} more)", middle))
-    notes = []
+    notes = ["The counts are of windows."] * (example_noun(manifest) == "windows")
     if manifest.features[manifest.label.feature].is_sequence:
         notes.append("An example counts under each of its labels.")
     if len(manifest.splits) > _MOST_SPLITS:
@@ -100,24 +126,23 @@ def commonest_first(manifest: Manifest) -> list[str]:
 
 
 def splits(manifest: Manifest, most: int) -> Table:
-    """Examples, shards and bytes of each split. Bytes are left out until shards are written."""
+    """Lists each split's size. A column with nothing to say, as of a plan's bytes, is left out."""
     from rich.filesize import decimal  # `verify` uses this module, and needs no rich
 
-    written = any(shard.bytes for split in manifest.splits.values() for shard in split.shards)
-    header = ["split", "examples", "shards", "examples per shard", "size"]
-    rows = [
-        [
-            name,
-            f"{split.examples:,}",
-            f"{len(split.shards):,}",
-            _span([shard.examples for shard in split.shards]),
-            decimal(sum(shard.bytes for shard in split.shards)),
-        ]
-        for name, split in list(manifest.splits.items())[:most]
-    ]
-    width = len(header) if written else -1
-    note = _left_out(len(manifest.splits), most)
-    return Table("Splits", header[:width], [row[:width] for row in rows], note=note)
+    names, noun = list(manifest.splits)[:most], example_noun(manifest)
+    shown = [manifest.splits[name] for name in names]
+    sizes = [sum(shard.bytes for shard in split.shards) for split in shown]
+    columns = {
+        "split": names,
+        noun: [f"{split.examples:,}" for split in shown],
+        "also in training": [_also_in_training(manifest, name) for name in names],
+        "shards": [f"{len(split.shards):,}" for split in shown],
+        f"{noun} per shard": [_span([each.examples for each in split.shards]) for split in shown],
+        "size": [decimal(size) if any(sizes) else "" for size in sizes],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    rows = list(map(list, zip(*columns.values(), strict=True)))
+    return Table("Splits", list(columns), rows, note=_left_out(len(manifest.splits), most))
 
 
 def lengths(manifest: Manifest, most: int) -> Table:
@@ -156,19 +181,32 @@ def accounting(manifest: Manifest) -> Table:
     def reasons(counts: dict[str, int]) -> list[list[str]]:
         return [[f"    {why} ({count:,})", ""] for why, count in counts.items() if count]
 
-    counts = manifest.accounting
+    def row(title: str, count: int) -> list[list[str]]:
+        return [[title, f"{count:,}"]] if count else []
+
+    counts, noun = manifest.accounting, example_noun(manifest)
     rows = [
         ["  read", f"{counts.read:,}"],
-        ["- rejected", f"{counts.rejected:,}"],
+        *row("- rejected", counts.rejected),
         *reasons(manifest.rejected_by),
-        ["- filtered", f"{counts.filtered:,}"],
+        *row("- filtered", counts.filtered),
         *reasons(manifest.filtered_by),
-        ["- dropped", f"{counts.dropped:,}"],
-        ["+ repeated", f"{counts.repeated:,}"],
+        *row("- dropped", counts.dropped),
+        *row("+ repeated", counts.repeated),
         ["= written", f"{counts.written:,}"],
     ]
-    note = f"Rejects are listed in {manifest.rejects}." if manifest.rejects else ""
-    return Table("Accounting", ["", "examples"], rows, note=note)
+    notes = [f"Rejects are listed in {manifest.rejects}."] if manifest.rejects else []
+    if noun in ("windows", "sequences", "files") and (counts.rejected or counts.filtered):
+        notes.append(f"A row that was left out before the {noun} were made counts as one too.")
+    return Table("Accounting", ["", noun], rows, note=" ".join(notes))
+
+
+def _also_in_training(manifest: Manifest, name: str) -> str:
+    split = manifest.splits[name]
+    if name == manifest.training_split or split.also_in_training is None or not split.examples:
+        return ""
+    count, about = split.also_in_training, "about " * split.also_in_training_is_estimate
+    return f"{about}{count:,}" + f" ({share(count, split.examples)})" * bool(count)
 
 
 def _describe(feature: Feature) -> list[str]:

@@ -1,4 +1,4 @@
-"""`inspect`, `head` and `verify` with no TensorFlow, Beam or Arrow."""
+"""`inspect`, `profile`, `head` and `verify` with no TensorFlow, Beam or Arrow."""
 
 import shutil
 import subprocess
@@ -40,8 +40,11 @@ def test_verify_passes_a_sound_dataset_and_names_a_damaged_shard(run, folder, re
     assert done.returncode == 1 and shard.name in done.stderr
 
 
-def test_a_missing_library_is_named(run, folder):
+def test_a_missing_library_is_named(folder):
     with pytest.raises(ModuleNotFoundError, match="pip install tensorflow"):
         tfrecord_io.load(folder)
-    done = run("inspect", folder, "--html", "report.html")
-    assert done.returncode == 1 and "pip install matplotlib" in done.stderr
+
+
+def test_profile_writes_its_page(run, folder, tmp_path):
+    assert run("profile", folder, "--html", "report.html").returncode == 0
+    assert "tokens" in (tmp_path / "report.html").read_text()

@@ -30,6 +30,21 @@ def test_shows_schema_labels_before_and_after_balancing_and_accounting():
     } <= set(summary(manifest_of({"no": 12, "yes": 4})))
 
 
+def test_counts_say_what_they_count_and_zeros_get_no_row():
+    lines = summary(replace(manifest_of({"no": 12, "yes": 4}), options={"window": 4}))
+    assert {"split windows shards windows per shard size", "The counts are of windows."} <= {*lines}
+    assert "- filtered 2" in lines and not any("dropped" in line for line in lines)
+
+
+def test_shows_filled_values_and_held_out_examples_that_are_also_in_training():
+    manifest = manifest_of({"no": 12, "yes": 4})
+    test = replace(manifest.splits["test"], also_in_training=7, also_in_training_is_estimate=True)
+    splits, filled = manifest.splits | {"test": test}, {"sequence": {"pitch": 6000, "roll": 785}}
+    lines = summary(replace(manifest, splits=splits, filled=filled))
+    assert "sequence float32 [any, 2] 1,234 6,785" in lines
+    assert "test 14 about 7 (50.0%) 1 14 2.0 kB" in lines
+
+
 def test_a_plan_has_no_sizes():
     assert "train 24 2 12" in summary(manifest_of({"no": 12, "yes": 4}, shard_bytes=0))
 

@@ -1,0 +1,1 @@
+"""`profile`: what the values of a dataset are like, and what may be wrong with them."""

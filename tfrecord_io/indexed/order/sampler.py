@@ -199,7 +199,7 @@ def _traded(place: int, window: int, period: int, examples: int, key: np.uint64)
     start = place - within
     size = min(period - in_period + within, examples - start, window)
     moved = permuted(np.uint64(within), np.uint64(size), mixed(key, np.uint64(start)))
-    return start + np.int64(moved)
+    return start + np.int64(moved)  # type: ignore[return-value]
 
 
 @inline

@@ -46,9 +46,9 @@ def _sequences(bench: Bench) -> None:
     usual = readers.batch_parsed(folder, readers.sequence_parser(tf.io.parse_example))
     # The quick ones make more passes, or they would take too little time to measure.
     contenders = {
-        "batches": iterating(batches, 30 * len(batches)),
-        "load(indexed=True)": reading(load(indexed=True), 20),
-        "load": reading(load(), 5),
+        "batches": iterating(batches, 20 * len(batches)),
+        "load(indexed=True)": reading(load(indexed=True), 15),
+        "load": reading(load(), 4),
         BATCH_PARSING: reading(usual, 3),
     }
     trials = bench.race(work, contenders)

@@ -1,5 +1,7 @@
 """Contenders that read a dataset in this process, and the datasets that they read."""
 
+import ctypes
+import mmap
 import os
 import resource
 import sys
@@ -115,6 +117,7 @@ def cold(folder: Path, contender: Callable[[], Trial]) -> Callable[[], Trial]:
     """
 
     def run() -> Trial:
+        _forget_mapped_pages(folder)
         for path in filter(Path.is_file, folder.rglob("*")):
             with path.open("rb") as file:
                 os.fsync(file.fileno())
@@ -139,6 +142,15 @@ def same_examples(*trials: Trial) -> None:
     """The harness compares digests only between equal counts, and these must all be equal."""
     if len({trial.digest for trial in trials}) > 1:
         raise RuntimeError("The contenders read different examples.")
+
+
+def _forget_mapped_pages(folder: Path) -> None:
+    """The page cache drops no page that this process has read through a mapping."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if f" {folder}/" in line:
+            start, stop = (int(part, 16) for part in line.split()[0].split("-"))
+            pages = ctypes.c_void_p(start), ctypes.c_size_t(stop - start)
+            ctypes.CDLL(None).madvise(*pages, mmap.MADV_DONTNEED)
 
 
 def _timed(batches: Any, count: Callable[[Any], int], found: tuple[int, int] | None) -> Trial:

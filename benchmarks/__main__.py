@@ -25,6 +25,7 @@ SUITES = (
     "append",
     "series",
     "folds",
+    "profiling",
     "tokenizing",
     "startup",
     "loading",

@@ -11,7 +11,7 @@ from tfrecord_io.manifest import Manifest
 
 _MOST_ROWS = 30  # a table should fit on one screen
 _WIDEST_CELL = 60
-_ROOMY_COLUMNS = 6  # more are set closer together
+_ROOMY_COLUMNS = 5  # more are set closer together
 _LONGEST_NOTE = 2000
 
 

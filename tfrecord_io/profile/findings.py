@@ -23,6 +23,8 @@ _ERROR_LEFT, _LEAST_ERRORS = 0.05, 10
 _FEW_VALUES = 100
 #: An identifier differs in this share of at least so many examples.
 _DISTINCT, _LEAST_EXAMPLES = 0.99, 50
+#: In fewer examples than this, whole amounts such as incomes are all different by chance.
+_SMALL_TABLE = 2000
 #: Two distributions are far apart if this share of one would have to move. Normal distributions
 #: are so when their means differ by about 0.8 deviations.
 _FAR = 0.3
@@ -62,7 +64,7 @@ class Checks:
     def _predicts_label(self, variable: Variable, _: Description) -> str | None:
         answers, training = self._answers, self._sample.training
         is_tokens = variable.categories is not None and variable.spec.is_sequence
-        if answers is None or not len(variable.values) or variable.is_prose:
+        if answers is None or not len(variable.values) or (variable.is_alone and variable.is_prose):
             return None
         if is_tokens and not self._manifest.options.keys() & {"sequence_id", "per_file"}:
             return None
@@ -92,11 +94,7 @@ class Checks:
         )
 
     def _identifier(self, variable: Variable, _: Description) -> str | None:
-        inputs = sum(
-            each.role in ("feature", "source") for each in self._manifest.features.values()
-        )
-        is_only_text = inputs == 1 and variable.spec.dtype == "string"
-        if not variable.is_single or variable.is_prose or is_only_text:
+        if not variable.is_single or variable.is_prose:
             return None
         distinct = count = 0
         for split, rows in self._sample.rows.items():
@@ -107,8 +105,11 @@ class Checks:
             if not measures.are_whole(known):
                 return None
             distinct += len(np.unique(known))
-            count += len(values) - np.count_nonzero(values == variable.unknown)
+            count += len(values) - int((values == variable.unknown).sum())
         if count < _LEAST_EXAMPLES or distinct < _DISTINCT * count:
+            return None
+        may_be_amount = variable.categories is None and count < _SMALL_TABLE
+        if may_be_amount and not measures.are_like_ids(variable.known(variable.values)):
             return None
         column = self._column(variable)
         aside = f" To keep it for joining, give {_flag('--id', column)} instead." if column else ""
@@ -183,7 +184,8 @@ class Checks:
         is_own &= not variable.spec.channels and variable.feature not in self._manifest.tokenizers
         is_channel = variable.name != variable.feature and variable.spec.channels
         may_be_made = self._options.keys() & {"map", "join", "preprocessing_fn", "like"}
-        return variable.name if (is_own or is_channel) and not may_be_made else None
+        can_go = (is_own or is_channel) and not (may_be_made or variable.is_alone)
+        return variable.name if can_go else None
 
     @cached_property
     def _answers(self) -> np.ndarray | None:

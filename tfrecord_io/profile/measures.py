@@ -10,6 +10,7 @@ from tfrecord_io.permute import mix
 #: times, by the Kolmogorov distribution.
 CHANCE = 2.2
 _CUTS = 200  # from each of two samples, at which their distributions are compared
+_CLOSE = 10  # with gaps this small, chance would make some values equal
 _RARE = 10  # categories that training has fewer times are counted together
 
 
@@ -60,6 +61,14 @@ def are_whole(values: np.ndarray) -> bool:
     if values.dtype.kind != "f":
         return True
     return bool((abs(values) < 2 ** np.finfo(values.dtype).nmant).all() and not (values % 1).any())
+
+
+def are_like_ids(values: np.ndarray) -> bool:
+    """Returns whether integers lie close together, as if counted, or evenly, as if drawn."""
+    found = np.unique(values.astype(np.float64))
+    even = np.linspace(found[0], found[-1], len(found))
+    is_even = number_distance(found, None, even) < CHANCE / math.sqrt(len(found))
+    return is_even or bool(np.median(np.diff(found)) <= _CLOSE)
 
 
 def number_distance(first: np.ndarray, weights: np.ndarray | None, second: np.ndarray) -> float:

@@ -10,7 +10,14 @@ from tfrecord_io.profile.findings import Finding
 from tfrecord_io.profile.previews import Preview
 from tfrecord_io.profile.profiling import Profile
 from tfrecord_io.profile.statistics import Description
-from tfrecord_io.profile.terminal import NUMBER_HEADER, coverage, number_cells
+from tfrecord_io.profile.terminal import (
+    NUMBER_HEADER,
+    STEPS_NOTE,
+    coverage,
+    number_cells,
+    units_note,
+)
+from tfrecord_io.schema import METADATA_ROLES
 
 _BADGES = {
     "predicts_label": "predicts the label",
@@ -27,18 +34,18 @@ _LANES = 6  # channels that are drawn of one example
 
 def page(profile: Profile, manifest: Manifest, title: str) -> str:
     """Returns the report of `inspect --html`, with the findings first and the values within."""
-    shown = [each for each in profile.features if each.role != "label"][:_MOST_CARDS]
+    shown = [each for each in profile.features if each.role != "label"]
+    shown = sorted(shown, key=lambda each: each.role in METADATA_ROLES)[:_MOST_CARDS]
     kinds = {each.feature: each.kind for each in profile.findings}
-    anchors = {each.name: f"feature-{n}" for n, each in reversed(list(enumerate(shown)))}
+    anchors = {each.name: f"#feature-{n}" for n, each in reversed(list(enumerate(shown)))}
     splits = [name for name, each in profile.splits.items() if each.read][: len(charts.COLOURS)]
     colours = charts.colours(manifest)
     cards = (
         f'<article id="feature-{n}">{_card(each, kinds.get(each.name), splits, colours)}</article>'
         for n, each in enumerate(shown)
     )
-    note = "Charts show shares of each split, and numbers are in the input's units."
-    if manifest.lengths:
-        note += f" Counts are of the steps of all {profile.examples_are}."
+    note = f"Charts show shares of each split. {units_note(shown)}"
+    note += f" {STEPS_NOTE}" * bool(manifest.lengths)
     if len(shown) == _MOST_CARDS:
         note += f" The first {_MOST_CARDS:,} features and channels are shown."
     legend = charts.legend({name: colours.get(name, "") for name in splits})
@@ -64,7 +71,9 @@ def _findings(findings: list[Finding], anchors: dict[str, str]) -> str:
         for each in group:
             name = escaped(f'"{each.feature}"')
             text = escaped(each.message, 4000).removeprefix(name)
-            link = f'<a href="#{anchors.get(each.feature, "labels")}">{name}</a>'
+            link = (
+                f'<a href="{anchors[each.feature]}">{name}</a>' if each.feature in anchors else name
+            )
             items.append(f'<div class="finding">{_badge(kind)}<div>{link}{text}</div></div>')
         parts += [*items[:_OPEN_FINDINGS], _folded(items[_OPEN_FINDINGS:], "of this kind")]
     return "".join(parts) or (

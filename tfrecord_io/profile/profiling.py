@@ -71,7 +71,9 @@ def make_profile(folder: str, manifest: Manifest, progress: Progress) -> Profile
     )
 
 
-def _filled(variable: Variable, manifest: Manifest) -> int:
+def _filled(variable: Variable, manifest: Manifest) -> int | None:
+    if "fill_missing" in manifest.options and not manifest.filled:  # as in an older dataset
+        return None
     counts = manifest.filled.get(variable.feature, {})
     return (
         sum(counts.values()) if variable.name == variable.feature else counts.get(variable.name, 0)

@@ -16,6 +16,7 @@ from tfrecord_io.schema import Feature
 
 MOST_EXAMPLES = 100_000  # of each split
 _MOST_BYTES = 150 << 20  # of decoded values, in all splits together
+_MOST_VALUES = 2_000_000  # of one channel in one split
 _GZIP_RATIO = 4  # by about which records grow when they are unpacked
 _LEAST_READ = 1 << 16
 
@@ -83,14 +84,15 @@ def read_sample(folder: str, manifest: Manifest, progress: Progress) -> Sample:
 
 def _wanted(split: Split, manifest: Manifest) -> int:
     """Returns how many examples of a split to read."""
-    decoded = 0.0
+    decoded, longest = 0.0, 1.0
     for name, feature in manifest.features.items():
         found = manifest.lengths.get(name)
         steps = np.dot(found.edges[1:], found.counts) / max(sum(found.counts), 1) if found else 1
         decoded += steps * feature.width * {"float32": 4, "string": 48}.get(feature.dtype, 8)
+        longest = max(longest, steps * feature.width / (len(feature.channels) or 1))
     stored = sum(shard.bytes for shard in split.shards) / max(split.examples, 1)
     size = max(decoded, stored * (_GZIP_RATIO if manifest.compression == "gzip" else 1), 1)
-    fitting = int(_MOST_BYTES / max(len(manifest.splits), 2) / size)
+    fitting = int(min(_MOST_BYTES / max(len(manifest.splits), 2) / size, _MOST_VALUES / longest))
     return min(split.examples, MOST_EXAMPLES, max(fitting, 1))
 
 

@@ -44,7 +44,7 @@ class Description:
     name: str
     feature: str
     role: str
-    filled: int  # in all splits, before balancing
+    filled: int | None  # in all splits, before balancing; None if the manifest doesn't say
     counts: dict[str, list[int]]  # by split: between each two `edges`, or of each of `values`
     numbers: dict[str, NumberStatistics] = field(default_factory=dict)  # in the input's units
     stored: dict[str, NumberStatistics] = field(default_factory=dict)  # if those were scaled
@@ -54,7 +54,7 @@ class Description:
     is_one_hot: bool = False
 
 
-def describe(variable: Variable, sample: Sample, filled: int) -> Description:
+def describe(variable: Variable, sample: Sample, filled: int | None) -> Description:
     """Returns the statistics of a variable's values, as they are stored and before scaling."""
     spans = {split: variable.span(rows) for split, rows in sample.rows.items()}
     by_split = {split: variable.values[span] for split, span in spans.items()}

@@ -11,6 +11,7 @@ from tfrecord_io.profile.profiling import Profile
 from tfrecord_io.profile.statistics import Description, NumberStatistics
 
 NUMBER_HEADER = ["mean", "deviation", "least", "median", "most"]
+STEPS_NOTE = "A sequence counts once for each step or token, also where windows overlap."
 _MOST_FINDINGS = 20  # of each kind
 _MOST_ROWS = 200
 _MOST_STEPS = 8
@@ -20,6 +21,8 @@ def print_profile(profile: Profile, console: Console) -> None:
     """Prints the training split's statistics, and last the findings, so that they stay in view."""
     for table in (coverage(profile), _numbers(profile), _categories(profile)):
         print_table(table, console)
+    if any(each.series for each in profile.examples):
+        console.print(Text(f"{STEPS_NOTE}\n", "dim"))
     print_table(_examples(profile), console, widest_cell=200)
     console.print(Text(f"Findings ({len(profile.findings):,})", "bold"))
     for kind, group in groupby(profile.findings, lambda each: each.kind):
@@ -58,7 +61,13 @@ def number_cells(found: NumberStatistics) -> list[str]:
     return [number(getattr(found, key)) for key in NUMBER_HEADER]
 
 
-def title(described: Description) -> str:
+def units_note(described: list[Description]) -> str:
+    if any(each.stored for each in described):
+        return "Numbers are in the input's units, before any scaling."
+    return "Numbers are as stored." * any(each.numbers for each in described)
+
+
+def _title(described: Description) -> str:
     """Names a variable, with its role or feature where its own name may not be enough."""
     if described.role == "feature" or described.name == described.role:
         return described.name
@@ -72,8 +81,8 @@ def _numbers(profile: Profile) -> Table:
     for each in chosen:
         found = each.numbers[split]
         cells = number_cells(found) if found.count else ["no values", "", "", "", ""]
-        rows.append([title(each), f"{found.count:,}", f"{found.missing:,}", *cells])
-    note = "They are in the input's units, before scaling." * any(each.stored for each in chosen)
+        rows.append([_title(each), f"{found.count:,}", f"{found.missing:,}", *cells])
+    note = units_note(chosen)
     table = Table(f'Numbers in "{split}"', ["", "count", "missing", *NUMBER_HEADER], rows, 1, note)
     return _finished(table, chosen)
 
@@ -87,8 +96,9 @@ def _categories(profile: Profile) -> Table:
         unknown = share(sum(c.unknown for c in others), sum(c.count for c in others))
         common = zip(each.values[:3], each.counts[split], strict=False)
         shown = ", ".join(f"{printable(text, 20)} {share(n, found.count)}" for text, n in common)
+        shown = "no value repeats" if found.distinct == found.count > 3 else shown
         counts = (f"{n:,}" for n in (found.count, found.missing, found.distinct))
-        rows.append([title(each), shown or "no values", *counts, unknown])
+        rows.append([_title(each), shown or "no values", *counts, unknown])
     header = ["", "commonest", "count", "missing", "distinct", "unknown"]
     note = '"unknown" is the share of held-out values that training or the vocabulary lacks.'
     note += " In a one-hot column it includes missing ones." * any(c.is_one_hot for c in chosen)

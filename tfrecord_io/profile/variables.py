@@ -11,10 +11,12 @@ from tfrecord_io.profile.sample import Sample
 from tfrecord_io.schema import Feature
 
 MISSING = -1  # the code of a missing text or category
+_INPUT_ROLES = ("feature", "source")
 _UNKNOWN_TOKENS = ("<unk>", "[UNK]")
 _NO_CATEGORY = "<unknown or missing>"  # of a one-hot column, whose channels are then all 0
 _MOST_UNNAMED = 64  # more channels than this, with no names, are pixels or the like: one variable
-_LONGEST_NAME = 128  # bytes of a text that may be a name or an id
+#: Bytes of a text that may be a name or an id: in ASCII, and in a script that may have no spaces.
+_LONGEST_NAME = {True: 128, False: 24}
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,14 @@ class Variable:
     spec: Feature
     values: np.ndarray  # flat: numbers in the input's units, or indices into `categories`
     bounds: np.ndarray  # where each example's values start, and the last one's end
+    is_alone: bool  # it is all of the model's input
     categories: Sequence[str | bytes] | None = None
     unknown: int | None = None  # the category that stands for those that training lacks
     stored: np.ndarray | None = None  # the numbers as they are stored, if they were scaled
 
     @property
     def is_input(self) -> bool:
-        return self.spec.role in ("feature", "source")
+        return self.spec.role in _INPUT_ROLES
 
     @cached_property
     def is_single(self) -> bool:
@@ -41,12 +44,12 @@ class Variable:
 
     @cached_property
     def is_prose(self) -> bool:
-        """Whether it mostly holds long texts or several words, as opposed to names and codes."""
+        """Whether it holds texts to read, as opposed to names and codes."""
         if self.spec.dtype != "string" or not self.categories:
             return False
         some = self.categories[:: len(self.categories) // 100 + 1]
-        long = sum(len(text) > _LONGEST_NAME or len(text.split()) > 3 for text in some)
-        return self.spec.role in ("source", "target") or 2 * long > len(some)
+        long = sum(len(t) > _LONGEST_NAME[t.isascii()] or len(t.split()) > 3 for t in some)
+        return self.is_alone or self.spec.role in ("source", "target") or 2 * long > len(some)
 
     def span(self, rows: slice) -> slice:
         """Returns where the values of these examples are."""
@@ -75,7 +78,9 @@ def variables(
 ) -> Iterator[Variable]:
     """Yields the variables of one feature. `vocabulary` names its values, if they are ids."""
     spec, values = sample.manifest.features[name], sample.values[name]
-    whole = Variable(name, name, spec, values.ravel(), sample.bounds[name] * spec.width)
+    inputs = [n for n, each in sample.manifest.features.items() if each.role in _INPUT_ROLES]
+    is_alone = inputs == [name] and len(spec.channels) < 2
+    whole = Variable(name, name, spec, values.ravel(), sample.bounds[name] * spec.width, is_alone)
     if vocabulary is not None and spec.dtype == "int64":
         unknown = next((vocabulary.index(t) for t in _UNKNOWN_TOKENS if t in vocabulary), None)
         ids = np.where(
@@ -91,7 +96,7 @@ def variables(
     elif 1 < width <= _MOST_UNNAMED and spec.dtype != "string":
         names = [f"{name}[{at}]" for at in range(width)]
     else:
-        yield _filled_in(whole, matrix, encodings)
+        yield _with_values(whole, matrix, encodings)
         return
     at, bounds = 0, whole.bounds // width
     for each in encodings:
@@ -103,10 +108,10 @@ def variables(
             codes = np.where(is_hot.any(axis=1), is_hot.argmax(axis=1), each.width)
             yield replace(part, values=codes, categories=[*found, _NO_CATEGORY], unknown=each.width)
         else:
-            yield _filled_in(part, matrix[:, channels], [each])
+            yield _with_values(part, matrix[:, channels], [each])
 
 
-def _filled_in(variable: Variable, matrix: np.ndarray, encodings: list[Encoding]) -> Variable:
+def _with_values(variable: Variable, matrix: np.ndarray, encodings: list[Encoding]) -> Variable:
     """Gives a variable the values of these channels: texts as codes, and numbers unscaled."""
     stored = matrix.ravel()
     if stored.dtype == object:

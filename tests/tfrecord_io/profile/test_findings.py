@@ -18,6 +18,7 @@ def ordinary(rows, rare=0.3, seed=0):
         "y": np.where(y, "yes", "no"),
         "score": (2 * y + rng.normal(size=rows)).round(6),
         "stamp": rng.uniform(1e8, 2e9, rows).astype("float32").astype(float) + 0.5,
+        "income": rng.lognormal(11, 1, rows).astype(int) // (1 if rows < 1000 else 100),
         "age": rng.integers(18, 90, rows),
         "town": [f"t{n}" for n in rng.zipf(1.3, rows) % 400],
         "note": [f"this is remark number {n}" for n in range(rows)],
@@ -29,6 +30,7 @@ def ordinary(rows, rare=0.3, seed=0):
     [
         (1500, 0.02, {"balance": "oversample"}),
         (40, 0.3, {}),
+        (300, 0.3, {}),
         pytest.param(3000, 0.01, {}, marks=pytest.mark.slow),
         pytest.param(3000, 0.05, {"balance": "undersample"}, marks=pytest.mark.slow),
         pytest.param(2000, 0.3, {"group_by": "age"}, marks=pytest.mark.slow),
@@ -45,7 +47,7 @@ def test_planted_faults_are_found_under_a_rare_label(shop, flags):
     y = columns["y"] == "yes"
     columns["refund"] = np.where(y, rng.random(2000), np.nan)
     columns["level"] = (y + rng.random(2000) * 0.9).round(5)
-    columns["status"] = np.where(y, "closed", rng.choice(["new", "open"], 2000))
+    columns["status"] = np.where(y, "closed for lack of payment", rng.choice(["new", "open"], 2000))
     columns |= {"row": rng.permutation(2000), "key": [f"k{n}" for n in range(2000)]}
     columns |= {"unit": "kg", "zero": np.where(rng.random(2000) < 0.1, np.nan, 0)}
     assert findings(shop.build(csv_of(columns), label="y", **flags).folder) == {
@@ -53,6 +55,14 @@ def test_planted_faults_are_found_under_a_rare_label(shop, flags):
         **dict.fromkeys(["row", "key"], "identifier"),
         **dict.fromkeys(["unit", "zero"], "constant"),
     }
+
+
+def test_the_ids_of_a_small_table_are_found_whether_counted_or_drawn(shop):
+    columns = ordinary(200) | {"drawn": np.random.default_rng(2).integers(0, 10**9, 200)}
+    columns["counted"] = np.arange(200) + 10**6 * (np.arange(200) > 150)
+    columns["review"] = [f"这是第{n}条关于这个产品的评论" for n in range(200)]
+    found = findings(shop.build(csv_of(columns), label="y").folder)
+    assert found == {"drawn": "identifier", "counted": "identifier"}
 
 
 def test_copied_rows_do_not_make_every_column_predict_the_label(shop):

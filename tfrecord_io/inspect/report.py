@@ -39,7 +39,8 @@ th { position: sticky; top: 0; background: white; font-weight: 600; overflow-wra
 th, td { text-align: left; padding: 3px min(8px, 1vw); border-bottom: 1px solid #edf0f4; }
 td { white-space: pre-wrap; overflow-wrap: break-word; }
 .number { text-align: right; }
-td.number { white-space: nowrap; }
+td.number { white-space: normal; }
+@media (max-width: 520px) { .halves table { font-size: 11.5px; } th, td { padding: 3px 2px; } }
 .cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 310px), 1fr));
          gap: 10px; }
 article { border: 1px solid #e4e8ee; border-radius: 6px; padding: 8px 10px; font-size: 12.5px; }
@@ -56,7 +57,7 @@ article th, article td { padding: 1px 4px; border: 0; }
 .predicts_label { color: #8f1d1d; background: #fde0e0; }
 .identifier { color: #6b4700; background: #ffedc2; }
 .drift { color: #4b3391; background: #ebe4fb; }
-.legend span { margin-right: 14px; font-size: 12.5px; }
+.legend span { display: inline-block; margin-right: 14px; font-size: 12.5px; }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; }
 .bar, .lane { display: grid; grid-template-columns: 42% 1fr 3.2em; gap: 6px; align-items: center; }
 .bar { margin: 3px 0; line-height: 1.2; }

@@ -137,7 +137,7 @@ def splits(manifest: Manifest, most: int) -> Table:
         noun: [f"{split.examples:,}" for split in shown],
         "also in training": [_also_in_training(manifest, name) for name in names],
         "shards": [f"{len(split.shards):,}" for split in shown],
-        f"{noun} per shard": [_span([each.examples for each in split.shards]) for split in shown],
+        "per shard": [_span([each.examples for each in split.shards]) for split in shown],
         "size": [decimal(size) if any(sizes) else "" for size in sizes],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}

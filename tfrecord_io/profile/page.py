@@ -77,7 +77,7 @@ def _findings(findings: list[Finding], anchors: dict[str, str]) -> str:
             items.append(f'<div class="finding">{_badge(kind)}<div>{link}{text}</div></div>')
         parts += [*items[:_OPEN_FINDINGS], _folded(items[_OPEN_FINDINGS:], "of this kind")]
     return "".join(parts) or (
-        "<p>None. No input was found to give the label away, to identify its example, to be "
+        "<p>No column was found to give the label away, to identify its example, to be "
         "constant, or to drift between the splits.</p>"
     )
 

@@ -11,7 +11,7 @@ from tfrecord_io.profile.profiling import Profile
 from tfrecord_io.profile.statistics import Description, NumberStatistics
 
 NUMBER_HEADER = ["mean", "deviation", "least", "median", "most"]
-STEPS_NOTE = "A sequence counts once for each step or token, also where windows overlap."
+STEPS_NOTE = "Sequences are counted in steps or tokens, over all the examples."
 _MOST_FINDINGS = 20  # of each kind
 _MOST_ROWS = 200
 _MOST_STEPS = 8

@@ -32,7 +32,7 @@ def test_shows_schema_labels_before_and_after_balancing_and_accounting():
 
 def test_counts_say_what_they_count_and_zeros_get_no_row():
     lines = summary(replace(manifest_of({"no": 12, "yes": 4}), options={"window": 4}))
-    assert {"split windows shards windows per shard size", "The counts are of windows."} <= {*lines}
+    assert {"split windows shards per shard size", "The counts are of windows."} <= {*lines}
     assert "- filtered 2" in lines and not any("dropped" in line for line in lines)
 
 

@@ -4,7 +4,6 @@ import csv
 import re
 import subprocess
 from collections import Counter
-from itertools import islice
 
 import keras
 import numpy as np
@@ -16,12 +15,12 @@ from sklearn.metrics import roc_auc_score
 import tfrecord_io
 from beam_jobs.options.flags import FLAGS
 from tests import manual
-from tests.manual import ROOT
+from tests.manual import ROOT, follow
 from tests.stock import feature, write_dataset
 from tests.tokenizer_files import ids, word_piece
 
 WORDS = ("cat", "dog", "eel", "fox")
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = [ROOT / page for page in manual.PAGES]
 
 
 def customers(ids):
@@ -65,20 +64,6 @@ def folder(shop, monkeypatch):
     with pytest.MonkeyPatch.context() as patch:  # a small one stands in for each of the hub's
         patch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: tokenizer)
         yield shop.folder
-
-
-def follow(page, shell=manual.run, **variables):
-    """Runs the page from top to bottom, and yields the variables after each snippet."""
-    variables["tfrecord_io"] = tfrecord_io
-    for language, text in manual.blocks(page):
-        if text.startswith("import torch"):  # tests/hosts runs it
-            continue
-        if language == "python":
-            exec(text, variables)
-            yield dict(variables)
-        else:
-            for command in manual.commands(text):
-                shell(command)
 
 
 def first(dataset):
@@ -166,7 +151,7 @@ def test_the_churn_recipe_on_the_real_table(shop, monkeypatch, public_data):
     shop.file([names, *rows[:6000]], "Telco-Customer-Churn.csv")
     shop.file([row[:-1] for row in (names, *rows[6000:])], "new-customers.csv")
     keras.utils.set_random_seed(0)
-    _, found = islice(follow("docs/recipes.md"), 2)
+    _, found = follow("docs/recipes.md", "Cross-validate, train and predict")
     risks = [found["risk"][row[0].encode()] for row in rows[6000:]]
     auc = roc_auc_score([row[-1] for row in rows[6000:]], risks)
     print("AUC of the folds:", found["aucs"], "and of the new customers:", auc)
@@ -175,7 +160,7 @@ def test_the_churn_recipe_on_the_real_table(shop, monkeypatch, public_data):
 
 def test_the_pipelines_page_runs(shop, monkeypatch):
     monkeypatch.chdir(shop.folder)
-    list(follow("docs/pipelines.md"))
+    follow("docs/pipelines.md")
     splits = tfrecord_io.info("payments").splits
     assert splits["train"].label_counts == {"fraud": 720, "honest": 720}
     assert splits["test"].label_counts == {"fraud": 10, "honest": 90}
@@ -222,12 +207,12 @@ def test_the_readme_works_from_top_to_bottom(folder):
 
     model = keras.Sequential([keras.layers.Dense(len(WORDS), "softmax")])
     model.compile("adam", "sparse_categorical_crossentropy")
-    list(follow("README.md", shell, model=model))
+    follow("README.md", variables={"model": model}, shell=shell, skip=["import torch"])
     assert model.history.epoch[-1] > 0
     assert "Test accuracy" in printed[0] and " passed" in printed[1]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=manual.PAGES)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

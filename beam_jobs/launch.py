@@ -85,7 +85,15 @@ def prepared(
             if spec.tokenizers:
                 spec = basis.with_tokenizers(spec, folder)
         spec = with_spilled_values(spec, None if runner.is_dry_run else folder.scratch)
-        yield Job(spec, folder, runner.runs_here, runner.workers, runner.shuffles_rows, basis=basis)
+        yield Job(
+            spec,
+            folder,
+            runner.runs_here,
+            runner.workers,
+            runner.shuffles_rows,
+            runner.tries_once,
+            basis=basis,
+        )
 
 
 @contextmanager

@@ -17,6 +17,7 @@ SUITES = (
     "rivals",
     "scale",
     "cores",
+    "disk",
     "samples",
     "pairs",
     "records",

@@ -8,7 +8,7 @@ from benchmarks import data
 from benchmarks.harness import CORES, Bench, Trial, python
 from tfrecord_io import info
 
-_TARGETS = {2: 1.85, 16: 10}  # times the rate of one worker
+_TARGETS = {2: 1.9, 16: 10}  # times the rate of one worker
 
 
 def run(bench: Bench) -> None:

@@ -131,15 +131,3 @@ def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndar
     column = pa.array(column) if isinstance(column, np.ndarray) else column
     index = table.schema.get_field_index(name)
     return table.append_column(name, column) if index < 0 else table.set_column(index, name, column)
-
-
-def narrowed(column: pa.Array) -> pa.Array:
-    """Integers, or lists of them, in the least unsigned type that holds them: less to move."""
-    if column.type == pa.large_list(pa.int64()):
-        return lists(bounds(column), narrowed(column.flatten()))
-    if column.type != pa.int64():
-        return column
-    least, most = pc.min_max(column).as_py().values()
-    if least is None or least < 0 or most >> 32:
-        return column
-    return column.cast(pa.from_numpy_dtype(np.min_scalar_type(most)), safe=False)

@@ -265,7 +265,7 @@ def _spill(
     columns = needed | {name: rows.table[name] for name in summary.stats if name in needed}
     return replace(
         summary,
-        path=scratch.spill(pa.table(columns)),
+        path=scratch.spill_packed(pa.table(columns)),
         spilled_as={},
         field_stats={name: summary.field_stats[name] for name in fields},
     )

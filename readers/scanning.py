@@ -38,7 +38,7 @@ def scan(chunk: Chunk, options: ReadOptions, scratch: Scratch) -> ScannedChunk:
     ranges = [side.byte_range for part in parts for side in (part, part.aligned) if side]
     del parts  # their bytes are no longer needed
     scanned = (scan_batch(batch, chunk.group, options) for batch in parsed.batches)
-    batches = [replace(each, path=scratch.spill(pa.table(columns))) for columns, each in scanned]
+    batches = [replace(one, path=scratch.spill_packed(pa.table(found))) for found, one in scanned]
     faults = parsed.faults
     filled = {fault.position for fault in faults}.union(*(batch.positions for batch in batches))
     empty_files = [at for at in range(len(chunk.group.paths)) if at not in filled]
@@ -120,6 +120,7 @@ def scan_batch(
             continue
         is_cells = name in batch.cells or column.type == pa.uint64()
         spilled, stats = collect_stats(values, is_cells, options.dialect, locate)
+        stats = replace(stats, from_text=True) if name in batch.cells and stats.numbers else stats
         if is_text and name in declared and not declared[name].startswith("float"):
             spilled = spilled if _NUMBER_TYPES.get(spilled.type) == declared[name] else values
         if name in categorical and name not in declared and stats.numbers:

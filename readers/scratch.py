@@ -5,11 +5,16 @@ import uuid
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
+from readers import arrays, packing
 from tfrecord_io import storage
 
-_LINKS = b"links"
+#: In a packed table: by each column's name, the path of the file that holds it, and its name there.
+_PLACES = b"places"
+
+_Place = tuple[str, str]  # the path is empty for the file itself
 
 
 @dataclass(frozen=True)
@@ -29,48 +34,83 @@ class Scratch:
             write_stream(table, file)
         return path
 
+    def spill_packed(self, table: pa.Table) -> str:
+        """As `spill`, but in fewer bytes. `load` gives any narrow integers back as int64."""
+        return self._spill_packed(table, {})
+
     def load(self, path: str) -> pa.Table:
-        if storage.is_url(path):
-            return pa.ipc.open_stream(storage.read_bytes(path)).read_all()
-        with pa.memory_map(path) as file:
-            table = pa.ipc.open_stream(file).read_all()
-        if not (links := (table.schema.metadata or {}).get(_LINKS)):
-            return table
-        columns = json.loads(links)  # by name, the path and name under which each is stored
-        tables = {path: table} | {
-            p: self.load(p) for p in {p for p, _ in columns.values()} - {None}
-        }
-        return pa.table({name: tables[p or path][old] for name, (p, old) in columns.items()})
+        table, places = self._stored(path)
+        return packing.unpacked_table(table) if places else table
+
+    def _spill_packed(self, table: pa.Table, elsewhere: dict[str, _Place]) -> str:
+        columns = arrays.named_columns(table)
+        own = {n: packing.packed(arrays.whole(c)) for n, c in columns.items() if n not in elsewhere}
+        places = json.dumps({name: elsewhere.get(name, ("", name)) for name in columns})
+        return self.spill(pa.table(own, metadata={_PLACES: places}))
+
+    def _stored(self, path: str) -> tuple[pa.Table, dict[str, _Place]]:
+        """Returns a table in its stored form and, if that is packed, the place of each column."""
+        table = _read(path)
+        if not (found := (table.schema.metadata or {}).get(_PLACES)):
+            return table, {}
+        places = {name: (file or path, old) for name, (file, old) in json.loads(found).items()}
+        files = {file for file, _ in places.values()}
+        tables = {file: table if file == path else _read(file) for file in files}
+        return pa.table({name: tables[file][old] for name, (file, old) in places.items()}), places
 
 
 @dataclass(frozen=True)
 class LinkingScratch(Scratch):
-    """For one task. A column that it spills just as it loaded it is linked to, not written again.
+    """For one task. A column that it packs just as it loaded it is linked to, not written again.
 
-    That is only on a local disk, where loading a table reads just the columns that are used.
+    That is only on a local disk, where loading a table reads just the columns that are used. Only
+    the task's first packed table has links, so each file is needed by one table at most.
     """
 
+    #: Whether no other task, and no second try of this one, will load what this one loads.
+    is_last_reader: bool = False
     #: By `_identity`. The column is kept, so that no other can take its place in memory.
-    _loaded: dict[object, tuple[str, str, pa.ChunkedArray]] = field(default_factory=dict)
+    _loaded: dict[object, tuple[_Place, pa.Array]] = field(default_factory=dict)
+    _unlinked: set[str] = field(default_factory=set)  # among the files that were loaded
 
     def load(self, path: str) -> pa.Table:
-        table = super().load(path)
-        if not storage.is_url(path):
-            named = zip(table.column_names, table.columns, strict=True)
-            self._loaded.update({_identity(column): (path, name, column) for name, column in named})
+        table, places = self._stored(path)
+        table = packing.unpacked_table(table) if places else table
+        for name, place in places.items() if not storage.is_url(path) else ():
+            column = arrays.whole(table[name])
+            self._loaded[_identity(column)] = place, column
         return table
 
-    def spill(self, table: pa.Table) -> str:
-        named = zip(table.column_names, table.columns, strict=True)
-        places = {name: self._place(column) or (None, name) for name, column in named}
-        own = table.select([name for name, (path, _) in places.items() if not path])
-        return super().spill(own.replace_schema_metadata({_LINKS: json.dumps(places)}))
+    def load_packed(self, path: str) -> pa.Table:
+        """Returns a table with its columns in the forms in which they were written."""
+        return self._stored(path)[0]
 
-    def _place(self, column: pa.ChunkedArray) -> tuple[str, str] | None:
-        """The path and name under which the same values were loaded."""
-        if not (found := self._loaded.get(_identity(column))):
-            return None
-        return found[:2] if not _is_integer_lists(column) or found[2].equals(column) else None
+    def spill_packed(self, table: pa.Table) -> str:
+        found = {n: self._place(arrays.whole(c)) for n, c in arrays.named_columns(table).items()}
+        links = {name: place for name, place in found.items() if place}
+        self._unlinked.difference_update(file for file, _ in links.values())
+        self._loaded.clear()
+        return self._spill_packed(table, links)
+
+    def release(self) -> None:
+        """Removes the files that were loaded and that nothing links to, if this is their last use.
+
+        That bounds the disk space, and new files then reuse the memory in which these were cached.
+        """
+        for path in self._unlinked if self.is_last_reader else ():
+            storage.remove(path)
+
+    def _stored(self, path: str) -> tuple[pa.Table, dict[str, _Place]]:
+        table, places = super()._stored(path)
+        self._unlinked.update((path, *(file for file, _ in places.values())))
+        return table, places
+
+    def _place(self, column: pa.Array) -> _Place | None:
+        """Returns where the same values were loaded from."""
+        place, loaded = self._loaded.get(_identity(column), (None, column))
+        if place and arrays.is_list(column):
+            return place if np.array_equal(arrays.bounds(column), arrays.bounds(loaded)) else None
+        return place
 
 
 def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:
@@ -78,18 +118,20 @@ def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:
         stream.write_table(table)
 
 
-def _is_integer_lists(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_large_list(column.type) and pa.types.is_integer(column.type.value_type))
+def _read(path: str) -> pa.Table:
+    if storage.is_url(path):
+        return pa.ipc.open_stream(storage.read_bytes(path)).read_all()
+    with pa.memory_map(path) as file:
+        return pa.ipc.open_stream(file).read_all()
 
 
-def _identity(column: pa.ChunkedArray) -> object:
+def _identity(column: pa.Array) -> object:
     """Equal for two columns only if they are the same values in the same memory.
 
-    Lists of integers are widened when read and narrowed again, so theirs only says what to compare.
+    For lists it tells only of their values, since steps often make the same offsets anew.
     """
-    if _is_integer_lists(column):
-        return column.type, len(column), sum(len(chunk.values) for chunk in column.chunks)
-    if pa.types.is_dictionary(column.type) or pa.types.is_nested(column.type):
+    values = arrays.flat(column)
+    if pa.types.is_dictionary(values.type) or pa.types.is_nested(values.type):
         return object()  # their buffers alone don't tell
-    addresses = [[b and b.address for b in chunk.buffers()] for chunk in column.chunks]
-    return column.type, repr([addresses, [(chunk.offset, len(chunk)) for chunk in column.chunks]])
+    addresses = (None if each is None else each.address for each in values.buffers())
+    return column.type, column.null_count, values.offset, len(values), *addresses

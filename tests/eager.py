@@ -23,7 +23,7 @@ def eagerly():
 
 
 class _Runner:
-    runs_here = True
+    runs_here = tries_once = True
     is_dry_run = may_be_running = shuffles_rows = False
     workers = 0
 

@@ -19,6 +19,9 @@ class SparseCounts(Spillable):
 
     @classmethod
     def of(cls, keys: np.ndarray) -> "SparseCounts":
+        if 0 <= keys.min(initial=0) <= keys.max(initial=0) < len(keys):  # no need to hash so few
+            counts = np.bincount(keys.astype(np.intp, copy=False))
+            return cls(np.flatnonzero(counts), counts[counts > 0])
         found = pa.array(keys, pa.int64()).value_counts()
         distinct, counts = (arrays.numbers(found.field(name)) for name in ("values", "counts"))
         order = np.argsort(distinct)

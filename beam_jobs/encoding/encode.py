@@ -1,15 +1,17 @@
 """Rows of Arrow tables to serialised `tf.train.Example`s.
 
-One compiled loop serves every schema. It is given the addresses of the columns' buffers, gathers
-each row's values from them, and writes each record once, where it belongs in the output.
+Two compiled loops serve every schema. The first is given the addresses of the columns' buffers, and
+gathers the rows' cells a column at a time: a row at a time would touch more pages than a processor
+keeps track of. The second writes each record once, where it belongs in the output.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from readers import arrays
+from readers import arrays, packing
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.codec.memory import (
@@ -18,7 +20,7 @@ from tfrecord_io.codec.memory import (
     copy,
     leading_zeros,
     load,
-    load32,
+    load8,
     load64,
     prefetch,
     shift_right,
@@ -42,6 +44,8 @@ _WIDTHS = {
     "float64": {pa.float64().id: 8},
 }
 FLOAT_SIZES = {"float32": 4, "float64": 9}
+#: What a feature's cell holds: one number, packed floats or one string, or a list of either kind.
+_FLOAT, _INTEGER, _PACKED, _INTEGER_LIST, _STRING_LIST = range(5)
 _STRINGS = (pa.large_string().id, pa.large_binary().id)
 
 
@@ -58,16 +62,16 @@ class RecordEncoder:
         keys = [_field(FIRST, name.encode()) for name in names]
         self._keys = np.frombuffer(b"".join(keys) + bytes(16), np.uint8)
         key_bounds = arrays.bounds_of(np.array([len(key) for key in keys], np.int64))
-        kinds = np.array([KINDS[features[name].dtype] for name in names], np.int64)
-        self._entries = np.column_stack(
-            [kinds, address(self._keys) + key_bounds[:-1], np.diff(key_bounds)]
-        )
         self._room = len(self._keys) + _ROOM * (len(names) + 1)
 
         batches = [batch for table in tables for batch in table.to_batches() if len(batch)]
         self._held: list[object] = []  # all that `_sources` points into
         sources = [self._source(b.column(name), features[name]) for b in batches for name in names]
-        self._sources = np.array(sources, np.int64).reshape(len(batches), len(names), 4)
+        self._sources = np.array(sources, np.int64).reshape(len(batches), len(names), 5)
+        kinds = np.array([KINDS[features[name].dtype] for name in names], np.int64)
+        forms = [_form(kind, self._sources[:, at, 2].any()) for at, kind in enumerate(kinds)]
+        keys_at = address(self._keys) + key_bounds[:-1]
+        self._entries = np.column_stack([forms, kinds, keys_at, np.diff(key_bounds)]).astype(int)
         self._starts = arrays.bounds_of(np.array([len(batch) for batch in batches], np.int64))
         # The batch of every 2^shift-th row, from which that of any row is a step or two away.
         self._shift = (len(self) // (32 * len(batches) + 1)).bit_length()
@@ -91,30 +95,32 @@ class RecordEncoder:
 
     def _write(self, rows: np.ndarray, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """Records with room before and after each. The output grows until they all fit."""
-        rows = np.ascontiguousarray(rows, np.int64)
+        rows = np.array(rows, np.int64)
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"The rows must lie in range({len(self)}).")
+        shape = 3, len(self._entries), len(rows)  # most features use only the first of the three
+        cells = np.frombuffer(pa.allocate_buffer(8 * math.prod(shape)), np.int64).reshape(shape)
+        batches = np.empty_like(rows)
+        _locate(self._starts, self._batch_near, self._shift, batches, rows)
+        _gather(self._entries, self._sources, batches, rows, cells)
         offsets, done = np.zeros(len(rows) + 1, np.int64), 0
         data, size = np.zeros(0, np.uint8), self._record_size * len(rows) * 9 // 8
         while done < len(rows):
             written = data[: offsets[done]]
             data = np.frombuffer(pa.allocate_buffer(size + self._room), np.uint8)
             data[: len(written)] = written
-            done = _write_records(
-                self._entries, self._sources, self._starts, self._batch_near, self._shift,
-                address(rows), done, before, after, data[:size], offsets,
-            )  # fmt: skip
+            done = _write_records(self._entries, cells, done, before, after, data[:size], offsets)
             size *= 2
         self._record_size = int(offsets[-1]) // max(len(rows), 1) + FRAME_OVERHEAD
         return data[: offsets[-1]], offsets
 
-    def _source(self, column: pa.Array, feature: Feature) -> tuple[int, int, int, int]:
+    def _source(self, column: pa.Array, feature: Feature) -> tuple[int, int, int, int, int]:
         """Returns the addresses and the width by which the kernel reads a column.
 
-        In order: its values, the width of a value, its lists' offsets and its strings' offsets. The
-        address of offsets that the column lacks is 0.
+        In order: its values, the width of a value, its lists' offsets, its strings' offsets and
+        their codes. The address of what the column lacks is 0.
         """
-        values, lists = column, 0
+        values, lists, codes = column, 0, 0
         if arrays.is_list(column):
             bounds, values = arrays.bounds(column), column.flatten()
             if bounds[-1] != len(values):
@@ -122,19 +128,22 @@ class RecordEncoder:
             self._held.append(bounds)
             lists = address(bounds)
         if feature.dtype == "string":
+            if packing.is_coded(values) and not values.null_count:
+                self._held.append(values)
+                values, codes = values.dictionary, _start(values.buffers()[1]) + values.offset
             values = _strings(values)
             self._held.append(values)
             _, strings, data = values.buffers()
-            return _start(data), 1, lists, _start(strings) + 8 * values.offset
+            return _start(data), 1, lists, _start(strings) + 8 * values.offset, codes
         width = _WIDTHS[feature.dtype].get(values.type.id)
         if width and not values.null_count:
             self._held.append(values)
-            return _start(values.buffers()[1]) + width * values.offset, width, lists, 0
+            return _start(values.buffers()[1]) + width * values.offset, width, lists, 0, 0
         if feature.dtype == "int64" and values.null_count:
             raise ValueError("An int64 feature can't hold a missing value.")
         numbers = arrays.numbers(values).astype(feature.dtype, copy=False)
         self._held.append(numbers)
-        return address(numbers), numbers.itemsize, lists, 0
+        return address(numbers), numbers.itemsize, lists, 0, 0
 
 
 def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
@@ -172,8 +181,14 @@ def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray
 def _strings(values: pa.Array) -> pa.Array:
     """Returns the strings with 64-bit offsets, and with nulls replaced by empty strings."""
     if values.null_count or values.type.id not in _STRINGS:
-        return values.cast(pa.large_binary()).fill_null(b"")
+        return packing.unpacked(values).cast(pa.large_binary()).fill_null(b"")
     return values
+
+
+def _form(kind: int, is_list: np.bool_) -> int:
+    if is_list:
+        return {FLOATS: _PACKED, INTEGERS: _INTEGER_LIST, BYTES: _STRING_LIST}[kind]
+    return {FLOATS: _FLOAT, INTEGERS: _INTEGER, BYTES: _PACKED}[kind]
 
 
 def _is_fixed_float(feature: Feature) -> bool:
@@ -204,13 +219,56 @@ def _seal(data: np.ndarray, offsets: np.ndarray) -> None:
 
 
 @kernel
-def _write_records(
+def _locate(
+    starts: np.ndarray, batch_near: np.ndarray, shift: int, batches: np.ndarray, rows: np.ndarray
+) -> None:
+    """Fills in each row's batch, and replaces the row by its number there."""
+    for number, row in enumerate(rows):
+        batch = batch_near[row >> shift]
+        while row >= starts[batch + 1]:
+            batch += 1
+        batches[number], rows[number] = batch, row - starts[batch]
+
+
+@kernel
+def _gather(
     entries: np.ndarray,
     sources: np.ndarray,
-    starts: np.ndarray,
-    batch_near: np.ndarray,
-    shift: int,
-    rows: int,
+    batches: np.ndarray,
+    rows: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Fills in up to three numbers for each feature of each row.
+
+    One number is its bits. Anything else is where it starts and its bytes, and then the width of an
+    integer. A list of strings starts among their offsets, and the third is where their bytes are.
+    """
+    for feature in range(len(entries)):
+        form, own = entries[feature, 0], sources[:, feature]
+        firsts, sizes, extras = cells[0, feature], cells[1, feature], cells[2, feature]
+        if form <= _INTEGER:
+            for number in range(len(rows)):
+                source = address_of(own) + own.strides[0] * batches[number]
+                width = load64(source + 8)
+                firsts[number] = load(load64(source) + width * rows[number], width)
+            continue
+        for number in range(len(rows)):
+            values, width, lists, strings, codes = own[batches[number]]
+            row = load8(codes + rows[number]) if codes else rows[number]
+            bounds = (lists or strings) + 8 * row
+            start, width, extra = (
+                (strings, 8, values) if lists and strings else (values, width, width)
+            )
+            firsts[number] = start + width * load64(bounds)
+            sizes[number] = width * (load64(bounds + 8) - load64(bounds))
+            if form > _PACKED:
+                extras[number] = extra
+
+
+@kernel
+def _write_records(
+    entries: np.ndarray,
+    cells: np.ndarray,
     done: int,
     before: int,
     after: int,
@@ -221,23 +279,17 @@ def _write_records(
 
     Only lists and strings are checked against the end of `data`, so there must be room past it.
     """
-    origin = address_of(data)
+    origin, plane, stride = address_of(data), cells.strides[0], cells.strides[1]
     limit, opening = origin + len(data), 2
     for number in range(done, len(offsets) - 1):
-        row = load64(rows + 8 * number)
-        batch = batch_near[row >> shift]
-        while row >= starts[batch + 1]:
-            batch += 1
-        row -= starts[batch]
         # The record opens with its length, which is guessed to take as many bytes as the last.
         record = origin + offsets[number] + before
-        at = record + opening
-        entry, source = address_of(entries), address_of(sources) + 32 * len(entries) * batch
+        at, entry, cell = record + opening, address_of(entries), address_of(cells) + 8 * number
         for _ in range(len(entries)):
             if at > limit:
                 return number
-            at = _write_entry(at, limit, entry, source, row)
-            entry, source = entry + 24, source + 32
+            at = _write_entry(at, limit, entry, cell, plane)
+            entry, cell = entry + 32, cell + stride
         if at > limit:
             return number
         size = at - record - opening
@@ -250,47 +302,56 @@ def _write_records(
 
 
 @inline
-def _write_entry(at: int, limit: int, entry: int, source: int, row: int) -> int:
+def _write_entry(at: int, limit: int, entry: int, cell: int, plane: int) -> int:
     """Writes one feature of a row, and returns where it ends, or is past `limit` if it can't."""
-    kind, key, key_size = load64(entry), load64(entry + 8), load64(entry + 16)
-    values, width = load64(source), load64(source + 8)
-    lists, strings = load64(source + 16), load64(source + 24)
-    # Each table is read in order, but there are more columns of tables than a processor follows.
-    if lists == 0 and kind == FLOATS:
-        prefetch(values + 4 * row + 64)
-        at = _open_entry(at, kind, key, key_size, 4, 1)
-        store32(at, load32(values + 4 * row))
+    form, key, key_size, first = load64(entry), load64(entry + 16), load64(entry + 24), load64(cell)
+    if form == _FLOAT:
+        at = _open_entry(at, FLOATS, key, key_size, 4, 1)
+        store32(at, first)
         return at + 4
-    if lists == 0 and kind == INTEGERS:
-        prefetch(values + width * row + 64)
-        value = load(values + width * row, width)
-        return write_varint(_open_entry(at, kind, key, key_size, varint_size(value), 1), value)
-    if lists and kind == BYTES:
-        first = strings + 8 * load64(lists + 8 * row)
-        last = strings + 8 * load64(lists + 8 * row + 8)
-        size = load64(last) - load64(first)
-        for string in range(first, last, 8):
-            size += _opening_size(load64(string + 8) - load64(string))
+    if form == _INTEGER:
+        return write_varint(_open_entry(at, INTEGERS, key, key_size, varint_size(first), 1), first)
+    kind, size = load64(entry + 8), load64(cell + plane)
+    prefetch(first + size + 64)  # each table is read in order
+    if form == _PACKED:
         if at + size > limit:
             return limit + 1
-        at = _open_long_entry(at, kind, key, key_size, size, 0)
-        for string in range(first, last, 8):
-            size = load64(string + 8) - load64(string)
-            at = _open(at, FIRST, size)
-            copy(at, values + load64(string), size)
-            at += size
-        return at
-    bounds = (lists | strings) + 8 * row
-    start, count = values + width * load64(bounds), load64(bounds + 8) - load64(bounds)
-    prefetch(bounds + 64)
-    prefetch(start + width * count + 64)
-    size = _varint_bytes(start, width, count) if kind == INTEGERS else width * count
+        at = _open_entry(at, kind, key, key_size, size, size > 0 or kind == BYTES)
+        copy(at, first, size)
+        return at + size
+    extra = load64(cell + 2 * plane)
+    if form == _STRING_LIST:
+        return _write_strings(at, limit, key, key_size, first, first + size, extra)
+    return _write_integers(at, limit, key, key_size, first, extra, size // extra)
+
+
+@subroutine
+def _write_strings(
+    at: int, limit: int, key: int, key_size: int, first: int, last: int, values: int
+) -> int:
+    """Writes the entry of the strings whose offsets lie from the address `first` to `last`."""
+    size = load64(last) - load64(first)
+    for string in range(first, last, 8):
+        size += _opening_size(load64(string + 8) - load64(string))
     if at + size > limit:
         return limit + 1
-    at = _open_entry(at, kind, key, key_size, size, size > 0 or kind == BYTES)
-    if kind != INTEGERS:
-        copy(at, start, size)
-        return at + size
+    at = _open_long_entry(at, BYTES, key, key_size, size, 0)
+    for string in range(first, last, 8):
+        size = load64(string + 8) - load64(string)
+        at = _open(at, FIRST, size)
+        copy(at, values + load64(string), size)
+        at += size
+    return at
+
+
+@subroutine
+def _write_integers(
+    at: int, limit: int, key: int, key_size: int, start: int, width: int, count: int
+) -> int:
+    size = _varint_bytes(start, width, count)
+    if at + size > limit:
+        return limit + 1
+    at = _open_entry(at, INTEGERS, key, key_size, size, size > 0)
     if width == 2:  # most token ids, for which the loop is much shorter
         return _write_varints(at, start, 2, count)
     return _write_varints(at, start, width, count)
@@ -315,9 +376,15 @@ def _add_varint_bytes(sizes: np.ndarray, values: int, width: int, lists: int) ->
 
 @subroutine
 def _varint_bytes(start: int, width: int, count: int) -> int:
-    size = 0
+    """Counts the bytes of some integers. Those below 2^21 are counted many at a time."""
+    size = seen = 0
     for index in range(count):
-        size += varint_size(load(start + width * index, width))
+        value = load(start + width * index, width)
+        size, seen = size + 1 + (value >= 1 << 7) + (value >= 1 << 14), seen | value
+    if seen >> 21:
+        size = 0
+        for index in range(count):
+            size += varint_size(load(start + width * index, width))
     return size
 
 

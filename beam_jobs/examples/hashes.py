@@ -85,11 +85,24 @@ def _list_hashes(column: pa.Array, dtype: DType) -> np.ndarray:
 
 
 def _number_words(column: pa.Array) -> np.ndarray:
-    floats = arrays.numbers(column).astype(np.float64, copy=False)
-    words = floats.view(np.uint64)
-    if column.type == pa.int64() and (is_large := np.abs(floats) >= _EXACT_IN_FLOAT64).any():
-        words[is_large] = arrays.numbers(column.filter(is_large)).view(np.uint64)
+    if column.type != pa.int64():
+        return arrays.numbers(column).astype(np.float64, copy=False).view(np.uint64)
+    words = np.empty(len(column), np.uint64)
+    filled = column.fill_null(0) if column.null_count else column
+    _integer_words(arrays.numbers(filled), words, words.view(np.float64))
+    if column.null_count:
+        words.view(np.float64)[arrays.numbers(column.is_null())] = np.nan
     return words
+
+
+@kernel
+def _integer_words(integers: np.ndarray, words: np.ndarray, floats: np.ndarray) -> None:
+    """Fills in each integer as a float, or as it is if a float might round it."""
+    for row, value in enumerate(integers):
+        if -_EXACT_IN_FLOAT64 < value < _EXACT_IN_FLOAT64:
+            floats[row] = value
+        else:
+            words[row] = value
 
 
 @kernel

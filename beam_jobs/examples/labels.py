@@ -62,6 +62,8 @@ class ClassNames:
 
     def renamed(self, cells: pa.Array, counters: Counters) -> pa.Array:
         """Returns values, or lists of them, as class names. Counts the used --label-map entries."""
+        if cells.type == pa.large_string() and not self.renames:
+            return cells
         coded = arrays.flat(cells).dictionary_encode()
         names = as_text(coded.dictionary)
         found = pc.index_in(names, texts(self.renames))

@@ -16,7 +16,7 @@ from beam_jobs.examples.metadata import DatasetMetadata
 from beam_jobs.examples.tables import list_sizes
 from beam_jobs.partitioning.sharding import ShardPlan
 from beam_jobs.transform.operations.one_hot import Expansion, expanded
-from readers import arrays
+from readers import arrays, packing
 from tfrecord_io.codec import crc32c
 from tfrecord_io.codec.index import ShardIndex
 from tfrecord_io.schema import Feature
@@ -104,7 +104,7 @@ def shard_name(split: str, shard: ShardPlan, compression: str) -> str:
 
 
 def _joined(tables: Sequence[pa.Table], names: Iterable[str]) -> pa.Table:
-    own = [table.select(list(names)) for table in tables]
+    own = [packing.unpacked_table(table.select(list(names))) for table in tables]
     return pa.concat_tables(own, promote_options="permissive").combine_chunks()
 
 

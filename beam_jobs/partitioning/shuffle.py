@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.counting.sparse_counts import stable_order
-from readers import arrays
+from readers import arrays, packing
 from readers.scratch import Scratch, write_stream
 from tfrecord_io import storage
 
@@ -73,8 +73,9 @@ class Shuffle:
 
     def receive(self, blocks: Iterable[Block]) -> pa.Table:
         """Returns the rows of all the blocks, in no particular order."""
-        # Each sender may have narrowed its integers differently.
-        return pa.concat_tables(self.tables(blocks), promote_options="permissive").combine_chunks()
+        # Each sender may have narrowed its integers, and coded its texts, differently.
+        tables = (packing.unpacked_table(each, packing.is_coded) for each in self.tables(blocks))
+        return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
 
     def tables(self, blocks: Iterable[Block]) -> list[pa.Table]:
         """Returns a table for each block."""
@@ -84,18 +85,22 @@ class Shuffle:
         is_ordered = ORDER in table.column_names
         order = np.argsort(arrays.numbers(table[ORDER])) if is_ordered else np.arange(len(keys))
         order = order[stable_order(keys[order])]
-        table, keys = arrays.take(table, order), keys[order]
-        runs = pairwise(arrays.run_bounds(keys).tolist())
-        slices = {int(keys[start]): table.slice(start, end - start) for start, end in runs}
+        keys = keys[order]
+        runs = list(pairwise(arrays.run_bounds(keys).tolist()))
+
+        def is_wasteful(column: pa.Array) -> bool:  # each block has the whole dictionary
+            return packing.is_coded(column) and len(column.dictionary) * len(runs) > len(column)
+
+        table = packing.unpacked_table(arrays.take(table, order), is_wasteful)
+        streams = ((int(keys[start]), _as_stream(table[start:end])) for start, end in runs)
         if self.is_inline:
-            return [Block(key, is_for_relay, _as_bytes(rows)) for key, rows in slices.items()]
-        path, blocks = self.scratch.new_path(), []
+            return [Block(key, is_for_relay, bytes(each)) for key, each in streams]
+        path, blocks, start = self.scratch.new_path(), [], 0
         with storage.create(path) as file:
-            sink = pa.PythonFile(file, "w")
-            for key, rows in slices.items():
-                start = sink.tell()
-                write_stream(rows, sink)
-                blocks.append(Block(key, is_for_relay, (path, start, sink.tell() - start)))
+            for key, stream in streams:
+                file.write(stream)
+                blocks.append(Block(key, is_for_relay, (path, start, len(stream))))
+                start += len(stream)
         return blocks
 
     def open(self, block: Block) -> pa.Table:
@@ -105,6 +110,6 @@ class Shuffle:
         return pa.ipc.open_stream(storage.read_range(path, start, size)).read_all()
 
 
-def _as_bytes(table: pa.Table) -> bytes:
+def _as_stream(table: pa.Table) -> pa.Buffer:
     write_stream(table, sink := pa.BufferOutputStream())
-    return bytes(sink.getvalue())
+    return sink.getvalue()

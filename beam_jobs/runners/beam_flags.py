@@ -46,7 +46,7 @@ class UsersRunner:
     It refuses a pipeline that could not hold a build, and changes none of its options.
     """
 
-    workers = 0
+    workers, tries_once = 0, False
 
     def __init__(self, rows: Any, spec: Spec) -> None:
         options, name = rows.pipeline.options, type(rows.pipeline.runner).__name__

@@ -21,6 +21,7 @@ class Site(Protocol):
     may_be_running: bool
     workers: int  # see `Job.workers`
     shuffles_rows: bool  # see `Job.shuffles_rows`
+    tries_once: bool  # see `Job.tries_once`
 
 
 class Runner(Site, Protocol):

@@ -37,7 +37,7 @@ class ClusterRunner:
     """Checks that workers elsewhere could run the job, submits it, and waits for it."""
 
     runs_here = False
-    workers = 0
+    workers, tries_once = 0, False
 
     def __init__(self, options: beams.PipelineOptions, kind: str, spec: Spec) -> None:
         self.options = options

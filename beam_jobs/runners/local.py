@@ -24,6 +24,7 @@ class LocalRunner:
         self._arguments = tuple(arguments)
         self._count = max(workers or default_workers(), 1)
         self.workers = self._count if mode == "in_memory" else 0
+        self.tries_once = not any("direct_runner_bundle_repeat" in each for each in arguments)
 
     @property
     def options(self) -> Any:

@@ -23,6 +23,8 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
     "TOKENIZERS_PARALLELISM": "false",
     "VECLIB_MAXIMUM_THREADS": "1",
 }
+#: By default glibc returns large buffers to the system, and each chunk's are then paged in anew.
+_KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
 _TASKS = ("scan", "examples", "partition", "shuffle", "write")  # those of every build
 _IDLE_SECONDS = 60.0  # how long the template waits for another build
 
@@ -67,7 +69,7 @@ class _Keeper:
             if self._timer:
                 self._timer.cancel()
             if not (self._template and self._template.is_alive()):
-                self._template = Interpreter([_prepare], env=os.environ | ONE_THREAD)
+                self._template = Interpreter([_prepare], env=_KEPT_MEMORY | os.environ | ONE_THREAD)
             self._borrowers += 1
             return self._template
 

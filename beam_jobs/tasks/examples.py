@@ -21,7 +21,7 @@ from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.wiring import ExamplePlan
 from readers import ScannedChunk
 from readers.rows import FILE, Rows
-from readers.scratch import LinkingScratch, Scratch
+from readers.scratch import Scratch
 from tfrecord_io.permute import mix
 
 BLOCKS = Output("blocks", Block)
@@ -32,7 +32,7 @@ def read(
     job: Job, chunk: ScannedChunk, plan: ExamplePlan
 ) -> Iterator[ExampleBatch | Tagged | Metric | Advance]:
     """Reads a chunk's typed rows, and runs the steps up to the first shuffle."""
-    scratch = LinkingScratch(job.scratch.folder)
+    scratch = job.consuming()
     rows = readers.read(chunk, plan.chain.input, job.spec.reading, scratch)
     if copies := plan.found.copies:
         is_own = ~np.isin(rows.table[FILE], copies), ~np.isin(rows.rejects["file"], copies)
@@ -41,6 +41,7 @@ def read(
     counters.record(rows.rejects)
     yield Metric("rows_read", counters.read)
     yield from _run(job, plan, (0, chunk.index), rows.table, counters, scratch)
+    scratch.release()
     yield Advance("Shaping", 1)
 
 
@@ -64,9 +65,10 @@ def index_step_labels(
 ) -> Iterator[ExampleBatch]:
     """Gives the batch class indices as its target, now that all the classes are known."""
     if metadata.step_labels:  # a file to be scored has none
-        scratch = LinkingScratch(job.scratch.folder)
+        scratch = job.consuming()
         table = step_labels.indexed(scratch.load(batch.features), metadata.classes)
-        batch = replace(batch, features=scratch.spill(table))
+        batch = replace(batch, features=scratch.spill_packed(table))
+        scratch.release()
     yield batch
 
 
@@ -81,7 +83,7 @@ def _run(
     for number, (made, by) in enumerate(plan.chain.run(task[0], table, counters)):
         if by is None:
             parts = finished(made, plan.chain.schema, counters, job.spec.splitting.in_order)
-            yield ExampleBatch((task[1], number), *map(scratch.spill, parts))
+            yield ExampleBatch.spilled((task[1], number), *parts, scratch)
         else:
             buckets = (mix(keys.hashed(by)) % plan.buckets).astype(np.int64)
             yield from map(BLOCKS, job.shuffle.send(made, buckets, plan.buckets))

@@ -15,6 +15,7 @@ from beam_jobs.examples.schema import ORIGIN
 from beam_jobs.partitioning.shuffle import Block, Blocks
 from beam_jobs.tasks.job import Job
 from readers import arrays
+from readers.packing import unpacked_table
 
 _RANGE_SIZE = 32 << 20  # bytes
 _SAMPLES = 16  # for each range
@@ -33,7 +34,7 @@ def pooled(samples: Iterable[np.ndarray]) -> np.ndarray:
 def send(
     job: Job, batch: ExampleBatch, metadata: DatasetMetadata, samples: np.ndarray
 ) -> Iterator[Block]:
-    keys, features = job.scratch.load(batch.keys), job.scratch.load(batch.features)
+    keys, features = unpacked_table(job.scratch.load(batch.keys)), job.scratch.load(batch.features)
     count = min(_ranges(metadata), len(samples) + 1)
     bounds = samples[np.arange(1, count) * len(samples) // count]
     both = pa.table(keys.columns + features.columns, keys.column_names + features.column_names)
@@ -47,7 +48,7 @@ def sort(job: Job, blocks: Blocks, metadata: DatasetMetadata) -> Iterator[Exampl
     raw = metadata.transform_plan.raw(metadata.features).keys() - {metadata.label}
     features = [name for name in table.column_names if name in raw]
     parts = table.drop_columns(features), table.select(features)
-    yield ExampleBatch((blocks[0], 0), *map(job.scratch.spill, parts))
+    yield ExampleBatch.spilled((blocks[0], 0), *parts, job.scratch)
 
 
 def _ranges(metadata: DatasetMetadata) -> int:

@@ -8,7 +8,7 @@ from beam_jobs.options.spec import Spec
 from beam_jobs.options.splitting import of_fold
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.partitioning.shuffle import Shuffle
-from readers.scratch import Scratch
+from readers.scratch import LinkingScratch, Scratch
 
 T = TypeVar("T")
 
@@ -22,6 +22,7 @@ class Job:
     runs_here: bool = True
     workers: int = 0  # the most that the local executor starts; none where the runner has its own
     shuffles_rows: bool = False  # through Beam; otherwise they wait in scratch
+    tries_once: bool = False  # the runner never runs a task a second time
     has_launcher: bool = True  # none where the build is part of a user's own pipeline
     whole: BuildFolder | None = None  # for a fold: that of the build which reads for them all
     fold: int = 0
@@ -44,6 +45,13 @@ class Job:
     @property
     def scratch(self) -> Scratch:
         return (self.whole or self.folder).scratch
+
+    def consuming(self) -> LinkingScratch:
+        """Returns scratch for a task that is the last to need the tables which it loads.
+
+        They can be removed only where no task is tried again, and no other fold reads them.
+        """
+        return LinkingScratch(self.scratch.folder, self.tries_once and not self.whole)
 
     @property
     def shuffle(self) -> Shuffle:

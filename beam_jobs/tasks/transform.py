@@ -24,7 +24,7 @@ from beam_jobs.transform import artifacts, exporter, medians, warnings
 from beam_jobs.transform.analysis import Summary
 from beam_jobs.transform.fitted import FittedTransform
 from readers.errors import BuildError
-from readers.scratch import LinkingScratch, Scratch
+from readers.scratch import LinkingScratch
 from tfrecord_io import storage
 from tfrecord_io.manifest import Transform
 
@@ -109,10 +109,10 @@ def describe(
 def apply(
     job: Job, ranked: RankedBatch, metadata: DatasetMetadata, fitted: FittedTransform
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    scratch = LinkingScratch(job.scratch.folder)
+    scratch = job.consuming()
     raw = scratch.load(ranked.batch.features)
     yield COUNTERS(Counters(filled=fitted.count_filled(raw)))
-    yield from transformed(scratch, ranked, fitted.apply(raw, job.scratch), metadata)
+    yield from transformed(job, scratch, ranked, fitted.apply(raw, job.scratch), metadata)
 
 
 def replan(
@@ -147,18 +147,23 @@ def training_rows(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> np
 
 
 def transformed(
-    scratch: Scratch, ranked: RankedBatch, table: pa.Table, metadata: DatasetMetadata
+    job: Job,
+    scratch: LinkingScratch,
+    ranked: RankedBatch,
+    table: pa.Table,
+    metadata: DatasetMetadata,
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    """Yields the batch with `table` as its features, and their counts."""
+    """Yields the batch with `table` as its features, and their counts. `scratch` loaded the old."""
     counters = Counters()
-    classes = scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
+    classes = job.scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
     features = {name: metadata.features[name] for name in table.column_names}
     growth = sum(
         (each.sizes(table[name]) - list_sizes(table[name])) * FLOAT_SIZES[features[name].dtype]
         for name, each in metadata.transform_plan.expansions.items()
     )
     counters.keep(table, features, classes, growth)
-    yield replace(ranked, batch=replace(ranked.batch, features=scratch.spill(table)))
+    yield replace(ranked, batch=replace(ranked.batch, features=scratch.spill_packed(table)))
+    scratch.release()
     yield COUNTERS(counters)
     yield Advance("Transforming", len(table))
 

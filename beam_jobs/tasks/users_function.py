@@ -24,6 +24,7 @@ from beam_jobs.transform.users.transformer import (
 )
 from readers import arrays
 from readers.errors import BuildError
+from readers.scratch import Scratch
 from tfrecord_io.serving.tensor_transform import PROCESS
 
 FUNCTION = Output("function", SavedFunction)
@@ -34,7 +35,7 @@ _load_graph = lru_cache(1)(load_graph)  # by its folder, which no other build ha
 def training_batches(
     job: Job, ranked: RankedBatch, partitioner: Partitioner, transformer: Transformer
 ) -> Iterator[pa.RecordBatch]:
-    table = _examples(job, ranked, partitioner.metadata)
+    table = _examples(job, job.scratch, ranked, partitioner.metadata)
     rows = transform.training_rows(job, ranked, partitioner)
     return transformer.feed.batches(arrays.take(table, rows))
 
@@ -109,16 +110,18 @@ def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMe
 def apply(
     job: Job, ranked: RankedBatch, metadata: DatasetMetadata, function: SavedFunction
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    table = _examples(job, ranked, metadata)
+    table = _examples(job, scratch := job.consuming(), ranked, metadata)
     made = function.apply(table, _load_graph(function.folder))
     names = (name for name in metadata.features if name != metadata.label)
     table = pa.table({name: made[name] if name in made else table[name] for name in names})
-    return transform.transformed(job.scratch, ranked, table, metadata)
+    return transform.transformed(job, scratch, ranked, table, metadata)
 
 
-def _examples(job: Job, ranked: RankedBatch, metadata: DatasetMetadata) -> pa.Table:
+def _examples(
+    job: Job, scratch: Scratch, ranked: RankedBatch, metadata: DatasetMetadata
+) -> pa.Table:
     """Loads the batch's features, and its label, which the function may read."""
-    table = job.scratch.load(ranked.batch.features)
+    table = scratch.load(ranked.batch.features)
     if not metadata.label:
         return table
     keys = job.scratch.load(ranked.batch.keys)

@@ -15,7 +15,7 @@ from beam_jobs.partitioning.partitioner import Partitioner
 from beam_jobs.partitioning.shuffle import ORDER, Block, Blocks
 from beam_jobs.tasks.job import Advance, Job, Metric, Output, Tagged
 from beam_jobs.tasks.partition import RankedBatch
-from readers import arrays
+from readers import arrays, packing
 from tfrecord_io.codec.index import INDEX_SUFFIX
 
 #: Keyed by the flat index into [before balancing, after it, and steps after it; splits; classes].
@@ -40,9 +40,11 @@ def assign_shards(
         return LABEL_COUNTS(SparseCounts.of((first + classes)[classes >= 0]))
 
     yield count_labels(_BEFORE, indices, splits)
-    table = job.scratch.load(ranked.batch.features)
+    scratch = job.consuming()
+    table = scratch.load_packed(ranked.batch.features)
+    scratch.release()
     if metadata.label:
-        table = table.append_column(metadata.label, indices)
+        table = table.append_column(metadata.label, packing.narrowed(indices))
     # Copies are made a chunk at a time, or oversampling would multiply a worker's memory.
     most = max(len(table), job.spec.reading.chunk_size // int(plan.sizes.max()))
     firsts = plan.writer_bounds[:-1]

@@ -91,7 +91,6 @@ class FeatureTransform:
             bounds, values = found
         if self.result.dtype == "string":
             values = pc.if_else(np.diff(arrays.bounds(values)) == 0, None, values)
-        values = arrays.narrowed(values)
         return values if bounds is None else arrays.lists(bounds, values)
 
     def _values(self, column: pa.ChunkedArray) -> Any:

@@ -34,8 +34,10 @@ class ContentReader:
     def read_whole(self, status: FileStatus) -> bytes:
         if status.size > MAX_SAMPLE_BYTES:
             raise _too_large(status.path)
-        with _naming_errors(status):
+        try:
             data = storage.read_listed(status)
+        except OSError as error:
+            raise _unreadable(status, error) from None
         if data is None:
             raise InputChanged(status.path)
         if self._is_plain(status, data[:_HEAD]):
@@ -136,8 +138,11 @@ class InputChanged(BuildError):
 @contextmanager
 def open_input(status: FileStatus) -> Iterator[BinaryIO]:
     """Opens an input, and checks afterwards that it is still the file that was listed."""
-    with _naming_errors(status), storage.open(status.path) as file:
-        yield file
+    try:
+        with storage.open(status.path) as file:
+            yield file
+    except OSError as error:
+        raise _unreadable(status, error) from None
     check_unchanged(status)
 
 
@@ -160,13 +165,10 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return first, chain([first], blocks)
 
 
-@contextmanager
-def _naming_errors(status: FileStatus) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        check_unchanged(status)
-        raise BuildError(f"{status.path} can't be read: {error.strerror or error}.") from None
+def _unreadable(status: FileStatus, error: OSError) -> BuildError:
+    """Returns the error for a file that can't be read. Raises InputChanged if that is why."""
+    check_unchanged(status)
+    return BuildError(f"{status.path} can't be read: {error.strerror or error}.")
 
 
 def _too_large(path: str) -> BuildError:

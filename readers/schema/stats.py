@@ -137,6 +137,8 @@ def normalized(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Converts to int64, float32, float64, large_string, large_binary, or a large_list of those."""
     column = arrays.whole(column)
     kind = column.type
+    if arrays.is_list(column) and not column.null_count:
+        return arrays.lists(arrays.bounds(column), normalized(column.flatten()))
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         return arrays.lists(arrays.bounds_of(lengths), normalized(column.flatten()))

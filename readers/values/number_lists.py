@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from readers import arrays
 from readers.options import Dialect
+from readers.values.digits import first_digits
 from readers.values.numbers import parse_numbers
 from readers.values.text import matches
 from tfrecord_io.codec.jit import inline, kernel, subroutine
@@ -24,7 +25,6 @@ from tfrecord_io.codec.memory import (
     store64,
     trailing_zeros,
     without_lowest_bit,
-    wrapping_product,
 )
 
 _SPACE, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b" ,+-.09e"
@@ -157,11 +157,7 @@ def _read_token_ids(start: int, end: int, values: int, width: int, too_wide: int
             firsts = without_lowest_bit(firsts)
             word = load64(at)
             size = min(trailing_zeros(~word & 0x1010101010101010) >> 3, end - at)  # not in a space
-            # What follows the number is shifted out. Digits then join into twos, fours and eight.
-            word = word << 64 - 8 * size & 0x0F0F0F0F0F0F0F0F
-            word = wrapping_product(word, 10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
-            word = wrapping_product(word, 100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
-            word = shift_right(wrapping_product(word, 10_000 << 32 | 1), 32)
+            word = first_digits(word, size)
             store64(values + width * count, word)
             count, seen, sizes = count + 1, seen | word, sizes | size
     return -1 if sizes > 7 or seen & too_wide else count

@@ -33,7 +33,6 @@ _FORMATTED = (
 )
 _ZERO, _MINUS, _PLUS, _POINT = b"0-+."
 _WORDS = frozenset(("", *MISSING_WORDS))
-_MAY_BE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 #: An id: `A/5 100`, `C536379`, `85123A`, `12B4`, `94103-1522`. Not `12 kg`, `5M` or `0x10`.
 _LETTERED = (
     r"^(?:[A-Z](?:[A-Z\d ./_-]|[./][A-Z][a-z]+)*\d[A-Z]*|[A-Za-z]+[_-]?\d\w*"
@@ -62,20 +61,9 @@ class Points(IntEnum):
     DECIMAL = 2
 
 
-def look_like_decimals(cells: list[str], dialect: Dialect) -> bool:
-    """Whether these few cells are all numbers or missing, and one surely has a decimal mark."""
-    marked = (cell for cell in _present(cells, dialect) if dialect.point in cell)
-    is_sure = any(dialect.mark or not _MAY_BE_GROUPED.fullmatch(cell) for cell in marked)
-    return is_sure and _are_numbers(cells, dialect)
-
-
 def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
     number = re.compile(number_pattern(dialect.point), re.ASCII)
-    return all(map(number.fullmatch, _present(cells, dialect)))
-
-
-def _present(cells: list[str], dialect: Dialect) -> set[str]:
-    return (set(cells) - _WORDS).difference(dialect.missing_cells)
+    return all(map(number.fullmatch, (set(cells) - _WORDS).difference(dialect.missing_cells)))
 
 
 def written_form(numbers: pa.Array) -> tuple[Points, bool]:
@@ -188,12 +176,12 @@ def plain_numbers(cells: pa.Array, dialect: Dialect) -> pa.Array | None:
     if dialect.point != "." or not (data == ord(".")).any():
         return None
     with suppress(pa.ArrowInvalid):
-        if is_ordinary(floats := cells.cast(pa.float64())):
+        if _is_ordinary(floats := cells.cast(pa.float64())):
             return floats
     return None
 
 
-def is_ordinary(values: pa.Array) -> bool:
+def _is_ordinary(values: pa.Array) -> bool:
     """Whether no value is NaN, infinite or huge, as from `nan(1)`, `1e999` or a long integer."""
     numbers = (values.drop_null() if values.null_count else values).to_numpy()
     return bool(numbers.min() > -EXACT_INTEGERS and numbers.max() < EXACT_INTEGERS)

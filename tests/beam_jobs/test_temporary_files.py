@@ -8,6 +8,7 @@ import tempfile
 import pytest
 
 from beam_jobs.output.folder import BuildFolder
+from beam_jobs.output.shards import ShardWriter
 from tests.building import Built, labelled
 from tests.manual import ROOT
 
@@ -48,3 +49,17 @@ def test_a_function_is_fitted_in_an_output_that_looks_like_a_pattern(shop):
     command = [sys.executable, "-m", "beam_jobs.build", "--preprocessing-fn=tests.kinds:scaled"]
     subprocess.run([*command, *flags], cwd=ROOT, check=True)
     assert sorted(Built(out).column("x")) == [0, 1]
+
+
+@pytest.mark.parametrize("flags", [{}, {"normalize": "x"}])
+def test_scratch_holds_the_examples_once_while_shards_are_written(shop, monkeypatch, flags):
+    rows = [("unit", "x"), *((n // 500, n / 7) for n in range(2000))]
+    sizes, write = [], ShardWriter.write
+
+    def measured(*given):
+        sizes.append(sum(each.stat().st_size for each in shop.folder.glob("**/.work/*")))
+        return write(*given)
+
+    monkeypatch.setattr(ShardWriter, "write", measured)
+    built = shop.build_whole(rows, sequence_id="unit", window=200, stride=1, **flags)
+    assert 0.9 < sizes[0] / sum(os.path.getsize(path) for path in built.paths()) < 1.3

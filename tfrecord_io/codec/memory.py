@@ -105,6 +105,12 @@ def wrapping_product(context: Any, builder: Any, left: Any, right: Any) -> Any:
 
 
 @instruction
+def wrapping_sum(context: Any, builder: Any, left: Any, right: Any) -> Any:
+    """The low 64 bits of a sum."""
+    return builder.add(left, right)
+
+
+@instruction
 def bytes_between(context: Any, builder: Any, at: Any, least: Any, most: Any) -> Any:
     """A bit for each of the 64 bytes at an address, set where `least <= byte <= most`."""
     from llvmlite import ir

@@ -84,8 +84,13 @@ class LocalDisk(ReadOnlyFileSystem):
             return file.read(size)
 
     def read_listed(self, listed: FileStatus) -> bytes | None:
-        with open(listed.path, "rb", buffering=0) as file:
-            data, found = file.read(), os.fstat(file.fileno())
+        descriptor = os.open(listed.path, os.O_RDONLY)  # a file object takes as long as the reading
+        try:
+            if len(data := os.read(descriptor, listed.size + 1)) != listed.size:
+                data += b"".join(iter(lambda: os.read(descriptor, 1 << 20), b""))
+            found = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
         return data if (found.st_size, found.st_mtime) == listed[1:] else None
 
     def create(self, path: str) -> BinaryIO:

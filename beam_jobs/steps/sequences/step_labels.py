@@ -128,7 +128,7 @@ def indexed(features: pa.Table, index: labels.ClassIndex) -> pa.Table:
     """Replaces the target's class names by their indices, once all the classes are known."""
     found = index.of_each(features["target"])
     found = arrays.lists(arrays.bounds(found), found.flatten().fill_null(NO_CLASS))
-    return arrays.put(features, "target", arrays.narrowed(found))
+    return arrays.put(features, "target", found)
 
 
 def _equally_long(

@@ -21,7 +21,6 @@ from beam_jobs.transform.graph import (
 from beam_jobs.transform.users import tensors
 from beam_jobs.transform.users.function import Trial, UsersFunction
 from beam_jobs.transform.users.tft_internals import SAVED_METADATA, tf
-from readers.arrays import narrowed
 from readers.errors import BuildError
 from readers.scratch import Scratch
 from tfrecord_io import storage
@@ -94,7 +93,7 @@ class SavedFunction:
     def apply(self, table: pa.Table, graph: SavedGraph) -> dict[str, pa.Array]:
         feed = tensors.Feed({n: f for n, f in self.raw.items() if n in table.column_names})
         runs = [self._apply(batch, feed, graph) for batch in feed.batches(table)]
-        return {n: narrowed(pa.concat_arrays([run[n] for run in runs])) for n in self.outputs}
+        return {n: pa.concat_arrays([run[n] for run in runs]) for n in self.outputs}
 
     def _apply(
         self, batch: pa.RecordBatch, feed: tensors.Feed, graph: SavedGraph

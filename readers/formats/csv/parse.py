@@ -15,21 +15,17 @@ from pyarrow import csv
 from readers.errors import BuildError
 from readers.faults import Fault, row_too_long, unreadable_file
 from readers.formats import FilePart, Format, ParsedChunk, ParsedRows
-from readers.formats.csv import other_formats, totals
+from readers.formats.csv import other_formats, scan, totals
 from readers.formats.csv.checks import RecordChecks
 from readers.formats.csv.header import CsvHead, read_head
 from readers.formats.csv.records import CsvRecords, first_record
 from readers.formats.csv.sniffing import HeaderHints, first_row, opening
 from readers.names import Names
 from readers.options import MAX_ROW_BYTES, Dialect, ReadOptions
-from readers.values.numbers import is_ordinary, look_like_decimals
 from readers.values.text import count_breaks
-from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _BLOCK = 1 << 20  # text that Arrow parses in one call, which bounds its working memory
 _BLOCK_PER_COLUMN = 4 << 10  # but each column of each block has a fixed cost
-_SAMPLE_ROWS = 16
-_MANY_COLUMNS = 1000  # Arrow's table of the missing words takes about 25 kB in each
 
 
 class _RaggedRows(Exception):
@@ -160,69 +156,49 @@ def _read(
     records: CsvRecords, checks: RecordChecks, body: _CsvBody, dialect: Dialect
 ) -> pa.Table | None:
     """Parses the good records. Cells are counted only once Arrow meets a row of another width."""
-    if not records.has_quotes:  # Arrow is quicker without
+    if not records.has_quotes:  # both parsers are quicker without
         dialect = replace(dialect, quoting=False, escape=None)
-    names = body.head.names
-    padded = (names[index] for index in records.padded_columns() if index < len(names))
-    as_text = frozenset((*Names(names).resolve(body.part.as_text, lenient=True), *padded))
+    head = body.head
+    as_text = set(Names(head.names).resolve(body.part.as_text, lenient=True))
 
     def read(records: CsvRecords) -> pa.Table | None:
         if not checks.keep.any():
             return None
-        return _read_columns(*records.tidy(checks.keep), body.head, as_text, dialect)
+        data, offsets = records.tidy(checks.keep)
+        if not (records.escape and records.escape in records.text):
+            is_text = [name in as_text for name in head.names]
+            if columns := scan.typed_columns(data, offsets, head.delimiter, is_text, dialect):
+                return pa.table(columns, head.names)
+        return text_table(data, offsets, head.delimiter, head.names, dialect)
 
     with suppress(_RaggedRows):
         return read(records)
     return read(checks.evened())
 
 
-def _read_columns(
-    data: np.ndarray, offsets: np.ndarray, head: CsvHead, as_text: frozenset[str], dialect: Dialect
+def text_table(
+    data: np.ndarray, offsets: np.ndarray, delimiter: bytes, names: Sequence[str], dialect: Dialect
 ) -> pa.Table:
-    """Parses the records as text, but as float64 in the columns that are plainly decimals.
-
-    Integers come as text, because Arrow reads `0x10` as 16.
-    """
-    sample = _arrow_table(data, offsets[: _SAMPLE_ROWS + 1], head, set(), dialect)
-    floats = {
-        name
-        for name, cells in zip(head.names, sample.columns, strict=True)
-        if name not in as_text and look_like_decimals(cells.to_pylist(), dialect)
-    }
-    if floats:
-        with suppress(pa.ArrowInvalid):
-            table = _arrow_table(data, offsets, head, floats, dialect)
-            if all(is_ordinary(table[name].chunk(0)) for name in floats):
-                return table
-    return _arrow_table(data, offsets, head, set(), dialect)
-
-
-def _arrow_table(
-    data: np.ndarray, offsets: np.ndarray, head: CsvHead, floats: set[str], dialect: Dialect
-) -> pa.Table:
+    """Parses the records with Arrow, as text. This defines what the compiled scan must give."""
     parsing = csv.ParseOptions(
-        delimiter=head.delimiter.decode(),
+        delimiter=delimiter.decode(),
         quote_char='"' if dialect.quoting else False,
         escape_char=dialect.escape_byte.decode() or False,
         newlines_in_values=dialect.quoting,
     )
     converting = csv.ConvertOptions(
-        column_types={n: pa.float64() if n in floats else pa.large_string() for n in head.names},
-        null_values=_gaps(data, len(head.names), dialect) if floats else [],
-        decimal_point=dialect.point,
+        column_types=dict.fromkeys(names, pa.large_string()),
         check_utf8=False,  # done already, for the whole text
     )
     # Each call is one block of whole records. Arrow's own blocks can split a quoted CRLF.
-    size = max(_BLOCK, _BLOCK_PER_COLUMN * len(head.names))
+    size = max(_BLOCK, _BLOCK_PER_COLUMN * len(names))
     cuts = np.unique(offsets[np.searchsorted(offsets, [*range(0, offsets[-1], size), offsets[-1]])])
     tables = []
     for start, stop in pairwise(cuts.tolist()):
         block = data[start:stop]
         if block[:3].tobytes() == BOM_UTF8:  # part of a cell here, but Arrow would drop it
             block = np.append(np.uint8(10), block)
-        reading = csv.ReadOptions(
-            use_threads=False, block_size=len(block) + 1, column_names=head.names
-        )
+        reading = csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names)
         try:
             tables.append(csv.read_csv(pa.py_buffer(block), reading, parsing, converting))
         except pa.ArrowInvalid as error:
@@ -230,15 +206,6 @@ def _arrow_table(
                 raise _RaggedRows from error
             raise
     return pa.concat_tables(tables).combine_chunks()
-
-
-def _gaps(data: np.ndarray, columns: int, dialect: Dialect) -> list[str]:
-    """Returns the cells that are missing among decimals. For many columns, only those present."""
-    cells = ["", *MISSING_WORDS, *dialect.missing_cells]
-    if columns < _MANY_COLUMNS:
-        return cells
-    text = data.tobytes()
-    return [cell for cell in cells if cell.encode() in text]
 
 
 def next_record(text: bytes, options: ReadOptions) -> int:

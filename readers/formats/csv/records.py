@@ -11,9 +11,7 @@ from readers import arrays
 from readers.options import Dialect, ReadOptions
 from readers.values.text import byte_set, find_escapes, line_offsets, matches, slices
 
-_SPACE, _TAB, _ZERO, _POINT = b" \t0."
-_SIGN, _PADDING = byte_set(b"+-"), byte_set(b' \t"')
-_BLOCK = 1 << 16  # several masks of this size stay in the processor's cache
+_SPACE, _TAB = b" \t"
 _BREAK, _WHITE = byte_set(b"\r\n"), byte_set(b" \t")
 QUOTE = ord('"')
 _REACH = 1 << 16  # bytes that `skip` looks at for one position at a time
@@ -118,28 +116,6 @@ class CsvRecords:
 
     def _without_last_cells(self) -> pa.Array:
         return pc.ascii_rtrim(self.written, f"{self.delimiter.decode()} \t\r\n")
-
-    def padded_columns(self) -> np.ndarray:
-        """The columns in which a cell starts with a zero and another digit, as `008.45` does."""
-        data, found = self.data, [np.empty(0, np.int64)]
-        for start in range(0, len(data), _BLOCK):
-            block = data[start : start + _BLOCK + 2]
-            before = block[:-2] < _POINT  # all signs, blanks and quotes, and most delimiters
-            if self.delimiter[0] >= _POINT:
-                before |= block[:-2] == self.delimiter[0]
-            before &= block[1:-1] == _ZERO
-            before &= block[2:] >= _ZERO
-            if before.any():
-                found.append(np.flatnonzero(before) + start)
-        at = np.concatenate([[-1] if self.text[:1] == b"0" else [], *found]).astype(np.int64)
-        at = at[data[at + 2] - _ZERO < 10]
-        at = at - _SIGN[data[at]]
-        at = skip(data, at, -1, _PADDING & ~self._syntax.edge)
-        at = at[self._syntax.edge[data[at]] & (at + 1 < self.offsets[-1])] + 1
-        if len(at) == 0:
-            return at
-        separators, starts = self.separators(), self.offsets[self.holding(at)]
-        return np.unique(np.searchsorted(separators, at) - np.searchsorted(separators, starts))
 
     def tidy(self, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the kept records without the spaces around their cells, and their offsets."""

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from beam_jobs.encoding.encode import RecordEncoder, encode, stored_sizes
-from readers import arrays
+from readers import packing
 from tfrecord_io.schema import Feature
 
 _ARROW = {
@@ -97,7 +97,7 @@ def test_rows_are_gathered_from_tables_whose_types_differ():
             "f": pa.array([None if n % 3 else n % 1000 for n in numbers], pa.int64()),
             "l": pa.array([[n] * (n % 70) for n in numbers], pa.large_list(pa.int64())),
         }
-        tables.append(pa.table({n: arrays.narrowed(c) for n, c in columns.items()})[1:])
+        tables.append(pa.table({n: packing.packed(c) for n, c in columns.items()})[1:])
     given = [row for table in tables for row in table.to_pylist()]
     rows = np.random.default_rng(0).integers(0, len(given), 1000)
     encoder = RecordEncoder(tables, features)

@@ -1,4 +1,4 @@
-"""The build as a function."""
+"""`build_dataset`: the build as a Python function."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,17 +16,37 @@ def build_dataset(**options: Unpack[Keywords]) -> Manifest | None: ...
 @overload
 def build_dataset(**options: Any) -> Manifest | None: ...  # with Beam's options too
 def build_dataset(**options: Any) -> Manifest | None:
-    """Builds a dataset, and returns what its manifest says.
-
-    Keywords are the flags of `python -m beam_jobs.build` with underscores, Beam's own among them.
-    A value is the flag's text, or a number, bool, list or dict where that is more natural:
+    """Builds a dataset of split, balanced and shuffled TFRecord shards, and returns its manifest.
 
         build_dataset(input="data.csv", output="out", label="y", splits={"train": 0.9, "test": 0.1})
 
-    `input` may also be a frame (pandas, Polars, Arrow, DuckDB), and `map` a function.
-    With `folds` it returns the first fold's.
-    It returns None only where Beam's flags ask for a dry run, or not to wait for the job.
-    Raises UsageError for bad options, and BuildError for bad data or a failed job.
+    Every flag of `python -m beam_jobs.build` is a keyword, with underscores for dashes. A value is
+    the flag's text, or a number, bool, list or dict. The most common keywords are below, and
+    docs/flags.md lists them all. Other keywords, such as `runner`, are passed on to Beam.
+
+    Args:
+        input: A file, folder or glob pattern, a data frame (pandas, Polars, Arrow or DuckDB), or a
+            list of these.
+        output: The folder to write the dataset to.
+        label: The column that holds each example's class.
+        splits: The share of each split. By default: train 0.8, validation 0.1 and test 0.1.
+        group_by: Examples with the same values in these columns stay in the same split.
+        balance: "oversample" or "undersample" gives every class as many training examples.
+        drop: Columns that are not stored.
+        stack: Columns to store together as one vector, such as `{"x": "age..income"}`.
+        normalize: Columns or vectors to scale to mean 0 and standard deviation 1.
+        map: A function that adds or changes columns. It takes a `pyarrow.Table`, and returns a
+            table or data frame with the same rows.
+        like: An existing dataset whose types, classes and transforms are applied to the input.
+        overwrite: Whether to replace a dataset that is already in `output`.
+
+    Returns:
+        The manifest, with the features, classes and counts. With `folds`, it is the first fold's.
+        It is None only if Beam's options ask for a dry run, or not to wait for the job.
+
+    Raises:
+        UsageError: An option is invalid, or two options can't be combined.
+        BuildError: The data is bad, or the job failed.
     """
     return run(options, ())
 
@@ -39,6 +59,7 @@ build_dataset.__signature__ = Signature(  # type: ignore[attr-defined]
 
 
 def run(options: Mapping[str, Any], beam_arguments: Sequence[str]) -> Manifest | None:
+    """Runs one build, for the command line or `build_dataset`, and prints its summary."""
     # Imports are late, so that --help and mistakes in the flags are answered without Beam.
     from beam_jobs import demo, terminal
     from beam_jobs.basis.choose import earlier_path, open_basis

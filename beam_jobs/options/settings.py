@@ -1,4 +1,4 @@
-"""Checked settings by key, from the command line, keywords or a config file."""
+"""Parses and checks the settings from the command line, keywords or a config file."""
 
 import argparse
 import difflib
@@ -32,21 +32,26 @@ _COMMON = (
 )
 
 _DESCRIPTION = """\
-Turn CSVs and per-sample files into label-balanced TFRecord shards.
-COLS is a comma list of columns, in which a..b is a range. Beam's own options, such as
---runner and --direct_num_workers, pass through. With no input and no output, it builds
-a small example. Exit status: 0 done, 1 bad data or a failed job, 2 bad usage."""
+Build a dataset of split, balanced and shuffled TFRecord shards from tables,
+sequences, texts or per-sample files.
+
+COLS is a comma-separated list of columns, in which a..b means all columns from
+a to b. Beam's own options, such as --runner and --direct_num_workers, are
+passed on to Beam.
+
+With no input and no output, the command builds a small example. Exit status:
+0 for success, 1 for bad data or a failed job, and 2 for wrong flags."""
 
 _EXAMPLES = """\
 examples:
-  a table, with its labels balanced:
+  a table, with the classes balanced in the training split:
     %(prog)s --input data.csv --label y --balance oversample --output out/
-  a file for each sample, the label in the folder's name:
+  one file for each sample, in a folder that is named after its label:
     %(prog)s --input 'raw/{label}/{id}.csv' --per-file --output out/
-  a row for each time step, in windows, with no subject in two splits:
+  one row for each time step, cut into windows, with each subject in one split:
     %(prog)s --input log.csv --sequence-id run --order-by time \\
         --label activity --window 128 --group-by subject --output out/
-  pairs of sentences, as token ids:
+  pairs of sentences, stored as token ids:
     %(prog)s --input en.txt --target-input de.txt \\
         --tokenize source=whitespace --tokenize target=whitespace --output out/"""
 
@@ -68,7 +73,7 @@ def parse_command_line(argv: Sequence[str]) -> tuple[Settings, list[str]]:
         allow_abbrev=False,
         add_help=False,  # it would come first
     )
-    sections = {"most builds need only these": [FLAGS[key] for key in _COMMON]} | {
+    sections = {"the most common flags": [FLAGS[key] for key in _COMMON]} | {
         title: [flag for flag in flags if flag.key not in _COMMON]
         for title, flags in GROUPS.items()
     }
@@ -76,7 +81,7 @@ def parse_command_line(argv: Sequence[str]) -> tuple[Settings, list[str]]:
         group = parser.add_argument_group(title)
         for flag in flags:
             group.add_argument(flag.name, help=flag.help, **_argparse_options(flag))
-    group.add_argument("-h", "--help", action="help", help="show this text")
+    group.add_argument("-h", "--help", action="help", help="show this help and exit")
     ours, rest = parser.parse_known_args(argv)
     return {key: _once_or_repeated(FLAGS[key], given) for key, given in vars(ours).items()}, rest
 

@@ -1,10 +1,10 @@
-"""The transform: it spills a PCollection's rows, and lays the build's graph out after them."""
+"""`WriteDataset`: writes a PCollection's rows to scratch, and runs the build's graph on them."""
 
 import atexit
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import apache_beam as beam
 from apache_beam import PCollection
@@ -14,6 +14,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_jobs import terminal
 from beam_jobs.basis.choose import open_basis
 from beam_jobs.launch import prepared
+from beam_jobs.options.flags import Keywords
 from beam_jobs.output.folder import clearing
 from beam_jobs.output.sweeping import clear_up
 from beam_jobs.runners import beam_internals, failures
@@ -34,16 +35,27 @@ _CLAIMS: dict[str, ExitStack] = {}
 
 
 class WriteDataset(beam.PTransform):
-    """Builds a dataset of a PCollection's rows, and gives its manifest once it is published.
+    """A Beam transform that builds a dataset from the rows of a PCollection.
 
         rows | WriteDataset(label="y", balance="oversample", output="gs://bucket/out")
 
-    An element is a dict, `beam.Row`, named tuple or dataclass, or an Arrow table of many rows.
-    Keywords are those of `build_dataset`, but for the input's and the fitted ones: use `like`.
-    Raises UsageError for bad options. Bad data fails the pipeline, and nothing is published.
+    An input element is a dict, `beam.Row`, named tuple or dataclass, or an Arrow table of many
+    rows. The output has one element, the manifest, once the dataset is published. Bad data fails
+    the pipeline, and nothing is published.
+
+    Args:
+        output: The folder to write the dataset to. On a cluster, it must be a URL.
+        label: The column that holds each example's class.
+        like: An existing dataset whose types, classes and transforms are applied to the rows.
+        **options: The other keywords of `build_dataset`, except `input`, `target_input`, `format`,
+            `per_file`, `pair_array`, `append`, `folds` and fitted transforms such as `normalize`.
+            Fit those with `build_dataset`, and pass that dataset as `like`.
+
+    Raises:
+        UsageError: An option is invalid, or two options can't be combined.
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[Keywords]) -> None:
         super().__init__()
         self._settings = sink_settings(options)
 
@@ -73,7 +85,7 @@ class WriteDataset(beam.PTransform):
 
 
 class SpillRows(Stage):
-    """Writes the rows to scratch in batches. Gives one element, once those can be listed."""
+    """Writes the rows to scratch in batches. Outputs one element when all are written."""
 
     def expand(self, rows: PCollection[Any]) -> PCollection[bytes]:
         batches = rows | "Batch" >> beam.ParDo(_Batch(self.job)).with_output_types(SpilledBatch)
@@ -81,7 +93,7 @@ class SpillRows(Stage):
 
 
 class Conclude(Stage):
-    """Does what a launcher does after its job. Gives the manifest."""
+    """Cleans up and prints the summary, as a launcher does after its job. Outputs the manifest."""
 
     def expand(self, published: PCollection[Any]) -> PCollection[Manifest]:
         last = self.serial(conclude, AsIter(published))

@@ -32,7 +32,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 PAGES = sorted(str(p.relative_to(ROOT)) for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 _MAINS = {"beam_jobs.build": "beam_jobs.build", "tfrecord_io": "tfrecord_io.__main__"}

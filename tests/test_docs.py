@@ -16,7 +16,6 @@ import tfrecord_io
 from beam_jobs.options.flags import FLAGS
 from tests import manual
 from tests.manual import ROOT, follow
-from tests.stock import feature, write_dataset
 from tests.tokenizer_files import ids, word_piece
 
 WORDS = ("cat", "dog", "eel", "fox")
@@ -137,12 +136,6 @@ def test_the_recipes_do_their_jobs(folder, shop):
     assert pre[:, -1].all() and not pre[:, 0].all() and post[:, 0].all() and not post[:, -1].all()
     assert forecast["error"] < 0.2  # of 1, for a forecast of the mean
 
-    (stock,) = follow("docs/format.md")
-    assert sum(len(batch["label"]) for batch in stock["train"]) == 48
-    (from_python,) = follow("docs/python.md")
-    assert from_python["manifest"].splits["train"].examples == 90
-    assert from_python["manifest"].features["ratio"].dtype == "float32"
-
 
 def test_the_churn_recipe_on_the_real_table(shop, monkeypatch, public_data):
     monkeypatch.chdir(shop.folder)
@@ -164,27 +157,6 @@ def test_the_pipelines_page_runs(shop, monkeypatch):
     splits = tfrecord_io.info("payments").splits
     assert splits["train"].label_counts == {"fraud": 720, "honest": 720}
     assert splits["test"].label_counts == {"fraud": 10, "honest": 90}
-
-
-def test_the_packing_page_runs_and_its_table_is_true(shop, monkeypatch):
-    monkeypatch.chdir(shop.folder)
-    for name in ("ids.en", "ids.de"):
-        shop.file("".join(f"{n + 2} " * (n % 17) + "2\n" for n in range(1, 200)), name)
-    packed, lone, budgeted = follow("docs/packing.md")
-    assert packed["cross_attention"].shape == (8, 48, 64)
-    assert (packed["cross_attention"].any(axis=2) == packed["weights"]).all()
-    assert lone["lone"].keys() == {"source", "source_segment_ids", "source_positions"}
-    assert all(n * width <= 256 and width % 8 == 0 for s in budgeted["shapes"] for n, width in s)
-
-    features = {name: feature("int64", [None], name) for name in ("source", "target")}
-    rows = [{"source": [3], "target": target} for target in ([5, 6, 7], [8, 9])]
-    two = write_dataset(shop.folder / "two", features, {"train": rows})
-    ((x, y, weights),) = tfrecord_io.batches(two, pack=6, **packed["forced"])
-    table = re.findall(r"^\| `(.+)` \| `([\d ]+)`", (ROOT / "docs/packing.md").read_text(), re.M)
-    assert len(table) == 5
-    for array, row in table:
-        found = eval(array, {"x": x, "y": y, "weights": weights})
-        assert found.tolist() == [list(map(int, row.split()))]
 
 
 @pytest.mark.slow

@@ -9,7 +9,17 @@ from tfrecord_io.schema import Feature
 
 @dataclass(frozen=True)
 class DatasetInfo:
-    """`classes[i]` is the name of label index `i`, and `vocabularies[feature][i]` of token `i`."""
+    """A description of a dataset, as `tfrecord_io.info` returns it.
+
+    Attributes:
+        features: The type, shape and role of each stored feature, by name.
+        splits: The number of examples, label counts and shards of each split, by name.
+        classes: The class names. `classes[i]` is the name of label index `i`.
+        class_weights: A loss weight for each label index, which gives every class the same total
+            weight in the training split. Keras takes this dict as `class_weight`.
+        vocabularies: The tokens of each feature of ids. `vocabularies[name][i]` is token `i`.
+        manifest: Everything that the dataset's `manifest.json` holds.
+    """
 
     features: dict[str, Feature]
     splits: dict[str, Split]
@@ -23,7 +33,16 @@ class DatasetInfo:
 
 
 def info(path: PathLike) -> DatasetInfo:
-    """The schema, counts, classes, class weights and vocabularies of the dataset in `path`."""
+    """Returns a dataset's features, splits, classes, class weights and vocabularies.
+
+    It reads no examples, so it is fast for a dataset of any size.
+
+    Args:
+        path: The dataset's folder, which was the build's `--output`.
+
+    Raises:
+        DatasetError: The dataset is missing or damaged.
+    """
     manifest = read_manifest(path, client=True)
     check_files(path, manifest, *manifest.vocabularies.values())
     classes = list(manifest.label.classes) if manifest.label else []
@@ -38,9 +57,9 @@ def info(path: PathLike) -> DatasetInfo:
 
 
 def _class_weights(classes: list[str], split: Split) -> dict[int, float]:
-    """Weights that give each class the same total and average 1. An absent class gets 1.
+    """Returns weights that give each class the same total and average 1.
 
-    Where each step has a class, they are weights of steps.
+    An absent class gets 1. If each step has a class, steps are counted instead of examples.
     """
     found = split.step_counts or split.label_counts
     counts = {name: count for name, count in found.items() if count}

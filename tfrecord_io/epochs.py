@@ -1,15 +1,25 @@
 """`steps_per_epoch`, for either loader. It imports no TensorFlow."""
 
-from typing import Any
+from typing import Unpack
 
 from tfrecord_io.dataset_files import PathLike, read_manifest
 from tfrecord_io.loading.checks import invalid
 from tfrecord_io.loading.epoch_plan import check_steps, choose_split, label_weights, plan_epoch
-from tfrecord_io.loading.options import group_arguments
+from tfrecord_io.loading.options import LoadArguments, group_arguments
 
 
-def steps_per_epoch(path: PathLike, split: str | None = None, **arguments: Any) -> int:
-    """Returns the number of batches in one pass of `load(path, split, **arguments)`."""
+def steps_per_epoch(
+    path: PathLike, split: str | None = None, **arguments: Unpack[LoadArguments]
+) -> int:
+    """Returns the number of batches in one epoch of `load(path, split, **arguments)`.
+
+    Use it with `repeat=True`, where the dataset has no length. It needs no TensorFlow.
+
+    Args:
+        path: The dataset's folder, which was the build's `--output`.
+        split: The name of a split, such as "validation". The default is the training split.
+        **arguments: The same keywords that you pass to `load`.
+    """
     contents, order = group_arguments(arguments)
     if order.is_planned:
         from tfrecord_io.indexed.series import SplitSource  # imports Numba

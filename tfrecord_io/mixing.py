@@ -17,13 +17,15 @@ from tfrecord_io.loading.turns import Combine, Stop
 
 
 def mix(datasets: Sequence[Any], weights: Sequence[float], stop: Stop = "first") -> Any:
-    """Takes elements from `datasets` in the ratio of `weights`, evenly spread and not at random.
+    """Returns a dataset that takes turns among `datasets`, in the ratio of `weights`.
+
+    The turns are evenly spread, and not random.
 
     Args:
-        datasets: Results of `batches`, or `tf.data.Dataset`s. The mix is of the same kind.
-        weights: One for each dataset. A dataset of weight 0 is not read.
-        stop: "first" ends on the first turn that a source can't take. With "all", sources that run
-            out start again, and the mix ends as soon as each has been seen whole.
+        datasets: Results of `batches`, or `tf.data.Dataset`s. The result is of the same kind.
+        weights: One number for each dataset. A dataset with weight 0 is not read.
+        stop: "first" ends when it is the turn of a dataset that has run out. "all" restarts such
+            datasets, and ends when every dataset has been read completely.
     """
     datasets, weights = list(datasets), list(weights)
     check_choice("stop", stop, ("first", "all"))
@@ -36,11 +38,15 @@ def mix(datasets: Sequence[Any], weights: Sequence[float], stop: Stop = "first")
 
 
 def merge_every(main: Any, other: Any, every: int, combine: Combine) -> Any:
-    """Elements 0, `every`, 2 x `every`, ... of `main` become `combine(element, next_of_other)`.
+    """Returns `main` with every n-th element combined with an element of `other`.
 
-    The result is as long as `main`; `other` starts again if it runs out. Both are results of
-    `batches`, or both are `tf.data.Dataset`s. For the latter, `combine` is traced as in
-    `Dataset.map`, and may change shapes but not the structure or types of `main`'s elements.
+    Args:
+        main: A result of `batches`, or a `tf.data.Dataset`. The result is as long as `main`.
+        other: A dataset of the same kind. It starts again if it runs out.
+        every: Elements 0, `every`, 2 x `every` and so on are replaced.
+        combine: Takes the element of `main` and the next element of `other`, and returns the
+            replacement. For `tf.data.Dataset`s it is traced as in `Dataset.map`, and may change
+            shapes but not the structure or types of the element.
     """
     check_integer("every", every, least=1)
     return _implementation([main, other]).merge_datasets(main, other, int(every), combine)

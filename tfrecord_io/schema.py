@@ -23,15 +23,19 @@ HELD_OUT_NAME = re.compile("test(ing)?|val|valid|validation|dev|eval", re.IGNORE
 class Feature:
     """One feature of every `tf.train.Example` in a dataset.
 
-    Values are stored flat, row by row. Only the first axis of `shape` may be None, which means
-    that its length varies and may be zero. `Example` has no 64-bit floats, so a float64 is stored
-    as the int64 with the same bits. A string holds text or opaque bytes.
+    Attributes:
+        dtype: The type of the values. A string holds text or opaque bytes. `Example` has no 64-bit
+            floats, so a float64 is stored as the int64 with the same bits.
+        shape: The shape of one example's value, which is stored flat, row by row. Only the first
+            axis may be None, which means that its length varies and may be zero.
+        role: What the feature is used for, such as "label" or "id". A plain input is "feature".
+        channels: The names along the last axis, if it has names.
     """
 
     dtype: DType
     shape: Shape = ()
     role: Role = "feature"
-    channels: tuple[str, ...] = ()  # names along the last axis, where it has names
+    channels: tuple[str, ...] = ()
 
     @property
     def is_sequence(self) -> bool:

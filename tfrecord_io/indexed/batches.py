@@ -15,7 +15,7 @@ from tfrecord_io.indexed.iteration import Walk, follow_trainer
 from tfrecord_io.indexed.progress import Begun, EpochStage, Place, RunState, SharedRunState
 from tfrecord_io.indexed.series import BatchSource, Hosts, Series, SplitSource
 from tfrecord_io.loading.checks import check_integer, invalid
-from tfrecord_io.loading.options import SharedArguments, group_arguments
+from tfrecord_io.loading.options import SharedArguments, group_arguments, show_keywords
 
 _STATE_KEYS = ("epoch", "examples", "bucket_size", "series")
 
@@ -29,18 +29,55 @@ def batches(
     cache: PathLike | None = None,
     **arguments: Unpack[SharedArguments],
 ) -> "Batches":
-    """Returns NumPy batches from one split of a dataset; by default the training split.
+    """Returns one split of a dataset as batches of NumPy arrays. It needs no TensorFlow.
+
+    A batch is `(x, y)`, or `(x, y, weight)` if the dataset was built with --weight. Each iteration
+    is the next epoch.
 
     Args:
-        num_hosts, host_index: Give each host its own examples. By default, shuffled batches take
-            their share from a running `torch.distributed` or JAX job, and unshuffled ones stay
-            whole. "auto" shares either kind, and 1 neither.
-        cache: A local folder for plain copies of gzipped or remote shards, which need one.
-        arguments: Those of `load`, but for `device`.
+        path: The dataset's folder, which was the build's `--output`.
+        split: The name of a split, such as "validation". The default is the training split.
+        features: The features in `x`. One name gives an array, and a list gives a dict. Each
+            sequence also offers `NAME_length` and `NAME_mask`.
+        supervised: False gives one flat dict of all stored features, instead of `(x, y)`.
+        one_hot: Gives the label as a one-hot vector, instead of a class index.
+        batch_size: The number of examples in a batch on one host. The default is 32.
+        drop_remainder: Drops an epoch's last batch if it is short.
+        pad_last_batch: Fills the last batch with copies of real rows, and adds a weight that is
+            0 for those copies.
+        shuffle: Whether each epoch has a new order. By default only the training split does.
+        seed: Decides the order of every epoch.
+        repeat: Repeats forever. `steps_per_epoch` returns the length of an epoch.
+        padding, truncating: The side on which to pad and to cut: "post" (the default) or "pre".
+        max_length: Truncates longer sequences. One length, or a dict by feature.
+        pad_value: The value to pad with, or a dict by feature such as `{"target": -100}`.
+        pad_to: "longest" in the batch (the default), "max_length", or None for no padding.
+        pad_to_multiple_of: Rounds the padded length up, but never past `max_length`.
+        keep_last: Keeps a sequence's last step, such as an end token, when truncating.
+        teacher_forcing: Gives `((x, target[:-1]), target[1:])`. If no target is a sequence, it
+            gives `(x[:-1], x[1:])`.
+        start_id: With `teacher_forcing`, the token to put before the target.
+        sample_weight: Adds a weight for each step of `y`, which is 0 at the padding.
+        ignore_value: With `sample_weight`, steps of `y` that hold this value also get weight 0.
+        labels: The names of the classes to load.
+        label_mix: The proportions of the classes: "equal", or a dict of weights by class name.
+        bucket_by_length: Puts examples of similar length in the same batch.
+        pack: Packs several examples into each row. One row length, or a dict by feature.
+        max_tokens: Replaces `batch_size`. Batches have examples of similar length, and
+            rows x length is at most this number.
+        initial_epoch: The epoch to start from, when resuming.
+        start_step: With `repeat`, the number of batches that are already done, when resuming.
+        decode: A dict from feature name to a Python function, which turns each example's value
+            into an array before padding. Use it for images and audio.
+        num_hosts: The number of hosts to divide the examples among. By default, a shuffled split
+            is divided among the processes of a running `torch.distributed` or JAX job. "auto"
+            divides an unshuffled split too, and 1 never divides.
+        host_index: Which share this host gets, if `num_hosts` is a number.
+        cache: A local folder to copy shards into. Gzipped and remote shards need it.
 
     Raises:
         ValueError: An argument is wrong, or doesn't suit the dataset.
-        DatasetError: The dataset is missing or damaged; also later, when a record is read.
+        DatasetError: The dataset is missing or damaged. Reading a batch can raise it too.
     """
     given: dict[str, Any] = dict(arguments)
     if (device := given.get("device")) is not None:
@@ -53,8 +90,15 @@ def batches(
     return Batches(replace(source, hosts=Hosts(num_hosts, 0 if num_hosts == 1 else host_index)))
 
 
+show_keywords(batches, SharedArguments.__annotations__)
+
+
 class Batches:
-    """One host's batches. Each iteration is the next epoch; `[i]` is batch i of the current one."""
+    """The batches of one host, as `tfrecord_io.batches` returns them.
+
+    Each iteration is the next epoch. `len()` is the number of batches in an epoch, and `[i]` is
+    batch `i` of the current epoch. PyTorch accepts this object as an `IterableDataset`.
+    """
 
     _belongs_to_one_worker = False
 
@@ -93,6 +137,7 @@ class Batches:
         return self._open().steps * len(self._hosts(self._caller()))
 
     def __getitem__(self, index: int) -> Any:
+        """Returns batch number `index` of the current epoch, without starting a new epoch."""
         series, index = self._open(), as_index(index)
         if not -series.steps <= index < series.steps:
             raise IndexError(f"There is no batch {index} in an epoch of {series.steps}.")
@@ -100,6 +145,7 @@ class Batches:
         return series.make(start, index % series.steps, 1, self._share().rank)[0]
 
     def __iter__(self) -> Iterator[Any]:
+        """Returns an iterator over the next epoch, or over the rest of a resumed epoch."""
         # Wrappers make iterators that they never use, so only `_iterate` may begin an epoch.
         caller, series, worker = self._caller(), self._open(), self._worker()
         if worker and caller.asks_for_worker:
@@ -123,7 +169,7 @@ class Batches:
 
     @property
     def epoch_start(self) -> Place:
-        """Where the current epoch began or was resumed."""
+        """The position at which the current epoch began or was resumed."""
         self._open()
         return self._shared.read().current
 
@@ -133,10 +179,13 @@ class Batches:
         return self._shared.read().chosen is not None
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes `epoch` the current one, here and in a DataLoader's workers.
+        """Chooses the epoch that the next iteration gives, also in a DataLoader's workers.
 
-        Epochs move on without this call. If a state of that epoch was loaded and has not been
-        iterated yet, its place is kept.
+        Each iteration moves on to the next epoch by itself, so most loops don't need this call.
+
+        Args:
+            epoch: The epoch's number, counting from 0. If you have just loaded a state from that
+                epoch, the position within the epoch is kept.
         """
         check_integer("epoch", epoch, least=0)
         self._open()
@@ -145,11 +194,14 @@ class Batches:
                 progress.set_epoch(int(epoch))
 
     def state_dict(self, steps: int | None = None) -> dict[str, int]:
-        """Returns the place after the last batch that was used. It is the same on every host.
+        """Returns the position after the last batch that was used, to save in a checkpoint.
+
+        The state is a dict of a few integers, and is the same on every host.
 
         Args:
-            steps: The batches used since the epoch began or was resumed. With `repeat`, those
-                since the iteration began. A plain DataLoader that has workers needs it.
+            steps: The number of batches used since the epoch began or was resumed. With `repeat`,
+                count from the start of the iteration. Only a plain DataLoader with workers needs
+                this, because its workers read ahead.
         """
         series, is_stateful = self._open(), self._caller().is_stateful
         place = self._reached(is_stateful) if steps is None else self._after(steps)
@@ -162,7 +214,14 @@ class Batches:
         }
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        """Goes on from a `state_dict`, which may be of another `num_hosts` and `batch_size`."""
+        """Restores a saved position, so that the next iteration gives the rest of that epoch.
+
+        Args:
+            state: What `state_dict` returned. `num_hosts` and `batch_size` may have changed since.
+
+        Raises:
+            ValueError: The state was saved with a different dataset, split or order.
+        """
         place = _place_of(state, self._open())
         if self._worker():
             self._loaded = place
@@ -175,13 +234,17 @@ class Batches:
                 progress.load(place)
 
     def for_keras(self) -> Any:
-        """Returns these batches as a `keras.utils.PyDataset`, for any backend."""
+        """Returns these batches as a `keras.utils.PyDataset`, to pass to `fit` on any backend."""
         with needing_libraries("for_keras"):
             from tfrecord_io.indexed.keras import KerasBatches
         return KerasBatches(self)
 
     def for_transformers(self, max_length: int | None = None) -> "Batches":
-        """Returns these batches as the dicts of tensors that Hugging Face's models take."""
+        """Returns these batches as the dicts of tensors that Hugging Face's models take.
+
+        Args:
+            max_length: Truncates each example to this many tokens, and keeps its special tokens.
+        """
         return Batches(self.source.for_transformers(max_length), self._shared.read())
 
     def _iterate(self, caller: Caller, worker: Worker | None, number: int) -> Iterator[Any]:

@@ -32,15 +32,17 @@ def examples(
     features: str | Sequence[str] | None = None,
     cache: PathLike | None = None,
 ) -> "Examples":
-    """Returns the examples of one split of a dataset; by default the training split.
+    """Returns one split of a dataset as a sequence of single examples. It needs no TensorFlow.
 
     Args:
-        features: The stored features to decode; by default all.
-        cache: A local folder for plain copies of gzipped or remote shards, which need one.
+        path: The dataset's folder, which was the build's `--output`.
+        split: The name of a split, such as "validation". The default is the training split.
+        features: The name or names of the stored features to decode. The default is all of them.
+        cache: A local folder to copy shards into. Gzipped and remote shards need it.
 
     Raises:
         ValueError: An argument is wrong, or doesn't suit the dataset.
-        DatasetError: The dataset is missing or damaged; also later, when a record is read.
+        DatasetError: The dataset is missing or damaged. Reading an example can raise it too.
     """
     location = Location.of(path, cache)
     manifest = location.manifest
@@ -53,7 +55,7 @@ def examples(
 
 
 class Examples:
-    """A Grain source and a PyTorch dataset. `[i]` is stored example i: a dict of NumPy values."""
+    """The examples of a split, in stored order. It works as a PyTorch dataset or a Grain source."""
 
     def __init__(self, location: Location, split: str, contents: Contents) -> None:
         self._location, self._split, self._contents = location, split, contents
@@ -75,26 +77,33 @@ class Examples:
         )
 
     def __len__(self) -> int:
+        """Returns the number of examples in the split."""
         return len(self._reader)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        """Returns example number `index` as a dict of NumPy values, with no padding."""
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Any]]:
-        """Returns several examples at once. A DataLoader asks for its batches this way."""
+        """Returns the examples at `indices`. A DataLoader fetches each batch this way."""
         numbers, size = [as_index(index) for index in indices], len(self)
         if outside := [number for number in numbers if not -size <= number < size]:
             raise IndexError(f"There is no example {outside[0]} in a split of {size}.")
         return self._maker.examples(np.array(numbers, np.int64) % size, together=True)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Yields every example, in stored order."""
         step = min(_BYTES_AT_ONCE * len(self) // self._reader.bytes + 1, 256)
         for start in range(0, len(self), step):
             numbers = np.arange(start, min(start + step, len(self)))
             yield from self._maker.examples(numbers, together=False)
 
     def for_transformers(self, max_length: int | None = None) -> "Examples":
-        """Returns these examples as transformers' Trainer takes them, truncated to `max_length`."""
+        """Returns these examples in the form that Hugging Face's `Trainer` takes.
+
+        Args:
+            max_length: Truncates each example to this many tokens, and keeps its special tokens.
+        """
         # Naming the features chooses the text, and leaves the labels out unless it names them too.
         y = stored_labels(self._location.manifest)
         given = Contents(features=self._contents.features, supervised=y in (None, *self._features))

@@ -7,7 +7,7 @@ from keras.utils import PyDataset
 
 
 class KerasBatches(PyDataset):
-    """Goes on to the next epoch of `batches` once Keras has had every batch of this one."""
+    """Gives `batches` to Keras, and starts the next epoch once Keras has read every batch."""
 
     def __init__(self, batches: Any) -> None:
         super().__init__()
@@ -15,13 +15,16 @@ class KerasBatches(PyDataset):
         self._given: set[int] = set()
 
     def __len__(self) -> int:
+        """Returns the number of batches in an epoch."""
         return len(self._batches)
 
     def __getitem__(self, index: int) -> Any:
+        """Returns batch number `index` of the current epoch."""
         self._given.add(index)
         return self._batches[index]
 
     def on_epoch_begin(self) -> None:
+        """Raises ValueError for a setup in which Keras would skip some batches."""
         if self._batches.epoch_start.examples:
             raise ValueError(
                 "These batches start within an epoch, and Keras would make every epoch as short as "
@@ -35,6 +38,7 @@ class KerasBatches(PyDataset):
             )
 
     def on_epoch_end(self) -> None:
+        """Moves on to the next epoch's order."""
         # Keras also calls this after a look at the first batches, which is no epoch.
         if len(self._given) >= len(self):
             self._given.clear()

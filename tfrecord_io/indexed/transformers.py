@@ -61,7 +61,7 @@ class ModelInputs(dict[str, Any]):
     """The keyword arguments of a model."""
 
     def to(self, *arguments: Any, **options: Any) -> "ModelInputs":
-        """Returns a copy with `Tensor.to` applied to each tensor."""
+        """Returns a copy in which each tensor is `tensor.to(*arguments, **options)`."""
         tensors = {key: value for key, value in self.items() if hasattr(value, "to")}
         return ModelInputs(self | {k: v.to(*arguments, **options) for k, v in tensors.items()})
 

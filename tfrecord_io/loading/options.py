@@ -1,14 +1,16 @@
 """Both loaders' arguments, one frozen group for each concern. Each refuses bad values when made."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
+from inspect import Parameter, signature
 from numbers import Real
 from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
+from tfrecord_io.dataset_files import PathLike
 from tfrecord_io.loading.checks import as_list, check_choice, check_integer, check_weights, invalid
 
 Side = Literal["pre", "post"]
@@ -296,10 +298,32 @@ class SharedArguments(TypedDict, total=False):
     start_step: int
 
 
+class TensorFlowArguments(SharedArguments, total=False):
+    """The keywords of `distribute`."""
+
+    indexed: bool
+    cache: PathLike | None
+
+
+class LoadArguments(TensorFlowArguments, total=False):
+    """The keywords of `load` and `steps_per_epoch`."""
+
+    num_hosts: int
+    host_index: int
+    device: str | None
+
+
 #: The keyword arguments of `load`, with their defaults.
 ARGUMENTS = {each.name: each.default for each in (*fields(Contents), *fields(Order))}
 ARGUMENTS |= {"device": None, "indexed": False, "cache": None}
 del ARGUMENTS["replicas"]
+
+
+def show_keywords(function: Any, names: Iterable[str]) -> None:
+    """Makes `help` and notebooks list these keywords and their defaults, not `**arguments`."""
+    *named, _ = signature(function).parameters.values()
+    keywords = [Parameter(name, Parameter.KEYWORD_ONLY, default=ARGUMENTS[name]) for name in names]
+    function.__signature__ = signature(function).replace(parameters=[*named, *keywords])
 
 
 def group_arguments(arguments: Mapping[str, Any]) -> tuple[Contents, Order]:

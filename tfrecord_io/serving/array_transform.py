@@ -14,6 +14,7 @@ class ArrayTransform(ServedTransform):
     """Gives arrays, padded as `batches` pads them."""
 
     def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the stored features that can be computed from `raw`, a batch for each column."""
         found = {}
         for name, batch in self._batches(raw)[0].items():
             tokenizer, given = self._tokenizers[name], [batch]

@@ -90,6 +90,7 @@ class TensorTransform(ServedTransform):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, raw: Mapping[str, Any]) -> Tensors:
+        """Returns the stored features that can be computed from `raw`, a batch for each column."""
         groups = {name: self._group(name) for name in self._needs}
         nested = [key for key in groups.values() if key in raw and isinstance(raw[key], Mapping)]
         rest = {key: raw[key] for key in raw if key not in nested}

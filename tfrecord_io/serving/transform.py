@@ -20,16 +20,30 @@ def load_transform(
     pad_to_multiple_of: int | None = None,
     keep_last: bool = False,
 ) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
-    """The function that made the stored features of the dataset in `path` from raw values.
-
-    It takes a batch of values for each name: lists, arrays, tensors or a DataFrame's columns. A
-    feature's name may also have a dict of its columns, as a forecast's `future` needs. It
-    returns every stored feature that follows from those, padded as `load` would pad it. Values
-    are cleaned as the build cleaned its input's. The results are tensors. On a host without
-    TensorFlow they are NumPy arrays, and only a dataset in which nothing was fitted can be served.
+    """Returns a function that preprocesses raw values exactly as the dataset's build did.
 
         transform = load_transform("out/")
         model.predict(transform({"text": ["see you at six"]})["text"])
+
+    The function takes a dict with a batch of values for each column: lists, arrays, tensors or a
+    DataFrame's columns. A feature's name may also map to a dict of its columns, as a forecast's
+    `future` needs. The function cleans the values as the build did, and returns every stored
+    feature that can be computed from them, padded as `load` would pad it.
+
+    The results are tensors. On a host without TensorFlow they are NumPy arrays, and the dataset
+    may have only pretrained tokenizers and nothing fitted.
+
+    Args:
+        path: The dataset's folder, which was the build's `--output`.
+        padding, truncating: The side on which to pad and to cut: "post" or "pre".
+        max_length: Truncates longer sequences. One length, or a dict by feature.
+        pad_value: The value to pad with, or a dict by feature.
+        pad_to: "longest" in the batch, "max_length", or None for no padding.
+        pad_to_multiple_of: Rounds the padded length up, but never past `max_length`.
+        keep_last: Keeps a sequence's last step, such as an end token, when truncating.
+
+    Raises:
+        DatasetError: The dataset is missing or damaged, or has no transform.
     """
     contents = Contents(
         padding,

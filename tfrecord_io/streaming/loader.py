@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from inspect import Parameter, Signature, signature
+from inspect import signature
 from typing import Any, Unpack
 
 import tensorflow as tf
@@ -14,9 +14,11 @@ from tfrecord_io.loading.limits import cores
 from tfrecord_io.loading.options import (
     ARGUMENTS,
     Contents,
+    LoadArguments,
     Order,
-    SharedArguments,
+    TensorFlowArguments,
     group_arguments,
+    show_keywords,
 )
 from tfrecord_io.streaming.batches import Passes, record_batches
 from tfrecord_io.streaming.elements import Parser
@@ -28,49 +30,53 @@ _PARSED_BYTES = 128 * 2**20
 _PREFETCHED = 2
 
 
-class Arguments(SharedArguments, total=False):
-    """The keywords of `load`, as editors and type checkers see them."""
+def load(path: PathLike, split: str | None = None, **arguments: Unpack[LoadArguments]) -> Dataset:
+    """Returns one split of a dataset as a `tf.data.Dataset` of batches.
 
-    num_hosts: int
-    host_index: int
-    device: str | None
-    indexed: bool
-    cache: PathLike | None
-
-
-def load(path: PathLike, split: str | None = None, **arguments: Unpack[Arguments]) -> Dataset:
-    """Returns batches of `(x, y)` from one split of a dataset; by default the training split.
-
-    A dataset that was built with --weight gives `(x, y, weight)`.
+    A batch is `(x, y)`, or `(x, y, weight)` if the dataset was built with --weight. Each iteration
+    is the next epoch.
 
     Args:
-        features: A name gives that tensor as `x`; a list gives a dict. A sequence also offers
-            `NAME_length` and `NAME_mask`.
-        supervised: False gives one flat dict of everything stored.
-        repeat: Never end. `steps_per_epoch` gives the length of a pass.
-        shuffle: By default, on for the training split. Each pass has a new order, set by `seed`.
-        padding, truncating: "pre" or "post".
-        max_length, pad_value: One for every sequence, or a dict by feature.
-        pad_to: "longest" in the batch, "max_length", or None for ragged tensors.
-        teacher_forcing: Gives `((x, target[:-1]), target[1:])`; of a lone sequence,
-            `(x[:-1], x[1:])`.
-        sample_weight: Adds the target's mask as a third element, times any weight.
-        labels, label_mix: In a by-label dataset, the class names to read and their mix: "equal",
-            or weights by name.
-        bucket_by_length: Put examples of similar length in a batch.
-        num_hosts, host_index: Give each host its own examples, in the same number of batches.
-        start_step: With `repeat`, go on from this batch of the run.
-        device: Prefetch onto this device, such as "GPU:0".
-        initial_epoch: The first iteration is that pass of an unbroken run.
-        pad_last_batch: Every example once, in full batches. A last element weighs filler with 0.
-        decode: By feature, a TensorFlow function to apply to each example before padding.
-        pad_to_multiple_of: Round the padded length up, though never past `max_length`.
-        start_id: With `teacher_forcing`, put this before the target.
-        keep_last: Truncating keeps a sequence's last step.
-        ignore_value: With `sample_weight`, steps of `y` that hold this get weight 0.
-        indexed, cache: The batches of `tfrecord_io.batches`, which shuffles the whole split.
-        pack: Put several examples in each row of this length; or a dict by feature. It is indexed.
-        max_tokens: Batches of similar lengths, with rows x length at most this. It is indexed.
+        path: The dataset's folder, which was the build's `--output`.
+        split: The name of a split, such as "validation". The default is the training split.
+        features: The features in `x`. One name gives a tensor, and a list gives a dict. Each
+            sequence also offers `NAME_length` and `NAME_mask`.
+        supervised: False gives one flat dict of all stored features, instead of `(x, y)`.
+        one_hot: Gives the label as a one-hot vector, instead of a class index.
+        batch_size: The number of examples in a batch on one host. The default is 32.
+        drop_remainder: Drops an epoch's last batch if it is short.
+        pad_last_batch: Fills the last batch with copies of real rows, and adds a weight that is
+            0 for those copies.
+        shuffle: Whether each epoch has a new order. By default only the training split does.
+        seed: Decides the order of every epoch.
+        repeat: Repeats forever. `steps_per_epoch` returns the length of an epoch.
+        padding, truncating: The side on which to pad and to cut: "post" (the default) or "pre".
+        max_length: Truncates longer sequences. One length, or a dict by feature.
+        pad_value: The value to pad with, or a dict by feature such as `{"target": -100}`.
+        pad_to: "longest" in the batch (the default), "max_length", or None for ragged tensors.
+        pad_to_multiple_of: Rounds the padded length up, but never past `max_length`.
+        keep_last: Keeps a sequence's last step, such as an end token, when truncating.
+        teacher_forcing: Gives `((x, target[:-1]), target[1:])`. If no target is a sequence, it
+            gives `(x[:-1], x[1:])`.
+        start_id: With `teacher_forcing`, the token to put before the target.
+        sample_weight: Adds a weight for each step of `y`, which is 0 at the padding.
+        ignore_value: With `sample_weight`, steps of `y` that hold this value also get weight 0.
+        labels: The names of the classes to load. This and `label_mix` need `indexed=True`, or a
+            dataset that was built with `--shard-layout by-label`.
+        label_mix: The proportions of the classes: "equal", or a dict of weights by class name.
+        bucket_by_length: Puts examples of similar length in the same batch.
+        pack: Packs several examples into each row. One row length, or a dict by feature.
+        max_tokens: Replaces `batch_size`. Batches have examples of similar length, and
+            rows x length is at most this number.
+        initial_epoch: The epoch to start from, when resuming.
+        start_step: With `repeat`, the number of batches that are already done, when resuming.
+        decode: A dict from feature name to a TensorFlow function, which is applied to each
+            example's value before padding. Use it for images and audio.
+        num_hosts, host_index: Divides the examples among hosts, and gives this host's share.
+        device: Prefetches batches onto this device, such as "GPU:0".
+        indexed: Uses the loader behind `batches`, which shuffles the whole split and needs Numba.
+            `pack` and `max_tokens` always use that loader.
+        cache: A local folder into which the indexed loader copies gzipped or remote shards.
 
     Raises:
         ValueError: An argument is wrong, or doesn't suit the dataset.
@@ -82,20 +88,31 @@ def load(path: PathLike, split: str | None = None, **arguments: Unpack[Arguments
     return dataset if target is None else _on_device(dataset, target)
 
 
-# `help` and a notebook's completion list each argument from this, with its default.
-load.__signature__ = Signature(  # type: ignore[attr-defined]
-    [*signature(load).parameters.values()][:-1]
-    + [Parameter(name, Parameter.KEYWORD_ONLY, default=each) for name, each in ARGUMENTS.items()]
-)
+show_keywords(load, ARGUMENTS)
 
 
 def distribute(
-    strategy: tf.distribute.Strategy, path: PathLike, split: str | None = None, **arguments: Any
+    strategy: tf.distribute.Strategy,
+    path: PathLike,
+    split: str | None = None,
+    **arguments: Unpack[TensorFlowArguments],
 ) -> tf.distribute.DistributedDataset:
-    """`load` for a strategy. `batch_size` is that of a step over all replicas."""
+    """Returns one split of a dataset as batches that are divided among a strategy's replicas.
+
+    Args:
+        strategy: The `tf.distribute.Strategy` that the model runs under.
+        path: The dataset's folder, which was the build's `--output`.
+        split: The name of a split, such as "validation". The default is the training split.
+        **arguments: The keywords of `load`, except `num_hosts`, `host_index` and `device`. Here
+            `batch_size` is the total for one step, over all replicas.
+
+    Raises:
+        ValueError: An argument is wrong, or doesn't suit the dataset.
+        DatasetError: The dataset is missing or damaged.
+    """
     for option in ("num_hosts", "host_index", "device"):
         if option in arguments:
-            raise invalid(option, arguments[option], "The strategy decides it; leave it out.")
+            raise invalid(option, arguments.get(option), "The strategy decides it; leave it out.")
     contents, order = group_arguments(arguments)
     replicas = strategy.num_replicas_in_sync
     if order.max_tokens and replicas > 1:

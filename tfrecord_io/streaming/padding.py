@@ -171,9 +171,17 @@ def padded_batch(
     pad_to: PadTo = "longest",
     drop_remainder: bool = False,
 ) -> tf.data.Dataset:
-    """Batches any dataset, padding each tensor whose first dimension is unknown as `load` would.
+    """Returns batches of any dataset, with its sequences padded as `load` would pad them.
 
-    `max_length` and `pad_value` are each one value, or a nest shaped like an element.
+    Args:
+        dataset: Single examples, as dense tensors in any nesting. A tensor is a sequence if its
+            first dimension is unknown.
+        batch_size: The number of examples in a batch.
+        padding, truncating: The side on which to pad and to cut: "post" or "pre".
+        max_length: Truncates longer sequences. One length, or a nest that matches an element.
+        pad_value: The value to pad with, or a nest that matches an element.
+        pad_to: "longest" in the batch, "max_length", or None for ragged tensors.
+        drop_remainder: Drops the last batch if it is short.
     """
     check_integer("batch_size", batch_size, least=1)
     layout = dataset.element_spec

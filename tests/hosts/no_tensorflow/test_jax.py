@@ -5,6 +5,7 @@ from itertools import islice
 import grain
 import jax
 import keras
+import manual
 import numpy as np
 import pytest
 
@@ -84,3 +85,19 @@ def test_keras_spreads_a_hosts_share_over_its_devices_and_never_divides_it_again
     assert predict(spread) == [number for x, _ in share for number in x]
     with pytest.raises(ValueError, match="auto_shard_dataset=False"):
         predict(TwoProcesses())
+
+
+def test_the_training_guides_model_learns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    *_, found = manual.follow("docs/guides/training.md", "Load a batch", "Train with JAX")
+    x, y = tfrecord_io.batches("out/", "test", batch_size=1000)[0]
+    predicted = (x @ found["params"]["w"] + found["params"]["b"]).argmax(1)
+    assert (predicted == y).mean() > 0.95  # of 0.9, for always answering "healthy"
+
+
+def test_the_manuals_batches_have_one_shape(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").symlink_to(folder)
+    (found,) = manual.follow("docs/indexed.md", "JAX")
+    assert [x["tokens"].shape for x, _ in found["train"]] == [(64, 16)] * 3
+    assert isinstance(found["y"], jax.Array)

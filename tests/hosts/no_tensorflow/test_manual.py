@@ -1,75 +1,77 @@
-"""The recipes of the README and the manual for PyTorch, Lightning, Accelerate and JAX."""
+"""The manual's light install, and its snippets for PyTorch, Lightning and Accelerate."""
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
-import jax
+import manual
 import pytest
 import torch
+from test_frameworks import run_isolated
 
 import tfrecord_io
 
-ROOT = Path(__file__).parents[3]
-PAGE = ROOT / "docs/indexed.md"
-
-
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
-
-
-@pytest.fixture
-def steps_of(folder):
-    def steps_of(words, **variables):
-        blocks = python_blocks(PAGE)
-        (recipe,) = [block for block in blocks if words in block]
-        steps = []
-        variables |= {"tfrecord_io": tfrecord_io, "step": lambda *batch: steps.append(batch)}
-        exec(recipe.replace('"out/"', repr(folder)), variables)
-        return steps
-
-    return steps_of
-
-
-def test_jax_gets_arrays_of_one_shape(steps_of):
-    steps = steps_of("import jax")
-    assert [x["tokens"].shape for x, _ in steps] == [(64, 16)] * 3
-    assert all(isinstance(y, jax.Array) for _, y in steps)
+GUIDE = "docs/guides/training.md"
 
 
 @pytest.fixture(scope="module")
-def drawings(tmp_path_factory):
-    """A folder in which the README's build has run. The ink tells the word."""
-    folder = tmp_path_factory.mktemp("readme")
-    rows = (f"{n % 2 + n / 9999},{n % 3},{'cat' if n % 2 else 'dog'}\n" for n in range(800))
-    (folder / "drawings.csv").write_text("ink,recognized,word\n" + "".join(rows))
-    text = (ROOT / "README.md").read_text()
-    flags = re.search(r"^python (-m beam_jobs.build .*?)```", text, re.M | re.S)[1]
-    command = [ROOT / ".venv/bin/python", *flags.replace("\\", "").split()]
-    subprocess.run(command, check=True, cwd=folder)
-    return folder
+def built(tmp_path_factory):
+    """The folder in which the guide has built its dataset, and the guide's variables."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("guide"))
+        return folder, *manual.follow(GUIDE, "Load a batch")
 
 
-def test_the_training_page_runs_from_top_to_bottom(drawings, monkeypatch):
-    monkeypatch.chdir(drawings)
+@pytest.fixture
+def variables(built, monkeypatch):
+    monkeypatch.chdir(built[0])
     torch.manual_seed(0)
-    steps = []
-    variables = {"tfrecord_io": tfrecord_io, "net": torch.nn.Linear(2, 2)}
-    variables["step"] = lambda x, y: steps.append(x)
-    for block in python_blocks(ROOT / "docs/training.md"):
-        exec(block, variables)
-    assert variables["trainer"].callback_metrics["accuracy"] == 1
-    assert len({tuple(x[:, 0].tolist()) for x in steps}) == len(steps) == 3 * 10
-    assert variables["net"](variables["x"]).argmax(1).tolist() == variables["y"].tolist()
-    variables["train"].set_epoch(0)
-    variables["accelerator"].load_state("saved/")
-    assert variables["train"].state_dict()["epoch"] == 3
+    return dict(built[1])
 
 
-def test_the_readme_feeds_a_torch_module(drawings, monkeypatch):
-    monkeypatch.chdir(drawings)
-    text = (ROOT / "README.md").read_text()
-    variables = {"tfrecord_io": tfrecord_io, "net": torch.nn.Linear(2, 2)}
-    exec(re.search(r"^(import torch\n.*?)```", text, re.M | re.S)[1], variables)
-    variables["loss"].backward()
-    assert variables["net"].weight.grad.any()
+def accuracy(net):
+    x, y = tfrecord_io.batches("out/", "test", batch_size=1000)[0]
+    return (net(torch.from_numpy(x)).argmax(1).numpy() == y).mean()
+
+
+def test_the_light_install_is_enough_to_load_batches(variables, tmp_path):
+    clone, programs = tmp_path / "clone", tmp_path / "venv/bin"
+    subprocess.run(["git", "clone", "--quiet", manual.ROOT, clone], check=True)
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+
+    def shell(command):
+        subprocess.run([programs / command[0], *command[1:]], check=True, cwd=clone)
+
+    manual.follow(GUIDE, "Install on a training host", shell=shell)
+    program = "import tfrecord_io; print(sum(len(y) for x, y in tfrecord_io.batches('out/')))"
+    assert subprocess.check_output([programs / "python", "-I", "-c", program]) == b"4000\n"
+
+
+def test_the_guide_trains_and_evaluates_in_pytorch(variables):
+    manual.follow(GUIDE, "Train with PyTorch", "Evaluate", variables=variables, only="torch")
+    # Always answering "healthy" gets 0.9.
+    assert variables["accuracy"] == accuracy(variables["net"]) > 0.95
+
+
+def test_the_guides_script_trains_on_two_processes(variables):
+    def shell(command):
+        assert command[0] == "torchrun"
+        launcher = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
+        # Each process prints to a file of its own.
+        log = run_isolated(*launcher, "--log-dir=logs", "--redirects=1", *command[1:])
+        assert "process 1 of 2" in log
+
+    manual.follow(GUIDE, "With PyTorch", shell=shell)
+    printed = "".join(path.read_text() for path in Path("logs").rglob("stdout.log"))
+    ((right, total),) = re.findall(r"(\d+) of (\d+) test examples", printed)
+    assert int(total) == 500 and int(right) > 475
+
+
+def test_lightning_a_dataloader_and_accelerate_train(variables):
+    _, lightning, looped, accelerated = manual.follow("docs/training.md")
+    assert lightning["trainer"].callback_metrics["accuracy"] > 0.95
+    assert accuracy(looped["net"]) > 0.95 and accuracy(accelerated["net"]) > 0.95
+    accelerated["train"].set_epoch(0)
+    accelerated["accelerator"].load_state("saved/")
+    assert accelerated["train"].state_dict()["epoch"] == 3

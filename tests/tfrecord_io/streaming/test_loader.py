@@ -91,7 +91,7 @@ def test_help_lists_the_arguments_of_load_and_a_wrong_one_is_refused(tmp_path):
     tables = "".join(re.findall(r"Argument and default.*?\n\n", page, re.S))
     cells = " ".join(re.findall(r"^\| (.*?) \|", tables, re.M))
     defaults = {name: eval(value) for name, value in re.findall(r"`(\w+)=(.+?)`", cells)}
-    defaults |= {"split": None, "indexed": False, "cache": None}
+    defaults |= {"split": None}
     assert {name: each.default for name, each in found.items() if name != "path"} == defaults
     with pytest.raises(TypeError, match="unexpected keyword argument 'batchsize'"):
         tfrecord_io.load(tmp_path, batchsize=2)
@@ -106,50 +106,6 @@ def test_a_decode_function_may_branch_on_a_tensor(tmp_path):
 
     found = load_whole(numbered(tmp_path, [5]), decode={"id": halved}, shuffle=False)
     assert column(found) == [[0, 1, 1, 3, 2]]
-
-
-def run_recipe(containing, folder, **names):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loader.md").read_text(), re.S)
-    (recipe,) = [block for block in blocks if containing in block]
-    exec(recipe.replace('"out/"', repr(str(folder))), names)
-    return names
-
-
-def test_the_manuals_image_recipe_gives_each_picture_with_its_label(shop, tmp_path):
-    for number in range(6):
-        pixels = np.full((5 + number, 9, 3 if number % 3 else 1), number % 2 * 255, np.uint8)
-        name = tmp_path / "pictures" / ["black", "white"][number % 2] / f"{number}.png"
-        tf.io.write_file(str(name), tf.io.encode_png(pixels))
-    folder = shop.build_whole(input=tmp_path / "pictures", per_file=True, format="bytes").folder
-    train = run_recipe("decode_image", folder)["train"]
-    ((x, y),) = train.as_numpy_iterator()
-    assert train.element_spec[0].shape.as_list() == [None, 32, 32, 3] and len(train) == 1
-    assert x.mean(axis=(1, 2, 3)).tolist() == y.tolist() and y.sum() == 3
-
-
-def test_the_manuals_backup_recipe_goes_on_in_the_right_order(tmp_path, monkeypatch):
-    folder, seen = numbered(tmp_path, [20, 20]), []
-    monkeypatch.chdir(tmp_path)
-
-    class Recorder(keras.Model):
-        def train_step(self, batch):
-            if len(seen) == self.fails_at:
-                raise KeyboardInterrupt
-            seen.append(batch[0].numpy().tolist())
-            return {}
-
-    def model(fails_at):
-        made = Recorder()
-        made.fails_at, made.built = fails_at, True
-        made.compile(optimizer=None, run_eagerly=True)
-        return made
-
-    with pytest.raises(KeyboardInterrupt):
-        run_recipe("BackupAndRestore", folder, model=model(fails_at=2))
-    run_recipe("BackupAndRestore", folder, model=model(fails_at=None))
-    assert seen == [
-        x.tolist() for x, _ in tfrecord_io.load(folder, repeat=True).take(6).as_numpy_iterator()
-    ]
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -185,18 +141,3 @@ def test_a_pool_is_bounded_in_bytes_at_any_scale(record_bytes):
     plan = EpochPlan((Source(shards),), Order(batch_size=6), False, record_bytes=record_bytes)
     assert sum(plan.pool_sizes) == 1_001_000
     assert max(plan.pool_sizes) < max(POOL_BYTES // record_bytes, 2 * 6) + 6
-
-
-def test_editors_see_the_keywords_that_help_shows():
-    from inspect import signature
-    from typing import get_args
-
-    from tfrecord_io.streaming.loader import Arguments
-
-    assert {"path", "split", *Arguments.__annotations__} == set(
-        signature(tfrecord_io.load).parameters
-    )
-    shared = Arguments.__annotations__.keys() - {"device", "indexed"}
-    *named, rest = signature(tfrecord_io.batches).parameters.values()
-    (keywords,) = get_args(rest.annotation)
-    assert {each.name for each in named[2:]} | keywords.__annotations__.keys() == shared

@@ -1,4 +1,4 @@
-"""python -m beam_jobs.build"""
+"""The command line: `python -m beam_jobs.build`."""
 
 import atexit
 import gc
@@ -13,7 +13,7 @@ _INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
 
 def main(argv: Sequence[str]) -> int:
-    """The exit status: 0 done, 1 bad data or a failed job, 2 bad usage."""
+    """Runs a build, and returns 0 if done, 1 for bad data or a failed job, 2 for bad usage."""
     try:
         run(*parse_command_line(argv))
     except BuildError as error:

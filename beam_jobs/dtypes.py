@@ -1,4 +1,4 @@
-"""Which float holds integers exactly, where a gap or a stack calls for floats."""
+"""Chooses a float type for integers that have missing values or are stacked with floats."""
 
 from readers.errors import BuildError
 from readers.faults import shell_flag, type_flag
@@ -12,8 +12,8 @@ def float_for(name: str, largest: float) -> DType:
     """Returns the narrowest float that holds a column of integers exactly."""
     if largest > EXACT_IN["float64"]:
         raise BuildError(
-            f'column "{name}" would have to be stored as floats, and has integers too large for '
-            f"that. Store it as text with {type_flag(name, 'string')}, outside any --stack, or "
-            f"leave it out with {shell_flag('--drop', name)}."
+            f'column "{name}" would have to be stored as floats, but has integers too large for a '
+            f"float to hold exactly. Store it as text with {type_flag(name, 'string')}, outside "
+            f"any --stack, or leave it out with {shell_flag('--drop', name)}."
         )
     return "float32" if largest <= EXACT_IN["float32"] else "float64"

@@ -1,4 +1,4 @@
-"""Environment variables that hold only for a while."""
+"""Sets environment variables temporarily."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def environment(**variables: str) -> Iterator[None]:
-    """Sets these for the block, and then undoes every change, the block's own too."""
+    """Sets the variables for a `with` block, then restores the whole environment."""
     before = dict(os.environ)
     os.environ.update(variables)
     try:

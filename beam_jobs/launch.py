@@ -1,4 +1,4 @@
-"""One build from start to end, as the process that starts it sees it."""
+"""Runs one build from start to end, in the launching process."""
 
 import os
 import sys
@@ -31,7 +31,7 @@ _IMPULSE = b""  # the one element with which a pipeline starts
 def launch(
     spec: Spec, basis: Basis, beam_arguments: Sequence[str], listener: Listener | None
 ) -> Manifest | None:
-    """Runs a build. Returns its manifest, or its first fold's, if it waits for the job."""
+    """Runs a build. Returns its manifest (fold 0's with folds), or None if it does not wait."""
     with failures.unpacked(), ExitStack() as stack:
         runner, store_options = choose_runner(beam_arguments, spec)
         job = stack.enter_context(prepared(spec, basis, runner, store_options))
@@ -49,7 +49,7 @@ def launch(
             return None
         manifest = job.datasets[0].folder.recorded()
     if not manifest:
-        raise BuildError(f"the job ended, and left no manifest in {job.folder.path()}.")
+        raise BuildError(f"the job ended without writing a manifest in {job.folder.path()}.")
     return manifest
 
 
@@ -57,7 +57,7 @@ def launch(
 def prepared(
     spec: Spec, basis: Basis, runner: Site, store_options: Mapping[str, Any]
 ) -> Iterator[Job]:
-    """Claims a folder, saves there what workers need of this process, and clears up afterwards."""
+    """Claims a build folder, saves what the workers need in it, and cleans up afterwards."""
     with ExitStack() as stack:
         if urls := [path for _, path in spec.paths() if is_url(path)]:
             storage.configure(store_options)
@@ -98,7 +98,10 @@ def prepared(
 
 @contextmanager
 def _temporary_files(job: Job) -> Iterator[str]:
-    """Yields a folder for temporary files: in scratch if it can be, so that a kill leaves none.
+    """Yields a temporary folder, in scratch if possible, so that a killed build leaves none.
+
+    The command line also makes it `tempfile`'s default. A user's program keeps its own default,
+    since its files may outlast the build.
 
     The command keeps its own there too. A user's program may have files that outlast the build.
     """
@@ -133,7 +136,7 @@ def _exporting(job: Job, temporary: str) -> Iterator[None]:
 
 @contextmanager
 def _tidy(folder: BuildFolder, folds: Sequence[BuildFolder], runner: Site) -> Iterator[None]:
-    """Clears what dead builds left before this one, and what this one leaves after it."""
+    """Removes the files of dead builds first, and this build's working files afterwards."""
     is_new = not is_url(folder.output) and not os.path.exists(folder.output)
     sweep(folder)
     try:

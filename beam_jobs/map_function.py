@@ -1,4 +1,4 @@
-"""--map: decides which rows a call gets, and checks that the result doesn't depend on that."""
+"""--map: batches rows into calls, and checks that the results don't depend on the batching."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +32,10 @@ _FEWEST, CHECKED = 16, 1024
 _SHARE, _LAST_BITS = 1e-5, 4
 _ADVICE = {
     "sequences": "A call has several sequences, so group its rows by the columns of --sequence-id.",
-    "rows": "To get whole sequences, use --per-file, or name the input's columns in --sequence-id.",
+    "rows": (
+        "To get whole sequences, use --per-file, or give --sequence-id columns that exist before "
+        "--map."
+    ),
 }
 
 
@@ -60,7 +63,7 @@ class Mapper:
     marker: str = ""
 
     def apply(self, rows: pa.Table, *carried: str) -> list[pa.Table]:
-        """Returns the `mapping.results` for rows in file order, and then the `carried` columns."""
+        """Maps the rows. Returns `mapping.results` in file order, with the `carried` columns."""
         if not len(rows):
             return []
         (order, units, calls), places = self._arranged(rows), rows.select([PATH, LINE])
@@ -77,13 +80,13 @@ class Mapper:
         return mapping.results(returned, rows, self.schema.input, *carried)
 
     def probe(self, rows: pa.Table) -> None:
-        """Checks all of these rows. Any other error is left for `apply`, at its own place."""
+        """Checks that batching doesn't change these rows' results. `apply` reports other errors."""
         given, place = mapping.arguments(rows, self.schema.input), mapping.place_of(rows)
         if (result := self._tried(given)) is not None:
             self._check(given, result, np.arange(len(rows)), 1, place)
 
     def _arranged(self, rows: pa.Table) -> tuple[np.ndarray, np.ndarray, list[int]]:
-        """Returns the rows' order, then their units (sequences, or rows) and the calls' bounds."""
+        """Returns the rows' order, each row's unit (sequence or row), and each call's bounds."""
         if not self.schema.sequence_key:
             return np.arange(len(rows)), np.arange(len(rows)), [0, len(rows)]
         owners, times = keys.numbered(rows, self.schema.sequence_key), []
@@ -103,9 +106,9 @@ class Mapper:
     def _check(
         self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float, place: str
     ) -> None:
-        """Raises BuildError if some rows get other values when they come without the rest."""
+        """Raises BuildError if the function's results change when it gets fewer rows at once."""
         for name in self._changes(given, result, units, share):
-            start = f'--map {self.source.name} gives other values of "{name}" for {place}'
+            start = f'--map {self.source.name} returns different values of "{name}" for {place}'
             if (twice := self._tried(given)) is not None and _changed(result, twice):
                 raise BuildError(
                     f"{start} each time that it is called, so the build could not be repeated.\n"
@@ -113,8 +116,8 @@ class Mapper:
                 )
             what = "sequences" if self.schema.sequence_key else "rows"
             raise BuildError(
-                f"{start} when they come with fewer {what}, so the result would depend on which "
-                f"rows come together.\n{_ADVICE[what]} Return the rows in the order given. For "
+                f"{start} when it is called with fewer {what}, so the result would depend on how "
+                f"rows are batched.\n{_ADVICE[what]} Return the rows in the order given. For "
                 "statistics of the whole input, use --normalize or --fill-missing, or compute them "
                 "beforehand.\nNote that pandas turns integers into floats only in the calls where "
                 'one is missing. Give such a column one type first, with astype("Int64").'
@@ -123,7 +126,7 @@ class Mapper:
     def _changes(
         self, given: pa.Table, result: pa.Table, units: np.ndarray, share: float
     ) -> Iterator[str]:
-        """Yields a column whose values change when some of the units come without the rest."""
+        """Yields the name of a column that changes when only some of the units are mapped."""
         for rows in _parts(given, units, share):
             again = self._tried(given.take(rows))
             if again is not None and (name := _changed(result.take(rows), again)):
@@ -136,7 +139,7 @@ class Mapper:
 
 
 def _call(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
-    """Calls the function on the rows at `place`. Raises BuildError unless it returns as many."""
+    """Calls the function. Raises BuildError if it fails or returns a different number of rows."""
     function = _loaded(source)
     let_arrow_see_pandas()
     try:
@@ -147,9 +150,9 @@ def _call(source: MapSource, rows: pa.Table, place: str) -> pa.Table:
     tables = list(frame_tables(result, f"--map's result for {place}", lambda _: ()))
     if (count := sum(map(len, tables))) != len(rows):
         raise BuildError(
-            f"--map {source.name} was given {len(rows):,} rows, {place}, and returned {count:,}.\n"
-            "Return one row for each, in the same order. To leave some out, add a column that "
-            "marks them, and test it in --where."
+            f"--map {source.name} was given {len(rows):,} rows, {place}, and returned "
+            f"{count:,}.\nReturn one row for each input row, in the same order. To filter rows "
+            "out, add a column that marks them, and test it in --where."
         )
     return pa.concat_tables(tables)
 
@@ -163,7 +166,7 @@ def _loaded(source: MapSource) -> functions.Function:
 def _parts(given: pa.Table, units: np.ndarray, share: float) -> Iterator[np.ndarray]:
     """Yields the rows of two scattered sets of units, which are rows or sequences.
 
-    Each column's last gap is among them, since filling a rare gap changes no other row.
+    They include each column's last missing value, since filling a rare gap changes no other row.
     """
     count, rng = int(units[-1]) + 1, np.random.default_rng(0)
     chosen = rng.choice(count, min(max(int(count * share), _FEWEST), count, CHECKED), replace=False)
@@ -173,7 +176,7 @@ def _parts(given: pa.Table, units: np.ndarray, share: float) -> Iterator[np.ndar
 
 
 def _changed(first: pa.Table, second: pa.Table) -> str | None:
-    """Returns a column that the tables don't have alike. The second's types may be narrower."""
+    """Returns the name of a column that differs, or None. `second` may have narrower types."""
     for names in zip_longest(first.column_names, second.column_names):
         if names[0] != names[1]:
             return str(names[0] or names[1])

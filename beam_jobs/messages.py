@@ -13,7 +13,7 @@ def tell(kind: str, message: str) -> None:
 
 
 def escaped(text: str) -> str:
-    """Spells out the control characters and lone surrogates that users' data and paths may hold."""
+    """Escapes the control characters and lone surrogates that users' data and paths may hold."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 

@@ -20,7 +20,7 @@ def is_active() -> bool:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for each stage that reports to the yielded function, until the block ends."""
+    """Yields a function that updates a progress bar for each stage, until the block ends."""
     bars = {"Building": "<progress></progress>"}
     handle, shown = _display(_table(bars), display_id=True), time.monotonic()
 
@@ -40,7 +40,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show_summary(manifest: Manifest) -> None:
-    """Folded, since a cell that ends with the build shows the manifest that it returns."""
+    """Shows the summary collapsed, since the cell may also display the returned manifest."""
     _display(f"<details><summary>Summary</summary>{manifest._repr_html_()}</details>")
 
 

@@ -65,7 +65,7 @@ class Child:
 
 
 class Interpreter(Child):
-    """A new Python process, which starts with garbage collection off. `options` go to Popen."""
+    """A new Python process, started with garbage collection off. `options` go to Popen."""
 
     def __init__(self, set_up: SetUp, **options: Any) -> None:
         ours, theirs = Pipe()
@@ -170,7 +170,7 @@ def _end_forks(pids: list[int]) -> list[int]:
 
 
 def _end_with(parent: int) -> None:
-    """Ends this process after its parent, even while it is busy or another holds its socket."""
+    """Ends this process when its parent ends, even if it is busy or its socket is shared."""
     while os.getppid() == parent:
         time.sleep(0.1)
     _exit()

@@ -1,4 +1,4 @@
-"""Moves what only the launcher holds, frames and the function of --map, to scratch for workers."""
+"""Saves in-memory frames and the --map function to scratch, where workers can read them."""
 
 from dataclasses import replace
 

@@ -37,14 +37,14 @@ def progress(is_quiet: bool) -> Iterator[Callable[[str, int, int], None] | None]
 
 
 def report(manifest: Manifest | None, spec: Spec, is_quiet: bool) -> None:
-    """Shows what `Basis.news` returned. With folds, `manifest` is that of the first."""
+    """Prints the summary, warnings and how to load the dataset, or fold 0 if it has folds."""
     destination, folds = spec.destination, spec.splitting.folds
     if folds:
         destination = of_fold(spec, 0).destination
     shown = escaped(str(destination.output))
     if not manifest:
         if not is_quiet:
-            print(f"The dataset in {shown} holds all of these files. Nothing changed.")
+            print(f"The dataset in {shown} already holds all of these files. Nothing changed.")
         return
     if not is_quiet and notebook.is_active():
         notebook.show_summary(manifest)

@@ -104,7 +104,7 @@ def steps(spec: Spec, basis: Basis, found: Findings) -> list[Step]:
         limits_gaps and MarkGaps(max_gap, found.spacing, size),
         spec.tokenizers and JoinTexts(spec.tokenizers, _flags(spec, *JoinTexts.CONFLICTS)),
         gathers and StackChannels(get("forecast", ()) + future, one_hot, ids),
-        "step_labels" in given and NameSteps(names),
+        "step_labels" in given and NameSteps(names, ids),
         horizon and ChooseSeries(trims, bool(one_hot or ids)),
         # Whole sequences, or rows that are examples already
         gathers and Gather(keeps_times=in_time),
@@ -165,7 +165,7 @@ class ExamplePlan:
 def settled_tables(found: Findings, types: SettledTypes) -> tuple[InputSchema, list[InputSchema]]:
     """Returns the columns of the input and of each joined table, to bind the steps to.
 
-    They are the earlier dataset's, if there is one, so that flags mean what they meant there.
+    With an earlier dataset they are its columns, so that flags keep their meaning.
     """
     assert found.input
     own, joined = found.input, [each.schema for each in found.joins]

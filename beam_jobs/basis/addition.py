@@ -1,4 +1,4 @@
-"""The manifest of a dataset and an addition together."""
+"""Merges the manifest of an addition into the manifest of the dataset that it extends."""
 
 import time
 from collections import Counter
@@ -12,7 +12,7 @@ from tfrecord_io.manifest import Accounting, Addition, Lengths, Manifest, Split
 
 
 def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Manifest:
-    """Merges the manifest of an addition into its dataset's. `lengths` are those of both."""
+    """Returns the two manifests merged. `lengths` already covers the old and new examples."""
     if new.features != old.features:
         name = min(
             n for n in old.features | new.features if old.features.get(n) != new.features.get(n)
@@ -64,7 +64,7 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
 
 
 def _together(old: Split, new: Split, has_same_classes: bool) -> Split:
-    """Joins two parts of a split. Rounds stay whole only if both have the same labels."""
+    """Merges two parts of a split. Keeps `round_size` only if both have the same labels."""
     round_size = None
     if not (old.examples and new.examples):
         round_size = old.round_size or new.round_size
@@ -93,18 +93,19 @@ def _split_notes(old: Manifest, new: Manifest) -> list[str]:
     training = new.splits[old.training_split]
     if "split_by_time" in old.options and new.accounting.written and not training.examples:
         return [
-            f'"{old.training_split}" gets no new example, since the times at which the splits '
-            "change stay as they were. To move those, build the dataset anew."
+            f'"{old.training_split}" gets no new examples, because the times at which the splits '
+            "change stay fixed. To move those times, rebuild the dataset."
         ]
     lacking = [name for name, count in training.label_counts.items() if not count]
     if old.options.get("balance", "none") != "none" and training.examples and lacking:
         return [
-            f'an addition is balanced by itself, and this one has no "{lacking[0]}" to train on, '
-            f'so "{old.training_split}" now has fewer of that than of other labels.'
+            "the new files are balanced separately and have no training example of "
+            f'"{lacking[0]}", so "{old.training_split}" now has fewer examples of that label than '
+            "of the others."
         ]
     if old.options.get("balance", "none") != "none" and new.label != old.label:
         return [
-            f'an addition is balanced by itself, so "{old.training_split}" has fewer of a new '
-            "class than of the others."
+            f'the new files are balanced separately, so "{old.training_split}" has fewer examples '
+            "of a new class than of the other classes."
         ]
     return []

@@ -40,7 +40,7 @@ class Append(Following):
     """Adds to a dataset. The input needs every column, and may bring new classes."""
 
     how_to_rebuild = (
-        "To build the dataset anew, run its first command on all the files, with --overwrite."
+        "To rebuild the dataset, run its first command on all the files, with --overwrite."
     )
 
     def spec(self, given: Settings) -> Spec:
@@ -68,7 +68,7 @@ class Append(Following):
         return replace(spec, splitting=splitting, reading=reading)
 
     def prepare(self, spec: Spec, folder: BuildFolder) -> None:
-        """Chooses the files to read, since with none the launcher starts no job."""
+        """Lists the new files before the job starts. Raises NothingNew if there are none."""
         listed, held = super().files(spec, folder), inputs.held_files(self.dataset)
         groups, copies = inputs.files_to_read(listed, held, self.dataset.manifest.inputs["files"])
         warnings = [inputs.copies_warning(copies)] if copies else []
@@ -127,7 +127,7 @@ class Append(Following):
             if column.has_held_out and not schema.fields[name].has_held_out:
                 raise BuildError(
                     f'column "{name}" names a held-out split, but the dataset divides its input by '
-                    "shares, so most of those rows would be trained on.\nBuild it anew with "
+                    "shares, so most of those rows would be trained on.\nRebuild the dataset with "
                     "--overwrite, so that the column decides the splits."
                 )
         needs = conform.needed(schema, self.dataset.raw, spec, self.dataset)
@@ -173,11 +173,11 @@ class Append(Following):
         return self.dataset.whole_manifest()
 
     def _last_steps(self) -> tuple[str, ...]:
-        """Returns the files in which the builds have kept their series' last rows."""
+        """Returns the files in which earlier builds saved the last rows of each series."""
         return tuple(filter(storage.status, self.dataset.settled(LAST_STEPS_NAME)))
 
     def _pools_unasked(self, spec: Spec) -> bool:
-        """Whether shares divide the input only because the first build's named no splits."""
+        """Whether the dataset is split by shares only because its first input named no splits."""
         options = dict(self.dataset.manifest.options)
         return has_folder_splits(options) and bool(spec.splitting.shares)
 
@@ -205,13 +205,13 @@ def _chosen(folder: BuildFolder) -> str:
 
 
 def _check_time_forms(chain: Chain, spec: Spec) -> None:
-    """Refuses a time in a label, id or hash that is not written as the dataset's are."""
+    """Raises if a time in a label, id or hash key is not written in the dataset's format."""
     schema, found = chain.schema, chain.input.columns
     roles = [LABEL, SEQUENCE_ID] + [SPLIT_BY_HASH] * (spec.splitting.by == SPLIT_BY_HASH)
     for name in (name for role in roles for name in schema.roles[role] if name in found):
         had, form = schema.fields[name].form, found[name].form
         if is_time_form(had) and is_time_form(form) and had != form:
             raise BuildError(
-                f'Column "{name}" has times in the form {form}, and in the dataset {had}, so equal '
-                "ones would not be recognised. Give them in the dataset's form or unit."
+                f'Column "{name}" has times in the form {form}, but the dataset has {had}, so '
+                "equal times would not match. Write the new times in the dataset's form or unit."
             )

@@ -1,4 +1,4 @@
-"""Chooses a build's basis. Nothing else tests for --like or --append."""
+"""Chooses a build's basis: a first build, --like or --append. No other module checks which."""
 
 from beam_jobs.basis.append import Append
 from beam_jobs.basis.dataset import EarlierDataset

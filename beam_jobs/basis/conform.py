@@ -19,7 +19,7 @@ _OF_CELLS = {"multi_label", "label_map"}
 
 
 def absent_columns(chain: Chain, joined: Sequence[InputSchema]) -> set[str]:
-    """Returns the columns that the steps were bound to, and that their table now lacks."""
+    """Returns the columns that the steps expect, but the input or a joined table lacks."""
     schema = chain.schema
     absent = schema.input.columns.keys() - chain.input.columns.keys()
     for (_, on, offers), table in zip(schema.joins, joined, strict=True):
@@ -34,7 +34,7 @@ def answers(schema: Schema) -> set[str]:
 
 
 def sources(schema: Schema, names: Iterable[str]) -> set[str]:
-    """Returns the columns of the input or the joined table of which these columns are made."""
+    """Returns the input columns and joined columns from which these columns are made."""
     return set().union(*(sources(schema, schema.fields[n].made_of) or {n} for n in names))
 
 
@@ -56,12 +56,12 @@ def needed(
 def without(
     chain: Chain, absent: Set[str], needs: Iterable[str], spec: Spec, dataset: EarlierDataset
 ) -> Chain:
-    """Removes the absent columns and all that is made of them. Raises if one is needed."""
+    """Removes the absent columns and whatever is made from them. Raises if one is needed."""
     schema, needs = chain.schema, dict.fromkeys(needs)
     for name in filter(absent.__contains__, needs):
         raise BuildError(
             f'There is no column "{name}", which the dataset in {dataset.folder} was built '
-            f"from.\nOf its columns, the input lacks {quoted(sorted(absent))}."
+            f"from.\nThe input lacks these columns of the dataset: {quoted(sorted(absent))}."
         )
     label, roles = sources(schema, schema.roles[LABEL]), []
     if not dataset.classes or label & absent:
@@ -93,9 +93,10 @@ def check_input(chain: Chain, absent: Set[str], spec: Spec, dataset: EarlierData
         and (found.width > had or (found.width < had and answers(chain.schema) - absent))
     ):
         raise BuildError(
-            f"The input has {found.width} columns with no names, and that of {dataset.folder} had "
-            f"{had}, so it is not known which is which.\nKeep the place of a label with an empty "
-            "cell, or name the columns with --column-names, from c0, c1 and so on."
+            f"The input has {found.width} columns with no names, but {dataset.folder} was built "
+            f"from {had}, so the columns can't be matched by position.\nIf the label is missing, "
+            "leave an empty cell in its place. Or name the columns with --column-names, using the "
+            "dataset's names c0, c1 and so on."
         )
     # The title above a table is no reason to lose the first lines of another format.
     was_table, count = dataset.types.input.header is not None, spec.reading.dialect.skip_rows
@@ -103,14 +104,14 @@ def check_input(chain: Chain, absent: Set[str], spec: Spec, dataset: EarlierData
     if count and was_table and others and "skip_rows" not in spec.given:
         raise BuildError(
             f"{dataset.folder} was built from tables with --skip-rows {count}, and the input is "
-            f"{others[0]}. Say how many of its lines to pass over, as with --skip-rows 0."
+            f"{others[0]}. Say how many of its lines to skip, for example with --skip-rows 0."
         )
     for name in dataset.raw:
         _check_integers(name, chain)
 
 
 def _check_integers(name: str, chain: Chain) -> None:
-    """Refuses integers that a feature of floats would round."""
+    """Raises BuildError if the feature's float type would round an integer in the input."""
     schema, transform = chain.schema, chain.schema.transform
     if name in transform.names and not transform.keeps_numbers(name):
         return

@@ -1,7 +1,8 @@
 """The earlier dataset that --like or --append builds on, and what it recorded for them.
 
-A build decides the columns' types, the classes, the transform and the split rule. One with a basis
-takes those decisions over. The manifest has the classes and the transform, and a folder the rest:
+A build decides the columns' types, the classes, the transform and the split rule. --like and
+--append reuse those decisions. The manifest has the classes and the transform, and a folder has the
+rest:
 
 settled/
     columns.json        how each column of the input, and of each joined table, was read
@@ -46,7 +47,7 @@ INPUTS_NAME, ROWS_NAME, SEQUENCES_NAME = "inputs.arrow", "rows.arrow", "sequence
 
 @dataclass(frozen=True)
 class EarlierDataset:
-    """A published dataset. It goes to every worker, so its manifest has no shards or counts."""
+    """A published dataset, with a manifest that omits shards and counts, to send to workers."""
 
     folder: str
     flag: str  # that names it, for messages
@@ -57,7 +58,7 @@ class EarlierDataset:
 
     @classmethod
     def open(cls, path: str, flag: str, advice: str = "") -> Self:
-        """Checks its files, and reads only JSON. Raises UsageError where there is no dataset."""
+        """Opens a dataset and checks its files. Raises UsageError if `path` holds no dataset."""
         folder = absolute(os.path.expanduser(path))
         if not (status := storage.status(f"{folder}/{MANIFEST_NAME}")):
             if storage.status(f"{folder}/fold-0/{MANIFEST_NAME}"):
@@ -70,7 +71,7 @@ class EarlierDataset:
         try:
             check_files(folder, manifest, *manifest.checksums)
         except DatasetError as error:
-            raise BuildError(f"{error} Copy it again, or build the dataset anew.") from None
+            raise BuildError(f"{error} Copy it again, or rebuild the dataset.") from None
         raw, renamed = _before_transform(folder, manifest)
         if manifest.settled_folders:
             with read_json(f"{folder}/{manifest.settled_folders[-1]}/{COLUMNS_NAME}") as found:
@@ -91,15 +92,15 @@ class EarlierDataset:
     @property
     def transform_folder(self) -> str:
         if not self.manifest.transform:
-            raise BuildError(f"{self.status.path} names fitted flags, and no transform.")
+            raise BuildError(f"{self.status.path} lists fitted flags but no saved transform.")
         return f"{self.folder}/{self.manifest.transform.path}"
 
     def settled(self, name: str) -> list[str]:
-        """Returns this file's path in the `settled/` of each of its builds, oldest first."""
+        """Returns this file's path in each earlier build's `settled/` folder, oldest first."""
         return [f"{self.folder}/{each}/{name}" for each in self.manifest.settled_folders]
 
     def settled_tables(self, name: str, is_optional: bool = False) -> Iterator[pa.Table]:
-        """Yields the tables in this file of each build, a part at a time."""
+        """Yields this file's tables from each earlier build, one record batch at a time."""
         paths = self.settled(name)
         for path in filter(storage.status, paths) if is_optional else paths:
             with reading_part(path), storage.open(path) as file:
@@ -166,7 +167,7 @@ def _before_transform(folder: str, manifest: Manifest) -> tuple[dict[str, Featur
 def _float_columns(
     raw: dict[str, Feature], renamed: dict[str, str], manifest: Manifest
 ) -> dict[str, DType]:
-    """Returns the type that each column is taken as, where its feature is stored as floats."""
+    """Returns the float type of each column whose feature is stored as floats."""
     return {
         column: feature.dtype
         for name, feature in raw.items()

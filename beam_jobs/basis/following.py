@@ -50,7 +50,7 @@ class Following(Basis):
         return [MatchFeatures(self.dataset)]
 
     def with_tokenizers(self, spec: Spec, folder: BuildFolder) -> Spec:
-        """Returns the options with the earlier dataset's saved tokenizers."""
+        """Returns the spec with the earlier dataset's saved tokenizers."""
         saved = self.dataset.manifest.tokenizers.values()
         entries, found = {os.path.basename(each.path): each for each in saved}, {}
         for number, name in enumerate(dict.fromkeys(t.name for t in spec.tokenizers.values())):
@@ -66,7 +66,7 @@ class Following(Basis):
         return replace(spec, tokenizers={c: found[t.name] for c, t in spec.tokenizers.items()})
 
     def explained(self, message: str) -> str:
-        """Adds how to build anew, where the advice names a flag that this build would refuse."""
+        """Returns the message, plus how to rebuild if it advises a flag that can't change."""
         advice = re.split(r"\.\s", message, maxsplit=1)[1:]  # the first sentence is the problem
         named = set(re.findall(r"--[a-z-]+", "".join(advice)))
         if kept := [FLAGS[key].name for key in self._fixed() if FLAGS[key].name in named]:
@@ -83,7 +83,7 @@ class Following(Basis):
         return fixed if "map" in self.dataset.manifest.options else [*fixed, "map"]
 
     def _own_settings(self) -> Settings:
-        """Returns the settings that the dataset was built with, but for those of that one run."""
+        """Returns the dataset's build settings, except for those that apply to a single run."""
         options, path = self.dataset.manifest.options, self.dataset.status.path
         own = {k: options[k] for k in options if k in FLAGS and FLAGS[k].inherited != OF_RUN}
         try:
@@ -104,15 +104,15 @@ class Following(Basis):
         folder = self.dataset.folder
         if (named := self.dataset.manifest.options.get("map")) and "map" not in given:
             raise UsageError(
-                f"{folder} was built with --map {named}. Code is run only where you name it, so "
-                "give --map again."
+                f"{folder} was built with --map {named}. Code named in a dataset is never run "
+                "automatically, so give --map again."
             )
         for key in sorted(given.keys() & self._fixed()):
             flag, had = FLAGS[key].name, own.get(key, FLAGS[key].default)
             if _shown(given[key]) != _shown(had):
                 was = f"without {flag}" if had is None else f"with {flag} {_shown(had)}"
                 raise UsageError(
-                    f"{self.dataset.flag} keeps to the options of {folder}, which was built {was}. "
+                    f"{self.dataset.flag} reuses the options of {folder}, which was built {was}. "
                     f"Leave {flag} out, or build a new dataset."
                 )
 
@@ -135,7 +135,7 @@ def merged(given: Settings, own: Settings) -> Settings:
 
 
 def _are_rivals(old: str, new: str) -> bool:
-    """Whether a given flag takes an inherited one's place, as --header does that of --no-header."""
+    """Whether a given flag replaces an inherited flag, as --header replaces --no-header."""
     if old not in FLAGS or not {FLAGS[old].inherited, FLAGS[new].inherited} <= {OF_FILES, OF_BUILD}:
         return False
     return old in FLAGS[new].excludes or new in FLAGS[old].excludes

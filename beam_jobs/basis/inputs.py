@@ -1,4 +1,7 @@
-"""A dataset's input files: the table that each build records, and which files are new to it.
+"""Records a dataset's input files, and finds the files that are new to it.
+
+A file is identified by the digest of its rows. A file that still has its recorded path, size and
+version is not read again.
 
 A file is known by its content: the digest of its rows. One that still has its recorded path, size
 and version is not read again.
@@ -71,7 +74,7 @@ def table_of(groups: Sequence[FileGroup]) -> pa.Table:
 
 
 def with_digests(files: pa.Table, shares: pa.Table) -> pa.Table:
-    """Adds each file's digest and other sums, from the shares that `Fingerprint` set aside."""
+    """Adds each file's digest and other totals, from the partial sums made by `Fingerprint`."""
     rows = np.searchsorted(arrays.numbers(files["file"]), arrays.numbers(shares["file"]))
     for name in _SUMS.names:
         totals = np.zeros(len(files), (values := arrays.numbers(shares[name])).dtype)
@@ -111,11 +114,11 @@ def files_to_read(
 
 
 def copies_among(found: pa.Table, held: pa.Table, are_samples: bool) -> np.ndarray:
-    """Returns a mask of the files whose content the dataset holds, or an earlier one of them has.
+    """Returns a mask of the files that duplicate a file in the dataset or an earlier new file.
 
-    Small tables may be equal by nature. So unless each file is a sample, one whose path gives it
-    other fields is a copy only if the first has been moved. Raises BuildError for a file of the
-    dataset that now has other content.
+    Small tables can be equal by chance. So a file with different path fields counts as a copy only
+    if the original has moved, or if each file is one sample. Raises BuildError if a file in the
+    dataset has changed.
     """
     held = held.filter(pc.not_equal(held["digest"], pa.scalar(0, pa.uint64())).fill_null(True))
     identity = ("digest",) if are_samples else ("digest", "fields")
@@ -130,15 +133,15 @@ def copies_among(found: pa.Table, held: pa.Table, are_samples: bool) -> np.ndarr
     had = latest.take(pc.index_in(found["path"].filter(~is_copy), latest["path"]).drop_null())
     for name in names(had.filter(~_among(had, found, "digest"))):
         raise BuildError(
-            f"{name} has changed since the dataset took it in, and --append adds only "
-            "whole new files.\nPut new rows in a file of their own. Leave it out of --input, or "
-            "build the dataset anew with --overwrite."
+            f"{name} has changed since it was added to the dataset, and --append adds only whole "
+            "new files.\nPut new rows in a file of their own. Leave the changed file out of "
+            "--input, or rebuild the dataset with --overwrite."
         )
     return is_copy
 
 
 def check_working_folder(held: pa.Table, dataset: EarlierDataset) -> None:
-    """Raises if the dataset's relative patterns lead somewhere that it never took a file from."""
+    """Raises if the dataset's relative patterns now point to none of its original folders."""
     options = dataset.manifest.options
     given = [*options.get("input", ()), *(each for _, each in options.get("split_input", ()))]
     patterns = [each for each in given if not (is_url(each) or each[0] in "/~")]
@@ -146,18 +149,19 @@ def check_working_folder(held: pa.Table, dataset: EarlierDataset) -> None:
     is_known = (pc.any(pc.starts_with(held["path"], printable(root))).as_py() for root in roots)
     if patterns and not any(is_known):
         raise BuildError(
-            f"The dataset's own pattern, {patterns[0]}, leads elsewhere from this folder: it holds "
-            f"{held['path'][0]}.\nRun from the folder of its first build, or give --input."
+            f"The dataset's input pattern, {patterns[0]}, points somewhere else from the current "
+            f"folder. The dataset was built from files such as {held['path'][0]}.\nRun from the "
+            "folder of its first build, or give --input."
         )
 
 
 def check_none_held_out(
     groups: Sequence[FileGroup], held: pa.Table, per_file: bool, splits: Iterable[str]
 ) -> None:
-    """Raises for a new `test.csv` or `test/`, whose rows a dataset's shares would train on."""
+    """Raises BuildError if a new `test.csv` or `test/` would be divided and trained on."""
 
     def held_out(paths: Iterable[str]) -> dict[tuple[int, str], str]:
-        """Returns a path for each held-out name in them, by its distance from the file."""
+        """Maps each held-out name in the paths, and its depth above the file, to a path."""
         parts = {
             (depth, name): path
             for path in paths
@@ -178,8 +182,8 @@ def check_none_held_out(
             flag = shell_flag("--split-input", f"{spelled_as(split_in(name), splits)}={path}")
             raise BuildError(
                 f"{path} is named as a held-out split, but the dataset divides its input by "
-                f"shares, so most of those rows would be trained on.\nGive it with {flag} in place "
-                "of --input, or rename it to have it divided."
+                f"shares, so most of those rows would be trained on.\nPass the file with {flag} in "
+                "place of --input, or rename it if its rows should be divided among the splits."
             )
 
 
@@ -190,12 +194,12 @@ def names(files: pa.Table) -> list[str]:
 
 
 def copies_warning(copies: Sequence[str]) -> str:
-    more = f", as are {len(copies) - 1:,} more" if copies[1:] else ""
-    return f"{copies[0]} is a copy of an input that was already read{more}, and is left out."
+    more = f", as are {len(copies) - 1:,} more files" if copies[1:] else ""
+    return f"{copies[0]} is a copy of an input that was already read{more}, so it is skipped."
 
 
 class _RealPaths:
-    """Gives a file's absolute path, without links among its folders."""
+    """Resolves a file's absolute path, following any symbolic links among its folders."""
 
     def __init__(self) -> None:
         self._folder = cache(lambda folder: os.path.join(os.path.realpath(folder), ""))
@@ -217,13 +221,16 @@ def _keys(table: pa.Table, *columns: str) -> pa.Array:
 
 
 def _among(table: pa.Table, others: pa.Table, *columns: str) -> np.ndarray:
-    """Returns a mask of the rows that equal one of the others in these columns."""
+    """Returns a mask of the rows that match a row of `others` in these columns."""
     found = pc.is_in(_keys(table, *columns), _keys(others, *columns), skip_nulls=True)
     return arrays.numbers(found)
 
 
 def _checksums(files: Sequence[FileStatus], sizes: set[int]) -> Iterator[tuple[int, int]]:
-    """Yields the size and CRC-32 of a file and its aligned file, read one after the other.
+    """Yields the size and CRC-32 of a file concatenated with its aligned file.
+
+    Reads the stored bytes if their size is in `sizes`, and the decompressed bytes if either file is
+    compressed.
 
     It reads them as stored if that gives one of `sizes`, and unpacked if either is compressed.
     """

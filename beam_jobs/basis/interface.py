@@ -29,7 +29,7 @@ class Basis:
         return resolve(given)
 
     def explained(self, message: str) -> str:
-        """Returns an error or a warning, with whatever its advice needs under this basis."""
+        """Returns an error or warning, with any extra advice for --like or --append."""
         return message
 
     # Which files
@@ -41,7 +41,9 @@ class Basis:
         return list(readers.list_inputs(spec.reading, folder.is_dataset_file))
 
     def copies(self, files: pa.Table, sample: pa.Table, chain: Chain, spec: Spec) -> pa.Table:
-        """Returns the files to leave out, given the input's fingerprints.
+        """Returns the files to skip, given the input's fingerprints.
+
+        Called only if the basis `extends` a dataset. Raises if the input can't be added.
 
         Only a basis that `extends` a dataset is asked. Raises if the input may not be added.
         """
@@ -59,11 +61,11 @@ class Basis:
         return None
 
     def may_lack_join(self, spec: Spec) -> bool:
-        """Returns whether a joined table may be one of labels that knows none of the rows."""
+        """Returns whether a joined table of labels is allowed to match no input row."""
         return False
 
     def sequence_steps(self) -> list[Step]:
-        """Returns the steps for the rows of each --sequence-id, once they are together."""
+        """Returns the steps to run on a sequence's rows once --sequence-id has grouped them."""
         return []
 
     def series_steps(self, spec: Spec) -> list[Step]:
@@ -79,7 +81,7 @@ class Basis:
     ) -> Chain:
         """Returns the chain without what this input lacks, or raises BuildError if it is needed.
 
-        `unmatched` has the numbers of the joined tables that know none of its rows.
+        `unmatched` has the indices of the joined tables that match no input row.
         """
         return chain
 
@@ -101,7 +103,7 @@ class Basis:
 
     @property
     def fitted_dataset(self) -> EarlierDataset | None:
-        """The dataset whose saved transform applies, in place of one that is fitted now."""
+        """The dataset whose saved transform is reused, or None if this build fits its own."""
         return None
 
     def with_tokenizers(self, spec: Spec, folder: BuildFolder) -> Spec:
@@ -118,7 +120,7 @@ class Basis:
         return None
 
     def copy_files(self, manifest: Manifest, folder: BuildFolder) -> None:
-        """Copies what the manifest names and this build has not written."""
+        """Copies the files that the manifest lists but this build did not write."""
 
     def earlier_rejects(self) -> bytes:
         """Returns the lines with which rejects.jsonl starts."""
@@ -136,5 +138,5 @@ class Basis:
         return manifest
 
     def unchanged(self) -> Manifest | None:
-        """Returns the dataset's manifest after NothingNew."""
+        """Returns the dataset's current manifest, for a build that found nothing new."""
         return None

@@ -27,7 +27,7 @@ from tfrecord_io.schema import METADATA_ROLES
 class Like(Following):
     """Follows a dataset. The input may lack the label, the target and the metadata."""
 
-    how_to_rebuild = "For that, build the dataset that it follows anew, or leave --like out."
+    how_to_rebuild = "To make that change, rebuild the original dataset, or leave out --like."
 
     def spec(self, given: Settings) -> Spec:
         own = self._own_settings()
@@ -79,7 +79,7 @@ class Like(Following):
         return conform.without(chain, absent, needs, spec, self.dataset)
 
     def carried(self) -> Carried:
-        """Returns no counts, only what the earlier dataset has found out about the data."""
+        """Returns the earlier dataset's gaps, spacing and step conditions, but no counts."""
         earlier = self.dataset.carried()
         kept = {key: getattr(earlier, key) for key in ("gaps", "spacing", "step_conditions")}
         return Carried(**kept)

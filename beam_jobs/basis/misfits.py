@@ -24,7 +24,7 @@ from tfrecord_io.schema import Feature
 
 @dataclass(frozen=True)
 class MatchFeatures(Step):
-    """Gives each feature its type and role in the dataset, and rejects gaps in its integers."""
+    """Gives each feature the dataset's type and role. Rejects examples that lack an integer."""
 
     dataset: EarlierDataset
 
@@ -56,8 +56,8 @@ class MatchFeatures(Step):
             is_integer &= schema.is_addition or not (stored.follows and stored.role == "target")
             if is_integer and (values := arrays.flat(table[stored.column])).null_count:
                 message = (
-                    f'a value of "{name}" is missing, and it is int64 in the dataset, which has no '
-                    f"NaN. Fill it in, or {SKIP_ADVICE}"
+                    f'a value of "{name}" is missing, but the dataset stores it as int64, which '
+                    f"has no NaN. Fill it in, or {SKIP_ADVICE}"
                 )
                 bad = _having(table[stored.column], values.is_null())
                 table = counters.reject(table, bad, "missing integer", message)
@@ -66,11 +66,13 @@ class MatchFeatures(Step):
     def report(self, schema: Schema, counters: Counters) -> Report:
         known, had_gaps = self.dataset.classes, set(self.dataset.carried().gaps)
         if new := all_classes(schema, counters)[len(known) :]:
-            yield f"the new classes {listed(new)} take the indices from {len(known):,} on."
+            yield f"the new classes {listed(new)} get indices starting at {len(known):,}."
         for name in (name for name in schema.stored if name in self.dataset.raw):
             if (count := counters.missing[name]) and name not in had_gaps:
                 values = "values" if count > 1 else "value"
-                yield f'"{name}" has {count:,} missing {values}, and had none before.'
+                yield (
+                    f'"{name}" has {count:,} missing {values}, but had none in the earlier dataset.'
+                )
         if known and not schema.label:
             yield "the input has no label, so none is stored."
 
@@ -92,7 +94,7 @@ class RejectNewClasses(Step):
             own = ([n] if isinstance(n, str) else n for n in column.filter(bad).to_pylist())
             return [
                 f"the label {quote_cell(next(n for n in names if n not in known))} is not among "
-                f"the dataset's classes, {shown}. Choose from those with --keep-labels, or "
+                f"the dataset's classes, {shown}. Keep only known classes with --keep-labels, or "
                 + SKIP_ADVICE
                 for names in own
             ]
@@ -125,7 +127,7 @@ class RejectHeldSequences(Step):
 
 
 def _becomes(found: Feature, had: Feature) -> bool:
-    """Whether a feature can be stored as the dataset has it, where integers may be floats."""
+    """Whether a feature matches the dataset's type and shape. Integers may become floats."""
     is_typed = found.dtype == had.dtype or (found.dtype == "int64" and had.dtype in EXACT_IN)
     return is_typed and (found.shape, found.channels) == (had.shape, had.channels)
 

@@ -1,4 +1,4 @@
-"""Writes `settled/`, which lets later builds go on from this one."""
+"""Writes `settled/`, the records that --like and --append need from this build."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,7 +42,7 @@ MAP_SPANS_ROWS = "map-spans-rows"
 
 
 def waiting(name: str, scratch: Scratch) -> str:
-    """Returns the path in scratch at which a file of `settled/` waits for its dataset."""
+    """Returns the scratch path that holds a file of `settled/` until the dataset is written."""
     return f"{scratch.folder}/{name}"
 
 
@@ -83,7 +83,7 @@ def carried_on(
 def write_settled(
     carried: Carried, tables: Mapping[str, Sequence[str]], folder: BuildFolder, scratch: Scratch
 ) -> None:
-    """Writes the folder. `tables` has the paths of what the steps set aside for it, by kind."""
+    """Writes `settled/`. `tables` has the paths of the steps' saved tables, by kind."""
 
     def path(name: str) -> str:
         return folder.path(f"{SETTLED_NAME}/{name}")

@@ -35,6 +35,7 @@ def warnings(replaced: Manifest, manifest: Manifest, output: str) -> Iterator[st
             yield (
                 f'{len(moved):,} {kind} of "{name}" differ from those of the dataset that was '
                 f'replaced: {number} was "{was}", and is now "{now}". A model that was trained on '
-                "that one would misread this one. To keep the numbers, add files with --append in "
-                "place of --overwrite. If no class is new, --like DATASET keeps them too."
+                "the old dataset would misread the new one. To keep the numbers, add files with "
+                "--append in place of --overwrite. If no class is new, --like DATASET keeps them "
+                "too."
             )

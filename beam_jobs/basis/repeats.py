@@ -1,4 +1,8 @@
-"""Tells new files that bring a dataset's rows again from a table whose rows repeat by nature.
+"""Detects new files that repeat a dataset's rows, while allowing natural duplicates.
+
+Natural duplicates are as common within a file, or within the dataset, as between them. Rows that
+were exported twice repeat only between them. The same test is applied to runs of consecutive rows,
+which reveal an overlap even when single rows are often equal.
 
 A row that repeats by nature does so within a file, or within the dataset, as readily as between
 them. Rows that were exported again repeat only between them. The same holds for stretches of
@@ -44,7 +48,7 @@ _SAMPLE_BYTES, _BLOCK = 1 << 30, 1 << 18  # of shards: the most to read, and how
 def check_rows(
     files: pa.Table, sample: pa.Table, held: pa.Table, held_samples: Iterable[pa.Table]
 ) -> None:
-    """Raises BuildError if the rows of the new `files` repeat the `held` ones', or each other's."""
+    """Raises BuildError if the new `files` repeat rows of the `held` files, or of each other."""
     sizes, held_rows = arrays.numbers(files["rows"]), _sum(held["rows"])
     new_rows, total = int(sizes.sum()), int(sizes.sum() + held_rows)
     hashes, places = _sorted_sample(sample, held_samples, total)
@@ -65,7 +69,7 @@ def check_rows(
 def _sorted_sample(
     sample: pa.Table, held_samples: Iterable[pa.Table], total: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the sorted hashes that are sampled of `total` rows, and the file of each or _HELD."""
+    """Returns the sampled hashes in sorted order, and each one's file number or _HELD."""
     sample = sample.filter(is_sampled(arrays.numbers(sample["hash"]), total))
     new, stored = arrays.numbers(sample["hash"]), (arrays.numbers(t["hash"]) for t in held_samples)
     hashes = np.concatenate([new, *(each[is_sampled(each, total)] for each in stored)])
@@ -81,7 +85,7 @@ def _count_copies(hashes: np.ndarray, places: np.ndarray, source: int, kind: int
 
 
 def _describe(files: pa.Table, one: int, other: int, rows: int, share: float) -> str:
-    """Says that `rows` of a sampled `share` repeat, as between the places `one` and `other`."""
+    """Describes the `rows` repeats found between files `one` and `other` in a sampled `share`."""
     count = f"{rows:,}" if share == 1 else f"about {round(rows / share):,}"
     first, second = inputs.names(files.take(np.searchsorted(files["file"], [one, other])))
     if one != _HELD:
@@ -91,7 +95,7 @@ def _describe(files: pa.Table, one: int, other: int, rows: int, share: float) ->
 
 
 def check_examples(held: Manifest, new: Manifest, folder: str) -> None:
-    """As `check_rows`, by the shards of a dataset that commit c36f7cf built, and has no sample."""
+    """Does what `check_rows` does for an older dataset with no row sample, using its shards."""
     (old, chance), (added, _) = (_stored_hashes(manifest, folder) for manifest in (held, new))
     hashes = np.concatenate([old, added])
     order, sizes = np.argsort(hashes, kind="stable"), [len(old), len(added)]
@@ -130,7 +134,7 @@ def _stored_hashes(manifest: Manifest, folder: str) -> tuple[np.ndarray, float]:
 
 
 def _as_lists(column: pa.Array | None, rows: int) -> pa.Array:
-    """Returns a decoded feature in one form, even if none of these records has several values."""
+    """Returns a decoded feature as a list column, even if each record has only one value."""
     if column is None or pa.types.is_null(column.type):
         return arrays.lists(np.zeros(rows + 1, np.int64), pa.array([], pa.int64()))
     if arrays.is_list(column):
@@ -144,16 +148,16 @@ def _sum(column: pa.ChunkedArray) -> float:
 
 def _repeated(problem: str) -> BuildError:
     return BuildError(
-        f"{problem}. They would be stored twice, perhaps in two splits, so nothing was added.\n"
-        "Append each new row once, or build the dataset anew with --overwrite. If these are new "
-        "rows that only look the same, add them with --allow-repeats."
+        f"{problem}. They would be stored twice, perhaps in two splits, so nothing was "
+        "added.\nAppend each new row once, or rebuild the dataset with --overwrite. If these are "
+        "new rows that only look the same, add them with --allow-repeats."
     )
 
 
 def _unnatural(
     hashes: np.ndarray, parts: np.ndarray, sizes: Sequence[float], may_coincide: bool
 ) -> np.ndarray:
-    """Returns the first place of each hash that repeats only between parts, unless by chance.
+    """Returns the first index of each hash that repeats only across parts, beyond chance.
 
     The hashes are sorted, and equal ones by their `parts`. `sizes` has the rows of each part.
     """
@@ -172,7 +176,7 @@ def _unnatural(
 
 
 def _is_unlikely(hits: np.ndarray, odds: float) -> bool:
-    """Whether so many hits at these odds are rarer than _CHANCE, by Chernoff's bound."""
+    """Whether this many hits are less likely than _CHANCE, by Chernoff's bound."""
     chance, share = odds / (1 + odds), hits.sum() / max(len(hits), 1)
     if share <= chance:
         return False

@@ -10,7 +10,7 @@ from readers import arrays
 
 @dataclass(frozen=True, eq=False)
 class NameCounts:
-    """For each of some distinct names, in no order, a number of examples and their bytes."""
+    """The number of examples, and their size in bytes, for each distinct name. Unordered."""
 
     names: pa.Array = field(default_factory=lambda: pa.array([], pa.large_string()))
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -38,5 +38,5 @@ class NameCounts:
 
 
 def _narrow(sums: np.ndarray) -> np.ndarray:
-    """Returns the sums in the smallest signed type, since those of every chunk are sent on."""
+    """Returns the sums in the smallest signed type, to shrink what each chunk sends."""
     return sums.astype(np.min_scalar_type(-1 - int(sums.max(initial=0))))

@@ -15,7 +15,7 @@ from beam_jobs.counting.sparse_counts import SparseCounts
 
 @dataclass(frozen=True)
 class RankSearch:
-    """What is known of each target after `done` of `passes` passes. Values are uint64."""
+    """The state of the search for each target rank after `done` passes. Values are uint64."""
 
     passes: int  # a divisor of 64. With fewer, each pass has more counts for each target
     channels: np.ndarray  # [targets]: the set of values that it is sought in

@@ -12,7 +12,7 @@ from readers import arrays
 
 @dataclass(frozen=True)
 class SparseCounts(Spillable):
-    """A number for each of some int64 keys, which are distinct and ascend."""
+    """A count for each key. The keys are distinct int64s in ascending order."""
 
     keys: np.ndarray
     counts: np.ndarray
@@ -34,7 +34,7 @@ class SparseCounts(Spillable):
 
 
 def total(several: Iterable[SparseCounts]) -> SparseCounts:
-    """Adds up counts, in memory that follows the number of distinct keys."""
+    """Adds up counts, using memory proportional to the number of distinct keys."""
     keys = counts = np.zeros(0, np.int64)
     for each in several:
         keys, counts = np.concatenate((keys, each.keys)), np.concatenate((counts, each.counts))
@@ -45,7 +45,7 @@ def total(several: Iterable[SparseCounts]) -> SparseCounts:
 
 
 def ranks(keys: np.ndarray, starts: SparseCounts) -> np.ndarray:
-    """Returns each row's rank among all rows with its key. `starts` has each key's first."""
+    """Returns each row's rank among the rows with its key, counting from that key's `starts`."""
     order = stable_order(keys)
     sizes = np.diff(arrays.run_bounds(keys[order]))
     found = np.empty(len(keys), np.int64)
@@ -54,5 +54,5 @@ def ranks(keys: np.ndarray, starts: SparseCounts) -> np.ndarray:
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of keys from 0 up. NumPy sorts types of up to 16 bits in linear time."""
+    """Returns a stable argsort of keys >= 0, narrowed so that NumPy can use a radix sort."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")

@@ -13,7 +13,7 @@ _LEAST = 1 << 20  # bytes of arrays that are worth a file
 
 
 class Spillable:
-    """A result with arrays as long as the list of labels, which nothing changes once it is yielded.
+    """An immutable result with large arrays, such as one entry for each label.
 
     Beam's local runner keeps several copies of every element, and each worker gets one more. Once
     spilled, the result pickles as its path, and all processes map the same arrays, read-only.

@@ -24,7 +24,7 @@ class BoundStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain:
-    """The steps in order. Each `ShufflingStep` begins a new leg, which other tasks run."""
+    """The bound steps in order. Each `ShufflingStep` starts a new leg, run by separate tasks."""
 
     input: readers.InputSchema  # the columns to read
     steps: tuple[BoundStep, ...]
@@ -73,7 +73,7 @@ class Chain:
 
 
 def through(steps: Sequence[BoundStep], table: pa.Table, counters: Counters) -> Iterator[pa.Table]:
-    """Yields what the steps make of a table. No step is given an empty one."""
+    """Runs the steps on a table and yields the results. Empty tables are skipped."""
     for number, each in enumerate(steps):
         result = (
             each.step.apply(table, each.schema, counters) if each.runs and len(table) else table

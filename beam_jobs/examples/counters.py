@@ -1,4 +1,4 @@
-"""What became of every row and example, counted where it happens and added up at the end."""
+"""Counts the rows and examples that were read, kept, filtered out or rejected."""
 
 import operator
 from collections import Counter
@@ -21,7 +21,7 @@ from tfrecord_io.schema import Feature
 
 LABEL_LIMIT = 1_000_000
 SPLIT_LIMIT = 100
-SKIP_ADVICE = "leave such examples out with --on-error skip."
+SKIP_ADVICE = "skip such examples with --on-error skip."
 #: The kinds of table that are set aside: rejects, the key of every sequence, and the steps of the
 #: training period, which the transform is fitted on in place of their overlapping windows.
 REJECTED, SEQUENCE_KEYS, TRAINING_STEPS = "rejected", "sequence keys", "training steps"
@@ -50,7 +50,7 @@ class Remark(NamedTuple):
 
 @dataclass
 class Counters(Spillable):
-    """What became of the rows of one task. A row leaves a table only by `filter` or `reject`.
+    """One task's row counts. Steps must drop rows with `filter` or `reject`, which count them.
 
     Every field adds up, so the total does not depend on how the input was cut.
     """
@@ -96,14 +96,14 @@ class Counters(Spillable):
             self.labels += NameCounts.of(arrays.flat(classes), None, sizes)
 
     def filter(self, table: pa.Table, keep: np.ndarray, flag: str) -> pa.Table:
-        """Returns the rows to keep, and counts the others as left out by this flag."""
+        """Returns the rows to keep, and counts the rest as filtered out by this flag."""
         if keep.all():
             return table
         self.filtered[flag] += len(table) - int(keep.sum())
         return table.filter(keep)
 
     def reject(self, table: pa.Table, bad: np.ndarray, reason: str, message: Message) -> pa.Table:
-        """Returns the good rows. `message` says what is wrong with a bad one, and what to do."""
+        """Rejects the `bad` rows with `message`, and returns the remaining rows."""
         if not bad.any():
             return table
         rows = table.select([FILE, PATH, LINE]).filter(bad)
@@ -122,7 +122,7 @@ class Counters(Spillable):
         return table.filter(~bad)
 
     def record(self, rejects: pa.Table) -> None:
-        """Counts and keeps a table of the REJECTS schema."""
+        """Counts and stores rejected rows, given as a table with the REJECTS schema."""
         if len(rejects):
             first = rejects.sort_by(_IN_FILE_ORDER).slice(0, 1).to_pylist()[0]
             self.remark(REJECTED, Remark(first["file"], first["line"] or 0, first["message"]))
@@ -138,7 +138,7 @@ class Counters(Spillable):
         self.firsts[kind] = min(remark, self.firsts.get(kind, remark))
 
     def set_aside(self, kind: str, table: pa.Table, order: Order = (0, 0)) -> None:
-        """Keeps a table for a later stage, which finds it among the `paths` of its kind."""
+        """Saves a table for a later stage, which finds it with `paths(kind)`."""
         self.tables.append((kind, order, table))
 
     def paths(self, kind: str) -> tuple[str, ...]:
@@ -153,7 +153,7 @@ class Counters(Spillable):
         self.tables = []
 
     def add(self, other: "Counters") -> None:
-        """Adds `other`. Raises BuildError past a limit."""
+        """Adds the counts of `other`. Raises BuildError for too many labels or splits."""
         for name in (each.name for each in fields(self) if each.name != "firsts"):
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, Counter):
@@ -164,13 +164,13 @@ class Counters(Spillable):
             self.remark(kind, remark)
         if max(len(self.labels), len(self.seen)) > LABEL_LIMIT:
             raise BuildError(
-                f"the label has more than the limit of {LABEL_LIMIT:,} different values. For a "
-                "number to predict, use --target in place of --label."
+                f"the label has more than {LABEL_LIMIT:,} different values, which is the limit. To "
+                "predict a number, use --target in place of --label."
             )
         if len(self.splits) > SPLIT_LIMIT:
             raise BuildError(
-                f"the data names more than the limit of {SPLIT_LIMIT} splits. To keep a column's "
-                "values together, use --group-by in place of --split-column."
+                f"the data names more than {SPLIT_LIMIT} splits, which is the limit. To keep rows "
+                "with the same value in one split, use --group-by in place of --split-column."
             )
 
 

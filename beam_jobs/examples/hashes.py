@@ -16,7 +16,7 @@ _EXACT_IN_FLOAT64 = 2**53
 
 
 def row_hashes(columns: Mapping[str, pa.Array], rows: int) -> np.ndarray:
-    """Returns a uint64 for each row. The columns' order, and a number's type, play no part."""
+    """Returns a uint64 hash of each row, regardless of column order and numeric types."""
     hashes = np.zeros(rows, np.uint64)
     for name, column in columns.items():
         _add(hashes, np.uint64(zlib.crc32(name.encode())), _words(column))
@@ -24,7 +24,9 @@ def row_hashes(columns: Mapping[str, pa.Array], rows: int) -> np.ndarray:
 
 
 def input_hashes(examples: pa.Table, features: Mapping[str, Feature]) -> np.ndarray:
-    """Returns a uint64 for each example, of the values that these features are stored with.
+    """Returns a uint64 hash of each example's stored values of these features.
+
+    The Arrow type of a column doesn't matter. All NaNs are equal, and so are 0 and -0.
 
     How a column holds its values plays no part. All NaNs are equal, and so are 0 and -0.
     """
@@ -43,7 +45,7 @@ def input_hashes(examples: pa.Table, features: Mapping[str, Feature]) -> np.ndar
 
 
 def paired(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Returns a hash of each hash and the integer beside it. Their order counts."""
+    """Combines each hash with the matching integer of `others`. The order of the two matters."""
     result = np.empty(len(hashes), np.uint64)
     _pair(hashes, others.astype(np.uint64, copy=False), result)
     return result
@@ -146,7 +148,7 @@ def _pair(hashes: np.ndarray, words: np.ndarray, result: np.ndarray) -> None:
 
 @kernel
 def _hash_bytes(start: int, offsets: np.ndarray, hashes: np.ndarray) -> None:
-    """Sums the hashes of each string's words, which is faster than to chain them."""
+    """Hashes each string by summing its words' hashes, which is faster than chaining them."""
     for row in range(len(hashes)):
         at, end = start + offsets[row], start + offsets[row + 1]
         total, salt, tail = np.uint64(0), np.uint64(0), 1

@@ -1,4 +1,4 @@
-"""Values as keys: the same text and hash for a value whichever type its column turned out to be."""
+"""Turns values into keys whose text and hash don't depend on the column's inferred type."""
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def as_numbers(texts: pa.Array) -> pa.Array:
-    """Returns the float64 that each text spells, or null."""
+    """Parses each text as a float64, or null if it is not a number."""
     texts = pc.replace_substring(pc.ascii_trim_whitespace(texts), ",", ".")
     is_number = pc.match_substring_regex(texts, f"^{NUMBER}$")
     return pc.if_else(is_number, texts, None).cast(pa.float64())
@@ -35,7 +35,7 @@ def combined(table: pa.Table, columns: tuple[str, ...]) -> pa.Array:
 
 
 def numbered(table: pa.Table, columns: tuple[str, ...]) -> np.ndarray:
-    """Numbers the rows' `combined` keys in the order in which they appear, without making them."""
+    """Numbers the rows' `combined` keys by first appearance, without building the keys."""
     found = np.zeros(len(table), np.int64)
     for column in (table[name] for name in columns if table[name].null_count < len(table)):
         coded = arrays.whole(column).dictionary_encode()
@@ -48,6 +48,6 @@ def numbered(table: pa.Table, columns: tuple[str, ...]) -> np.ndarray:
 
 
 def hashed(keys: pa.Array) -> np.ndarray:
-    """Returns each key's 32-bit hash. It must never change, since --split-by-hash rests on it."""
+    """Returns each key's 32-bit hash. It must never change, since --split-by-hash uses it."""
     coded = keys.dictionary_encode()
     return arrays.checksums(coded.dictionary).astype(np.int64)[arrays.numbers(coded.indices)]

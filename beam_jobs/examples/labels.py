@@ -30,7 +30,10 @@ _CODE = r"^0\d+$"
 
 @dataclass(frozen=True)
 class ClassNames:
-    """How a label's cells become class names, with the flags in the data's own spelling.
+    """Turns label cells into class names, applying --label-map and --keep-labels.
+
+    A name in a flag matches the label with exactly that text. If there is none, it matches labels
+    that are the same number: 1 matches 1.0, but never 01.
 
     A name in a flag means the label that is written so. Where there is none, it means those that
     spell the same number: 1 finds 1.0, but never 01.
@@ -45,7 +48,7 @@ class ClassNames:
     def of(cls, settings: Settings, present: Collection[str]) -> "ClassNames":
         """Matches the classes that the flags name to the labels in the data.
 
-        `present` has at least the data's labels that spell one of `numbers_named`.
+        `present` has at least the data's labels that are equal to one of `numbers_named`.
         """
         label_map = settings.get("label_map", {})
         entries = _meant(label_map, present)
@@ -78,13 +81,13 @@ def texts(names: Iterable[str]) -> pa.Array:
 
 
 def numbers_named(settings: Settings) -> pa.Array:
-    """Returns the numbers that --label-map and --keep-labels spell."""
+    """Returns the numeric labels that --label-map and --keep-labels name."""
     label_map, keep = settings.get("label_map", {}), settings.get("keep_labels", ())
     return _numbers(texts([*label_map, *label_map.values(), *keep])).drop_null()
 
 
 def spellings(values: pa.Array, numbers: pa.Array) -> list[str]:
-    """Returns the distinct labels among `values` that spell one of these numbers."""
+    """Returns the distinct labels among `values` that are equal to one of these numbers."""
     names = as_text(values.unique())
     return list(names.filter(pc.is_in(_numbers(names), numbers)).to_pylist())
 
@@ -97,7 +100,7 @@ def _numbers(names: pa.Array) -> pa.Array:
 
 
 def _meant(names: Iterable[str], present: Collection[str]) -> dict[str, str]:
-    """Maps each label that a name means to that name. A name that means none maps to itself."""
+    """Maps each matching label to the flag's name for it. An unmatched name maps to itself."""
     names, labels = list(names), sorted(present)
     by_number: dict[float | None, list[str]] = defaultdict(list)
     for label, number in zip(labels, _numbers(texts(labels)).to_pylist(), strict=True):
@@ -141,7 +144,7 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def lookalikes(names: Sequence[str]) -> list[list[str]]:
-    """Returns the sets of names that differ only in case, spacing, Unicode form or a last mark."""
+    """Returns groups of names that differ only in case, spacing, Unicode form or a final mark."""
     hashes = np.fromiter(map(hash, map(_look, names)), np.int64, len(names))
     _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     sets = defaultdict(list)
@@ -157,7 +160,7 @@ def _look(name: str) -> str:
 
 
 class ClassIndex:
-    """The classes in the order of their indices. It is a column, since every task gets a copy."""
+    """The class names in index order, kept as an Arrow array since every task gets a copy."""
 
     def __init__(self, names: Iterable[str], found: NameCounts) -> None:
         self.names = texts(names)
@@ -173,7 +176,7 @@ class ClassIndex:
         return iter(self.names.to_pylist())
 
     def counted(self, found: NameCounts) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the number of each class's examples among those found, and their bytes."""
+        """Returns each class's number of examples, and their size in bytes, from `found`."""
         places = arrays.numbers(pc.index_in(self.names, found.names).fill_null(len(found)))
         return np.append(found.counts, 0)[places], np.append(found.sizes, 0)[places]
 

@@ -63,7 +63,7 @@ class DatasetMetadata(Spillable):
 
     @property
     def strata(self) -> int:
-        """One for each class, or a single one where labels play no part."""
+        """The number of strata: one for each class, or 1 if splits are not stratified."""
         return max(len(self.classes), 1) if self.is_stratified else 1
 
     def label_indices(self, keys: pa.Table) -> pa.Array:
@@ -73,7 +73,7 @@ class DatasetMetadata(Spillable):
         return self.classes.indices(keys[CLASSES])
 
     def stratum_of(self, indices: pa.Array) -> np.ndarray:
-        """Returns the one label that each example counts under: its rarest, if it has several."""
+        """Returns the class that each example is stratified by: its rarest, if it has several."""
         if not self.is_stratified:
             return np.zeros(len(indices), np.int64)
         return self.classes.rarest(indices) if arrays.is_list(indices) else arrays.numbers(indices)
@@ -82,14 +82,16 @@ class DatasetMetadata(Spillable):
 def make_metadata(
     counters: Counters, chain: Chain, spec: Spec, periods: tuple[int, ...] | None
 ) -> DatasetMetadata:
-    """Raises BuildError where the counters show that there is no dataset to write."""
+    """Returns the metadata from the total counts. Raises BuildError if nothing can be written."""
     schema, earlier = chain.schema, chain.schema.earlier or Earlier()
     if counters.rejected and not spec.reading.skip_errors:
         raise BuildError(counters.firsts[REJECTED].message)
     reports = [*chain.report(counters), *input_warnings(chain, counters, spec)]
     goes_on = schema.is_addition and periods is not None and schema.spans_files
     if goes_on and not counters.kept and (counters.paths(LAST_STEPS) or not counters.rejected):
-        reports.append("the new steps complete no window yet. They are kept for the next --append.")
+        reports.append(
+            "the new steps are not yet enough for a window. They are kept for the next --append."
+        )
     else:
         _check(counters)
     features = dict(schema.features)
@@ -114,8 +116,9 @@ def make_metadata(
     splits = tuple(dict.fromkeys([*(earlier.splits or shares), *named]))
     if free and not spec.splitting.shares:
         raise BuildError(
-            "the dataset has no shares to divide examples by, since each came with its split. "
-            "Give the new files with --split-input NAME=PATTERN."
+            "the new examples have no split, and the dataset has no shares to divide them by, "
+            "since all its examples came with a split. Give the new files with --split-input "
+            "NAME=PATTERN."
         )
     metadata = DatasetMetadata(
         features=features,
@@ -150,7 +153,7 @@ def make_metadata(
 
 
 def measured(metadata: DatasetMetadata, counters: Counters) -> DatasetMetadata:
-    """Returns the metadata with the examples' size, gaps and zeros, as they were counted."""
+    """Returns the metadata with the counted sizes, missing values and zeros filled in."""
     features, label = metadata.features, metadata.label
     integers = [n for n, f in features.items() if f.dtype == "int64" and n != metadata.step_labels]
     for_label = len(label) + 12 if label else 0
@@ -176,7 +179,7 @@ def training_split(splits: tuple[str, ...], spec: Spec) -> int:
     if is_changed and HELD_OUT_NAME.fullmatch(name):
         raise BuildError(
             f'no example is in a split called "train", so "{name}" would be balanced or fitted on '
-            f"in its place. The splits are {listed(splits)}. Call the training split train."
+            f'instead. The splits are {listed(splits)}. Name the training split "train".'
         )
     return splits.index(name)
 
@@ -202,10 +205,13 @@ def _check(counters: Counters) -> None:
         ]
         counts += [f"{counters.rejected.total():,} rejected"] if counters.rejected else []
         reject = counters.firsts.get(REJECTED)
-        first = f" The first reject: {reject.message}" if reject else ""
+        first = f" The first rejected row: {reject.message}" if reject else ""
         raise BuildError(
-            f"no example is left, of {', '.join([f'{counters.read:,} read', *counts])}.{first}"
+            f"no examples are left: {', '.join([f'{counters.read:,} read', *counts])}.{first}"
         )
     for name in sorted(counters.splits):
         if not SPLIT_NAME.fullmatch(name):
-            raise BuildError(f"the data names a split {name!r}. A name has {SPLIT_NAME_RULE}.")
+            raise BuildError(
+                f"the data has the invalid split name {name!r}. A split name may have "
+                f"{SPLIT_NAME_RULE}."
+            )

@@ -79,7 +79,7 @@ def fields_of(schema: InputSchema) -> dict[str, Field]:
 
 @dataclass(frozen=True)
 class Stored:
-    """A feature of the dataset: the column that holds it, and what is done to that column."""
+    """A feature of the dataset: its source column, its role, and how it is tokenized."""
 
     column: str
     role: Role = "feature"
@@ -148,7 +148,7 @@ class Schema:
         return STACK + name in self.fields or any(table.has(name) for table in self._tables)
 
     def using(self, columns: Iterable[str], **changes: Any) -> Self:
-        """Makes a field of each joined column among these. Features follow the fields' order."""
+        """Adds fields for the joined columns among these. Field order decides feature order."""
         new = [name for name in columns if name in self.offered and name not in self.fields]
         return self.with_fields({name: replace(self.offered[name], **changes) for name in new})
 
@@ -156,7 +156,7 @@ class Schema:
         return self.using(name for name, each in self.offered.items() if each.selected)
 
     def with_fields(self, fields: Mapping[str, Field]) -> Self:
-        """Adds these fields, or puts them in place of those that have their names."""
+        """Adds these fields, replacing any that have the same names."""
         return replace(self, fields={**self.fields, **fields}) if fields else self
 
     def changing(self, columns: Iterable[str], **changes: Any) -> Self:
@@ -210,16 +210,16 @@ class Schema:
 
     @property
     def is_addition(self) -> bool:
-        """Whether the examples are only a part of their dataset."""
+        """Whether these examples are being appended to an existing dataset."""
         return bool(self.earlier and self.earlier.splits)
 
     def tested(self, condition: str) -> dict[str, str]:
-        """Returns the columns whose values a condition of --where tests, by their names in it."""
+        """Returns the columns that a --where condition tests, keyed by their names in it."""
         names = where_syntax.columns(condition) if condition else ()
         return {name: self.mentions[ColumnMention(name, False)] for name in names}
 
     def stack_of(self, column: str) -> str:
-        """Returns the name of the stack of which this column is a part, or else ""."""
+        """Returns the name of the stack that this column is a part of, or "" if there is none."""
         return next((name for name, parts in self.parts.items() if shown(column) in parts), "")
 
     @cached_property
@@ -243,13 +243,13 @@ class Schema:
 
     @cached_property
     def stepwise(self) -> dict[str, int]:
-        """As `sequences`, for the columns that have a value for each step of an example."""
+        """Like `sequences`, but for the columns that have a value for each step of an example."""
         found = {name: each.step_width for name, each in self.fields.items() if each.per_step}
         return found if self.sequence_key else self.sequences | found
 
     @property
     def has_sequences(self) -> bool:
-        """Whether a feature varies in length, or will once a pretrained tokenizer has cut it."""
+        """Whether any feature varies in length, now or after a pretrained tokenizer runs."""
         return bool(self.sequences) or any(each.tokenizer for each in self.stored.values())
 
     @property
@@ -272,7 +272,7 @@ class Schema:
 
 
 def shown(name: str) -> str:
-    """Returns a column's name as users know it."""
+    """Returns a column's name without its internal prefix, for messages."""
     return name.removeprefix(STACK)
 
 
@@ -283,6 +283,6 @@ def quoted(names: Sequence[str]) -> str:
 
 def name_clash(name: str) -> BuildError:
     return BuildError(
-        f'two features would be called "{name}". Leave the column of that name out with --drop, '
-        "or rename it."
+        f'two features would be called "{name}". Remove the column of that name with --drop, or '
+        "rename it."
     )

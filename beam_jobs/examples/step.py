@@ -43,7 +43,7 @@ class Step:
         return table
 
     def report(self, schema: Schema, counters: Counters) -> Report:
-        """Yields warnings, or raises BuildError, given the last schema and the total counts."""
+        """Yields warnings, or raises BuildError, given the final schema and total counts."""
         return ()
 
 

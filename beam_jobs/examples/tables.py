@@ -27,7 +27,7 @@ def list_sizes(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def kept(lists: pa.Array, keep: np.ndarray) -> pa.Array:
-    """Returns the lists with only the values for which `keep` holds."""
+    """Returns the lists with only the values for which `keep` is true."""
     return arrays.lists(arrays.bounds_of(keep)[arrays.bounds(lists)], lists.flatten().filter(keep))
 
 

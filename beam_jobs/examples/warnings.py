@@ -35,13 +35,17 @@ def _splits(counters: Counters, spec: Spec) -> Iterator[str | Idle]:
     has_field = any("{split}" in each.pattern and not each.split for each in spec.reading.inputs)
     if has_field and not spec.roles[SPLIT_COLUMN]:
         yield (
-            "another flag divides the input, so {split} in the pattern is only stored. To keep a "
-            "given split whole, name its files with --split-input."
+            "another flag divides the input, so {split} in the pattern is stored as a column and "
+            "does not decide the splits. To keep a given split whole, name its files with "
+            "--split-input."
         )
     splits = {*counters.splits, *spec.reading.earlier_splits}
     for name in sorted({name.casefold() for name in counters.splits}):
         if len(alike := sorted(s for s in splits if s.casefold() == name)) > 1:
-            yield f"the splits {listed(alike)} differ only in case, and are kept apart."
+            yield (
+                f"the splits {listed(alike)} differ only in case, but are treated as separate "
+                "splits."
+            )
     if all(each.split for each in spec.reading.inputs):
         yield Idle("split_column", "--split-input names the split of every file")
 
@@ -55,8 +59,8 @@ def _numbers_in_lists(schema: InputSchema, numbers: list[str]) -> Iterator[str]:
             if column.shape and column.dtype != "string" and column.largest >= abs(float(cell))
         ]:
             yield (
-                f"--na-values matches whole cells, so {cell} stays wherever "
-                f"{listed(names)} has it within a list. Save such values as NaN."
+                f"--na-values matches whole cells, so {cell} is not treated as missing inside the "
+                f"lists of {listed(names)}. Save such values as NaN."
             )
 
 
@@ -64,7 +68,7 @@ def _padding_as_gaps(schema: Schema, counters: Counters, marker: str) -> Iterato
     for name, stored in schema.stored.items():
         if stored.column in schema.stacks and counters.missing[name]:
             yield (
-                f"--na-values makes every {marker} missing, not only those at the end: "
-                f'"{name}" has {counters.missing[name]:,} missing values. To drop only padding, '
-                f"use --trim-padding {shell_flag('--pad-value', marker)} in its place."
+                f'--na-values makes every {marker} missing, not only those at the end: "{name}" '
+                f"has {counters.missing[name]:,} missing values. To drop only padding, use "
+                f"--trim-padding {shell_flag('--pad-value', marker)} instead."
             )

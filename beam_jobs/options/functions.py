@@ -1,4 +1,4 @@
-"""Imports the function that a flag names, takes it to the workers, and words its errors."""
+"""Imports the function that a flag names, sends it to the workers, and formats its errors."""
 
 import io
 import linecache
@@ -24,7 +24,7 @@ _CACHED: Any = type(lru_cache(len))
 
 @dataclass
 class _Siblings:
-    """An import hook for the modules beside a FILE.py. An installed module outranks them."""
+    """An import hook for the modules beside a FILE.py. Installed modules take precedence."""
 
     flag: str
     folder: str
@@ -36,7 +36,7 @@ class _Siblings:
         return spec
 
     def install(self) -> None:
-        """Goes before earlier hooks, and forgets their modules, which may have the same names."""
+        """Installs this hook ahead of earlier ones, and unloads the modules that they imported."""
         hooks: list[Any] = sys.meta_path
         earlier = [each for each in hooks if isinstance(each, _Siblings)]
         found = {name for each in earlier for name in each.found}
@@ -93,8 +93,8 @@ def packed(flag: str, name: str, function: Function) -> bytes:
         if file:
             return pickle.dumps((None, file, {}))
         raise UsageError(
-            f"{flag} {name} can't be sent to the workers: {error}.\nIt takes along all that it "
-            "refers to, so open a file or a connection inside the function."
+            f"{flag} {name} can't be sent to the workers: {error}.\nEverything that it refers to "
+            "is pickled with it, so open files and connections inside the function."
         ) from None
     return pickle.dumps((stream.getvalue(), file, sources))
 

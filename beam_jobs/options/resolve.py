@@ -50,7 +50,7 @@ _MADE_FEATURES = {
 
 
 def resolve(given: Settings, types: SettledTypes = _UNSETTLED) -> Spec:
-    """Returns the options of a build. With `types`, the settings include the inherited ones."""
+    """Returns a build's `Spec`. With `types`, `given` already includes the inherited settings."""
     inputs = inputs_of(given)
     settings = _with_forecast(given if types.input else implied(given) | given)
     roles, splitting = _roles(settings), plan_splitting(settings, inputs)
@@ -91,7 +91,7 @@ def resolve(given: Settings, types: SettledTypes = _UNSETTLED) -> Spec:
 
 
 def _pick(kind: type[T], settings: Settings, **others: Any) -> T:
-    """Makes a dataclass of the settings that have the names of its fields."""
+    """Builds a dataclass from the settings that match its field names."""
     keys = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{key: settings[key] for key in keys if key in settings} | others)
 
@@ -117,8 +117,8 @@ def _tokenizing(settings: Settings) -> tuple[Fitting, dict[str, TokenizerSource]
     for key in ("vocabulary_size", "shared_vocabulary"):
         if key in settings and not has_vocabulary:
             raise UsageError(
-                f"{FLAGS[key].name} is for a fitted vocabulary, and a pretrained tokenizer has its "
-                "own tokens, the special ones too. Leave it out."
+                f"{FLAGS[key].name} applies only to a fitted vocabulary. A pretrained tokenizer "
+                "has its own tokens, including special tokens, so remove the flag."
             )
     fitted = {key: settings.get(key) for key in FittingFlags.__annotations__}
     fitted |= {"tokenize": units or None, "bos_eos": (ends and has_vocabulary) or None}
@@ -159,7 +159,7 @@ def _with_frames(inputs: tuple[Input, ...], settings: Settings) -> tuple[Input, 
             named[at] = replace(each, pattern=name, frame=FrameSource(each.pattern.value))
     if "target_input" in settings and any(each.frame for each in named):
         raise UsageError(
-            "--target-input is for files. Name a frame's columns in --source, --target."
+            "--target-input is for files. For a frame, name the columns with --source and --target."
         )
     if "format" in settings and all(each.frame for each in named):
         raise UsageError("--format is for files, and the input is a frame.")
@@ -202,7 +202,7 @@ def _roles(settings: Settings) -> RoleColumns:
 def _column_options(
     settings: Settings, roles: RoleColumns, splitting: Splitting, settled: SettledColumns | None
 ) -> ColumnOptions:
-    """Returns which columns to read, and how. Those that steps make are left out."""
+    """Returns which columns to read, and how. Columns that steps create are not read."""
     stacks, made, others = settings.get("stack", {}), set[str](), list[str]()
     uses: dict[ColumnUse, Columns] = {}
     for flag in (flag for key, flag in FLAGS.items() if key in settings):
@@ -240,12 +240,12 @@ def _column_options(
 
 
 def times_in_parts(roles: RoleColumns) -> Columns:
-    """Returns the times that may be in several columns."""
+    """Returns the time flags' values that may name several columns, such as `date,hour`."""
     return tuple(name for name in roles.having("ordered") if "," in name or ".." in name)
 
 
 def _read_as(settings: Settings, named: Iterable[str]) -> Columns:
-    """Returns the columns that a fitted flag's names mean, which may be those of features."""
+    """Resolves the names in a fitted flag, which may be feature names, to input columns."""
     columns = (settings.get(n, n) if n in ("source", "target") else n for n in named)
     return tuple(member for n in columns for member in settings.get("stack", {}).get(n, (n,)))
 
@@ -257,7 +257,7 @@ def _tokenized(settings: Settings) -> Iterator[str]:
 
 
 def made_features(settings: Settings) -> tuple[str, ...]:
-    """Returns the features that flags make under a name of their own, which `len` may name."""
+    """Returns the features that flags create, such as `source`, which --where can measure."""
     made = [name for name, keys in _MADE_FEATURES.items() if settings.keys() & keys]
     return (*made, *([JOINED] if any("+" in key for key in settings.get("tokenize", ())) else []))
 
@@ -272,7 +272,7 @@ def _tested(settings: Settings) -> list[str]:
 
 
 def wanted_columns(settings: Settings) -> Columns:
-    """Returns the names by which flags ask for a column to be stored, as a joined one must be."""
+    """Returns the column names that flags ask to store. Only those joined columns are stored."""
     keys = ("select", "forecast", "future", *FittingFlags.__annotations__)
     named = (settings[key] for key in keys if isinstance(settings.get(key), tuple | dict))
     return tuple(name for names in named for name in names)

@@ -8,7 +8,7 @@ from tfrecord_io.schema import Role
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnRole(ColumnUse):
-    """A flag that names columns. The inherited fields say how those are read."""
+    """A role that a flag gives to columns. The inherited fields say how the columns are read."""
 
     option: str
     one_column: bool = False  # the flag takes no list or range
@@ -58,8 +58,8 @@ _PRECEDENCE = ("id", "group", "time", "split", "weight", "feature", "source", "t
 class RoleColumns(dict[ColumnRole, Columns]):
     """The columns of each role; none where its flag was not given.
 
-    `Spec.roles` has the names that the user wrote, and `Schema.roles` those of the tables.
-    A time in several columns has first the column that combines them.
+    `Spec.roles` has the names that the user wrote, and `Schema.roles` those of the tables. For a
+    time in several columns, the combined column comes first.
     """
 
     def __missing__(self, role: ColumnRole) -> Columns:

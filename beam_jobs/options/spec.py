@@ -45,7 +45,7 @@ class MapSource:
 
 @dataclass(frozen=True)
 class SettledTypes:
-    """How an earlier build read each of its tables. A first build has none of them."""
+    """How an earlier build read each of its tables. All fields are empty in a first build."""
 
     input: SettledColumns | None = None
     joined: tuple[SettledColumns, ...] = ()
@@ -54,7 +54,7 @@ class SettledTypes:
 
 @dataclass(frozen=True)
 class Splitting:
-    """How examples are divided. `shares` divides those whose split is not named for them."""
+    """How examples are split. `shares` divides the examples that come without a split."""
 
     shares: dict[str, Fraction] = field(default_factory=dict)
     whole: tuple[str, ...] = ()  # the splits that --split-input names
@@ -65,12 +65,12 @@ class Splitting:
     def __post_init__(self) -> None:
         for name in (*self.shares, *self.whole):
             if not SPLIT_NAME.fullmatch(name):
-                raise UsageError(f"{name!r} can't name a split. Use {SPLIT_NAME_RULE}.")
+                raise UsageError(f"{name!r} is not a valid split name. Use {SPLIT_NAME_RULE}.")
 
 
 @dataclass(frozen=True)
 class Balancing:
-    """How many of each label the training split keeps."""
+    """How many examples of each label the training split keeps."""
 
     balance: str = "none"
     per_label: int | None = None
@@ -163,12 +163,12 @@ class Spec:
 
     @property
     def traced_function(self) -> str | None:
-        """The --preprocessing-fn to import. An earlier build has saved its own as a graph."""
+        """The --preprocessing-fn to import, or None if an earlier build saved it as a graph."""
         return None if self.is_settled else self.fitting.preprocessing_fn
 
     @property
     def padding(self) -> tuple[str, ...]:
-        """The values that --trim-padding drops, beside missing ones."""
+        """The values that --trim-padding drops, in addition to missing values."""
         return (*self.reading.dialect.na_values, *self.settings.get("pad_value", ()))
 
     @property

@@ -24,7 +24,7 @@ _MOST_FOLDS = 100
 
 
 def has_folder_splits(settings: Settings) -> bool:
-    """Whether no flag divides the input, so that the names of folders may."""
+    """Whether folder names may decide the splits, which is so if no split flag is given."""
     return not settings.keys() & {"splits", "folds", *SPLIT_METHODS}
 
 
@@ -69,7 +69,7 @@ def _parts(folds: int, shares: dict[str, Fraction], whole: tuple[str, ...]) -> d
         )
     held_out = {name: share for name, share in shares.items() if not _is_pooled(name)}
     if not any(map(TRAINING_NAME.fullmatch, shares)):
-        raise UsageError("--folds divides the share of train, and --splits gives it none.")
+        raise UsageError("--folds divides the share of train, but --splits has no train split.")
     part = (1 - sum(held_out.values(), Fraction())) / folds
     return {f"{PART}{number}": part for number in range(folds)} | held_out
 

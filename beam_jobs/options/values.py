@@ -48,7 +48,7 @@ class InMemory(str):
 
 def text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float | os.PathLike):
-        raise ValueError("should be one piece of text")
+        raise ValueError("should be a single string")
     return str(value)
 
 
@@ -69,9 +69,7 @@ def _source(value: Any) -> str:
     try:
         return text(value)
     except ValueError:
-        raise ValueError(
-            "should be a path, or a frame such as pandas, Polars or Arrow has"
-        ) from None
+        raise ValueError("should be a path, or a pandas, Polars or Arrow frame") from None
 
 
 def function(value: Any) -> str:
@@ -118,7 +116,7 @@ def names(value: Any) -> tuple[str, ...]:
 
 
 def comma_list(value: Any) -> str:
-    """Joins names with commas. Only the input shows whether a comma is part of a column's name."""
+    """Joins names with commas. They are split later, since a column name may hold a comma."""
     return ",".join(dict.fromkeys(texts(value)))
 
 
@@ -130,14 +128,14 @@ def gap(value: Any) -> str:
 
 
 def gap_size(gap: str) -> tuple[float, bool]:
-    """Returns the number, in seconds if it has a unit, and whether it has one."""
+    """Parses a gap. Returns its size, in seconds if it has a unit, and whether it has a unit."""
     found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?([a-zA-Z]*)", gap)
     unit = found[2] if found and found[2] == "M" else found and found[2].lower()
     units = {word: seconds for words, seconds in _TIME_UNITS for word in words.split()}
     if not (found and 0 < float(found[1]) < math.inf and (not unit or unit in units)):
         raise ValueError(
-            "should be above 0, and a time such as 30s, 15min, 2h, 7d or 1mo, a number in the "
-            "units of the time column, or none"
+            "should be a positive duration such as 30s, 15min, 2h, 7d or 1mo, a positive number in "
+            "the units of the time column, or none"
         )
     return float(found[1]) * units.get(unit or "", 1), bool(unit)
 
@@ -204,5 +202,5 @@ def shares(value: Any) -> dict[str, Fraction]:
         raise ValueError("should name each split once, with a share above 0")
     total = sum(given.values(), Fraction())
     if min(abs(total - 1), abs(total - 100)) > 1e-6:
-        raise ValueError(f"should sum to 1 or to 100, and sums to {float(total):g}")
+        raise ValueError(f"should sum to 1 or to 100, but sums to {float(total):g}")
     return {name: share / total for name, share in given.items()}

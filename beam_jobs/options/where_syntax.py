@@ -1,4 +1,4 @@
-"""What --where may say: a subset of Python's expressions, which is parsed and never executed."""
+"""The syntax of --where: a subset of Python's expressions, which is parsed and never executed."""
 
 import ast
 import re
@@ -19,7 +19,7 @@ _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.P
 
 
 class ColumnMention(NamedTuple):
-    """A column in an expression, which asks for its values or for their lengths."""
+    """A reference to a column in an expression, for either its values or their lengths."""
 
     name: str
     is_length: bool
@@ -31,7 +31,7 @@ def columns(expression: str) -> tuple[str, ...]:
 
 
 def measured(expression: str) -> tuple[str, ...]:
-    """Returns the columns that stand in `len`."""
+    """Returns the columns that appear inside `len()`."""
     return _names(expression, is_length=True)
 
 
@@ -73,7 +73,7 @@ def parse(expression: str) -> ast.expr:
         raise _too_deep()
     for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
         if isinstance(value, int) and value > sys.float_info.max:
-            raise UsageError("--where has a number that is larger than any that a column can hold.")
+            raise UsageError("--where has a number that is too large for any column.")
         if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
             raise UsageError(f"--where has {value!r}, which is not valid Unicode text.")
     return tree
@@ -84,7 +84,7 @@ def _too_deep() -> UsageError:
 
 
 def conjuncts(condition: ast.expr) -> list[ast.expr]:
-    """Returns the conditions that `and` joins, or else the whole one."""
+    """Splits a condition at each top-level `and`, and returns the parts."""
     if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
         return [each for part in condition.values for each in conjuncts(part)]
     return [condition]

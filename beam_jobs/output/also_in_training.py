@@ -1,8 +1,8 @@
 """Counts the held-out examples whose model input also occurs in the training split.
 
 Each batch leaves two files in scratch: the hash of every training input, and a random sample of the
-held-out examples. The last task looks up all the training hashes among those of the sample. It is a
-sample of examples, not of hashes, so its error doesn't depend on how often an input repeats.
+held-out examples. The last task looks up every training hash in that sample. Examples are sampled,
+not hashes, so the sampling error doesn't depend on how often an input repeats.
 
 An --append must also compare its held-out examples with the earlier training examples. For that,
 `settled/` keeps each build's training hashes, or the smallest of them if they are many.
@@ -44,7 +44,7 @@ _HELD_OUT = pa.schema({"hash": pa.uint64(), "split": pa.uint16(), "draw": pa.flo
 
 @dataclass(frozen=True)
 class AlsoInTraining:
-    """The count for one dataset. Every batch is added, and then the manifest is counted."""
+    """Counts one dataset's overlap. Call `add` for every batch, and then `counted`."""
 
     scratch: Scratch
     fold: int
@@ -67,7 +67,7 @@ class AlsoInTraining:
         _write(sample, f"{self._folder(HELD_OUT_FILE)}/{name}")
 
     def counted(self, manifest: Manifest, folder: BuildFolder) -> Manifest:
-        """Returns the whole dataset's manifest with the counts, and adds to `settled/`."""
+        """Returns the manifest with the overlap counts, and saves the samples in `settled/`."""
         earlier = [f"{folder.output}/{each}" for each in manifest.settled_folders[:-1]]
         is_recorded = all(storage.status(f"{each}/{TRAINING_FILE}") for each in earlier)
         if not (is_recorded and _model_input(manifest.features)):
@@ -103,7 +103,7 @@ class AlsoInTraining:
         return arrays.take(sample, np.argsort(arrays.numbers(sample["draw"])))
 
     def _look_up_training(self, inputs: "_Inputs") -> pa.Table:
-        """Looks up all of this build's training hashes, and returns those for `settled/`."""
+        """Looks up this build's training hashes, and returns the ones to keep in `settled/`."""
         plan, training = self.partitioner.plan, self.partitioner.metadata.training
         examples = np.minimum(plan.held, plan.stored)[training].sum()
         share = min(TRAINING_SAMPLE / max(int(examples), 1), 1.0)
@@ -130,7 +130,7 @@ class AlsoInTraining:
 
 
 class _Inputs:
-    """A hash table of the sampled held-out inputs, which marks those that are found in training."""
+    """A hash table of the sampled held-out inputs, which marks each one found in training."""
 
     def __init__(self, hashes: np.ndarray) -> None:
         self.hashes = np.zeros(4 << len(hashes).bit_length(), np.uint64)  # 0 is a free slot
@@ -143,7 +143,7 @@ class _Inputs:
         _mark(self.hashes, self.chances, hashes, chance)
 
     def look_up_earlier(self, training: pa.Table) -> float:
-        """Looks up what an earlier build kept, and returns the share of its hashes that this is."""
+        """Looks up an earlier build's saved hashes. Returns the share of hashes that it saved."""
         hashes, share = arrays.numbers(training["hash"]), float(training.schema.metadata[b"share"])
         self.look_up(hashes, share)
         self.look_up(hashes[arrays.numbers(training["is_held_out"])], 1.0)
@@ -188,15 +188,15 @@ def warnings(manifest: Manifest) -> Iterator[str]:
     if not counts:
         return
     copies = (
-        "--dedupe has kept them, since they differ in the label or in another stored column."
+        "--dedupe kept them because they differ in the label or in another stored column."
         if manifest.options.get("dedupe")
         else "If they are copies, remove them with --dedupe."
     )
     yield (
         f'the model input of {" and ".join(counts)} is also in "{manifest.training_split}", so '
-        f"held-out scores may be too good. {copies} If they come from one user, device or the "
-        "like, keep those together with --group-by and its column. Inputs that have few possible "
-        "values repeat by chance, which does no harm."
+        f"held-out scores may be too good. {copies} If they share a user, a device or another "
+        "group, name that column in --group-by. Inputs that have few possible values repeat by "
+        "chance, which does no harm."
     )
 
 
@@ -210,7 +210,7 @@ def _model_input(features: Mapping[str, Feature]) -> dict[str, Feature]:
 
 
 def _rates(sizes: np.ndarray) -> np.ndarray:
-    """Returns the share of each split that is sampled: its examples whose `draw` is below that."""
+    """Returns each split's sampling rate. An example is sampled if its `draw` is below it."""
     return HELD_OUT_SAMPLE / sizes.clip(1)
 
 

@@ -78,7 +78,7 @@ class BuildFolder:
         return cls(absolute(output), build, scratch_root, is_locked, overwrite, plan_only, extends)
 
     def of_fold(self, number: int) -> "BuildFolder":
-        """Its scratch is not used, since all folds share this one's."""
+        """Returns this build's folder for one fold. All folds share the parent's scratch."""
         return replace(self, output=fold_path(self.output, number), scratch_root=None)
 
     @property
@@ -87,7 +87,7 @@ class BuildFolder:
         return Scratch(f"{root}/evenshard-{self.build}" if root else self.path(".work"))
 
     def is_dataset_file(self, path: str) -> bool:
-        """Whether a build wrote this file to the output, which may lie among the input."""
+        """Whether a build wrote this file. The output folder may be inside an input folder."""
         found = _DATASET_FILE.search(path)
         starts = (found.start(), found.start(2)) if found else ()
         return any(absolute(path[:start]) == self.output for start in starts)
@@ -101,7 +101,7 @@ class BuildFolder:
 
     @contextmanager
     def placing(self, destination: str) -> Iterator[str]:
-        """Yields the path to create a file at, so that `destination` never holds a part of one."""
+        """Yields a temporary path, then moves the file to `destination` in one atomic step."""
         if is_url(destination):  # an object appears whole, and to move one is to copy it
             yield destination
             return
@@ -135,7 +135,7 @@ class BuildFolder:
                     return
 
     def record(self, manifest: Manifest) -> None:
-        """Leaves the manifest, with its files' checksums, for the launcher. It is not published."""
+        """Saves the manifest with its files' checksums for the launcher, without publishing."""
         manifest = replace(manifest, checksums=manifest.checksums | self._checksums())
         if not self.was_published():  # as it was, where a runner tries the last task again
             storage.write_bytes(self.path(".draft"), b"")
@@ -146,14 +146,14 @@ class BuildFolder:
         return read_manifest(self.path(RECORD_NAME))
 
     def sync(self) -> None:
-        """Puts the recorded dataset's new files on the disk, with the folders that lead to them."""
+        """Flushes the recorded dataset's new files, and their parent folders, to disk."""
         named = manifest.paths() if (manifest := self.recorded()) else []
         paths = [*map(self.relative, (".build", RECORD_NAME)), *filter(self._holds, named)]
         folders = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
         storage.sync(f"{self.output}/{path}" for path in (*paths, *folders))
 
     def publish(self, manifest: Manifest) -> None:
-        """Makes this build the dataset, or a part of it. Raises if another has got there first."""
+        """Publishes the manifest. Raises if another build has published there first."""
         with clearing(self.path(".draft")):  # first, so that no dataset has the mark
             storage.remove(self.path(".draft"))
         try:
@@ -176,7 +176,7 @@ class BuildFolder:
             ) from None
 
     def replace_manifest(self, folder: str, manifest: Manifest) -> None:
-        """Raises FileExistsError if the folder no longer has the manifest that this `extends`."""
+        """Replaces the manifest. Raises FileExistsError if it is no longer the one we extend."""
         path, content = f"{folder}/{MANIFEST_NAME}", manifest.to_json().encode()
         if is_url(path) and self.extends:
             storage.write_over(self.extends, content)
@@ -193,7 +193,7 @@ class BuildFolder:
         storage.sync([folder])
 
     def finish(self) -> None:
-        """Says that this build will write nothing more."""
+        """Marks this build as finished, so that a later build may clean up after it."""
         with clearing(self.path()):
             if not self.as_marked().is_locked:
                 storage.write_bytes(self.path(".finished"), b"")
@@ -208,7 +208,7 @@ class BuildFolder:
         return json.dumps({"scratch_root": self.scratch_root, "is_locked": self.is_locked}).encode()
 
     def as_marked(self) -> "BuildFolder":
-        """Returns the folder as its marker describes it. A build that died early left it empty."""
+        """Returns the folder with the settings in its `.build` file, which may be empty."""
         return replace(self, **json.loads(storage.read_bytes(self.path(".build")) or "{}"))
 
     def dataset(self) -> Manifest | None:
@@ -221,13 +221,14 @@ class BuildFolder:
     def was_published(self) -> bool:
         """Whether the folder's manifest may have been published, so that its shards must stay.
 
-        It is also true if the build died while publishing, or if its release marked no drafts.
+        It is also true if the build died while publishing, or if it was made by a release that
+        wrote no `.draft` file.
         """
         status = storage.status
         return bool(status(self.path(RECORD_NAME)) and not status(self.path(".draft")))
 
     def _checksums(self) -> dict[str, int]:
-        """Returns the checksum of each file but the hidden ones, the shards and their indexes."""
+        """Returns each file's checksum, except for hidden files, shards and shard indexes."""
         own = self.path().rstrip("/")
         inner = (storage.walk(self.path(name)) for name in subfolders(own) if name[0] != ".")
         files = chain(storage.walk(own, 1), *inner)  # scratch may be large, and still changing
@@ -236,7 +237,7 @@ class BuildFolder:
         return {self.relative(name): checksum(self.path(name)) for name in others}
 
     def _write_new(self, path: str, manifest: Manifest) -> None:
-        """Raises FileExistsError if there is a file at `path`, however lately it came."""
+        """Writes the manifest atomically. Raises FileExistsError if `path` already exists."""
         if is_url(path):
             return storage.write_new(path, manifest.to_json().encode())
         attempt = self.path(f".work/{uuid.uuid4().hex}")
@@ -256,7 +257,9 @@ class BuildFolder:
 
 
 def check_destination(destination: Destination, is_extended: bool, has_folds: bool) -> None:
-    """Refuses an output that holds a dataset, unless told to replace it, or another's manifest.
+    """Raises UsageError if the output can't be used, as when it already holds a dataset.
+
+    With `has_folds`, also checks each `fold-N` folder in the output.
 
     With `has_folds`, the same goes for each `fold-N` in it.
     """
@@ -270,7 +273,7 @@ def check_destination(destination: Destination, is_extended: bool, has_folds: bo
     if not output or destination.plan_only:
         return
     if not is_url(output) and os.path.isfile(output):
-        raise UsageError(f"--output {output} is a file, and a folder is needed.")
+        raise UsageError(f"--output {output} is a file, but must be a folder.")
     try:
         existing = read_manifest(f"{output.rstrip('/')}/{MANIFEST_NAME}")
     except DatasetError as error:
@@ -293,14 +296,17 @@ def fold_folders(output: str) -> list[str]:
 
 @contextmanager
 def clearing(path: str) -> Iterator[None]:
-    """Turns a failure to clear up into a warning, so that it never fails or undoes a build."""
+    """Turns a cleanup error into a warning, so that it never fails or undoes a build."""
     try:
         yield
     except FileNotFoundError:  # another build has cleared it
         pass
     except (OSError, StoreError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        tell("warning", f"{path} could not be cleared up, and is left for a later build: {reason}.")
+        tell(
+            "warning",
+            f"{path} could not be cleaned up, and a later build will try again: {reason}.",
+        )
 
 
 def tokenizer_paths(number: int) -> list[str]:
@@ -311,8 +317,8 @@ def tokenizer_paths(number: int) -> list[str]:
 def outrun(folder: str) -> BuildError:
     """Returns the error for an addition to a dataset that has changed since it was opened."""
     return BuildError(
-        f"another build changed the dataset in {folder} while this one ran, so this one has added "
-        "nothing. Run it again."
+        f"another build changed the dataset in {folder} while this one ran, so nothing was added. "
+        "Run it again."
     )
 
 

@@ -1,4 +1,4 @@
-"""Publishes all folds as one, and lets folds and a plain dataset replace each other.
+"""Publishes all folds atomically, and lets folds and a plain dataset replace each other.
 
 Fold 0's manifest decides which build the folds are of (`tfrecord_io/folds.py`). The other
 manifests are only made to agree with it, which any build may do, so no lock is needed.
@@ -18,7 +18,7 @@ from tfrecord_io.storage import FileStatus
 
 
 def publish(whole: BuildFolder, datasets: Sequence[BuildFolder]) -> None:
-    """Publishes a build's one dataset, or its folds, in place of all that the output holds."""
+    """Publishes a build's dataset or folds, replacing whatever the output holds."""
     first, has_folds = datasets[0], datasets[0] != whole
     if not (manifest := first.recorded()):
         raise BuildError(f"the job left no manifest in {first.path()}.")
@@ -49,7 +49,7 @@ def publish(whole: BuildFolder, datasets: Sequence[BuildFolder]) -> None:
 
 
 def _follow_first_fold(whole: BuildFolder, datasets: Sequence[BuildFolder]) -> None:
-    """Gives every fold the manifest of fold 0's build, and withdraws those that it didn't make."""
+    """Makes every fold match fold 0's build, and withdraws folds that it didn't make."""
     first, own = fold_path(whole.output, 0), {each.output: each for each in datasets}
     while True:
         build = _build_in(first)

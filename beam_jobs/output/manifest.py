@@ -108,7 +108,7 @@ def _split(
         name = shard_name(metadata.splits[split], planned, spec.sharding.compression)
         if not written or written.examples != planned.examples:
             raise BuildError(
-                f"{name} should hold {planned.examples:,} examples, and its writer reports "
+                f"{name} should hold {planned.examples:,} examples, but its writer reports "
                 f"{written.examples if written else 0:,}. Nothing was published."
             )
         label = None if planned.stratum is None else classes[planned.stratum]
@@ -154,8 +154,8 @@ def _padding_warnings(metadata: DatasetMetadata) -> Iterator[str]:
     tokenizers = metadata.tokenizers
     for name in (name for name, each in tokenizers.items() if each.pad_id is None):
         yield (
-            f'the tokenizer of "{name}" has no pad token, so its batches are padded with 0, which '
-            "is a token too. Use the loader's masks or weights, or load with another pad_value."
+            f'the tokenizer of "{name}" has no pad token, so batches are padded with 0, which is '
+            "also a real token. Use the loader's masks or weights, or load with another pad_value."
         )
     if zeros := [name for name in metadata.zeros if name not in tokenizers]:
         yield (
@@ -169,7 +169,7 @@ def split_warnings(splits: Mapping[str, Split], is_for_scoring: bool) -> Iterato
     for name, split in splits.items():
         lacking = [label for label, n in split.label_counts_before_balancing.items() if not n]
         if not split.examples:
-            yield f'the split "{name}" got no example.'
+            yield f'the split "{name}" has no examples.'
         elif lacking and not is_for_scoring:
             yield f'the split "{name}" has no example of {listed(lacking)}.'
 
@@ -189,5 +189,5 @@ def _balance_warnings(result: BuildResult, spec: Spec) -> Iterator[str]:
     elif len(worn := np.flatnonzero(stored > GROWTH_LIMIT * held)):
         yield (
             f"oversampling to {stored.max():,} repeats some examples over {GROWTH_LIMIT} times: "
-            f"{counts(worn)}. --per-label N sets a lower count."
+            f"{counts(worn)}. Set a lower count with --per-label N."
         )

@@ -1,4 +1,4 @@
-"""Clears away what builds that are over have left in an output folder.
+"""Deletes what finished or dead builds have left in an output folder.
 
 `folder.py` describes the hidden files by which a build shows that it is alive, or was published.
 """
@@ -23,14 +23,14 @@ _ABANDONED_AFTER = 7 * 24 * 3600  # seconds in which a build with no lock wrote 
 
 
 def clear_up(whole: BuildFolder, datasets: Iterable[BuildFolder]) -> None:
-    """Marks the build as over, and clears what it and any dead build have left."""
+    """Marks the build as finished, and deletes its leftovers and those of dead builds."""
     for folder in dict.fromkeys([*datasets, whole]):
         folder.finish()
     sweep(whole)
 
 
 def sweep(own: BuildFolder) -> None:
-    """Clears what builds that are over left in this build's output and in its folds.
+    """Deletes the leftovers of finished or dead builds, in the output and in its folds.
 
     With `plan_only` it clears only its own folder. Shards that were ever published stay, unless
     this build has replaced them by `overwrite`.
@@ -56,7 +56,7 @@ def _builds(output: str) -> Iterator[BuildFolder]:
 
 
 def _if_over(folder: BuildFolder, stack: ExitStack) -> BuildFolder | None:
-    """Returns the folder as its marker describes it, or None if its build may be alive."""
+    """Returns the folder with its saved settings, or None if its build may still be running."""
     if not storage.status(marker := folder.path(".build")):
         _remove_if_empty(folder.path())
         return None
@@ -74,7 +74,7 @@ def _if_over(folder: BuildFolder, stack: ExitStack) -> BuildFolder | None:
 
 
 def _clear(folder: BuildFolder, by: BuildFolder) -> None:
-    """Removes a build's working files, and all the rest unless a dataset may need it."""
+    """Deletes a build's working files, and its other files too unless a dataset needs them."""
     storage.remove_tree(folder.scratch.folder)
     storage.remove_tree(folder.path(".work"))
     # Read only now: a build that is over can't become the dataset afterwards.

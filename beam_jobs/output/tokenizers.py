@@ -1,6 +1,6 @@
 """Fetches each pretrained tokenizer once, on the launcher, and saves it in the build's folder.
 
-The workers of every runner read it from there, and it stays as a part of the dataset.
+Workers read the tokenizer from there, and it remains part of the dataset.
 """
 
 import json
@@ -30,7 +30,7 @@ _SETS_LANGUAGE = re.compile(r"(Nllb|MBart|MBart50|SeamlessM4T)Tokenizer(Fast)?")
 
 
 def with_saved_tokenizers(spec: Spec, folder: BuildFolder) -> Spec:
-    """Returns the options with each tokenizer's new path. Raises UsageError if a fetch fails."""
+    """Saves each tokenizer and returns the spec with its path. Raises UsageError on failure."""
     saved: dict[str, TokenizerSource] = {}
     for column, source in spec.tokenizers.items():
         if source.name not in saved:
@@ -64,7 +64,7 @@ def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) 
     if source.adds_end and not encoder.single.ids[-1]:
         if (end := _id_of("eos_token", _END_TOKEN, given, config, ids)) is None:
             raise UsageError(
-                f"{flag}: --bos-eos needs an end token, and this tokenizer names none. Give it as "
+                f"{flag}: --bos-eos needs an end token, but this tokenizer has none. Name one as "
                 f"eos_token in a {_CONFIG} beside the {_DEFINITION}, or leave --bos-eos out."
             )
         definition["post_processor"] = _ending_with(end, [encoder.single, encoder.pair], tokens)
@@ -77,13 +77,13 @@ def _save(flag: str, source: TokenizerSource, folder: BuildFolder, number: int) 
 
 
 def _whole_texts(given: Json) -> Json:
-    """Removes the saved settings that cut or pad a text's ids, or choose them at random."""
+    """Removes the tokenizer's truncation, padding and dropout settings."""
     model = given["model"] | ({"dropout": None} if "dropout" in given["model"] else {})
     return given | {"truncation": None, "padding": None, "model": model}
 
 
 def _as_auto_tokenizer(given: Json, config: Json) -> Json:
-    """Replaces the file's first steps as transformers does, for T5 and similar models."""
+    """Replaces the normalizer and pre-tokenizer as transformers does for T5-like models."""
     if not _CUTS_AT_BLANKS.fullmatch(str(config.get("tokenizer_class"))):
         return given
     normalizer = given.get("normalizer") or {"normalizers": []}
@@ -94,13 +94,14 @@ def _as_auto_tokenizer(given: Json, config: Json) -> Json:
 
 
 def _check_language(flag: str, name: str, config: Json, special: Iterable[str]) -> None:
-    """Refuses a tokenizer unless it is a file that was saved with its language's token."""
+    """Raises UsageError unless the tokenizer is a file saved with its language token."""
     language = str(config.get("src_lang")).strip("_")
     if name.startswith(HUB) or language not in (token.strip("_") for token in special):
         raise UsageError(
-            f"{flag}: this tokenizer gets its language's token when it is loaded, so its file "
-            "would give other ids.\nFor each language, run AutoTokenizer.from_pretrained(MODEL, "
-            f"src_lang=LANGUAGE).save_pretrained(FOLDER), and give FOLDER/{_DEFINITION}."
+            f"{flag}: this tokenizer adds its language token only when transformers loads it, so "
+            "its file alone would give different ids.\nFor each language, run "
+            "AutoTokenizer.from_pretrained(MODEL, src_lang=LANGUAGE).save_pretrained(FOLDER), and "
+            f"give FOLDER/{_DEFINITION}."
         )
 
 
@@ -122,7 +123,7 @@ def _ending_with(end: int, templates: list[TokenTemplate], tokens: list[str]) ->
 
 
 def _pad_id(given: Json, config: Json, ids: dict[str, int]) -> int | None:
-    """Returns the id that the tokenizer pads with, or that its files name or spell as padding."""
+    """Returns the tokenizer's padding id, from its settings or a token such as `<pad>`."""
     padding = given.get("padding") or {}
     # Padding that was switched on with the library's defaults has id 0, whatever token that is.
     if padding.get("pad_id") or ids.get(padding.get("pad_token", "")) == 0:
@@ -134,7 +135,7 @@ def _pad_id(given: Json, config: Json, ids: dict[str, int]) -> int | None:
 def _id_of(
     role: str, spelling: re.Pattern[str], given: Json, config: Json, ids: dict[str, int]
 ) -> int | None:
-    """Returns the id of the token that the files name for a role, or else that is spelled so."""
+    """Returns the id of the token configured for `role`, or else of one matching `spelling`."""
     named = [(given.get("role_to_token") or {}).get(role), config.get(role)]
     named = [token.get("content") if isinstance(token, dict) else token for token in named]
     named.extend(sorted((token for token in ids if spelling.fullmatch(token)), key=ids.__getitem__))

@@ -1,1 +1,1 @@
-"""Which split, shard and position each example gets, as plain functions of counts and a seed."""
+"""Assigns each example a split, a shard and a position, using only counts and a seed."""

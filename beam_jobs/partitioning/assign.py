@@ -1,4 +1,4 @@
-"""From an example's rank within its label to its split, its copies, and their shards and places."""
+"""Maps an example's rank within its label to its split, copies, shards and positions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class SplitPositions:
 
 @dataclass(frozen=True)
 class Assignment:
-    """For each stored copy, the row that it is, its shard, and a key that orders the shard."""
+    """For each stored copy: its source row, its shard, and its sort key within the shard."""
 
     rows: np.ndarray
     shards: np.ndarray
@@ -72,8 +72,8 @@ def assign_shards(
 ) -> Iterator[Assignment]:
     """Yields every stored copy of the rows, at most `most` at a time.
 
-    A cell's examples are laid out in laps, each a new shuffle of them all, until it has as many
-    as it stores. So undersampling takes a fair sample, and oversampling repeats evenly.
+    A cell's examples are repeated in laps, each freshly shuffled, until the cell's stored count is
+    reached. So undersampling takes a fair sample, and oversampling repeats evenly.
     """
     if plan.in_order:
         shards = np.searchsorted(plan.shard_examples.cumsum(), members.numbers, "right")

@@ -1,4 +1,4 @@
-"""A split for each group, so that every label comes as near its shares as the groups allow."""
+"""Assigns each group to a split, keeping every label as close to its shares as possible."""
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def assign(
 ) -> np.ndarray:
     """Returns each bin's split, or -1 if it is empty. `found` is by bin * strata + stratum.
 
-    `earlier` has that result for earlier builds, whose bins stay, and their [splits, strata].
+    `earlier` has the earlier builds' result, whose bins keep their splits, and their example counts
+    as [splits, strata].
     """
     splits, held = earlier or (no_bins(), np.zeros((len(shares), strata)))
     splits, held = splits.copy(), held.astype(float)
@@ -61,7 +62,7 @@ def assign(
 def _cut_at_shares(
     splits: np.ndarray, bin_: np.ndarray, stratum: np.ndarray, count: np.ndarray, shares: np.ndarray
 ) -> None:
-    """Lines the bins of each main label up in hash order, and cuts each line at the shares."""
+    """Sorts the bins of each main label by hash, and cuts each list at the shares."""
     order = np.lexsort((-count, bin_))
     starts = arrays.run_bounds(bin_[order])[:-1]
     sizes, main = np.add.reduceat(count[order], starts), stratum[order][starts]
@@ -82,7 +83,10 @@ def _search(
     training: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Returns each bin's split, by several descents. Arrays are [bins or splits, strata].
+    """Returns each bin's split, by local search with restarts.
+
+    Arrays are [bins or splits, strata]. The cost is the squared distance between the actual and the
+    wanted shares, for each label and for the totals.
 
     The cost is the squared distance of each label's shares from those wanted, and of the totals'.
     """

@@ -1,4 +1,4 @@
-"""Finds the groups of --group-by that two inputs share, one of them a --split-input.
+"""Finds --group-by groups that appear both in a --split-input and in another input.
 
 Groups are compared by their values, in buckets of bounded size. A hash only chooses the bucket.
 """
@@ -33,7 +33,7 @@ def distinct_groups(values: pa.Table, splits: pa.ChunkedArray) -> pa.Table:
 
 
 def shared_among(bucket: pa.Table) -> Shared:
-    """Finds the groups that have two splits, and a row whose `is_new` is set."""
+    """Returns the groups that are in two splits and have a row with `is_new` set."""
     wanted = [("split", "count_distinct"), ("is_new", "any")]
     found = bucket.group_by("group", use_threads=False).aggregate(wanted)
     shared = found["group"].filter(
@@ -55,8 +55,8 @@ def refuse_shared(buckets: Iterable[Shared], columns: tuple[str, ...]) -> None:
     one, other, *_ = (f"--split-input {split}" if split else "--input" for split in first[0][1])
     raise BuildError(
         f"--group-by {','.join(columns)} keeps each group in one split, but the inputs share "
-        f'{sum(each.groups for each in found):,} of them, such as {listed(names)}. "{names[0]}" is '
+        f'{sum(each.groups for each in found):,} groups, such as {listed(names)}. "{names[0]}" is '
         f"in both {one} and {other}.\nRemove those groups from one input, or give all the files "
-        "with --input to split them anew. If each input numbers its groups by itself, so that "
-        "these are different groups, add --separate-groups."
+        "with --input to split them again. If each input has its own numbering, so that these are "
+        "different groups, add --separate-groups."
     )

@@ -1,4 +1,7 @@
-"""Finds each example's split from its batch's keys, without a look at any other batch.
+"""Finds each example's split from its own batch's keys, without reading other batches.
+
+An example's cell is its stratum, plus its split if that is already decided. Its rank is how many
+examples of that cell come before it in the input. The cell and rank decide the rest.
 
 An example's cell is its stratum, and its split where that is already decided. Its rank is how many
 examples of that cell come before it in the input. A cell and a rank decide all the rest.
@@ -74,8 +77,8 @@ class FoldPartitioner(Partitioner):
         if not found[2].any():
             raise BuildError(
                 f"fold {number} has no example to validate on, since there are fewer examples or "
-                f"groups than --folds {folds}. Ask for fewer. All the windows of a sequence are "
-                "one group."
+                f"groups than --folds {folds}. Use fewer folds. All the windows of a sequence "
+                "count as one group."
             )
         splits = (TRAIN, VALIDATION, *parts.metadata.splits[folds:])
         metadata = replace(parts.metadata, splits=splits, training=0)

@@ -20,12 +20,11 @@ def divide(
     in_training: np.ndarray,
     earlier: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Divides each label's count into [splits, labels], each within one of its exact share.
+    """Returns each label's quota as [splits, labels], within 1 of its exact share.
 
-    A label's odd examples go to the splits that rounding has so far left furthest behind, but
-    first to the training split if it would lack the label, which `in_training` says it has.
-
-    With the quotas of `earlier` builds, it is the totals that are within one of their shares.
+    Leftover examples go to the splits that rounding has put furthest behind. The training split
+    comes first if it would otherwise lack the label; `in_training` marks the labels that it already
+    has. With the quotas of `earlier` builds, the running totals stay within 1 of their shares.
     """
     whole = math.lcm(*(share.denominator for share in shares))
     parts = [int(share * whole) for share in shares]
@@ -56,7 +55,7 @@ def divide(
 
 
 def balance(counts: np.ndarray, balancing: Balancing) -> np.ndarray:
-    """Returns how many of each label the training split stores. An absent label stays so."""
+    """Returns how many examples of each label the training split stores after balancing."""
     present = counts > 0
     if not present.any():
         return counts
@@ -65,8 +64,8 @@ def balance(counts: np.ndarray, balancing: Balancing) -> np.ndarray:
         if not balancing.per_label and stored.sum() > GROWTH_LIMIT * counts.sum():
             raise BuildError(
                 f"--balance oversample would grow the training split from {counts.sum():,} to "
-                f"{stored.sum():,} examples, more than {GROWTH_LIMIT} times. Say how many of each "
-                "label you want with --per-label N."
+                f"{stored.sum():,} examples, more than {GROWTH_LIMIT} times. Set the number of "
+                "examples for each label with --per-label N."
             )
         return stored
     most = counts[present].min() if balancing.balance == "undersample" else counts.max()

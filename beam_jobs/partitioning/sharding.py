@@ -1,4 +1,4 @@
-"""How many examples of each label every split and shard gets, from the counts that were found."""
+"""Plans how many examples of each label go to every split and shard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ class ShardPlan:
 class ShardingPlan:
     """The examples and shards of each split and stratum. Arrays are [splits, strata].
 
-    The stored examples of a split lie in a row, stratum after stratum, and go round-robin to its
-    shards. In the by-label layout each stratum has shards of its own.
+    A split's stored examples are ordered by stratum and dealt round-robin to its shards. In the
+    by-label layout each stratum has shards of its own.
     """
 
     divided: np.ndarray  # given to the split from those that are divided exactly
@@ -65,27 +65,27 @@ class ShardingPlan:
 
     @cached_property
     def round_size(self) -> np.ndarray:
-        """[splits]: the number of strata where a mixed split has equally many of each, else 0."""
+        """For each split, its number of strata if it is mixed and evenly balanced, else 0."""
         present = (self.stored > 0).sum(axis=1)
         is_even = self.stored.max(axis=1) * present == self.stored.sum(axis=1)
         return present * (is_even & (not (self.by_label or self.in_order)))
 
     @cached_property
     def shard_examples(self) -> np.ndarray:
-        """[shards]: how many examples each holds."""
+        """The number of examples in each shard."""
         examples, shards = self._runs(self.stored), self._run_shards
         run = np.repeat(np.arange(len(shards)), shards)
         return round_robin(examples[run], shards[run], arrays.ranges(0 * shards, shards))
 
     @cached_property
     def shard_bytes(self) -> np.ndarray:
-        """[shards]: about how large each is, unpacked."""
+        """The estimated uncompressed size of each shard."""
         size = self._runs(self.stored * self.sizes) // np.maximum(self._runs(self.stored), 1)
         return self.shard_examples * np.repeat(size, self._run_shards)
 
     @cached_property
     def writer_bounds(self) -> np.ndarray:
-        """The first shard of each task that writes, then the total. Small shards share a task."""
+        """The first shard of each write task, then the total. Small shards share a task."""
         starts = arrays.bounds_of(self.shard_bytes + _FILE_COST)[:-1]
         return arrays.run_bounds(starts // _WRITER_BYTES)
 
@@ -130,7 +130,8 @@ def make_plan(
     """Divides, balances and shards the counts.
 
     `found` is [1 + splits, strata]: the examples to divide, then those known for each split.
-    `earlier` has what earlier builds divided. The parts of folds are not trained on as they are.
+    `earlier` has what earlier builds divided. `is_trained_on` is false for the parts from which
+    folds are made.
     """
     free, known = found[0], found[1:]
     in_training = (known[training] > 0) | (not is_trained_on)

@@ -33,7 +33,7 @@ from tfrecord_io.permute import mix, unit
 
 @dataclass(frozen=True)
 class Carried:
-    """What an addition continues from. Splits and classes are in the manifest's order."""
+    """The state that an --append continues from. Splits and classes are in manifest order."""
 
     counts: list[list[int]] = field(default_factory=list)  # [splits, strata], that the rule placed
     bins: list[list[int]] = field(default_factory=list)  # of groups, for each split with a share
@@ -47,17 +47,17 @@ class Carried:
 
     @property
     def has_divided(self) -> bool:
-        """Whether shares have placed any example. If not, each came with its split."""
+        """Whether any example was split by shares, and did not come with its split."""
         return any(self.bins) if self.bins else any(map(any, self.counts))
 
 
 @dataclass(frozen=True)
 class SplitMethod(Step):
-    """The default: exact quotas divide each label, so no example needs a key.
+    """The default split method: exact quotas for each label, which need no key.
 
-    Another method gives each example a SPLIT_KEY, as the step that it also is. Once `started`, it
-    may learn from all the keys, by `passes` rounds of `count` and `refined`. It then maps keys to
-    `splits`. What it has learnt is `carried` over to an addition.
+    A subclass is also a step, which gives each example a SPLIT_KEY. After `started`, it may make
+    `passes` rounds of `count` and `refined` over all the keys. `splits` then maps keys to splits,
+    and `carried` returns the state that an --append needs.
     """
 
     shares: tuple[Fraction, ...]
@@ -70,11 +70,11 @@ class SplitMethod(Step):
 
     @property
     def divides(self) -> bool:
-        """With a single split there is nothing to learn or to map."""
+        """Whether there is more than one split to choose from."""
         return len(self.shares) > 1
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        """Gives each example the split in its column `split`, where the input is divided so."""
+        """Takes each example's split from the column `split`, if that column decides."""
         if not (self.by_names and (name := schema.roles.one(SPLIT_COLUMN))):
             return table
         own, cells = keys.as_text(table[SPLIT]), keys.as_text(table[name])
@@ -87,7 +87,7 @@ class SplitMethod(Step):
     def report(self, schema: Schema, counters: Counters) -> Report:
         for key in () if self.divides or self.has_periods else _CHOOSING:
             if not (key == "group_by" and self.whole[1:]):  # whose groups are still compared
-                yield Idle(key, "no example has a choice of split")
+                yield Idle(key, "there is only one split that examples can go to")
         if self.divides and counters.tally["windowed"] == 1 and not counters.splits:
             yield (
                 "the input is one sequence, so all its windows share a split. To divide it, name a "
@@ -95,8 +95,8 @@ class SplitMethod(Step):
             )
         if self.divides and schema.roles[GROUP_BY] and type(self) is not ByGroup:
             yield (
-                "the dataset of --like keeps its groups whole, and this one divides them between "
-                "splits. To keep them whole, give --group-by again."
+                "the --like dataset keeps each group in one split, but this build divides groups "
+                "between splits. To keep them together, give --group-by again."
             )
 
     def started(self, carried: Carried, metadata: DatasetMetadata) -> Self:
@@ -124,7 +124,7 @@ class SplitMethod(Step):
 
 
 class ByColumn(SplitMethod):
-    """--split-column: the data names each example's split, unless --split-input has."""
+    """--split-column: a column gives each example's split, unless --split-input already has."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         (name,) = schema.roles[SPLIT_COLUMN]
@@ -136,7 +136,7 @@ class ByHash(SplitMethod):
     """--split-by-hash: the key alone decides, so an example keeps its split as the data grows."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        """Adds each example's hash. Numbers count by value, even in a column of text."""
+        """Adds each example's hash. Numbers are hashed by value, even in a text column."""
         names, numbers = schema.roles[SPLIT_BY_HASH], {}
         for name in (name for name in names if schema.fields[name].number_text):
             texts = arrays.whole(table[name])
@@ -158,7 +158,7 @@ class ByGroup(SplitMethod):
     passes = 1
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
-        """Adds the hash of each example's group. A time is the same group in every unit."""
+        """Adds the hash of each example's group. Equal times hash alike in any unit."""
         names = schema.roles[GROUP_BY]
         timed = (name for name in names if is_time_form(schema.fields[name].form))
         respelled = {name: shortest_times(arrays.whole(table[name])) for name in timed}
@@ -250,7 +250,7 @@ def _keys(table: pa.Table) -> np.ndarray:
 
 
 def _with_hash(table: pa.Table, names: tuple[str, ...], respelled: dict[str, pa.Array]) -> pa.Table:
-    """Adds the hash of these columns as SPLIT_KEY. `respelled` stands in for some of them."""
+    """Adds the hash of these columns as SPLIT_KEY, using the `respelled` values where given."""
     combined = keys.combined(with_columns(table.select(dict.fromkeys(names)), respelled), names)
     return arrays.put(table, SPLIT_KEY, keys.hashed(combined))
 

@@ -17,7 +17,7 @@ _SIGN = 1 << 63
 
 @dataclass(frozen=True)
 class TimeCuts:
-    """The search for the times that divide some times by their shares."""
+    """A search for the cut times that divide examples by their shares."""
 
     ranks: tuple[Fraction, ...]  # how many times should come before each cut
     search: RankSearch
@@ -38,7 +38,7 @@ class TimeCuts:
 
     @property
     def ends(self) -> tuple[int, ...]:
-        """The last time before each cut. Equal times all go to the side that has more room."""
+        """The last time before each cut. Ties all go to the side that has more room."""
         found = (
             each.tolist() for each in (self.search.values, self.search.before, self.search.within)
         )

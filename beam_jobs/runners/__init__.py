@@ -1,1 +1,1 @@
-"""Where a job runs: on this machine, Flink or Dataflow; and how its errors find their way back."""
+"""Runs the job on this machine, Flink or Dataflow, and reports its errors to the user."""

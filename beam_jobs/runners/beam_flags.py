@@ -1,4 +1,4 @@
-"""Beam's flags, checked, and the runner that they choose."""
+"""Checks Beam's flags, and returns the runner that they choose."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -14,9 +14,9 @@ from beam_jobs.runners.local import LocalRunner
 from readers.errors import UsageError
 
 _DIRECT = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
-_NOT_ONCE = "makes a job to run later or again, and a build's job runs once, at once"
+_NOT_ONCE = "makes a job to run later or repeatedly, but a build's job must run once, immediately"
 _REFUSED = {
-    "streaming": "is for input that never ends, and a build needs all of its input",
+    "streaming": "is for unbounded input, but a build needs all of its input",
     "template_location": _NOT_ONCE,
     "output_executable_path": _NOT_ONCE,
 }
@@ -28,7 +28,7 @@ def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | Cluste
     name = options.view_as(StandardOptions).runner or "DirectRunner"
     kind = _checked_kind(name, given)
     if given.get("dry_run") and kind != "dataflow":
-        raise UsageError(f"{name} would pass over --dry_run and build. Use --plan-only.")
+        raise UsageError(f"{name} would ignore --dry_run and run the build. Use --plan-only.")
     if kind != "dataflow" and any("=" not in tag for tag in given.get("labels") or ()):
         raise UsageError(
             "--labels is Beam's flag for tagging a Dataflow job. Did you mean --label?"
@@ -43,7 +43,7 @@ def checked_runner(arguments: Sequence[str], spec: Spec) -> LocalRunner | Cluste
 class UsersRunner:
     """The runner of a user's own pipeline that ends in `WriteDataset`.
 
-    It refuses a pipeline that could not hold a build, and changes none of its options.
+    Raises UsageError if the pipeline can't run a build. Never changes the pipeline's options.
     """
 
     workers, tries_once = 0, False
@@ -52,7 +52,9 @@ class UsersRunner:
         options, name = rows.pipeline.options, type(rows.pipeline.runner).__name__
         kind = _checked_kind(name, options.get_all_options(drop_default=True))
         if not rows.is_bounded:
-            raise UsageError("WriteDataset needs all of its input, and this one never ends.")
+            raise UsageError(
+                "WriteDataset needs all of its input, but this PCollection is unbounded."
+            )
         self.runs_here = kind in _DIRECT or is_loopback(options, kind)
         self.may_be_running = not self.runs_here
         self.shuffles_rows = kind == "dataflow"

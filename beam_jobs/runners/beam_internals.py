@@ -1,4 +1,4 @@
-"""All that the build uses of Beam beyond its public API. A test pins each of these.
+"""Every use of Beam beyond its public API. A test pins each of these.
 
 The two classes and `without_state_cache` each save over 5% of a small build's time.
 """
@@ -45,7 +45,7 @@ class CachedOptions(PipelineOptions):
 
 
 class StatelessDoFn(beam.DoFn):
-    """A DoFn that Beam need not inspect: it has no state, timers or parameters with defaults."""
+    """A DoFn with no state, timers or default parameters, so Beam can skip inspecting it."""
 
     # Beam calls these in place of reading each method's signature, a thousand times for one job.
     _inspect_process = _inspect_process_batch = staticmethod(lambda: (["element"], ()))
@@ -108,7 +108,7 @@ def new_pipeline(runner: Any, options: PipelineOptions) -> beam.Pipeline:
 def on_loopback() -> Iterator[None]:
     """Makes the servers that Beam starts during the block listen only on loopback.
 
-    They serve workers on this machine, or take a job's files. Beam gives them every interface.
+    They serve local workers or receive a job's files. By default Beam listens on every interface.
     """
     worker_handlers.grpc = abstract_job_service.grpc = local_job_service.grpc = _Grpc()
     _ON_LOOPBACK.append(None)
@@ -153,8 +153,8 @@ class _WritersFirstRunner(fn_runner.FnApiRunner):
 def hush_worker() -> None:
     """Keeps a Beam worker from printing tracebacks beside the launcher's message for bad data.
 
-    It prints each task's failure, as well as logging it. And where it is a thread of the launcher,
-    its threads die aloud when the failed job hangs up on them.
+    A worker both prints and logs each task's failure. When it runs inside the launcher, its threads
+    also print tracebacks when the failed job closes their connections.
     """
 
     def print_unless_packed(*texts: str, **options: Any) -> None:
@@ -201,7 +201,7 @@ def process_options() -> dict[str, Any]:
 
 @lru_cache(1)
 def store_options(options: PipelineOptions | None) -> dict[str, Any]:
-    """Returns the flags that were given, with each name of a secret replaced by its value."""
+    """Returns the given flags, with each secret's name replaced by its value."""
     given = options.get_all_options(drop_default=True) if options else {}
     if "aws_credentials_secret_manager" in given:
         from apache_beam.io.aws.clients.client_options import get_client_kwargs

@@ -25,7 +25,7 @@ class Site(Protocol):
 
 
 class Runner(Site, Protocol):
-    """A site at which the build makes and runs its own pipelines."""
+    """A site where the build creates and runs its own pipelines."""
 
     def pipeline(self) -> AbstractContextManager[Any]: ...
 
@@ -45,7 +45,7 @@ def choose_runner(arguments: Sequence[str], spec: Spec) -> tuple[Runner, dict[st
 
 
 def configure_stores(arguments: Sequence[str], path: str) -> None:
-    """Makes `path` reachable as Beam's flags say, before a runner can be chosen."""
+    """Configures storage for `path` from Beam's flags, before a runner is chosen."""
     if is_url(path):
         from apache_beam.options.pipeline_options import PipelineOptions
 

@@ -1,4 +1,4 @@
-"""Every runner but the default: the job is submitted, and its workers may be anywhere."""
+"""Submits the job to any runner but the local one. Its workers may be on other machines."""
 
 import atexit
 import logging
@@ -56,8 +56,12 @@ class ClusterRunner:
             _check_secrets(options)
         function = spec.traced_function
         if not self._is_awaited and (function or not self._outlives_us):
-            needs = "--preprocessing-fn takes two jobs" if function else "the job runs inside it"
-            raise UsageError(f"--no_wait_until_finish would end this process, and {needs}.")
+            needs = (
+                "--preprocessing-fn takes two jobs"
+                if function
+                else "the job runs inside this process"
+            )
+            raise UsageError(f"--no_wait_until_finish would end this process, but {needs}.")
         if kind == "dataflow":
             storage.require("gs://")
         if self._is_flink:
@@ -109,10 +113,10 @@ class ClusterRunner:
     def _await(self, result: Any) -> None:
         name = self.options.view_as(beams.GoogleCloudOptions).job_name
         if self.is_dry_run:
-            tell("note", "the options and the job graph are in order. Nothing was submitted.")
+            tell("note", "the options and the job graph are valid. Nothing was submitted.")
             raise NotAwaited
         if self._outlives_us:
-            tell("note", f"submitted {name}. It goes on if this process ends.")
+            tell("note", f"submitted {name}. The job keeps running if this process ends.")
         if not self._is_awaited:
             raise NotAwaited
         try:
@@ -147,7 +151,7 @@ def check_paths(spec: Spec) -> None:
                 "Give a gs:// or s3:// URL."
             )
     if not (spec.destination.output or spec.destination.scratch):
-        raise UsageError("the runner's workers need a place in common. Give --scratch a URL.")
+        raise UsageError("the runner's workers need a shared working folder. Give --scratch a URL.")
 
 
 def _check_secrets(options: beams.PipelineOptions) -> None:

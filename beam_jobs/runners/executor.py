@@ -1,9 +1,9 @@
 """Runs a local build's tasks on every core, in processes that import neither Beam nor TensorFlow.
 
-    launcher ── template ── worker, worker, ...
+launcher ── template ── worker, worker, ...
 
-loky would do this job, but it starts each worker as a new interpreter. On 2 cores that took 46%
-more CPU time for a table of 100 rows, 17% more for a million rows, and 3.8 times as much for each
+loky could do this, but it starts each worker as a new interpreter. On 2 cores that took 46% more
+CPU time for a table of 100 rows, 17% more for a million rows, and 3.8 times as much for each
 further small build in one process. Reusing its workers avoids only the last, and leaves them with
 the modules of an earlier build.
 """
@@ -104,7 +104,7 @@ class LocalExecutor:
 
 
 def inheritance() -> list[Callable[[], object]]:
-    """Returns the calls that give a worker this process's environment, folder and search path."""
+    """Returns the calls that give a worker this process's environment, folder and sys.path."""
     mask = os.umask(0o077)  # it can only be read by setting it
     os.umask(mask)
     calls: list[Callable[[], object]] = [partial(_inherit, dict(os.environ), list(sys.path), mask)]
@@ -122,13 +122,13 @@ def _inherit(variables: Mapping[str, str], path: list[str], mask: int) -> None:
 
 
 def _call(function: Callable[..., T], element: Any, constants: list[tuple[bytes, bytes]]) -> T:
-    """Runs in a worker. A constant that the worker already has comes with an empty pickle."""
+    """Calls the function in a worker. Constants that it already has arrive as empty pickles."""
     _constants.update((key, pickle.loads(data)) for key, data in constants if data)
     return function(element, *(_constants[key] for key, _ in constants))
 
 
 def _lost(status: int | None) -> BuildError:
-    """Returns the error for a worker's exit status, which for a signal is minus its number."""
+    """Returns the error for a worker's exit status. A negative status is a signal's number."""
     if status is None or status == -signal.SIGKILL:
         return BuildError(
             "a worker process was killed, so nothing was published.\n"

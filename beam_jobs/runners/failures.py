@@ -1,4 +1,4 @@
-"""How an error finds its way from a worker back to the user."""
+"""Carries an error from a worker back to the user."""
 
 import base64
 import errno
@@ -50,12 +50,14 @@ def naming_full_disk(folder: BuildFolder) -> Iterator[None]:
         else:
             advice = "put the working files on another disk with --scratch FOLDER"
         reason = os.strerror(error.errno)
-        raise BuildError(f"{full} can't be written: {reason}. Make room, or {advice}.") from None
+        raise BuildError(
+            f"{full} can't be written: {reason}. Free some disk space, or {advice}."
+        ) from None
 
 
 @contextmanager
 def packed() -> Iterator[None]:
-    """Puts the kind and message of a task's error into a token that any runner passes on."""
+    """Encodes a task's error in a text token that survives any runner's error wrapping."""
     try:
         yield
     except (BuildError, DatasetError, OSError, StoreError) as error:

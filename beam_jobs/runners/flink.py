@@ -1,4 +1,4 @@
-"""What this job needs of Flink, where Beam's defaults suit a stream."""
+"""Flink settings for a batch job, since Beam's defaults are meant for streaming."""
 
 import argparse
 import os
@@ -69,7 +69,11 @@ def prepare_server(options: PipelineOptions, folder: str) -> dict[str, str]:
     server = options.view_as(JobServerOptions)
     flags = [f"-Djava.io.tmpdir={folder}", *server.job_server_jvm_properties]
     if _lacks_compiler(server.job_server_java_launcher):
-        tell("warning", "Flink will listen on every interface. With a JDK it uses only loopback.")
+        tell(
+            "warning",
+            "Flink will listen on every interface. Install a JDK to make it listen only on "
+            "loopback.",
+        )
     else:
         Path(program := f"{folder}/OnLoopback.java").write_text(_ON_LOOPBACK)
         beams = FlinkJarJobServer(options)

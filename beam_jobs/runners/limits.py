@@ -12,7 +12,7 @@ _PROCESS_BYTES = 300_000_000  # the most that the launcher needs, and each worke
 
 
 def default_workers(root: Path = Path("/")) -> int:
-    """Returns the number of usable cores, or the workers that memory holds if that is fewer."""
+    """Returns the number of usable cores, or fewer if memory can't hold that many workers."""
     usable = [cores()]
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups(root):

@@ -34,7 +34,7 @@ class LocalRunner:
 
     @contextmanager
     def pipeline(self) -> Iterator[Any]:
-        """Yields a pipeline, and runs it to its end after the block."""
+        """Yields a pipeline, and runs it to completion after the block."""
         from beam_jobs.runners import beam_internals
 
         runner = beam_internals.local_runner(self.options)

@@ -1,4 +1,4 @@
-"""Runs a build's tasks, with its progress and cancellation where the launcher is this process."""
+"""Runs a build's tasks, with progress and cancellation if this process is the launcher."""
 
 import threading
 from collections import Counter
@@ -19,7 +19,7 @@ Listener = Callable[[str, int, int], None]  # takes a stage, its work done and i
 
 
 class Runtime:
-    """The parts of a build that can't be pickled into a ParDo, which finds them by `runtime_of`."""
+    """The parts of a build that can't be pickled. A ParDo gets them from `runtime_of`."""
 
     processes: LocalExecutor  # these two exist in a build that has `Job.workers`
     threads: ThreadPoolExecutor
@@ -31,7 +31,7 @@ class Runtime:
         self._ahead: dict[tuple[Task, int], tuple[Any, Future[list[Any]]]] = {}
 
     def stream(self, task: Task, job: Job, element: Any, *sides: Any) -> Iterator[Any]:
-        """Yields the task's results, which this thread computes unless the task was run ahead."""
+        """Yields the task's results, computing them here unless `run_ahead` started the task."""
         if started := self._started(task, element):
             return iter(awaited(started))
         return self._noted(self._until_closed(_results(task, job, element, *sides)))
@@ -44,7 +44,9 @@ class Runtime:
         return lambda element: self._started(task, element) or submit(element)
 
     def run_ahead(self, job: Job, tasks: Sequence[Task], element: Any) -> None:
-        """Starts the first task on `element`, and each later one on every main result of the last.
+        """Starts a chain of tasks early: the first on `element`, each next on the results.
+
+        The ParDos of these tasks then find their work begun. They must have no side inputs.
 
         The ParDos of these tasks then find their work begun. They must have no side inputs.
         """
@@ -90,7 +92,7 @@ class Runtime:
                     self._listener(stage, self._done[stage], self._expected[stage])
 
     def _until_closed(self, results: Iterator[Any]) -> Iterator[Any]:
-        """Yields a task's results, or raises Cancelled. It is running only while it makes one."""
+        """Yields a task's results, or raises Cancelled once the runtime is closed."""
         while True:
             with self._changed:
                 if self._is_closed:
@@ -133,7 +135,7 @@ def running(
 
 
 def awaited(future: Future[list[Any]]) -> list[Any]:
-    """Waits for a task's results. The executor's own errors pass through Beam as a task's do."""
+    """Waits for a task's results. Packs the executor's own errors as a task's errors are."""
     with failures.packed():
         return future.result()
 

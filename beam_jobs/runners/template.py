@@ -1,7 +1,7 @@
 """The template: a process that imports what tasks need, and is forked for each local worker.
 
-The launcher can't be forked once it has TensorFlow's threads. The template serves one build after
-another. A worker serves one build, and so has nothing stale from the last.
+The launcher can't be forked once it has TensorFlow's threads. The template is reused across builds.
+Each worker serves a single build, so it keeps no stale state.
 """
 
 import atexit
@@ -56,7 +56,7 @@ class _NoPandas:
 
 
 class _Keeper:
-    """Lends one template to all the builds of this process, and ends it once it has been idle."""
+    """Shares one template among this process's builds, and ends it after an idle period."""
 
     def __init__(self) -> None:
         self._lock, self._borrowers = threading.Lock(), 0
@@ -64,7 +64,7 @@ class _Keeper:
         self._timer: threading.Timer | None = None
 
     def borrow(self) -> Interpreter:
-        """Returns the template at once. It answers when its imports are done."""
+        """Returns the template without waiting. Calls to it block until its imports finish."""
         with self._lock:
             if self._timer:
                 self._timer.cancel()

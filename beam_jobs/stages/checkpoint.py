@@ -1,4 +1,4 @@
-"""Between the two jobs of a build with --preprocessing-fn."""
+"""Saves and restores the state between the two jobs of a build with --preprocessing-fn."""
 
 import apache_beam as beam
 from apache_beam import PCollection
@@ -31,7 +31,7 @@ class _FitAndSave(Stage):
 
 
 class RestoreCheckpoint(Stage):
-    """Tasks read the batches' names, so the job's graph does not grow with them."""
+    """Restores the checkpoint. Tasks list the batches, so the job's graph stays small."""
 
     def expand(self, start: PCollection[bytes]) -> Examples:
         listed = start | "List" >> self.serial(checkpoint.list_sections, outputs=(METADATA,))

@@ -1,4 +1,4 @@
-"""Adding up a summary of every chunk, without any one worker holding them all."""
+"""Adds up a summary of every chunk, without any one worker holding them all."""
 
 import pickle
 import secrets
@@ -28,7 +28,7 @@ _HELD = 32  # summaries that a local worker holds before it adds them up
 
 
 class AddUp(Stage):
-    """Gives the `total` of all elements. It must also take its own results, or no elements."""
+    """Outputs the `total` of all elements. `total` must accept its own results, or nothing."""
 
     def __init__(self, job: Job, total: Callable[[Iterable[T]], T]) -> None:
         super().__init__(job)
@@ -50,7 +50,7 @@ class AddUp(Stage):
 
 
 class Refine(Stage):
-    """Takes many items and one learner, and gives the learner after some counting passes.
+    """Refines one learner by several counting passes over many items, and outputs it.
 
     In each pass, `count(job, item, learner, *sides)` yields SparseCounts for each item, and
     `learner.refined` gets their total.
@@ -108,7 +108,7 @@ class _AddUpBundle(StatelessDoFn):
 
 
 class _KeyByBundle(beam.DoFn):
-    """One random key for a whole bundle, which Beam then adds up before it shuffles anything."""
+    """Gives a whole bundle one random key, so that Beam adds it up before the shuffle."""
 
     def __init__(self, places: int) -> None:
         self._places = places

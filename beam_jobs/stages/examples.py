@@ -30,7 +30,7 @@ class RestoreInputOrder(Stage):
 
 
 class MakeExamples(Stage):
-    """Reads typed rows, runs the steps on them, and adds up what became of them."""
+    """Reads typed rows, runs the steps on them, and counts the kept and dropped rows."""
 
     def expand(self, scanned: Scanned) -> Examples:
         (chunks, plans), spec = scanned, self.job.spec

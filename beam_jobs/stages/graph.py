@@ -35,7 +35,7 @@ def lay_out(pipeline: beam.Pipeline, job: Job) -> None:
 
 
 def build_after(start: beam.PCollection[bytes], job: Job) -> beam.PCollection[None]:
-    """Adds every stage after `start`, whose one element has the input listed."""
+    """Adds every stage after `start`, whose single element triggers the input's listing."""
     partitioned = start | Scan(job) | Survey(job) | MakeExamples(job) | Partition(job)
     return partitioned | EachDataset(job, MakeDataset) | Publish(job)
 

@@ -1,4 +1,4 @@
-"""Deciding how many examples go where."""
+"""Decides how many examples go to each split and shard."""
 
 from collections.abc import Callable
 
@@ -63,7 +63,7 @@ class Partition(Stage):
 
 
 class EachDataset(Stage):
-    """Runs `stage` for the dataset, or for each of the folds, and gives all its results."""
+    """Runs `stage` for the dataset, or for each fold, and outputs all the results."""
 
     def __init__(self, job: Job, stage: Callable[[Job], beam.PTransform]) -> None:
         super().__init__(job)

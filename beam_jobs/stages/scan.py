@@ -44,7 +44,7 @@ class Scan(Stage):
 
 
 class MapRows(Stage):
-    """Gives the typed rows to --map, and binds the options to its columns.
+    """Runs --map on the typed rows, and binds the options to the columns that it returns.
 
     A sequence's rows meet in a shuffle, and a second one takes the results back to their chunks.
     """

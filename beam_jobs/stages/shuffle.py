@@ -1,4 +1,4 @@
-"""Moving elements between workers."""
+"""Moves elements between workers."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -16,14 +16,14 @@ _RELAY = "relay"
 
 
 class Redistribute(Stage):
-    """Shares elements out anew among a cluster's workers. The local executor does so itself."""
+    """Redistributes elements among a cluster's workers. A local build doesn't need this."""
 
     def expand(self, elements: PCollection[T]) -> PCollection[T]:
         return elements if self.job.workers else elements | beam.Reshuffle()
 
 
 class GroupBlocks(Stage):
-    """Groups blocks by their destination, by way of a relay where they ask for one."""
+    """Groups blocks by destination, going through a relay for the blocks that need one."""
 
     def expand(self, blocks: PCollection[Block]) -> PCollection[Blocks]:
         sent = blocks | "Address" >> beam.FlatMap(_address).with_outputs(_RELAY, main="main")

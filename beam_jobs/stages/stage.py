@@ -1,4 +1,4 @@
-"""How a task becomes a typed ParDo."""
+"""Wraps tasks as typed ParDos."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +26,7 @@ _AHEAD = 16
 
 
 class Stage(beam.PTransform):
-    """A part of the graph. The types of its ParDos' elements are those that their tasks declare."""
+    """A part of the graph. Its ParDos take their element types from their tasks' annotations."""
 
     def __init__(self, job: Job) -> None:
         super().__init__()
@@ -42,7 +42,10 @@ class Stage(beam.PTransform):
         return self._par_do(_RunTask, task, side_inputs, outputs)
 
     def parallel(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """As `serial`, but a local build shares the elements among its worker processes.
+        """Like `serial`, but a local build spreads the elements over its worker processes.
+
+        The task's results must be small. Its arguments and results must pickle, so no side input
+        may be an AsIter. The task should import neither Beam nor TensorFlow.
 
         Its results must be small. All that it takes and gives must pickle, so no side input may be
         an AsIter. Workers have imported neither Beam nor TensorFlow, and the task should not.
@@ -51,7 +54,7 @@ class Stage(beam.PTransform):
         return self._par_do(kind, task, side_inputs, outputs)
 
     def threaded(self, task: Task, *side_inputs: Any, outputs: tuple[Output[Any], ...] = ()) -> Any:
-        """As `parallel`, but a local build uses the launcher's threads, which have TensorFlow."""
+        """Like `parallel`, but a local build uses launcher threads, which have TensorFlow."""
         kind = _SubmitToThreads if self.job.workers else _RunTask
         return self._par_do(kind, task, side_inputs, outputs)
 
@@ -62,7 +65,9 @@ class Stage(beam.PTransform):
         return _typed(beam.ParDo(kind(self.job, task), *sides), task, outputs)
 
     def _copied(self, side: Any) -> Any:
-        """Copies a side input. Beam's local runner may leave empty one that is a main input too.
+        """Copies a side input, since Beam's local runner may empty one that is a main input.
+
+        The launcher's own runner has a fix for that, in `beam_internals`.
 
         A launcher's runner has that mended, in `beam_internals`.
         """
@@ -140,7 +145,7 @@ class _SubmitToThreads(_SubmitToProcesses):
 def _for_beam(
     job: Job, results: Iterable[Any], wrap: Callable[[Any], Any] = lambda x: x
 ) -> Iterator[Any]:
-    """Adds each `Metric` to its Beam counter, and gives the other results as a DoFn must."""
+    """Adds each `Metric` to its Beam counter, and yields the other results as DoFn outputs."""
     for result in results:
         if isinstance(result, Metric):
             beam.metrics.Metrics.counter("evenshard", result.name).inc(result.amount)
@@ -151,7 +156,7 @@ def _for_beam(
 
 
 def lightened(job: Job, result: T) -> T:
-    """Moves a large result to scratch, where this process would keep it and workers can map it."""
+    """Spills a large result to scratch in a local build, so that workers can memory-map it."""
     if isinstance(result, Spillable) and job.workers and not storage.is_url(job.scratch.folder):
         if (spilled := result.spilled(job.scratch)) is not result:
             release_memory()  # what making it took

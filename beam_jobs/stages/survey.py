@@ -17,7 +17,7 @@ from beam_jobs.wiring import ExamplePlan
 
 
 class Survey(Stage):
-    """Gives the same chunks, and the plan with what the passes have found."""
+    """Runs the extra passes. Outputs the same chunks, and the plan with their findings."""
 
     def expand(self, scanned: Scanned) -> Scanned:
         (chunks, plans), spec, basis = scanned, self.job.spec, self.job.basis
@@ -44,7 +44,7 @@ class Survey(Stage):
 
 
 class FindPeriods(Stage):
-    """Gives the plan, with each split's period if --split-by-time cuts through sequences."""
+    """Adds each split's period to the plan, if --split-by-time cuts through sequences."""
 
     def expand(self, scanned: Scanned) -> PCollection[ExamplePlan]:
         chunks, plans = scanned
@@ -58,7 +58,7 @@ class FindPeriods(Stage):
 
 
 class CountJumps(Stage):
-    """Gives the number of jumps in time of each size, from one step of a sequence to the next."""
+    """Counts the time gaps of each size between consecutive steps of a sequence."""
 
     def expand(self, scanned: Scanned) -> PCollection[SparseCounts]:
         chunks, plans = scanned

@@ -1,4 +1,4 @@
-"""Fitting the flags on the training split, and applying them to every split."""
+"""Fits the flags on the training split, and applies them to every split."""
 
 from typing import Any
 
@@ -64,7 +64,7 @@ class FindMedians(Stage):
 
 
 class FitAndTransform(Stage):
-    """Transforms the batches and plans their shards again. A new fit is given too, to be saved."""
+    """Fits and applies the transform, and replans the shards. Also outputs a new fit to save."""
 
     def expand(self, partitioned: Partitioned) -> Partitioned | Transformed:
         fitted = partitioned | Fit(self.job)
@@ -83,7 +83,7 @@ class Apply(Stage):
         self._task, self._on_threads = task, on_threads
 
     def expand(self, given: tuple[PCollection[Any], ...]) -> Partitioned:
-        """Takes the batches, the partitioner, the new metadata, and the transform for `task`."""
+        """Applies `task`, given the batches, partitioner, new metadata and transform."""
         ranked, partitioner, metadata, fitted = given
         par_do = self.threaded if self._on_threads else self.parallel
         applied = ranked | "Apply" >> par_do(

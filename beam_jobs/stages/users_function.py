@@ -85,7 +85,7 @@ def _tensorflow_reaches(folder: str) -> bool:
 def _analyze_alone(
     job: Job, partitioner: Partitioner, ranked: Iterable[RankedBatch], transformer: Transformer
 ) -> Iterator[bool]:
-    """Runs the analysis as a local job on one worker, where workers share no folder."""
+    """Runs the analysis as a local job on one worker, for when workers share no folder."""
 
     def run(batches: list[RankedBatch]) -> None:
         with tempfile.TemporaryDirectory() as folder, LocalRunner([]).pipeline() as pipeline:

@@ -1,4 +1,4 @@
-"""Writing the dataset."""
+"""Writes and publishes the dataset."""
 
 from typing import Any
 
@@ -17,10 +17,10 @@ from beam_jobs.tasks.write import LABEL_COUNTS, LENGTHS
 
 
 class Write(Stage):
-    """Sends every example to its shards, and writes those, any transform, and the manifest."""
+    """Sends every example to its shards, and writes the shards, transform and manifest."""
 
     def expand(self, partitioned: Partitioned | Transformed) -> PCollection[bool]:
-        """Gives one element, once the dataset is ready to be published."""
+        """Writes the dataset, and outputs one element when it is ready to publish."""
         ranked, partitioners, *fitted = partitioned
         partitioner = AsSingleton(partitioners)
         assigned = ranked | "AssignShards" >> self.parallel(
@@ -47,6 +47,6 @@ class Write(Stage):
 
 class Publish(Stage):
     def expand(self, completed: PCollection[bool]) -> PCollection[Any]:
-        """Gives an empty collection, which a later task can wait for as a side input."""
+        """Publishes the dataset. Outputs an empty collection for a later task to wait on."""
         last = self.serial(publish.publish, AsIter(completed))
         return completed.pipeline | beam.Impulse() | "Publish" >> last

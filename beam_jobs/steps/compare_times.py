@@ -27,7 +27,7 @@ from readers.values.times import (
 
 @dataclass(frozen=True)
 class Times:
-    """A column that holds times, or a constant as a column of one."""
+    """A column of times. A constant is held as a column with one row."""
 
     name: str
     values: pa.Array
@@ -67,7 +67,7 @@ class Times:
 def compare_times(left: Any, test: Callable[..., pa.Array], right: Any) -> pa.Array | None:
     """Applies a test such as `pc.less`, or returns None unless both sides are times.
 
-    Where an order is asked of a cell that is no time, the result is null.
+    An ordering test gives null for a cell that is not a time.
     """
     is_equality = test is pc.equal
     one, other = _as_times(left, right, is_equality), _as_times(right, left, is_equality)
@@ -83,20 +83,20 @@ def compare_times(left: Any, test: Callable[..., pa.Array], right: Any) -> pa.Ar
         for clock in _clocks(one, other)
     )
     if any((each != first).any() for each in others):
-        raise _unlike(one, other, "a time zone, and the result depends on the other's")
+        raise _unlike(one, other, "a time zone, and the result depends on the zone of the other")
     if is_equality and one.is_other.any() and other.is_other.any():  # "TBD" equals "TBD"
         return pc.or_kleene(first, pc.equal(one.values, other.values)).fill_null(False)
     return pa.array(first, mask=None if is_equality else one.is_other | other.is_other)
 
 
 def _as_times(side: Any, other: Any, is_equality: bool) -> Times | None:
-    """Returns a column of times as it is, and a constant as the other side would read it."""
+    """Returns one side as `Times`, or None. A constant is parsed in the other side's format."""
     if not (isinstance(side, str) and side and isinstance(other, Times)):
         return side if isinstance(side, Times) else None
     if other.format.is_sure and not (is_equality or is_time(side)):
         raise BuildError(
-            f'--where: column "{other.name}" holds times, and {side!r} is not one. Write it as in '
-            f"'2020-12-31 23:59', or compare text with {type_flag(other.name, 'string')}."
+            f'--where: column "{other.name}" holds times, but {side!r} is not a time. Write it '
+            f"like '2020-12-31 23:59', or compare text with {type_flag(other.name, 'string')}."
         )
     return _constant(side, other.format) if is_time(side) else None
 
@@ -110,7 +110,7 @@ def _constant(text: str, beside: TimeFormat) -> Times:
 
 
 def _as_text(one: Times, test: Callable[..., pa.Array], other: Times) -> pa.Array:
-    """Orders unreadable text and a time. Raises unless both start alike, with their year."""
+    """Compares an unparsed column with a time as text. Raises unless both start with a year."""
     column, time = (one, other) if one.format.is_unread else (other, one)
     model = time.name if time.is_constant and time.name[:4].isdigit() else "2020-12-31"
     start = "^" + re.sub(r"\d", r"\\d", re.escape(model))
@@ -127,7 +127,7 @@ def _as_text(one: Times, test: Callable[..., pa.Array], other: Times) -> pa.Arra
 
 
 def _equal_as_text(*sides: Times) -> bool:
-    """Whether the sides may be names, such as version 1.2.10, which are equal only as text."""
+    """Whether to compare the sides as text, since they may be names such as version 1.2.10."""
     return any(each.format.equals_as_text for each in sides) or all(
         each.parsed.spelled(NUMBERS, YEAR_LAST_DIGITS)[0] if each.is_constant else each.format.doubt
         for each in sides
@@ -135,7 +135,7 @@ def _equal_as_text(*sides: Times) -> bool:
 
 
 def _clocks(one: Times, other: Times) -> tuple[str, ...]:
-    """Returns the clocks on which the sides may be meant. Raises if they have none in common."""
+    """Returns the time zones in which to compare the sides. Raises if they are not comparable."""
     if (one.format.omits == "date") != (other.format.omits == "date"):
         raise _unlike(one, other, "a date")
     if bool(one.format.clocks) == bool(other.format.clocks):
@@ -148,7 +148,7 @@ def _clocks(one: Times, other: Times) -> tuple[str, ...]:
 
 
 def _signs(one: Times, other: Times, clock: str) -> np.ndarray:
-    """Returns numbers that are below, at or above 0 as `one` is before, at or after `other`."""
+    """Returns a negative, zero or positive number as `one` is before, at or after `other`."""
     seconds = one.seconds(clock) - other.seconds(clock)
     ours, theirs = (each.parsed.nanosecond[each.parsed.rows] for each in (one, other))
     return np.where(seconds == 0, ours - theirs, seconds)
@@ -157,5 +157,5 @@ def _signs(one: Times, other: Times, clock: str) -> np.ndarray:
 def _unlike(one: Times, other: Times, lack: str) -> BuildError:
     return BuildError(
         f"--where can't compare {one.name!r} with {other.name!r}: only one has {lack}.\nWrite both "
-        "in one form, such as 2020-12-31 23:59, or with a zone 2020-12-31 23:59+01:00."
+        "in the same format, such as 2020-12-31 23:59, or with a zone 2020-12-31 23:59+01:00."
     )

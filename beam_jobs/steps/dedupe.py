@@ -20,8 +20,8 @@ from tfrecord_io.schema import TRAINING_NAME, Feature
 class DedupeTable(Step):
     """Keeps the first of each set of equal examples within one table, in file order.
 
-    An example whose split is named comes first, and a held-out split before the training split,
-    so that an official test set keeps an example that the training data repeats.
+    Examples that come with a split take priority, and held-out splits outrank training. So an
+    official test set keeps an example that the training data repeats.
     """
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
@@ -46,7 +46,7 @@ class Dedupe(DedupeTable, ShufflingStep):
 
 
 def _content(table: pa.Table, schema: Schema) -> pa.Array:
-    """Returns bytes that are equal where examples are, whatever their path, id or named split."""
+    """Returns each example's bytes for comparison, leaving out its path, id and given split."""
     identifying = schema.roles[SEQUENCE_ID] + schema.roles[SPLIT_COLUMN] + schema.roles[ID]
     features = {
         each.column: schema.features[name]

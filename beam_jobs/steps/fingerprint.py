@@ -39,7 +39,9 @@ def is_sampled(hashes: np.ndarray, rows: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Fingerprint(Step):
-    """Sets aside a digest of each file's rows, and a sample of the rows' hashes.
+    """Records a digest of each file's rows, and a sample of the rows' hashes.
+
+    It hashes typed values, so a file's name, compression and line endings don't matter.
 
     It hashes typed values, so a file's name, compression and line ends play no part.
     """
@@ -65,7 +67,7 @@ class Fingerprint(Step):
         return table
 
     def _content(self, table: pa.Table, schema: Schema) -> dict[str, pa.Array]:
-        """Returns the columns without those that another export of the same rows may change."""
+        """Returns the columns to hash, omitting any that a re-export of the rows could change."""
         label, split = (schema.find(filter(schema.has, n)) for n in (self.label, self.split_column))
         columns = {}
         for name, field in schema.fields.items():
@@ -96,14 +98,14 @@ def _as_text(numbers: pa.Array) -> pa.Array:
 
 
 def _digests(hashes: np.ndarray, files: np.ndarray, lines: np.ndarray) -> pa.Table:
-    """Returns each file's share of its digest. The shares of a file's chunks add up to it."""
+    """Returns a partial digest for each file. The parts from all its chunks sum to its digest."""
     offsets = arrays.run_bounds(files)
     digests = np.add.reduceat(paired(hashes, lines), offsets[:-1])  # so that order counts
     return pa.table({"file": files[offsets[:-1]], "digest": digests, "rows": np.diff(offsets)})
 
 
 def _stretches(hashes: np.ndarray, files: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the hashes of some stretches, chosen by their content, and their files."""
+    """Returns the hashes and files of some runs of consecutive rows, sampled by content."""
     length = 1
     while length < _STRETCH:
         hashes, length = paired(hashes[:-length], hashes[length:]), 2 * length

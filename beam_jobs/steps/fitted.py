@@ -30,13 +30,15 @@ class PlanTransform(Step):
             fitted = plan_transform(self.fitting, names, _before_tokenizers(schema)).names
             for name in filter(fitted.__contains__, tokenized):
                 raise BuildError(
-                    f'"{name}" has a pretrained tokenizer, and a flag that is fitted names it too. '
-                    "Leave it out of one."
+                    f'"{name}" has a pretrained tokenizer, but a fitted flag names it too. Remove '
+                    "it from one of the two flags."
                 )
             schema = as_inputs(schema, fitted)
         plan = plan_transform(self.fitting, names, {n: schema.features[n] for n in names.origins})
         if self.fitting.get("bos_eos") and not (plan.enclosed or tokenized):
-            raise UsageError("--bos-eos needs a sequence of tokens. Cut a text with --tokenize.")
+            raise UsageError(
+                "--bos-eos needs a sequence of tokens. Split a text into tokens with --tokenize."
+            )
         _check_ends(schema, plan)
         wholes = defaultdict(list)
         for name, each in stored.items():
@@ -51,14 +53,14 @@ class PlanTransform(Step):
         changed = [n for n in schema.transform.names if schema.stored[n].role in ("id", "group")]
         if changed and not schema.earlier:
             yield (
-                f"a fitted flag changes {quoted(changed)}, which only identifies an example, so it "
-                "is neither in a model's input nor stored as it was written. Leave it out of that "
-                "flag. To give a sequence's id to the model, name it in --context too."
+                f"a fitted flag changes {quoted(changed)}, which only identifies an example. It is "
+                "not a model input, and will no longer be stored as it was written. Remove it from "
+                "that flag. To give a sequence's id to the model, name it in --context too."
             )
 
 
 def _check_ends(schema: Schema, plan: TransformPlan) -> None:
-    """Refuses to lengthen the ids of steps, and not the steps' other features."""
+    """Raises if --bos-eos would make some per-step features longer than the others."""
     stepwise = {name for name, each in schema.stored.items() if each.column in schema.stepwise}
     longer = sorted(stepwise.intersection(plan.enclosed).difference(PAIR))
     if schema.sequence_key and longer and stepwise.difference(plan.enclosed):

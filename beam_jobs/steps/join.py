@@ -39,8 +39,8 @@ _ROW = np.uint64(2**32 - 1)
 _INPUT_ONLY = ["--format", "--on-error"]
 _INPUT_ONLY += [flag.name for flag in FLAGS.values() if flag.formats and not flag.holds_for_join]
 _PLAIN = (
-    "A table of --join needs no flag if it is a plain CSV in UTF-8 with no bad row, or in the "
-    "format that its name gives."
+    "A --join table needs no flags if it is a plain UTF-8 CSV with no bad rows, or has the format "
+    "that its extension says."
 )
 
 _downloading = threading.Lock()
@@ -49,7 +49,7 @@ _downloaded = lru_cache(8)(Scratch.load)
 
 @dataclass(frozen=True)
 class JoinTable:
-    """The columns of a table that flags name, in scratch with an index of its keys."""
+    """A --join table in scratch: the columns that flags name, and an index of its keys."""
 
     origin: str  # the file, for messages
     on: str  # the key's name in the input
@@ -59,7 +59,7 @@ class JoinTable:
 
     @classmethod
     def read(cls, join: JoinSource, scratch: Scratch, settled: SettledColumns | None) -> Self:
-        """Raises BuildError for any bad row, since none may be skipped, or a repeated key."""
+        """Reads and indexes the table. Raises BuildError for a bad row or a duplicate key."""
         try:
             schema, rows = readers.read_all(join.table, scratch, settled)
             if len(rows.rejects):
@@ -72,14 +72,17 @@ class JoinTable:
             raise _no_key(join, scratch)
         column = table[schema.resolve((join.key,))[0]]
         if arrays.is_list(column):
-            raise BuildError(f'column "{join.key}" of {origin} holds lists, and one key is needed.')
+            raise BuildError(
+                f'column "{join.key}" of {origin} holds lists, but a join key must be a single '
+                "value."
+            )
         key = keys.as_text(column)
         index = np.sort(_hashes(key) | np.arange(len(key), dtype=np.uint64))
         if (again := _first_repeat(key, index)) is not None:
             path, line = (table[name][again].as_py() for name in (PATH, LINE))
             raise BuildError(
-                f'{path} {unit_of(path)} {line}: the key "{key[again]}" stands there twice. '
-                "--join needs one row for each key."
+                f'{path} {unit_of(path)} {line}: the key "{key[again]}" appears twice. --join '
+                "needs one row for each key."
             )
         table = without_columns(table, (FILE, LINE, PATH, SPLIT)).combine_chunks()
         table = with_columns(table, {_KEY: key, _INDEX: pa.array(index)})
@@ -88,7 +91,7 @@ class JoinTable:
     def look_up(
         self, key: pa.ChunkedArray, names: Iterable[str]
     ) -> tuple[dict[str, pa.Array], np.ndarray]:
-        """Returns these columns for each key, and a mask of the keys that the table lacks."""
+        """Returns these columns' values for each key, and a mask of the keys not found."""
         table, coded = self._load(), arrays.whole(key).dictionary_encode()
         found = _look_up(table, keys.as_text(coded.dictionary)).take(coded.indices)
         columns = {name: arrays.whole(table[name]).take(found) for name in names}
@@ -104,7 +107,7 @@ class JoinTable:
 
 @dataclass(frozen=True)
 class Join(Step):
-    """Adds the columns of one table, and rejects the rows that it has no row for."""
+    """Adds the columns of one table, and rejects the input rows whose key is not in it."""
 
     table: JoinTable
     columns: readers.InputSchema  # the table's, as an earlier build may have settled them
@@ -145,8 +148,8 @@ class Join(Step):
 
         def about_key(problem: str) -> Message:
             return lambda bad: [
-                f'its "{on}" is {quote_cell(key or "")}, which {problem}. Add it there, or leave '
-                "such rows out with --on-error skip."
+                f'its "{on}" is {quote_cell(key or "")}, which {problem}. Add it there, or skip '
+                "such rows with --on-error skip."
                 for key in keys.as_text(table[on].filter(bad)).to_pylist()
             ]
 
@@ -162,7 +165,9 @@ class Join(Step):
         used = schema.offered.keys() & schema.fields.keys()
         if used.isdisjoint(self.columns.columns) and not (counters.rejected or schema.earlier):
             yield Idle(
-                "join", f"no flag names a column of {self.table.origin}. Name them in --select"
+                "join",
+                f"no flag names a column of {self.table.origin}. Name the columns to keep in "
+                "--select",
             )
 
     def _on(self, schema: Schema) -> str:
@@ -172,15 +177,15 @@ class Join(Step):
         except BuildError as error:
             field = "{" + (on if on.isidentifier() else "key") + "}"
             raise BuildError(
-                f"--join-on needs its key in the input. {error}\nName the input's column as LEFT "
-                "in --join-on LEFT=RIGHT. To join by each file's name, make that a column with a "
-                f"field in the pattern: --input 'FOLDER/{field}.EXT', or --input 'FOLDER/{field}' "
-                "if the keys have the extension."
+                f"the input lacks the key column of --join-on. {error}\nName the input's column as "
+                "LEFT in --join-on LEFT=RIGHT. To join by each file's name, make that a column "
+                f"with a field in the pattern: --input 'FOLDER/{field}.EXT', or --input "
+                f"'FOLDER/{field}' if the keys have the extension."
             ) from None
 
 
 def _without_input_advice(message: str) -> str:
-    """Returns a reader's message without the sentences that advise a flag of the input alone."""
+    """Returns a reader's message without advice about flags that don't apply to --join."""
     sentences = re.split(r"(?<=\.)(?=\s+[A-Z-])", message)
     return "".join(each for each in sentences if not any(flag in each for flag in _INPUT_ONLY))
 
@@ -194,15 +199,15 @@ def _table_error(message: str) -> BuildError:
 
 
 def _no_key(join: JoinSource, scratch: Scratch) -> BuildError:
-    """Returns the error for a table that lacks its key. Only a strict reading lists all columns."""
+    """Returns the error for a table with no key column, rereading it to list its columns."""
     problem, flags = f'There is no column "{join.key}".', join.table.columns
     try:
         readers.read_all(replace(join.table, columns=replace(flags, lenient=False)), scratch)
     except BuildError as error:
         problem = _without_input_advice(str(error))
     return BuildError(
-        f"--join-on needs its key in {join.table.inputs[0].pattern}. {problem}\nName that table's "
-        "column as RIGHT in --join-on LEFT=RIGHT."
+        f"the key column of --join-on is missing from {join.table.inputs[0].pattern}. "
+        f"{problem}\nName that table's column as RIGHT in --join-on LEFT=RIGHT."
     )
 
 

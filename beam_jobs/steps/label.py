@@ -45,8 +45,8 @@ class LabelExamples(Step):
         has_several = self.names.separator or STEP_CLASSES in schema.fields
         if schema.fields[label].shape and not has_several:
             raise BuildError(
-                f'column "{shown(label)}" holds lists, and one value is needed. For several '
-                "labels, add --multi-label ','. For a class for each step or token, use "
+                f'column "{shown(label)}" holds lists, but a label must be a single value. For '
+                "several labels, add --multi-label ','. For a class for each step or token, use "
                 "--step-labels in place of --label."
             )
         classes = Field("string", (None,) if has_several else (), selected=False, made_of=(label,))
@@ -71,8 +71,9 @@ class LabelExamples(Step):
             # They may print just alike, so the characters that differ are spelled out too.
             spelled = "" if "".join(alike).isascii() else f" ({', '.join(map(ascii, alike[:2]))})"
             yield (
-                f"the labels {listed(alike)}{spelled} look alike, and are kept apart. If they are "
-                f"one class, join them with --label-map {shlex.join([alike[1], alike[0]])}."
+                f"the labels {listed(alike)}{spelled} look alike, but are separate classes. If "
+                "they are one class, merge them with --label-map "
+                f"{shlex.join([alike[1], alike[0]])}."
             )
         # One such name among others is no sign: a train is also a vehicle, and a form may be valid.
         named = list(filter(is_split_name, classes))
@@ -83,14 +84,14 @@ class LabelExamples(Step):
             )
         if all(map(_WRITTEN_LIST.fullmatch, classes)) and re.search(r"[,\s]", "".join(classes)):
             yield (
-                f"each whole list, such as {listed(classes[:1])}, is one class. For several "
-                "labels, add --multi-label ','. For a class for each step or token, use "
+                f"each whole list, such as {listed(classes[:1])}, is treated as one class. For "
+                "several labels, add --multi-label ','. For a class for each step or token, use "
                 "--step-labels in place of --label."
             )
         elif counters.kept >= 10 and len(classes) >= 0.8 * counters.kept and not schema.earlier:
             yield (
                 f"the label has {len(classes):,} different values in {counters.kept:,} examples, "
-                "which is probably a mistake. For a number to predict, use --target in place of "
+                "which is probably a mistake. To predict a number, use --target in place of "
                 "--label."
             )
         unused = [name for name in self.label_map if not counters.tally["renamed", name]]
@@ -102,7 +103,7 @@ class LabelExamples(Step):
 
 @dataclass(frozen=True)
 class KeepLabels(Step):
-    """Keeps the examples with any of these classes, and of their classes only these.
+    """Keeps the examples that have any of these classes, and removes their other classes.
 
     With --step-labels, it keeps the examples in which every step has one of them.
     """

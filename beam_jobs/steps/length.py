@@ -1,4 +1,4 @@
-"""Leaves out examples by their length, and rejects those that are too large to store."""
+"""Filters examples by length, and rejects examples that are too large to store."""
 
 from dataclasses import dataclass
 
@@ -42,14 +42,14 @@ class LimitSize(Step):
         sizes = sum(_bytes(arrays.whole(table[each.column])) for each in schema.stored.values())
         message = (
             f"the example that starts here is above the limit of {EXAMPLE_LIMIT >> 20} MiB. Cut it "
-            "with --window, or leave it out with --max-length or --on-error skip."
+            "with --window, or skip it with --max-length or --on-error skip."
         )
         is_large = np.asarray(sizes) > EXAMPLE_LIMIT
         return counters.reject(table, is_large, "example too large", message)
 
 
 def lengths(table: pa.Table, column: str, schema: Schema) -> np.ndarray:
-    """Returns each list's steps, each tokenised text's tokens, or any other text's characters."""
+    """Returns each row's length: steps for a list, tokens for tokenized text, else characters."""
     values, unit = table[column], schema.units.get(column)
     if arrays.is_list(values):
         return list_sizes(values) // schema.fields[column].step_width

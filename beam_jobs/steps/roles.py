@@ -39,15 +39,18 @@ class NameRoles(Step):
         for role in (role for role in ROLES if named[role] and role != JOIN_ON):
             schema = schema.with_role(role, _columns(schema, role, named[role]))
         if ids := [name for name in schema.roles[SEQUENCE_ID] if name in schema.offered]:
-            raise UsageError(f'--sequence-id needs columns of the input, and "{ids[0]}" is joined.')
+            raise UsageError(
+                f'--sequence-id needs columns of the input, but "{ids[0]}" comes from a joined '
+                "table."
+            )
         lists = (name for name in schema.roles[ID] if schema.fields[name].shape == (None,))
         if not schema.sequence_key:  # they have an id for each step
             schema = schema.changing(lists, shape=(), per_step=True, is_picked=True)
         for name in schema.roles.having("one_value"):
             if schema.fields[name].shape:
                 raise BuildError(
-                    f'column "{shown(name)}" holds lists, and one value is needed. Compute that '
-                    "value with --map."
+                    f'column "{shown(name)}" holds lists, but a single value is needed. Compute '
+                    "that value with --map."
                 )
         return schema
 
@@ -62,13 +65,13 @@ class NameRoles(Step):
 
 
 def _column_of_splits(schema: Schema) -> Columns:
-    """Returns the column that decides the splits with no flag, if there is one."""
+    """Returns the column that names the splits when no flag does, if there is one."""
     found = [name for name, each in (schema.fields | schema.offered).items() if each.names_splits]
     unmapped = schema.input.before_map.columns if schema.input.before_map else {}
     if not found and (lost := [name for name, each in unmapped.items() if each.names_splits]):
         raise BuildError(
-            f'column "{lost[0]}" decides the splits, and --map does not return it. Return it as it '
-            "is or, to pool the rows and split them anew, give --splits."
+            f'column "{lost[0]}" decides the splits, but --map does not return it. Return the '
+            "column unchanged, or give --splits to pool the rows and split them again."
         )
     return tuple(found[:1])
 
@@ -79,8 +82,8 @@ def _columns(schema: Schema, role: ColumnRole, names: Columns) -> tuple[str, ...
         if role == SOURCE:
             return found
         raise BuildError(
-            f'{role.flag} can\'t name "{names[0]}", a stack with --one-hot columns. Without '
-            "that flag it is stored as a feature."
+            f'{role.flag} can\'t name "{names[0]}", a stack with --one-hot columns. Without that '
+            "flag, the stack is stored as an ordinary feature."
         )
     if role.one_column and len(found) > 1:
         stack = shell_flag("--stack", f"NAME={names[0]}")

@@ -19,7 +19,7 @@ from tfrecord_io.schema import DType
 
 
 class Stacking(Step):
-    """A step that adds stacks to the schema with `stacked`. This fills them in."""
+    """Base class for steps that declare stacks with `stacked`. `apply` fills in their values."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         new = [name for name in schema.stacks if table.schema.get_field_index(name) < 0]
@@ -71,8 +71,8 @@ def _vector_field(schema: Schema, name: str, members: tuple[str, ...]) -> Field:
     odd = [member for member, part in parts.items() if part.shape or part.dtype == "string"]
     if odd and (len(odd) < len(parts) or any(part.shape for part in parts.values())):
         raise BuildError(
-            f'--stack {name} needs columns that are all numbers or all text, and "{odd[0]}" '
-            "is not like the rest. Name it in --one-hot if it holds categories, change it with "
+            f'--stack {name} needs columns that are all numbers or all text, but "{odd[0]}" '
+            "differs from the rest. Name it in --one-hot if it holds categories, change it with "
             "--type, or leave it out."
         )
     largest = max(part.largest for part in parts.values())
@@ -95,7 +95,7 @@ def stacked_in_parts(
             if column.shape or (column.dtype == "string" and not category):
                 remedy = "Leave" if column.shape else "Name it in --one-hot, or leave"
                 raise BuildError(
-                    f'--stack {name} makes a vector of numbers, and "{member}" holds '
+                    f'--stack {name} makes a vector of numbers, but "{member}" holds '
                     f"{'lists' if column.shape else 'text'}. {remedy} it out."
                 )
         part = part_name(name, run)

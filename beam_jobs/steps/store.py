@@ -66,7 +66,7 @@ class Store(Step):
         return schema
 
     def report(self, schema: Schema, counters: Counters) -> Report:
-        """Warns of columns that a flag names and does nothing for."""
+        """Warns about columns that a flag names to no effect."""
         if schema.earlier:
             return
         fields, flags, known = schema.fields, self.columns, Names(list(schema.fields))
@@ -81,7 +81,9 @@ class Store(Step):
             yield f"--select names {listed(lost)}, which will not be stored.{orders}"
         stored.difference_update(schema.roles[LABEL])
         if kept := [name for name in known.resolve(flags.drop, lenient=True) if name in stored]:
-            yield f"--drop names {listed(kept)}, which another flag stores all the same."
+            yield (
+                f"--drop names {listed(kept)}, which is still stored because another flag needs it."
+            )
         for flag, names in (("--type", flags.types), ("--shape", flags.shapes)):
             others = (name for name in names if name not in self.join_keys)
             if idle := [name for name in others if not known.resolve([name], lenient=True)]:
@@ -89,26 +91,26 @@ class Store(Step):
 
 
 class RequireFeatures(Step):
-    """Refuses an input that leaves nothing to store, or no numbers for its sequences."""
+    """Raises if there is no column to store, or no numeric column for the sequences."""
 
     def bind(self, schema: Schema) -> Schema:
         if not schema.stored or (schema.sequence_key and not schema.has_sequences):
             kind = "column of numbers for a sequence" if schema.sequence_key else "column to store"
             names = [name for name in schema.fields if not name.startswith(INTERNAL)]
-            raise BuildError(f"the input has no {kind}. It has {quoted(names)}.")
+            raise BuildError(f"the input has no {kind}. Its columns are {quoted(names)}.")
         return schema
 
 
 def as_inputs(schema: Schema, features: Container[str]) -> Schema:
-    """Makes a model's input of each --split-by-hash column among these features."""
+    """Gives the role `feature` to each --split-by-hash column among these features."""
     hashed = (name for name in schema.roles[SPLIT_BY_HASH] if name in features)
     return schema.marking(hashed, role="feature")
 
 
 def _no_place(columns: list[str]) -> tuple[str, ...]:
     warning = (
-        f"only numbers are channels, so {quoted(columns)} will not be stored. Name such a column "
-        "in --one-hot or --vocabulary to store it for each step, in --context to store it once for "
-        "each example, or in --drop."
+        f"only numeric columns become channels, so {quoted(columns)} will not be stored. Name such "
+        "a column in --one-hot or --vocabulary to store it for each step, in --context to store it "
+        "once for each example, or in --drop."
     )
     return (warning,) if columns else ()

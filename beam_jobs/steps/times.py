@@ -57,8 +57,8 @@ _CLOCKS = (
     (r"^(\d\d?)\.?(\d\d)\.?(\d\d)$", r"\1:\2:\3"),
 )
 _RULE = (
-    "Give a date or a year, and then ever smaller units, as in Date,Time or year,month,day,hour. "
-    "For any other form, make one column with --map"
+    "Give a date or a year, followed by smaller units in order, as in Date,Time or "
+    "year,month,day,hour. For any other form, combine the columns with --map"
 )
 
 
@@ -71,18 +71,20 @@ class Calendar:
 
     @classmethod
     def of(cls, names: Sequence[str], fields: Mapping[str, Field]) -> Self:
-        """Raises BuildError unless the columns' names, contents or order give each a unit."""
+        """Finds each column's unit from its name, contents or position, or raises UsageError."""
         found, expected = {}, "year"
         for name in names:
             if not (unit := _unit_of(name, fields[name], expected)) or unit in found:
-                raise UsageError(f'{quoted(names)} make no time, because of "{name}". {_RULE}.')
+                raise UsageError(
+                    f'{quoted(names)} can\'t be combined into a time, because of "{name}". {_RULE}.'
+                )
             found[unit], expected = name, _UNITS[unit].then
         columns = {unit: found[unit] for unit in _UNITS if unit in found}
         return cls(columns, {unit: fields[name] for unit, name in columns.items()})
 
     @property
     def time_format(self) -> TimeFormat:
-        """Says what the combined times leave out, which `CheckOrder` needs to know."""
+        """The combined times' format, which tells `CheckOrder` what they omit."""
         is_dated = next(iter(self.columns)) not in ("clock", "hour", "minute", "second")
         is_zoned = any(f.time_format and f.time_format.clocks for f in self.fields.values())
         return TimeFormat(omits="date" if not is_dated else "" if is_zoned else "zone")
@@ -117,7 +119,7 @@ class Calendar:
 
 
 class CombineTimes(Step):
-    """Adds one column for each time that a flag gives in several, and puts it first in its role."""
+    """Combines each multi-column time into one column, and lists it first in its role."""
 
     def bind(self, schema: Schema) -> Schema:
         for role in (ORDER_BY, SPLIT_BY_TIME):
@@ -152,10 +154,14 @@ def _without_bad(
         for row in np.flatnonzero(mask).tolist():
             unit = next(unit for unit in bad if bad[unit][row])
             cell = rows[calendar.columns[unit]][row].as_py()
-            problem = "is empty" if cell is None else f"has {quote_cell(cell)}, which is no {unit}"
+            problem = (
+                "is empty"
+                if cell is None
+                else f"has {quote_cell(cell)}, which is not a valid {unit}"
+            )
             found.append(
                 f'column "{calendar.columns[unit]}" {problem}, so the row has no time. {_RULE}, or '
-                "leave such rows out with --on-error skip."
+                "skip such rows with --on-error skip."
             )
         return found
 
@@ -177,7 +183,7 @@ def _unit_of(name: str, field: Field, expected: str) -> str:
 
 
 def _keys(cells: pa.Array, field: Field, unit: str) -> pa.Array:
-    """Returns microseconds. Beside a date, `1830` and `18.30.00` can only be times of day."""
+    """Parses a date or a time of day, such as `1830` or `18.30.00`, into microseconds."""
     if unit == "clock":
         coded = cells.dictionary_encode()
         texts = keys.as_text(coded.dictionary)
@@ -190,7 +196,7 @@ def _keys(cells: pa.Array, field: Field, unit: str) -> pa.Array:
 
 
 def _numbers(cells: pa.Array, unit: str) -> np.ndarray:
-    """Returns float64s, with NaN for a cell that is no number. It may be `Q1` or `Jan`."""
+    """Parses cells as float64, including `Q1` and `Jan`. Other text becomes NaN."""
     if not pa.types.is_large_string(cells.type):
         return arrays.numbers(cells).astype(np.float64)
     coded = cells.dictionary_encode()

@@ -30,12 +30,12 @@ class CheckWeights(Step):
             role for role in (LABEL, SOURCE, TARGET, CONTEXT) if name in schema.roles[role]
         ):
             raise UsageError(
-                f'--weight and {role.flag} both name "{name}". Leave it out of one, or make a copy '
-                "of the column with --map."
+                f'--weight and {role.flag} both name "{name}". Remove it from one flag, or make a '
+                "copy of the column with --map."
             )
         if schema.fields[name].dtype == "string":
             raise BuildError(
-                f'--weight needs numbers, and "{name}" holds text or nothing. To read it as '
+                f'--weight needs numbers, but "{name}" holds text or is empty. To read it as '
                 f"numbers, give {type_flag(name, 'float32')}."
             )
         return schema.changing([name], dtype="float32")
@@ -49,9 +49,9 @@ class CheckWeights(Step):
 
         def messages(bad: np.ndarray) -> list[str]:
             return [
-                f'the weight "{name}" is {"missing" if np.isnan(weight) else f"{weight:g}"}, and '
-                f"it must be a number, 0 or more. Correct it, or leave such rows out with {where} "
-                "or --on-error skip."
+                f'the weight "{name}" is {"missing" if np.isnan(weight) else f"{weight:g}"}, but '
+                "it must be a finite number, 0 or more. Correct it, or skip such rows with "
+                f"{where} or --on-error skip."
                 for weight in weights[bad].tolist()
             ]
 

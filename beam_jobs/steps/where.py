@@ -2,7 +2,7 @@
 
 As with None in Python, a missing value equals nothing and is unequal to everything; it is also
 neither less nor greater than anything. Arithmetic on it gives a missing value. A condition is null
-only where it depends on the order of a cell that is no time, in a column of times.
+only if it orders a column of times, and the cell is not a valid time.
 """
 
 import ast
@@ -58,7 +58,9 @@ Operands = Mapping[ColumnMention, pa.Array | Times]
 
 @dataclass(frozen=True)
 class FindMentions(Step):
-    """Finds the columns that --where names, and divides its conditions between steps and examples.
+    """Finds the columns that --where names, and whether each condition tests steps or examples.
+
+    Where rows are steps, a condition filters steps unless it needs a finished example.
 
     Where rows are steps, a condition chooses steps unless it needs a finished example.
     """
@@ -85,7 +87,7 @@ class FindMentions(Step):
 
 
 class WhereSteps(Step):
-    """Keeps the rows of sequences for which each condition on steps holds."""
+    """Keeps the rows of sequences that pass every per-step condition of --where."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         for condition in schema.step_conditions:
@@ -103,7 +105,7 @@ class WhereSteps(Step):
 
 
 class Where(Step):
-    """Keeps the examples for which the condition on examples holds."""
+    """Keeps the examples that pass the per-example condition of --where."""
 
     def bind(self, schema: Schema) -> Schema:
         names = measured(schema.condition) if schema.condition else ()
@@ -117,10 +119,10 @@ class Where(Step):
 
 
 def shaping_conditions(schema: Schema, counters: Counters, known: Container[str]) -> list[str]:
-    """Returns the conditions that decide what a sequence consists of, which --like must keep.
+    """Returns the conditions that decide which steps a sequence has, which --like must keep.
 
-    They have taken steps out of sequences, now or in an earlier build, and test neither a time
-    nor what a file to be scored may lack.
+    Each has removed steps, in this build or an earlier one, and tests neither a time nor a column
+    that a file to be scored may lack.
     """
     roles = (LABEL, TARGET, WEIGHT, ORDER_BY, SPLIT_BY_TIME)
     others = {name for role in roles for name in schema.roles[role]}
@@ -136,7 +138,7 @@ def shaping_conditions(schema: Schema, counters: Counters, known: Container[str]
 def _decided(
     table: pa.Table, condition: str, schema: Schema, counters: Counters
 ) -> tuple[pa.Table, np.ndarray]:
-    """Rejects the rows that a condition can't decide. Returns the rest, and where it holds."""
+    """Rejects the rows that a condition can't evaluate. Returns the rest and a mask of matches."""
     values, sizes = dict[str, pa.Array | Times](), {}
     for name, column in schema.tested(condition).items():
         cells, times = arrays.whole(table[column]), schema.fields[column].time_format
@@ -157,14 +159,14 @@ def _no_time(columns: list[Times], row: int) -> str:
     column = next(each for each in columns if not each.format.is_unread and each.is_other[row])
     name, cell = column.name, column.values[row]
     return (
-        f'--where compares "{name}" with a time, and {quote_cell(cell.as_py())} is not one. Write '
-        "times such as 2020-12-31 23:59:00, name the cell in --na-values, compare text with "
+        f'--where compares "{name}" with a time, but {quote_cell(cell.as_py())} is not a time. '
+        "Write times such as 2020-12-31 23:59:00, name the cell in --na-values, compare text with "
         f"{type_flag(name, 'string')}, or {SKIP_ADVICE}"
     )
 
 
 def _measured(name: str, schema: Schema) -> str:
-    """Returns the column in which an example has the steps or tokens that `len` counts."""
+    """Returns the column whose steps or tokens `len(name)` counts."""
     own = (each.column for n, each in schema.stored.items() if name == (each.whole or n))
     column = next(own, "") if name in ("source", "target", "sequence") else ""
     column = column or schema.mentions.get(ColumnMention(name, True)) or schema.find([name])[0]
@@ -176,7 +178,7 @@ def _measured(name: str, schema: Schema) -> str:
     )
     if not (schema.fields[column].shape or schema.fields[column].dtype == "string"):
         raise UsageError(
-            f'--where: len needs a sequence or a text, and "{name}" holds single numbers.'
+            f'--where: len needs a sequence or a text, but "{name}" holds single numbers.'
         )
     return column
 
@@ -186,7 +188,7 @@ def holds(
     values: Mapping[str, pa.Array | Times],
     sizes: Mapping[str, pa.Array] | None = None,
 ) -> pa.Array:
-    """Returns whether the expression holds in each row. `sizes` has each column in a `len`."""
+    """Evaluates the expression for each row. `sizes` has the lengths that `len` needs."""
     operands = {ColumnMention(name, False): column for name, column in values.items()}
     operands |= {ColumnMention(name, True): column for name, column in (sizes or {}).items()}
     return _condition(parse(expression), operands)
@@ -212,7 +214,7 @@ def _condition(node: ast.expr, operands: Operands) -> pa.Array:
             for each in dict.fromkeys(mentions(node))
         )
         raise UsageError(
-            f"--where can't work out `{ast.unparse(node)}`: {types}. Calculate only with numbers. "
+            f"--where can't evaluate `{ast.unparse(node)}`: {types}. Arithmetic needs numbers. "
             "Compare numbers with numbers, text with 'quoted text', True or False, and lists by "
             "len(COL); or change a column with --type."
         ) from None
@@ -300,7 +302,7 @@ def _is_nothing(side: Any) -> bool:
 
 
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:
-    """Gives both sides one type, so that a constant means what the same text in a cell would."""
+    """Casts both sides to one type, so that a constant matches the same text in a cell."""
     if not isinstance(left, pa.Array):
         return _alike(right, left)[::-1]
     if isinstance(right, bool):

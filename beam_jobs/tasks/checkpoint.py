@@ -1,4 +1,4 @@
-"""What is kept in scratch between the two jobs of a build with --preprocessing-fn.
+"""Saves and loads the state between the two jobs of a build with --preprocessing-fn.
 
 tensorflow-transform needs the schema before its job starts, and only a job can find it.
 """

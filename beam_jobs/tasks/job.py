@@ -30,7 +30,7 @@ class Job:
 
     @property
     def datasets(self) -> list["Job"]:
-        """A job for each dataset to write: this one, or its folds."""
+        """One job for each dataset to write: this job itself, or a job for each fold."""
         return [
             replace(
                 self,
@@ -77,7 +77,7 @@ class Output(Generic[T]):
 
 
 class Advance(NamedTuple):
-    """More work that is done, or now expected, under one of the progress bars."""
+    """A progress update: more work done, or more work expected, in one stage."""
 
     stage: str
     done: int = 0
@@ -85,7 +85,9 @@ class Advance(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """An addition to one of the Beam counters that a runner's own pages show.
+    """An increment to a Beam counter, which the runner's monitoring pages show.
+
+    A retried task may count twice, so the manifest's accounting never uses these counters.
 
     A task that is tried again may count twice, so the manifest's accounting never rests on these.
     """

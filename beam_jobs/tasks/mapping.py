@@ -45,7 +45,7 @@ Prepared = tuple[Mapper, list[ScannedChunk]]  # with the chunks that hold the fi
 def prepare(
     job: Job, stats: InputStats, given: InputSchema, chunks: Iterable[ScannedChunk]
 ) -> Iterator[Prepared]:
-    """Promises the function the build's sequences, if the input's own columns tell them apart."""
+    """Yields the `Mapper`, which gets whole sequences if the input's columns identify them."""
     assert job.spec.map
     schema, roles = Schema(given, fields_of(given)), job.spec.roles
     found = steps(job.spec, job.basis, Findings(given))
@@ -62,7 +62,7 @@ def prepare(
 
 
 def _order(job: Job, stats: InputStats, schema: Schema) -> tuple[str, ColumnCast] | Calendar | None:
-    """Returns what orders a sequence's rows, unless the function has to make or parse it."""
+    """Returns how to order a sequence's rows, or None if the function must supply the time."""
     named = job.spec.roles[ORDER_BY] or job.spec.roles[SPLIT_BY_TIME]
     with suppress(BuildError):
         if len(names := schema.find(named)) > 1:
@@ -74,7 +74,7 @@ def _order(job: Job, stats: InputStats, schema: Schema) -> tuple[str, ColumnCast
 
 
 def probe(job: Job, prepared: Prepared) -> Iterator[Mapper]:
-    """Checks the function on the input's first rows, however few of them a chunk has."""
+    """Checks the function on the input's first rows, which may span several chunks."""
     (mapper, chunks), tables, count, size = prepared, [], 0, 0
     for chunk in chunks:
         rows, _ = typed_rows(chunk, mapper.schema.input, input_options(job.spec), job.scratch)
@@ -132,5 +132,5 @@ def _scanned(
 
 
 def _waiting(job: Job, index: int) -> str:
-    """Returns where a chunk and its faults wait for its rows to come back."""
+    """Returns the scratch path that holds a chunk and its faults while its rows are mapped."""
     return f"{job.scratch.folder}/mapping-{index}"

@@ -1,4 +1,4 @@
-"""Counting: what the split method has to learn, the sharding plan, and each batch's first ranks.
+"""Counts examples for the split method, the sharding plan and each batch's first ranks.
 
 A batch's first ranks are the sum of the counts of all batches before it. They are found in two
 levels, by sections of batches. Counts may have 100,000 labels each, so they wait in scratch, Beam
@@ -41,7 +41,7 @@ STARTS = Output("starts", dict[int, str])
 
 @dataclass(frozen=True)
 class RankedBatch:
-    """A batch, and the path of how many examples came before it in each of its cells."""
+    """A batch, and the path of its first rank in each cell."""
 
     batch: ExampleBatch
     starts: str
@@ -52,7 +52,7 @@ class RankedBatch:
 
 
 def list_groups(job: Job, metadata: DatasetMetadata) -> Iterator[GroupTable]:
-    """Yields the tables of groups of this build, and then those of earlier builds."""
+    """Yields this build's tables of groups, and then the earlier builds' tables."""
     tables = [(path, True) for path in metadata.to_record[GROUP_KEYS]]
     tables += [(job.scratch.spill(table), False) for table in job.basis.held_groups()]
     yield from ((*each, -(-len(tables) // _GROUP_TABLES)) for each in tables)

@@ -1,4 +1,4 @@
-"""The end of the job: each dataset gets its last files and its manifest, and is published."""
+"""Ends the job: writes each dataset's last files and its manifest, and publishes it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ def complete(
     lengths: SparseCounts,
     written: Iterable[WrittenShard],
 ) -> Iterator[bool]:
-    """Leaves the manifest in the dataset's own folder, once all that it names is there."""
+    """Writes the last files, and saves the manifest in the build's folder, unpublished."""
     spec, folder, metadata = job.spec, job.folder, partitioner.metadata
     if folder.is_finished() or folder.recorded():  # the runner is trying this task again
         yield True
@@ -51,7 +51,7 @@ def complete(
 
 
 def publish(job: Job, _: bytes, completed: Iterable[bool]) -> Iterator[Advance]:
-    """Puts each manifest in its place, once every fold is complete."""
+    """Publishes each manifest, once every fold is complete."""
     if job.spec.destination.plan_only:
         return
     yield Advance("Writing")  # a cancelled build stops at a yield, and this is the last

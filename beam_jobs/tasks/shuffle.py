@@ -1,4 +1,4 @@
-"""The middle hop of a shuffle with many destinations."""
+"""Relays blocks in a shuffle with many destinations."""
 
 from collections.abc import Iterator
 

@@ -33,7 +33,7 @@ from readers.rows import SPLIT
 
 @dataclass(frozen=True)
 class StepCount:
-    """The number of steps to divide, and enough of their sequences to tell one from many."""
+    """The number of steps to split, and up to two sequence keys, to detect a single series."""
 
     steps: int = 0
     sequences: frozenset[object] = frozenset()  # two at most
@@ -43,7 +43,7 @@ STEP_COUNTS = Output("step_counts", StepCount)
 
 
 def find_joined(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[int]:
-    """Yields the number of each joined table that may have a row for one of the chunk's."""
+    """Yields the index of each joined table that may match a row of this chunk."""
     rows = _rows(job, chunk, plan)
     for number, (_, on, _) in enumerate(plan.chain.schema.joins):
         if (
@@ -59,7 +59,7 @@ def with_joined(job: Job, plan: ExamplePlan, matched: Iterable[int]) -> Iterator
 
 
 def find_spellings(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str]:
-    """Yields the chunk's labels that spell a number which a flag names."""
+    """Yields the chunk's labels that equal a number named in --label-map or --keep-labels."""
     schema, given = plan.chain.schema, job.spec.settings
     if schema.label and schema.fields[schema.label].dtype != "string":
         yield from keys.as_text(labels.numbers_named(given)).to_pylist()
@@ -78,7 +78,7 @@ def with_spellings(job: Job, plan: ExamplePlan, found: Iterable[str]) -> Iterato
 
 
 def spill_times(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[str | Tagged]:
-    """Yields the path of the times of the steps that --splits divides, and their count."""
+    """Spills the times of the steps that --splits divides. Yields their path and count."""
     schema = plan.chain.schema
     for rows in _steps(job, chunk, plan) if schema.step_time else ():
         rows = rows.filter(rows[SPLIT].is_null())
@@ -141,7 +141,7 @@ def take_fingerprints(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Itera
 
 
 def without_copies(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[ExamplePlan]:
-    """Yields the plan with the files to leave out, unless the basis refuses the input."""
+    """Yields the plan with the duplicate files to skip. Raises if the input can't be added."""
     if counters.files and (own := plan.found.input):  # otherwise every row is bad
         tables = {kind: counters.paths(kind) for kind in RECORDED}
         copies = job.basis.copies(*record.fingerprints(tables, job.scratch), plan.chain, job.spec)
@@ -164,7 +164,7 @@ def _rows(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> pa.Table:
 
 
 def _widened(job: Job, chunk: ScannedChunk, plan: ExamplePlan) -> Iterator[pa.Table]:
-    """Yields the chunk's rows with the joined columns and the stacks, unless it has no row."""
+    """Yields the chunk's rows with joined columns and stacks added. Skips an empty chunk."""
     return through(plan.chain.of_kinds(Join, Stack), _rows(job, chunk, plan), Counters())
 
 

@@ -51,7 +51,7 @@ def list_steps(job: Job, partitioner: Partitioner) -> Iterator[tuple[int, str]]:
 
 
 def summarize_steps(job: Job, steps: tuple[int, str], partitioner: Partitioner) -> Iterator[Keyed]:
-    """Summarises steps of the training period, in place of its windows, which repeat them."""
+    """Summarises the training period's steps, since overlapping windows would repeat them."""
     table, transforms = job.scratch.load(steps[1]), partitioner.metadata.transform_plan.transforms
     summary = Summary.of(table, np.arange(len(table)), transforms, job.scratch)
     yield steps[0] // FAN_IN, ((steps[0], -1), summary)
@@ -125,7 +125,7 @@ def replan(
 def save(
     job: Job, partitioner: Partitioner, fitted: FittedTransform, *_: Iterable[Any]
 ) -> Iterator[Partitioner]:
-    """Writes the transform's folder, and passes the partitioner on. Other inputs only delay it."""
+    """Saves the transform, and yields the partitioner. The other inputs only delay it."""
     # A runner may try this task again together with the next, which has cleared scratch.
     if not (job.spec.destination.plan_only or job.folder.is_finished()):
         metadata, tokens = partitioner.metadata, fitted.tokens(job.scratch)
@@ -139,7 +139,7 @@ def training_rows(job: Job, ranked: RankedBatch, partitioner: Partitioner) -> np
     metadata = partitioner.metadata
     if not partitioner.plan.held[metadata.training].any():
         raise BuildError(
-            f'the split "{metadata.splits[metadata.training]}" got no example, so there is '
+            f'the split "{metadata.splits[metadata.training]}" has no examples, so there is '
             "nothing to fit on. Give it a larger share with --splits."
         )
     _, positions = ranked.split(job, partitioner)
@@ -153,7 +153,7 @@ def transformed(
     table: pa.Table,
     metadata: DatasetMetadata,
 ) -> Iterator[RankedBatch | Tagged | Advance]:
-    """Yields the batch with `table` as its features, and their counts. `scratch` loaded the old."""
+    """Yields the batch with `table` as features, and its counts. `scratch` read the old table."""
     counters = Counters()
     classes = job.scratch.load(ranked.batch.keys)[CLASSES] if metadata.label else None
     features = {name: metadata.features[name] for name in table.column_names}

@@ -48,7 +48,7 @@ def save(job: Job, graph: str, assets: dict[str, str]) -> Iterator[bool]:
 def describe(
     job: Job, _: bool, partitioner: Partitioner, transformer: Transformer
 ) -> Iterator[DatasetMetadata | Tagged | Advance]:
-    """Writes the plain files, and gives the metadata with the features that the graph makes."""
+    """Writes the plain files, and yields the metadata with the graph's output features."""
     folder, fitted = job.folder.path(TRANSFORM_NAME), transformer.fitted
     advance, metadata = transform.describe(job, fitted, partitioner)
     assert isinstance(metadata, DatasetMetadata) and metadata.transform
@@ -87,7 +87,7 @@ def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMe
         raise BuildError(
             f"{earlier.flag} can't apply --preprocessing-fn {name}: it calls Python through "
             "tf.numpy_function or tf.py_function, and that code was not saved. Write it with "
-            "TensorFlow operations, and build the dataset anew."
+            "TensorFlow operations, and rebuild the dataset."
         )
     at_hand = metadata.transform_plan.raw(metadata.features).keys()
     made = [each for each in stored if each in needs]
@@ -101,7 +101,10 @@ def describe_restored(job: Job, metadata: DatasetMetadata) -> Iterator[DatasetMe
     }
     warnings = metadata.warnings
     if lost := [each for each in made if each not in outputs and stored[each].role == "feature"]:
-        warnings += (f"{name} makes {listed(lost)} of what the input lacks, so none is stored.",)
+        warnings += (
+            f"{name} computes {listed(lost)} from columns that the input lacks, so that output is "
+            "not stored.",
+        )
     yield FUNCTION(SavedFunction(name, folder, raw, outputs))
     entry = replace(metadata.transform, vocabularies=paths)
     yield replace(metadata, features=outputs | beside, transform=entry, warnings=warnings)

@@ -1,4 +1,4 @@
-"""Fitting the flags: each batch is summarised, and the summaries are merged."""
+"""Fits the flags by summarising each batch and merging the summaries."""
 
 import math
 from collections import defaultdict
@@ -27,7 +27,7 @@ Transforms = Mapping[str, FeatureTransform]
 
 @dataclass(frozen=True)
 class Summary:
-    """What the transform has to know of some batches. It is small: token counts are in scratch."""
+    """The statistics of some batches. It stays small, since token counts are in scratch."""
 
     #: Each has the channels of every feature that needs it, so that a wide table merges quickly.
     gathered: dict[type[Statistic], Statistic]
@@ -94,7 +94,7 @@ class Summary:
         return replace(found, spaced=sorted(self.spaced), forms=self.forms)
 
     def statistics(self, transforms: Transforms) -> Statistics:
-        """Divides the gathered statistics among the features, as statistics.json has them."""
+        """Returns the statistics by feature, in the form of statistics.json."""
         saved = {kind: each.saved() for kind, each in self.gathered.items()}
         found, starts = defaultdict[str, dict](dict), dict.fromkeys(saved, 0)
         for name, each in transforms.items():

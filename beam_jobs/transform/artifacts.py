@@ -79,7 +79,7 @@ def signature(
     vocabularies: Mapping[str, list[bytes]],
     spec: Spec,
 ) -> dict[str, Any]:
-    """Returns what `load_transform` has to know beside the graph."""
+    """Returns signature.json's content: what `load_transform` needs besides the graph."""
     cleaning = {n: each | {"form": fitted.forms.get(n, "")} for n, each in plan.cleaning.items()}
     units = plan.units
     # Quotes protected these blanks, and a value that is served doesn't say whether it had any.
@@ -114,7 +114,7 @@ def signature(
 
 
 def _numerals(tokens: Iterable[bytes]) -> dict[str, list[str]]:
-    """Returns the tokens for each number that is not only written plainly: see `Cleaning`."""
+    """Maps each number to its tokens, if any is not the plain spelling. See `Cleaning`."""
     found = defaultdict(list)
     for token in filter(_NUMERAL.fullmatch, tokens):
         number = int(token) if token.lstrip(b"+-").isdigit() else float(token.replace(b",", b"."))

@@ -19,7 +19,7 @@ from tfrecord_io.schema import DType, Feature
 def plan_transform(
     fitting: Fitting, names: FeatureNames, features: Mapping[str, Feature]
 ) -> TransformPlan:
-    """Raises BuildError for a name that means nothing stored, or a feature of the wrong type."""
+    """Returns the transform's plan. Raises BuildError for an unknown name or a wrong type."""
     if not fitting:
         return TransformPlan()
     found = {kind: kind.find(fitting, names, features) for kind in OPERATIONS}
@@ -36,7 +36,7 @@ def plan_transform(
 
 
 def _chain(request: Request, number: int) -> FeatureTransform:
-    """Binds each requested operation to what the earlier ones make of the feature."""
+    """Binds the requested operations in order, each to the result of the previous ones."""
     raw = result = replace(request.raw, dtype="string") if request.text_operations else request.raw
     for kind in request.asked:
         kind.check(request)
@@ -74,7 +74,7 @@ def _number_type(request: Request, operations: Sequence[NumberOperation]) -> DTy
 
 
 def _with_suffixes(operations: Sequence[Operation]) -> tuple[Operation, ...]:
-    """Keeps apart the statistics on the two sides of an operation, as mean_before_log and mean."""
+    """Adds suffixes that tell statistics apart, as in `mean_before_log` and `mean`."""
     found: list[Operation] = []
     suffix = ""
     for each in reversed(operations):
@@ -85,7 +85,7 @@ def _with_suffixes(operations: Sequence[Operation]) -> tuple[Operation, ...]:
 
 
 def _cleaning(name: str, names: FeatureNames) -> dict[str, Any]:
-    """Returns how the readers took the feature's cells."""
+    """Returns how the readers parsed the feature's cells, so that serving can do the same."""
     named = {each: names.columns[each] for each in names.columns_of(name)}
     columns = list(named.values())
     rounded = [n for n, each in named.items() if each.dtype == "float32" and not each.unrounded]

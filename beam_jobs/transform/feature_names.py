@@ -1,4 +1,4 @@
-"""From the names in a fitting flag to the stored features, or channels, that they mean."""
+"""Resolves the names in a fitted flag to stored features or channels."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class FeatureRef:
 
 
 class FeatureNames:
-    """A feature answers to its stored name, to its column's, and to those of its channels."""
+    """Looks up a feature by its stored name, its column's name or a channel's name."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class FeatureNames:
         self._names = Names(list(self._meanings))
 
     def add(self, meanings: Mapping[str, list[FeatureRef]]) -> None:
-        """Lets each of these names mean some features or channels."""
+        """Adds names, each with the features or channels that it refers to."""
         self._meanings.update(meanings)
         self._names = Names(list(self._meanings))
 
@@ -70,8 +70,8 @@ class FeatureNames:
             found = [ref for name in names for ref in self._meanings[name]]
             if not found and names == (self._label,):
                 raise BuildError(
-                    f'{flag} names the label "{self._label}", which is stored as class indices. '
-                    "For a number or text to predict, use --target in place of --label."
+                    f'{flag} names the label "{self._label}", which is stored as class indices. To '
+                    "predict a number or a text, use --target in place of --label."
                 )
             if not found and names == (self._weight,):
                 raise BuildError(
@@ -88,9 +88,10 @@ class FeatureNames:
     def spread(
         self, flag: str, setting: Any, features: Mapping[str, Feature], by_channel: bool
     ) -> dict[str, tuple[Any, ...]]:
-        """Returns a flag's value for each channel of the features that it names, or else None.
+        """Returns, by feature, the flag's value for each channel, or None for an unnamed channel.
 
-        `setting` is a list of names, which get True, or has values by name. The last one counts.
+        `setting` is a list of names, which get True, or a mapping from names to values. If a
+        channel is named twice, the last value wins.
         """
         asked = [(setting, True)]
         if isinstance(setting, Mapping):
@@ -108,8 +109,8 @@ class FeatureNames:
             if len(set(given)) > 1:
                 shown = f"={next(filter(None, given))}" if isinstance(setting, Mapping) else ""
                 raise BuildError(
-                    f'{flag} names only some columns of "{name}", and treats it as a whole. '
-                    f"Name all of it, as in {shell_flag(flag, name + shown)}."
+                    f'{flag} names only some columns of "{name}", but applies only to a whole '
+                    f"feature. Name the feature itself, as in {shell_flag(flag, name + shown)}."
                 )
             found[name] = given[:1] * channel_count(features[name])
         return found

@@ -56,7 +56,7 @@ class FittedTransform:
         return [self.statistics[name][f"count{end}"][at] for name, end, at in self._medians()]
 
     def with_medians(self, medians: Iterable[float]) -> "FittedTransform":
-        """Adds a median for each of those rows to the statistics."""
+        """Returns the transform with a median added for each row of `median_counts`."""
         statistics = {name: dict(found) for name, found in self.statistics.items()}
         for (name, end, at), median in zip(self._medians(), medians, strict=True):
             own = statistics[name]
@@ -68,7 +68,7 @@ class FittedTransform:
             yield from ((name, op.suffix, at) for op in each.fitted_operations for at in op.medians)
 
     def results(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
-        """Returns all the features, as the transform gives them."""
+        """Returns all the features as they are after the transform."""
         found = {**features, **{name: each.result for name, each in self.transforms.items()}}
         return stack.joined(found, self.stacks, stack.result)
 
@@ -84,7 +84,7 @@ class FittedTransform:
         return {name: Expansion(categories) for name, categories in found.items()}
 
     def vocabulary(self, name: str, scratch: Scratch) -> pa.Array:
-        """Returns the feature's tokens that follow the reserved ones."""
+        """Returns the feature's vocabulary, without the reserved tokens."""
         return arrays.whole(scratch.load(self.vocabularies[name])["token"])
 
     def tokens(self, scratch: Scratch) -> dict[str, list[bytes]]:
@@ -92,7 +92,7 @@ class FittedTransform:
         return {name: self.vocabulary(name, scratch).to_pylist() for name in self.vocabularies}
 
     def statistics_of(self, name: str) -> dict[str, list[Any]]:
-        """Returns a feature's statistics, if any. A follower has those of its channels."""
+        """Returns a feature's statistics, or those of the channels that it follows."""
         if not (follows := self.transforms[name].follows):
             return self.statistics.get(name, {})
         found = self.statistics.get(follows.feature, {}).items()

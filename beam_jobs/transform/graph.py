@@ -1,4 +1,4 @@
-"""The fitted flags as a TensorFlow graph, which gives what `FittedTransform.apply` does."""
+"""Builds the fitted flags as a TensorFlow graph, equivalent to `FittedTransform.apply`."""
 
 import tempfile
 from collections.abc import Mapping
@@ -74,14 +74,14 @@ def _taking_float32(function: Any, fitted: FittedTransform) -> Any:
 
 
 def lookup_tables(vocabularies: Mapping[str, list[bytes]]) -> dict[str, Fitted]:
-    """Returns what each vocabulary adds to the `fitted` of its feature's operations."""
+    """Returns each vocabulary's tokens and lookup table, to pass to operations in `fitted`."""
     return {
         n: {"tokens": tokens, "table": lookup_table(tokens)} for n, tokens in vocabularies.items()
     }
 
 
 def preprocess(inputs: Tensors, fitted: FittedTransform, tables: Mapping[str, Fitted]) -> Tensors:
-    """Returns the inputs, with each that has a transform replaced by its result."""
+    """Applies each feature's transform, and returns the results with the untouched inputs."""
     outputs = dict(inputs)
     # Scalars that are treated alike go through as one matrix, so a wide table makes a small graph.
     blocks: dict[object, list[str]] = {}
@@ -111,7 +111,7 @@ def storable(outputs: Tensors) -> Tensors:
 
 
 def _numbers(values: tf.Tensor, names: list[str], fitted: FittedTransform) -> tf.Tensor:
-    """Transforms the channels of these features, which are side by side and treated alike."""
+    """Transforms a matrix of features that all have the same operations."""
     transforms, statistics = [fitted.transforms[n] for n in names], map(fitted.statistics_of, names)
     joined: dict[str, list[Any]] = {}
     for key, own in (item for each in statistics for item in each.items()):

@@ -19,7 +19,7 @@ _SIGN = np.uint64(1 << 63)
 
 
 def sorted_keys(channels: Iterable[np.ndarray]) -> pa.Table:
-    """Returns a row for each channel, with a key for each finite value that orders as it does."""
+    """Returns a row for each channel, with its finite values as sorted order-preserving keys."""
     rows = []
     for values in channels:
         bits = (values[np.isfinite(values)].astype(np.float64) + 0.0).view(np.uint64)  # no -0.0
@@ -29,7 +29,7 @@ def sorted_keys(channels: Iterable[np.ndarray]) -> pa.Table:
 
 
 def start(counts: Sequence[int]) -> RankSearch:
-    """Returns the search for the two middle keys of channels with so many finite values."""
+    """Starts the search for each channel's two middle keys, given its count of finite values."""
     ranks = [rank for count in counts for rank in (max(count - 1, 0) // 2, count // 2)]
     return RankSearch.start(PASSES, [target // 2 for target in range(len(ranks))], ranks)
 

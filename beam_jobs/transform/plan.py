@@ -29,7 +29,7 @@ class Channels(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureTransform:
-    """One feature's operations in order, and how a column goes through their NumPy forms."""
+    """One feature's operations in order, with methods that run their NumPy forms."""
 
     raw: Feature  # as the transform takes it
     result: Feature  # one that is one-hot gains its last axis once it is fitted
@@ -53,13 +53,13 @@ class FeatureTransform:
         return [] if self.follows else [each for each in self.operations if each.is_fitted]
 
     def channel_name(self, name: str, index: int) -> str:
-        """Returns what a message calls a channel, if the feature is called `name`."""
+        """Returns a channel's name for messages, given the feature's `name`."""
         if self.raw.channels:
             return self.raw.channels[index]
         return name if channel_count(self.raw) == 1 else f"{name}[{index}]"
 
     def observed(self, column: pa.ChunkedArray) -> Iterator[tuple[Operation, Any]]:
-        """Yields each fitted operation, with the values of a column that it is fitted on."""
+        """Yields each fitted operation, with the column's values that it should be fitted on."""
         values, earlier = self._values(column), list[tuple[Operation, Fitted]]()
         for operation in self.operations:
             if operation.is_fitted:
@@ -135,7 +135,7 @@ class TransformPlan:
 
     @property
     def units(self) -> dict[str, str]:
-        """What each tokenised text is cut into, by feature."""
+        """The unit, `whitespace` or `chars`, of each tokenized feature."""
         return {name: each.given[0] for name, each in self._all(Tokenize)}
 
     @property
@@ -168,7 +168,7 @@ class TransformPlan:
     def with_follower(
         self, name: str, feature: Feature, follows: Channels, is_filled: bool
     ) -> "TransformPlan":
-        """Adds a feature that is treated as these channels are, but is not always filled."""
+        """Adds a feature that reuses these channels' transform. Fills it only if `is_filled`."""
         plan = replace(self, cleaning=self.cleaning | {name: self.cleaning[follows.feature]})
         if follows.feature not in PAIR and not feature.channels:  # it is served by that name too
             plan = replace(plan, columns=self.columns | {name: follows.feature})
@@ -189,6 +189,6 @@ class TransformPlan:
         return replace(plan, transforms=self.transforms | {name: own})
 
     def raw(self, features: Mapping[str, Feature]) -> dict[str, Feature]:
-        """Returns all the features, as the transform takes them."""
+        """Returns all the features as they are before the transform."""
         whole = {name: each for name, each in features.items() if name not in self.stacks}
         return whole | {name: each.raw for name, each in self.transforms.items()}

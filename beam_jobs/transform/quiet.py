@@ -1,4 +1,4 @@
-"""TensorFlow without its log lines. The build reports errors itself."""
+"""Silences TensorFlow's logs, since the build reports errors itself."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ _STDERR = 2
 
 @contextmanager
 def quiet_import() -> Iterator[None]:
-    """Around the imports of TensorFlow and its libraries. A user's own log level is respected.
+    """Silences TensorFlow's import, unless the user has set a log level.
 
     Some of its C++ code logs before it has read any setting, so stderr is shut meanwhile.
     """

@@ -34,7 +34,7 @@ class Statistic(ABC):
         """Merges the statistics of two sets of batches, channel by channel."""
 
     def saved(self) -> dict[str, np.ndarray]:
-        """Returns what statistics.json and `fitted` get, under keys that no other statistic has.
+        """Returns the values for statistics.json and `fitted`. Keys must be unique to it.
 
         A value that is not finite is saved as null, and is NaN in `fitted`.
         """
@@ -42,7 +42,7 @@ class Statistic(ABC):
 
     @staticmethod
     def drift(new: Fitted, fitted: Fitted) -> Iterable[tuple[int, str]]:
-        """Yields the index of each channel whose new values are unlike the fitted ones, and how."""
+        """Yields the index of each channel that has drifted, with a description of the drift."""
         return ()
 
     @classmethod
@@ -92,7 +92,7 @@ class Moments(Statistic):
 
     @classmethod
     def of_numbers(cls, values: np.ndarray) -> "Moments":
-        """Passes the values in their own type, since only a float64 needs an exponent."""
+        """Calls `of` without casting, since only float64 values need an exponent."""
         return cls.of(values) if len(values) else super().of_numbers(values)
 
     @np.errstate(over="ignore")  # a variance may be beyond a float64
@@ -114,7 +114,7 @@ class Moments(Statistic):
             has_moved &= not math.isclose(mean, old_mean)
             if has_moved or (count >= _ENOUGH and deviation > _WIDER * old):
                 how = f"its mean is {mean:.4g} and its deviation {deviation:.4g}"
-                yield index, f"{how}, where {old_mean:.4g} and {old:.4g} were fitted"
+                yield index, f"{how}, while the fitted values are {old_mean:.4g} and {old:.4g}"
 
     def __add__(self, other: "Moments") -> "Moments":
         """Merges two sets of moments, by the pairwise update of Chan, Golub and LeVeque."""

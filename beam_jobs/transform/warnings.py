@@ -12,7 +12,7 @@ _SHOWN = 10  # channels that have drifted
 
 
 def of_fitting(fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:
-    """Yields each warning once, with the channels that it is about. A channel gets only one."""
+    """Yields each distinct warning with its channels. A channel gets at most one warning."""
     names = defaultdict(list)
     for name, each in fitted.transforms.items():
         found: dict[int, str] = {}
@@ -24,7 +24,7 @@ def of_fitting(fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:
 
 
 def of_drift(summary: Summary, fitted: FittedTransform, scratch: Scratch) -> Iterator[str]:
-    """Yields warnings of how new examples, which `summary` has, differ from the fitted ones."""
+    """Yields warnings where the new examples in `summary` differ from the fitted data."""
     far: dict[tuple[str, int], str] = {}
     statistics = summary.statistics(fitted.transforms)
     for name, each in fitted.transforms.items():

@@ -73,7 +73,7 @@ CASES = {
         before=FIRST,
     ),
     "a type that --like can't change": Case(
-        "build the dataset that it follows anew",
+        "rebuild the original dataset",
         TEXT_FOR_NUMBER,
         LIKE,
         Remedy(before=(f"{FIRST} --type x=string --overwrite",), gives={"x": ["heavy", "1.5"]}),
@@ -91,7 +91,7 @@ CASES = {
         warns=True,
     ),
     "a working folder with other files": Case(
-        "leads elsewhere from this folder",
+        "points somewhere else from the current folder",
         {"first/data/a.csv": rows(), "data/b.csv": rows(10, 20)},
         "--append",
         Remedy("--input <data/b.csv>", gives=30),
@@ -107,7 +107,7 @@ CASES = {
         ),
     ),
     "a function that needs the earlier steps": Case(
-        "can't give it the earlier ones",
+        "can't pass it the earlier rows",
         {
             "a.csv": table("t,x", lambda n: (n, n + 0.5), 40),
             "b.csv": table("t,x", lambda n: (n, n + 0.5), 20, 40),
@@ -118,7 +118,7 @@ CASES = {
         before=f"--input a.csv {FORECAST}",
     ),
     "no last rows": Case(
-        "kept no last rows",
+        "did not save its last rows",
         {
             "a.csv": table("t,x", lambda n: (n, n + 0.5), 40),
             "b.csv": table("t,x", lambda n: (n, n + 0.5), 20, 40),
@@ -129,14 +129,14 @@ CASES = {
         warns=True,
     ),
     "a changed flag": Case(
-        "keeps to the options of",
+        "reuses the options of",
         FILES,
         f"{APPEND} --drop town",
         Remedy(without="--drop", gives=30),
         before=FIRST,
     ),
     "a function that is not given again": Case(
-        "Code is run only where you name it",
+        "is never run automatically",
         FILES | SAME,
         APPEND,
         Remedy("--map f.py:same", gives=30),
@@ -181,14 +181,14 @@ CASES = {
         before=FIRST,
     ),
     "a file without a split": Case(
-        "has no shares to divide examples by",
+        "has no shares to divide them by",
         FILES,
         APPEND,
         Remedy("--split-input <test=b.csv>", without="--input", gives=has_splits(test=10)),
         before="--split-input train=a.csv --label y",
     ),
     "a file that has grown": Case(
-        "has changed since the dataset took it in",
+        "has changed since it was added",
         FILES,
         "--input [ab].csv --append",
         Remedy("--input <b.csv>", without="--input", gives=30),
@@ -221,7 +221,7 @@ CASES = {
         before=FIRST,
     ),
     "a gap among integers": Case(
-        "it is int64 in the dataset",
+        "the dataset stores it as int64",
         FILES | {"b.csv": HEADER + ",1.5,t1,a\n31,1.5,t1,b\n"},
         LIKE,
         Remedy("--on-error skip", gives={"n": [31]}),
@@ -229,7 +229,7 @@ CASES = {
         before=FIRST,
     ),
     "fewer columns without names": Case(
-        "so it is not known which is which",
+        "can't be matched by position",
         {"a.csv": "a,1,2\nb,3,4\n", "b.csv": "5,6\n"},
         LIKE,
         Remedy(files={"b.csv": ",5,6\n"}, gives={"c1": [5], "c2": [6]}),
@@ -244,7 +244,7 @@ CASES = {
         before="--input a.csv --skip-rows 1",
     ),
     "groups that a new split divides": Case(
-        "keeps its groups whole, and this one",
+        "divides groups between splits",
         FILES,
         f"{LIKE} --splits train=0.5,test=0.5",
         Remedy(
@@ -266,5 +266,5 @@ CASES = {
         warns=True,
     ),
 }
-EXEMPT = facts("without {}", "with {} {}", "complete no window yet")
+EXEMPT = facts("without {}", "with {} {}", "not yet enough for a window")
 test_the_advice_works = following(CASES, "rows that the dataset holds", "an unknown class")

@@ -106,7 +106,7 @@ CASES = {
         Remedy("--stack <both=n,x> --target <both>", without="--select", gives=20),
     ),
     "the size of a pretrained vocabulary": Case(
-        "is for a fitted vocabulary",
+        "applies only to a fitted vocabulary",
         TEXTS,
         "--input a.csv --tokenize q=t.json --vocabulary-size 9",
         Remedy(without="--vocabulary-size", gives={"q": [ids("a cat"), ids("new york")]}),
@@ -205,7 +205,7 @@ CASES = {
         Remedy("""--where <"town in ['t1']">""", gives=5),
     ),
     "a dry run": Case(
-        "would pass over --dry_run",
+        "would ignore --dry_run",
         ROWS,
         "--input a.csv --dry_run true",
         Remedy("--plan-only", without="--dry_run"),
@@ -228,7 +228,7 @@ CASES = {
         patch=partial(mock.patch.object, launch, "check_destination"),
     ),
     "an output that is a file": Case(
-        "is a file, and a folder is needed",
+        "is a file, but must be a folder",
         ROWS,
         "--input a.csv --output a.csv",
         Remedy("--output <out>", gives=20),
@@ -287,13 +287,13 @@ EXEMPT = {
     "say where the dataset goes": f"{_HERE}::test_the_advice_to_name_an_output_works",
     "say which dataset to add to": f"{_HERE}::test_the_advice_to_name_an_output_works",
     "--target-input is for files": f"{_HERE}::test_the_advice_for_a_frame_of_pairs_works",
-    "gets its language's token": "tests/beam_jobs/output/test_tokenizers.py"
+    "adds its language token": "tests/beam_jobs/output/test_tokenizers.py"
     "::test_a_language_token_must_be_saved_in_the_file",
     "Give a gs:// or s3:// URL": "It needs a cluster: tests/cluster/test_flink.py"
     "::test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone",
     "Beam would copy --{}": "It needs a cluster: tests/cluster/test_flink.py"
     "::test_a_frame_and_a_lambda_reach_the_workers",
-    "need a place in common": "It needs a cluster. It is followed as far as the check, by "
+    "need a shared working folder": "It needs a cluster. It is followed as far as the check, by "
     f"{_HERE}::test_a_plan_on_a_cluster_is_accepted_with_scratch_in_a_store",
     "pip install --upgrade": "The flag is pip's.",
 }
@@ -303,7 +303,7 @@ test_the_advice_works = following(CASES, "an output that holds a dataset", "a mi
 @pytest.mark.slow
 def test_the_advice_for_a_frame_of_pairs_works(tmp_path):
     shop, frame = Workshop(tmp_path), pa.table({"en": ["a b"], "de": ["c d"]})
-    with pytest.raises(beam_jobs.UsageError, match="columns in --source, --target"):
+    with pytest.raises(beam_jobs.UsageError, match="name the columns with --source and --target"):
         shop.build(input=frame, target_input="de.txt")
     built = shop.build(input=frame, source="en", target="de")
     assert built.rows() == [{"source": "a b", "target": "c d"}]

@@ -11,7 +11,7 @@ from tests.building import sampled
 INPUT = "id,x\n1,5\n2,6\n"
 JOIN = "--input a.csv --join t.csv --join-on id --select x,v"
 PLAIN = Remedy(files={"t.csv": "id,v\n1,7\n2,8\n"}, gives={"v": [7, 8]})
-NEEDS_NO_FLAG = "A table of --join needs no flag if it is a plain CSV"
+NEEDS_NO_FLAG = "A --join table needs no flags if it is a plain"
 
 #: Tables for which a reader advises flags that would only change how the input is read.
 MISLEADING = {

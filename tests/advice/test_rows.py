@@ -34,7 +34,7 @@ CASES = {
         "{} needs --label.", ROWS, "--input a.csv --balance oversample", "--label <y>"
     ),
     "a label of lists": Case(
-        "holds lists, and one value is needed. For several",
+        "but a label must be a single value",
         LISTS,
         "--input a.jsonl --label y",
         Remedy("--multi-label ','", gives={"y": [["p", "q"], ["q"]]}),
@@ -55,7 +55,7 @@ CASES = {
         Remedy("--on-error skip", gives={"n": [1]}),
     ),
     "labels that look alike": Case(
-        "look alike, and are kept apart",
+        "look alike, but are separate classes",
         {"a.csv": "n,y\n1,New York\n2,new york\n"},
         "--input a.csv --label y",
         Remedy("--label-map 'new york' 'New York'", gives={"y": ["New York"] * 2}),
@@ -104,7 +104,7 @@ CASES = {
         patch=partial(mock.patch.object, length, "EXAMPLE_LIMIT", 1000),
     ),
     "a function that drops the splits": Case(
-        "decides the splits, and --map does not return it",
+        "decides the splits, but --map does not return it",
         {"a.csv": "n,split\n1,train\n2,test\n"} | FUNCTIONS,
         "--input a.csv --map f.py:only_n",
         Remedy("--map <f.py:same>", gives=has_splits(train=1, test=1)),
@@ -138,7 +138,7 @@ CASES = {
         Remedy("--stack <v=x,town>", without="--stack", gives=has_shape("v", 5)),
     ),
     "a key that the input lacks": Case(
-        "--join-on needs its key in the input",
+        "the input lacks the key column",
         JOINED | {"a.csv": "name,n\nk1,1\nk2,2\n"},
         f"{JOIN} --join-on key --label y",
         Remedy("--join-on <name=key>", without="--join-on", gives={"y": ["p", "q"]}),
@@ -162,7 +162,7 @@ CASES = {
         Remedy("--join-on <key=name>", without="--join-on", gives={"y": ["p", "q"]}),
     ),
     "a row that the table lacks": Case(
-        "Add it there, or leave such rows out",
+        "Add it there, or skip such rows",
         JOINED | {"labels.csv": "key,y\nk1,p\n"},
         f"{JOIN} --join-on key --label y",
         Remedy(files=JOINED, gives=2),
@@ -182,13 +182,13 @@ CASES = {
         Remedy("--join-on <key> --join-on <key>", without="--join-on", gives={"z": ["r", "s"]}),
     ),
     "a key twice": Case(
-        "stands there twice",
+        "appears twice",
         JOINED | {"labels.csv": "key,y\nk1,p\nk2,q\nk1,q\n"},
         f"{JOIN} --join-on key --label y",
         Remedy(files=JOINED, gives={"y": ["p", "q"]}),
     ),
     "a time in columns of unknown units": Case(
-        "make one column with --map",
+        "combine the columns with --map",
         {"a.csv": table("lap,race,n", lambda n: (n, 1, n), 10)} | FUNCTIONS,
         "--input a.csv --split-by-time race,lap",
         Remedy("--map <f.py:with_time> --split-by-time <time>", gives=has_splits(train=8)),
@@ -206,7 +206,7 @@ CASES = {
         Remedy(files={"more.csv": "key,z\nk1,r\nk2,s\n"}, gives={"y": ["p", "q"]}),
     ),
     "a negative and a missing weight": Case(
-        "it must be a number, 0 or more",
+        "it must be a finite number",
         WEIGHTS,
         "--input a.csv --weight 'my w'",
         Remedy("""--where '0 <= col("my w") < 1e38'""", gives={"n": [1]}),
@@ -227,7 +227,7 @@ CASES = {
         Remedy("--map <f.py:with_copy> --weight <copy>", gives=20),
     ),
     "a constant that is no time": Case(
-        "holds times, and {} is not one",
+        "holds times, but {} is not a time",
         TIMES,
         """--input a.csv --where 'at < "2020~"'""",
         Remedy("""--where <"at < '2020-12-31 23:59'">""", gives={"n": [1]}),
@@ -241,7 +241,7 @@ CASES = {
         Remedy("--type at=string"),
     ),
     "a stray cell among times": Case(
-        "with a time, and {} is not one",
+        "with a time, but {} is not a time",
         {"a.csv": table("at,n", lambda n: (f"2020-01-{n:02}" if n else "soon", n), 20)},
         """--input a.csv --where 'at < "2020-01-03"'""",
         Remedy("--na-values <soon>", gives={"n": [1, 2]}),
@@ -249,7 +249,7 @@ CASES = {
         Remedy("--on-error skip", gives={"n": [1, 2]}),
     ),
     "a zone on one side": Case(
-        "Write both in one form",
+        "Write both in the same format",
         TIMES,
         """--input a.csv --where 'at < "2020-12-31 23:59+01:00"'""",
         Remedy("""--where <"at < '2020-12-31 23:59'">""", gives={"n": [1]}),
@@ -261,7 +261,7 @@ CASES = {
         Remedy("""--where <"at < '2020-12-31 23:59+01:00'">""", gives=1),
     ),
     "text compared with a number": Case(
-        "--where can't work out",
+        "--where can't evaluate",
         CODES,
         "--input a.csv --where 'code > 2'",
         Remedy("""--where <"code > '02'">""", gives={"n": [2]}),

@@ -25,14 +25,14 @@ def is_forecast(built):
 
 CASES = {
     "a rejected step": Case(
-        "To keep a step as NaN",
+        "To keep such a step as NaN",
         {"a.csv": table("run,x", lambda n: (1, "broken" if n == 5 else n + 0.5), 20)},
         f"{BY_RUN} --type x=float32 --on-error skip",
         Remedy("--na-values <broken>", gives=lambda built: len(built.rows()[0]["sequence"]) == 20),
         warns=True,
     ),
     "text along a sequence": Case(
-        "only numbers are channels",
+        "only numeric columns become channels",
         RUNS,
         f"{BY_RUN} --drop y",
         Remedy("--one-hot <site>", gives=has_shape("sequence", None, 3)),
@@ -42,35 +42,35 @@ CASES = {
         warns=True,
     ),
     "a stack called sequence": Case(
-        "--stack sequence takes the name",
+        "--stack sequence clashes with",
         SERIES,
         "--input a.csv --per-file --stack sequence=x,z",
         Remedy("--stack <v=x,z>", without="--stack", gives=has_shape("v", None, 2)),
         Remedy("--drop <t>", gives=has_shape("sequence", None, 2)),
     ),
     "a channel that counts rows": Case(
-        "only counts rows",
+        "looks like a row number",
         SERIES,
         "--input a.csv --per-file",
         Remedy("--drop t", gives=has_shape("sequence", None, 2)),
         warns=True,
     ),
     "a context that varies": Case(
-        "and one value is needed for the whole",
+        "must have one value for the whole",
         RUNS,
         f"{BY_RUN} --context y",
         Remedy("--sequence-id <run,y>", gives=3),
         Remedy("--drop <y>", without="--context", gives=2),
     ),
     "a field of the path that varies": Case(
-        "and one value is needed for the whole",
+        "must have one value for the whole",
         {"mon.csv": "run,x\n1,0.5\n", "tue.csv": "run,x\n1,1.5\n"},
         "--input {day}.csv --sequence-id run",
         Remedy("--sequence-id <run,day>", gives=2),
         Remedy("--drop <day>", gives=1),
     ),
     "a label that varies": Case(
-        ("--sequence-label last or majority", "keep every step's with"),
+        ("--sequence-label last or majority", "keep every step's label with"),
         RUNS,
         f"{BY_RUN} --label y",
         Remedy("--sequence-label last", gives={"y": ["b", "b"]}),
@@ -80,7 +80,7 @@ CASES = {
         Remedy("--on-error skip", gives={"y": ["b"]}),
     ),
     "a step and a whole in one condition": Case(
-        "in one condition with what only a whole",
+        "in the same condition as a value",
         {"a.csv": "run,x,age\n1,0.5,30\n1,1.5,30\n2,2.5,50\n3,3.5,20\n"},
         f"{BY_RUN} --where 'age > 40 or len(sequence) > 1'",
         Remedy("--where <'age < 40 and len(sequence) > 1'>", gives={"run": [1]}),
@@ -104,7 +104,7 @@ CASES = {
         warns=True,
     ),
     "two orders": Case(
-        "rises, in the series that starts",
+        "increases, in the series that starts",
         {"a.csv": table("run,n,t,x", lambda n: (n // 40, n, n if n < 40 else -n, n / 2), 80)},
         "--input a.csv --sequence-id run --order-by n --split-by-time t --window 2 --horizon 1 "
         "--splits train=1",
@@ -112,7 +112,7 @@ CASES = {
         Remedy("--on-error skip", gives=lambda built: set(built.column("run")) == {0}),
     ),
     "times with a second reading": Case(
-        "If they are right as they are, say so",
+        "If the times are correct as written",
         {"a.csv": table("t,x", lambda n: (f"{n % 12 + 1}{2020 + n // 12}", n + 0.5), 36)},
         "--input a.csv --per-file --order-by t",
         "--type t=int64",
@@ -128,7 +128,7 @@ CASES = {
         Remedy("--stack <v=a,b>", gives={"v": [[1, 2], [3]]}),
     ),
     "padding and one-hot channels": Case(
-        "--trim-padding can't go with",
+        "--trim-padding can't be used with",
         WINDY,
         "--input a.csv --per-file --order-by t --one-hot wind --trim-padding",
         Remedy(without="--trim-padding", gives=has_shape("sequence", 10, 3)),
@@ -148,34 +148,39 @@ CASES = {
         Remedy("--shape <tensor=-1,6>", gives=6),
     ),
     "too long a window": Case(
-        ("which make no window", " or --horizon", " or --stride", "give that split a larger share"),
+        (
+            "which is too few: a window needs",
+            " or --horizon",
+            " or --stride",
+            "give that split a larger share",
+        ),
         SERIES,
         "--input a.csv --split-by-time t --window 3 --horizon 5 --stride 2",
         Remedy("--horizon <1>", gives=is_forecast),
         Remedy("--splits <train=0.5,validation=0.25,test=0.25>", gives=is_forecast),
     ),
     "too long a window for a period": Case(
-        "which make no window",
+        "which is too few: a window needs",
         SERIES,
         "--input a.csv --per-file --split-by-time t --window 5",
         "--window <2>",
         "--splits <train=0.5,validation=0.25,test=0.25>",
     ),
     "too long a stride": Case(
-        "which make no window",
+        "which is too few: a window needs",
         SERIES,
         "--input a.csv --split-by-time t --window 3 --horizon 1 --stride 20",
         Remedy("--stride <1>", gives=is_forecast),
     ),
     "a source that is no series": Case(
-        'and "{}" is not one. Read it as one',
+        'but "{}" is not one. Read it as a series',
         {"a.csv": 'u,v\n"1 2 3 4","5 6 7 8"\n'},
         "--input a.csv --type v=list:int64 --source u --window 3 --horizon 1",
         Remedy("--type <u=list:int64>", gives={"target": [[4]]}),
         Remedy("--source <v>", gives={"target": [[8]]}),
     ),
     "a source of a fixed length": Case(
-        'and "{}" is not one. Read it as one',
+        'but "{}" is not one. Read it as a series',
         {"a.jsonl": lines({"u": [1, 2, 3, 4]})},
         "--input a.jsonl --shape u=4 --source u --window 3 --horizon 1",
         Remedy("--shape <u=-1>", without="--shape", gives={"target": [[4]]}),
@@ -202,7 +207,7 @@ CASES = {
         Remedy("--one-hot <wind>", gives=has_shape("target", 1, 2)),
     ),
     "a known target": Case(
-        "would then be given and asked to forecast",
+        "the values that it must forecast",
         SERIES,
         f"{FORECAST} --future x,z",
         Remedy("--future <z>", gives=has_shape("target", 1, 1)),
@@ -267,7 +272,7 @@ CASES = {
         Remedy("--map <f.py:f>", gives={"v": [8.0]}),
     ),
     "a largest gap without a time": Case(
-        "--max-gap needs rows that are steps",
+        "--max-gap needs sequences of rows",
         SERIES,
         "--input a.csv --per-file --window 4 --max-gap 2",
         Remedy("--order-by <t>", gives=10),
@@ -286,7 +291,7 @@ CASES = {
         Remedy("--max-gap 5", gives=10),
     ),
     "a step that the dataset holds": Case(
-        ("adds only later steps", "If it is another step at that time"),
+        ("adds only later steps", "If it is a different step with the same time"),
         SERIES | {"b.csv": table("t,x,z", lambda n: (n, n + 0.25, 0.5), 5, 39)},
         "--input b.csv --append",
         Remedy("--on-error skip", gives=41),
@@ -299,5 +304,5 @@ CASES = {
         before="--input a.csv --split-by-time t --window 3 --horizon 1 --stride 1",
     ),
 }
-EXEMPT = facts("nothing ends in a missing value", "only sorts the steps")
+EXEMPT = facts("no sequence ends in a missing value", "only sorts the steps")
 test_the_advice_works = following(CASES, "a label that varies", "a short gap in time")

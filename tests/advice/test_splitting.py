@@ -20,27 +20,27 @@ def limit(name, value):
 
 CASES = {
     "too many classes": Case(
-        "the label has more than the limit",
+        "different values, which is the limit",
         ROWS,
         "--input a.csv --label x",
         Remedy("--target <x>", without="--label", gives={"target": [n + 0.5 for n in range(20)]}),
         patch=limit("LABEL_LIMIT", 10),
     ),
     "too many splits": Case(
-        "the data names more than the limit",
+        "splits, which is the limit",
         {"a.csv": table("n,user", lambda n: (n, f"u{n}"), 110)},
         "--input a.csv --split-column user",
         Remedy("--group-by <user>", without="--split-column", gives=110),
     ),
     "a row without a split": Case(
-        ("which decides the split, is empty", "leave such examples out with"),
+        ("which decides the split, is empty", "skip such examples with"),
         NO_SPLIT,
         "--input a.csv --split-column part --split-input test=b.csv",
         Remedy("--on-error skip", gives=has_splits(train=1, test=2)),
         Remedy(files={"a.csv": "n,part\n1,train\n2,train\n3,test\n"}, gives=4),
     ),
     "a split in the path, and shares": Case(
-        "in the pattern is only stored",
+        "in the pattern is stored as a column",
         {"train/a.csv": rows(), "test/a.csv": rows(5, 20)},
         "--input {split}/a.csv --splits train=0.5,validation=0.5",
         Remedy(
@@ -51,7 +51,7 @@ CASES = {
         warns=True,
     ),
     "groups in two inputs": Case(
-        "keeps each group in one split",
+        "in one split, but the inputs share",
         GROUPS,
         "--input a.csv --split-input test=b.csv --group-by town",
         Remedy(files={"b.csv": "n,x,town,y\n30,1.5,t9,a\n"}, gives=has_splits(test=1)),
@@ -71,7 +71,7 @@ CASES = {
         Remedy("--per-label <3>", gives=603),
     ),
     "oversampling one rare label": Case(
-        "sets a lower count",
+        "Set a lower count",
         ONE_RARE,
         "--input a.csv --label y --balance oversample --splits train=1",
         Remedy("--per-label <5>", gives={"y": ["a", "b"] * 5}),
@@ -159,5 +159,5 @@ CASES = {
         warns=True,
     ),
 }
-EXEMPT = facts("{} left out by {}", "--dedupe has kept them")
+EXEMPT = facts("{} left out by {}", "--dedupe kept them")
 test_the_advice_works = following(CASES, "groups in two inputs", "oversampling one rare label")

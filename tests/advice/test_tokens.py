@@ -21,6 +21,7 @@ ONE_TEXT = Remedy(
     gives={"text": [ids("a cat cat ##s sat"), ids("new york a cat sat")]},
 )
 TOKENIZER = {"t.json": word_piece()}
+WORDS = {"a.csv": "run,x,q,y\n1,0.5,a,p\n1,1.5,cat,q\n2,2.5,a,p\n2,4,sat,p\n"}
 TAGGED = {
     "a.jsonl": lines({"u": [1, 2], "v": [3], "y": ["p", "q"]}, {"u": [4], "v": [5], "y": ["q"]})
 }
@@ -76,7 +77,7 @@ CASES = {
         Remedy(ONE_TEXT.flags, without="--tokenize", gives=2),
     ),
     "a stack of two texts": Case(
-        "for two words. To join two",
+        "as two words. To join two",
         TEXTS,
         "--input a.csv --stack both=q,r --tokenize both=t.json",
         Remedy("--tokenize q+r=t.json", without="--stack --tokenize", gives=are_joined),
@@ -98,31 +99,66 @@ CASES = {
         ),
     ),
     "tokens of numbers": Case(
-        "--tokenize needs text, and",
+        "--tokenize needs text, but",
         TOKENIZER | {"a.jsonl": lines({"v": [1, 2]}, {"v": [3]})},
         "--input a.jsonl --type v=list:int64 --tokenize v=t.json",
         Remedy("--type v=list:string", gives={"v": [ids("[UNK] [UNK]"), ids("[UNK]")]}),
     ),
     "a text in each step": Case(
-        "once for each sequence, and each row has",
+        "once for each sequence, but each row has",
         TOKENIZER | {"a.csv": "run,x,q\n1,0.5,a cat\n1,1.5,a cat\n"},
         "--input a.csv --sequence-id run --target q --tokenize target=t.json",
         Remedy("--context <q>", gives={"target": [ids("a cat")]}),
     ),
+    "a column of steps": Case(
+        "each of its rows is one step of a sequence",
+        TOKENIZER | WORDS,
+        "--input a.csv --splits train=1 --sequence-id run --drop y --tokenize q=t.json",
+        Remedy("--vocabulary q", without="--tokenize", gives={"q": [[4, 5], [4, 6]]}),
+        Remedy("--source q", gives={"source": [ids("a cat"), ids("a sat")]}),
+        Remedy(
+            "--context q",
+            files={"a.csv": "run,x,q,y\n1,0.5,a cat,p\n1,1.5,a cat,p\n"},
+            gives={"q": [ids("a cat")]},
+        ),
+    ),
+    "a source of steps": Case(
+        "each of its rows is one step of a sequence",
+        TOKENIZER | WORDS,
+        "--input a.csv --splits train=1 --sequence-id run --source q --tokenize q=whitespace",
+        Remedy("--vocabulary q", without="--tokenize", gives={"source": [[4, 5], [4, 6]]}),
+        Remedy("--tokenize <q=t.json>", without="--tokenize", gives=2),
+    ),
+    "a vocabulary of the classes": Case(
+        "--step-labels and --vocabulary both name",
+        WORDS,
+        "--input a.csv --splits train=1 --sequence-id run --step-labels y --vocabulary q,y",
+        Remedy("--vocabulary <q>", without="--vocabulary", gives={"target": [[0, 1], [0, 0]]}),
+    ),
+    "one column as both steps and classes": Case(
+        "--step-labels and --vocabulary both name",
+        {"a.csv": "run,q\n1,a\n1,cat\n2,a\n2,sat\n"},
+        "--input a.csv --splits train=1 --sequence-id run --step-labels q --vocabulary q",
+        Remedy(
+            "--window <1> --horizon 1",
+            without="--step-labels",
+            gives={"source": [[4], [4]], "target": [[5], [6]]},
+        ),
+    ),
     "one class for all steps": Case(
-        "has one for a whole sequence",
+        "has one value for a whole sequence",
         {"p/a.csv": "x,z\n1.5,2\n"},
         "--input {kind}/a.csv --per-file --step-labels kind",
         Remedy("--label <kind>", without="--step-labels", gives={"kind": ["p"]}),
     ),
     "classes for tokens and steps": Case(
-        "can't follow both the tokens of",
+        "can't label both the tokens of",
         TOKENIZER | {"a.jsonl": lines(*({"q": q, "v": q.split(), "y": q} for q in ("a cat", "a")))},
         "--input a.jsonl --tokenize q=t.json --step-labels y",
         Remedy("--source <q>", gives={"source": [ids("a cat"), ids("a")]}),
     ),
     "windows of a text and its classes": Case(
-        "as it cuts the labels",
+        "the same windows as the labels",
         {"a.csv": "q,y\na cat,p q\na,p\n"},
         "--input a.csv --splits train=1 --tokenize q=whitespace --step-labels y --window 1",
         Remedy(

@@ -51,7 +51,7 @@ CASES = {
         Remedy("--vocabulary <both>", gives=has_ids("both")),
     ),
     "scaling text": Case(
-        "holds text or nothing. For ids",
+        "holds text or is empty. For ids",
         CODES,
         f"{WHOLE} --normalize code",
         Remedy("--vocabulary <code>", without="--normalize", gives=has_ids("code")),
@@ -85,7 +85,7 @@ CASES = {
         Remedy("--type x=string", gives=has_shape("x", 20)),
     ),
     "the mean of text": Case(
-        "Give the value to put in",
+        "Give the value to fill with",
         GAPS,
         f"{WHOLE} --fill-missing town=mean",
         Remedy(

@@ -151,7 +151,7 @@ def test_bundles_that_run_twice_change_nothing(shop, monkeypatch):
 def test_a_writer_that_loses_an_example_stops_the_build(shop, output, monkeypatch):
     write = ShardWriter.write
     monkeypatch.setattr(ShardWriter, "write", lambda *given: replace(write(*given), examples=1))
-    with pytest.raises(BuildError, match="should hold 9 examples, and its writer reports 1"):
+    with pytest.raises(BuildError, match="should hold 9 examples, but its writer reports 1"):
         shop.build_whole(labelled({"a": 9}), output=output, overwrite=True)
     assert ids(output) == list(range(5))
 

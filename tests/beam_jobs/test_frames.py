@@ -56,7 +56,7 @@ def test_a_message_names_the_frame_and_its_row_and_nothing_is_left(shop):
         with pytest.raises(BuildError, match=f"^{message}"):
             shop.build(input=frames, label="y", output=output)
         assert not output.exists()
-    with pytest.raises(UsageError, match="should be a path, or a frame"):
+    with pytest.raises(UsageError, match="should be a path, or a pandas"):
         shop.build(input=np.eye(2))
 
 

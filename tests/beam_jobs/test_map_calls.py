@@ -98,7 +98,7 @@ def with_column(make):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_a_groups_maximum_without_its_sequences_stops_the_build(shop, size):
-    with pytest.raises(BuildError, match=r'(?s)"left" .* which rows come together.*--sequence-id'):
+    with pytest.raises(BuildError, match=r'(?s)"left" .* how rows are batched.*--sequence-id'):
         shop.build(engines().to_csv(index=False), map=life, chunk_size=size)
 
 
@@ -120,7 +120,7 @@ def test_a_dependence_on_other_sequences_stops_the_build(shop, make):
 def test_a_groups_maximum_of_large_whole_floats_stops_the_build(shop, kind):
     frame = pd.DataFrame({"g": np.arange(3000) // 10, "x": 10_000_000 + np.arange(3000)})
     largest = with_column(lambda rows: rows.groupby("g").x.transform("max").astype(kind))
-    with pytest.raises(BuildError, match="which rows come together"):
+    with pytest.raises(BuildError, match="how rows are batched"):
         shop.build(input=frame, map=largest)
 
 
@@ -135,7 +135,7 @@ def test_the_advice_for_integers_that_pandas_makes_floats_works(shop):
 
 def test_filling_one_late_gap_from_other_rows_stops_the_build(shop):
     frame = pd.DataFrame({"v": np.where(np.arange(5000) == 4000, np.nan, np.arange(5000))})
-    with pytest.raises(BuildError, match="which rows come together"):
+    with pytest.raises(BuildError, match="how rows are batched"):
         shop.build(input=frame, map=lambda rows: rows.to_pandas().ffill())
 
 

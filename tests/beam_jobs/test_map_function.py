@@ -115,7 +115,7 @@ def test_other_rows_or_another_schema_are_refused(fails):
     assert "for a.csv lines 2 to 201 is a NoneType" in fails(lambda rows: None)
     assert "SystemExit: 3" in fails(lambda rows: sys.exit(3))
     message = fails(lambda rows: rows.append_column(f"n{rows['a'][0]}", rows["b"]), chunk_size=600)
-    assert 'gives other values of "n0"' in message
+    assert 'returns different values of "n0"' in message
 
 
 def test_a_function_that_cannot_be_found_or_sent_is_bad_usage(fails):

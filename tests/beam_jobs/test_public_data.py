@@ -83,7 +83,7 @@ def test_motionsense(shop, dataset):
     folder, truth = dataset("motionsense")
     built = shop.build(input=folder / MOTIONSENSE, per_file=True)
     assert_samples(built, truth["per_sample"], 1, MOTIONSENSE.format_map)
-    assert "only counts rows" in built.warnings
+    assert "looks like a row number" in built.warnings
 
 
 def test_motionsense_windows_keep_each_subject_in_one_split(shop, dataset):

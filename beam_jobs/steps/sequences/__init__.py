@@ -1,1 +1,1 @@
-"""Steps for examples that vary in length: made of rows, trimmed, labelled and cut into windows."""
+"""Steps that build variable-length examples from rows, then trim, label and window them."""

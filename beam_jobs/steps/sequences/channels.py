@@ -1,4 +1,4 @@
-"""Decides which columns are stored for each step, and which of them a forecast is about."""
+"""Decides which columns are stored for each step, and which series is forecast."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from readers.options import Columns
 class StackChannels(Stacking):
     """Stacks the numbers and one-hot columns that have no other use, under the name `sequence`.
 
-    A column that will be ids stays a feature of its own, with a value for each step.
+    A column in --vocabulary stays a separate feature, with a value for each step.
     """
 
     also: Columns  # channels even if --select or --drop omits them
@@ -43,8 +43,8 @@ class StackChannels(Stacking):
             return schema
         if STACK + "sequence" in schema.fields or "sequence" in schema.parts:
             raise UsageError(
-                f"--stack sequence takes the name of the feature that {quoted(channels)} would "
-                "make. Rename it, or leave those out with --drop."
+                '--stack sequence clashes with the feature "sequence" made from '
+                f"{quoted(channels)}. Rename the stack, or remove those columns with --drop."
             )
         schema = replace(schema, channels=channels)
         if channels[1:] and not set(channels).isdisjoint(one_hot):
@@ -55,7 +55,9 @@ class StackChannels(Stacking):
 def _free_columns(
     schema: Schema, unselected: Container[str], named: Container[str], ids: Container[str]
 ) -> list[str]:
-    """Returns the columns of single values that no other flag uses up.
+    """Returns the single-value columns that no other flag has claimed.
+
+    A time, id or join key is included if it is `named` as a channel.
 
     A time, an id or a join's key is among them if it is `named` as a channel.
     """
@@ -73,7 +75,7 @@ def _free_columns(
 
 @dataclass(frozen=True)
 class ChooseSeries(Step):
-    """Makes the only sequence the source, unless --source names one, and has its time stored."""
+    """Picks the series to forecast: --source, or the only sequence. Also stores its time."""
 
     trim_padding: bool
     has_categories: bool  # --one-hot or --vocabulary may make numbers of a text
@@ -85,8 +87,8 @@ class ChooseSeries(Step):
         if source := schema.roles.one(SOURCE):
             if not self._is_series(source, schema):
                 raise UsageError(
-                    f'--horizon needs a series of numbers, and "{shown(source)}" is not one. Read '
-                    "it as one with --type or --shape, or name another in --source."
+                    f'--horizon needs a series of numbers, but "{shown(source)}" is not one. Read '
+                    "it as a series with --type or --shape, or name another column in --source."
                 )
             return schema
         found = [
@@ -103,7 +105,7 @@ class ChooseSeries(Step):
             )
         if len(names := list(dict.fromkeys(schema.stack_of(n) or n for n in found))) > 1:
             raise UsageError(
-                f"--horizon needs one series, and the input has {quoted(names)}. Name one in "
+                f"--horizon needs one series, but the input has {quoted(names)}. Name one in "
                 "--source."
             )
         return schema.with_role(SOURCE, tuple(found))

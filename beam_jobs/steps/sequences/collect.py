@@ -1,4 +1,4 @@
-"""--sequence-id and --per-file: which rows make a sequence, and bringing them together."""
+"""--sequence-id and --per-file: groups rows into sequences."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ SEQUENCE = INTERNAL + "sequence"
 
 
 class OnePerFile(Step):
-    """Says that each file's rows are one sequence. The readers never divide such a file."""
+    """Marks each file's rows as one sequence. The readers never split such a file."""
 
     def bind(self, schema: Schema) -> Schema:
         return replace(schema, sequence_key=(FILE,))
@@ -56,14 +56,14 @@ class CollectRows(ShufflingStep):
         if counters.bad_rows:
             windows = ", so windows run across those gaps" if self.has_windows else ""
             yield (
-                f"{counters.bad_rows:,} rejected rows are missing from their sequences, in which "
-                f"the steps before and after them now adjoin{windows}. To keep a step as NaN, name "
-                "its cell in --na-values."
+                f"{counters.bad_rows:,} rejected rows are missing from their sequences, which "
+                f"leaves gaps between consecutive steps{windows}. To keep such a step as NaN, list "
+                "its bad value in --na-values."
             )
 
 
 class RecordSequences(Step):
-    """Sets the sequences' keys aside, so that --append can tell which ones a dataset holds."""
+    """Records the sequences' keys, so that --append can tell which sequences a dataset holds."""
 
     def apply(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         found = pa.table({"key": sequence_keys(table, schema).unique()})
@@ -73,7 +73,7 @@ class RecordSequences(Step):
 
 @dataclass(frozen=True)
 class SortSteps(Step):
-    """Sorts rows by their sequence, which it adds as SEQUENCE, and then by a time if there is one.
+    """Adds the SEQUENCE column, and sorts rows by it and then by time, if there is one.
 
     Ties keep their order.
     """
@@ -95,7 +95,7 @@ def time_keys(schema: Schema, roles: Iterable[ColumnRole]) -> list[str]:
 
 
 def sequence_keys(rows: pa.Table, schema: Schema) -> pa.Array:
-    """Returns for each row a value that the other rows of its sequence share."""
+    """Returns each row's sequence key, which all rows of a sequence share."""
     if not schema.spans_files:
         return arrays.whole(rows[FILE])
     numbers = keys.numbered(rows, schema.sequence_key)
@@ -112,7 +112,7 @@ def reject_rows(
     schema: Schema,
     counters: Counters,
 ) -> pa.Table:
-    """Rejects rows as the readers do: under --per-file, each takes its whole file with it."""
+    """Rejects the bad rows. With --per-file, a bad row rejects its whole file."""
     counters.bad_rows += int(bad.sum())
     if schema.sequence_key != (FILE,) or not bad.any():
         return counters.reject(rows, bad, reason, message)
@@ -130,7 +130,7 @@ def first_place(table: pa.Table) -> tuple[int, int]:
 
 
 def place_of(table: pa.Table, rows: np.ndarray) -> tuple[int, Remark]:
-    """Returns the one of these rows that comes first in the input, and a remark with its place."""
+    """Returns whichever of these rows is first in the input, and a `Remark` with its location."""
     row = rows[np.lexsort([arrays.numbers(table[name])[rows] for name in (LINE, FILE)])[0]]
     file, line, path = (table[name][row].as_py() for name in (FILE, LINE, PATH))
     return int(row), Remark(file, line, f"{path} {unit_of(path)} {line}")

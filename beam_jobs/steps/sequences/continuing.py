@@ -25,7 +25,7 @@ _KEYS_ONLY = pa.ipc.IpcReadOptions(included_fields=[0])
 
 @dataclass(frozen=True)
 class KeepLastSteps(Step):
-    """Sets aside each series' key and its rows from the start of its next window."""
+    """Saves each series' key, and its rows from the start of its next window onward."""
 
     size: int  # of a window with its horizon
     stride: int
@@ -51,7 +51,7 @@ class KeepLastSteps(Step):
 
 @dataclass(frozen=True)
 class ContinueSeries(Step):
-    """Puts the dataset's last rows of each series before the new ones, which must be later."""
+    """Prepends the dataset's last rows of each series to the new rows, which must be later."""
 
     paths: tuple[str, ...]  # of what each earlier build has kept, oldest first
     allows_ties: bool  # a new row may have the time of the last one
@@ -63,8 +63,8 @@ class ContinueSeries(Step):
             return table
         if self.map_spans_rows:
             raise BuildError(
-                "the results of --map depend on a series' other rows, and --append can't give it "
-                "the earlier ones. Build the dataset anew with --overwrite."
+                "the results of --map depend on other rows of the series, and --append can't pass "
+                "it the earlier rows. Rebuild the dataset with --overwrite."
             )
         held = pa.concat_tables(found, promote_options="permissive").combine_chunks()
         table = self._later(table, own, held, schema, counters)
@@ -76,8 +76,9 @@ class ContinueSeries(Step):
     def report(self, schema: Schema, counters: Counters) -> Report:
         if not self.paths:
             yield (
-                "no window spans the dataset's steps and the new ones, since the release that "
-                "built it kept no last rows. To get those windows, build it anew with --overwrite."
+                "no window spans both the old and the new steps, because the release that built "
+                "the dataset did not save its last rows. To get those windows, rebuild it with "
+                "--overwrite."
             )
 
     def _last_rows(self, wanted: pa.Array) -> Iterator[pa.Table]:
@@ -94,7 +95,7 @@ class ContinueSeries(Step):
     def _later(
         self, table: pa.Table, own: pa.Array, held: pa.Table, schema: Schema, counters: Counters
     ) -> pa.Table:
-        """Rejects the rows that are not after the last held one of their series."""
+        """Rejects the rows that are not later than their series' last row in the dataset."""
         name = schema.roles.one(ORDER_BY) or schema.roles[SPLIT_BY_TIME][0]
         key, backwards = schema.fields[name].time_key, held[::-1]
         places = pc.index_in(own, sequence_keys(backwards, schema))
@@ -104,10 +105,13 @@ class ContinueSeries(Step):
         def messages(bad: np.ndarray) -> list[str]:
             times = (each[name].filter(bad).to_pylist() for each in (table, last))
             return [
-                f'"{name}" is {quote_cell(str(new))}, and the dataset has this series up to '
-                f"{quote_cell(str(old))}. --append adds only later steps, so leave out the others "
-                "with --on-error skip, or build the dataset anew with --overwrite."
-                + (" If it is another step at that time, give --allow-repeats." * (new == old))
+                f'"{name}" is {quote_cell(str(new))}, but the dataset already has this series up '
+                f"to {quote_cell(str(old))}. --append adds only later steps, so skip the earlier "
+                "steps with --on-error skip, or rebuild the dataset with --overwrite."
+                + (
+                    " If it is a different step with the same time, give --allow-repeats."
+                    * (new == old)
+                )
                 for new, old in zip(*times, strict=True)
             ]
 
@@ -121,7 +125,7 @@ def _decoded(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _typed_as(new: pa.Table, held: pa.Table) -> pa.Table:
-    """Returns the held rows with the new ones' columns. A label may have become text."""
+    """Casts the saved rows to the new rows' columns, in which a label may have become text."""
     columns = {FIRST_START: held[FIRST_START]}
     for name, kind in zip(new.column_names, new.schema.types, strict=True):
         column = held[name] if name in held.column_names else pa.nulls(len(held), kind)

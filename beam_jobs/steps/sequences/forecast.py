@@ -1,4 +1,4 @@
-"""--horizon: the last steps of each window are its target, and those before them its source."""
+"""--horizon: splits each window into a source, and a target made of its last steps."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ _FIRST_PREDICTED = INTERNAL + "first_predicted"
 
 @dataclass(frozen=True)
 class RequireFuture(Step):
-    """Rejects the rows that lack a number in a column of --future, unless it will be filled."""
+    """Rejects rows with a missing number in a --future column, unless it will be filled."""
 
     future: Columns
     excused: Columns  # the names in --fill-missing, --one-hot and --vocabulary
@@ -43,9 +43,9 @@ class RequireFuture(Step):
             if table[name].null_count and name not in excused and wholes.isdisjoint(self.excused):
                 fill = shell_flag("--fill-missing", f"{name}=mean")
                 message = (
-                    f'column "{name}" has no value, and --future says that it is known in advance. '
-                    f"Fill it in, fill such gaps with {fill}, or leave such rows out with "
-                    "--on-error skip."
+                    f'column "{name}" has no value, but --future says that it is known in advance. '
+                    f"Fill it in, fill such gaps with {fill}, or skip such rows with --on-error "
+                    "skip."
                 )
                 lacks = arrays.numbers(table[name].is_null())
                 table = reject_rows(table, lacks, "missing future", message, schema, counters)
@@ -54,9 +54,10 @@ class RequireFuture(Step):
 
 @dataclass(frozen=True)
 class Forecast(Step):
-    """Shortens windows of `window + horizon` steps to `window`, and stores channels of the rest.
+    """Splits windows of `window + horizon` steps into a source and the steps after it.
 
-    Those of --future are `future`, and those to forecast are `target`.
+    Of those later steps, the --future channels are stored as `future`, and the channels to forecast
+    as `target`.
     """
 
     window: int
@@ -99,7 +100,7 @@ class Forecast(Step):
 
     def report(self, schema: Schema, counters: Counters) -> Report:
         if count := counters.filtered["--horizon"]:
-            problem = f"{count:,} windows are left out, since their target has a missing value."
+            problem = f"{count:,} windows are skipped, since their target has a missing value."
             if schema.earlier:
                 yield problem
                 return
@@ -112,7 +113,7 @@ class Forecast(Step):
             yield problem
 
     def _is_beside(self, stored: Stored, schema: Schema) -> bool:
-        """Whether a feature is an input beside the source: ids of rows, or a list in --future."""
+        """Whether a feature is a per-step input other than the source, such as category ids."""
         field = schema.fields[stored.column]
         is_input = field.per_step or Names([stored.column]).resolve(self.future, lenient=True)
         return stored.role == "feature" and field.shape == (None,) and bool(is_input)
@@ -135,7 +136,7 @@ def _steps(table: pa.Table, name: str, first: int, count: int, schema: Schema) -
 
 
 def _channels(features: Iterable[str], schema: Schema) -> dict[str, Channels]:
-    """Returns their channels by name. A feature that names none has its column's name."""
+    """Returns the features' channels by name. A feature with no channel names uses its column's."""
     found: dict[str, Channels] = {}
     for name in features:
         if named := schema.features[name].channels:
@@ -150,9 +151,9 @@ def _named(flag: str, names: Columns, channels: dict[str, Channels]) -> tuple[st
     known = Names(list(channels))
     if others := [name for name in names if not known.resolve([name], lenient=True)]:
         raise UsageError(
-            f"with --horizon, {flag} chooses channels of the series, and {quoted(others)} is not "
-            f"one. Choose from {quoted(list(channels))}. A column of text becomes channels with "
-            "--one-hot."
+            f"with --horizon, {flag} chooses channels of the series, but {quoted(others)} is not a "
+            f"channel. Choose from {quoted(list(channels))}. A column of text becomes channels "
+            "with --one-hot."
         )
     return known.resolve(names)
 
@@ -160,8 +161,8 @@ def _named(flag: str, names: Columns, channels: dict[str, Channels]) -> tuple[st
 def _check(target: Sequence[str], future: Sequence[str], own: Sequence[str]) -> None:
     if not target or not set(target).isdisjoint(future):
         raise UsageError(
-            f"--future names {quoted([n for n in future if n in (target or own)])}, which the "
-            "model would then be given and asked to forecast. Leave what is to be forecast out of "
+            f"--future names {quoted([n for n in future if n in (target or own)])}, so the model "
+            "would be given the values that it must forecast. Remove the target's columns from "
             "--future."
         )
     if target[1:] and (ids := [name for name in target if name not in own]):
@@ -172,7 +173,7 @@ def _check(target: Sequence[str], future: Sequence[str], own: Sequence[str]) -> 
 
 
 def _storing(schema: Schema, name: str, role: Role, channels: Sequence[Channels]) -> Schema:
-    """Adds a feature of these channels. It has a part for each run that one input feature has."""
+    """Adds a feature made of these channels, with a part for each input feature's run of them."""
     groups = groupby(channels, lambda each: each.feature)
     parts = [Channels(of, sum((each.indices for each in run), ())) for of, run in groups]
     for part in parts:

@@ -1,4 +1,4 @@
-"""--max-gap: leaves out the windows that span a long jump in time."""
+"""--max-gap: skips the windows that span a long gap in time."""
 
 from dataclasses import dataclass
 
@@ -59,11 +59,11 @@ class MarkGaps(Step):
         return arrays.put(table, JUMPS, np.append(_USUAL, marks).astype(np.int8))
 
     def _measurable(self, names: list[str], schema: Schema) -> list[str]:
-        """Returns the columns in whose units --max-gap is given. Raises if there is none."""
+        """Returns the time columns that --max-gap's unit applies to. Raises if there are none."""
         if not names:
             raise UsageError(
-                "--max-gap needs rows that are steps, with a time. Name its column in --order-by, "
-                "or leave --max-gap out."
+                "--max-gap needs sequences of rows with a time column. Name that column in "
+                "--order-by, or leave --max-gap out."
             )
         has_unit, fields = values.gap_size(self.max_gap or "")[1], schema.fields
         timed = [name for name in names if self._seconds(fields[name])]
@@ -95,7 +95,7 @@ class MarkGaps(Step):
 
 @dataclass(frozen=True)
 class SkipGaps(Step):
-    """Leaves out the windows that span too long a jump, and counts those with a shorter gap."""
+    """Skips the windows that span too long a gap, and counts the windows with a shorter gap."""
 
     usual: float  # the usual jump, where the limit is the default one, or else 0
 
@@ -112,16 +112,16 @@ class SkipGaps(Step):
             return
         if count := counters.filtered["--max-gap"]:
             yield (
-                f"{count:,} windows are left out, since they span a jump in time that is longer "
-                f"than a window, such as {counters.firsts[JUMPS, _TOO_LONG].message}. To keep "
-                "them, give --max-gap none."
+                f"{count:,} windows are skipped, since they span a gap in time that is longer than "
+                f"a window, such as {counters.firsts[JUMPS, _TOO_LONG].message}. To keep them, "
+                "give --max-gap none."
             )
         if count := counters.tally[JUMPS]:
             shown = values.gap_text(_GAP_STEPS * self.usual, clock(schema).time_kind == "time")
             yield (
                 f"{count:,} windows span a gap in time, such as "
-                f"{counters.firsts[JUMPS, _GAP].message}. Leave them out with --max-gap {shown}, "
-                "or accept every gap with --max-gap none."
+                f"{counters.firsts[JUMPS, _GAP].message}. Skip them with --max-gap {shown}, or "
+                "accept every gap with --max-gap none."
             )
 
 
@@ -134,4 +134,4 @@ def _first_jump(table: pa.Table, name: str, rows: np.ndarray) -> Remark:
     row, (file, line, place) = place_of(table, rows)
     texts = table[name][row - 1 : row + 1].cast(pa.large_string()).to_pylist()
     before, after = (each.removesuffix(".000000") for each in texts)
-    return Remark(file, line, f'the one from "{before}" to "{after}" at {place}')
+    return Remark(file, line, f'the gap from "{before}" to "{after}" at {place}')

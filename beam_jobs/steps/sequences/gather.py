@@ -59,9 +59,9 @@ class Gather(Step):
         along = {*roles[ORDER_BY], *_along(schema)} - {*picked, time}
         for name in filter(along.__contains__, schema.tested(schema.condition).values()):
             raise UsageError(
-                f'--where tests "{shown(name)}", which has a value for each step, in one condition '
-                "with what only a whole example has. Join the two with `and`, or name the column "
-                "in --context if it is the same throughout a sequence."
+                f'--where tests "{shown(name)}", which has a value for each step, in the same '
+                "condition as a value of the whole example. Write two conditions joined by `and`, "
+                "or name the column in --context if it is the same throughout a sequence."
             )
         has_times = varying(schema, [time]) and time not in schema.offered
         return replace(schema, step_time=time if has_times else None)
@@ -83,10 +83,10 @@ class Gather(Step):
         for name in _constant(schema):
             bad = varies(arrays.whole(rows[name]), offsets)
             message = (
-                f'column "{shown(name)}" changes within the sequence that starts here, and one '
-                "value is needed for the whole. To start a new sequence where it does, add it to "
-                "--sequence-id. If it is not needed, take it out of any flag that names it, and "
-                "give it to --drop."
+                f'column "{shown(name)}" changes within the sequence that starts here, but must '
+                "have one value for the whole sequence. To start a new sequence where it changes, "
+                "add it to --sequence-id. If you don't need it, remove it from any flag that names "
+                "it, and give it to --drop."
             )
             examples = counters.reject(examples, bad[left], "context varies", message)
             left &= ~bad
@@ -96,17 +96,17 @@ class Gather(Step):
         for name in sorted(schema.channels):
             if counters.tally["rises", name] == counters.tally["steps"] > 0:
                 drop = shell_flag("--drop", name)
-                yield f'the channel "{name}" only counts rows. Leave it out with {drop}.'
+                yield f'the channel "{name}" looks like a row number. Leave it out with {drop}.'
         if ties := counters.tally["ties"]:
             yield (
                 f'{ties:,} steps have the same "{schema.step_time}" as the step before. If they '
-                "belong to different series, name the columns that tell those apart in "
+                "belong to different series, name the columns that identify a series in "
                 "--sequence-id."
             )
 
 
 def time_columns(schema: Schema) -> list[str]:
-    """Returns the key of --split-by-time, and those of its columns that are no sequences."""
+    """Returns the sort key of --split-by-time, and its columns that are not stored per step."""
     names = (name for name in schema.roles[SPLIT_BY_TIME] if name not in schema.stepwise)
     return [*time_keys(schema, [SPLIT_BY_TIME]), *names]
 
@@ -117,14 +117,14 @@ def step_times(series: pa.Table, schema: Schema) -> pa.Array:
 
 
 def varying(schema: Schema, names: Iterable[str | None]) -> tuple[str, ...]:
-    """Returns those of these columns whose value may differ from step to step."""
+    """Returns the columns among `names` whose value may differ from step to step."""
     once = {*schema.roles.having("constant"), *schema.roles[SEQUENCE_ID]}
     found = dict.fromkeys(name for name in names if name and name not in once)
     return tuple(name for name in found if schema.spans_files or not schema.fields[name].from_path)
 
 
 def varies(values: pa.Array, offsets: np.ndarray) -> np.ndarray:
-    """Returns for each run of the values whether they are not all the same."""
+    """Returns a mask of the runs whose values are not all the same."""
     found = codes(values)
     changes = arrays.bounds_of(found[1:] != found[:-1])
     return changes[offsets[1:] - 1] > changes[offsets[:-1]]
@@ -140,13 +140,13 @@ def codes(values: pa.Array) -> np.ndarray:
 
 def lists_in_rows(name: str) -> BuildError:
     return BuildError(
-        f'column "{shown(name)}" holds a list in each row, which a sequence of rows can\'t '
-        "store. If it is the same throughout a sequence, name it in --context."
+        f'column "{shown(name)}" holds a list in each row, which can\'t be stored when each row is '
+        "a step of a sequence. If it is the same throughout a sequence, name it in --context."
     )
 
 
 def _along(schema: Schema) -> set[str]:
-    """Returns the columns that keep a value for each step, and those that they are made of."""
+    """Returns the per-step columns, and the columns that they are made from."""
     return {part for name in schema.stepwise for part in (name, *schema.fields[name].made_of)}
 
 
@@ -168,8 +168,8 @@ def _in_time_order(series: pa.Table, schema: Schema, counters: Counters) -> pa.T
     counters.tally["ties"] += int((follows & (times[1:] == times[:-1])).sum())
     bad = np.bincount(owner[1:][follows & (times[1:] < times[:-1])], minlength=len(series)) > 0
     message = (
-        f'"{time}" falls where "{schema.roles.one(ORDER_BY)}" rises, in the series that starts '
-        f"here. Give --order-by and --split-by-time one column, or {SKIP_ADVICE}"
+        f'"{time}" decreases while "{schema.roles.one(ORDER_BY)}" increases, in the series that '
+        f"starts here. Give --order-by and --split-by-time the same column, or {SKIP_ADVICE}"
     )
     return counters.reject(series, bad, "time runs backwards", message)
 
@@ -177,7 +177,7 @@ def _in_time_order(series: pa.Table, schema: Schema, counters: Counters) -> pa.T
 def _count_rises(
     rows: pa.Table, owners: np.ndarray, channels: tuple[str, ...], counters: Counters
 ) -> None:
-    """Counts the steps at which each channel rises by 1, to warn of one that numbers the rows."""
+    """Counts the steps at which each channel rises by 1, to detect a row number."""
     within = owners[1:] == owners[:-1]
     counters.tally["steps"] += int(within.sum())
     for name in channels:

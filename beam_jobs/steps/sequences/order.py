@@ -1,7 +1,7 @@
-"""Stops a build whose rows stand in an order that their times would wrongly undo.
+"""Stops a build if sorting by an ambiguous time would scramble rows that are already in order.
 
-A time that leaves something out has a second reading: `00:00` after `23:59` may be the next day.
-If the rows are in order under that reading, and not under the first, sorting them is a guess.
+An incomplete time has a second reading: `00:00` after `23:59` may be the next day. If the rows are
+in order only under the second reading, sorting them would be a guess.
 """
 
 from collections.abc import Callable
@@ -90,7 +90,7 @@ class CheckOrder(Step):
     def _count(
         self, name: str, schema: Schema, rows: pa.Table, pairs: np.ndarray, counters: Counters
     ) -> None:
-        """Counts how often time falls in these pairs of rows, read forwards and then backwards."""
+        """Counts how often time decreases in these pairs of rows, forwards and backwards."""
         field = schema.fields[name]
         declared = (field.made_of or (name,))[-1]
         remedy = type_flag(declared, schema.fields[declared].dtype)
@@ -112,7 +112,7 @@ class CheckOrder(Step):
                     counters.remark(kind, _remark(name, remedy, reading.cause, *two))
 
     def _check(self, name: str, field: Field, counters: Counters) -> None:
-        """Raises BuildError if a second reading leaves under half as many rows out of order."""
+        """Raises BuildError if a second reading more than halves the rows that are out of order."""
         falls = [counters.tally[self, name, way] for way in (0, 1)]
         for way in (0, 1) if falls[0] > falls[1] else (0,):  # the latest rows may come first
             for cause, _, _, run, _ in _readings(field):
@@ -126,8 +126,8 @@ def _remark(name: str, remedy: str, cause: str, before: dict, row: dict) -> Rema
     message = (
         f'{row["path"]} {unit_of(row["path"])} {row["line"]}, column "{name}": "{row["time"]}" '
         f'follows "{before["time"]}", and the order of the rows suggests that {cause}.\nWrite the '
-        "times in full, as in 2020-12-31 23:59+01:00, and months as 2020-12. If they are right "
-        f"as they are, say so with {remedy}."
+        "times in full, as in 2020-12-31 23:59+01:00, and months as 2020-12. If the times are "
+        f"correct as written, confirm that with {remedy}."
     )
     return Remark(row["file"], row["line"], message)
 
@@ -145,7 +145,7 @@ def _over_midnight(before: np.ndarray, after: np.ndarray, longest: int = 8 * _HO
 
 
 def _but_for_repeated_hours(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Clocks go back in the night to a Sunday, in the autumn of either hemisphere."""
+    """Returns a mask of the steps back in time, except where daylight saving time ends."""
     falls = before > after
     hours = after[falls] // _HOUR
     months = hours.astype("datetime64[h]").astype("datetime64[M]").astype(np.int64) % 12 + 1
@@ -162,7 +162,7 @@ def _month_and_day(keys: np.ndarray) -> np.ndarray | None:
 
 
 def _from_digits(form: str, keys: np.ndarray) -> np.ndarray | None:
-    """Reads numbers as times in a format of strptime, if all are in the 1900s or the 2000s."""
+    """Parses numbers as times in a strptime format. Returns None unless all are in 1900-2099."""
     digits = pc.ascii_lpad(pa.array(keys).cast(pa.string()), len(date.max.strftime(form)), "0")
     times = arrays.numbers(pc.strptime(digits, form, "us", error_is_null=True))
     fits = (times >= np.datetime64("1900")) & (times < np.datetime64("2100"))
@@ -173,7 +173,9 @@ def _from_digits(form: str, keys: np.ndarray) -> np.ndarray | None:
 _BY_OMISSION = {
     "date": (
         _Reading("midnight lies between them", falls=_over_midnight),
-        _Reading("they are of different days", falls=lambda a, b: (a > b) & (a < b + _HOUR), run=6),
+        _Reading(
+            "they are from different days", falls=lambda a, b: (a > b) & (a < b + _HOUR), run=6
+        ),
     ),
     "zone": (_Reading("the clocks were put back an hour", falls=_but_for_repeated_hours),),
     "day or year": (_Reading("these are days, with no year", _month_and_day),),

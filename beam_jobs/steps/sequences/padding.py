@@ -20,7 +20,7 @@ from readers.errors import UsageError
 
 @dataclass(frozen=True)
 class TrimPadding(Step):
-    """Drops trailing padding. Columns of the same rows stay equally long, but for a pair."""
+    """Drops trailing padding. Parallel columns stay equally long, except a source and target."""
 
     markers: tuple[str, ...]  # values that are padding, as a missing one is
     has_windows: bool
@@ -28,8 +28,8 @@ class TrimPadding(Step):
     def bind(self, schema: Schema) -> Schema:
         if schema.parts:
             raise UsageError(
-                f"--trim-padding can't go with --one-hot columns in {quoted(list(schema.parts))}. "
-                "Leave one of the two flags out."
+                "--trim-padding can't be used with --one-hot columns in "
+                f"{quoted(list(schema.parts))}. Leave one of the two flags out."
             )
         stored = {each.column: schema.fields[each.column] for each in schema.stored.values()}
         lists = {n: replace(f, shape=(None, *f.shape[1:])) for n, f in stored.items() if f.shape}
@@ -62,7 +62,7 @@ class TrimPadding(Step):
 
     def report(self, schema: Schema, counters: Counters) -> Report:
         if not counters.tally["trimmed"]:
-            yield Idle("trim_padding", "nothing ends in a missing value or in --pad-value")
+            yield Idle("trim_padding", "no sequence ends in a missing value or in --pad-value")
 
 
 def _real_steps(lists: pa.Array, width: int, markers: Iterable[str]) -> np.ndarray:

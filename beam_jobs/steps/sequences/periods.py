@@ -1,4 +1,4 @@
-"""Windows of a series in time: each has its own time, and goes to the split of its period."""
+"""Cuts a time series into windows, and gives each window the split of its time period."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Periods:
 
 @dataclass(frozen=True)
 class WindowInTime(Window):
-    """Cuts windows whose last `horizon` steps, or else all of them, are the predicted ones.
+    """Cuts windows that predict their last `horizon` steps, or all steps if `horizon` is 0.
 
     A window has the time of its first predicted step. All its predicted steps must lie in one
     period.
@@ -73,7 +73,7 @@ class WindowInTime(Window):
                 if not counters.tally["placed", split]:
                     raise BuildError(first.message)
                 within, count = f' in "{split}"' if split else "", counters.tally["short", split]
-                yield f"there is no window{within} of {count:,} series. {first.message}"
+                yield f"no window{within} could be made for {count:,} series. {first.message}"
 
     @property
     def _splits(self) -> tuple[str, ...]:
@@ -94,7 +94,7 @@ class WindowInTime(Window):
     def _placing(
         self, series: pa.Table, predicted: np.ndarray, period: np.ndarray, schema: Schema
     ) -> dict[str, pa.Array]:
-        """Returns the time and the split of the windows that begin to predict at these steps."""
+        """Returns the time and split of each window, given its first predicted step."""
         names = time_columns(schema) if schema.step_time else ()
         found = {name: arrays.flat(series[ALONG + name]).take(predicted) for name in names}
         if self.periods:
@@ -109,7 +109,7 @@ class WindowInTime(Window):
         schema: Schema,
         counters: Counters,
     ) -> None:
-        """Counts the series with steps and no window in a period. Arrays are [series, periods]."""
+        """Counts the series too short for a window in each period. Arrays are [series, periods]."""
         for number, split in enumerate(self._splits):
             counters.tally["placed", split] += int(placed[:, number].sum())
             if len(short := np.flatnonzero((steps[:, number] > 0) & ~placed[:, number])):
@@ -126,12 +126,12 @@ class WindowInTime(Window):
             needs = f"{self.horizon:,} for its target, after {needs} for its source"
             flags += " or --horizon"
         if self.stride > 1 and split:
-            needs += f", and one starts every {self.stride:,} steps"
+            needs += f", and windows start every {self.stride:,} steps"
             flags += " or --stride"
         within = f' in the period of "{split}"' if split else ""
         share = ", or give that split a larger share with --splits" if split else ""
         return (
-            f"{series} has {steps:,} steps{within}, which make no window: one needs {needs}. "
+            f"{series} has {steps:,} steps{within}, which is too few: a window needs {needs}. "
             f"Lower {flags}{share}."
         )
 

@@ -1,4 +1,4 @@
-"""One value for an example, of a label, target, weight or id that varies along its steps."""
+"""Picks one value for an example, where a label, target, weight or id varies by step."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from readers import arrays
 
 @dataclass(frozen=True)
 class PickLabel(Step):
-    """Takes the last or the commonest value, by --sequence-label. An id is always the last.
+    """Picks the last or the most common value, by --sequence-label. An id takes the last.
 
     The rule `constant` rejects values that differ.
     """
@@ -37,12 +37,14 @@ class PickLabel(Step):
                 table, name, values.take(pa.array(chosen, mask=np.diff(offsets) == 0))
             )
             if rule == "constant":
-                each = "keep every step's with --step-labels, " if name == schema.label else ""
-                message = (
-                    f'column "{name}" changes within the sequence that starts here. Choose with '
-                    f"--sequence-label last or majority, {each}add it to --sequence-id, or "
-                    + SKIP_ADVICE
+                each = (
+                    "keep every step's label with --step-labels, " if name == schema.label else ""
                 )
+                message = (
+                    f'column "{name}" changes within the sequence that starts here. Pick one value '
+                    f"with --sequence-label last or majority, {each}add the column to "
+                    "--sequence-id, or "
+                ) + SKIP_ADVICE
                 table = counters.reject(table, varies(meant, offsets), "label varies", message)
         return table
 
@@ -58,7 +60,7 @@ def _ruled(schema: Schema) -> set[str]:
 
 
 def _majority(values: pa.Array, offsets: np.ndarray) -> np.ndarray:
-    """Returns the index of each run's commonest value. Of several, the last one wins."""
+    """Returns the index of each run's most common value. In a tie, the last one wins."""
     owner = arrays.owners(offsets)
     pairs = owner * len(values) + codes(values)
     order = np.argsort(pairs, kind="stable")

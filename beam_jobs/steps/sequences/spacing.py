@@ -1,4 +1,4 @@
-"""How far apart the steps of sequences are."""
+"""Measures the usual time between the steps of sequences."""
 
 from datetime import date
 from typing import NamedTuple
@@ -36,7 +36,7 @@ _OF_YEAR = {"month": (100, 12), "week": (100, 52.2), "day": (1000, 365.25), "qua
 
 
 class Spacing(NamedTuple):
-    """What all the sequences of a build show together."""
+    """The usual time between steps, over all the sequences of a build."""
 
     usual: float  # the jump that most steps share, or 0 if they are not equally spaced
     form: str  # in FORMS
@@ -53,7 +53,7 @@ def jumps(times: np.ndarray, field: Field, form: str = "") -> np.ndarray:
 
 
 def count_jumps(owners: np.ndarray, times: np.ndarray, field: Field) -> SparseCounts:
-    """Counts the jumps of each size within whole sequences, for each form that fits every time."""
+    """Counts the time gaps of each size within sequences, for each form that fits all times."""
     order, counted = np.lexsort((times, owners)), []
     times, within = times[order], np.diff(owners[order]) == 0
     may_be_digits = field.time_kind == "int64" and not 0 < field.largest < 1000
@@ -86,7 +86,7 @@ def _fits(digits: np.ndarray, form: str) -> bool:
 
 
 def _read_as(digits: np.ndarray, form: str) -> np.ndarray:
-    """Returns times in the form's last unit, with NaN where the digits don't fit it."""
+    """Parses digits as times in the form's smallest unit, with NaN where they don't fit."""
     if form in _OF_YEAR:
         (years, parts), count = np.divmod(digits, _OF_YEAR[form][0]), _OF_YEAR[form][1]
         fits = (years >= 1000) & (years < 3000) & (parts >= 1) & (parts < count + 1)

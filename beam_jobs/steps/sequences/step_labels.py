@@ -12,7 +12,7 @@ from beam_jobs.examples.labels import TARGET_CLASSES, ClassNames
 from beam_jobs.examples.schema import STEP_CLASSES, Field, Schema, Stored, name_clash, quoted, shown
 from beam_jobs.examples.step import Step
 from beam_jobs.examples.tables import count_tokens, list_sizes, words
-from beam_jobs.options.roles import CONTEXT, LABEL
+from beam_jobs.options.roles import CONTEXT, LABEL, SOURCE
 from beam_jobs.steps.sequences.gather import lists_in_rows, varying
 from readers import arrays, parse_lists
 from readers.errors import UsageError
@@ -26,15 +26,23 @@ class NameSteps(Step):
     """Adds STEP_CLASSES: the class name of each row, or of each step in a row's label."""
 
     names: ClassNames
+    vocabulary: tuple[str, ...]
 
     needs = LABEL
 
     def bind(self, schema: Schema) -> Schema:
         (label,), per_step = schema.roles[LABEL], bool(schema.sequence_key)
+        if label in self.vocabulary and label not in (*schema.roles[SOURCE], "source"):
+            raise UsageError(
+                f'--step-labels and --vocabulary both name "{label}", but --step-labels already '
+                "turns it into class indices, and stores it only as the target.\nRemove the column "
+                "from --vocabulary. Or, to predict each step from the steps before it, use "
+                "--window N --horizon 1 in place of --step-labels."
+            )
         if per_step and not varying(schema, [label]):
             raise UsageError(
-                f'--step-labels needs a class for each step, and "{label}" has one for a whole '
-                "sequence. Use --label."
+                f'--step-labels needs a class for each step, but "{label}" has one value for a '
+                "whole sequence. Use --label instead."
             )
         if per_step and schema.fields[label].shape:
             raise lists_in_rows(label)
@@ -63,7 +71,7 @@ class AlignStepLabels(Step):
             cut := [name for name, each in labelled.items() if each.tokenizer]
         ):
             raise UsageError(
-                f"--step-labels can't follow both the tokens of {quoted(cut[:1])} and the steps of "
+                f"--step-labels can't label both the tokens of {quoted(cut[:1])} and the steps of "
                 "other features. Name the labelled column in --source."
             )
         uncut = [
@@ -71,9 +79,9 @@ class AlignStepLabels(Step):
         ]
         if self.has_windows and uncut:
             raise UsageError(
-                f"--window can't cut {quoted(uncut)} as it cuts the labels. Read it as a list, "
-                "with --type COL=list:TYPE. For a text, also give --vocabulary in place of "
-                "--tokenize."
+                f"--window can't cut {quoted(uncut)} into the same windows as the labels. Read it "
+                "as a list, with --type COL=list:TYPE. For a text, also give --vocabulary in place "
+                "of --tokenize."
             )
         schema = schema.marking(labelled, is_labelled=True)
         return schema.storing("target", Stored(STEP_CLASSES, "target", is_final=True))
@@ -94,7 +102,7 @@ class AlignStepLabels(Step):
 def labelled_features(schema: Schema) -> list[str]:
     """Returns the features whose steps have classes: the source, or else every sequence.
 
-    Where no length varies, the steps are along the first axis of each vector.
+    If no feature varies in length, the steps run along the first axis of each vector.
     """
     stored, context = schema.stored, schema.roles[CONTEXT]
     inputs = [name for name, each in stored.items() if each.role == "source"] or [
@@ -114,7 +122,7 @@ def labelled_features(schema: Schema) -> list[str]:
 
 
 def as_lists(cells: pa.Array) -> pa.Array:
-    """Returns a list for each cell. Text is split at blanks, unless pandas saved it of a list."""
+    """Returns each cell as a list. Splits text at whitespace, or parses it if it is `[a, b]`."""
     if arrays.is_list(cells):
         return cells
     texts = pc.utf8_trim_whitespace(keys.as_text(cells)).fill_null("")

@@ -44,15 +44,15 @@ class Window(Step):
         tails = counters.tally["tails"]
         if tails and any(each.tokenizer for each in schema.stored.values()):
             yield (
-                f"--window leaves out the {tails:,} tokens after the last whole window of each "
-                "text. To keep every token, store whole texts and load them with max_tokens."
+                f"--window drops the {tails:,} tokens after the last whole window of each text. To "
+                "keep every token, store whole texts and load them with max_tokens."
             )
 
     def evenly_long(self, table: pa.Table, schema: Schema, counters: Counters) -> pa.Table:
         """Rejects the examples whose columns differ in their number of steps."""
         message = (
-            "its sequences differ in length, so --window can't cut them alike. Leave all but one "
-            f"out with --drop, or {SKIP_ADVICE}"
+            "its sequences differ in length, so --window can't cut them into the same windows. "
+            f"Remove all but one with --drop, or {SKIP_ADVICE}"
         )
         is_uneven = np.ptp(step_counts(table, schema), axis=0) > 0
         return counters.reject(table, is_uneven, "unequal lengths", message).combine_chunks()
@@ -60,7 +60,7 @@ class Window(Step):
     def starts(
         self, sequences: pa.Table, schema: Schema, counters: Counters
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields each window's row and first step, for as many windows as fill a chunk."""
+        """Yields arrays of each window's row and first step, about a chunk's worth at a time."""
         skipped = first_starts(sequences)
         spare = step_counts(sequences, schema)[0] - skipped - self.size
         counts = np.maximum(spare // self.stride + 1, 0)

@@ -1,1 +1,1 @@
-"""Steps for --tokenize: which texts are cut, and their ids from pretrained tokenizers."""
+"""Steps for --tokenize, which choose the texts and apply pretrained tokenizers."""

@@ -31,7 +31,7 @@ _FIRST, _LAST = b"!~"  # of the visible ASCII characters
 
 
 def is_word_by_word(definition: str) -> bool:
-    """Whether a tokenizer.json has only parts that are known not to look across a space."""
+    """Whether a tokenizer.json is known to tokenize each word independently of the others."""
     given = json.loads(definition)
     cutting, *later = [*_parts(given.get("pre_tokenizer"), "pretokenizers")] or [{"type": None}]
     return (
@@ -53,7 +53,7 @@ def _parts(part: dict[str, Any] | None, key: str) -> Iterator[dict[str, Any]]:
 def ids_by_word(
     texts: pa.Array, bare_ids: Callable[[pa.Array], pa.Array], special: Sequence[list[int]]
 ) -> pa.Array:
-    """Returns each text's ids: those of its words, between the two runs of `special` ones."""
+    """Returns each text's ids: its words' ids, between the leading and trailing `special` ids."""
     words, bounds = _cut(texts)
     coded = words.dictionary_encode()
     known = bare_ids(coded.dictionary)
@@ -66,7 +66,8 @@ def ids_by_word(
 def _cut(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Returns the words, each with the space before it, and the offsets of each text's words.
 
-    Only a space between two visible ASCII characters parts words: no accent can belong to that.
+    Words are split only at a space between two visible ASCII characters, which can't be part of an
+    accented character.
     """
     bounds, codes = buffers(texts)
     is_visible = codes - _FIRST <= _LAST - _FIRST

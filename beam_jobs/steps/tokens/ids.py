@@ -73,7 +73,7 @@ class ApplyTokenizers(Step):
                 raise not_words(shown(schema.fields[stored.column].made_of[0]))
         if lost := counters.tally["untokenized"]:
             yield (
-                f"the tokenizer makes no token of {lost:,} word{'s' * (lost > 1)}, such as "
+                f"the tokenizer produces no token for {lost:,} word{'s' * (lost > 1)}, such as "
                 "invisible characters, so their classes are not stored."
             )
 
@@ -98,7 +98,7 @@ def _with_ids(table: pa.Table, name: str, schema: Schema, counters: Counters) ->
     except ValueError as error:  # Arrow's for bytes that are not UTF-8, or the tokenizer's
         raise BuildError(
             f'--tokenize failed on "{saved.column}": {error}\nThe column must hold UTF-8 text, and '
-            "the tokenizer must have a token for what it doesn't know."
+            "the tokenizer must have a token for unknown text."
         ) from None
     table, texts = (
         arrays.put(table, stored.column, ids),

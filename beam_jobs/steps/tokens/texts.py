@@ -1,6 +1,6 @@
 """--tokenize: finds the texts to cut into tokens, and joins the two that A+B names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -45,8 +45,8 @@ class JoinTexts(Stacking):
     def _check(self, flag: str, schema: Schema, pair: tuple[str, ...]) -> None:
         for other in self.conflicts:
             raise UsageError(
-                f"{flag} joins two whole texts of one row, so it can't go with {other}. "
-                "Tokenise each column by itself, or make one text of them with --map."
+                f"{flag} joins two whole texts of one row, so it can't be used with {other}. "
+                "Tokenize each column separately, or combine them into one text with --map."
             )
         if STACK + JOINED in schema.fields:
             raise UsageError(
@@ -70,10 +70,13 @@ class ChooseTexts(Step):
     def bind(self, schema: Schema) -> Schema:
         names = feature_names(schema)
         for key, unit in self.units.items():
-            found = names.find("--tokenize", (key,) if names.has(key) else values.names(key))
+            entries = (key,) if names.has(key) else values.names(key)
+            _check_not_steps(entries, names, schema, is_pretrained=False)
+            found = names.find("--tokenize", entries)
             schema = schema.marking((each.feature for each in found), unit=unit)
         for entry, source in _entries(self.tokenizers, schema).items():
             is_pair = _is_pair(entry, schema)
+            _check_not_steps((entry,), names, schema, is_pretrained=True)
             for each in names.find("--tokenize", (JOINED if is_pair else entry,)):
                 _check(
                     each.feature,
@@ -88,14 +91,14 @@ class ChooseTexts(Step):
     def _bound(
         self, source: TokenizerSource, name: str, is_pair: bool, names: FeatureNames, schema: Schema
     ) -> TokenizerSource:
-        """Returns the tokenizer with what the manifest says of its use for this feature."""
+        """Returns the tokenizer, with the manifest's record of how this feature uses it."""
         assert source.saved
         column, members = names.origins[name], names.members[name]
         saved = replace(source.saved, column=column, takes="words")
         if schema.fields[schema.stored[name].column].is_picked:
             raise UsageError(
-                f'--tokenize needs the text of "{column}" once for each sequence, and each row has '
-                "one. If it is the same throughout a sequence, name it in --context too."
+                f'--tokenize needs the text of "{column}" once for each sequence, but each row has '
+                "its own. If it is the same throughout a sequence, name it in --context too."
             )
         if is_pair:
             saved = replace(saved, joined=_layout(source, members))
@@ -114,12 +117,30 @@ def _entries(given: Mapping[str, TokenizerSource], schema: Schema) -> dict[str, 
     }
 
 
+def _check_not_steps(
+    entries: Iterable[str], names: FeatureNames, schema: Schema, is_pretrained: bool
+) -> None:
+    """Raises for a text in each step, unless a pretrained tokenizer gets those as its words."""
+    used = {schema.label, *(each.column for each in schema.stored.values())}
+    for name in (names.origins.get(each, each) for each in entries if schema.sequence_key):
+        if not (field := schema.fields.get(name)) or field.dtype != "string":
+            continue
+        if name not in used or (field.per_step and not is_pretrained):
+            raise UsageError(
+                f'--tokenize can\'t split "{name}", because each of its rows is one step of a '
+                "sequence.\nIf each row holds one word, use "
+                f"{shell_flag('--vocabulary', name)} in place of --tokenize, or give a pretrained "
+                f"tokenizer the words with {shell_flag('--source', name)}. If a sequence's rows "
+                f"all hold the same text, add {shell_flag('--context', name)}."
+            )
+
+
 def _is_pair(entry: str, schema: Schema) -> bool:
     return "+" in entry and not schema.has(entry)
 
 
 def _two_columns(flag: str, entry: str, schema: Schema) -> tuple[str, ...]:
-    """Returns the columns on either side of a plus sign, which their names may contain too."""
+    """Splits `A+B` into two columns, whose names may themselves contain a plus sign."""
     cuts = [(entry[:n].strip(), entry[n + 1 :].strip()) for n, c in enumerate(entry) if c == "+"]
     known = [cut for cut in cuts if all(map(schema.has, cut))]
     sides = [schema.find((name,)) for name in (known or cuts)[0]] if known or not cuts[1:] else []
@@ -136,7 +157,7 @@ def _layout(source: TokenizerSource, columns: tuple[str, ...]) -> JoinedTexts:
         _, (before, between, after), (first, second) = open_encoder(source.path)[0].pair
     except ValueError as error:
         raise BuildError(
-            f"--tokenize: {source.name} can't join two texts: {error}.\nMake one text of them "
+            f"--tokenize: {source.name} can't join two texts: {error}.\nCombine them into one text "
             "with --map."
         ) from None
     types = tuple(before), tuple(between), tuple(after)
@@ -146,11 +167,11 @@ def _layout(source: TokenizerSource, columns: tuple[str, ...]) -> JoinedTexts:
 def _check_are_words(
     column: str, members: tuple[str, ...], source: TokenizerSource, names: FeatureNames
 ) -> None:
-    """Refuses a stack of two texts, and the contents of messages that have roles."""
+    """Raises if a list holds whole texts, as a stack of two texts or a chat's messages do."""
     if len(members) == 2:
         joined = shell_flag("--tokenize", f"{'+'.join(members)}={source.name}")
         raise UsageError(
-            f'--tokenize would take the two columns of "{column}" for two words. To join two '
+            f'--tokenize would treat the two columns of "{column}" as two words. To join two '
             f"texts, leave out --stack and give {joined}."
         )
     if column.endswith(".content") and column.removesuffix("content") + "role" in names.columns:
@@ -160,18 +181,21 @@ def _check_are_words(
 def not_words(column: str) -> BuildError:
     """Returns the error for a column that holds lists of whole texts."""
     return BuildError(
-        f'--tokenize takes a list for the words of one sentence, and "{column}" holds lists of '
-        "whole texts.\nFor two columns of text, give --tokenize A+B=TOKENIZER. For a "
-        "conversation, apply the model's chat template with --map: see "
-        "docs/transformers.md#chat-data."
+        f'--tokenize treats a list as the words of one sentence, but "{column}" holds lists of '
+        "whole texts.\nFor two columns of text, give --tokenize A+B=TOKENIZER. For a conversation, "
+        "apply the model's chat template with --map: see docs/transformers.md#chat-data."
     )
 
 
 def _check(name: str, feature: Feature, column: str, member: str | None) -> None:
     if member or len(feature.shape) > 1:
         raise BuildError(
-            f'--tokenize needs one text or one list of words, and "{member or name}" is '
-            + (f'one of the columns of "{name}". Name the whole.' if member else "a table of them.")
+            f'--tokenize needs one text or one list of words, but "{member or name}" is '
+            + (
+                f'one of the columns of "{name}". Name "{name}" itself.'
+                if member
+                else "a list of lists."
+            )
         )
     _check_is_text(name, feature.dtype, "list:" if feature.shape else "", column)
 
@@ -179,7 +203,7 @@ def _check(name: str, feature: Feature, column: str, member: str | None) -> None
 def _check_is_text(name: str, dtype: str, prefix: str, column: str) -> None:
     if dtype != "string":
         retyped = type_flag(column, f"{prefix}string")
-        raise BuildError(f'--tokenize needs text, and "{name}" is {dtype}. Read it with {retyped}.')
+        raise BuildError(f'--tokenize needs text, but "{name}" is {dtype}. Read it with {retyped}.')
 
 
 @lru_cache(4)  # by its path, which no other build has

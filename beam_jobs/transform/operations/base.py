@@ -34,7 +34,7 @@ class Request:
 
     @property
     def column(self) -> str:
-        """The feature's name for users. A part of a stack has its column as its only channel."""
+        """The feature's name for messages. For a one-column part of a stack, that column."""
         return self.raw.channels[0] if len(self.raw.channels) == 1 else self.name
 
     @property
@@ -45,10 +45,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Operation(ABC):
-    """One step of one feature's transform. Its two forms must give the same values.
+    """One step of a feature's transform. Its NumPy and TensorFlow forms must agree.
 
-    All statistics are gathered in one pass. An operation's are of the values that the earlier
-    operations give, leaving out those that are fitted themselves or that have `keeps_units`.
+    All statistics are gathered in one pass. An operation's statistics describe the output of the
+    earlier operations, skipping any that are fitted themselves or have `keeps_units`.
     """
 
     key: ClassVar[str]  # of its flag in `FittingFlags`
@@ -73,11 +73,11 @@ class Operation(ABC):
     @classmethod
     @abstractmethod
     def check(cls, request: Request) -> None:
-        """Raises BuildError if one of those features has the wrong type. No `bind` has run yet."""
+        """Raises BuildError if the feature has the wrong type. Called before any `bind`."""
 
     @classmethod
     def bind(cls, request: Request) -> "Operation | None":
-        """Returns the operation for that feature. Raises BuildError for a bad value of the flag."""
+        """Returns the operation for a feature. Raises BuildError for a bad value of the flag."""
         return cls(request.asked[cls])
 
     @classmethod
@@ -89,17 +89,17 @@ class Operation(ABC):
 
     @classmethod
     def may_need_medians(cls, settings: Fitting) -> bool:
-        """Returns whether `medians` may have a channel, so that the job must search for them."""
+        """Returns whether any channel may need a median, which takes extra passes."""
         return False
 
     @property
     def statistics(self) -> tuple[type[Statistic], ...]:
-        """What it needs of the training split. Both forms get the results as `fitted`."""
+        """The statistics needed from the training split. Both forms get them as `fitted`."""
         return ()
 
     @property
     def medians(self) -> list[int]:
-        """The channels whose median it needs too. `statistics` must then have `Moments`."""
+        """The channels that also need a median. `statistics` must then include `Moments`."""
         return []
 
     @property
@@ -108,33 +108,33 @@ class Operation(ABC):
 
     @property
     def changes_statistics(self) -> bool:
-        """Whether the statistics of later operations are of its results."""
+        """Whether later operations' statistics are computed on this operation's results."""
         return not (self.is_fitted or self.keeps_units)
 
     def result(self, feature: Feature) -> Feature:
-        """Returns what it makes of a feature, as far as that is known before fitting."""
+        """Returns the resulting feature, as far as that is known before fitting."""
         return feature
 
     def own(self, statistics: Mapping[str, list[Any]]) -> dict[str, Any]:
-        """Returns its `fitted`, from the feature's entry in statistics.json."""
+        """Returns this operation's `fitted`, from the feature's entry in statistics.json."""
         keys = (key for key in statistics if key.endswith(self.suffix))
         return {key.removesuffix(self.suffix): np.array(statistics[key], float) for key in keys}
 
     def warnings(self, fitted: Fitted) -> Iterable[tuple[int, str]]:
-        """Yields a channel's index and a warning. {names} stands for all channels that get it."""
+        """Yields (channel index, warning). `{names}` is replaced by the channels affected."""
         return ()
 
     @abstractmethod
     def apply(self, values: Any, fitted: Fitted) -> Any:
-        """The NumPy form, which transforms a batch for the shards."""
+        """Transforms a batch for the shards, with NumPy."""
 
     @abstractmethod
     def apply_in_tensorflow(self, values: Any, fitted: Fitted) -> Any:
-        """The TensorFlow form, which is saved for serving. It imports TensorFlow itself."""
+        """Transforms a batch in the serving graph. Must import TensorFlow itself."""
 
 
 class NumberOperation(Operation):
-    """Both forms map float64 values one by one. Channels are the last axis, and NaN is missing.
+    """An elementwise operation on float64 values. Channels are the last axis; NaN is missing.
 
     The NumPy form may overwrite its input. Results are kept only for channels that the flag names.
     """
@@ -145,14 +145,14 @@ class NumberOperation(Operation):
             raise others[0].clash(request, cls.flag())
         if request.raw.dtype == "string":
             raise BuildError(
-                f'{cls.flag()} needs numbers, and "{request.name}" holds text or nothing. For ids, '
-                "use --vocabulary. To read it as numbers, give "
+                f'{cls.flag()} needs numbers, but "{request.name}" holds text or is empty. For '
+                "ids, use --vocabulary. To read it as numbers, give "
                 f"{request.names.retyping(request.name, 'float32')}."
             )
 
     @property
     def constants(self) -> list[float]:
-        """The numbers that it puts in, or NaN if unknown. Integers stay so if all are whole."""
+        """The values that it writes, or NaN if unknown. If all are whole, integers stay int64."""
         return [np.nan]
 
 
@@ -165,7 +165,7 @@ class Flattened(NamedTuple):
 
 
 class TextOperation(Operation):
-    """The NumPy form maps a `Flattened` batch, and the other a dense or ragged tensor."""
+    """An operation on text. NumPy gets a `Flattened` batch; TensorFlow a dense or ragged one."""
 
     by_channel = False
     dtypes: ClassVar[tuple[str, ...]] = ("string", "int64")  # that the input may have
@@ -175,7 +175,7 @@ class TextOperation(Operation):
         if request.raw.dtype not in cls.dtypes:
             raise BuildError(
                 f"{cls.flag()} needs {'text or integers' if 'int64' in cls.dtypes else 'text'}, "
-                f'and "{request.name}" is {request.raw.dtype}. Read its column as text with '
+                f'but "{request.name}" is {request.raw.dtype}. Read its column as text with '
                 f"{request.names.retyping(request.name, 'string')}."
             )
 
@@ -186,6 +186,6 @@ def named_channels(operation: Operation) -> np.ndarray:
 
 
 def flushed(values: np.ndarray) -> np.ndarray:
-    """Replaces subnormal numbers with zeros, which is how TensorFlow's arithmetic takes them."""
+    """Replaces subnormal numbers with zeros, as TensorFlow's arithmetic does."""
     is_minute = abs(values) < np.finfo(values.dtype).smallest_normal
     return np.where(is_minute, np.copysign(0, values), values) if is_minute.any() else values

@@ -42,7 +42,7 @@ class FillMissing(NumberOperation):
         if fitted := [fill for fill in fills if fill in _FITTED]:
             raise BuildError(
                 f'--fill-missing: "{request.column}" holds text or categories, which have no '
-                f"{fitted[0]}. Give the value to put in."
+                f"{fitted[0]}. Give the value to fill with."
             )
         if request.raw.dtype == "int64":  # 2.0 is the category 2
             fills = tuple(re.sub(r"^(-?\d+)\.0*$", r"\1", fill or "") for fill in fills)
@@ -106,6 +106,6 @@ def _number(request: Request, fill: str) -> float:
         if not math.isinf(number := float(fill)):
             return number
     raise BuildError(
-        f'--fill-missing: "{request.name}" holds numbers, and {fill!r} is not one. Give a number, '
-        "mean or median."
+        f'--fill-missing: "{request.name}" holds numbers, but {fill!r} is not a number. Give a '
+        "number, mean or median."
     )

@@ -35,7 +35,7 @@ class Normalize(NumberOperation):
                 yield index, _CONSTANT if fitted["count"][index] else NO_VALUE % "mean"
 
     def _coefficients(self, fitted: Fitted) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns the unit, centre and factor. The unit is 1 but for vast or minute numbers."""
+        """Returns the unit, centre and factor. The unit is 1 except for huge or tiny numbers."""
         mean, deviation = fitted["mean"], fitted["deviation"]
         is_divided = named_channels(self) & (deviation > 0)
         exponent = np.frexp(np.maximum(abs(mean), deviation))[1].clip(-1000, 1000)

@@ -31,7 +31,7 @@ _CATEGORY_LIMIT = 10_000  # at which one value takes 40 kB
 class OneHot(Vocabulary):
     """A vocabulary of categories, whose ids become vectors. The unknown id is all zeros.
 
-    If it has `most` tokens, the last one is the rarest, and also stands for every unknown value.
+    If it is full, with `most` tokens, the last and rarest token also stands for unknown values.
     """
 
     key = "one_hot"
@@ -42,7 +42,7 @@ class OneHot(Vocabulary):
 
     @classmethod
     def find(cls, settings: Fitting, names: FeatureNames, features: Features) -> dict[str, Given]:
-        """Leaves out the copy of a stacked column that is stored as a group or an id."""
+        """Returns the named features, except a stacked column's copy stored as a group or id."""
         found = names.spread(cls.flag(), settings.get(cls.key, ()), features, cls.by_channel)
         stacked = {m for parts in names.stacks.values() for p in parts for m in names.members[p]}
         copies = {name for name in stacked & found.keys() if features[name].role in METADATA_ROLES}
@@ -55,7 +55,7 @@ class OneHot(Vocabulary):
             raise cls.clash(request, request.text_operations[0].flag())
         if raw.dtype not in cls.dtypes:
             raise BuildError(
-                f'--one-hot needs text or integers, and "{column}" is {raw.dtype}. Leave it out, '
+                f'--one-hot needs text or integers, but "{column}" is {raw.dtype}. Leave it out, '
                 f"or read it as text with {request.names.retyping(request.name, 'string')}."
             )
 
@@ -88,7 +88,7 @@ class OneHot(Vocabulary):
         return Feature("float32", (*self.steps, len(channels)), result.role, channels)
 
     def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
-        """Returns each value's index for an `Expansion`. That of an unknown one is -1."""
+        """Returns each value's category index for an `Expansion`, or -1 if it is unknown."""
         bounds, ids = super().apply(values, fitted)
         indices = np.maximum(ids.to_numpy().astype(np.float32) - FIRST_ID, -1)
         if self._has_other(tokens := fitted["tokens"]):
@@ -113,8 +113,8 @@ class OneHot(Vocabulary):
         if (count := len(fitted["tokens"])) > _MANY_CATEGORIES and not self.most:
             warning = (
                 f'--one-hot makes {count:,} channels of "{self.column}". If it is an id, leave it '
-                "out. Otherwise keep its commonest values with --max-categories 100, or store ids "
-                "with --vocabulary in place of --one-hot."
+                "out. Otherwise keep its most common values with --max-categories 100, or store "
+                "ids with --vocabulary in place of --one-hot."
             )
             yield 0, warning
 
@@ -124,7 +124,7 @@ class OneHot(Vocabulary):
 
 @dataclass(frozen=True)
 class Expansion:
-    """How a feature's lists, which hold numbers and the indices of categories, become vectors."""
+    """Expands lists of numbers and category indices into vectors with one-hot channels."""
 
     categories: tuple[int, ...]  # for each value of a step: how many there are, or 0 for a number
 
@@ -148,7 +148,7 @@ class Expansion:
 
 
 def expanded(table: pa.Table, expansions: Mapping[str, Expansion]) -> pa.Table:
-    """Returns transformed examples as they are stored."""
+    """Returns the examples with their one-hot values expanded, ready to store."""
     vectors = {name: each.apply(table[name]) for name, each in expansions.items()}
     return pa.table(arrays.named_columns(table) | vectors)
 
@@ -162,8 +162,8 @@ def categories(column: str, tokens: pa.Array | pa.ChunkedArray) -> pa.Array:
     if len(tokens) > _CATEGORY_LIMIT:
         raise BuildError(
             f'--one-hot: "{column}" has {len(tokens):,} categories, and the limit is '
-            f"{_CATEGORY_LIMIT:,}. Keep the commonest with --max-categories 100, store ids with "
-            "--vocabulary in place of --one-hot, or leave the column out."
+            f"{_CATEGORY_LIMIT:,}. Keep the most common ones with --max-categories 100, store ids "
+            "with --vocabulary in place of --one-hot, or leave the column out."
         )
     found = sorted(tokens.to_pylist())
     if all(re.fullmatch(rb"-?\d{1,19}", token) for token in found):

@@ -42,7 +42,7 @@ def joined(
     stacks: Mapping[str, Mapping[str, Feature]],
     form: Callable[[list[T], list[Feature]], T],
 ) -> dict[str, T]:
-    """Replaces each stack's parts by what `form`, one of the functions above, makes of them."""
+    """Joins each stack's parts with `form`, which is one of the functions above."""
     owners = {part: name for name, parts in stacks.items() for part in parts}
     made = {n: form([named[p] for p in parts], [*parts.values()]) for n, parts in stacks.items()}
     everything = {**named, **made}

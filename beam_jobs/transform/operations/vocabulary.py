@@ -1,4 +1,4 @@
-"""--vocabulary: an id for each text or token, by falling count. --tokenize implies it."""
+"""--vocabulary: an id for each text or token, most common first. --tokenize implies it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -76,7 +76,7 @@ class Vocabulary(TextOperation):
         return tf.ragged.map_flat_values(fitted["table"].lookup, values)
 
     def drift(self, counts: pa.Table, tokens: pa.Array) -> Iterator[str]:
-        """Yields a warning if new examples, with these counts, have tokens that it lacks."""
+        """Yields a warning if new examples have tokens that are not in the vocabulary."""
         counts = commonest(counts, None)
         known = counts["count"].filter(pc.is_in(counts["token"], tokens))
         total = pc.sum(counts["count"], min_count=0).as_py()
@@ -108,7 +108,7 @@ def token_counts(tokens: Flattened) -> pa.Table:
 
 
 def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
-    """Adds up counts into one row for each token. At most about twice as many rows are held."""
+    """Adds up counts into one row for each token, holding at most about twice that many rows."""
     gathered: list[pa.Table] = []
     for table in tables:
         gathered.append(table)
@@ -118,7 +118,7 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
 
 
 def commonest(counts: pa.Table, most: int | None) -> pa.Table:
-    """Sorts tokens by falling count and then by their bytes, without the empty (missing) one."""
+    """Sorts tokens by descending count and then by bytes, and drops the empty (missing) one."""
     counts = counts.filter(pc.greater(pc.binary_length(counts["token"]), 0))
     return counts.sort_by([("count", "descending"), ("token", "ascending")]).slice(0, most)
 

@@ -43,7 +43,7 @@ class UsersFunction:
         return _unpacked, (self.name, packed(_FLAG, self.name, self.function))
 
     def __call__(self, inputs: Tensors, label: str | None, weight: str | None) -> Tensors:
-        """Its outputs, with the weight and without the label, in types that can be stored."""
+        """Runs the function. Returns storable outputs, with the weight but not the label."""
         try:
             with tf.name_scope(_SCOPE):
                 outputs = self.function(dict(inputs))
@@ -77,7 +77,7 @@ class UsersFunction:
 
     @contextmanager
     def blamed(self, trial: Trial) -> Iterator[None]:
-        """Shows a job that fails in one of the function's operations as the user's error."""
+        """Reports a job's failure inside one of the function's operations as the user's error."""
         try:
             yield
         except Exception as failure:
@@ -92,7 +92,9 @@ class UsersFunction:
 
     def _checked(self, name: object, tensor: Any) -> Any:
         if not isinstance(name, str) or not name or name.startswith("__"):
-            raise self.refusal(f"returns the key {name!r}. Use a text that doesn't start with __.")
+            raise self.refusal(
+                f"returns the key {name!r}. Use a string that doesn't start with __."
+            )
         if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank == 2:
             tensor = tf.RaggedTensor.from_value_rowids(
                 tensor.values, tensor.indices[:, 0], tensor.dense_shape[0]
@@ -119,7 +121,7 @@ def _unpacked(name: str, data: bytes) -> UsersFunction:
 
 
 def _needs(output: Any, inputs: Tensors) -> list[str]:
-    """The inputs whose values reach this output."""
+    """Returns the names of the inputs that this output depends on."""
     reached, waiting = set(), [each.op for each in _components(output)]
     while waiting:
         if (operation := waiting.pop()) not in reached:

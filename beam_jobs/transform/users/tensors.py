@@ -1,4 +1,4 @@
-"""Tables of examples to the batches that tensorflow-transform takes, and its tensors back."""
+"""Converts between tables of examples and tensorflow-transform's batches and tensors."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -26,7 +26,7 @@ _ARROW = {
 
 
 class Feed:
-    """How these features enter a `preprocessing_fn`. A missing number is NaN, and a text empty."""
+    """Feeds features to a `preprocessing_fn`. Missing numbers are NaN; missing texts are empty."""
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = features

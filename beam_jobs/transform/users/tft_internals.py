@@ -1,4 +1,4 @@
-"""TensorFlow and tensorflow-transform, and all that is used of the latter's internals.
+"""Imports TensorFlow and tensorflow-transform, and holds every use of the latter's internals.
 
 tensorflow-transform sets TF_USE_LEGACY_KERAS, and `tf.keras` reads that once, on first use. Once
 it has chosen Keras 3, the library imports Keras 2 under its own name, and both live side by side.
@@ -27,6 +27,6 @@ SAVED_METADATA: str = impl_helper.METADATA_DIR_NAME
 
 
 def trace(function: Callable[..., Any], specs: Mapping[str, tf.TypeSpec]) -> tuple[Any, Any, Any]:
-    """The graph, inputs and outputs of a `preprocessing_fn`, whose analyzers are not run."""
+    """Returns a `preprocessing_fn`'s graph, inputs and outputs, without running analyzers."""
     with tempfile.TemporaryDirectory() as folder:
         return impl_helper.trace_preprocessing_function(function, specs, False, folder)

@@ -31,7 +31,7 @@ from tfrecord_io.serving.tensor_transform import GRAPH_NAME, SavedGraph
 
 @dataclass(frozen=True)
 class Transformer:
-    """What tensorflow-transform analyses."""
+    """The `preprocessing_fn` that tensorflow-transform analyses: the flags, then the user's."""
 
     raw: dict[str, Feature]  # every feature and the label, as the graph takes them
     label: str | None
@@ -83,7 +83,7 @@ class Transformer:
 
 @dataclass(frozen=True)
 class SavedFunction:
-    """How batches go through the graph that was saved of a `Transformer`."""
+    """Runs batches through the saved graph of a `Transformer`."""
 
     name: str
     folder: str
@@ -108,7 +108,7 @@ class SavedFunction:
             if len(column) != len(batch):
                 raise BuildError(
                     f'--preprocessing-fn {self.name} returns {len(column):,} values of "{name}" '
-                    f"for {len(batch):,} examples. The first axis is the batch. To leave examples "
+                    f"for {len(batch):,} examples. The first axis is the batch. To filter examples "
                     "out, use --where."
                 )
         return columns
@@ -132,7 +132,7 @@ def load_graph(folder: str) -> SavedGraph:
 
 
 def own_vocabularies(folder: str) -> Iterator[tuple[str, list[bytes]]]:
-    """The name and tokens of each vocabulary that the user's function saved as text."""
+    """Yields the name and tokens of each vocabulary that the user's function saved as text."""
     for name, file_name in json.loads(storage.read_bytes(f"{folder}/{ASSETS_NAME}")).items():
         path = f"{folder}/{GRAPH_NAME}/assets/{file_name}"
         if storage.status(path) and not path.endswith(".tfrecord.gz"):

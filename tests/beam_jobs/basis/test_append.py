@@ -192,7 +192,7 @@ def test_inspect_lists_the_additions_and_their_warnings(shop, capsys):
     assert plan.manifest == first.manifest
     capsys.readouterr()
     grown = append(shop, first, "x,y\n,a\n1,a\n3\n")
-    assert 'the new classes "a" take the indices from 1 on' in capsys.readouterr().err
+    assert 'the new classes "a" get indices starting at 1' in capsys.readouterr().err
     assert grown.manifest["label"]["classes"] == ["b", "a"]
     rejects = (grown.folder / grown.manifest["rejects"]).read_text().splitlines()
     assert [json.loads(line)["text"] for line in rejects] == ["2", "3"]
@@ -268,7 +268,7 @@ def test_of_two_at_once_one_fails_and_neither_loses_the_others_data(shop, start,
     append(shop, out, numbered([200]))
     flag.unlink()
     status, printed = slow.end()
-    assert status == 1 and "has added nothing. Run it again" in printed
+    assert status == 1 and "nothing was added. Run it again" in printed
     assert sorted(Built(out.folder).column("id")) == [*range(5), 200]
     assert sorted(append(shop, out, input=shop.folder / "5.csv").column("id")) == list(range(201))
 
@@ -352,7 +352,7 @@ def test_the_datasets_own_input_must_be_at_hand(shop, monkeypatch):
     shop.file(numbered([0]), "one/in/b.csv")
     assert append(shop, first).accounting["written"] == 3
     monkeypatch.chdir(shop.folder / "two")
-    with pytest.raises(BuildError, match="leads elsewhere from this folder"):
+    with pytest.raises(BuildError, match="points somewhere else from the current folder"):
         append(shop, first)
     with pytest.raises(UsageError, match="say what to add with --input"):
         append(shop, shop.build_whole(input=pa.table({"x": [1]})))

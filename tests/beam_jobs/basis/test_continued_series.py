@@ -94,7 +94,7 @@ def test_steps_that_complete_no_window_wait_for_the_next_append(shop):
     first = shop.build(steps(range(9)), **OPTIONS, log="v")
     waiting = shop.build(steps([9, 10]), append=True, output=first.folder)
     assert waiting.rows() == first.rows()
-    assert "complete no window yet" in waiting.manifest["additions"][0]["warnings"][0]
+    assert "not yet enough for a window" in waiting.manifest["additions"][0]["warnings"][0]
     assert len(tfrecord_io.examples(first.folder, "train")) == 2
     grown = shop.build(steps([11, 12]), append=True, output=first.folder)
     assert sorted(grown.column("t")) == [3, 7, 11]
@@ -123,7 +123,7 @@ def test_a_dataset_with_no_last_rows_says_that_no_window_spans_the_files(shop):
 
 def test_a_second_step_at_the_last_time_needs_to_be_allowed(shop):
     first = shop.build(steps(range(9)), **OPTIONS)
-    with pytest.raises(BuildError, match="another step at that time, give --allow-repeats"):
+    with pytest.raises(BuildError, match="step with the same time, give --allow-repeats"):
         shop.build(steps([8, 9, 10, 11]), append=True, output=first.folder)
     grown = shop.build(steps([8, 9, 10, 11]), append=True, output=first.folder, allow_repeats=True)
     assert sorted(grown.column("source"))[-1] == [[4], [4], [4.5]]
@@ -137,7 +137,7 @@ def test_a_function_that_needs_earlier_steps_is_not_given_a_piece(shop):
         return rows.to_pandas().assign(twice=lambda frame: frame.v * 2)
 
     first = shop.build(steps(range(9)), **OPTIONS, map=with_mean)
-    with pytest.raises(BuildError, match="can't give it the earlier ones"):
+    with pytest.raises(BuildError, match="can't pass it the earlier rows"):
         shop.build(steps([9]), append=True, output=first.folder, map=with_mean)
     first = shop.build(steps(range(9)), **OPTIONS, map=doubled)
     grown = shop.build(steps(range(9, 13)), append=True, output=first.folder, map=doubled)

@@ -83,7 +83,7 @@ def test_a_file_with_no_header_stays_one(shop):
     first = shop.build_whole("1,u,a\n2,v,b\n", label="c2", no_header=True)
     assert shop.build("3,w\n", like=first.folder).rows() == [{"c0": 3, "c1": "w"}]
     first = shop.build_whole("a,1,2\nb,3,4\n", label="c0", no_header=True)
-    with pytest.raises(BuildError, match="not known which is which"):
+    with pytest.raises(BuildError, match="can't be matched by position"):
         shop.build("5,6\n", like=first.folder)
 
 
@@ -164,7 +164,7 @@ def test_drift_is_reported(shop):
     found = shop.build([("x", "z", "text", "town"), *rows], like=first.folder).warnings
     assert '25% of the tokens of "text" (40 of 160) are unknown' in found
     assert '25% of the values of "town" (10 of 40) are unknown' in found
-    assert '"z" has 1 missing value, and had none' in found
+    assert '"z" has 1 missing value, but had none' in found
     assert '"x" is far from its fitted statistics: its mean is 69.5' in found
     assert '"z" is far' not in found
 

@@ -246,7 +246,7 @@ def test_a_store_that_deletes_nothing_fails_no_build(shop, bucket, capsys, code)
     MockStore.delete_errors, rows = repeat(code), shop.file(labelled({"a": 3}))
     with eagerly():
         beam_jobs.build_dataset(input=rows, output=bucket, overwrite=True, quiet=True)
-    assert "could not be cleared up" in capsys.readouterr().err
+    assert "could not be cleaned up" in capsys.readouterr().err
     paths = read_manifest(bucket, client=True).paths()
     assert all(storage.status(f"{bucket}/{path}") for path in paths if "." in path)
     MockStore.delete_errors = iter(())
@@ -258,7 +258,7 @@ def test_a_disk_that_deletes_nothing_fails_no_build(shop, monkeypatch, capsys):
     monkeypatch.setattr(LocalDisk, "remove", failing(errno.EIO))
     built = shop.build_whole(labelled({"a": 3}), output=out, overwrite=True)
     assert sorted(built.column("id")) == [0, 1, 2]
-    assert "could not be cleared up" in capsys.readouterr().err
+    assert "could not be cleaned up" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_the_end_token_is_the_one_that_the_config_names(shop):
     template = {"single": [start, a], "pair": [start, a, start, b], "special_tokens": special}
     definition = word_piece(post_processor={"type": "TemplateProcessing"} | template)
     file = shop.file(definition, "tokenizer.json")
-    with pytest.raises(UsageError, match=r"names none.*eos_token in a tokenizer_config\.json"):
+    with pytest.raises(UsageError, match=r"has none.*eos_token in a tokenizer_config\.json"):
         save(shop, file, bos_eos=True)
     shop.file('{"eos_token": "[SEP]"}', "tokenizer_config.json")
     one, two = encoded(shop, save(shop, file, bos_eos=True), "a", ("a", "cat"))

@@ -16,7 +16,7 @@ def test_users_that_the_test_set_shares_are_named_and_may_be_numbered_apart(shop
     with pytest.raises(BuildError) as raised:
         shop.build(visits(range(20)), drop="user", chunk_size=64, **flags)
     message = str(raised.value)
-    assert 'share 2 of them, such as "u3", "u7"' in message
+    assert 'share 2 groups, such as "u3", "u7"' in message
     assert "both --input and --split-input test" in message and "--separate-groups" in message
     built = shop.build(visits(range(20)), separate_groups=True, **flags)
     assert set(built.column("user", "test")) == {"u3", "u7", "u40"}
@@ -25,7 +25,7 @@ def test_users_that_the_test_set_shares_are_named_and_may_be_numbered_apart(shop
 
 def test_two_given_splits_may_not_share_a_group_of_several_columns(shop):
     files = {"train": shop.file("a,b\nx,1\ny,2\n"), "dev": shop.file("a,b\nx,2\ny,2\n")}
-    with pytest.raises(BuildError, match=r'1 of them, such as "y, 2".*dev and --split-input train'):
+    with pytest.raises(BuildError, match=r'1 groups, such as "y, 2".*dev and --split-input train'):
         shop.build(split_input=files, group_by="a,b")
 
 

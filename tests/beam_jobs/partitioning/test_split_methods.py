@@ -75,7 +75,7 @@ def test_a_column_or_a_folder_names_the_split(shop):
 
 
 def test_a_split_named_like_a_path_is_refused(shop):
-    with pytest.raises(BuildError, match=r"names a split '\.\./x'"):
+    with pytest.raises(BuildError, match=r"invalid split name '\.\./x'"):
         shop.build("x,part\n1,../x\n2,train\n", split_column="part")
 
 

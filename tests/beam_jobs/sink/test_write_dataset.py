@@ -141,7 +141,7 @@ def test_a_config_file_may_hold_no_fitted_flag_either(shop):
     ("flags", "message"),
     [
         (["--runner=FnApiRunner"], "already holds a dataset"),
-        (["--runner=FnApiRunner", "--streaming"], "never ends"),
+        (["--runner=FnApiRunner", "--streaming"], "unbounded"),
         (["--runner=FlinkRunner", "--flink_master=elsewhere:8081"], "workers can't reach"),
     ],
 )

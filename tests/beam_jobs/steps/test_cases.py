@@ -93,7 +93,7 @@ def test_flags_for_text_are_named_where_the_input_is_not_text(shop):
     built = shop.build_whole(input=path, **options, na_values="-999")
     assert built.warnings.count("has no effect: the input is read as parquet") == len(options)
     assert built.manifest["missing"] == {"a": 1}
-    assert '-999 stays wherever "b" has it within a list' in built.warnings
+    assert '-999 is not treated as missing inside the lists of "b"' in built.warnings
     built = shop.build_whole("title\n-999;3\n2;4\n", **options, na_values="-999")
     assert (built.warnings, built.manifest["missing"]) == ("", {"p": 1})
 

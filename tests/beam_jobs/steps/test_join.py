@@ -33,7 +33,7 @@ def test_each_key_finds_its_own_row(indexed):
 
 
 def test_the_first_key_that_stands_twice_is_named(indexed):
-    with pytest.raises(BuildError, match='line 6: the key "c" stands there twice'):
+    with pytest.raises(BuildError, match='line 6: the key "c" appears twice'):
         indexed("abcdcea")
 
 

@@ -79,7 +79,7 @@ def test_dedupe_leaves_a_copy_to_the_test_split_whichever_comes_first(shop):
 def test_a_split_field_that_a_flag_outranks_gets_a_warning(shop):
     shop.file("g,x\n1,2\n", "q/test.csv")
     built = shop.build(input=shop.folder / "q/{split}.csv", group_by="g")
-    assert "{split} in the pattern is only stored" in built.warnings
+    assert "{split} in the pattern is stored as a column" in built.warnings
 
 
 def test_labels_as_pandas_saves_lists(shop):

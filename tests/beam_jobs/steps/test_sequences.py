@@ -47,7 +47,7 @@ def test_path_fields_context_and_order_are_never_channels(shop):
 
 def test_a_channel_that_counts_rows_gets_a_warning(shop):
     built = shop.build_whole("row,x\n0,5\n1,7\n2,8\n", per_file=True)
-    assert '"row" only counts rows' in built.warnings and '"x"' not in built.warnings
+    assert '"row" looks like a row number' in built.warnings and '"x"' not in built.warnings
 
 
 def test_a_sequence_with_a_timestamp_comes_back_exactly(shop):
@@ -120,7 +120,7 @@ def test_where_chooses_steps_and_then_examples(shop):
     assert built.rows() == [{"id": 1, "sequence": [[5], [6]]}]
     # Two steps, the sequence that lost all of its own, and the one that became too short
     assert built.manifest["filtered_by"] == {"--where": 4}
-    with pytest.raises(UsageError, match="Join the two with `and`"):
+    with pytest.raises(UsageError, match="two conditions joined by `and`"):
         shop.build(rows, sequence_id="id", where="x > 4 or len(sequence) > 1")
 
 

@@ -45,7 +45,7 @@ def test_bad_rows_stop_the_build_or_are_listed(shop):
 
 
 def test_rejecting_everything_is_an_error(shop):
-    with pytest.raises(BuildError, match=r"no example is left.*2 rejected"):
+    with pytest.raises(BuildError, match=r"no examples are left.*2 rejected"):
         shop.build("v,y\nx,a\nz,b\n", label="y", type="v=float32", on_error="skip")
 
 
@@ -150,7 +150,7 @@ def test_a_joined_table_supplies_the_label(shop):
     assert by_id(built) == [{"id": 0, "who": 1, "sick": "yes"}, {"id": 2, "who": 1, "sick": "yes"}]
     with pytest.raises(BuildError, match=r'line 3: its "who" is "9", which is not in'):
         shop.build("id,who\n0,1\n1,9\n", **options)
-    with pytest.raises(BuildError, match=r'line 3: the key "1" stands there twice'):
+    with pytest.raises(BuildError, match=r'line 3: the key "1" appears twice'):
         shop.build("id,who\n0,1\n", **options | {"join": shop.file("key,sick\n1,a\n1,b\n")})
 
 

@@ -160,7 +160,7 @@ def test_where_compares_times_as_times_and_text_as_text(shop, times, where, rows
     [
         (["03/04/2020", "05/01/2020"], "t < '2020-04-01'", '"t": "03/04/2020" is ambiguous'),
         (["2020-03-04", "2020-05-01"], "t < '03/04/2020'", '"03/04/2020" is ambiguous'),
-        (DAYS, "t < '2020-02-30'", "holds times, and '2020-02-30' is not one"),
+        (DAYS, "t < '2020-02-30'", "holds times, but '2020-02-30' is not a time"),
         (["2020-01-01 10:00"], "t > '09:00'", "only one has a date"),
         (["2020-01-01 10:00"], "t > '2020-01-01 09:00Z'", "only one has a time zone"),
         (["2020-01-01 01:00+09:00", "2020-06-01 10:00-05:00"], "t < '2020'", "a time zone"),

@@ -80,11 +80,11 @@ def test_map_gets_the_steps_in_their_order(shop):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("y,m,d\n2021,2,28\n2021,2,29\n", 'line 3: column "d" has "29", which is no day'),
-        ("year,period\n2021,13\n", 'line 2: column "period" has "13", which is no month'),
+        ("y,m,d\n2021,2,28\n2021,2,29\n", 'line 3: column "d" has "29", which is not a valid day'),
+        ("year,period\n2021,13\n", 'line 2: column "period" has "13", which is not a valid month'),
         ("date,time\n2021-01-01,10:00\n2021-01-01,\n", 'line 3: column "time" is empty'),
         ("date,time\n03/04/2021,10:00\n", '"03/04/2021" is ambiguous'),
-        ("from,to\n2021-01-01,2021-01-02\n", 'make no time, because of "to"'),
+        ("from,to\n2021-01-01,2021-01-02\n", 'combined into a time, because of "to"'),
     ],
 )
 def test_columns_that_make_no_time_are_named(shop, rows, message):

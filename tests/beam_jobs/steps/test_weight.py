@@ -10,7 +10,7 @@ from beam_jobs import BuildError
 @pytest.mark.parametrize("options", [{}, {"sequence_id": "id", "sequence_label": "last"}])
 def test_a_bad_weight_is_named_by_its_line(shop, cell, shown, options):
     rows = f"id,x,w\n1,5,1\n1,6,{cell}\n1,7,0.5\n"
-    with pytest.raises(BuildError, match=f'line 3: the weight "w" is {shown}, and it must be'):
+    with pytest.raises(BuildError, match=f'line 3: the weight "w" is {shown}, but it must be'):
         shop.build_whole(rows, weight="w", **options)
     built = shop.build_whole(rows, weight="w", **options, where="0 <= w < 9")
     assert sorted(built.column("w")) == ([0.5] if options else [0.5, 1])

@@ -215,11 +215,11 @@ def test_a_token_that_is_the_pad_value_gets_a_warning_or_an_id(shop):
 @pytest.mark.parametrize(
     ("options", "kind", "message"),
     [
-        ({"normalize": "t"}, BuildError, '--normalize needs numbers, and "t"'),
+        ({"normalize": "t"}, BuildError, '--normalize needs numbers, but "t"'),
         ({"normalize": "y"}, BuildError, "names the label"),
         ({"normalize": "z"}, BuildError, '--normalize: .*"z"'),
         ({"normalize": "x", "drop": "x"}, BuildError, "--normalize"),
-        ({"fill_missing": "x=some"}, BuildError, "'some' is not one"),
+        ({"fill_missing": "x=some"}, BuildError, "'some' is not a number"),
         ({"fill_missing": "t=mean"}, BuildError, "no mean"),
         ({"tokenize": "x=chars", "type": "x=float32"}, BuildError, "--type x=string"),
         ({"tokenize": "t=words"}, UsageError, "whitespace, chars, the path"),

@@ -117,8 +117,8 @@ def test_a_gap_in_the_future_is_named_by_its_line(shop):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"future": "sold", "target": "sold"}, '--future names "sold", which the model'),
-        ({"future": "day"}, '"day" is not one.*--one-hot'),
+        ({"future": "sold", "target": "sold"}, '--future names "sold", so the model'),
+        ({"future": "day"}, '"day" is not a channel.*--one-hot'),
         ({"target": "sold,item", "vocabulary": "item"}, 'join the ids of "item"'),
     ],
 )

@@ -56,7 +56,7 @@ def test_by_default_no_window_spans_a_jump_that_is_longer_than_a_window(shop, na
     built = shop.build_whole(series(SPELLINGS[name]), **FORECAST, chunk_size=300)
     assert starts(built) == spanning_at_most(4)
     assert built.manifest["filtered_by"] == {"--max-gap": 3}
-    assert "3 windows are left out" in built.warnings and "line 38" in built.warnings
+    assert "3 windows are skipped" in built.warnings and "line 38" in built.warnings
     assert "6 windows span a gap in time" in built.warnings and "line 12" in built.warnings
 
 
@@ -106,12 +106,12 @@ def test_new_files_keep_the_spacing_of_the_dataset(shop):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("hours", {"max_gap": "2 fortnights"}, "should be above 0, and a time such as"),
-        ("hours", {"max_gap": "3M"}, "should be above 0"),
-        ("counts", {"max_gap": 0}, "should be above 0"),
+        ("hours", {"max_gap": "2 fortnights"}, "should be a positive duration such as"),
+        ("hours", {"max_gap": "3M"}, "should be a positive"),
+        ("counts", {"max_gap": 0}, "should be a positive"),
         ("hours", {"max_gap": 2}, '"t", which holds times. Add a unit, as in --max-gap 2h'),
         ("counts", {"max_gap": "2h"}, '"t", which holds numbers. Give a number'),
-        ("counts", {"max_gap": 2, "order_by": None}, "Name its column in --order-by"),
+        ("counts", {"max_gap": 2, "order_by": None}, "Name that column in --order-by"),
     ],
 )
 def test_a_gap_that_cannot_be_measured_is_refused(shop, name, options, message):

@@ -149,7 +149,10 @@ def test_lists_are_forecast_too_and_store_the_step(shop):
         (2, [1, 2], [3, 4]),
         (3, [2, 3], [4, 5]),
     ]
-    assert "no window of 1 series. " in built.warnings and "in.jsonl line 2" in built.warnings
+    assert (
+        "no window could be made for 1 series. " in built.warnings
+        and "in.jsonl line 2" in built.warnings
+    )
 
 
 def test_the_order_is_the_time_where_another_flag_splits(shop):
@@ -166,7 +169,7 @@ def test_a_series_too_short_for_a_split_is_named(shop):
         shop.build(hours(20), splits="train=0.9,test=0.1", **options)
     table = [("id", "t", "v"), *(("long", t, 0) for t in range(20)), ("brief", 1, 0)]
     built = shop.build(table, sequence_id="id", splits=HALVES, **options)
-    assert 'no window in "train" of 1 series' in built.warnings
+    assert 'no window in "train" could be made for 1 series' in built.warnings
     assert 'line 22: the series "brief"' in built.warnings
 
 
@@ -174,7 +177,7 @@ def test_series_that_are_mixed_up_do_not_pass_in_silence(shop):
     table = [("n", "t", "v"), *((n, n // 2, n * n) for n in range(20))]
     options = {"window": 2, "horizon": 1, "split_by_time": "t", "splits": HALVES}
     assert '10 steps have the same "t"' in shop.build(table, **options).warnings
-    with pytest.raises(BuildError, match='line 2: "t" falls where "n" rises'):
+    with pytest.raises(BuildError, match='line 2: "t" decreases while "n" increases'):
         shop.build([*table, (20, 0, 0)], order_by="n", **options)
 
 
@@ -182,7 +185,7 @@ def test_series_that_are_mixed_up_do_not_pass_in_silence(shop):
     ("options", "message"),
     [
         ({"horizon": 1}, "--horizon needs --window"),
-        ({"horizon": 1, "window": 2, "future": "v"}, '--future names "v", which the model'),
+        ({"horizon": 1, "window": 2, "future": "v"}, '--future names "v", so the model'),
         ({"target": ["t", "v"]}, "--target takes one column"),
     ],
 )

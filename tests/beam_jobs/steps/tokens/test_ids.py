@@ -108,7 +108,7 @@ def test_a_document_is_cut_into_windows_of_tokens(shop):
     flags = {"format": "lines", "tokenize": f"text={file}", "window": 3, "dedupe": True}
     built = shop.build_whole("a cats sat a\nA CATS\n", **flags)
     assert sorted(built.column("text")) == [ids("a cat")[:3], ids("##s sat a")[1:4]]
-    assert "leaves out the 3 tokens" in built.warnings
+    assert "drops the 3 tokens" in built.warnings
 
 
 TAGGED = [("New", "B"), ("Yorker", "I"), ("\u200d", "O"), ("cats", "O")]
@@ -155,8 +155,8 @@ def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
     ("flags", "message"),
     [
         ({"tokenize": "n={}", "type": "n=int64"}, "--type n=string"),
-        ({"tokenize": "t={}", "vocabulary": "t"}, "Leave it out of one"),
-        ({"tokenize": "t={}", "vocabulary_size": 9}, "--vocabulary-size is for a fitted"),
+        ({"tokenize": "t={}", "vocabulary": "t"}, "Remove it from one"),
+        ({"tokenize": "t={}", "vocabulary_size": 9}, "--vocabulary-size applies only to a fitted"),
         (
             {"tokenize": "t={}", "step_labels": "u"},
             r'line 2: "u" has 1 classes and "t" has 2 words',

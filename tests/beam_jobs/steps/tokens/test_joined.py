@@ -115,8 +115,8 @@ def test_an_end_token_is_added_in_the_build_in_later_ones_and_in_serving(shop):
         ("a+c", {}, 'no column "c"'),
         ("a+b+text", {}, "exactly two columns"),
         ("a+n", {"type": "n=int64"}, "--type n=string"),
-        ("a+b", {"window": 2}, "can't go with --window"),
-        ("a+b", {"step_labels": "text"}, "can't go with --step-labels"),
+        ("a+b", {"window": 2}, "can't be used with --window"),
+        ("a+b", {"step_labels": "text"}, "can't be used with --step-labels"),
         ("a+b,b+text", {}, "so does another A\\+B"),
     ],
 )

@@ -1,6 +1,6 @@
 """Reads files as typed Arrow tables, in two passes. Internal: the build is the only caller.
 
-    list_inputs        once         the files, as FileGroups
+list_inputs        once         the files, as FileGroups
     split_into_chunks  in parallel  each group's Chunks
     scan               in parallel  the first pass: a small ScannedChunk for each
     align_boundaries   once         those in input order, each starting at a record
@@ -9,7 +9,7 @@
     unify_schemas      once         the InputSchema
     read               in parallel  the second pass: each chunk's Rows
 
-`read_all` does it all in turn.
+`read_all` runs all of these in order.
 """
 
 from readers.files.chunks import Chunk, split_into_chunks

@@ -1,4 +1,4 @@
-"""Moving between Arrow columns and NumPy arrays without copies. Offsets are always 64-bit."""
+"""Converts between Arrow columns and NumPy arrays without copies. Offsets are always 64-bit."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,14 @@ from tfrecord_io.codec.offsets import ranges as ranges
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """The column as one contiguous array, copied only if it has several chunks."""
+    """Returns the column as one contiguous array, copying only if it has several chunks."""
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """A column of numbers or booleans as a NumPy array. A null number becomes NaN."""
+    """Returns a column of numbers or booleans as a NumPy array. A null number becomes NaN."""
     return whole(column).to_numpy(zero_copy_only=False)
 
 
@@ -26,18 +26,18 @@ def is_list(column: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """The values of a column of lists, or the column itself."""
+    """Returns the flattened values of a column of lists, or else the column itself."""
     return whole(column).flatten() if is_list(column) else whole(column)
 
 
 def bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """A list or string column's offsets, from 0: row i is `offsets[i]` to `offsets[i + 1]`."""
+    """Returns a list or string column's offsets from 0. Row i spans offsets i to i + 1."""
     offsets = stored_bounds(column)
     return offsets - offsets[0]
 
 
 def stored_bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """`bounds` without a copy. Those of a slice don't start at 0."""
+    """Returns `bounds` without a copy, so the offsets of a slice don't start at 0."""
     array = whole(column)
     if not len(array):
         return np.zeros(1, np.int64)
@@ -45,7 +45,7 @@ def stored_bounds(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:
-    """The row that each flat value belongs to: the offsets [0, 2, 3] give [0, 0, 1]."""
+    """Returns the row of each flat value: the offsets [0, 2, 3] give [0, 0, 1]."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
@@ -55,7 +55,7 @@ def lists_with(flagged: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def run_bounds(values: np.ndarray) -> np.ndarray:
-    """The offsets of the runs of equal values: [7, 7, 4] gives [0, 2, 3]."""
+    """Returns the offsets of the runs of equal values: [7, 7, 4] gives [0, 2, 3]."""
     if not len(values):
         return np.zeros(1, np.int64)
     return np.concatenate(([0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]))
@@ -66,13 +66,13 @@ def lists(offsets: np.ndarray, values: pa.Array) -> pa.Array:
 
 
 def binary(offsets: np.ndarray, data: np.ndarray | pa.Buffer) -> pa.Array:
-    """The byte strings that lie between `offsets` in `data`."""
+    """Returns the byte strings that lie between `offsets` in `data`."""
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
 def content(strings: pa.Array) -> pa.Buffer:
-    """The bytes of a column of strings, end to end."""
+    """Returns the concatenated bytes of a column of strings."""
     if not len(strings) or (data := strings.buffers()[2]) is None:
         return pa.py_buffer(b"")
     ends = stored_bounds(strings)
@@ -80,7 +80,7 @@ def content(strings: pa.Array) -> pa.Buffer:
 
 
 def octets(strings: pa.Array) -> np.ndarray:
-    """`content` as an array of uint8."""
+    """Returns `content` as an array of uint8."""
     return np.frombuffer(content(strings), np.uint8)
 
 
@@ -90,13 +90,13 @@ def join(*pieces: pa.Array) -> pa.Array:
 
 
 def fixed_width(rows: np.ndarray) -> pa.Array:
-    """A large_binary column that holds the bytes of each row of a contiguous array."""
+    """Returns a large_binary column with the bytes of each row of a contiguous array."""
     width = rows.nbytes // max(len(rows), 1)
     return binary(np.arange(len(rows) + 1, dtype=np.int64) * width, rows)
 
 
 def checksums(strings: pa.Array) -> np.ndarray:
-    """The CRC-32C of each string."""
+    """Returns the CRC-32C of each string."""
     strings = strings.cast(pa.large_binary())
     crcs = np.empty(len(strings), np.uint32)
     crc32c.of_each(content(strings).address, bounds(strings), crcs)
@@ -104,14 +104,14 @@ def checksums(strings: pa.Array) -> np.ndarray:
 
 
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """The rows with these indices, which must be in range."""
+    """Returns the rows at these indices, which must be in range."""
     indices = pa.array(rows)
     columns = [_taken(whole(column), indices) for column in table.columns]
     return pa.table(columns, table.column_names)
 
 
 def _taken(column: pa.Array, indices: pa.Array) -> pa.Array:
-    """`pc.take`, with lists of numbers viewed as strings, which Arrow copies in one piece."""
+    """Does `pc.take`, viewing lists of numbers as strings, which Arrow copies in one piece."""
     values = flat(column)
     is_numbers = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     if not (is_list(column) and is_numbers and len(values)) or values.null_count:
@@ -127,7 +127,7 @@ def named_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
 
 
 def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
-    """The table with this column, in place of any that has its name."""
+    """Returns the table with this column added, or replacing the column of that name."""
     column = pa.array(column) if isinstance(column, np.ndarray) else column
     index = table.schema.get_field_index(name)
     return table.append_column(name, column) if index < 0 else table.set_column(index, name, column)

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. They are shown as one message, with no traceback."""
+"""Errors that the user can fix. They are shown as one message, with no traceback."""
 
 
 class BuildError(Exception):
@@ -6,8 +6,8 @@ class BuildError(Exception):
 
 
 class UsageError(BuildError):
-    """Options that are wrong in themselves or together."""
+    """Options that are invalid, alone or in combination."""
 
 
 class NothingNew(BuildError):
-    """Ends an --append whose files the dataset holds already. The message, if any, is a warning."""
+    """Ends an --append that has no new files. The message, if any, is a warning."""

@@ -1,4 +1,4 @@
-"""Bad rows and bad files, and how they are worded for the user."""
+"""Describes bad rows and bad files for the user."""
 
 import shlex
 from collections.abc import Iterable
@@ -55,8 +55,8 @@ class InputFile:
         if fault.fatal and not per_file:
             return text
         things = "files" if per_file or fault.line is None else "rows"
-        offer = " Or leave" if "\n" in text else "\nLeave"
-        return f"{text}{offer} such {things} out with --on-error skip."
+        offer = " Or skip" if "\n" in text else "\nSkip"
+        return f"{text}{offer} such {things} with --on-error skip."
 
 
 def empty_file(position: int) -> Fault:
@@ -65,7 +65,7 @@ def empty_file(position: int) -> Fault:
 
 
 def unreadable_file(error: BuildError, position: int) -> Fault:
-    """A fault that is shown as the error's message, which already names the file."""
+    """Returns a fault that is shown as the error's own message, which names the file."""
     return Fault(None, _UNREADABLE, str(error), fatal=True, position=position)
 
 
@@ -93,13 +93,13 @@ def unequal_lines(source: str, source_lines: int, target: str, target_lines: int
 
 
 def quote_cell(cell: object) -> str:
-    """A cell for a message: in quotes, short and on one line."""
+    """Returns a cell for a message: quoted, shortened and on one line."""
     text = str(cell).replace("\r", "\\r").replace("\n", "\\n").replace("\xa0", "\\xa0")
     return f'"{text[:_SHOWN]}..."' if len(text) > _SHOWN else f'"{text}"'
 
 
 def shell_flag(flag: str, value: object) -> str:
-    """A flag and its value as they must be typed in a shell: `--type 'unit price=string'`."""
+    """Returns a flag and value as typed in a shell: `--type 'unit price=string'`."""
     text = str(value)
     return f"{flag}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
 
@@ -109,7 +109,7 @@ def type_flag(column: str, kind: str) -> str:
 
 
 def drop_flag(column: str) -> str:
-    """Returns the --drop of one column. That flag takes a list, so a comma needs quotes."""
+    """Returns the --drop flag for one column, quoting a name that has a comma."""
     quoted = '"' + column.replace('"', '""') + '"'
     return shell_flag("--drop", quoted if "," in column else column)
 
@@ -122,7 +122,7 @@ def escape_hint(record: str, dialect: Dialect) -> str:
 
 
 def in_order(*faults: Iterable[Fault]) -> list[Fault]:
-    """All the faults, sorted by file and line."""
+    """Returns all the faults, sorted by file and line."""
     return sorted(chain(*faults), key=lambda fault: (fault.position, fault.line or 0))
 
 

@@ -1,4 +1,4 @@
-"""Between the two passes: a function makes other columns of each chunk's typed rows.
+"""Applies --map between the two passes, replacing each chunk's columns with the function's.
 
 The input is scanned with `before_map` of the options, and `unify_input` types it. `scan_results`
 scans what the function returns as if a Parquet file held it, and `unify_mapped` types that. The
@@ -84,7 +84,7 @@ def unify_input(
 def order_cast(
     name: str, stats: InputStats, options: ReadOptions, settled: SettledColumns | None
 ) -> ColumnCast | None:
-    """Returns the cast that orders a column of the input, unless only the function can read it."""
+    """Returns the cast that orders an input column, or None if only --map can parse it."""
     options = before_map(options)
     with suppress(BuildError):
         cast = unify_schemas(stats, options, settled).casts[name]
@@ -93,7 +93,7 @@ def order_cast(
 
 
 def arguments(rows: pa.Table, schema: InputSchema) -> pa.Table:
-    """Returns typed rows as the function takes them."""
+    """Returns typed rows in the form that the function receives."""
     return pa.table({name: _nested(rows[name], c.shape) for name, c in schema.columns.items()})
 
 
@@ -111,8 +111,8 @@ def results(
         for name in _path_fields(table, schema):
             if not normalized(table[name]).equals(normalized(own[name])):
                 raise BuildError(
-                    f'--map changed "{name}" for {place_of(own)}, and that is a field of the '
-                    "path.\nReturn the new values under another name."
+                    f'--map changed "{name}" for {place_of(own)}, but that column comes from the '
+                    "file's path.\nReturn the new values under another name."
                 )
         more = own.select([FILE, LINE, *carried])
         found.append(pa.table(table.columns + more.columns, table.column_names + more.column_names))
@@ -167,7 +167,7 @@ def unify_mapped(
     options: ReadOptions,
     settled: SettledColumns | None = None,
 ) -> InputSchema:
-    """Infers the types of the function's columns. Raises unless every batch had the same.
+    """Infers the types of the function's columns. Raises if the batches' schemas differ.
 
     A column that comes back with its name and type is still the input's: its --type, its channels
     and the way its cells were written hold for it.
@@ -207,7 +207,7 @@ def _after_map(flags: ColumnOptions, given: InputSchema, kept: Container[str]) -
 
 
 def place_of(rows: pa.Table) -> str:
-    """Names the rows' place: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
+    """Returns the rows' location: `a.csv lines 2 to 90`, or `a.csv line 2 to b.csv line 7`."""
     (first, last), (start, end) = ([rows[n][at].as_py() for at in (0, -1)] for n in (PATH, LINE))
     unit = unit_of(first)
     if first != last:
@@ -237,7 +237,7 @@ def _nested(column: pa.ChunkedArray, shape: Shape) -> pa.Array | pa.ChunkedArray
 def _flat_rows(
     returned: pa.Table, positions: np.ndarray, lines: np.ndarray, options: ReadOptions, name: str
 ) -> tuple[ParsedRows, list[Fault]]:
-    """Flattens the function's result. Returns its good rows and faults, placed in their chunk."""
+    """Flattens the function's result. Returns its good rows and faults, with their locations."""
     rows = flatten(returned, FilePart(name, io.BytesIO), options, np.arange(len(returned)))
     faults = [
         replace(fault, line=int(lines[fault.line]), position=int(positions[fault.line]))
@@ -295,19 +295,19 @@ def _agreed_types(signatures: dict[Signature, PlacedText]) -> dict[str, str | No
             found, first = {name: (kind, place) for name, kind in signature}, place
         if (names := [name for name, _ in signature]) != list(found):
             how = ", and ".join(f"it {each}" for each in differences(list(found), names))
-            raise _changed(how or "the columns are in another order", first, place)
+            raise _changed(how or "the columns are in a different order", first, place)
         for name, kind in signature:
             known, earlier = found[name]
             # pandas makes floats of integers only in the batches that have a gap.
             if not known or kind == known.replace("int64", "float64"):
                 found[name] = kind, place
             elif kind and known not in (kind, kind.replace("int64", "float64")):
-                raise _changed(f'"{name}" was {known}, and is {kind}', earlier, place)
+                raise _changed(f'"{name}" was {known}, but is now {kind}', earlier, place)
     return {name: kind for name, (kind, _) in found.items()}
 
 
 def _changed(how: str, earlier: str, place: str) -> BuildError:
     return BuildError(
-        f"--map returned another schema for {place} than for {earlier}: {how}.\n"
-        "Give every batch the same columns and types, whatever its values are."
+        f"--map returned a different schema for {place} than for {earlier}: {how}.\nGive every "
+        "batch the same columns and types, whatever its values are."
     )

@@ -22,7 +22,7 @@ class Names:
             self._folded.setdefault(_fold(name), []).append(name)
 
     def find(self, name: str) -> str | None:
-        """Returns the column of that name, or the only one that differs by case and blanks."""
+        """Returns the column of that name, or a unique match ignoring case and blanks, or None."""
         if name in self._places:
             return name
         alike = self._folded.get(_fold(name), [])
@@ -75,7 +75,7 @@ _UNNAMED = " If the first row holds their names, use --header. To name them, use
 
 
 class KeyOrder:
-    """One order for the keys of records that each have only some of them."""
+    """A single order for all keys, merged from records that each have only some of them."""
 
     def __init__(self) -> None:
         self._previous: dict[str | None, str | None] = {None: None}  # a ring; None is its end
@@ -104,7 +104,7 @@ def quote_names(names: Sequence[str]) -> str:
 
 
 def differences(usual: Sequence[str], other: Sequence[str]) -> list[str]:
-    """Says how `other` differs from `usual`, in up to two phrases: `lacks "a"` and `adds "b"`."""
+    """Returns how `other` differs from `usual`, as phrases such as `lacks "a"`, `adds "b"`."""
     return [
         f"{verb} {quote_names(only)}"
         for verb, names, known in (("lacks", usual, set(other)), ("adds", other, set(usual)))

@@ -59,7 +59,7 @@ Columns = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class FrameSource:
-    """Rows that the caller holds. The launcher spills them, and keeps only the file's path."""
+    """An in-memory frame. The launcher spills it to a file, and keeps only the path."""
 
     rows: Any = None
     path: str = ""
@@ -100,13 +100,17 @@ class Dialect:
     def __post_init__(self) -> None:
         given = self.separator
         if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
-            raise _refusal("--delimiter", given, "one ASCII character but a quote, tab or space")
+            raise _refusal(
+                "--delimiter",
+                given,
+                "one ASCII character other than a quote, or the word tab or space",
+            )
         if self.decimal not in (None, ".", ","):
             raise _refusal("--decimal", self.decimal, '"." or ","')
         if self.thousands not in (None, ",", ".", "'", "_", " ", "space"):
             raise _refusal("--thousands", self.thousands, '",", ".", "\'", "_" or space')
         if self.thousands is not None and self.thousands == self.decimal:
-            raise _refusal("--thousands", self.thousands, "another mark than that of --decimal")
+            raise _refusal("--thousands", self.thousands, "a different mark from that of --decimal")
         if self.escape is not None and (self.escape not in _ESCAPES or self.escape == given):
             raise _refusal("--escape", self.escape, "one punctuation mark, such as a backslash")
         try:
@@ -131,7 +135,7 @@ class Dialect:
 
     @property
     def escape_byte(self) -> bytes:
-        """The escape, unless there is none but the doubling of quotes."""
+        """The escape character as bytes, or b"" if quotes are escaped only by doubling."""
         return b"" if self.escape in (None, '"') else str(self.escape).encode()
 
     @property

@@ -1,4 +1,4 @@
-"""The second pass: a chunk's rows in the types of the InputSchema, and the rows it rejects."""
+"""The second pass: casts a chunk's rows to the InputSchema's types, and rejects bad rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -92,7 +92,7 @@ def _batches(
     options: ReadOptions,
     scratch: Scratch,
 ) -> Iterator[pa.Table]:
-    """Yields the tables that `scan` spilled or, if they lost a spelling or digits, parses again."""
+    """Yields the tables that `scan` spilled, or parses again if they lost spelling or digits."""
     types = (item for one in kept for item in one.spilled_as.items())
     if all(schema.casts[name].can_use(kind) for name, kind in types if name in schema.casts):
         yield from (scratch.load(one.path) for one in kept)
@@ -154,7 +154,7 @@ def _typed(
 
 
 def with_text(faults: list[Fault], chunk: Chunk, options: ReadOptions) -> Iterator[Fault]:
-    """Adds to each fault the line on which its row starts, as it was written, for the rejects."""
+    """Adds each fault's original line of text, for the rejects file."""
     if not (faults and options.skip_errors and format_named(chunk.group.format).text):
         yield from faults
         return

@@ -27,7 +27,7 @@ REJECTS = pa.schema(
 
 
 def sort_key(column: str) -> str:
-    """The name of the int64 column that orders as `column` does."""
+    """Returns the name of the int64 sort key of `column`."""
     return f"__key:{column}"
 
 

@@ -77,7 +77,7 @@ def save_summary(
 
 
 def _surely_text(flags: ColumnOptions, chunk: Chunk) -> frozenset[str]:
-    """Returns the columns whose spelling the flags need. For others, `read` may parse again."""
+    """Returns the columns that the flags need as written. `read` may parse others again."""
     typed = (name for name, kind in flags.types.items() if not kind.startswith("float"))
     ordered = flags.ordered if chunk.group.format == "csv" else ()  # 2018.10 may not be 2018.1
     return frozenset((*typed, *flags.categorical, *flags.texts, *ordered))
@@ -174,7 +174,7 @@ def _number_lists(cells: pa.Array, declared: str, dialect: Dialect) -> pa.Array 
 def _field_stats(
     group: FileGroup, positions: tuple[int, ...], flags: ColumnOptions
 ) -> dict[str, ColumnStats]:
-    """Returns the stats of the path's fields. None is a decimal: files 1.1 and 1.10 differ."""
+    """Returns the path fields' stats. They are never decimals, since 1.1 and 1.10 differ."""
     names = list(group.fields)
     timed, all_stats = Names(names).resolve((*flags.ordered, *flags.compared), lenient=True), {}
     for name in names:
@@ -192,7 +192,7 @@ def align_boundaries(
 ) -> list[ScannedChunk]:
     """Numbers the chunks in input order, and scans again any that started inside a record.
 
-    Raises at the first fault that --on-error skip could not get past.
+    Raises at the first fault that --on-error skip can't skip.
     """
     ordered = sorted(chunks, key=lambda one: (one.chunk.group.index, one.chunk.number))
     aligned: list[ScannedChunk] = []

@@ -1,4 +1,4 @@
-"""Between the two passes: the schema of the whole input, from its merged statistics."""
+"""Infers the schema of the whole input from its merged statistics, between the two passes."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class InputSchema:
     before_map: "InputSchema | None" = None  # the input's own, where these are a function's columns
 
     def resolve(self, names: Columns) -> tuple[str, ...]:
-        """The columns that these names and ranges mean. Raises if one means none."""
+        """Returns the columns that these names and ranges mean. Raises for an unknown name."""
         return self._names.resolve(names)
 
     def has(self, name: str) -> bool:
@@ -57,7 +57,7 @@ class InputSchema:
 def unify_schemas(
     stats: InputStats, options: ReadOptions, settled: SettledColumns | None = None
 ) -> InputSchema:
-    """The type of every column: as `settled` has it, or from the statistics of all chunks.
+    """Returns every column's type, from `settled` or else from all chunks' statistics.
 
     Raises if the input is ambiguous or its files disagree. Bad rows are left for `read` to reject.
     """
@@ -151,10 +151,10 @@ def unify_schemas(
 def as_settled(
     schema: InputSchema, settled: SettledColumns, others: Container[str] = ()
 ) -> InputSchema:
-    """The columns as the earlier build had them, absent ones too; then any that are new.
+    """Returns the schema with the earlier build's columns, even absent ones, and then new ones.
 
-    A label of numbers may have become text, and integers floats. Where the earlier columns are not
-    known by table, those in `others` are another table's.
+    A numeric label may have become text, and integers may have become floats. If the earlier build
+    did not record each column's table, columns in `others` belong to another table.
     """
     if settled.is_whole:
         new = {n: each for n, each in schema.columns.items() if each.dtype != settled.dtype(n)}
@@ -169,7 +169,7 @@ def as_settled(
 def _compare_files(
     kinds: list[FileKind], samples: bool, options: ReadOptions, settled: SettledColumns | None
 ) -> dict[str, Shape | None]:
-    """Marks files unlike the majority. Returns its shape for each column that has no --shape."""
+    """Marks files unlike the majority. Returns the usual shape of columns with no --shape."""
     to_read, _ = _choose(*_names(kinds), samples, options.columns, settled)
     agreement.mark_odd_columns(kinds, set(to_read), fullest_wins=bool(settled))
     declared = Names(to_read).spread(options.columns.shapes, lenient=True)
@@ -181,7 +181,7 @@ def _compare_files(
 
 
 def _names(kinds: list[FileKind]) -> tuple[list[str], set[str]]:
-    """Every column and then every path field, and which are the fields."""
+    """Returns the names of all columns and then all path fields, and the set of fields."""
     names = agreement.column_names(kinds)
     taken = set(names)
     for kind in kinds:
@@ -205,7 +205,7 @@ def _choose(
     flags: ColumnOptions,
     settled: SettledColumns | None,
 ) -> tuple[list[str], set[str]]:
-    """The columns to read, in order, and those of them that are to be stored."""
+    """Returns the columns to read, in order, and the set of them to store."""
     known = Names(names)
     if settled:
         needed = set(known.resolve(flags.needed, lenient=True))
@@ -219,7 +219,7 @@ def _choose(
 
 
 def _is_empty(stats: ColumnStats, cast: ColumnCast) -> bool:
-    """Words such as NA are gaps only among numbers."""
+    """Whether a column has no values. Words such as NA are missing only among numbers."""
     return (stats if cast.dtype == "string" else replace(stats, missing_words=0)).is_empty
 
 

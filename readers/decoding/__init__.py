@@ -1,1 +1,1 @@
-"""`tf.train.Example`s of any schema to Arrow columns, decoded by compiled loops."""
+"""Decodes `tf.train.Example`s of any schema into Arrow columns, with compiled loops."""

@@ -1,4 +1,4 @@
-"""Frames of `tf.train.Example`s or `SequenceExample`s, of any schema, as Arrow columns."""
+"""Decodes frames of `tf.train.Example`s or `SequenceExample`s of any schema into Arrow columns."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def decode(frames: Frames, most_features: int, as_text: frozenset[str] = frozens
 def _read(
     frames: Frames, malformed: np.ndarray, most_features: int
 ) -> tuple[np.ndarray, dict[int, _StoredColumn]]:
-    """Runs the loop until all has fitted and no more records turn out to be malformed."""
+    """Repeats the decoding loop until the buffers fit and it finds no new malformed record."""
     table, stored = np.zeros(256, COLUMN), dict[int, _StoredColumn]()
     rows = min(len(frames), _SAMPLE)
     while True:
@@ -152,7 +152,7 @@ def _lists(codes: np.ndarray, counts: np.ndarray, values: pa.Array) -> pa.Array:
 
 
 def _values(data: np.ndarray, kind: int, frames: Frames) -> pa.Array:
-    """Numbers, or the bytes between each start and stop: as text, if all of them are UTF-8."""
+    """Returns numbers, or else strings: as text if all are valid UTF-8, and otherwise bytes."""
     typed = data.view(_VALUE_TYPES[kind].base)
     if kind != BYTES:
         return pa.array(typed)
@@ -166,7 +166,7 @@ def _values(data: np.ndarray, kind: int, frames: Frames) -> pa.Array:
 
 
 def _merged(parts: list[pa.Array], is_text: bool) -> pa.Array:
-    """Values of several kinds end to end: as strings if the first are, and otherwise as floats."""
+    """Concatenates values of several kinds, as strings if the first part is, else as floats."""
     first, *numbers = parts
     if pa.types.is_floating(first.type):
         return pa.concat_arrays([part.cast(pa.float64(), safe=False) for part in parts])

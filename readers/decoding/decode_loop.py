@@ -6,8 +6,8 @@ Features         1: repeated {1: name, 2: Feature}
 FeatureLists     1: repeated {1: name, 2: {1: repeated Feature}}
 Feature          1: BytesList, 2: FloatList or 3: Int64List, each {1: repeated value}
 
-Unknown fields are passed over, a message that comes in pieces is merged, and of two entries with
-one name, or two kinds of list in one `Feature`, the last counts.
+Unknown fields are skipped, and a message that comes in pieces is merged. If a name is repeated, or
+a `Feature` has two kinds of list, the last one wins.
 """
 
 import numpy as np
@@ -68,10 +68,10 @@ _OPENING = 6  # the tags and sizes of a short `Feature`, of its list, and of one
 def read_columns(
     data: int, offsets: np.ndarray, malformed: np.ndarray, table: int, slots: int, spare: int
 ) -> bool:
-    """Reads the frames between `offsets` past `data`, but for those marked in `malformed`.
+    """Decodes the frames at `offsets` from `data`, skipping those marked in `malformed`.
 
-    It marks more of them, after they have left traces in the columns. `slots` is a power of two.
-    Returns False, having stopped, if more than `spare` free slots were needed.
+    Marks any new malformed record, which may already have written to the columns. `slots` is a
+    power of two. Stops and returns False if more than `spare` free slots are needed.
     """
     for row in range(len(malformed)):
         if malformed[row]:
@@ -112,9 +112,9 @@ def join_strings(data: int, edges: int, offsets: np.ndarray, to: int) -> None:
 
 @inline
 def _name_and_value(at: int, end: int) -> tuple[int, int, int, int]:
-    """The start and stop of an entry's name, and the address of its first value field.
+    """Returns the start and stop of an entry's name, its first value's address, and a kind.
 
-    Last comes the kind of list, if the entry is laid out as protobuf writes a short one; or 0.
+    The kind is the list's, if the entry has protobuf's usual short layout, and otherwise 0.
     """
     size = end - at - 2 - load8(at + 1) - _OPENING
     if end - at < 0x80 and size >= 0 and load8(at) == FIRST:
@@ -171,7 +171,7 @@ def _mixed(word: int) -> int:
 
 @inline
 def _read_entry(at: int, end: int, kind: int, column: int, row: int, data: int) -> bool:
-    """Adds an entry's value to its column, in place of any that this record gave before."""
+    """Adds an entry's value to its column, replacing any earlier value from this record."""
     values, steps, is_list = column + _VALUES, column + _STEPS, load64(column + _HALF) == SECOND
     is_repeated = load64(column + _LAST_ROW) == row + 1
     store64(column + _LAST_ROW, row + 1)
@@ -194,7 +194,7 @@ def _read_entry(at: int, end: int, kind: int, column: int, row: int, data: int) 
 
 @subroutine
 def _read_value_fields(at: int, end: int, column: int, data: int) -> int:
-    """Adds the value of an entry that is laid out in any way. Returns its code."""
+    """Adds an entry's value, whatever its layout, and returns its code."""
     code = NO_KIND
     while at < end and code != _MALFORMED:
         tag, start, at = next_field(at, end)
@@ -207,7 +207,7 @@ def _read_value_fields(at: int, end: int, column: int, data: int) -> int:
 
 @subroutine
 def _read_steps(at: int, end: int, column: int, data: int) -> int:
-    """Adds a feature list's steps. Returns the code of all those that this record has given."""
+    """Adds a feature list's steps. Returns the code of all this record's steps so far."""
     steps = column + _STEPS
     while at < end:
         tag, start, at = next_field(at, end)
@@ -250,7 +250,7 @@ def _read_feature(at: int, end: int, code: int, values: int, data: int) -> int:
 
 @inline
 def _read_values(at: int, end: int, tag: int, kind: int, values: int, data: int) -> int:
-    """Writes what one field of a list holds, and returns how many bytes that takes."""
+    """Writes the values in one field of a list, and returns their size in bytes."""
     size = end - at
     if kind == FLOATS and tag in (FIRST, _LONE_FLOAT):
         to = _reserve(values, size)

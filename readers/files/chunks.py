@@ -25,8 +25,8 @@ from tfrecord_io.storage import FileStatus
 class Chunk:
     """The unit of parallel work: a group of whole files, or one range of a large file.
 
-    In text, a range's ends are rough: whoever reads it moves each to the next record. Its
-    neighbour does the same, so that splitting a terabyte takes no reading at all.
+    In a text file, a range's ends are approximate, and its reader moves each to the next record.
+    The neighbouring chunk does the same, so splitting a file requires no reading.
     """
 
     group: FileGroup
@@ -55,7 +55,7 @@ def split_into_chunks(group: FileGroup, options: ReadOptions, scratch: Scratch) 
 def _decoded_size(
     reader: ContentReader, options: ReadOptions, files: tuple[FileStatus, FileStatus | None]
 ) -> int:
-    """Returns the bytes that a file and its aligned file take in memory, up to past a chunk's."""
+    """Returns a file's size in memory with its aligned file. Stops counting past a chunk."""
     limit, form, (status, target) = options.chunk_size, reader.form, files
     if (size := status.size + (target.size if target else 0)) > limit:
         return size
@@ -102,7 +102,7 @@ def _even_ranges(total: int, size: int) -> Iterator[FileRange]:
 def _aligned_ranges(
     group: FileGroup, source: FileStatus, target: FileStatus, size: int
 ) -> Iterator[tuple[FileRange, ...]]:
-    """Pairs of byte ranges that hold the same lines of both files."""
+    """Yields pairs of byte ranges that hold the same lines of both files."""
 
     def up_to(stop: tuple[int, int]) -> tuple[FileRange, ...]:
         return tuple(FileRange(a, b, b - a) for a, b in zip(start, stop, strict=True))

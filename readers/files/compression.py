@@ -1,4 +1,4 @@
-"""The compressions that an input may have: their file endings, and how to unpack each."""
+"""The supported compressions: their file extensions, and how to decompress each."""
 
 import lzma
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _UNPACKERS: dict[str, Callable[..., Any]] = {
 
 
 def compression_of(path: str) -> str | None:
-    """The compression that a file's name shows."""
+    """Returns the compression that a file's extension implies, or None."""
     return _ENDINGS.get(path.rpartition(".")[2].lower())
 
 

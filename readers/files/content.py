@@ -26,7 +26,7 @@ _HEAD = 1 << 12  # bytes that a format's hooks are shown
 
 @dataclass(frozen=True)
 class ContentReader:
-    """Gives the content of files of one format: unpacked and, if it is text, in UTF-8."""
+    """Reads files of one format, decompressing them and converting text to UTF-8."""
 
     form: Format
     encoding: str
@@ -56,7 +56,7 @@ class ContentReader:
             return io.BytesIO(next(blocks, b""))
 
     def seekable(self, status: FileStatus, scratch: Scratch) -> FileStatus:
-        """Returns a file of the content that can be read at any offset: itself, or a copy."""
+        """Returns a seekable file of the content: the file itself, or a copy in scratch."""
         if self._opens_plain(status) and not storage.is_packed(status.path):
             return status
         path, size = scratch.new_path(), 0
@@ -67,7 +67,7 @@ class ContentReader:
         return FileStatus(path, size, status.version)
 
     def unpacked_size(self, status: FileStatus, limit: int) -> int:
-        """Measures the content, stopping past `limit`. Damage is left for `scan` to report."""
+        """Returns the content's size, stopping past `limit`. `scan` reports any damage."""
         may_be_packed = self.form.compression or compression_of(status.path)
         if not (may_be_packed or (status.size > _HEAD and storage.is_packed(status.path))):
             return status.size
@@ -116,7 +116,7 @@ class ContentReader:
             problem = f"is not {encoding} text.\nName its encoding with --encoding."
         except DAMAGE as error:  # type: ignore[misc]
             reason = str(error).rstrip(".")
-            problem = f"is damaged or cut short: {reason}.\nCopy or download it again."
+            problem = f"is damaged or truncated: {reason}.\nCopy or download it again."
         except ValueError as error:
             problem = str(error)
             path += ":"
@@ -127,7 +127,7 @@ class ContentReader:
 
 
 class InputChanged(BuildError):
-    """A file changed after it was listed. It is never skipped: the others may be stale too."""
+    """A file changed after it was listed. Never skipped, since others may be stale too."""
 
     def __init__(self, path: str) -> None:
         super().__init__(
@@ -153,7 +153,7 @@ def check_unchanged(status: FileStatus) -> None:
 
 @lru_cache
 def _encoding(start: bytes, given: str) -> str:
-    """Returns the encoding of the byte order mark, or else `given`. UTF-32's are not known."""
+    """Returns the encoding that the byte order mark shows, or `given`. Can't detect UTF-32."""
     name = codecs.lookup(given).name.removesuffix("-sig")
     if name.startswith("utf-32"):
         return name
@@ -166,14 +166,14 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _unreadable(status: FileStatus, error: OSError) -> BuildError:
-    """Returns the error for a file that can't be read. Raises InputChanged if that is why."""
+    """Returns the error for an unreadable file. Raises InputChanged if the file changed."""
     check_unchanged(status)
     return BuildError(f"{status.path} can't be read: {error.strerror or error}.")
 
 
 def _too_large(path: str) -> BuildError:
     return BuildError(
-        f"{path} holds more than {MAX_SAMPLE_BYTES >> 20:,} MB, which is the limit for a file "
-        "that is read whole.\nCut it into smaller files. If it is a table, read its rows "
-        "with --sequence-id in place of --per-file."
+        f"{path} holds more than {MAX_SAMPLE_BYTES >> 20:,} MB, which is the limit for a file that "
+        "is read whole.\nSplit it into smaller files. If it is a table, read its rows with "
+        "--sequence-id in place of --per-file."
     )

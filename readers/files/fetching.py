@@ -1,4 +1,4 @@
-"""Fetches the bytes of a chunk's files, and has their format parse them. Both passes use it."""
+"""Fetches and parses the bytes of a chunk's files, for both passes."""
 
 import io
 import re
@@ -90,7 +90,7 @@ class PartFetcher:
         return _checked(part, self._form.breaks)
 
     def _at_records(self, file: BinaryIO, start: int, stop: int) -> tuple[int, int]:
-        """Moves both ends of a range on to the next record. One within a line becomes empty."""
+        """Moves both ends of a range to the next record. A range inside a line becomes empty."""
         if start and not self._chunk.exact_start:
             if next_break(file, start - 1, self._group.paths[0], stop - 1) == stop - 1:
                 return start, start
@@ -148,7 +148,7 @@ def _fetch(fetcher: PartFetcher, position: int) -> FilePart:
 
 
 def _checked(part: FilePart, breaks: bytes) -> FilePart:
-    """Cuts the part off before its first line that is not UTF-8, and gives it a fault."""
+    """Truncates the part at its first line that is not UTF-8, and records a fault."""
     text = part.text
     if len(text) > MAX_ROW_BYTES and np.diff(line_offsets(text, breaks)).max() > MAX_ROW_BYTES:
         raise row_too_long(part.path)

@@ -1,4 +1,4 @@
-"""What the names of folders say of the files in them: Hive's columns, and labels."""
+"""Derives columns from folder names: Hive partitions, and labels."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass
 class PathFields:
-    """The columns that the paths of one input give. Each list has a text for each file."""
+    """The columns derived from one input's paths. Each list has a text for each file."""
 
     fields: dict[str, list[str]]
     has_splits: bool = False  # as folders above or below those of the labels
@@ -30,7 +30,7 @@ class PathFields:
 
 
 def path_fields(source: Input, matches: MatchedFiles, options: ReadOptions) -> PathFields:
-    """The pattern's own fields, and those that folders imply."""
+    """Returns the pattern's own fields, and the fields that folder names imply."""
     root, flags = matches.root, options.columns
     folders = [status.path[len(root) :].rpartition("/")[0] for status in matches.files]
     found = PathFields(dict(matches.fields))
@@ -56,7 +56,7 @@ def _label_names(options: ReadOptions) -> list[str]:
 
 
 def _partitions(folder: str) -> dict[str, str]:
-    """The keys and values of folders such as `city=New%20York`."""
+    """Returns the keys and values of folders such as `city=New%20York`."""
     pairs = filter(None, map(_PARTITION.fullmatch, folder.split("/")))
     return {_unescaped(pair[1]): _partition_value(pair[2]) for pair in pairs}
 
@@ -70,7 +70,7 @@ def _unescaped(text: str) -> str:
 
 
 class _Levels:
-    """The folders on the way to each file, without Hive's. Level 0 is the outermost."""
+    """The folders above each file, except Hive partitions. Level 0 is the outermost."""
 
     def __init__(self, folders: list[str]) -> None:
         self._folders = folders
@@ -83,7 +83,7 @@ class _Levels:
         self.names = [{way[at] for way in self.ways.values() if way[at:]} for at in range(depth)]
 
     def of_files(self, level: int) -> list[str]:
-        """Each file's folder at this level, or "" where it has none."""
+        """Returns each file's folder at this level, or "" where it has none."""
         names = {folder: "".join(way[level : level + 1]) for folder, way in self.ways.items()}
         return [names[folder] for folder in self._folders]
 
@@ -91,7 +91,7 @@ class _Levels:
 def _add_labels(
     found: PathFields, levels: _Levels, source: Input, matches: MatchedFiles, options: ReadOptions
 ) -> None:
-    """With --per-file, subfolders are the labels, and those above or below them may be splits."""
+    """With --per-file, takes labels from subfolders, and splits from the adjacent level."""
     labels, root, depth = _label_names(options), matches.root, len(levels.names)
     if not depth or labels not in ([], ["label"]):
         return
@@ -123,7 +123,7 @@ def _add_labels(
     if "" in (innermost := levels.of_files(depth - 1)) and not (labels or options.skip_errors):
         raise BuildError(
             f"{matches.files[innermost.index('')].path} is not in a label's folder, as the other "
-            "files are.\nMove it, narrow --input, or leave such files out with --on-error skip."
+            "files are.\nMove it, narrow --input, or skip such files with --on-error skip."
         )
 
 

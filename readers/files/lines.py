@@ -1,4 +1,4 @@
-"""Finds line breaks in a large file, in bounded memory. A line past the limit is refused."""
+"""Finds line breaks in a large file, in bounded memory. Raises for a line that is too long."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,7 @@ def line_ends(source: FileStatus, path: str) -> Iterator[np.ndarray]:
 
 
 def with_short_lines(blocks: Iterable[bytes], path: str) -> Iterator[bytes]:
-    """Yields the blocks, and raises if they hold a line that is past the limit."""
+    """Yields the blocks, and raises if a line in them is too long."""
     unbroken = 0
     for block in blocks:
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)

@@ -1,4 +1,4 @@
-"""The input's files, numbered and put in groups."""
+"""Lists the input's files, numbers them and puts them in groups."""
 
 import json
 import os
@@ -30,7 +30,7 @@ _BY_EXTENSION = {ending: name for name, (_, all_) in FORMATS.items() for ending 
 
 @dataclass(frozen=True)
 class FileGroup:
-    """One large file, or small ones that follow each other in one input and format.
+    """One large file, or consecutive small files of one input and format.
 
     It is a few flat tuples, because a runner pickles it at every step.
     """
@@ -118,7 +118,7 @@ def list_inputs(options: ReadOptions, skips: Skips = lambda path: False) -> Iter
 
 
 def format_of(path: str) -> str:
-    """The format that a file's name suggests: `a.jsonl.gz`, `data_tfrecord-00000-of-00002`."""
+    """Returns the format that a name such as `a.jsonl.gz` or `a_tfrecord-00000` suggests."""
     name = path.rpartition("/")[2].lower()
     stem, _, ending = name.rpartition(".")
     if compression_of(name):
@@ -134,7 +134,7 @@ def unit_of(path: str) -> str:
 
 
 def printable(text: str) -> str:
-    r"""The text, with `\xe9` for each byte of a file's name that is not UTF-8."""
+    """Returns a file name with each byte that is not UTF-8 replaced by a backslash escape."""
     if text.isascii():
         return text
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -143,7 +143,7 @@ def printable(text: str) -> str:
 def group_slices(
     weights: Sequence[int], most: int, kinds: Sequence[Hashable] = ()
 ) -> Iterator[slice]:
-    """Yields runs of files of one kind that weigh at most `most` together, or are one file."""
+    """Yields slices of consecutive files of one kind, each up to `most` or a single file."""
     start = total = 0
     for position, weight in enumerate(weights):
         is_full = total + weight > most or position - start == _GROUP_FILES
@@ -155,7 +155,7 @@ def group_slices(
 
 
 def _name_splits(inputs: list[_Listed], options: ReadOptions) -> None:
-    """Gives the files the splits that their names say, if those divide these inputs."""
+    """Assigns files the splits in their names, if those names divide these inputs."""
     ids = [name for name, role in options.columns.required.items() if role == "sequence id"]
     may_merge = ids and not any(each.found.fields.keys() & {*ids, "split"} for each in inputs)
     if not (inputs and (options.folder_splits or may_merge)):
@@ -170,9 +170,9 @@ def _name_splits(inputs: list[_Listed], options: ReadOptions) -> None:
         each.splits = list(islice(splits, len(each.splits)))
     if are_splits(splits):  # they are pooled
         inputs[0].warnings += (
-            "files that are named as splits are pooled, so their rows with equal --sequence-id "
-            "make one sequence. If each numbers its sequences by itself, put a field such as "
-            "{part} in the pattern, and add it to --sequence-id.",
+            "files that are named as splits are pooled, so rows with the same --sequence-id in "
+            "different files become one sequence. If each file has its own numbering, put a field "
+            "such as {part} in the pattern, and add it to --sequence-id.",
         )
 
 
@@ -221,14 +221,15 @@ def _spilled_groups(source: Input, index: int, chunk_size: int) -> list[FileGrou
     assert source.frame
     if not (status := storage.status(source.frame.path)):
         raise BuildError(
-            f"{source.pattern} was written to {source.frame.path}, and a worker finds no such file."
+            f"{source.pattern} was written to {source.frame.path}, but a worker can't find that "
+            "file."
         )
     frame = FileGroup(index, "parquet", (source.pattern,), tuple(zip(status)), status, source.split)
     return [replace(frame, is_frame=True)]
 
 
 def save_batches(files: Sequence[FileStatus], source: Input) -> None:
-    """Makes these files, of the format `batches`, the whole of that input."""
+    """Records these `batches` files as the whole content of the input `source`."""
     assert source.batches
     storage.write_bytes(source.batches, json.dumps(files).encode())
 
@@ -236,20 +237,21 @@ def save_batches(files: Sequence[FileStatus], source: Input) -> None:
 def _passed_over(matches: MatchedFiles, repeats: dict[int, int]) -> Iterator[str]:
     if matches.unfinished:
         yield (
-            f"files such as {matches.unfinished[0]} are left out, since a job did not finish them "
+            f"files such as {matches.unfinished[0]} are skipped, since a job did not finish them "
             "or has replaced them. Check that the job has ended."
         )
     if repeats:
         again, first = (matches.files[at].path for at in min(repeats.items()))
         more = f", as are {len(repeats) - 1:,} more links" if len(repeats) > 1 else ""
-        yield f"{again} is the same file as {first}, and is left out{more}."
+        yield f"{again} is the same file as {first}, so it is skipped{more}."
 
 
 def _repeats(inputs: list[_Listed]) -> list[dict[int, int]]:
-    """Finds the files that one input reaches twice, and raises for any that two inputs reach.
+    """Finds files that one input matches twice. Raises if two inputs match the same file.
 
-    For each input, it maps the position of each name to leave out to that of the name to read:
-    one in a held-out split, or else one that is no link. A file may be paired with several targets.
+    For each input, maps the position of each name to skip to the position of the name to read. It
+    prefers a name in a held-out split, and then one that is not a link. A file may be paired with
+    several targets.
     """
     # Only files with equal sizes and times can be the same, so few need another look.
     counts = Counter(status[1:] for each in inputs for status in each.matches.files)
@@ -266,7 +268,7 @@ def _repeats(inputs: list[_Listed]) -> list[dict[int, int]]:
         if last != number:
             raise BuildError(
                 f"{files[again].path} would be read twice: both {each.source.pattern} and "
-                f"{inputs[last].source.pattern} lead to it.\nNarrow one of them."
+                f"{inputs[last].source.pattern} match it.\nNarrow one of them."
             )
         root = each.matches.root
         ranked = sorted(
@@ -286,7 +288,7 @@ def _identity(path: str) -> Hashable:
 
 
 def _is_linked(path: str, root: str) -> bool:
-    """Whether a symbolic link lies on the way from the folder `root` to the file."""
+    """Whether there is a symbolic link between the folder `root` and the file."""
     return os.path.realpath(path) != os.path.join(os.path.realpath(root), path[len(root) :])
 
 

@@ -1,4 +1,4 @@
-"""Folders whose own records say which files are data: tables, jobs' output and built datasets."""
+"""Checks folders that log which files are valid: tables, jobs' output and built datasets."""
 
 import json
 import os
@@ -36,7 +36,7 @@ _JOB = re.compile(r"-tid-(\d+)-")
 
 
 class FolderRecords:
-    """Checks matched files against the records around them. It looks at each folder once."""
+    """Checks matched files against the logs in their folders, reading each folder once."""
 
     def __init__(self) -> None:
         self._format_of = cache(_table_format)
@@ -44,7 +44,7 @@ class FolderRecords:
         self._commit, self._streamed = cache(_read_commit), cache(_streamed_names)
 
     def checked(self, matches: MatchedFiles) -> MatchedFiles:
-        """Returns the files without those that no job committed. Raises for a table or dataset."""
+        """Returns the files, minus uncommitted ones. Raises for a table or a built dataset."""
         paths = [status.path for status in matches.files]
         _refuse_datasets(matches.root, paths)
         self._refuse_tables(above := _folders_above(matches, paths), matches.root)
@@ -98,7 +98,7 @@ class FolderRecords:
 
 
 def _folders_above(matches: MatchedFiles, paths: list[str]) -> list[str]:
-    """Returns the folders above the files, however far, that may have a log of them."""
+    """Returns the folders above the files, at any height, that may hold a log of them."""
     tables = (path for path in paths if path.endswith(_ENDS))
     linked = [os.path.realpath(path) for path in tables if os.path.islink(path)]
     ends = (path.rpartition("/") for path in paths + linked)
@@ -123,13 +123,13 @@ def _real(path: str) -> str:
 
 
 def _upwards(folder: str) -> Iterator[str]:
-    """Yields the folder and each one above it, up to its bucket or disk, with no closing slash."""
+    """Yields the folder and its parents up to the bucket or root, with no trailing slash."""
     parts = folder.rstrip("/").split("/")
     return ("/".join(parts[:end]) for end in range(len(parts), 2 * storage.is_url(folder), -1))
 
 
 def _table_format(folder: str) -> str:
-    """Returns the format of the table in this folder, with its article, or "" if it is none."""
+    """Returns the folder's table format, such as "a Delta Lake", or "" if it is no table."""
     for log, (name, files) in _LOGS.items():
         with suppress(OSError, StoreError):  # one may read a folder and not those above it
             found = islice(storage.walk(f"{folder}/{log}", 1), _LOOKED_AT)
@@ -139,7 +139,7 @@ def _table_format(folder: str) -> str:
 
 
 def _streamed_names(folder: str) -> set[str]:
-    """Returns the names of the files that Spark's streaming has committed here, if it has a log."""
+    """Returns the names of the files that a Spark streaming log here lists as committed."""
     try:
         found = [each.path for each in storage.walk(f"{folder}/{_STREAM_LOG}", 1)]
     except (OSError, StoreError):
@@ -152,7 +152,7 @@ def _streamed_names(folder: str) -> set[str]:
 
 
 def _read_commit(marker: str) -> list[set[str]]:
-    """Returns the paths that a `_committed_` marker adds and removes; none if it has no lists."""
+    """Returns the paths that a `_committed_` marker adds and removes, if it lists any."""
     folder = marker[: marker.rfind("/") + 1]
     try:
         log = json.loads(storage.read_bytes(marker))

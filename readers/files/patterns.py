@@ -1,4 +1,4 @@
-"""The files that a path, a folder or a glob with `{fields}` stands for."""
+"""Expands a path, a folder or a glob with `{fields}` into files."""
 
 import os
 import re
@@ -45,7 +45,7 @@ class MatchedFiles:
     others: list[str] = field(default_factory=list)  # paths that were listed, and are no input
 
     def without(self, unfinished: Collection[str]) -> "MatchedFiles":
-        """Passes over the files that have these paths."""
+        """Returns the matches without these paths, which are recorded as unfinished."""
         kept = [status.path not in unfinished for status in self.files]
         return replace(
             self,
@@ -56,7 +56,7 @@ class MatchedFiles:
 
 
 def expand(pattern: str, skips: Skips) -> MatchedFiles:
-    """The files that match; raises if none does. A path that exists is never taken as a glob."""
+    """Returns the matching files, or raises if none. An existing path is never a glob."""
     pattern = os.path.expanduser(pattern)
     if found := storage.status(pattern):
         return MatchedFiles([found], {}, pattern[: pattern.rfind("/") + 1])
@@ -71,7 +71,7 @@ def expand(pattern: str, skips: Skips) -> MatchedFiles:
         raise BuildError(f"{error.filename or pattern} can't be read: {error.strerror}.") from None
     if not matches.files:
         problem = "matches no file" if glob else "is neither a file nor a folder with files in it"
-        advice = "Check the path. Hidden files, and those in _temporary, are passed over."
+        advice = "Check the path. Hidden files, and those in _temporary, are skipped."
         raise BuildError(f"{pattern} {problem}.\n{advice}")
     return matches
 
@@ -83,14 +83,14 @@ def check_order_of_steps(matches: MatchedFiles) -> None:
     changing = sum(len(set(place)) > 1 for place in places)
     if changing > (1 if all(re.search("[-._]", date) for date in dates) else 0):
         raise BuildError(
-            f"files such as {matches.files[0].path} are named by dates that don't sort by time.\n"
-            "If the dates have their year, put {date} in the pattern and use --order-by date. Or "
-            "give each file as an --input in turn."
+            f"files such as {matches.files[0].path} are named by dates that don't sort by "
+            "time.\nIf the dates have their year, put {date} in the pattern and use --order-by "
+            "date. Or list the files in order, each with its own --input."
         )
 
 
 def _split(pattern: str, skips: Skips) -> tuple[str, str]:
-    """The folder that the pattern starts in, with its slash, and the rest."""
+    """Returns the folder that the pattern starts in, with its slash, and the rest."""
     root, segments = "", pattern.rstrip("/").split("/")
     for index, segment in enumerate(segments):
         # `run [2]` is a common name for a folder. One with a star in it is not worth a look.
@@ -122,7 +122,7 @@ def _matching(root: str, glob: str, skips: Skips) -> MatchedFiles:
 
 
 def _in_natural_order(files: Iterable[FileStatus], shared: int) -> list[FileStatus]:
-    """Sorts by path, and numbers by value. The first `shared` characters are all alike."""
+    """Sorts by path, comparing numbers by value. Ignores the first `shared` characters."""
     files = sorted(files, key=attrgetter("path"))  # which settles `01` against `1`
     # All paths are padded as one text, which is several times as fast as one at a time.
     text = "\0".join(status.path[shared:] for status in files)

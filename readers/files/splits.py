@@ -1,4 +1,4 @@
-"""The splits that names give with no flag: `train.csv` beside `test.csv`, folders, or a column."""
+"""Detects splits from names with no flag: `train.csv` and `test.csv`, folders, or a column."""
 
 import os
 import re
@@ -55,13 +55,13 @@ def is_held_out(split: str) -> bool:
 
 
 def are_splits(names: Iterable[str | None]) -> bool:
-    """Whether these names of splits divide an input: there are two, and one is held out."""
+    """Whether these split names divide an input: at least two, one of them held out."""
     distinct = {_meaning(name): name for name in names if name}
     return len(distinct) > 1 and any(map(is_held_out, distinct.values()))
 
 
 def spelled_as(split: str, others: Iterable[str]) -> str:
-    """Returns the first of the others that means this split, as `val` does `validation`."""
+    """Returns the name in `others` for the same split, as `val` for `validation`, if any."""
     return next((other for other in others if _meaning(other) == _meaning(split)), split)
 
 
@@ -70,7 +70,7 @@ def _meaning(split: str) -> str:
 
 
 def splits_among(cells: pa.Array, whole: str | None, options: ReadOptions) -> frozenset[str]:
-    """Returns the names of splits in COLUMN_OF_SPLITS, for a file whose own split is `whole`."""
+    """Returns the split names among these COLUMN_OF_SPLITS cells of a file in split `whole`."""
     is_given = whole and any(source.split == whole for source in options.inputs)
     labels = [name for name, role in options.columns.required.items() if role == "label"]
     is_asked = options.folder_splits or options.earlier_splits
@@ -84,8 +84,8 @@ def splits_among(cells: pa.Array, whole: str | None, options: ReadOptions) -> fr
 def named_splits(inputs: Sequence[Paths], options: ReadOptions, is_sure: bool) -> list[str]:
     """Returns a split for each file of these inputs, or "" for all if their names give none.
 
-    Raises BuildError for a file that names no split, beside others that do. With `is_sure`, and in
-    an addition to a dataset that names divided, each file simply has the split that it names.
+    Raises BuildError if some files name a split and others don't. With `is_sure`, or when appending
+    to a dataset that was split by names, each file just gets the split in its name.
     """
     places = _places(inputs, options)
     found = _split_of_each(set(places))
@@ -105,15 +105,15 @@ def named_splits(inputs: Sequence[Paths], options: ReadOptions, is_sure: bool) -
         held_out = max(names, key=lambda name: (is_held_out(name), name))
         raise BuildError(
             f'{paths[splits.index(held_out)]} is named as the split "{held_out}", but '
-            f"{paths[splits.index('')]} is not named as any.\nNarrow --input to leave it out, or "
-            "give each split's files with --split-input NAME=PATTERN. To pool all the files and "
-            "split them anew, use --splits train=0.8,validation=0.1,test=0.1."
+            f"{paths[splits.index('')]} is not named as any split.\nNarrow --input to leave that "
+            "file out, or give each split's files with --split-input NAME=PATTERN. To pool all the "
+            "files and split them again, use --splits train=0.8,validation=0.1,test=0.1."
         )
     return splits if is_divided and "" not in names else [""] * len(splits)
 
 
 def _places(inputs: Sequence[Paths], options: ReadOptions) -> list[_Place]:
-    """Returns the place of every file."""
+    """Returns the `_Place` of every file."""
     roots, folders, names = _root_splits([each.root for each in inputs], options), [], []
     for root, each in zip(roots, inputs, strict=True):
         below = _without_labels([path[len(each.root) :] for path in each.paths], each.labels)
@@ -127,7 +127,7 @@ def _places(inputs: Sequence[Paths], options: ReadOptions) -> list[_Place]:
 
 
 def _root_splits(roots: Sequence[str], options: ReadOptions) -> list[str]:
-    """Returns the split that each input's own folder names. Folders that all share name none."""
+    """Returns the split that each input's root folder names, ignoring shared parent folders."""
     ways = [(root if "://" in root else os.path.abspath(root)).split("/") for root in roots]
     shared = len(os.path.commonprefix(ways))  # noqa: RUF071
     own = [way[shared:] for way in ways]
@@ -140,7 +140,7 @@ def _root_splits(roots: Sequence[str], options: ReadOptions) -> list[str]:
 
 
 def _without_labels(paths: list[str], labels: Sequence[str]) -> list[str]:
-    """Takes the labels out of the paths if one, such as the vehicle `train`, reads as a split."""
+    """Removes the labels from the paths if a label, such as `train`, looks like a split."""
     if not any(map(split_in, set(labels))):
         return paths
     files = [(path.split("/"), label) for path, label in zip(paths, labels, strict=True)]
@@ -153,10 +153,10 @@ def _without_labels(paths: list[str], labels: Sequence[str]) -> list[str]:
 
 
 def _split_of_each(places: Collection[_Place]) -> dict[_Place, str]:
-    """Returns each place's split, or "". Names count first at a depth where they divide the files.
+    """Returns each place's split, or "". Prefers names at a depth where they divide the files.
 
-    If two such names disagree, the held-out one wins, so that nothing in `test/` is trained on.
-    A folder beside those that name splits is a split too, as `extra/` is beside `train/`.
+    If two such names disagree, the held-out one wins, so that nothing in `test/` is trained on. A
+    sibling of split folders is a split too, as `extra/` is beside `train/`.
     """
     ways = {place: list(map(split_in, place)) for place in places}
     depths = [at for at, names in enumerate(zip_longest(*ways.values())) if are_splits(names)]

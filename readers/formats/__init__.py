@@ -68,7 +68,7 @@ class FilePart:
 
 @dataclass(frozen=True)
 class ParsedRows:
-    """Good records that have the same columns, in order, and the bad ones among them.
+    """Parsed records that have the same columns, in order, and the faults found among them.
 
     A column may be of any Arrow type for integers, floats, booleans, strings, bytes, dates or
     nulls, or a list of those that holds a record's values flat. Null and NaN both mean missing.
@@ -142,7 +142,7 @@ class Format:
 
 @cache
 def format_named(name: str) -> Format:
-    """The format that --format calls `name`. Its module is imported on first use."""
+    """Returns the format that --format calls `name`, importing its module on first use."""
     module = FORMATS[name][0] if name in FORMATS else name  # as `batches`, which has no flag
     return importlib.import_module(f"{__name__}.{module}").FORMAT
 

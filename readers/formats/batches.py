@@ -1,4 +1,7 @@
-"""Batches of a pipeline's rows, which wait in scratch as Arrow streams. No --format names them.
+"""The internal format for a pipeline's rows: batches in scratch, as Arrow streams.
+
+Rows are batched arbitrarily. So a column that a batch lacks is missing there, and a column with no
+value in a batch says nothing about its type.
 
 Which rows share a batch is chance, so a column that a batch lacks is missing there, and a batch
 says nothing of a column in which it has no value.
@@ -18,7 +21,7 @@ _CELLS = b"evenshard:cells"
 
 
 def with_cells(table: pa.Table, names: Collection[str]) -> pa.Table:
-    """The table, noting which of its columns are `ParsedRows.cells`."""
+    """Returns the table, with metadata that lists its `ParsedRows.cells` columns."""
     return table.replace_schema_metadata({_CELLS: json.dumps(sorted(names))})
 
 
@@ -27,7 +30,7 @@ def cells_of(table: pa.Table) -> frozenset[str]:
 
 
 def has_type(kind: pa.DataType) -> bool:
-    """False for a column `a` of nothing but None. Elsewhere it may be a dict that gives `a.b`."""
+    """Whether the type is known. An all-None column `a` may be a dict elsewhere, giving `a.b`."""
     return not pa.types.is_null(kind)
 
 

@@ -53,8 +53,8 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     count = len(lines) if part.stop is None else int(np.flatnonzero(is_break).max(initial=-1)) + 1
     if (unread := len(part.text) - int(offsets[count])) > MAX_ROW_BYTES:
         raise BuildError(
-            f"{part.path} has no blank line in {MAX_ROW_BYTES >> 20} MB, which is the limit of a "
-            "sentence.\nPut one between sentences, or give another --format."
+            f"{part.path} has no blank line in {MAX_ROW_BYTES >> 20} MB, which is the limit for a "
+            "sentence.\nPut a blank line between sentences, or give another --format."
         )
     rows = np.flatnonzero(~is_break[:count])
     lines, sentences = lines.take(rows), np.cumsum(is_break)[rows]  # [rows]
@@ -84,13 +84,13 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
 
 def next_record(text: bytes, options: ReadOptions) -> int:
-    """Where the first blank line in `text` ends, or 0 if it has none."""
+    """Returns where the first blank line in `text` ends, or 0 if it has none."""
     found = _BLANK_LINE.search(text)
     return found.end() if found else 0
 
 
 def _cells(lines: pa.Array, delimiter: str) -> pa.Array:
-    """Each line's cells, without the spaces around them. A run of delimiters counts as one."""
+    """Returns each line's trimmed cells. A run of delimiters counts as one."""
     if delimiter == " ":
         cut = pc.ascii_split_whitespace(lines)
     else:
@@ -106,7 +106,7 @@ def _cells(lines: pa.Array, delimiter: str) -> pa.Array:
 def _comments(
     lines: pa.Array, sentences: np.ndarray, fits: np.ndarray, prefix: str | None
 ) -> np.ndarray:
-    """Which lines are comments. With no `prefix`, they come before a sentence's first token."""
+    """Returns a mask of the comment lines. With no `prefix`, they precede a sentence's tokens."""
     if prefix:
         return np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(lines), prefix))
     is_comment = np.array(pc.starts_with(lines, "#"))
@@ -121,10 +121,10 @@ def _wrong_width(line: str, found: int, layout: _ConllLayout) -> str:
     between = {" ": "spaces", "\t": "tabs"}.get(layout.delimiter, f'"{layout.delimiter}"')
     remedy = "Give every token the same columns."
     if line.startswith("#"):
-        remedy += " If it is a comment, give the text that starts one with --comment."
+        remedy += " If it is a comment, give the comment prefix with --comment."
     return (
-        f"it has {found} cell{'s' * (found != 1)}, and the file's tokens have "
-        f"{len(layout.names)}, parted by {between}.\n{remedy}"
+        f"it has {found} cell{'s' * (found != 1)}, but the file's tokens have {len(layout.names)}, "
+        f"separated by {between}.\n{remedy}"
     )
 
 
@@ -151,7 +151,7 @@ def _read_layout(part: FilePart, dialect: Dialect) -> _ConllLayout:
     if names and len(set(names)) != width:
         source = "its header" if dialect.header else "--column-names"
         raise BuildError(
-            f"{part.path} has {width} columns, and {source} has {len(set(names))} different "
+            f"{part.path} has {width} columns, but {source} has {len(set(names))} different "
             "names.\nName every column, and leave those that you don't need out with --drop."
         )
     return _ConllLayout(

@@ -17,9 +17,9 @@ _BLANK = byte_set(b" \t\r\n")
 #: What each byte adds to the depth of nesting.
 STEP = byte_set(b"[{").astype(np.int8) - byte_set(b"]}")
 _SEVERAL = (
-    "more follows its first JSON array, so an example may be an array or each of its items.\n"
-    "For an example of each array, such as a conversation, give the arrays a key: "
-    "jq -c '{messages: .}' FILE. For one of each item: jq -c '.[]' FILE."
+    "there is more data after its first JSON array, so it is unclear whether an example is an "
+    "array or an item.\nTo make an example of each array, such as a conversation, give the arrays "
+    "a key: jq -c '{messages: .}' FILE. To make an example of each item: jq -c '.[]' FILE."
 )
 
 
@@ -28,7 +28,7 @@ def is_array(start: bytes) -> bool:
 
 
 def as_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The array's items, one on each line. Raises ValueError unless there is one whole array."""
+    """Yields the array's items, one per line. Raises ValueError unless it is one whole array."""
     splitter, held = _ItemSplitter(), b""
     for number, block in enumerate(blocks):
         block = held + (block if number else block.removeprefix(BOM_UTF8))
@@ -38,13 +38,13 @@ def as_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
             yield splitter.lines(whole)
     if splitter.depth or splitter.in_string or held:
         raise ValueError(
-            "its JSON array is never closed.\nIf the file was cut short, copy it again. Otherwise "
+            "its JSON array is never closed.\nIf the file was truncated, copy it again. Otherwise "
             "look for a quote or bracket that is missing."
         )
 
 
 class _ItemSplitter:
-    """What must be remembered from one block to the next."""
+    """Splits an array into items, keeping the parser's state from one block to the next."""
 
     def __init__(self) -> None:
         self.depth, self.in_string, self._is_closed = 0, False, False

@@ -1,4 +1,4 @@
-"""JSON Lines that Arrow can't read exactly: bad lines, mixed types and very large integers."""
+"""Parses JSON Lines that Arrow can't read exactly: bad lines, mixed types and huge integers."""
 
 import json
 import re
@@ -35,7 +35,7 @@ _DECODER = json.JSONDecoder(
 
 
 def parse(lines: pa.Array, rows: np.ndarray, part: FilePart, options: ReadOptions) -> ParsedRows:
-    """Reads the `lines` that `rows` index. What it makes of a line never depends on the others."""
+    """Parses the `lines` at the indices `rows`. Each line is parsed independently."""
     records, numbers, faults = [], [], []
     for number, line in zip((rows + 1).tolist(), lines.take(rows).to_pylist(), strict=True):
         try:
@@ -115,7 +115,7 @@ def columns(value: Any, name: str | None = None, nulls: bool = False) -> dict[st
 
 
 def keys(line: str) -> tuple[str, ...]:
-    """Returns the column names in a line, in order, also those of nulls; none for a bad line."""
+    """Returns a line's column names in order, including null ones, or () for a bad line."""
     try:
         return tuple(columns(_decoded(line), nulls=True))
     except (ValueError, RecursionError):
@@ -133,7 +133,7 @@ def _decoded(line: str) -> Any:
 def _record(line: str) -> dict[str, Any]:
     record = _decoded(line)
     if not isinstance(record, dict):
-        raise ValueError('its value has no key, such as "x" in {"x": [1, 2]}')
+        raise ValueError('it is not an object with keys, such as {"x": [1, 2]}')
     if "\\ud" in line.lower():
         try:
             json.dumps(record, ensure_ascii=False).encode()

@@ -53,7 +53,7 @@ def parse(parts: Sequence[FilePart], options: ReadOptions) -> ParsedChunk:
 
 
 def _usual_keys(part: FilePart) -> tuple[str, ...]:
-    """Returns the keys of the input's first lines. The fullest line decides their order."""
+    """Returns the keys of the input's first lines, ordered as in the line with the most keys."""
     order = KeyOrder()
     with suppress(BuildError, OSError), (part.open_first or part.open)() as file:
         lines = file.read(_SAMPLE_BYTES).splitlines()[:_SAMPLE_LINES]
@@ -164,7 +164,7 @@ def _nullify_absent(lists: pa.Array) -> pa.Array:
 
 
 def _as_written(name: str, numbers: pa.ChunkedArray, lines: pa.Array) -> pa.Array | None:
-    """Returns a column's numbers as written, or None unless each line plainly has the key once."""
+    """Returns a column's numbers as written, or None unless each line has its key just once."""
     key = f'"{name.rpartition(".")[2]}"'
     if not key[1:-1].isidentifier() or pc.max(pc.count_substring(lines, key)).as_py() > 1:
         return None
@@ -173,7 +173,7 @@ def _as_written(name: str, numbers: pa.ChunkedArray, lines: pa.Array) -> pa.Arra
 
 
 def _nullify_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Replaces `""` and NaN with null. Among lists they stand for no list, not a list of one."""
+    """Replaces `""` and NaN with null, so that in a list column they mean a missing list."""
     if not pa.types.is_string(column.type):
         return nullify_nan(column)
     gaps = pc.equal(pc.binary_length(column), 0)
@@ -232,7 +232,7 @@ def _is_valid(table: pa.Table) -> bool:
 
 
 def _with_ordered_columns(parsed: ParsedRows, lines: pa.Array) -> ParsedRows:
-    """Orders the columns by their first values, so that no cut of the file changes the order.
+    """Orders the columns by first appearance, so that chunking doesn't change the order.
 
     A column with no value here is left out: elsewhere, `a` may be an object that gives `a.b`.
     """

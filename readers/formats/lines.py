@@ -1,4 +1,4 @@
-"""Plain text, an example to a line: `text`, or with an aligned file `source` and `target`.
+"""Plain text, one example per line: `text`, or with an aligned file `source` and `target`.
 
 Where the column `source` is asked for, the lines are sources that have no target yet. Blank
 ones are then kept, so that example n is of line n.
@@ -20,7 +20,7 @@ from readers.values.text import split_lines
 
 
 def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
-    """Lines are kept as they are written. One that is blank, on both sides, is passed over."""
+    """Returns the lines as written, skipping a line that is blank in both aligned files."""
     lines = split_lines(part.text, FORMAT.breaks)
     columns = {"source" if "source" in options.columns.needed else "text": lines}
     if part.aligned:

@@ -68,7 +68,7 @@ def flatten(
         is_time = pa.types.is_temporal(given.values.type) and leaf.values.type == pa.large_string()
         if is_time and leaf.name not in unread:
             drop = drop_flag(leaf.name)
-            problem = f"it is no date or time that can be written.\nMend it, or use {drop}."
+            problem = f"it is not a valid date or time.\nFix it, or use {drop}."
             reject(_out_of_range(leaf), leaf.name, "not a time", problem)
         leaves.append(leaf)
     columns: dict[str, pa.Array] = {}
@@ -95,7 +95,7 @@ def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
 
 
 def plain(values: pa.Array, finer: pa.Array | None = None) -> pa.Array:
-    """Converts values that are not nested to a type that a format may return."""
+    """Converts non-nested values to a type that `ParsedRows` allows."""
     kind = values.type
     if pa.types.is_timestamp(kind):  # in UTC, which needs no database of zones
         parts = [values.cast(pa.timestamp(kind.unit)).cast(pa.string())]
@@ -118,7 +118,7 @@ def plain(values: pa.Array, finer: pa.Array | None = None) -> pa.Array:
 
 
 def _outgrows_float64(kind: pa.DataType) -> bool:
-    """Whether two values of a type with decimal places may be the same float."""
+    """Whether a decimal type has more digits than a float64 can tell apart."""
     return bool(pa.types.is_decimal(kind) and kind.scale > 0 and kind.precision > 15)
 
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy files. Only the header's literal and raw values are read, so nothing unpickles."""
+"""NumPy's .npy files. Only the header and raw values are read, so nothing is unpickled."""
 
 import io
 import math
@@ -49,7 +49,7 @@ class _NpyHeader:
 
 
 def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
-    """Ranges of rows."""
+    """Yields ranges of rows, of about a chunk's size each."""
     with part.open() as file:
         header = _read_header(file, part.path)
     rows, row_size = header.shape[0], header.row_values * header.dtype.itemsize
@@ -69,9 +69,9 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     if array.dtype.names:
         if options.per_file and len(array) > 1:
             raise BuildError(
-                f"{part.path} has {len(array):,} records with named fields, and --per-file takes "
+                f"{part.path} has {len(array):,} records with named fields, but --per-file takes "
                 "one.\nFor steps of a sequence, use a pattern such as '{id}.npy' with "
-                "--sequence-id id; for an example each, leave --per-file out."
+                "--sequence-id id; for one example per record, leave --per-file out."
             )
         return _columns({name: array[name] for name in array.dtype.names})
     if options.per_file:
@@ -95,8 +95,8 @@ def _check_texts(array: np.ndarray, path: str) -> None:
 def _pairs(array: np.ndarray, header: _NpyHeader, path: str) -> ParsedRows:
     if array.ndim < 3 or array.shape[1] != 2 or array.dtype.names:
         raise BuildError(
-            f"{path} has shape {header.shape}, and --pair-array needs (n, 2, length).\n"
-            "Save it in that shape, or leave the flag out."
+            f"{path} has shape {header.shape}, but --pair-array needs (n, 2, length).\nSave it in "
+            "that shape, or leave the flag out."
         )
     return _columns({"source": array[:, 0], "target": array[:, 1]}, varying=True)
 
@@ -107,7 +107,7 @@ def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
         raise too_many_columns(path, "Save it with a third axis, as array[..., None].")
     if names and len(names) != count:
         raise BuildError(
-            f"{path} has {count} columns, and --column-names gives {len(names)}. Name every column."
+            f"{path} has {count} columns, but --column-names gives {len(names)}. Name every column."
         )
     return names or tuple(f"c{index}" for index in range(count))
 
@@ -115,7 +115,7 @@ def _names(options: ReadOptions, count: int, path: str) -> tuple[str, ...]:
 def _columns(
     arrays: dict[str, np.ndarray], varying: bool = False, channels: tuple[str, ...] = ()
 ) -> ParsedRows:
-    """Each array's first axis is the row. With `varying`, other files may differ in the second."""
+    """Makes a column of each array. With `varying`, axis 1 may differ between files."""
     columns = {}
     shapes: dict[str, Shape] = {}
     for name, array in arrays.items():
@@ -175,7 +175,8 @@ def _check(header: _NpyHeader, file_size: int, path: str) -> None:
     if dtype.hasobject:
         raise BuildError(
             f"{path} holds pickled Python objects, which are never loaded. Save an array of "
-            "numbers; for sequences of different lengths, a file each, read with --per-file."
+            "numbers. For sequences of different lengths, save one file each and read them with "
+            "--per-file."
         )
     for kind in [dtype[name].base for name in dtype.names] if dtype.names else [dtype]:
         is_too_fine = kind.itemsize > 8 if kind.kind == "f" else re.search(r"m8\[\d*as", kind.str)
@@ -189,16 +190,16 @@ def _check(header: _NpyHeader, file_size: int, path: str) -> None:
         if kind.kind == "m" and unit in ("Y", "M"):
             raise BuildError(
                 f"{path} holds {kind}. Durations are stored as seconds, and months and years have "
-                "no fixed length.\nSave their number, with array.astype('int64')."
+                "no fixed length.\nSave them as counts, with array.astype('int64')."
             )
     if min(header.shape, default=0) <= 0 or not dtype.itemsize:
         raise BuildError(f"{path} has no rows: its shape is {header.shape}. Remove it.")
     expected = header.size + math.prod(header.shape) * dtype.itemsize
     if file_size != expected:
-        fault = "is cut short" if file_size < expected else "holds more than one array"
+        fault = "is truncated" if file_size < expected else "holds more than one array"
         raise BuildError(
-            f"{path} {fault}: it has {file_size:,} bytes, and its shape {header.shape} takes "
-            f"{expected:,}. Save it again, with one numpy.save to a file."
+            f"{path} {fault}: it has {file_size:,} bytes, but its shape {header.shape} takes "
+            f"{expected:,}. Save it again, with one numpy.save call for each file."
         )
 
 

@@ -1,4 +1,4 @@
-"""Parquet files, cut into ranges of rows by the memory that those take once decoded."""
+"""Parquet files, split into ranges of rows by their decoded size."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -33,7 +33,7 @@ OpenFile = Callable[..., pq.ParquetFile]  # Arrow settles the types that it give
 
 
 def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
-    """Ranges of rows: of whole row groups, or within one that is large."""
+    """Yields ranges of rows: whole row groups, or parts of a large row group."""
     start = stop = size = 0
     with _opened(part) as (open_file, metadata):
         for number in range(metadata.num_row_groups):
@@ -92,7 +92,7 @@ def _opened(part: FilePart) -> Iterator[tuple[OpenFile, pq.FileMetaData]]:
 
 
 class _RowGroup:
-    """A row group, and what it decodes to. The file's own sizes count a repeated text only once."""
+    """A row group and its decoded size, which Parquet's metadata understates for repeated text."""
 
     def __init__(self, open_file: OpenFile, metadata: pq.FileMetaData, number: int) -> None:
         group = metadata.row_group(number)
@@ -142,7 +142,7 @@ class _RowGroup:
         return pa.Table.from_batches(batches)
 
     def _text_sizes(self) -> Iterator[np.ndarray]:
-        """Yields, batch by batch, the bytes that each row has in long dictionary-coded texts."""
+        """Yields each row's bytes of long dictionary-coded text, one batch at a time."""
         if self._dictionaries and self._rows:
             return (_row_sizes(b.to_struct_array()) for b in self._batches(self._dictionaries))
         starts = range(0, self._rows, self._batch_rows)

@@ -27,7 +27,7 @@ _GZIP = b"\x1f\x8b\x08"
 
 
 def divide(part: FilePart, options: ReadOptions) -> Iterator[FileRange]:
-    """Ranges of bytes. Nothing marks a record's start, so the whole file is walked."""
+    """Yields ranges of bytes. Nothing marks a record's start, so it reads the whole file."""
     start = stop = 0
     for records in _blocks(part, min(options.chunk_size, _WALK_SIZE)):
         stop += len(records.data)
@@ -69,7 +69,7 @@ def _blocks(part: FilePart, block_size: int) -> Iterator[Frames]:
 def _compression(head: bytes) -> str | None:
     """Finds the compression from the first bytes, since TensorFlow's file names don't show it.
 
-    A plain file may start as a compressed one does, but its first length has a sound checksum.
+    A plain file may start like a compressed one, but then its first length has a valid checksum.
     """
     start, offsets = np.frombuffer(head[:FRAME_HEAD], np.uint8), np.empty(1, np.int64)
     if len(start) < FRAME_HEAD or find_frames(address(start), len(start), offsets)[1] >= 0:

@@ -46,7 +46,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     fits = pc.list_value_length(fields).to_numpy() == width
     expected = f"{header.channels} channel{'s' * (header.channels > 1)}"
     expected += f" and a {header.last_column}" if header.last_column else ""
-    reject(~fits, "wrong number of channels", f"It should have {expected}, parted by colons.")
+    reject(~fits, "wrong number of channels", f"It should have {expected}, separated by colons.")
     rows, fields = rows[fits], fields.filter(fits)
 
     cells = pc.list_slice(fields, 0, header.channels).flatten()
@@ -56,7 +56,9 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
     unreadable = np.isin(np.arange(len(rows)), bad_cells // header.channels)
     lengths = pc.list_value_length(series).to_numpy().reshape(-1, header.channels)
     uneven = ~unreadable & ((lengths != lengths[:, :1]).any(axis=1) | (lengths[:, 0] == 0))
-    reject(unreadable, "not a number", "One of its values is not a number. Write a gap as ?.")
+    reject(
+        unreadable, "not a number", "One of its values is not a number. Write a missing value as ?."
+    )
     reject(uneven, "uneven channels", "Its channels are empty or differ in length. Pad with ?.")
     good = ~unreadable & ~uneven
 
@@ -80,7 +82,7 @@ def parse(part: FilePart, options: ReadOptions) -> ParsedRows:
 
 
 def _numbers(cells: pa.Array, dtype: str) -> tuple[pa.Array, np.ndarray]:
-    """Each cell's numbers, and which cells have something else."""
+    """Returns each cell's numbers, and the indices of the cells that hold anything else."""
     return parse_lists(pc.replace_substring(cells, "?", "nan"), dtype)
 
 

@@ -1,4 +1,4 @@
-"""A pandas frame as an Arrow table.
+"""Converts a pandas frame to an Arrow table.
 
 Arrow's own conversion loses a named RangeIndex, stores a period as its ordinal, and reads a column
 of mixed objects as the first one's type: 5 among times would be a moment in 1970.
@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # every worker imports this module, and few need pandas
 
 
 def let_arrow_see_pandas() -> None:
-    """Makes Arrow look for pandas again. It looks only once, and local workers hide it then."""
+    """Makes Arrow detect pandas again, since local workers hide it during the first check."""
     if "pandas" in sys.modules:
         pa.nulls(0).to_pandas()
 

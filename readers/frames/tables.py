@@ -1,4 +1,4 @@
-"""A frame of any library as Arrow tables, or as a Parquet file. It imports no such library."""
+"""Converts a frame of any library to Arrow tables or a Parquet file, without importing it."""
 
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -31,8 +31,8 @@ def write_frame(frame: Any, name: str, flags: ColumnOptions, path: str) -> None:
     groups = _row_groups(frame_tables(frame, name, partial(unread_columns, flags=flags)))
     if (first := next(groups, None)) is None:
         raise BuildError(
-            f"{name} has no rows.\nIf it is a reader, it may have been used up: each can be read "
-            "only once."
+            f"{name} has no rows.\nIf it is a reader, it may have been read already: a reader can "
+            "be read only once."
         )
     # The file is read once and soon, so packing it would only take time.
     coded = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
@@ -88,7 +88,7 @@ def _batches(frame: Any, name: str, unread: Unread) -> Iterable[pa.RecordBatch |
     if hasattr(type(frame), "to_batches"):
         return frame.to_batches()
     raise BuildError(
-        f"{name} is a {type(frame).__name__}.\nIt should be a table: of Arrow, pandas or Polars."
+        f"{name} is a {type(frame).__name__}.\nIt should be an Arrow, pandas or Polars table."
     )
 
 
@@ -123,7 +123,7 @@ def _storable_tables(
         elif batch.schema != first:
             raise BuildError(
                 f"{name} has batches of different schemas: first {_described(first)}, and then "
-                f"{_described(batch.schema)}.\nCast them all to one."
+                f"{_described(batch.schema)}.\nCast them all to one schema."
             )
         columns = batch.columns
         for at, kind in changes.items():
@@ -152,7 +152,7 @@ def _changes(schema: pa.Schema, name: str, unread: Unread) -> dict[int, pa.DataT
 
 
 def _storable(kind: pa.DataType) -> pa.DataType:
-    """Returns the type without views, which lack kernels. Raises TypeError if none will do."""
+    """Returns a storable form of the type, without views. Raises TypeError if there is none."""
 
     def inner(field: pa.Field) -> pa.Field:
         return field.with_type(_storable(field.type))

@@ -1,4 +1,4 @@
-"""Which columns the input has, and which files don't have them. The majority of files decides."""
+"""Decides the input's columns by a majority of its files, and marks the files that differ."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class FileKind:
 
 
 def file_kinds(stats: InputStats) -> list[FileKind]:
-    """Returns the kinds of files in input order, without unnamed columns that no file fills."""
+    """Groups files by schema, in input order. Drops unnamed columns that are always empty."""
     kinds = sorted((FileKind(*item) for item in stats.batches.items()), key=lambda k: k.stats.place)
     for alike in _ranked(kinds, lambda kind: (kind.schema.names, kind.schema.unnamed)):
         unnamed = alike[0].schema.unnamed
@@ -31,7 +31,7 @@ def file_kinds(stats: InputStats) -> list[FileKind]:
 
 
 def column_names(kinds: list[FileKind]) -> list[str]:
-    """All column names: in the order that most files have, then as the records write them."""
+    """Returns all column names, in the order of most files and then as records have them."""
     ranked = _ranked(_dense(kinds), lambda kind: kind.names)
     order = KeyOrder()
     order.add(ranked[0][0].names if ranked else ())

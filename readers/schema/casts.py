@@ -24,7 +24,7 @@ Reject = Callable[[np.ndarray, str, Callable[[int], str]], None]
 
 
 class Converter:
-    """Converts one column of one batch. Bad rows get some value, and are passed to `reject`."""
+    """Converts one column of a batch. Bad rows get a placeholder, and go to `reject`."""
 
     def __init__(
         self, name: str, column: Values, cast: ColumnCast, dialect: Dialect, reject: Reject
@@ -70,8 +70,8 @@ class Converter:
         if not self._given[row].is_valid:
             return f"the {what} is empty.\nFill it in."
         return (
-            f"the {what} is {self._cell(row)}, which among numbers is a missing value.\n"
-            f"If it is a {what} like the others, use {type_flag(self._name, 'string')}."
+            f"the {what} is {self._cell(row)}, which counts as missing in a column of numbers.\nIf "
+            f"it is a real {what}, use {type_flag(self._name, 'string')}."
         )
 
     def _not_a_number(self, row: int) -> str:
@@ -137,7 +137,7 @@ class Converter:
             key = times.sort_keys(values, None)
         if key.null_count:
             gaps, unread = np.asarray(self.values.is_null()), np.asarray(key.is_null())
-            empty = "it is empty, so the row has no place in the order.\nFill it in."
+            empty = "it is empty, so the row can't be put in order.\nFill it in."
             problem = "can't be put in order.\nWrite numbers, or times such as 2020-12-31 23:59:00."
             self._reject(gaps, "empty time", lambda _: empty)
             self._reject(unread, "not a time", lambda r: f"{self._cell(r)} {problem}")

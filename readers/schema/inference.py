@@ -57,7 +57,7 @@ class ColumnCast:
         return pa.float64() if self.unrounded else pa.type_for_alias(self.dtype)
 
     def can_use(self, spilled_as: str) -> bool:
-        """Whether values that were spilled as this type give what their text would."""
+        """Whether values spilled as this type give the same result as their original text."""
         if self.dtype == "string" or self.raw or spilled_as == "nothing":
             return False
         if spilled_as.startswith("list:"):
@@ -160,8 +160,8 @@ def _infer(
     if stats.first_text and _are_ids(stats):
         return "string", stats.first_text.describe(
             name,
-            "is taken for a code, so the column is stored as text. If it holds numbers, leave such "
-            f"rows out with {_numbers_flag(name, stats, rows)} --on-error skip.",
+            "looks like a code, so the column is stored as text. If it holds numbers, skip such "
+            f"rows with {_numbers_flag(name, stats, rows)} --on-error skip.",
         )
     if stats.numbers and _may_skip_text(stats, options):
         return _number_type(stats, use), None
@@ -184,13 +184,13 @@ def _padding_warning(name: str, stats: ColumnStats, use: ColumnUse) -> str | Non
     if not (stats.padded and stats.decimals) or use.categorical:
         return None
     return (
-        f'column "{name}" has leading zeros, as codes do, and is stored as text. For numbers, use '
-        f"{type_flag(name, 'float32')}."
+        f'column "{name}" has leading zeros, as codes do, so it is stored as text. For numbers, '
+        f"use {type_flag(name, 'float32')}."
     )
 
 
 def _are_codes(stats: ColumnStats) -> bool:
-    """Whether the column's numbers are digits that would be stored as text by themselves."""
+    """Whether the column's numbers are codes such as 007, which are stored as text."""
     return bool(stats.codes) and not (stats.decimals or stats.formatted)
 
 
@@ -213,7 +213,7 @@ def _are_times(stats: ColumnStats) -> bool:
 
 
 def _numbers_flag(name: str, stats: ColumnStats, rows: int) -> str:
-    """Returns the --type that keeps the column's numbers, and its gaps, which int64 rejects."""
+    """Returns the --type flag that keeps the column's numbers, and any missing values."""
     if stats.decimals or stats.formatted or stats.numbers + stats.texts < rows:
         return type_flag(name, "float64" if stats.needs_float64 else "float32")
     return type_flag(name, "int64")
@@ -225,12 +225,15 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions, ro
     text, as_text = cell.text.strip(" \t"), type_flag(name, "string")
     remedy = (
         f"Store the column as text with {as_text}, or read that cell as missing with "
-        f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}. Or "
-        f"leave such rows out with {_numbers_flag(name, stats, rows)} --on-error skip."
+        f"{shell_flag('--na-values', text) if _MARKER.fullmatch(text) else '--na-values'}. Or skip "
+        f"such rows with {_numbers_flag(name, stats, rows)} --on-error skip."
     )
     is_second = cell.line == options.dialect.skip_rows + 2
     if _COMMA.fullmatch(text) and options.dialect.point == ".":
-        remedy = f"The column has both marks. Mend the file, or store it as text with {as_text}."
+        remedy = (
+            "The column mixes decimal commas and points. Fix the file, or store it as text with "
+            f"{as_text}."
+        )
         if not stats.points:
             remedy = "If the comma is a decimal mark, use --decimal ','."
     elif _POINT.fullmatch(text):
@@ -245,7 +248,7 @@ def _mixed_types_message(name: str, stats: ColumnStats, options: ReadOptions, ro
     elif is_second and format_named(cell.file.format).has_header and not _IN_A_ROW.match(text):
         remedy += (
             f" If this row holds units, use --skip-rows {cell.line} and --column-names. If the "
-            "header is here or further down, pass over the lines above it with --skip-rows."
+            "header is here or further down, skip the lines above it with --skip-rows."
         )
     problem = f"is not a number, in a column that seems to hold numbers.\n{remedy}"
     return cell.describe(name, problem)
@@ -255,7 +258,7 @@ def _quoted_numbers(name: str, stats: ColumnStats, rows: int) -> str | None:
     if not stats.numbers or stats.codes or stats.padded or stats.texts or stats.formatted:
         return None
     return (
-        f'column "{name}" has its numbers as strings, and is stored as text. For numbers, use '
+        f'column "{name}" has its numbers as strings, so it is stored as text. For numbers, use '
         f"{_numbers_flag(name, stats, rows)}."
     )
 
@@ -268,7 +271,7 @@ def _text_warning(name: str, stats: ColumnStats) -> str | None:
     if is_notable or (stats.numbers and _MARKER.fullmatch(cell.text)):
         problem = (
             f"and other such cells make the column text, though it has {stats.numbers:,} numbers. "
-            "If those cells are gaps, name them in --na-values."
+            "If those cells mean a missing value, list them in --na-values."
         )
     elif _LIST.fullmatch(cell.text) and not stats.is_list:
         problem = (

@@ -30,7 +30,7 @@ _AT_ONCE = 32  # parts in memory during a merge
 
 @dataclass(frozen=True)
 class BatchSchema:
-    """All that files are compared by. Batches that share it are kept or rejected together."""
+    """The traits that files are compared by. Batches with equal traits share one verdict."""
 
     names: tuple[str, ...] | None  # None in a sparse format, where any column may be absent
     shapes: frozenset[tuple[str, Shape]]  # of the columns of lists
@@ -100,7 +100,7 @@ class PlacedColumn(NamedTuple):
 
 
 class PlacedText(NamedTuple):
-    """A message. The least is the first in the input."""
+    """A message with its position in the input, by which it sorts."""
 
     chunk: int
     message: str
@@ -124,7 +124,7 @@ class BatchStats:
 
 @dataclass(frozen=True)
 class InputStats:
-    """All that `unify_schemas` needs to know of some chunks. The default is that of none."""
+    """The statistics of some chunks, for `unify_schemas`. The default is for no chunks."""
 
     batches: dict[BatchSchema, BatchStats] = field(default_factory=dict)
     warnings: dict[str, PlacedText] = field(default_factory=dict)  # the first of each reason

@@ -1,4 +1,4 @@
-"""Whether a column's commas and points are decimal marks, or part its thousands."""
+"""Decides whether a column's commas and points are decimal marks or thousands separators."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,36 +21,38 @@ def decimal_mark(
 ) -> str | None:
     """Returns the decimal mark of a column with formatted numbers, or None if it has none.
 
-    Raises if both marks fit and the other columns, which prove `proven`, don't settle it.
+    Raises if both marks fit, unless `proven`, the marks that other columns use, settles it.
     """
     marks = _possible_marks(stats)
     if not stats.formatted:
         if len(marks) == 2 and stats.points and "," in proven and dialect.mark is None:
             raise BuildError(
-                f'Column "{name}" has numbers such as 1.234, and other columns have decimal '
-                "commas.\nIf its points part thousands, use --thousands '.'. If they are decimal "
-                f"marks, use {type_flag(name, 'float32')}."
+                f'Column "{name}" has numbers such as 1.234, but other columns have decimal '
+                "commas.\nIf its points separate thousands, use --thousands '.'. If they are "
+                f"decimal marks, use {type_flag(name, 'float32')}."
             )
         return None
     if len(marks) == 2 and stats.readings["."] == stats.readings[","] and not stats.points:
         return "."  # as in 1'234
     if len(marks) == 2 and len(proven) != 1:
-        ways = "If commas part thousands, use --thousands ','. If they are decimal marks, use "
+        ways = "If commas separate thousands, use --thousands ','. If they are decimal marks, use "
         raise _ambiguous(name, stats, f"{ways}--decimal ','.")
     mark = min(proven) if len(marks) == 2 else next(iter(marks), None)
     # A few stray commas must not multiply all the other cells by 1,000, nor any a bare JSON number.
     is_typed = stats.first_text and stats.first_text.file.format != "csv"
     is_doubtful = stats.points and (stats.decimals > stats.formatted or is_typed)
     if mark == "," and dialect.mark is None and is_doubtful:
-        ways = "Others of the column's numbers are like 1.234. If such points part thousands, use "
-        raise _ambiguous(name, stats, f"{ways}--thousands '.'. If not, mend this cell.")
+        ways = (
+            "Other numbers in the column look like 1.234. If such points separate thousands, use "
+        )
+        raise _ambiguous(name, stats, f"{ways}--thousands '.'. If not, fix this cell.")
     return mark
 
 
 def settled_mark(
     name: str, stats: ColumnStats, had: str | None, proven: frozenset[str], dialect: Dialect
 ) -> str | None:
-    """Returns what `decimal_mark` does, but the dataset's mark, `had`, settles any doubt."""
+    """Like `decimal_mark`, but the dataset's own mark, `had`, settles any doubt."""
     if stats.formatted:
         return decimal_mark(name, stats, proven.union(filter(None, [had])), dialect)
     if had != "," or stats.points != Points.EITHER or dialect.mark or proven == {"."}:
@@ -58,8 +60,8 @@ def settled_mark(
     if proven == {","}:
         return had
     raise BuildError(
-        f'Column "{name}" has numbers such as 1.234, and had decimal commas before.\nIf its points '
-        "part thousands, use --thousands '.'. If they are decimal marks, use --decimal '.'."
+        f'Column "{name}" has numbers such as 1.234, but had decimal commas before.\nIf its points '
+        "separate thousands, use --thousands '.'. If they are decimal marks, use --decimal '.'."
     )
 
 
@@ -72,7 +74,7 @@ def read_with(mark: str, stats: ColumnStats, dialect: Dialect) -> ColumnStats:
 
 
 def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> str | None:
-    """Returns a warning of how formatted numbers are read, unless a flag has confirmed it."""
+    """Returns a warning about how formatted numbers are read, unless a flag confirms it."""
     cell = stats.first_text
     if dialect.thousands or not cell:
         return None
@@ -80,11 +82,11 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
     if mark == dialect.point:
         text = cell.text.replace("\u2019", "'")
         used = next((f'"{each}"' for each in ".,'" if each != mark and each in text), "space")
-        problem += f"marks between its thousands. --thousands {used} confirms that."
+        problem += f"thousands separators. To confirm that, give --thousands {used}."
     else:
         points = ", and 1.234 as 1234" if stats.points else ""
         problem += f"any comma as the decimal mark{points}. "
-        problem += "--decimal ',' confirms that, and is faster."
+        problem += "To confirm that, and read it faster, give --decimal ','."
     return cell.describe(name, problem)
 
 

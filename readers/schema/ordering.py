@@ -12,8 +12,8 @@ from tfrecord_io.schema import DType
 _UNREAD = TimeFormat(is_open=True, equals_as_text=True, is_unread=True)
 _AS_NUMBERS = (
     'column "{}" holds dates in digits, and the version that built the dataset ordered them as '
-    "numbers, so its splits are not periods.\nBuild it again from all its input, with --overwrite "
-    "in place of --append."
+    "numbers, so its splits are not in time order.\nBuild it again from all its input, with "
+    "--overwrite in place of --append."
 )
 
 
@@ -27,7 +27,7 @@ def with_times(
 ) -> ColumnCast:
     """Returns the cast with its `order` and `times`. Raises BuildError if the order is in doubt.
 
-    The cast of an earlier dataset keeps the order of its dates, and the unit of its sort keys.
+    An earlier dataset's cast keeps its day and month order, and the unit of its sort keys.
     """
     if cast.shape or not (is_ordered or is_compared):
         return replace(cast, order=None, times=None) if cast.order or cast.times else cast

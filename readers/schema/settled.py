@@ -1,4 +1,4 @@
-"""The columns that an earlier build settled on, so that new input is read in the same way."""
+"""The column types that an earlier build chose, so that new input is read the same way."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -18,7 +18,7 @@ from tfrecord_io.schema import DType, Shape
 
 @dataclass(frozen=True)
 class SettledColumns:
-    """A column that has no cast here is read as if --type gave it its dtype."""
+    """An earlier build's columns. One with no cast is read as if --type had given its dtype."""
 
     columns: dict[str, Column]
     casts: dict[str, ColumnCast]
@@ -58,14 +58,14 @@ class SettledColumns:
             return
         named = self.columns[name].channels if name in self.columns else ()
         if stats.is_list and not cast.shape:
-            problem = "holds lists, and in the dataset single values"
+            problem = "holds lists, but has single values in the dataset"
         elif not stats.is_empty and shape and shape[1:] and cast.shape[1:] != shape[1:]:
-            problem = f"has the shape {shape}, and in the dataset {cast.shape}"
+            problem = f"has the shape {shape}, but the dataset has {cast.shape}"
         elif stats.binary and cast.dtype == "string" and not cast.binary:
-            problem = "holds bytes, and in the dataset text"
+            problem = "holds bytes, but is text in the dataset"
         elif named and channels and named != channels:
             now, before = quote_names(channels), quote_names(named)
-            problem = f"has the channels {now}, and the dataset has {before}"
+            problem = f"has the channels {now}, but the dataset has {before}"
         else:
             return
         raise BuildError(f'Column "{name}" {problem}.')
@@ -75,9 +75,9 @@ class SettledColumns:
         is_number = self.dtype(name) not in (None, "string")
         if is_number and use.required != "label" and (unusual := stats.spellings.unusual):
             raise BuildError(
-                f'Column "{name}" holds numbers in the dataset, so {quote_cell(unusual)} would not '
-                "be kept apart from other ways to write that number.\nWrite it plainly, or build "
-                f"the dataset anew with {type_flag(name, 'string')}."
+                f'Column "{name}" holds numbers in the dataset, so {quote_cell(unusual)} would be '
+                "merged with other ways to write that number.\nWrite it as a plain number, or "
+                f"rebuild the dataset with {type_flag(name, 'string')}."
             )
 
     def cast(
@@ -128,7 +128,7 @@ class SettledColumns:
 
 
 def _stated(entry: Column | ColumnCast) -> dict[str, Any]:
-    """Returns the fields that differ from their defaults: a table may have 100,000 columns."""
+    """Returns only the non-default fields, since a table may have 100,000 columns."""
     found = {key: v for key, v in vars(entry).items() if v != getattr(type(entry), key, None)}
     return {key: vars(v) if isinstance(v, TimeFormat) else v for key, v in found.items()}
 

@@ -42,7 +42,7 @@ class Spellings:
     def merged_warning(self) -> str:
         whole = next(iter(self._point_zero_pairs()), self.point_zero[:-2])
         return (
-            f"{quote_cell(whole)} and {quote_cell(f'{whole}.0')} are taken for one value, as are "
+            f"{quote_cell(whole)} and {quote_cell(f'{whole}.0')} are treated as one value, as are "
             "other such pairs."
         )
 
@@ -56,9 +56,15 @@ class Spellings:
             if len({text.removesuffix(".0") for text in texts}) > 1
         ]
         if alike:
-            return f"these are equal as numbers, but are kept apart: {'; '.join(alike[:5])}."
+            return (
+                "these are equal as numbers, but are treated as different values: "
+                f"{'; '.join(alike[:5])}."
+            )
         if len(self.lowest) == _KEPT and not self.unusual.lstrip("-").isdigit():
-            return f"{quote_cell(self.unusual)} is kept apart from other ways to write that number."
+            return (
+                f"{quote_cell(self.unusual)} is treated as different from other ways to write that "
+                "number."
+            )
         return None
 
     def _point_zero_pairs(self) -> list[str]:

@@ -44,14 +44,14 @@ class ExampleCell:
     text: str
 
     def describe(self, column: str, problem: str) -> str:
-        """Returns a message that gives the cell's place, quotes it, and goes on with `problem`."""
+        """Returns a message with the cell's location and quoted text, followed by `problem`."""
         problem = f"{quote_cell(self.text.strip())} {problem}"
         return self.file.describe(Fault(self.line, "text", problem, column=column))
 
 
 @dataclass(frozen=True)
 class ColumnStats:
-    """What a column holds. Fields are counts, maxima or firsts, so chunk size has no effect."""
+    """Statistics of a column's cells. They merge exactly, so chunk size has no effect."""
 
     integers: int = 0  # this and the next five count the cells of each CellKind
     codes: int = 0
@@ -91,14 +91,14 @@ class ColumnStats:
         return form_of(self.first_text.text) if self.first_text else ""
 
     def as_integers(self) -> "ColumnStats":
-        """The stats with the decimals counted as integers, if all are whole and exact."""
+        """Returns the stats with decimals counted as integers, if all are whole and exact."""
         if self.fractional or self.largest >= EXACT_INTEGERS:
             return self
         readings = {mark: reading.as_integers() for mark, reading in self.readings.items()}
         return replace(self, integers=self.integers + self.decimals, decimals=0, readings=readings)
 
     def shifted(self, lines: int) -> "ColumnStats":
-        """The same stats, for a chunk that starts `lines` into its file."""
+        """Returns the same stats for a chunk that starts `lines` into its file."""
         cell = self.first_text
         if not (lines and cell and cell.line):
             return self

@@ -75,7 +75,7 @@ def day_number(text: str, order: str) -> int | None:
 
 
 def _first_day(parts: dict[str, str]) -> date:
-    """Raises ValueError if the parts make no date."""
+    """Returns the first day of the date or period. Raises ValueError if it is invalid."""
     year, month = int(parts["y"]), parts.get("m") or "1"
     if len(parts["y"]) == 1:
         raise ValueError("a year has two or four digits")

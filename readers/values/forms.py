@@ -1,4 +1,4 @@
-"""Booleans and ISO times, which each program writes in a form of its own."""
+"""Recognises and normalises the different ways of writing booleans and ISO times."""
 
 import re
 
@@ -18,7 +18,7 @@ _SHORTENINGS = (
 
 
 def form_of(text: str) -> str:
-    """A key of BOOLEANS, or a time with zeros for its digits. Other text has none."""
+    """Returns a text's form: a key of BOOLEANS, a time with zeros for its digits, or ""."""
     if _TIME.fullmatch(text):
         return re.sub(r"\d", "0", text)
     return next((form for form, words in BOOLEANS.items() if text in words), "")
@@ -30,14 +30,14 @@ def is_time_form(form: str) -> bool:
 
 
 def respelled(values: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    """The values as text, with these words for false and true, however those were given."""
+    """Returns the values as text, with any booleans replaced by these two words."""
     texts = values.cast(pa.large_string())
     places = pc.index_in(pc.ascii_lower(texts), pa.array(["false", "true", "0", "1"], texts.type))
     return pc.coalesce(pa.array(2 * words, texts.type).take(places), texts)
 
 
 def shortest_times(texts: pa.Array) -> pa.Array:
-    """One text for each ISO time, whatever unit it was written in. Other text stays."""
+    """Returns the shortest form of each ISO time, whatever its unit. Leaves other text."""
     coded = texts.dictionary_encode()
     distinct = coded.dictionary
     for pattern, replacement in _SHORTENINGS:

@@ -30,9 +30,9 @@ def parse_lists(
 ) -> ListsAndBadRows:
     """Parses cells whose values are separated by spaces or commas. Nested lists become flat.
 
-    A number or a missing value is written as in a cell. `1,,2`, `1,5 2,5` and `[1, 2` are bad.
-    If `decimal` is a comma, so is each one in a cell of floats such as `1,5` or `1,5 2,5`.
-    With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
+    Numbers and missing values are written as in ordinary cells. `1,,2`, `1,5 2,5` and `[1, 2` are
+    bad, except that with a `decimal` comma, `1,5` and `1,5 2,5` are floats. With `narrow`, plain
+    integers get the smallest unsigned type that holds them, if there is one.
     """
     cells = _filled(cells, pa.large_string())
     if dtype == "string":

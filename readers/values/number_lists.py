@@ -40,7 +40,7 @@ def read_numbers(
 ) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """Returns the values of all cells end to end, each cell's count, and a mask of the bad cells.
 
-    With `narrow`, plain integers come in the least unsigned type that holds them, if one does.
+    With `narrow`, plain integers get the smallest unsigned type that holds them, if there is one.
     """
     text, bounds = arrays.content(cells), arrays.bounds(cells)
     most = (text.size + len(cells)) // 2 + 8  # only the memory that is written to is really taken
@@ -93,7 +93,7 @@ def _read_cells(
     ends: np.ndarray,
     places: np.ndarray,
 ) -> int:
-    """Returns how many tokens were set aside, or -1 if integers need a greater width."""
+    """Parses the cells. Returns how many tokens were left for Arrow, or -1 if `width` is short."""
     too_wide = 0 if is_float or width == 8 else -1 << 8 * width
     set_aside = ends[0] = 0
     for cell in range(len(bad)):
@@ -141,7 +141,7 @@ def _is_separator(byte: int) -> bool:
 
 @subroutine
 def _read_token_ids(start: int, end: int, values: int, width: int, too_wide: int) -> int:
-    """Reads a cell of only spaces and numbers of up to 7 digits, and returns their count; or -1.
+    """Parses a cell of spaces and numbers of up to 7 digits. Returns their count, or else -1.
 
     It looks at 64 bytes at a time, and so at up to 64 past `end`.
     """
@@ -172,7 +172,7 @@ def _sign(at: int, end: int) -> tuple[int, int]:
 
 @inline
 def _digits(at: int, end: int, value: int) -> tuple[int, int, int]:
-    """Appends digits to `value`, up to 18 in all. Also returns how many more came, and the end."""
+    """Appends up to 18 digits to `value`. Returns it, the count of dropped digits, and the end."""
     dropped = 0
     while at < end and _ZERO <= load8(at) <= _NINE:
         if value < 10**17:

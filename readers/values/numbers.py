@@ -1,4 +1,4 @@
-"""Which cells of a column of text are numbers, and their values."""
+"""Finds which cells of a text column are numbers, and parses them."""
 
 import re
 from contextlib import suppress
@@ -54,7 +54,7 @@ class CellKind(IntEnum):
 
 
 class Points(IntEnum):
-    """What the points in a column's numbers are."""
+    """What the points in a column's numbers can be: decimal marks or thousands separators."""
 
     NONE = 0
     EITHER = 1  # all are as in 1.234, which is over a thousand where 1,5 is a decimal
@@ -67,7 +67,7 @@ def _are_numbers(cells: list[str], dialect: Dialect) -> bool:
 
 
 def written_form(numbers: pa.Array) -> tuple[Points, bool]:
-    """Returns what the points in numbers as text are, and whether one is padded with zeros."""
+    """Returns the `Points` of numbers written as text, and whether any is zero-padded."""
     offsets, data = buffers(numbers)
     starts, ends = offsets[:-1], offsets[1:]
     first = data.take(starts, mode="clip")
@@ -210,7 +210,7 @@ def classify(cells: pa.Array, dialect: Dialect) -> tuple[np.ndarray, pa.Array]:
 
 
 def parse_numbers(cells: pa.Array, dtype: str, dialect: Dialect) -> tuple[pa.Array, np.ndarray]:
-    """Returns the cells as `dtype`, and a mask of the cells that hold anything else but a gap."""
+    """Returns the cells as `dtype`, and a mask of those that are neither valid nor missing."""
     kinds, numbers = classify(cells, dialect)
     values = _whole_numbers(numbers) if dtype == "int64" else numbers.cast(dtype)
     return values, (kinds > CellKind.MISSING_WORD) & np.asarray(values.is_null())

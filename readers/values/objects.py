@@ -1,4 +1,8 @@
-"""Python values of any mix of types as Arrow columns. No value depends on the rows beside it.
+"""Converts Python values of mixed types to Arrow columns, independently of their neighbours.
+
+Arrow's own inference takes a type from the first values, and coerces later ones: after a date, a
+datetime loses its time. So the values of each class are converted separately, and then joined as
+the readers join a column whose type varies between files.
 
 Arrow's own inference takes a type from the first values, and bends later ones to it: after a date,
 a datetime loses its time. So the values of each class are converted apart, and then joined as the
@@ -33,7 +37,7 @@ class FloatText(str):
 
 
 class _Digits(str):
-    """A number that only its digits hold exactly. Its type is inferred as a CSV cell's is."""
+    """A number kept as text so that it stays exact. Its type is inferred as a CSV cell's is."""
 
 
 class ConvertedColumn(NamedTuple):
@@ -69,7 +73,7 @@ def convert_rows(
     for key in dict.fromkeys(chain(widest, chain.from_iterable(rows))):
         if not isinstance(key, str):
             raise BuildError(
-                f"a row has the key {prefix}{reprlib.repr(key)}, and a column's name must be text."
+                f"a row has the key {prefix}{reprlib.repr(key)}, but a column's name must be text."
             )
         yield from convert_values(prefix + key, [row.get(key) for row in rows], depth=depth)
 

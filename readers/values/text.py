@@ -57,7 +57,7 @@ def line_offsets(text: bytes, breaks: bytes = ANY_BREAK) -> np.ndarray:
 
 @kernel
 def _find_lines(text: int, size: int, offsets: np.ndarray) -> int:
-    """Returns the number of offsets, having written as many as there is room for."""
+    """Writes as many line offsets as fit, and returns how many there are in all."""
     offsets[0], count, at = 0, 1, 0
     while at + 64 < size:  # a bit for each of 64 bytes; a CR's depends on the byte after it
         returns = bytes_between(text + at, CR, CR) & ~bytes_between(text + at + 1, LF, LF)
@@ -77,7 +77,7 @@ def _find_lines(text: int, size: int, offsets: np.ndarray) -> int:
 
 
 def count_breaks(text: bytes) -> int:
-    """The number of line breaks in a short text."""
+    """Returns the number of line breaks in a short text."""
     return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
@@ -87,7 +87,7 @@ def slices(text: bytes, offsets: np.ndarray) -> pa.Array:
 
 
 def split_lines(text: bytes, breaks: bytes = ANY_BREAK) -> pa.Array:
-    """Every line as a large_string without its line break, blank ones too."""
+    """Returns every line, including blank ones, as a large_string without its line break."""
     return pc.ascii_rtrim(slices(text, line_offsets(text, breaks)), "\r\n")
 
 

@@ -60,7 +60,7 @@ _CLASHES = (
 
 @dataclass(frozen=True)
 class TimeStats:
-    """An example of each trait, such as "zoned", that some value has: the least, for stability."""
+    """The smallest example of each trait, such as "zoned", that a column's times have."""
 
     examples: dict[str, str] = field(default_factory=dict)
     majority: int = 0  # the cells that are times, less those that are other values
@@ -139,7 +139,7 @@ def time_stats(values: pa.Array | pa.ChunkedArray, zone: str | None = None) -> T
 
 
 def number_time_stats(values: pa.Array) -> TimeStats:
-    """As `time_stats`, for numbers. The first one shows of most columns that they hold no times."""
+    """Like `time_stats`, for numbers. Stops early if the first number can't be a time."""
     first = without_wide_forms(values.drop_null()[:1].cast(pa.large_string())).to_pylist()
     if all(_NUMERIC_TIME.match(each.strip()) or each in _GAPS for each in first):
         return time_stats(values)
@@ -182,13 +182,13 @@ def infer_time_format(subject: str, stats: TimeStats, had: TimeFormat | None = N
 def _doubt(subject: str, stats: TimeStats, orders: list[str]) -> str:
     """Returns why the times can't be read, given the orders that fit them all; or else ""."""
     seen, remedy = stats.examples, "Write its dates as YYYY-MM-DD, such as 2020-12-31."
-    century = "a year of two digits leaves the century open"
+    century = "a two-digit year could be in either century"
     centuries = [(f"2050s {order}", f"1900s {order}", century) for order in orders[:1]]
     for one, other, why in (*_CLASHES, *centuries):
         if stats.has(one, other):
             return (
                 f'{subject}: "{seen[one]}" and "{seen[other]}" can\'t be put in order: '
-                f"{why}.\nWrite all its times in one form, such as 2020-12-31 23:59:00."
+                f"{why}.\nWrite all its times in the same format, such as 2020-12-31 23:59:00."
             )
     if not orders:
         return (
@@ -206,13 +206,13 @@ def _doubt(subject: str, stats: TimeStats, orders: list[str]) -> str:
 
 @cache
 def is_time(text: str) -> bool:
-    """Whether a text is a time, in some order of its date."""
+    """Whether a text is a valid time in any day, month and year order."""
     times = ParsedTimes(pa.array([text]))
     return any(times.readable(order)[0] for order in ORDERS)
 
 
 def sort_keys(values: pa.Array | pa.ChunkedArray, time_format: TimeFormat | None) -> pa.Array:
-    """Int64s that order as `values` do, null for what is no time. No format means numbers."""
+    """Returns int64 sort keys, with null for invalid times. With no format, sorts numbers."""
     if time_format is None:
         return _number_keys(arrays.whole(values))
     times, order = ParsedTimes(values), time_format.order
@@ -230,7 +230,7 @@ def _number_keys(values: pa.Array) -> pa.Array:
 
 
 class ParsedTimes:
-    """The distinct values of a column, taken apart. Every array has an entry for each of them."""
+    """A column's distinct values, parsed as times. Every array has one entry for each value."""
 
     def __init__(self, values: pa.Array | pa.ChunkedArray) -> None:
         distinct = arrays.whole(values).cast(pa.large_string()).fill_null("").dictionary_encode()
@@ -295,7 +295,7 @@ class ParsedTimes:
 
 
 def _dates_and_clocks(texts: pa.Array) -> list[pa.Array]:
-    """Cuts each text in two. Most columns are ISO 8601 or have no clock, and need no search."""
+    """Splits each text into a date and a time of day, with fast paths for common forms."""
     if matches(texts, r"^(?:\d{4}-\d\d-\d\d(?:[T ]\d+:.*)?)?$").all():
         return [pc.utf8_slice_codeunits(texts, 0, 10), pc.utf8_slice_codeunits(texts, 11)]
     for pattern, replacement in _BASIC_CLOCKS:

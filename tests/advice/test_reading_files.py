@@ -72,7 +72,7 @@ FOLDERS = {
         ),
     ),
     "a file beside the folders of labels": Case(
-        "Move it, narrow --input, or leave such files out with --on-error skip.",
+        "Move it, narrow --input, or skip such files with --on-error skip.",
         {"in/sit/1.csv": steps(1), "in/run/2.csv": steps(2), "in/3.csv": steps(3)},
         "--input in --per-file",
         Remedy(
@@ -83,7 +83,7 @@ FOLDERS = {
         Remedy("--on-error skip", gives={"label": ["sit", "run"]}),
     ),
     "a file that names no split": Case(
-        "Narrow --input to leave it out, or give each split's files with --split-input",
+        "Narrow --input to leave that file out, or give each split's files with",
         {"in/train.csv": steps(1, 2), "in/test.csv": steps(3), "in/more.csv": steps(4)},
         "--input in",
         Remedy("--input <'in/{train,test}.csv'>", without="--input", gives={"x": [1, 2, 3]}),
@@ -138,14 +138,14 @@ FOLDERS = {
         Remedy("--input <in/a.png>", without="--input", gives={"bytes": ["a"]}),
     ),
     "an empty table": Case(
-        ("the file has no rows of data", "out with --on-error skip."),
+        ("the file has no rows of data", "with --on-error skip."),
         {"in/a.csv": TABLE, "in/b.csv": ""},
         "--input in",
         Remedy(files={"in/b.csv": None}, gives=ROWS),
         Remedy("--on-error skip", gives=ROWS),
     ),
     "a bad row in a file that is one example": Case(
-        "such files out with --on-error skip.",
+        "such files with --on-error skip.",
         {"in/a.csv": "x,y\n1,2\n", "in/b.csv": "x,y\n3,4\n5,6\n7,8,9\n"},
         "--input in --per-file",
         Remedy("--on-error skip", gives={"sequence": [[[1, 2]]]}),
@@ -241,7 +241,7 @@ ARRAYS = {
         Remedy(without="--pair-array", gives={"c0": [1, 4]}),
     ),
     "too few names for an array": Case(
-        "columns, and --column-names gives",
+        "columns, but --column-names gives",
         {"a.npy": array([[1, 2], [3, 4]])},
         "--input a.npy --column-names x",
         Remedy("--column-names <x,y>", gives={"y": [2, 4]}),
@@ -253,7 +253,7 @@ ARRAYS = {
         Remedy("--column-names <x,y>", gives={"y": [2, 4]}),
     ),
     "an array of objects": Case(
-        "for sequences of different lengths, a file each, read with --per-file.",
+        "save one file each and read them with --per-file.",
         {"in/a.npy": array(np.array([[1, 2], [3]], object))},
         "--input in",
         Remedy(files={"in/a.npy": array([1, 2, 3])}, gives={"c0": [1, 2, 3]}),
@@ -267,7 +267,7 @@ ARRAYS = {
 
 TOKENS = {
     "a comment among tokens": Case(
-        "If it is a comment, give the text that starts one with --comment.",
+        "If it is a comment, give the comment prefix with --comment.",
         {"a.conll": "Ada B-PER\n# checked by hand\nsings O\n\nRome B-LOC\n"},
         "--input a.conll",
         Remedy("--comment <'#'>", gives={"c0": [["Ada", "sings"], ["Rome"]]}),
@@ -313,7 +313,7 @@ LIMITS = {
         patch=limit("MAX_ROW_BYTES", 100, "formats.csv.parse"),
     ),
     "a sentence that is too long": Case(
-        "Put one between sentences, or give another --format.",
+        "Put a blank line between sentences, or give another --format.",
         {"a.conll": "word O\n" * 40},
         "--input a.conll --chunk-size 100",
         Remedy(files={"a.conll": "word O\nword O\n\n" * 20}, gives=20),

@@ -39,7 +39,7 @@ CASES = {
         Remedy("--na-values '?'", gives={"v": [7.0, float("nan")]}),
     ),
     "the table's commas before three digits": joining(
-        "If commas part thousands",
+        "If commas separate thousands",
         "id;v\n1;1,250\n2;2,500\n",
         Remedy("--thousands ','", gives={"v": [1250, 2500]}),
         Remedy("--decimal ','", gives={"x": [5, 6], "v": [1.25, 2.5]}),

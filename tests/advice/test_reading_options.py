@@ -18,7 +18,7 @@ CASES = {
     "a word for the decimal mark": refused("--decimal comma", ".", ","),
     "a word for the thousands": refused("--thousands comma", ",", ".", '"\'"', "_", "space"),
     "one mark for both": refused(
-        "--thousands , --decimal ,", ".", says="another mark than that of --decimal"
+        "--thousands , --decimal ,", ".", says="a different mark from that of --decimal"
     ),
     "a letter as the escape": refused("--escape e", "'\\'"),
     "an unknown encoding": refused("--encoding ansi1252", "utf-8", "latin-1", "cp1252"),
@@ -37,7 +37,7 @@ EXEMPT = {
     "There is nothing to read.": "a build says what to read with --input before it gets here",
     '--map changed "{}" for {}': "the remedy is in the user's function, and takes no flag",
     "--map's result for {}": "it only names the place of a fault",
-    "--map returned another schema": "the remedy is in the user's function, and takes no flag",
+    "--map returned a different schema": "the remedy is in the user's function, and takes no flag",
 }
 
 test_the_advice_works = following(CASES)

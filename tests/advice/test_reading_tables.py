@@ -85,7 +85,7 @@ HEADERS = {
         before="--input a.csv",
     ),
     "a header that lacks names": Case(
-        ("If the header is at fault, name every cell with", RENAMING, DELIMITER_IN_CELL),
+        ("If the header is wrong, name every column with", RENAMING, DELIMITER_IN_CELL),
         {"a.csv": "n,word\n1,a,x\n2,b,y\n3,c,x\n"},
         "--input a.csv --delimiter ,",
         Remedy("--skip-rows 1 --column-names <n,word,kind>", gives=ROWS),
@@ -102,7 +102,7 @@ HEADERS = {
 
 TITLES = {
     "a title that was skipped": Case(
-        "--skip-rows {} confirms that",
+        "To confirm that, give --skip-rows {}",
         {"a.csv": f"Survey of 2020\n\n{TABLE}"},
         "--input a.csv",
         Remedy("--skip-rows 2", gives=ROWS),
@@ -131,7 +131,7 @@ TITLES = {
         Remedy("--no-header", gives={"c0": ["Staff", "name", "Ada", "Bo"]}),
     ),
     "a title above rows with no header": Case(
-        ("is a title, and no header", STARTS_THE_TABLE),
+        ("is a title and not a header", STARTS_THE_TABLE),
         {"a.csv": "Survey\n1,4,7\n2,5,8\n3,6,9\n"},
         "--input a.csv",
         Remedy("--skip-rows 1", gives={"c0": [1, 2, 3]}),
@@ -146,7 +146,7 @@ ROWS_OF_OTHER_WIDTHS = {
         Remedy("--decimal ','", gives={"mass": [1.5, 2.25, 3.5]}),
     ),
     "a cell that holds the delimiter": Case(
-        (DELIMITER_IN_CELL, "{}{} such {} out with --on-error skip."),
+        (DELIMITER_IN_CELL, "{}{} such {} with --on-error skip."),
         {"a.csv": f"{TABLE}4,d,e\n"},
         "--input a.csv",
         Remedy(files={"a.csv": f'{TABLE}4,"d,e"\n'}, gives={"word": ["a", "b", "c", "d,e"]}),
@@ -159,7 +159,7 @@ ROWS_OF_OTHER_WIDTHS = {
         Remedy("--delimiter <~>", gives={"n": [1, 2, 3], "word": ["a", "b", "c,d"]}),
     ),
     "a footer": Case(
-        "If it is a note, and no row starts as it does, name its start in --comment.",
+        "no data row starts the same way, give its prefix with --comment.",
         {"a.csv": f"{TABLE}Source: a survey\n"},
         "--input a.csv",
         Remedy("--comment <Source:>", gives=ROWS),
@@ -204,7 +204,7 @@ QUOTES = {
         before="--input a.csv --escape '\\' --output first",
     ),
     "rows between two quotes": Case(
-        (LITERAL_QUOTES, """If it is one cell, --escape '"' confirms that."""),
+        (LITERAL_QUOTES, """If it is one cell, confirm that with --escape"""),
         {"a.csv": 'n,word\n1,"a\n2,b\n3,c"\n4,d\n'},
         "--input a.csv",
         Remedy("--no-quoting", gives={"word": ['"a', "b", 'c"', "d"]}),

@@ -12,7 +12,7 @@ from tests.advice.following import Case, Remedy, build, following
 
 NAN = float("nan")
 BY_TIME = "--split-by-time v --splits train=0.67,test=0.33"
-MIXED = "Store the column as text with {}, or read that cell as missing with {}. Or leave such"
+MIXED = "Store the column as text with {}, or read that cell as missing with {}. Or skip such"
 ONE_NUMBER = "If it is one number, use {}. Or store the column as text with {}."
 AMBIGUOUS = "is ambiguous.\n{} Or store the column as text with {}."
 FLAT_OR_OUT = "Store the values flat with {}, or leave them out with {}."
@@ -122,14 +122,14 @@ TEXT_AMONG_NUMBERS = {
         Remedy(files=column(1, 2, -3), gives={"v": [1, 2, -3]}),
     ),
     "a code among numbers": Case(
-        "is taken for a code, so the column is stored as text. If it holds numbers",
+        "looks like a code, so the column is stored as text. If it holds numbers",
         column(101, 102, "A103", 104),
         "--input a.csv",
         Remedy("--type v=int64 --on-error skip", gives={"v": [101, 102, 104]}),
         warns=True,
     ),
     "numbers among many gaps": Case(
-        "If those cells are gaps, name them in --na-values.",
+        "If those cells mean a missing value, list them in --na-values.",
         column("?", 1, "?", "?", 2),
         "--input a.csv",
         Remedy("--na-values <?>", gives={"v": [NAN, 1.0, NAN, NAN, 2.0]}),
@@ -145,28 +145,28 @@ TEXT_AMONG_NUMBERS = {
 
 NUMBERS_AS_TEXT = {
     "leading zeros": Case(
-        "has leading zeros, as codes do, and is stored as text. For numbers, use {}.",
+        "has leading zeros, as codes do, so it is stored as text. For numbers, use {}.",
         column("008.5", "010.25"),
         "--input a.csv",
         Remedy("--type v=float32", gives={"v": [8.5, 10.25]}),
         warns=True,
     ),
     "numbers in strings": Case(
-        "has its numbers as strings, and is stored as text. For numbers, use {}.",
+        "has its numbers as strings, so it is stored as text. For numbers, use {}.",
         records("1", "2"),
         "--input a.jsonl",
         Remedy("--type v=int64", gives={"v": [1, 2]}),
         warns=True,
     ),
     "integers in strings, with a gap": Case(
-        "has its numbers as strings, and is stored as text. For numbers, use {}.",
+        "has its numbers as strings, so it is stored as text. For numbers, use {}.",
         {"a.parquet": parquet(["1", None, "2"])},
         "--input a.parquet",
         Remedy("--type v=float32", gives={"v": [1.0, NAN, 2.0]}),
         warns=True,
     ),
     "numbers among tokens": Case(
-        "has its numbers as strings, and is stored as text. For numbers, use {}.",
+        "has its numbers as strings, so it is stored as text. For numbers, use {}.",
         {"a.conll": "Ada 1\nsings 0\n\nRome 2\n"},
         "--input a.conll",
         Remedy("--type c1=int64", gives={"c1": [[1, 0], [2]]}),
@@ -204,14 +204,14 @@ LABELS_AND_KEYS = {
         warns=True,
     ),
     "a label that reads as a missing number": Case(
-        "If it is a {} like the others, use {}.",
+        "If it is a real {}, use {}.",
         column(1, 2, "None"),
         "--input a.csv --label v",
         Remedy("--type v=string", gives={"v": ["1", "2", "None"]}),
         Remedy("--on-error skip", gives={"v": ["1", "2"]}),
     ),
     "a new id with leading zeros": Case(
-        "Write it plainly, or build the dataset anew with {}.",
+        "Write it as a plain number, or rebuild the dataset with {}.",
         column(7, 8) | {"b.csv": "n;v\n2;007\n"},
         "--input b.csv --like first",
         Remedy(files={"b.csv": "n;v\n2;7\n"}, gives={"v": [7]}),
@@ -289,7 +289,7 @@ DECLARED_TYPES = {
         Remedy("--on-error skip", gives={"v": [[1, 2]]}),
     ),
     "a time that can't be written": Case(
-        "it is no date or time that can be written.\nMend it, or use {}.",
+        "it is not a valid date or time.\nFix it, or use {}.",
         {"a.parquet": parquet(pa.array([0, 2**62], pa.timestamp("ms")))},
         "--input a.parquet",
         Remedy("--drop v", gives={"n": [0, 1]}),
@@ -366,7 +366,7 @@ SHAPES = {
 
 MARKS = {
     "commas before three digits": Case(
-        ("If commas part thousands, use --thousands ','.", "{}--decimal ','.", AMBIGUOUS),
+        ("If commas separate thousands, use --thousands ','.", "{}--decimal ','.", AMBIGUOUS),
         column("1,250", "2,500"),
         "--input a.csv",
         Remedy("--thousands ','", gives={"v": [1250, 2500]}),
@@ -374,7 +374,7 @@ MARKS = {
         Remedy("--type v=string", gives={"v": ["1,250", "2,500"]}),
     ),
     "commas in Parquet's strings that are typed as numbers": Case(
-        "If commas part thousands, use --thousands ','.",
+        "If commas separate thousands, use --thousands ','.",
         {"a.parquet": parquet(["1,250", "2,500"])},
         "--input a.parquet --type v=float32",
         Remedy(
@@ -384,7 +384,7 @@ MARKS = {
         Remedy("--decimal ','", gives={"v": [1.25, 2.5]}),
     ),
     "commas in JSON's strings": Case(
-        "If commas part thousands, use --thousands ','.",
+        "If commas separate thousands, use --thousands ','.",
         records(5, "1,250", "2,500"),
         "--input a.jsonl",
         Remedy("--thousands ','", gives={"v": [5, 1250, 2500]}),
@@ -392,7 +392,7 @@ MARKS = {
         Remedy("--type v=string", gives={"v": ["5", "1,250", "2,500"]}),
     ),
     "a comma among points": Case(
-        ("--thousands '.'. If not, mend this cell.", AMBIGUOUS),
+        ("--thousands '.'. If not, fix this cell.", AMBIGUOUS),
         column("1.250", "2.500", "3,5"),
         "--input a.csv",
         Remedy("--thousands '.'", gives={"v": [1250.0, 2500.0, 3.5]}),
@@ -400,14 +400,14 @@ MARKS = {
         Remedy("--type v=string", gives={"v": ["1.250", "2.500", "3,5"]}),
     ),
     "points beside a column of decimal commas": Case(
-        "and other columns have decimal commas.\nIf its points part thousands",
+        "but other columns have decimal commas.\nIf its points separate thousands",
         {"a.csv": "w;v\n0,5;1.250\n1,5;2.500\n"},
         "--input a.csv",
         Remedy("--thousands '.'", gives={"w": [0.5, 1.5], "v": [1250, 2500]}),
         Remedy("--type v=float32", gives={"w": [0.5, 1.5], "v": [1.25, 2.5]}),
     ),
     "points where the dataset had decimal commas": Case(
-        "and had decimal commas before.\nIf its points part thousands",
+        "but had decimal commas before.\nIf its points separate thousands",
         column("0,5", "1,5") | {"b.csv": "n;v\n2;1.250\n"},
         "--input b.csv --like first",
         Remedy("--thousands '.'", gives={"v": [1250.0]}),
@@ -415,7 +415,7 @@ MARKS = {
         before="--input a.csv --output first",
     ),
     "decimal commas that were found": Case(
-        "--decimal ',' confirms that, and is faster.",
+        "and read it faster, give --decimal ','.",
         column("0,5", "1,25"),
         "--input a.csv",
         Remedy("--decimal ','", gives={"v": [0.5, 1.25]}),
@@ -430,7 +430,7 @@ MARKS = {
     ),
     **{
         f"thousands that were found in {cell}": Case(
-            "marks between its thousands. --thousands {} confirms that.",
+            "thousands separators. To confirm that, give --thousands {}.",
             column(cell, 5),
             f"--input a.csv {given}",
             Remedy(flag, gives={"v": [1234567, 5]}),
@@ -456,7 +456,7 @@ MARKS = {
         Remedy("--decimal '.'", gives={"v": [1.0, 2.0, 3.5]}),
     ),
     "both decimal marks": Case(
-        "The column has both marks. Mend the file, or store it as text with {}.",
+        "mixes decimal commas and points. Fix the file, or store it as text with {}.",
         column("1.5", "2.5", "3,5"),
         "--input a.csv",
         Remedy("--type v=string", gives={"v": ["1.5", "2.5", "3,5"]}),

@@ -173,7 +173,7 @@ def test_a_bad_value_that_it_makes_is_rejected_at_its_line(save):
         ({"a": ["x"], "b": [1]}, '"a" was int64, and is string'),
         ({"a": [[1]], "b": [1]}, r'"a" was int64, and is int64\[\]'),
         ({"a": [1], "c": [1]}, 'it lacks "b", and it adds "c"'),
-        ({"b": [1], "a": [1]}, "the columns are in another order"),
+        ({"b": [1], "a": [1]}, "the columns are in a different order"),
     ],
 )
 def test_a_schema_that_follows_the_values_is_refused(tmp_path, save, result, how):

@@ -1,1 +1,1 @@
-"""Delimited text: CSV, TSV and their kin."""
+"""Delimited text: CSV, TSV and similar formats."""

@@ -16,13 +16,15 @@ from readers.values.text import matches, slices
 from tfrecord_io.cells.numbers import MISSING_WORDS
 
 _LITERAL = "If quotes in this file are ordinary characters, use --no-quoting."
-_MAY_BE_NOTE = "If it is a note, and no row starts as it does, name its start in --comment."
+_MAY_BE_NOTE = (
+    "If it is a comment, and no data row starts the same way, give its prefix with --comment."
+)
 _GLANCE = 1 << 10  # bytes of a record that has no end
-_ONE_CELL = """If it is one cell, --escape '"' confirms that."""
+_ONE_CELL = "If it is one cell, confirm that with --escape '\"'."
 
 
 class RecordChecks:
-    """Which records to keep. Each fault and warning is paired with its record, and has no line."""
+    """Decides which records to keep. Faults and warnings are paired with record indices."""
 
     def __init__(self, records: CsvRecords, head: CsvHead, dialect: Dialect) -> None:
         self._records, self._head, self._dialect = records, head, dialect
@@ -34,7 +36,7 @@ class RecordChecks:
         self.warnings: list[tuple[int, Fault]] = []
 
     def check(self, file_ends: np.ndarray, unclosed: bool) -> None:
-        """The cheap checks. `file_ends` bounds the records of each file that ends in this text."""
+        """Runs the cheap checks. `file_ends` bounds the records of each file that ends here."""
         self._repeated_headers()
         self._stray_quotes()
         self._rows_in_quotes()
@@ -60,7 +62,7 @@ class RecordChecks:
         return blank[rows_before[blank] < at_ends[np.searchsorted(file_ends, blank, "right")]]
 
     def evened(self) -> CsvRecords:
-        """Returns the records with the table's width. Rejects those that differ by filled cells."""
+        """Pads or trims records to the table's width. Rejects those where that would lose data."""
         records, fewest = self._records, self._head.fewest_cells
         widths, filled = records.widths()
         odd = self.keep & ((widths < fewest) | ((widths > self._width) & (filled > fewest)))
@@ -76,7 +78,7 @@ class RecordChecks:
         return records.with_empty_cells(self._width - filled)
 
     def _repeated_headers(self) -> None:
-        """Drops the header's repeats, as `cat` leaves them. A lone column's value may equal it."""
+        """Drops repeated header rows, as `cat` leaves them, unless there is only one column."""
         records, header = self._records, self._header
         if self._width < 2 or not header:
             return
@@ -100,7 +102,7 @@ class RecordChecks:
         self._reject(strays[long], "stray quote", problem, fatal=True)
 
     def _rows_in_quotes(self) -> None:
-        """Finds two stray quotes that paired up: most lines between still look like rows."""
+        """Rejects a quoted cell whose lines look like rows, as when two stray quotes pair up."""
         records = self._records
         spans = np.diff(records.lines)
         long = np.flatnonzero((spans > 1) & self.keep)
@@ -111,13 +113,13 @@ class RecordChecks:
         lines, starts = pc.ascii_trim(lines, "\r\n "), arrays.bounds_of(spans[long])[:-1]
         filled = np.add.reduceat(pc.binary_length(lines).to_numpy() > 0, starts)
         rows = np.add.reduceat(self._look_like_rows(lines), starts)
-        problem = f"a quoted cell runs over lines that look like rows.\n{_LITERAL} {_ONE_CELL}"
+        problem = f"a quoted cell spans lines that look like rows.\n{_LITERAL} {_ONE_CELL}"
         is_prose = self._head.has_paragraphs and self._head.numeric_column is None
         suspect = (2 * rows > filled) & (rows > (2 if is_prose else 0))
         self._reject(long[suspect], "stray quote", problem, fatal=True)
 
     def _look_like_rows(self, lines: pa.Array) -> np.ndarray:
-        """Which lines have a row's cells, with a number where the table has one."""
+        """Returns a mask of the lines that have a row's width, with a number in the right place."""
         head = self._head
         delimiter, column = head.delimiter.decode(), head.numeric_column
         if not (head.is_padded or delimiter in " \t"):  # prose has a space after its commas
@@ -135,7 +137,7 @@ class RecordChecks:
         return np.asarray(fits)
 
     def _totals(self, file_ends: np.ndarray) -> None:
-        """Rejects or skips the totals at each file's end, and elsewhere if the file has some."""
+        """Rejects or skips rows of totals at each file's end, and elsewhere if it has subtotals."""
         written, choice, head = self._records.written, self._dialect.totals, self._head
         if self._width < 2 or choice == "keep":
             return

@@ -1,4 +1,4 @@
-"""What the top of a delimited file says: its delimiter, its columns and where its data starts."""
+"""Detects a delimited file's delimiter, its columns and where its data starts."""
 
 import re
 from collections import Counter
@@ -50,7 +50,9 @@ class CsvHead:
     warnings: tuple[tuple[str, str], ...] = ()  # each one's `Fault.reason` and `Fault.problem`
 
     def body_of(self, text: bytes, dialect: Dialect) -> int | None:
-        """Where the data of another file starts, if that file starts just as this one does.
+        """Returns where another file's data starts if it has the same head, or else None.
+
+        This avoids sniffing each of thousands of small files, and reads them all the same way.
 
         This spares thousands of small files a close look each, and reads them all alike.
         """
@@ -78,7 +80,7 @@ def in_cells(count: int) -> str:
 
 @lru_cache(maxsize=16)  # every chunk of a large file asks
 def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int] | None:
-    """The head of the file that opens with `text`, and where its data starts. None if empty."""
+    """Returns the head of the file starting with `text`, and its data's offset. None if empty."""
     dialect = hints.dialect
     start, delimiter = first_row(text, dialect), (dialect.separator or "").encode()
     if not hints.is_table:
@@ -104,7 +106,7 @@ def read_head(path: str, text: bytes, hints: HeaderHints) -> tuple[CsvHead, int]
 
 
 class _HeaderSniffer:
-    """Finds where a file's table starts, and whether with a header, from its first rows."""
+    """Finds where a file's table starts, and whether it has a header, from its first rows."""
 
     def __init__(self, path: str, text: bytes, delimiter: bytes, hints: HeaderHints) -> None:
         self._path, self._text, self._delimiter = path, text, delimiter
@@ -115,7 +117,7 @@ class _HeaderSniffer:
         self._warnings: dict[str, str] = {}
 
     def top_of_table(self, rows: list[SampleRow], remark: int | None) -> TopRow:
-        """The table's first row. `remark` is where the last `#` line above `rows` starts."""
+        """Returns the table's first row. `remark` is the offset of the last `#` line above."""
         top = self._below_titles(rows) or self._first_row(rows)
         if remark is None or (top.is_header and self._header is not False):
             return top
@@ -170,8 +172,8 @@ class _HeaderSniffer:
         lines = count_breaks(self._text[: table.start])
         title = self._text[start : table.start].decode(errors="replace").strip()
         self._warnings["title"] = (
-            f"the table was taken to start on line {lines + 1}, below {quote_cell(title)}. "
-            f"--skip-rows {lines} confirms that."
+            f"the table seems to start on line {lines + 1}, below {quote_cell(title)}, so the "
+            f"lines above are skipped. To confirm that, give --skip-rows {lines}."
         )
 
     def _below_titles(self, rows: list[SampleRow]) -> TopRow | None:
@@ -193,7 +195,7 @@ class _HeaderSniffer:
         return None
 
     def _are_titles(self, rows: list[SampleRow], top: TopRow) -> bool:
-        """Whether these rows are unlike the table's. A spreadsheet pads titles and headings.
+        """Whether these rows are titles, even if a spreadsheet padded them to the table's width.
 
         Raises BuildError if they all look like its data, as when a file was sorted or shuffled.
         """
@@ -214,7 +216,7 @@ class _HeaderSniffer:
         )
 
     def _first_row(self, rows: list[SampleRow]) -> TopRow:
-        """The first row as the top of the table. Raises if its width leaves that in doubt."""
+        """Returns the first row as the table's top. Raises if its width makes that doubtful."""
         first, width = rows[0], usual_width(rows[1:] or rows)
         own = TopRow(rows, len(first.cells), self._hints)
         if own.width == width:
@@ -227,7 +229,7 @@ class _HeaderSniffer:
             top.row_names = self._header = True
             self._warnings["row names"] = (
                 "the header has one cell fewer than the rows, as R writes it. The first cell of "
-                "each row was taken for its name, and left out."
+                "each row was treated as a row name and dropped."
             )
             return top
         if own.below and (own.is_header or len(rows[1].cells) == own.width) and own.width > 1:
@@ -243,7 +245,7 @@ class _HeaderSniffer:
         raise self._unequal(first, next(row for row in rows[1:] if len(row.cells) == width), own)
 
     def _has_row_names(self, rows: list[SampleRow], width: int) -> bool:
-        """Whether each row starts with a name of its own: in quotes, or its number."""
+        """Whether each row starts with a unique row name, either quoted or a row number."""
         names = [row.cells[0] for row in rows[1:]]
         if self._header is False or self._dialect.column_names or len(rows[0].cells) != width - 1:
             return False
@@ -268,7 +270,11 @@ class _HeaderSniffer:
         is_shared = self._text[top.row.start : top.row.end].strip() == self._hints.shared_top
         if (has_names := top.has_names or is_shared) == top.recurs:
             raise BuildError(f"{self._where(top.row)} may be a header or data.\n{_ASK}")
-        why = "a header, since it looks like names" if has_names else "data, since its values recur"
+        why = (
+            "a header, since it looks like names"
+            if has_names
+            else "data, since its values also appear in other rows"
+        )
         self._warnings["header"] = f"the first row was read as {why}. {_ASK}"
         return has_names
 
@@ -300,22 +306,22 @@ class _HeaderSniffer:
             row = next((row for row in rows[1:11] if len(trimmed(row.cells)) > filled), None)
             if row and all(trimmed(row.cells)) and not any(map(is_number_like, row.cells)):
                 raise BuildError(
-                    f"{self._quoted(top.row)} may be a title.\n"
-                    f"{self._skipping(row)} If it is no title: {_ASK}"
+                    f"{self._quoted(top.row)} may be a title.\n{self._skipping(row)} If it is not "
+                    f"a title: {_ASK}"
                 )
 
     def _unequal(self, first: SampleRow, row: SampleRow, top: TopRow) -> BuildError:
-        """Returns the error for a first row that is not as wide as the rows below it."""
+        """Returns the error for a first row whose width differs from the rows below it."""
         written = self._text[row.start : row.end].decode(errors="replace")
         remedy = UNQUOTED_DELIMITER
         if top.width == 1 and re.fullmatch(r"-?\d+,\d+", written.strip()):
             remedy = "If the commas are decimal marks, use --decimal ','."
         above_data = any(map(is_number_like, row.cells)) > any(map(is_number_like, first.cells))
         if top.width > 1 and (top.is_mentioned or self._header or above_data):
-            remedy += f" If the header is at fault, name every cell with {self._renaming(first)}."
+            remedy += f" If the header is wrong, name every column with {self._renaming(first)}."
         else:
             remedy += (
-                f" If line {self._line(first)} is a title, and no header: {self._skipping(row)}"
+                f" If line {self._line(first)} is a title and not a header: {self._skipping(row)}"
             )
         return BuildError(
             f"{self._where(row)}: the row has {in_cells(len(row.cells))}, but line "

@@ -1,4 +1,4 @@
-"""Recognises text of other formats, which would otherwise be read as a table of useless cells."""
+"""Recognises other text formats, which would otherwise be misread as a table."""
 
 import re
 

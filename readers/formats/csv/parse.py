@@ -33,7 +33,7 @@ class _RaggedRows(Exception):
 
 
 class _CsvBody(NamedTuple):
-    """What a part has below its file's header."""
+    """The text of a part, without its file's header."""
 
     part: FilePart
     head: CsvHead
@@ -136,7 +136,7 @@ def _parse(bodies: list[_CsvBody], options: ReadOptions, parsed: ParsedChunk) ->
 
 
 def _has_empty_steps(head: CsvHead, options: ReadOptions) -> bool:
-    """Whether a row of empty cells is a step. Where rows have an id or a time, it has no place."""
+    """Whether a row of empty cells counts as a step: in a series with no id or time column."""
     is_series = options.per_file or options.rows_are_steps
     return is_series and not Names(head.names).resolve(options.step_keys, lenient=True)
 
@@ -144,7 +144,7 @@ def _has_empty_steps(head: CsvHead, options: ReadOptions) -> bool:
 def _with_null_rows(
     table: pa.Table | None, keep: np.ndarray, empty: np.ndarray, names: Sequence[str]
 ) -> tuple[pa.Table, np.ndarray]:
-    """Adds a row of nulls for each `empty` record. Returns the table, and its records as a mask."""
+    """Adds a row of nulls for each `empty` record. Returns the table and its record mask."""
     if table is None:
         table = pa.table(dict.fromkeys(names, pa.array([], pa.large_string())))
     wider = keep.copy()
@@ -155,7 +155,7 @@ def _with_null_rows(
 def _read(
     records: CsvRecords, checks: RecordChecks, body: _CsvBody, dialect: Dialect
 ) -> pa.Table | None:
-    """Parses the good records. Cells are counted only once Arrow meets a row of another width."""
+    """Parses the good records. Counts their cells only if a row has the wrong width."""
     if not records.has_quotes:  # both parsers are quicker without
         dialect = replace(dialect, quoting=False, escape=None)
     head = body.head
@@ -179,7 +179,7 @@ def _read(
 def text_table(
     data: np.ndarray, offsets: np.ndarray, delimiter: bytes, names: Sequence[str], dialect: Dialect
 ) -> pa.Table:
-    """Parses the records with Arrow, as text. This defines what the compiled scan must give."""
+    """Parses the records as text with Arrow, which is the reference for the compiled scan."""
     parsing = csv.ParseOptions(
         delimiter=delimiter.decode(),
         quote_char='"' if dialect.quoting else False,
@@ -209,7 +209,7 @@ def text_table(
 
 
 def next_record(text: bytes, options: ReadOptions) -> int:
-    """Guesses where the first row starts. What may end a file stays with the row above it."""
+    """Guesses where the first row starts. A possible footer stays with the previous chunk."""
     dialect = options.dialect
     lines = [totals.LAST_ROW, f'[ \t",;|{re.escape(dialect.separator or "")}]*']
     lines += [rf"[ \t]*{re.escape(dialect.comment)}[^\r\n]*"] if dialect.comment else []

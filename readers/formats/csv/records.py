@@ -1,4 +1,4 @@
-"""Finds the records in delimited text, and tidies them so that Arrow reads them as people do."""
+"""Finds the records in delimited text, and normalises their spacing and escapes for Arrow."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ _REACH = 1 << 16  # bytes that `skip` looks at for one position at a time
 
 @dataclass(frozen=True)
 class CsvSyntax:
-    """What bytes mean between cells."""
+    """Lookup tables of the bytes that end a cell or pad it."""
 
     edge: np.ndarray  # ends a cell
     blank: np.ndarray  # pads a cell
@@ -45,7 +45,7 @@ NO_QUOTES = Quotes(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class CsvRecords:
-    """The records of a text that starts with one and ends in a line break."""
+    """The records of a text that starts at a record and ends in a line break."""
 
     def __init__(self, text: bytes, delimiter: bytes, dialect: Dialect) -> None:
         self.text, self.delimiter, self._dialect = text, delimiter, dialect
@@ -108,7 +108,7 @@ class CsvRecords:
         return np.diff(before) + 1, np.searchsorted(separators, ends) - before[:-1] + 1
 
     def with_empty_cells(self, counts: np.ndarray) -> "CsvRecords":
-        """Returns the same records, each ending in this many empty cells instead of its own."""
+        """Returns the records with their trailing empty cells replaced by `counts` empty cells."""
         delimiter, end, nothing = pa.array([self.delimiter.decode(), "\n", ""], pa.large_string())
         added = pc.binary_repeat(delimiter, counts.clip(min=0))
         rows = pc.binary_join_element_wise(self._without_last_cells(), added, end, nothing)
@@ -139,7 +139,7 @@ class CsvRecords:
         return data, offsets
 
     def _literal_escapes(self) -> np.ndarray:
-        """Finds the escapes that stand for themselves. Outside quotes, only a quote is escaped."""
+        """Finds the escape characters that are literal. Outside quotes, only quotes are escaped."""
         at, escapes = find_escapes(self.data, self.escape[0])
         escapes &= self.quotes.inside(at) | (self.data[at + 1] == QUOTE)
         return np.setdiff1d(at[~escapes], at[escapes] + 1)
@@ -252,8 +252,8 @@ def well_formed(data: np.ndarray, marks: np.ndarray, syntax: CsvSyntax) -> Quote
 def first_record(text: bytes, options: ReadOptions) -> int:
     """Guesses the offset of the first record in `text`, which starts at a line.
 
-    Read from the wrong side of a quote, opening quotes look like closing ones with text after
-    them, or closing quotes look literal. A wrong guess costs time, and nothing else.
+    It tries starting both inside and outside a quoted cell, and picks the reading with fewer stray
+    quotes. A wrong guess only costs time.
     """
     if not options.dialect.quoting or b'"' not in text:
         return 0

@@ -1,4 +1,4 @@
-"""What a delimited file's first rows show: its delimiter, and whether a row is a header."""
+"""Guesses a delimited file's delimiter, and whether it has a header, from its first rows."""
 
 import re
 from codecs import BOM_UTF8
@@ -46,7 +46,7 @@ def is_number_like(cell: str) -> bool:
 
 
 def opening(open_file: Callable[[], BinaryIO], dialect: Dialect) -> bytes:
-    """Reads enough whole lines from a file's start for a sample. Every chunk gets the same."""
+    """Reads a sample of whole lines from a file's start. Every chunk gets the same sample."""
     with open_file() as file:
         text = file.read(1 << 14).removeprefix(BOM_UTF8)
         while len(text) <= MAX_ROW_BYTES and (more := file.read(len(text))):
@@ -64,7 +64,7 @@ def first_row(text: bytes, dialect: Dialect) -> int:
 
 
 def remarks(text: bytes, start: int) -> list[int]:
-    """Returns the start of each leading line like `# note`, and of the rest; or [] for none."""
+    """Returns the offsets of the leading `# note` lines and of the text after them, or []."""
     bounds = _remark_ends(text, start)
     return bounds if len(bounds) > 1 and text[bounds[-1] :].strip() else []
 
@@ -100,17 +100,17 @@ def sample_rows(
 
 
 def usual_width(rows: list[SampleRow]) -> int:
-    """The commonest number of cells. The earlier row wins a tie."""
+    """Returns the most common number of cells. The earlier row wins a tie."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
 
 
 def filled_width(rows: Iterable[tuple[str, ...]]) -> int:
-    """Returns how many cells the rows have without the last ones, which most leave empty."""
+    """Returns the rows' median width, not counting trailing empty cells."""
     return median_high(len(trimmed(cells)) for cells in rows)
 
 
 def with_last_cells(rows: list[SampleRow], hints: "HeaderHints") -> list[SampleRow]:
-    """Pads rows that leave off last cells, if those are mostly empty or, below a header, absent."""
+    """Pads rows that omit trailing cells, if those cells are usually empty or absent."""
     usual = usual_width(rows)
     top = next(index for index, row in enumerate(rows) if len(row.cells) >= usual)
     width, below = len(rows[top].cells), rows[top + 1 :]
@@ -124,10 +124,10 @@ def with_last_cells(rows: list[SampleRow], hints: "HeaderHints") -> list[SampleR
 
 
 def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> bytes:
-    """The delimiter that gives the most rows of one width, and then the most plain numbers.
+    """Returns the delimiter that gives the most rows of one width, then the most numbers.
 
-    Spaces part cells only where nothing else does and most cells are then numbers. `lists` says
-    that a cell is expected to hold several.
+    Spaces are the delimiter only if no other fits and most cells are then numbers. `lists` says
+    that a cell is expected to hold several values.
     """
     if dialect.quoting and _QUOTED_WORDS.match(text, start):
         return b" "
@@ -149,7 +149,7 @@ def find_delimiter(text: bytes, start: int, dialect: Dialect, lists: bool) -> by
 
 
 def _below_titles(rows: list[SampleRow]) -> list[SampleRow]:
-    """The rows below any lone cells at the top, if they are a table of one width with numbers."""
+    """Returns the rows below any one-cell titles, if they form an even table with numbers."""
     rest = list(dropwhile(lambda row: len(row.cells) == 1, rows))
     is_table = len(rest) > 1 and len({len(row.cells) for row in rest}) == 1
     return rest if is_table and _share_of_numbers(rest[1:]) else rows
@@ -221,7 +221,7 @@ class HeaderHints:
 
 
 class TopRow:
-    """A row that may name the columns, and the rows below it that are as wide as the table."""
+    """A candidate header row, and the rows below it that are as wide as the table."""
 
     def __init__(self, rows: list[SampleRow], width: int, hints: HeaderHints) -> None:
         self.row, self.width, self._hints = rows[0], width, hints
@@ -238,13 +238,13 @@ class TopRow:
 
     @property
     def is_header(self) -> bool:
-        """Whether the row is surely a header: it has a flag's column, or words above numbers."""
+        """Whether the row is surely a header: it has a flag's column, or words over numbers."""
         outvoted = len(self.words) > len(self.numbers) or _count_up(self.numbers)
         return self.is_mentioned or (bool(self.words) and outvoted)
 
     @property
     def may_be_names(self) -> bool:
-        """Whether its numbers could be names: 0, 1, 2 as pandas writes, years, or a scale."""
+        """Whether its numbers could be column names, such as 0, 1, 2, years or wavelengths."""
         numbers = self.numbers
         if not (numbers and all(cell.isdecimal() and len(cell) < 9 for cell in numbers)):
             return False
@@ -266,7 +266,7 @@ class TopRow:
 
     @property
     def has_names(self) -> bool:
-        """Whether a row of text has a common name, or a word above sentences or a few classes."""
+        """Whether a row of text has a common column name, or a word above sentences or classes."""
         if any(is_number_like(cell) or _SENTENCE.match(cell) for cell in self.cells):
             return False
         for top, *cells in zip(self.cells, *self.below, strict=True):

@@ -29,7 +29,7 @@ def word_of(row: str) -> str:
 
 
 def words_in(rows: _Rows) -> tuple[frozenset[str], bool]:
-    """Returns the words for totals that are data in these rows, and whether others mark sums.
+    """Returns the words like "Total" that are data here, and whether any row really is a sum.
 
     A word is data, such as a class, if most of its rows are not the sums of those above them.
     """
@@ -59,7 +59,7 @@ def count_last(backwards: list[str], delimiter: str, sample: _Rows, data: frozen
 
 
 def _adds_up(cells: Sequence[str], rows: _Rows) -> bool:
-    """Whether half of the numbers are the sums of the rows' columns, or all if there is one row."""
+    """Whether at least half of the cells are their columns' sums, or all cells for one row."""
     fits = []
     for column in zip(cells, *rows, strict=False):
         with suppress(ValueError, ZeroDivisionError):

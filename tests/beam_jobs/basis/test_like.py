@@ -227,7 +227,7 @@ def test_overwrite_warns_where_numbers_change(shop):
 def test_keys_that_would_merge_as_numbers_are_refused(shop, role):
     first = shop.build_whole("k,x\n1,0.5\n2,1\n", **{role: "k"})
     assert shop.build("k,x\n7.0,1\n", like=first.folder).column("k") == [7]
-    with pytest.raises(BuildError, match=r"007. would not be kept apart"):
+    with pytest.raises(BuildError, match=r"007. would be merged"):
         shop.build("k,x\n7,1\n007,2\n", like=first.folder)
 
 

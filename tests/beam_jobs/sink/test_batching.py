@@ -172,7 +172,7 @@ def test_a_row_within_a_row_gives_a_column_for_each_field(folder, batched):
         ([pd.Series([1, 2])], "of type Series"),
         ([1j], '"v": 1j, of type complex'),
         ([np.timedelta64(1, "M")], '"v": .* of type timedelta64'),
-        ([{1: 2}], "the key v.1, and a column's name must be text"),
+        ([{1: 2}], "the key v.1, but a column's name must be text"),
         (["\ud800"], '"v" has a string that is not Unicode'),
         ([b"a", 1], '"v" holds bytes in some .* and numbers in others'),
         ([1, 2, "twelve kg"], '"v": "twelve kg" is not a number'),

@@ -123,7 +123,7 @@ def test_only_the_files_that_databricks_committed_and_kept_are_read(save, job, p
     job(4)
     save("out/part-00000-tid-4-0a1b-2-c000.csv", "x\n44\n")  # a second try of the same task
     found = read(pattern)
-    assert found.values["x"] == [3, 4] and f"{failed} are left out" in found.warnings
+    assert found.values["x"] == [3, 4] and f"{failed} are skipped" in found.warnings
 
 
 def test_an_uncommitted_file_is_refused_by_its_own_name(job):

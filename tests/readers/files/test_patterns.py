@@ -186,7 +186,7 @@ def test_what_spark_leaves_is_passed_over_but_no_file_of_the_users(save, pattern
         save(f"out/{name}", ROW)
     found = read(pattern)
     assert found.paths == ["out/_a.csv", "out/part-0.csv"]
-    assert ("attempt_1/part-0.csv are left out" in found.warnings) == (pattern != "out/*")
+    assert ("attempt_1/part-0.csv are skipped" in found.warnings) == (pattern != "out/*")
     assert len(read("out/_temporary").rows) == 1
 
 
@@ -203,7 +203,7 @@ def test_what_beam_and_hadoop_have_not_finished_is_left_out_with_a_warning(save,
     save("out/a.csv", ROW)
     save(f"out/{name}", ROW)
     found = read("out")
-    assert found.paths == ["out/a.csv"] and f"{name} are left out" in found.warnings
+    assert found.paths == ["out/a.csv"] and f"{name} are skipped" in found.warnings
 
 
 def test_names_that_are_not_utf8_are_read_and_shown_with_escapes(save):

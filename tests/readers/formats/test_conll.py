@@ -83,7 +83,7 @@ def test_the_flags_for_text_apply(conll, tmp_path):
     assert conll("a 1\nb 2\n", types={"c1": "list:int64"}).values["c1"] == [[1, 2]]
     (tmp_path / "b.conll.gz").write_bytes(gzip.compress(written().encode()))
     assert read(tmp_path / "b.conll.gz", (11, WHOLE)).values == COLUMNS
-    with pytest.raises(BuildError, match="has 2 columns, and --column-names has 3"):
+    with pytest.raises(BuildError, match="has 2 columns, but --column-names has 3"):
         conll(written(), column_names=("a", "b", "c"))
 
 

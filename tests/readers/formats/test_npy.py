@@ -69,7 +69,7 @@ def test_a_pickle_is_never_loaded(npy, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (saved(np.ones(4))[:-8], "is cut short"),
+        (saved(np.ones(4))[:-8], "is truncated"),
         (saved(np.ones(4)) * 2, "holds more than one array"),
         (saved(np.ones(4), np.savez), "is an .npz"),
         (saved(np.ones((0, 3))), "has no rows"),

@@ -31,13 +31,13 @@ def test_keys_that_are_equal_only_as_numbers_stay_apart_with_a_warning(keys, cel
     found = keys(*cells, "7")
     assert found.values["v"] == [*cells, "7"]
     assert all(f'"{cell}"' in found.warnings for cell in cells)
-    assert "kept apart" in found.warnings
+    assert "treated as different" in found.warnings
 
 
 def test_only_a_point_and_one_zero_is_the_same_label_and_with_a_warning(keys):
     found = keys("1", "1.0", "2.5")
     assert found.values["v"] == [1, 1, 2.5]
-    assert '"1" and "1.0" are taken for one' in found.warnings
+    assert '"1" and "1.0" are treated as one' in found.warnings
     assert keys("250", "250.0", "250.00", "250.10").values["v"] == [
         "250",
         "250",
@@ -59,7 +59,7 @@ def test_twins_among_many_ids_stay_apart(keys):
     cells = [*map(str, range(300)), "900.5", "900.50"]
     found = keys(*cells, chunk_sizes=[900, WHOLE])
     assert found.values["v"] == cells
-    assert '"900.50" is kept apart' in found.warnings
+    assert '"900.50" is treated as different' in found.warnings
 
 
 def test_labels_that_numpy_wrote_are_numbers(table):
@@ -99,7 +99,7 @@ def test_prices_and_measurements_stay_float32(table):
 def test_a_code_among_integers_makes_them_text(table, code):
     found = table(column(code, 31200, 47110))
     assert found.values["v"] == [code, "31200", "47110"]
-    assert f'"{code}" is taken for a code' in found.warnings
+    assert f'"{code}" looks like a code' in found.warnings
 
 
 def test_among_decimals_only_a_code_with_a_point_makes_text(table):

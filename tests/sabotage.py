@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _CONTEXT.set_forkserver_preload(["beam_jobs.launch", "beam_jobs.stages.graph"])
 #: A function of each stage, and which of its calls is the one to go wrong.
 STEPS = {
     "list": ("readers:list_inputs", 1),
+    "lay out": ("beam_jobs.stages.graph:lay_out", 1),
     "scan": ("readers:scan", 2),
     "read": ("readers:read", 2),
     "plan": ("beam_jobs.partitioning.partitioner:make_plan", 1),
@@ -71,6 +73,12 @@ def interrupt():
     """As a terminal does, to every process of the build, and in the middle of a long task."""
     os.killpg(int(os.environ["LAUNCHER"]), signal.SIGINT)
     time.sleep(600)
+
+
+def interrupt_in_vain():
+    """As when the signal comes during a `__del__`, or inside a library's bare `except`."""
+    with suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
 
 
 def fill_the_disk():

@@ -56,10 +56,14 @@ class LocalExecutor:
         pickles = [(sha256(data).digest(), data) for data in map(pickle.dumps, constants)]
         return lambda item: self._threads.submit(lambda: then(self._run(function, pickles, item)))
 
+    def cancel(self) -> None:
+        """Kills the workers. Unfinished and later calls raise Cancelled."""
+        self._stop(Cancelled())
+
     def shutdown(self) -> None:
         """Kills the workers, and returns when they are gone. Unfinished calls raise Cancelled."""
         try:
-            self._stop(Cancelled())
+            self.cancel()
             self._threads.shutdown()
             for worker, _ in self._idle:
                 worker.line.close()

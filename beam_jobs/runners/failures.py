@@ -6,9 +6,11 @@ import logging
 import os
 import re
 import shutil
+import signal
 import tempfile
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -87,6 +89,34 @@ def unpacked() -> Iterator[None]:
         if isinstance(error, DatasetError | OSError | StoreError):
             raise BuildError(_explain(error)) from None
         raise BuildError(f"the job failed.\n{traceback.format_exc()}") from error
+
+
+@contextmanager
+def interruptible(cancel: Callable[[], None]) -> Iterator[None]:
+    """Makes Ctrl-C call `cancel`, and turns the failure that follows into KeyboardInterrupt.
+
+    Python raises KeyboardInterrupt wherever it is, and some places swallow it or wrap it.
+    """
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (is_default and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    cancelling: list[threading.Thread] = []
+
+    def interrupt(*_: object) -> None:
+        cancelling.append(threading.Thread(target=cancel))  # this thread may hold its locks
+        cancelling[-1].start()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if cancelling:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

@@ -131,6 +131,7 @@ def running(
             set_up = [partial(storage.configure, store_options)]
             runtime.processes = LocalExecutor(job.workers, set_up)
             stack.callback(runtime.processes.shutdown)
+            stack.enter_context(failures.interruptible(runtime.processes.cancel))
         yield runtime
 
 

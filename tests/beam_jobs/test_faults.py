@@ -78,6 +78,11 @@ def test_ctrl_c_stops_the_build_and_clears_up(output, start, step):
     assert ids(output) == list(range(5)) and not leftovers(output)
 
 
+def test_ctrl_c_stops_the_build_even_where_its_exception_is_swallowed(output, start):
+    assert start("lay out", sabotage.interrupt_in_vain).end() == (130, "interrupted\n")
+    assert ids(output) == list(range(5)) and not leftovers(output)
+
+
 @pytest.mark.parametrize("step", sampled(["scan", "read", "assign", "write", "publish"], "write"))
 def test_a_write_that_fails_is_one_message(output, start, step):
     status, printed = start(step, sabotage.fill_the_disk).end()

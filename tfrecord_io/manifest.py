@@ -147,7 +147,32 @@ class Addition:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Everything known about a dataset. Paths are relative to its folder, and stay inside it."""
+    """The contents of a dataset's `manifest.json`. Paths are relative to the dataset's folder.
+
+    Attributes:
+        features: The type, shape and role of each stored feature, by name.
+        splits: The shards and counts of each split, by name.
+        training_split: The name of the split that the loaders read by default.
+        accounting: How many examples were read, rejected, filtered, dropped, repeated and written.
+        label: The label's feature and class names, if the dataset has a label.
+        compression, shard_layout: How the shards are stored.
+        lengths: The distribution of lengths of each sequence feature.
+        missing: The number of missing values in each feature, before balancing.
+        filled: The number of values that --fill-missing filled, by feature and channel.
+        filtered_by: The number of examples that each flag filtered out.
+        rejected_by: The number of rejected rows or files, by reason.
+        rejects: The path of `rejects.jsonl`, if there is one.
+        transform: The fitted transform's files, if anything was fitted.
+        tokenizers: The pretrained tokenizer of each feature that has one.
+        warnings: The build's warnings.
+        inputs, options: What the build read, and its flags.
+        settled: The folder in which the first build recorded its decisions, for later builds.
+        additions: What each --append added.
+        in_input_order: Whether the input's order was kept for scoring. The loaders then don't
+            shuffle by default.
+        checksums: The CRC-32 of each file other than a shard or an index.
+        is_edited: Whether the file fails its own checksum. This attribute is not stored.
+    """
 
     features: dict[str, Feature]
     splits: dict[str, Split]
@@ -157,27 +182,27 @@ class Manifest:
     compression: Literal["none", "gzip"] = "none"
     shard_layout: Literal["mixed", "by-label"] = "mixed"
     lengths: dict[str, Lengths] = field(default_factory=dict)
-    missing: dict[str, int] = field(default_factory=dict)  # values, by feature, before balancing
-    filled: dict[str, dict[str, int]] = field(default_factory=dict)  # the same, and by channel
-    filtered_by: dict[str, int] = field(default_factory=dict)  # examples, by flag
-    rejected_by: dict[str, int] = field(default_factory=dict)  # rows or files, by reason
-    rejects: str | None = None  # the path of rejects.jsonl
+    missing: dict[str, int] = field(default_factory=dict)
+    filled: dict[str, dict[str, int]] = field(default_factory=dict)
+    filtered_by: dict[str, int] = field(default_factory=dict)
+    rejected_by: dict[str, int] = field(default_factory=dict)
+    rejects: str | None = None
     transform: Transform | None = None
-    tokenizers: dict[str, SavedTokenizer] = field(default_factory=dict)  # by feature
+    tokenizers: dict[str, SavedTokenizer] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     inputs: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
-    settled: str | None = None  # the folder with what the first build decided, for later ones
+    settled: str | None = None
     additions: tuple[Addition, ...] = ()
-    in_input_order: bool = False  # for scoring, so the loaders don't shuffle it unless told to
-    checksums: dict[str, int] = field(default_factory=dict)  # CRC-32s; shards have their own
-    #: Whether the file that this was read from fails its own checksum. It is not stored.
+    in_input_order: bool = False
+    checksums: dict[str, int] = field(default_factory=dict)
     is_edited: bool = field(default=False, compare=False)
 
     #: What a notebook shows. The package's `__init__` sets it, since the report imports this class.
     _repr_html_: ClassVar[Callable[["Manifest"], str | None]]
 
     def to_json(self) -> str:
+        """Returns the text of `manifest.json`, with its checksum."""
         content = {"format_version": 2 if self.weight else 1, **_members(self)}
         del content["is_edited"]
         # `dumps` would hold all its pieces at once, which is 1 GB for a million labels.
@@ -188,7 +213,7 @@ class Manifest:
 
     @classmethod
     def from_json(cls, text: str | bytes, origin: str = MANIFEST_NAME) -> "Manifest":
-        """Raises DatasetError, naming `origin`, unless `text` is a manifest of a known format."""
+        """Returns the manifest in `text`, or raises a DatasetError that names the file `origin`."""
         try:
             found = _typed(dict[str, Any], json.loads(text), "it")
             version = _typed(int, found.get("format_version"), "format_version")

@@ -415,7 +415,7 @@ MARKS = {
         before="--input a.csv --output first",
     ),
     "decimal commas that were found": Case(
-        "and read it faster, give --decimal ','.",
+        "--decimal ',' confirms that, and is faster.",
         column("0,5", "1,25"),
         "--input a.csv",
         Remedy("--decimal ','", gives={"v": [0.5, 1.25]}),

@@ -68,10 +68,7 @@ def test_of_two_additions_in_a_store_the_later_fails(s3, shop):
         build("--input", quick, "--output", out, "--append")
         publish(folder, manifest)
 
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        pytest.raises(BuildError, match="nothing was added"),
-    ):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(BuildError, match="added nothing"):
         patch.setattr(BuildFolder, "publish", overtaken)
         build_dataset(input=slow, output=out, append=True, quiet=True)
     assert Built(bucket.download("out", shop.folder / "copy")).column("id") == [0, 2]

@@ -144,7 +144,7 @@ def test_filters_splits_and_balancing_apply_only_if_given_again(shop):
 def test_other_flags_may_only_repeat_the_datasets(shop):
     first = shop.build_whole("x,z,y\n1,2,a\n3,4,b\n", label="y", normalize="x")
     assert shop.build("x,z\n5,6\n", like=first.folder, normalize="x").column("x") == [3]
-    with pytest.raises(UsageError, match=r"--like keeps to .* with --normalize"):
+    with pytest.raises(UsageError, match=r"--like reuses .* with --normalize"):
         shop.build("x,z\n5,6\n", like=first.folder, normalize="z")
     with pytest.raises(UsageError, match="--like needs a dataset"):
         shop.build("x,z\n5,6\n", like=shop.folder)

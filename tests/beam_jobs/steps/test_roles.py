@@ -13,7 +13,7 @@ def test_a_stacked_range_passes_over_a_column_with_another_use(shop, flag):
 
 def test_a_stack_may_not_take_the_name_of_the_channels(shop):
     options = {"input": shop.file("id,a,b,c\n1,1,2,3\n1,4,5,9\n"), "sequence_id": "id"}
-    with pytest.raises(UsageError, match='"c" would make'):
+    with pytest.raises(UsageError, match='made from "c"'):
         shop.build(**options, stack="sequence=a,b")
     built = shop.build(**options, stack="sequence=a,b", drop="c")
     assert built.column("sequence") == [[[1, 2], [4, 5]]]
@@ -33,7 +33,7 @@ def test_a_join_key_is_no_channel_and_a_joined_column_can_be_selected(shop):
     assert built.rows() == [{"s": 1, "age": 30, "y": "a"}] * 2
     with pytest.raises(BuildError, match='no column "aeg"'):
         shop.build(input=rows, select="s,aeg", **join)
-    with pytest.raises(UsageError, match='"age" is joined'):
+    with pytest.raises(UsageError, match='"age" comes from a joined table'):
         shop.build(input=rows, sequence_id="age", **join)
 
 

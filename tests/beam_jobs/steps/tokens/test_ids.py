@@ -131,7 +131,7 @@ def test_a_words_class_goes_to_its_first_token(shop, capsys, content, flags, ser
     assert row["source"] == ids("new york ##er cat ##s")
     assert row["target"] == [-100, 0, 1, -100, 2, -100, -100]
     assert built.manifest["splits"]["train"]["step_counts"] == {"B": 1, "I": 1, "O": 1}
-    assert "no token of 1 word" in built.warnings
+    assert "no token for 1 word" in built.warnings
     found = tfrecord_io.load_transform(built.folder)({"c0": [served, served[:0]]})["source"]
     assert found.numpy().tolist() == [row["source"], [CLS, SEP, *[PAD] * 5]]
     assert main(["head", str(built.folder)]) == 0
@@ -216,7 +216,7 @@ def test_wnut17_keeps_its_tags_and_a_tagger_learns_with_no_loss_from_padding(sho
             classes = [-100 if n else tag for tag, size in tagged for n in range(size)]
             expected.append((library.encode(" ".join(row["c0"])).ids, [-100, *classes, -100]))
         assert sorted((row["c0"], row["target"]) for row in built.rows(split)) == sorted(expected)
-    assert "no token of 4 words" in built.warnings
+    assert "no token for 4 words" in built.warnings
 
     keras.utils.set_random_seed(0)
     shape = len(about.vocabularies["c0"]), len(about.classes)

@@ -83,18 +83,18 @@ class RecordEncoder:
         return int(self._starts[-1])
 
     def frames(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows as the bytes of a TFRecord file, and the offsets of its frames from 0 to end."""
+        """Returns the rows as TFRecord bytes, and the offsets of the frames' boundaries."""
         data, offsets = self._write(rows, FRAME_HEAD, FRAME_OVERHEAD - FRAME_HEAD)
         _seal(data, offsets)
         return data, offsets
 
     def records(self, rows: np.ndarray) -> pa.Array:
-        """The rows' records without frames, as large_binary."""
+        """Returns the rows' records without frames, as large_binary."""
         data, offsets = self._write(rows, 0, 0)
         return arrays.binary(offsets, data)
 
     def _write(self, rows: np.ndarray, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
-        """Records with room before and after each. The output grows until they all fit."""
+        """Returns the records and their offsets, with spare bytes around each for framing."""
         rows = np.array(rows, np.int64)
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"The rows must lie in range({len(self)}).")
@@ -303,7 +303,7 @@ def _write_records(
 
 @inline
 def _write_entry(at: int, limit: int, entry: int, cell: int, plane: int) -> int:
-    """Writes one feature of a row, and returns where it ends, or is past `limit` if it can't."""
+    """Writes one feature of a row. Returns its end, which exceeds `limit` if it didn't fit."""
     form, key, key_size, first = load64(entry), load64(entry + 16), load64(entry + 24), load64(cell)
     if form == _FLOAT:
         at = _open_entry(at, FLOATS, key, key_size, 4, 1)
@@ -390,7 +390,7 @@ def _varint_bytes(start: int, width: int, count: int) -> int:
 
 @inline
 def _open_entry(at: int, kind: int, key: int, key_size: int, size: int, is_packed: int) -> int:
-    """Writes all of a map entry that precedes `size` bytes of values, and returns where they go.
+    """Writes the header of a map entry with `size` bytes of values. Returns the values' address.
 
     Numbers, or a single string, are packed in one field. Several strings open their own.
     """
@@ -440,7 +440,7 @@ def varint_size(value: int) -> int:
 
 @inline
 def write_varint(at: int, value: int) -> int:
-    """Returns the address after the varint. Up to ten bytes from `at` are overwritten."""
+    """Writes a varint and returns its end. Up to ten bytes from `at` are overwritten."""
     size = varint_size(value)
     word = value & 0x0FFFFFFF | (value & 0x00FFFFFFF0000000) << 4
     word = word & 0x00003FFF00003FFF | (word & 0x0FFFC0000FFFC000) << 2

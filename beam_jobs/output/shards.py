@@ -38,7 +38,7 @@ class WrittenShard:
 
 
 class ShardWriter:
-    """Writes shards, and their indexes, from the rows of some tables, numbered end to end."""
+    """Writes shards and their indexes from tables whose rows are numbered consecutively."""
 
     def __init__(
         self, tables: Sequence[pa.Table], metadata: DatasetMetadata, compression: str, threads: int
@@ -94,7 +94,7 @@ def sequence_features(metadata: DatasetMetadata) -> dict[str, Feature]:
 
 
 def gzip_member(data: memoryview) -> bytes:
-    """Compresses at level 3. At 1 and 2, ISA-L's bytes depend on the address of its stack."""
+    """Compresses at level 3, since ISA-L's output at levels 1 and 2 is not reproducible."""
     return igzip.compress(data, compresslevel=3, mtime=0)
 
 
@@ -122,7 +122,7 @@ def _expanded_frames(
 def _map_ahead(
     work: Callable[[np.ndarray], T], items: Iterable[np.ndarray], threads: int
 ) -> Iterator[T]:
-    """`map` on threads. Unlike an executor's own, it holds only a few results at a time."""
+    """Maps `work` over the items on threads, holding only a few results at a time."""
     if threads == 1:
         yield from map(work, items)
         return

@@ -1,4 +1,4 @@
-"""Moving rows between workers by an integer key, in blocks.
+"""Moves rows between workers by an integer key, in blocks.
 
 A block waits in scratch, and Beam shuffles a pointer to it. Beam's local runner keeps all that it
 shuffles in memory. Its Flink runner keeps a bundle's whole output on the heap, and a bundle is a
@@ -41,7 +41,7 @@ def relay_grid(destinations: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Block:
-    """Rows for one destination or one relay: an Arrow stream, or where in scratch it lies."""
+    """Rows for one destination or relay, as an Arrow stream or as its location in scratch."""
 
     key: int
     is_for_relay: bool

@@ -63,7 +63,7 @@ def describe(job: Job, plan: ExamplePlan, counters: Counters) -> Iterator[Datase
 def index_step_labels(
     job: Job, batch: ExampleBatch, metadata: DatasetMetadata
 ) -> Iterator[ExampleBatch]:
-    """Gives the batch class indices as its target, now that all the classes are known."""
+    """Replaces the batch's step labels by class indices, now that all classes are known."""
     if metadata.step_labels:  # a file to be scored has none
         scratch = job.consuming()
         table = step_labels.indexed(scratch.load(batch.features), metadata.classes)

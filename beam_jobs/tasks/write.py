@@ -1,4 +1,4 @@
-"""Sends the examples to their shards, and writes those."""
+"""Sends the examples to their shards, and writes the shards."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -70,7 +70,7 @@ def assign_shards(
 def write_shards(
     job: Job, blocks: Blocks, partitioner: Partitioner
 ) -> Iterator[WrittenShard | Tagged | Metric | Advance]:
-    """Writes one shard, or several small ones that follow each other."""
+    """Writes one shard, or several consecutive small shards."""
     metadata, plan, folder = partitioner.metadata, partitioner.plan, job.folder
     tables, compression = job.shuffle.tables(blocks[1]), job.spec.sharding.compression
     order, shards = (

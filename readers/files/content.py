@@ -116,7 +116,7 @@ class ContentReader:
             problem = f"is not {encoding} text.\nName its encoding with --encoding."
         except DAMAGE as error:  # type: ignore[misc]
             reason = str(error).rstrip(".")
-            problem = f"is damaged or cut short: {reason}.\nCopy or download it again."
+            problem = f"is damaged or truncated: {reason}.\nCopy or download it again."
         except ValueError as error:
             problem = str(error)
             path += ":"

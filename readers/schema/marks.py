@@ -86,7 +86,7 @@ def assumption(name: str, mark: str, stats: ColumnStats, dialect: Dialect) -> st
     else:
         points = ", and 1.234 as 1234" if stats.points else ""
         problem += f"any comma as the decimal mark{points}. "
-        problem += "--decimal ',' confirms that, and is faster."
+        problem += "To confirm that, and read it faster, give --decimal ','."
     return cell.describe(name, problem)
 
 

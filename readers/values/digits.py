@@ -1,4 +1,4 @@
-"""Reading numbers exactly, eight digits at a time, for compiled code.
+"""Parses numbers exactly, eight digits at a time, for compiled code.
 
 The functions that take an address load whole words. After the number, the text must have a byte
 that is no digit, and eight bytes more.

@@ -415,7 +415,7 @@ MARKS = {
         before="--input a.csv --output first",
     ),
     "decimal commas that were found": Case(
-        "--decimal ',' confirms that, and is faster.",
+        "and read it faster, give --decimal ','.",
         column("0,5", "1,25"),
         "--input a.csv",
         Remedy("--decimal ','", gives={"v": [0.5, 1.25]}),

@@ -28,7 +28,7 @@ def test_other_compressions_are_read_whole_or_named_as_damaged(table, ending, pa
     packed, name = pack(TEXT.encode()), f"a.csv.{ending}"
     assert table(packed, name).values == VALUES
     for size in (3, len(packed) // 2, len(packed) - 1):
-        with pytest.raises(BuildError, match=f"{name} is damaged or cut short"):
+        with pytest.raises(BuildError, match=f"{name} is damaged or truncated"):
             table(packed[:size], name)
 
 

@@ -165,12 +165,12 @@ def test_packed_files_are_read_to_the_end_of_their_last_stream(either, ending):
 def test_a_packed_file_cut_anywhere_is_named_and_never_gives_fewer_rows(either, ending):
     packed = PACKED[ending](CLEAN.encode())
     for size in range(1, len(packed), 3):
-        with pytest.raises(BuildError, match=rf"\.csv\.{ending} is damaged or cut short"):
+        with pytest.raises(BuildError, match=rf"\.csv\.{ending} is damaged or truncated"):
             either(packed[:size], name=f"a.csv.{ending}")
 
 
 def test_skipping_errors_does_not_excuse_a_table_cut_short(table):
-    with pytest.raises(BuildError, match="cut short"):
+    with pytest.raises(BuildError, match="truncated"):
         table(gzip.compress(CLEAN.encode())[:-4], name="a.csv.gz", skip_errors=True)
 
 

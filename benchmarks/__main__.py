@@ -14,13 +14,14 @@ from benchmarks.harness import Bench
 
 SUITES = (
     "table",
+    "compressed",
+    "parsing",
     "rivals",
     "scale",
     "cores",
     "disk",
     "samples",
     "pairs",
-    "records",
     "frames",
     "normalize",
     "append",
@@ -36,7 +37,6 @@ SUITES = (
     "packing",
     "mining",
     "feeding",
-    "long_examples",
     "growth",
     "one_hot",
     "labels",

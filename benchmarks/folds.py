@@ -12,7 +12,7 @@ _EXACT = {name: dtype for name, dtype in TABLE.items() if name not in DECIMALS}
 
 
 def run(bench: Bench) -> None:
-    for rows in (6000, bench.size(data.TABLE_ROWS // 5), bench.size(data.TABLE_ROWS)):
+    for rows in (6000, bench.size(data.TABLE_ROWS // 5)):
         _compare(bench, rows)
 
 

@@ -1,10 +1,10 @@
-"""--normalize on the table's 12 decimal columns: against no transform, and a row-wise one."""
+"""--normalize on the table's 12 decimal columns, against a build without it."""
 
 from benchmarks import data
 from benchmarks.baselines.columns import DECIMALS
 from benchmarks.digest import TABLE
 from benchmarks.harness import Bench
-from benchmarks.writers import Contender, baseline, build
+from benchmarks.writers import Contender, build
 
 # Fitted floats differ in their last bits, so the contenders are compared on the other columns.
 _EXACT = {name: dtype for name, dtype in TABLE.items() if name not in DECIMALS}
@@ -37,12 +37,3 @@ def run(bench: Bench) -> None:
         },
     ).values()
     bench.report(small, "time without it", fitted.seconds / without.seconds)
-
-    # It holds every row in memory, so it gets a part of the table, and its imports are not counted.
-    against, part = "row-wise tensorflow-transform", rows // 25
-    row_wise = baseline(bench, _EXACT, "row_transform", data.table(bench, part), imports=False)
-    _, theirs = bench.race(
-        "Part of the table, --normalize",
-        {"evenshard": evenshard(part, flag), against: row_wise},
-    ).values()
-    bench.report(work, against, ours.rate / theirs.rate, 5)

@@ -1,4 +1,4 @@
-"""The table at a fifth of its usual size and at twice it, plain and as one gzip file."""
+"""The table at a tenth of its usual size and in full, plain and as one gzip file."""
 
 from benchmarks import data
 from benchmarks.digest import TABLE
@@ -7,7 +7,7 @@ from benchmarks.writers import build
 
 
 def run(bench: Bench) -> None:
-    least = bench.size(data.TABLE_ROWS) // 5
+    least = bench.size(data.TABLE_ROWS) // 10
     for suffix in (".csv", ".csv.gz"):
         work = f"Table of ten times the rows, {suffix}"
         small, large = bench.race(

@@ -1,13 +1,16 @@
-"""Errors that the user can fix. They are shown as one message, with no traceback."""
+"""Errors that the user can fix. The command line shows them as one message, with no traceback."""
 
 
 class BuildError(Exception):
-    """Bad data or a failed job. The message says where, what, and what to do."""
+    """Raised when the input data is bad or the job fails. No new dataset is published.
+
+    `str(error)` says where the problem is, what is wrong, and what to do about it.
+    """
 
 
 class UsageError(BuildError):
-    """Options that are invalid, alone or in combination."""
+    """Raised when an option is invalid, or options can't be combined. It is a `BuildError`."""
 
 
 class NothingNew(BuildError):
-    """Ends an --append that has no new files. The message, if any, is a warning."""
+    """Ends an --append when the dataset already has all the files. Any message is a warning."""

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -98,7 +99,8 @@ class LinkingScratch(Scratch):
         That bounds the disk space, and new files then reuse the memory in which these were cached.
         """
         for path in self._unlinked if self.is_last_reader else ():
-            storage.remove(path)
+            with suppress(OSError, storage.StoreError):  # the final clean-up tries again, and warns
+                storage.remove(path)
 
     def _stored(self, path: str) -> tuple[pa.Table, dict[str, _Place]]:
         table, places = super()._stored(path)

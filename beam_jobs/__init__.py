@@ -15,7 +15,7 @@ __all__ = ["BuildError", "UsageError", "WriteDataset", "build_dataset"]
 
 
 def __getattr__(name: str) -> Any:
-    """`WriteDataset` imports Beam, which takes seconds, so it waits until it is asked for."""
+    """Imports `WriteDataset` on first use, since it imports Beam, which takes seconds."""
     if name != "WriteDataset":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from beam_jobs.sink.write_dataset import WriteDataset

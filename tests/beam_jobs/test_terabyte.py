@@ -4,6 +4,7 @@ Sizes are those of real values for one chunk, times the counts that the planner 
 """
 
 import math
+import os
 import pickle
 from dataclasses import replace
 
@@ -25,6 +26,11 @@ from beam_jobs.tasks import examples, partition, scan
 from beam_jobs.tasks.job import Job, Tagged
 from readers import ScannedChunk
 from readers.scratch import Scratch
+from tests.building import Workshop
+from tests.cluster.servers import serving
+from tests.manual import ROOT
+from tests.tfrecord_io.storage.mock_store import MockStore
+from tfrecord_io import storage
 
 TERABYTE, CHUNK, SHARD, MB = 10**12, 16 << 20, 128e6, 1e6
 CHUNKS = math.ceil(TERABYTE / CHUNK)
@@ -93,6 +99,28 @@ def test_nothing_is_much_larger_than_a_shard(tmp_path, columns, labels, row_byte
     assert max(elements.values()) < 1.5 * SHARD, elements
     assert max(side_inputs.values()) < 20 * MB, side_inputs
     assert max(gathered.values()) < 100 * MB, gathered
+
+
+@pytest.mark.slow
+def test_a_table_of_numbers_takes_the_space_that_the_manual_says(tmp_path, monkeypatch):
+    """With scratch in a store and no relays there are three copies: rows, examples and blocks."""
+    rng, rows = np.random.default_rng(0), 20_000
+    table = {f"x{n}": rng.normal(0, 10, rows).round(5) for n in range(12)}
+    table |= {f"n{n}": rng.integers(10**n, size=rows) for n in range(1, 5)}
+    csv.write_csv(pa.table(table), path := tmp_path / "in.csv")
+    MockStore.reset()
+    with serving(MockStore) as port:
+        keys = {"ACCESS_KEY_ID": "key", "SECRET_ACCESS_KEY": "secret", "CONFIG_FILE": os.devnull}
+        for name, value in (keys | {"ENDPOINT_URL": f"http://127.0.0.1:{port}"}).items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        monkeypatch.setattr(storage, "_connections", {})  # a client keeps its first endpoint
+        Workshop(tmp_path).build(input=path, label="n1", scratch="s3://b/scratch")
+    puts = (headers for method, _, headers in MockStore.requests if method == "PUT")
+    one_copy = sum(int(each["Content-Length"]) for each in puts) / 3 / path.stat().st_size
+    assert one_copy == pytest.approx(0.5, abs=0.1)
+    for name in ("Scratch", "Shuffled rows"):  # each is two copies, at the sizes in the table
+        row = f"| {name}, for a table of numbers | 100 GB | 1 TB |"
+        assert row in (ROOT / "docs/cluster.md").read_text()
 
 
 def test_no_relay_gets_more_than_a_destination_even_from_sorted_input(tmp_path):

@@ -12,8 +12,8 @@ S3_ENDPOINT, GCS_ENDPOINT = f"http://127.0.0.1:{S3_PORT}", f"http://127.0.0.1:{G
 class Bucket:
     """A new, empty one."""
 
-    def __init__(self, scheme):
-        self.name = f"test-{uuid.uuid4().hex[:8]}"
+    def __init__(self, scheme, name=None):
+        self.name = name or f"test-{uuid.uuid4().hex[:8]}"
         self.url = f"{scheme}://{self.name}"
 
     def upload(self, folder, prefix):
@@ -42,10 +42,10 @@ class Bucket:
 
 
 class S3Bucket(Bucket):
-    def __init__(self):
+    def __init__(self, name=None):
         import boto3
 
-        super().__init__("s3")
+        super().__init__("s3", name)
         self._bucket = boto3.resource(
             "s3",
             endpoint_url=S3_ENDPOINT,

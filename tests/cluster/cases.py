@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tests import manual
+
 ROOT = Path(__file__).parents[2]
+GUIDE = "docs/guides/clusters.md"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,16 @@ CASES = {
     "per-sample": Case("samples/{label}/{id}.csv", f"--per-file --compression gzip {_SMALL}"),
     "grouped": Case("table.csv", f"--label y --sequence-id run --group-by subject {_SMALL}"),
 }
+
+
+def from_guide(section, replacements):
+    """The arguments of that section's command, with a test's own addresses. It builds "table"."""
+    manual.follow(GUIDE, section, shell=(found := []).append, eager=False)
+    ((_, _, _, *arguments),) = found
+    for old, new in replacements.items():
+        assert any(old in each for each in arguments), old
+        arguments = [each.replace(old, str(new)) for each in arguments]
+    return [*arguments, *_SMALL.split()]
 
 
 def write_inputs(folder):

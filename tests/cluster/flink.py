@@ -24,11 +24,14 @@ _MEMORY = {
 }
 
 
+def jar():
+    return tool("flink/target/flink.jar")
+
+
 def flags(master=f"127.0.0.1:{REST_PORT}"):
     """What leads a build to that Flink."""
-    jar = f"--flink_job_server_jar={tool('flink/target/flink.jar')}"
     others = f"--runner=FlinkRunner --flink_version=1.20 --flink_master={master} --parallelism=2"
-    return [jar, *others.split()]
+    return [f"--flink_job_server_jar={jar()}", *others.split()]
 
 
 def ask(path):
@@ -65,9 +68,9 @@ def cluster(folder, keeps_workers=False):
 
     def java(main_class):
         opens = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")]
-        jar, main_class = tool("flink/target/flink.jar"), f"org.apache.flink.runtime.{main_class}"
+        main_class = f"org.apache.flink.runtime.{main_class}"
         memory = "-Xmx1g", "-XX:MaxDirectMemorySize=1g"
-        return ["java", *memory, *opens, "-cp", jar, main_class, "--configDir", folder]
+        return ["java", *memory, *opens, "-cp", jar(), main_class, "--configDir", folder]
 
     with (
         running(java("entrypoint.StandaloneSessionClusterEntrypoint"), folder / "jm", REST_PORT),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.building import Built
-from tests.cluster.cases import CASES, build, shards, verify
+from tests.cluster.cases import CASES, build, from_guide, shards, verify
 from tests.cluster.dataflow import Service
 from tests.cluster.servers import serving
 
@@ -18,6 +18,10 @@ TABLE = CASES["table"]
 
 def flags(url):
     return f"--runner=DataflowRunner --project=tests --region=r --temp_location={url}/temp".split()
+
+
+def guides_command(gcs):
+    return from_guide("Build on Dataflow", {"gs://my-bucket": gcs.url})
 
 
 @pytest.fixture
@@ -36,17 +40,15 @@ def dataflow(gcs, tmp_path):
 
 def test_a_dry_run_checks_the_job_and_touches_nothing(gcs):
     arguments = TABLE.arguments(gcs.url, f"{gcs.url}/out")
-    assert "Nothing was submitted" in build(
-        *arguments, *flags(gcs.url), "--no_auth", "--dry_run=True"
-    )
+    assert "Nothing was submitted" in build(*guides_command(gcs), "--no_auth", "--dry_run=True")
     assert not gcs.names()
     assert "project" in build(*arguments, "--runner=DataflowRunner", "--dry_run=True", status=2)
 
 
 def test_the_job_publishes_after_the_launcher_has_gone(dataflow, gcs, inputs, expected, tmp_path):
-    service, there = dataflow(is_prompt=False)
-    arguments = TABLE.arguments(gcs.upload(inputs, "raw"), f"{gcs.url}/out")
-    build(*arguments, *there, "--no_wait_until_finish")
+    service, (*_, no_auth, endpoint) = dataflow(is_prompt=False)
+    gcs.upload(inputs, "raw")
+    build(*guides_command(gcs), no_auth, endpoint, "--no_wait_until_finish")
     assert "out/manifest.json" not in gcs.names()
     service.work()
     assert service.state == "JOB_STATE_DONE", service.log

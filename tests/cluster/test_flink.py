@@ -12,7 +12,7 @@ from beam_jobs.build import main
 from beam_jobs.output.shards import ShardWriter
 from tests.building import Built
 from tests.cluster import flink
-from tests.cluster.cases import CASES, ROOT, Case, build, shards, verify
+from tests.cluster.cases import CASES, ROOT, Case, build, from_guide, shards, verify
 from tests.cluster.servers import new_listeners, running, wait_until
 from tests.kinds import KINDS
 
@@ -98,7 +98,8 @@ def test_a_worker_that_fails_in_the_middle_of_a_shard_changes_nothing(
 
     wanted = expected(TABLE)
     monkeypatch.setattr(ShardWriter, "write", fail_once)  # workers are threads of this process
-    assert main([*TABLE.arguments(inputs, tmp_path), *flink.flags("[local]")]) == 0
+    here = {"out/": tmp_path, "table.csv": inputs / "table.csv", "flink.jar": flink.jar()}
+    assert main(from_guide("Try Flink on one machine", here)) == 0
     assert calls.count(calls[1]) > 1 and shards(tmp_path) == wanted
     assert len([path for path in tmp_path.rglob("*") if "tfrecord" in path.name]) == 2 * len(wanted)
 
@@ -137,8 +138,10 @@ def cluster(environment, tmp_path, request):
 def test_a_cluster_publishes_to_a_store_after_the_launcher_has_gone(
     cluster, s3, inputs, expected, tmp_path
 ):
-    arguments = TABLE.arguments(s3.upload(inputs, "raw"), f"{s3.url}/out")
-    assert "submitted" in build(*arguments, *cluster, "--no_wait_until_finish")
+    s3.upload(inputs, "raw")
+    here = {"s3://my-bucket": s3.url, "jobmanager": "127.0.0.1", "parallelism=64": "parallelism=2"}
+    arguments = from_guide("Submit to a Flink cluster", here | {"flink.jar": flink.jar()})
+    assert "submitted" in build(*arguments, "--no_wait_until_finish")
     assert "out/manifest.json" not in s3.names()
     wait_until(lambda: {"FINISHED", "FAILED"} & set(job_states()), "the job")
     assert job_states() == ["FINISHED"] and not s3.strays("out")

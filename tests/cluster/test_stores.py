@@ -16,9 +16,10 @@ from beam_jobs import build_dataset
 from beam_jobs.build import main
 from beam_jobs.output.folder import BuildFolder
 from readers.errors import BuildError, UsageError
+from tests import manual
 from tests.building import Built
 from tests.cluster import buckets
-from tests.cluster.cases import CASES, Case, build, run, shards, verify
+from tests.cluster.cases import CASES, GUIDE, Case, build, run, shards, verify
 from tests.kinds import KINDS
 from tfrecord_io import storage
 
@@ -35,6 +36,14 @@ def test_a_build_within_a_store_gives_the_same_bytes(case, bucket, inputs, expec
     assert shards(copy) == expected(case)
     verify(copy)
     assert not bucket.strays("out") and not bucket.names("scratch/")
+
+
+def test_the_guide_builds_in_a_bucket_and_loads_from_it(seaweedfs, inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    buckets.S3Bucket("my-bucket").upload(inputs, "raw")
+    (loaded,) = manual.follow(GUIDE, "Build from and to S3 or GCS", "Load a dataset from a store")
+    counts = np.bincount(loaded["y"])
+    assert counts.sum() == 64 and counts.min() >= 20 and list(Path("cache").iterdir())
 
 
 def test_folds_like_and_append_within_a_store(bucket, shop, tmp_path):
@@ -68,7 +77,10 @@ def test_of_two_additions_in_a_store_the_later_fails(s3, shop):
         build("--input", quick, "--output", out, "--append")
         publish(folder, manifest)
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(BuildError, match="added nothing"):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(BuildError, match="nothing was added"),
+    ):
         patch.setattr(BuildFolder, "publish", overtaken)
         build_dataset(input=slow, output=out, append=True, quiet=True)
     assert Built(bucket.download("out", shop.folder / "copy")).column("id") == [0, 2]

@@ -1,13 +1,14 @@
-"""`for_transformers` and docs/transformers.md, against transformers' own tokenizers and models."""
+"""`for_transformers` and its pages of the manual, against real tokenizers and models."""
 
 import csv
 import json
 import pickle
-import re
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
+import manual
 import numpy as np
 import pytest
 import torch
@@ -20,11 +21,12 @@ from transformers_datasets import (
     FEW,
     FIRSTS,
     GPT2,
+    GUIDE,
+    REFERENCE,
     ROBERTA,
     SECONDS,
     T5,
     build_all,
-    snippet,
     tags_of,
 )
 
@@ -34,9 +36,9 @@ import tfrecord_io
 @pytest.fixture(scope="module", autouse=True)
 def built(tmp_path_factory):
     """Builds the datasets, and works in their folder."""
-    build_all(folder := tmp_path_factory.mktemp("transformers"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
+        patch.chdir(folder := tmp_path_factory.mktemp("transformers"))
+        build_all(folder)
         yield
 
 
@@ -136,35 +138,36 @@ def test_single_texts_are_those_of_auto_tokenizer(length):
 
     sides = (Path(name).read_text().splitlines() for name in ("train.en", "train.de"))
     wanted = AutoTokenizer.from_pretrained(T5)(next(sides), text_target=next(sides), **cut)
-    assert in_any_order(all_examples("translation", length)) == in_any_order(by_example(wanted))
+    assert in_any_order(all_examples("aligned", length)) == in_any_order(by_example(wanted))
 
 
-def test_the_recipe_for_trainer_runs(monkeypatch):
-    def small(name, **settings):
-        return tiny("SequenceClassification", name, **settings)
-
+@pytest.fixture
+def short_classifiers(monkeypatch):
+    """Gives the manual's snippets a tiny classifier, and a Trainer that stops after two steps."""
+    small = partial(tiny, "SequenceClassification")
     monkeypatch.setattr(transformers.AutoModelForSequenceClassification, "from_pretrained", small)
-    variables = {"short_run": short_run}
-    exec(snippet("trainer.evaluate").replace("TrainingArguments(", "short_run("), variables)
+    monkeypatch.setattr("transformers.TrainingArguments", short_run)
+
+
+def test_the_reference_shows_the_keys_of_a_pair():
+    (variables,) = manual.follow(REFERENCE, only="print(list(train[0]))")
+    assert set(variables["train"][0]["token_type_ids"]) == {0, 1}
+
+
+@pytest.mark.parametrize(("path", "types"), [("bert/", [True, False]), ("pairs/", [True, True])])
+def test_the_recipe_for_trainer_runs(path, types, short_classifiers, monkeypatch):
+    examples = tfrecord_io.examples
+    monkeypatch.setattr(tfrecord_io, "examples", lambda _, split: examples(path, split))
+    (variables,) = manual.follow(GUIDE, only="trainer.evaluate")
     assert variables["trainer"].state.global_step == 2
     assert np.isfinite(variables["metrics"]["eval_loss"])
-    assert (
-        variables["model"]
-        .bert.embeddings.token_type_embeddings.weight.ne(
-            small(BERT, num_labels=3).bert.embeddings.token_type_embeddings.weight
-        )
-        .any(dim=1)
-        .all()
-    )
+    models = variables["model"], tiny("SequenceClassification", BERT, num_labels=3)
+    after, before = (each.bert.embeddings.token_type_embeddings.weight for each in models)
+    assert after.ne(before).any(dim=1).tolist() == types  # the token types that were trained
 
 
-def test_the_recipe_for_weights_weighs_each_example_s_loss():
-    class Models:
-        from_pretrained = partial(tiny, "SequenceClassification")
-
-    variables = {"tfrecord_io": tfrecord_io, "torch": torch, "Trainer": Trainer}
-    variables |= {"AutoModelForSequenceClassification": Models, "TrainingArguments": short_run}
-    exec(snippet("WeightedTrainer"), variables)
+def test_the_recipe_for_weights_weighs_each_example_s_loss(short_classifiers):
+    (variables,) = manual.follow(REFERENCE, only="WeightedTrainer")
     trainer, train = variables["trainer"], variables["train"]
     loss = trainer.evaluate(torch.utils.data.Subset(train, range(8)))["eval_loss"]
     singles = [{key: value.tolist() for key, value in train[n].items()} for n in range(8)]
@@ -243,22 +246,24 @@ def test_packed_rows_have_labels_only_for_answers_and_their_end_tokens():
     assert in_any_order(found) == in_any_order(wanted)
 
 
-def run_recipe(words, *changes):
-    """Runs a training loop of the page for two steps, with these changes to its text."""
-    text, loops = re.subn(r"for batch in (.*):", r"for batch in islice(\1, 2):", snippet(words))
-    assert loops == 1
-    for old, new in changes:
-        assert old in text
-        text = text.replace(old, new)
-    variables = {"tfrecord_io": tfrecord_io, "torch": torch, "islice": islice, "tiny": tiny}
+def run_recipe(words, **smaller):
+    """Runs a training loop of the guide for two steps, with these arguments for `batches`."""
+    batches = tfrecord_io.batches
+
+    def two_batches(*arguments, **options):
+        assert options.keys() <= smaller.keys()
+        given = batches(*arguments, **smaller).for_transformers()
+        return SimpleNamespace(for_transformers=lambda: islice(given, 2))
+
     torch.manual_seed(0)
-    exec(text, variables)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tfrecord_io, "batches", two_batches)
+        (variables,) = manual.follow(GUIDE, only=words)
     return variables["model"].eval(), variables["batch"]
 
 
 def test_distilgpt2_trains_packed_with_the_loss_of_the_examples_one_by_one():
-    smaller = "pack=1024, batch_size=8", "pack=160, max_length=64, batch_size=1"
-    model, batch = run_recipe('in tfrecord_io.batches("sft/"', smaller)
+    model, batch = run_recipe('batches("sft/"', pack=160, max_length=64, batch_size=1)
     singles = list(map(alone, unpacked(batch)))
     assert len(singles) > 1
     loss, tokens = summed_loss(model, [batch])
@@ -267,29 +272,29 @@ def test_distilgpt2_trains_packed_with_the_loss_of_the_examples_one_by_one():
     assert loss < summed_loss(untrained, [batch])[0]
 
 
-def test_trainer_takes_packed_batches():
+def test_trainer_takes_packed_batches(monkeypatch):
     given, model = [], tiny("CausalLM", GPT2)
     model.register_forward_pre_hook(lambda _, __, inputs: given.append(inputs), with_kwargs=True)
-    variables = {"tfrecord_io": tfrecord_io, "Trainer": Trainer, "TrainingArguments": short_run}
-    recipe = snippet("itemgetter").replace("pack=1024, batch_size=8", "pack=160, batch_size=1")
-    exec(recipe, variables := variables | {"model": model})
+    batches = partial(tfrecord_io.batches, pack=160, batch_size=1)
+    monkeypatch.setattr(tfrecord_io, "batches", lambda path, pack, batch_size: batches(path))
+    monkeypatch.setattr("transformers.TrainingArguments", short_run)
+    (variables,) = manual.follow(REFERENCE, only="itemgetter", variables={"model": model})
     variables["packed"].set_epoch(0)
     for inputs, batch in zip(given, islice(variables["packed"], 2), strict=True):
         torch.testing.assert_close({key: inputs[key] for key in batch}, dict(batch))
 
 
 def test_t5_trains():
-    model, batch = run_recipe('"translation/"', ("max_tokens=4096", "max_tokens=256"))
+    model, batch = run_recipe("AutoModelForSeq2SeqLM", max_tokens=256)
     untrained = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
     with torch.no_grad():
         assert model(**batch).loss < untrained(**batch).loss
 
 
-def test_the_chat_recipe_trains_on_the_assistants_turns():
-    small = "AutoModelForCausalLM.from_pretrained(", "tiny('CausalLM', "
-    model, batch = run_recipe(
-        '"chat/"', small, ("pack=1024, batch_size=8", "pack=400, batch_size=1")
-    )
+def test_the_chat_recipe_trains_on_the_assistants_turns(monkeypatch):
+    small = partial(tiny, "CausalLM")
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", small)
+    model, batch = run_recipe('batches("chat/"', pack=400, batch_size=1)
     singles = list(map(alone, unpacked(batch)))
     assert len(singles) > 1
     assert summed_loss(model, [batch]) == pytest.approx(summed_loss(model, singles), rel=1e-5)

@@ -7,15 +7,12 @@ import csv
 import json
 import os
 import random
-import re
-import shlex
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
-BLOCKS = re.findall(
-    r"^```(sh|python)\n(.*?)^```", (ROOT / "docs/transformers.md").read_text(), re.M | re.S
-)
+import manual
+
+GUIDE, REFERENCE = "docs/guides/text.md", "docs/transformers.md"
 BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
 GPT2, T5, CHAT = (
     "distilbert/distilgpt2",
@@ -31,6 +28,7 @@ BUILDS = {
     "plain": f"--input few.csv --select a --tokenize a=hub:{GPT2} --splits train=1",
     "heavy": f"--input few.csv --select a --weight score --tokenize a=hub:{GPT2} --splits train=1",
     "tagged": f"--input few.csv --step-labels tags --select a --tokenize a=hub:{BERT}",
+    "aligned": f"--input train.en --target-input train.de --tokenize source,target=hub:{T5}",
     "scored": "--input new.csv --like nli/",
 }
 PUBLIC = {
@@ -70,6 +68,9 @@ def write_inputs(folder):
     rows = [(n, *pair, n % 9 / 2, "CEN"[n % 3]) for n, pair in enumerate(pairs)]
     write_rows(folder / "SICK_train.txt", [names, *rows], delimiter="\t")
     write_rows(folder / "new.csv", [row[:-1] for row in (names, *rows[:20])])
+    write_rows(folder / "reviews.csv", [("text", "sentiment"), *(row[1::3] for row in rows)])
+    columns = ("premise", "hypothesis", "judgment")
+    write_rows(folder / "pairs.csv", [columns, *((a, b, label) for _, a, b, _, label in rows)])
     write_lines(folder / "answers.jsonl", ({"prompt": a, "target": f" {b}"} for a, b in pairs))
     for name, lines in (("train.en", FIRSTS), ("train.de", SECONDS)):
         (folder / name).write_text("\n".join(lines) + "\n")
@@ -88,19 +89,16 @@ def tags_of(text):
     return ["NAME" if word.istitle() else "O" for word in text.split()]
 
 
-def snippet(words):
-    (found,) = [text for language, text in BLOCKS if language == "python" and words in text]
-    return found
-
-
 def build_all(folder):
-    """Runs the builds of docs/transformers.md and BUILDS in `folder`, in one process."""
+    """Runs the pages' builds for transformers, and BUILDS, in one process. `folder` is current."""
     write_inputs(folder)
-    (folder / "chat.py").write_text(snippet("def encode"))
-    commands = [shlex.split(text.replace("\\\n", ""))[3:] for kind, text in BLOCKS if kind == "sh"]
+    manual.follow(GUIDE, "Chat data", only="def encode")
+    found = []
+    manual.follow(REFERENCE, only="beam_jobs.build", shell=found.append)
+    for output in ("bert", "pairs", "translation", "sft", "chat"):
+        manual.follow(GUIDE, only=f"--output {output}/", shell=found.append)
+    commands = [command[3:] for command in found]
     commands += [[*flags.split(), "--output", name] for name, flags in BUILDS.items()]
     script = f"from beam_jobs.build import main\nfor flags in {commands}: assert not main(flags)"
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    subprocess.run(
-        [ROOT / ".venv/bin/python", "-c", script], check=True, cwd=folder, env=environment
-    )
+    environment = os.environ | {"PYTHONPATH": str(manual.ROOT)}
+    subprocess.run([manual.ROOT / ".venv/bin/python", "-c", script], check=True, env=environment)

@@ -71,12 +71,15 @@ def read_encodings(folder: str, manifest: Manifest) -> dict[str, list[Encoding]]
 def _encodings(
     feature: Feature, parts: list[str], signature: Any, statistics: Any
 ) -> Iterator[Encoding]:
-    done = 0
+    done, columns = 0, [name for part in parts for name in signature["inputs"][part]["channels"]]
     for part in parts:
         raw, operations = signature["inputs"][part], signature.get("operations", {}).get(part, {})
         if raw["dtype"] == "string":
             column = raw["channels"][0] if len(raw["channels"]) == 1 else part
-            is_its_own = (name.startswith(f"{column}=") for name in feature.channels[done:])
+            own = f"{column}="
+            others = tuple(name for name in columns if name.startswith(own))  # such as `town=port`
+            rest = feature.channels[done:]
+            is_its_own = (name.startswith(own) and not name.startswith(others) for name in rest)
             done += (width := sum(takewhile(bool, is_its_own)))
             yield Encoding(column, width)
             continue

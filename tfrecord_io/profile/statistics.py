@@ -73,9 +73,10 @@ def describe(variable: Variable, sample: Sample, filled: int | None) -> Descript
     size, is_one_hot = len(variable.categories), variable.spec.dtype.startswith("float")
     counts = {s: np.bincount(v[v != MISSING], minlength=size) for s, v in by_split.items()}
     training = counts[sample.manifest.training_split]
-    is_unknown = training == 0 if variable.spec.dtype == "string" else np.zeros(size, bool)
+    stands_in = np.zeros(size, bool)  # for the values that a vocabulary lacks
     if variable.unknown is not None:
-        is_unknown[variable.unknown] = True
+        stands_in[variable.unknown] = True
+    is_unknown = training == 0 if variable.spec.dtype == "string" else stands_in
     ranked = np.argsort(-training, kind="stable")
     ranked = ranked[~is_unknown[ranked]]
     shown = ranked if is_one_hot else ranked[training[ranked] > 0][:_COMMONEST]
@@ -86,7 +87,7 @@ def describe(variable: Variable, sample: Sample, filled: int | None) -> Descript
             split: CategoryStatistics(
                 count=int(found.sum()),
                 missing=len(by_split[split]) - int(found.sum()),
-                distinct=int(np.count_nonzero(np.delete(found, variable.unknown or []))),
+                distinct=int(np.count_nonzero(found[~stands_in])),
                 unknown=int(found[is_unknown].sum()),
             )
             for split, found in counts.items()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.profiles import csv_of, printed, profile
@@ -145,3 +146,21 @@ def test_every_number_of_the_loans(shop, public_data):
         rows = numbers.loc[np.array(built.column("rownames", split)) - 1]
         for name in numbers:
             assert_like_pandas(found[name]["numbers"][split], rows[name])
+
+
+def test_a_column_whose_name_starts_like_a_category_is_not_one(shop):
+    table = {"town": ["Oslo", "Rome"] * 2, "town=port": ["no", "yes"] * 2, "town=km": [1, 2, 3, 6]}
+    built = shop.build_whole(csv_of(table), stack={"x": ",".join(table)}, one_hot="town,town=port")
+    found = profile(built.folder)["features"]
+    assert found["town"]["values"] == ["Oslo", "Rome"]
+    assert found["town=port"]["values"] == ["no", "yes"]
+    assert found["town=km"]["numbers"]["train"]["mean"] == 3
+
+
+def test_the_unknown_token_is_no_distinct_value_where_its_id_is_0(shop):
+    tokenizer = Tokenizer(models.WordLevel({"<unk>": 0, "a": 1, "b": 2}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    path = shop.file(tokenizer.to_str(), "tokenizer.json")
+    built = shop.build_whole("id,text\n1,a b\n2,a new\n", id="id", tokenize={"text": path})
+    found = profile(built.folder)["features"]["text"]["categories"]["train"]
+    assert found == {"count": 4, "missing": 0, "distinct": 2, "unknown": 1}

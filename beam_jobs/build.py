@@ -5,15 +5,17 @@ import gc
 import sys
 from collections.abc import Sequence
 
-from beam_jobs.api import run
-from beam_jobs.options.settings import parse_command_line
-from readers.errors import BuildError, UsageError
+from beam_jobs.runners.template import KEEPER
 
 _INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
 
 def main(argv: Sequence[str]) -> int:
     """Runs a build, and returns 0 if done, 1 for bad data or a failed job, 2 for bad usage."""
+    from beam_jobs.api import run
+    from beam_jobs.options.settings import parse_command_line
+    from readers.errors import BuildError, UsageError
+
     try:
         run(*parse_command_line(argv))
     except BuildError as error:
@@ -32,4 +34,6 @@ if __name__ == "__main__":
     # and once more at exit, would take a third of a small build's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    KEEPER.borrow()  # the workers' imports then run beside this process's
+    KEEPER.give_back()
     sys.exit(main(sys.argv[1:]))

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import pyarrow as pa
+
 from beam_jobs.basis.interface import Basis
-from beam_jobs.environment import environment
+from beam_jobs.environment import environment, hidden
 from beam_jobs.options.spec import Spec
 from beam_jobs.output.folder import BuildFolder, check_destination
 from beam_jobs.output.sweeping import clear_up, sweep
 from beam_jobs.runners import failures
 from beam_jobs.runners.choose import Site, choose_runner
+from beam_jobs.runners.local import UNUSED_BY_BEAM
 from beam_jobs.runners.runtime import Listener, running
 from beam_jobs.spilling import with_spilled_values
 from beam_jobs.tasks import scan
@@ -42,8 +45,11 @@ def launch(
             with running(job, store_options, listener) as runtime, _exporting(job, temporary):
                 if job.workers:
                     runtime.run_ahead(job, _FIRST_TASKS, _IMPULSE)
-                from beam_jobs.stages import graph  # workers read while this imports Beam
+                is_plain = job.workers and _is_command() and not spec.fitting.preprocessing_fn
+                with hidden(*UNUSED_BY_BEAM if is_plain else ()):
+                    from beam_jobs.stages import graph  # workers read while this imports Beam
 
+                    pa.array([0])  # Arrow looks for pandas once, when it makes its first array
                 graph.run(job, runner)
         except failures.NotAwaited:
             return None
@@ -102,8 +108,6 @@ def _temporary_files(job: Job) -> Iterator[str]:
 
     The command line also makes it `tempfile`'s default. A user's program keeps its own default,
     since its files may outlast the build.
-
-    The command keeps its own there too. A user's program may have files that outlast the build.
     """
     folder = f"{job.scratch.folder}/tmp"
     if not job.runs_here or is_url(folder) or has_wildcards(folder):
@@ -111,11 +115,16 @@ def _temporary_files(job: Job) -> Iterator[str]:
         return
     os.makedirs(folder, exist_ok=True)
     with ExitStack() as stack:
-        main = getattr(sys.modules["__main__"], "__spec__", None)
-        if main and main.name == "beam_jobs.build":
+        if _is_command():
             stack.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
             tempfile.tempdir = folder
         yield folder
+
+
+def _is_command() -> bool:
+    """Returns whether this process is `python -m beam_jobs.build`, and not a user's program."""
+    main = getattr(sys.modules["__main__"], "__spec__", None)
+    return bool(main and main.name == "beam_jobs.build")
 
 
 @contextmanager

@@ -71,3 +71,13 @@ def test_no_folder_has_more_than_14_modules_and_no_class_name_two_meanings():
     nodes = (node for path in paths for node in ast.parse(path.read_text()).body)
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_a_local_command_imports_no_optional_client_and_prints_nothing_about_that(shop):
+    flags = ["--input", shop.file(labelled({"a": 9})), "--output", f"{shop.folder}/out", "--quiet"]
+    command = [sys.executable, "-X", "importtime", "-m", "beam_jobs.build", *flags]
+    printed = subprocess.run(command, cwd=ROOT, text=True, capture_output=True, check=True).stderr
+    assert all(line.startswith("import time:") for line in printed.splitlines())
+    loaded = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
+    assert "apache_beam.pipeline" in loaded
+    assert not loaded & {"numba.core", "pandas.core", "botocore", "google.cloud.storage"}

@@ -7,6 +7,13 @@ from typing import Any
 from beam_jobs.runners.failures import without_beam_logs
 from beam_jobs.runners.limits import default_workers
 
+#: Optional modules that Beam imports if it finds them. They take half of its time to import, and a
+#: local build needs none of them, since it reaches stores with clients of its own.
+UNUSED_BY_BEAM = (
+    *("apache_beam.io.gcp.bigquery", "apache_beam.io.gcp.gcsfilesystem"),
+    *("apache_beam.io.aws.s3filesystem", "apitools", "google.cloud.dataflow", "pandas"),
+)
+
 
 class LocalRunner:
     """In the default mode Beam has one worker, and a `LocalExecutor` runs the tasks.

@@ -8,14 +8,11 @@ import atexit
 import gc
 import os
 import pkgutil
-import sys
 import threading
 from importlib import import_module
 
-import pyarrow as pa
-
+from beam_jobs.environment import hidden
 from beam_jobs.processes import Interpreter
-from tfrecord_io.codec.jit import warm_up
 
 #: Each worker has one core, so its libraries should start no threads of their own.
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
@@ -25,34 +22,24 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 }
 #: By default glibc returns large buffers to the system, and each chunk's are then paged in anew.
 _KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
-_TASKS = ("scan", "examples", "partition", "shuffle", "write")  # those of every build
+_TASKS = ("scan", "examples", "partition", "shuffle", "write", "publish")  # those of every build
 _IDLE_SECONDS = 60.0  # how long the template waits for another build
 
 
 def _prepare() -> None:
     """Runs in the template, and does once what each worker would otherwise do for itself."""
     # Arrow would import pandas for its first array, only to see whether it was given a Series.
-    sys.meta_path.insert(0, _NoPandas)
-    pa.array([0])
-    sys.meta_path.remove(_NoPandas)
+    with hidden("pandas"):
+        import_module("pyarrow").array([0])
     import_module("beam_jobs.runners.runtime")
     import_module("numpy.ma")  # which Arrow imports when it is first given a NumPy array
     for name in _TASKS:
         import_module(f"beam_jobs.tasks.{name}")
     for found in pkgutil.walk_packages(import_module("readers").__path__, "readers."):
         import_module(found.name)
-    warm_up()
+    import_module("tfrecord_io.codec.jit").warm_up()
     gc.freeze()  # a collection would write to these objects, and so copy them into each worker
     gc.enable()
-
-
-class _NoPandas:
-    """Hides pandas from imports. Arrow fails if it finds None in `sys.modules`."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None, /) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
 
 
 class _Keeper:

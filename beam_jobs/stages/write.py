@@ -4,7 +4,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
-from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam.pvalue import AsIter, AsList, AsSingleton
 
 from beam_jobs.counting.sparse_counts import total
 from beam_jobs.stages.combine import AddUp
@@ -40,8 +40,9 @@ class Write(Stage):
         if fitted:  # after the shards, so that none of them waits for TensorFlow's import
             save = self.serial(transform.save, AsSingleton(fitted[0]), AsIter(writing.main))
             partitioners |= "SaveTransform" >> save
-        return partitioners | "Complete" >> self.serial(
-            publish.complete, AsSingleton(counts), AsSingleton(lengths), AsIter(writing.main)
+        # A local worker has Numba loaded, which the launcher would have to import.
+        return partitioners | "Complete" >> self.parallel(
+            publish.complete, AsSingleton(counts), AsSingleton(lengths), AsList(writing.main)
         )
 
 

@@ -192,7 +192,7 @@ class ColumnOptions:
     compared: Columns = ()
     #: Columns that are text even if they hold numbers. Names are lenient.
     texts: Columns = ()
-    #: Names that match no column are passed over, except in `select` and `drop`.
+    #: Names that match no column are ignored, except in `select` and `drop`.
     lenient: bool = False
     #: Decimals that are inferred to be float32 come as float64, for the caller to round later.
     unrounded: bool = False

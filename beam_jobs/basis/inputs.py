@@ -195,7 +195,7 @@ def names(files: pa.Table) -> list[str]:
 
 def copies_warning(copies: Sequence[str]) -> str:
     more = f", as are {len(copies) - 1:,} more files" if copies[1:] else ""
-    return f"{copies[0]} is a copy of an input that was already read{more}, so it is skipped."
+    return f"{copies[0]} is a copy of an input that was already read, so it is skipped{more}."
 
 
 class _RealPaths:

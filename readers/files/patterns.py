@@ -41,7 +41,7 @@ class MatchedFiles:
     fields: dict[str, list[str]]  # by name, a text for each file
     root: str  # the folder that the pattern starts in, with its slash
     is_folder: bool = False  # the pattern is just that
-    unfinished: list[str] = field(default_factory=list)  # paths that were passed over
+    unfinished: list[str] = field(default_factory=list)  # paths that were skipped
     others: list[str] = field(default_factory=list)  # paths that were listed, and are no input
 
     def without(self, unfinished: Collection[str]) -> "MatchedFiles":

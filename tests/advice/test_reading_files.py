@@ -241,7 +241,7 @@ ARRAYS = {
         Remedy(without="--pair-array", gives={"c0": [1, 4]}),
     ),
     "too few names for an array": Case(
-        "columns, but --column-names gives",
+        "--column-names gives {}. Name every column",
         {"a.npy": array([[1, 2], [3, 4]])},
         "--input a.npy --column-names x",
         Remedy("--column-names <x,y>", gives={"y": [2, 4]}),

@@ -291,7 +291,7 @@ CASES = {
         Remedy("--max-gap 5", gives=10),
     ),
     "a step that the dataset holds": Case(
-        ("adds only later steps", "If it is a different step with the same time"),
+        ("adds only later steps", "If two steps really share that time"),
         SERIES | {"b.csv": table("t,x,z", lambda n: (n, n + 0.25, 0.5), 5, 39)},
         "--input b.csv --append",
         Remedy("--on-error skip", gives=41),

@@ -170,8 +170,8 @@ def test_a_bad_value_that_it_makes_is_rejected_at_its_line(save):
 @pytest.mark.parametrize(
     ("result", "how"),
     [
-        ({"a": ["x"], "b": [1]}, '"a" was int64, and is string'),
-        ({"a": [[1]], "b": [1]}, r'"a" was int64, and is int64\[\]'),
+        ({"a": ["x"], "b": [1]}, '"a" was int64, but is now string'),
+        ({"a": [[1]], "b": [1]}, r'"a" was int64, but is now int64\[\]'),
         ({"a": [1], "c": [1]}, 'it lacks "b", and it adds "c"'),
         ({"b": [1], "a": [1]}, "the columns are in a different order"),
     ],

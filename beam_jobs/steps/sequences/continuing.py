@@ -108,10 +108,7 @@ class ContinueSeries(Step):
                 f'"{name}" is {quote_cell(str(new))}, but the dataset already has this series up '
                 f"to {quote_cell(str(old))}. --append adds only later steps, so skip the earlier "
                 "steps with --on-error skip, or rebuild the dataset with --overwrite."
-                + (
-                    " If it is a different step with the same time, give --allow-repeats."
-                    * (new == old)
-                )
+                + (" If two steps really share that time, give --allow-repeats." * (new == old))
                 for new, old in zip(*times, strict=True)
             ]
 

@@ -173,9 +173,7 @@ def _from_digits(form: str, keys: np.ndarray) -> np.ndarray | None:
 _BY_OMISSION = {
     "date": (
         _Reading("midnight lies between them", falls=_over_midnight),
-        _Reading(
-            "they are from different days", falls=lambda a, b: (a > b) & (a < b + _HOUR), run=6
-        ),
+        _Reading("they are on different days", falls=lambda a, b: (a > b) & (a < b + _HOUR), run=6),
     ),
     "zone": (_Reading("the clocks were put back an hour", falls=_but_for_repeated_hours),),
     "day or year": (_Reading("these are days, with no year", _month_and_day),),

@@ -123,7 +123,7 @@ def test_a_dataset_with_no_last_rows_says_that_no_window_spans_the_files(shop):
 
 def test_a_second_step_at_the_last_time_needs_to_be_allowed(shop):
     first = shop.build(steps(range(9)), **OPTIONS)
-    with pytest.raises(BuildError, match="step with the same time, give --allow-repeats"):
+    with pytest.raises(BuildError, match="really share that time, give --allow-repeats"):
         shop.build(steps([8, 9, 10, 11]), append=True, output=first.folder)
     grown = shop.build(steps([8, 9, 10, 11]), append=True, output=first.folder, allow_repeats=True)
     assert sorted(grown.column("source"))[-1] == [[4], [4], [4.5]]

@@ -99,8 +99,7 @@ class LinkingScratch(Scratch):
         That bounds the disk space, and new files then reuse the memory in which these were cached.
         """
         for path in self._unlinked if self.is_last_reader else ():
-            with suppress(OSError, storage.StoreError):  # the final clean-up tries again, and warns
-                storage.remove(path)
+            discard(path)
 
     def _stored(self, path: str) -> tuple[pa.Table, dict[str, _Place]]:
         table, places = super()._stored(path)
@@ -113,6 +112,12 @@ class LinkingScratch(Scratch):
         if place and arrays.is_list(column):
             return place if np.array_equal(arrays.bounds(column), arrays.bounds(loaded)) else None
         return place
+
+
+def discard(path: str) -> None:
+    """Removes a file of scratch early. If that fails, the final clean-up tries again, and warns."""
+    with suppress(OSError, storage.StoreError):
+        storage.remove(path)
 
 
 def write_stream(table: pa.Table, sink: BinaryIO | pa.NativeFile) -> None:

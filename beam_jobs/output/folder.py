@@ -88,9 +88,10 @@ class BuildFolder:
 
     def is_dataset_file(self, path: str) -> bool:
         """Whether a build wrote this file. The output folder may be inside an input folder."""
-        found = _DATASET_FILE.search(path)
-        starts = (found.start(), found.start(2)) if found else ()
-        return any(absolute(path[:start]) == self.output for start in starts)
+        may_be = "shards-" in path or "manifest" in path  # which is quicker than the pattern
+        if not (may_be and (found := _DATASET_FILE.search(path))):
+            return False
+        return any(absolute(path[:at]) == self.output for at in (found.start(), found.start(2)))
 
     def relative(self, name: str) -> str:
         """Returns a file's path as the manifest gives it."""

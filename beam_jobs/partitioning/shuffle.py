@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from beam_jobs.counting.sparse_counts import stable_order
 from readers import arrays, packing
-from readers.scratch import Scratch, write_stream
+from readers.scratch import Scratch, discard, write_stream
 from tfrecord_io import storage
 
 #: With more destinations than this, a chunk's blocks would hold a few rows each. They then go to
@@ -25,6 +25,8 @@ from tfrecord_io import storage
 FAN_OUT = 256
 #: Where a table has this column, each block is sorted by it, so a receiver reads memory in order.
 ORDER = "__evenshard:order"
+#: Where its reader may remove it, a block of this many bytes gets a file of its own.
+_OWN_FILE = 128 << 10
 _DESTINATION = "__evenshard:destination"
 
 
@@ -45,7 +47,7 @@ class Block:
 
     key: int
     is_for_relay: bool
-    content: bytes | tuple[str, int, int]
+    content: bytes | str | tuple[str, int, int]  # the stream, a file of it, or a range of a file
 
 
 Blocks = tuple[int, Iterable[Block]]  # a key, and all the blocks that have it
@@ -57,6 +59,7 @@ class Shuffle:
 
     scratch: Scratch
     is_inline: bool
+    is_read_once: bool = False  # no task is tried again, so a block's reader may remove it
 
     def send(self, table: pa.Table, destinations: np.ndarray, of: int) -> list[Block]:
         """Returns blocks that take each row to its destination, one of `range(of)`."""
@@ -98,6 +101,10 @@ class Shuffle:
         path, blocks, start = self.scratch.new_path(), [], 0
         with storage.create(path) as file:
             for key, stream in streams:
+                if self.is_read_once and len(stream) >= _OWN_FILE:
+                    storage.write_bytes(own := self.scratch.new_path(), stream)
+                    blocks.append(Block(key, is_for_relay, own))
+                    continue
                 file.write(stream)
                 blocks.append(Block(key, is_for_relay, (path, start, len(stream))))
                 start += len(stream)
@@ -106,6 +113,10 @@ class Shuffle:
     def open(self, block: Block) -> pa.Table:
         if isinstance(block.content, bytes):
             return pa.ipc.open_stream(block.content).read_all()
+        if isinstance(block.content, str):
+            stream = storage.read_bytes(block.content)
+            discard(block.content)
+            return pa.ipc.open_stream(stream).read_all()
         path, start, size = block.content
         return pa.ipc.open_stream(storage.read_range(path, start, size)).read_all()
 

@@ -39,6 +39,7 @@ def _prepare() -> None:
         import_module(found.name)
     import_module("tfrecord_io.codec.jit").warm_up()
     gc.freeze()  # a collection would write to these objects, and so copy them into each worker
+    gc.set_threshold(50_000)  # tasks on many files make many objects, and few cycles
     gc.enable()
 
 

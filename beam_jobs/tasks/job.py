@@ -9,6 +9,7 @@ from beam_jobs.options.splitting import of_fold
 from beam_jobs.output.folder import BuildFolder
 from beam_jobs.partitioning.shuffle import Shuffle
 from readers.scratch import LinkingScratch, Scratch
+from tfrecord_io.storage import is_url
 
 T = TypeVar("T")
 
@@ -55,7 +56,8 @@ class Job:
 
     @property
     def shuffle(self) -> Shuffle:
-        return Shuffle(self.scratch, is_inline=self.shuffles_rows)
+        is_read_once = self.tries_once and not is_url(self.scratch.folder)
+        return Shuffle(self.scratch, self.shuffles_rows, is_read_once)
 
 
 class Tagged(NamedTuple):

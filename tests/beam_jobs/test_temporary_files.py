@@ -52,7 +52,7 @@ def test_a_function_is_fitted_in_an_output_that_looks_like_a_pattern(shop):
 
 
 @pytest.mark.parametrize("flags", [{}, {"normalize": "x"}])
-def test_scratch_holds_the_examples_once_while_shards_are_written(shop, monkeypatch, flags):
+def test_scratch_empties_as_the_shards_are_written(shop, monkeypatch, flags):
     rows = [("unit", "x"), *((n // 500, n / 7) for n in range(2000))]
     sizes, write = [], ShardWriter.write
 
@@ -62,4 +62,4 @@ def test_scratch_holds_the_examples_once_while_shards_are_written(shop, monkeypa
 
     monkeypatch.setattr(ShardWriter, "write", measured)
     built = shop.build_whole(rows, sequence_id="unit", window=200, stride=1, **flags)
-    assert 0.9 < sizes[0] / sum(os.path.getsize(path) for path in built.paths()) < 1.3
+    assert 0 < sizes[-1] < 0.3 * sum(map(os.path.getsize, built.paths()))

@@ -24,7 +24,7 @@ def run(bench: Bench) -> None:
 
     steps = bench.size(_STEPS)
     sensors = bench.data(f"sensors-{steps}.csv", lambda path: _write_sensors(path, steps))
-    for flags in ((), ("--normalize=all",)):
+    for flags in ((), ("--normalize=sequence",)):
         _, peak, size = _build(bench, "--input", sensors, *_WINDOWS, *flags)
         work = " ".join(("Windows with --stride 1", *flags))
         bench.report(work, "peak disk, against the output", peak / size, 2, at_most=True)

@@ -116,7 +116,7 @@ def test_int96_timestamps_keep_every_year_and_nanosecond(tmp_path):
 )
 def test_a_time_that_cannot_be_written_is_a_bad_row(tmp_path, times):
     pq.write_table(pa.table({"n": [1, 2], "t": times}), path := tmp_path / "a.parquet")
-    with pytest.raises(BuildError, match='row 2, column "t": it is no date or time'):
+    with pytest.raises(BuildError, match='row 2, column "t": it is not a valid date or time'):
         read(path)
     assert read(path, skip_errors=True).values["n"] == [1]
     assert read(path, drop=("t",)).values == {"n": [1, 2]}

@@ -25,7 +25,7 @@ TABLE = "id;shop;price\n1;a;2.5\n2;b;3.5\n"
 def test_lines_above_a_sure_header_are_passed_over_with_a_warning(either, above):
     found = either(above + TABLE, chunk_sizes=[40, 9999])
     assert found.values == {"id": [1, 2], "shop": ["a", "b"], "price": [2.5, 3.5]}
-    assert f"--skip-rows {above.count(chr(10))} confirms" in found.warnings
+    assert f"give --skip-rows {above.count(chr(10))}." in found.warnings
 
 
 @pytest.mark.parametrize("content", ["# x,y\n1.0,2.0\n", "# note\n# x y\n1.0 2.0\n"])

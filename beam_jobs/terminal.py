@@ -66,10 +66,10 @@ def report(manifest: Manifest | None, spec: Spec, is_quiet: bool) -> None:
     else:
         which = f"This is the first of {folds} folds. It" if folds else "The dataset"
         print(f"{which} is in {shown}. Load it with")
-        # Padding looks like the first class, so only its weight keeps it out of the loss.
+        # Keras needs weights to keep padding out of the loss. PyTorch's losses ignore -100.
         more = ", sample_weight=True" if manifest.label and manifest.label.steps else ""
         if more and manifest.tokenizers:  # special tokens and a word's later ones have no class
             more += ", ignore_value=-100"
-        arguments = f"{destination.output!r}, {manifest.training_split!r}{more}"
-        print(f"  tfrecord_io.load({arguments})  # for TensorFlow")
+        arguments = f"{destination.output!r}, {manifest.training_split!r}"
+        print(f"  tfrecord_io.load({arguments}{more})  # for TensorFlow")
         print(f"  tfrecord_io.batches({arguments})  # for PyTorch or JAX; needs no TensorFlow")

@@ -14,6 +14,7 @@ from beam_jobs.examples.step import Step
 from beam_jobs.examples.tables import with_columns
 from readers import Names, arrays
 from readers.errors import BuildError, UsageError
+from readers.faults import type_flag
 from readers.options import Columns
 from tfrecord_io.schema import DType
 
@@ -93,10 +94,11 @@ def stacked_in_parts(
         for member in run:
             column = schema.fields[member]
             if column.shape or (column.dtype == "string" and not category):
-                remedy = "Leave" if column.shape else "Name it in --one-hot, or leave"
+                numbers = f"If the texts are numbers, give {type_flag(member, 'float32')}."
+                remedy = f"text. Name it in --one-hot, or leave it out. {numbers}"
                 raise BuildError(
                     f'--stack {name} makes a vector of numbers, but "{member}" holds '
-                    f"{'lists' if column.shape else 'text'}. {remedy} it out."
+                    f"{'lists. Leave it out.' if column.shape else remedy}"
                 )
         part = part_name(name, run)
         parts[part] = vector = _vector_field(schema, part, run)

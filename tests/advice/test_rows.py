@@ -131,11 +131,12 @@ CASES = {
         Remedy("--stack <v=n>", without="--stack", gives={"v": [[1], [2]]}),
     ),
     "more text in a stack": Case(
-        ("makes a vector of numbers", "Name it in --one-hot, or leave"),
-        ROWS,
-        f"{WHOLE} --stack v=x,town,y --one-hot town",
-        Remedy("--one-hot <town,y>", gives=has_shape("v", 7)),
-        Remedy("--stack <v=x,town>", without="--stack", gives=has_shape("v", 5)),
+        ("makes a vector of numbers", "Name it in --one-hot, or leave", "If the texts are numbers"),
+        CODES,
+        f"{WHOLE} --stack v=code,n --one-hot n",
+        Remedy("--one-hot <code,n>", gives=has_shape("v", 4)),
+        Remedy("--type code=float32", gives=has_shape("v", 3)),
+        Remedy("--stack <v=n>", without="--stack", gives=has_shape("v", 2)),
     ),
     "a key that the input lacks": Case(
         "the input lacks the key column",

@@ -197,7 +197,7 @@ def accounting(manifest: Manifest) -> Table:
     ]
     notes = [f"Rejects are listed in {manifest.rejects}."] if manifest.rejects else []
     if noun in ("windows", "sequences", "files") and (counts.rejected or counts.filtered):
-        notes.append(f"Whatever was left out before the {noun} were made counts as one too.")
+        notes.append(f"Each row or sequence removed before the {noun} were made counts as one.")
     return Table("Accounting", ["", noun], rows, note=" ".join(notes))
 
 

@@ -95,7 +95,8 @@ def _categories(profile: Profile) -> Table:
         others = [counted for name, counted in each.categories.items() if name != split]
         unknown = share(sum(c.unknown for c in others), sum(c.count for c in others))
         common = zip(each.values[:3], each.counts[split], strict=False)
-        shown = ", ".join(f"{printable(text, 20)} {share(n, found.count)}" for text, n in common)
+        cells = [f"{printable(text, 20)} {share(n, found.count)}" for text, n in common]
+        shown = ", ".join(cells if len(", ".join(cells)) <= 60 else cells[:2])  # or it would be cut
         shown = "no value repeats" if found.distinct == found.count > 3 else shown
         counts = (f"{n:,}" for n in (found.count, found.missing, found.distinct))
         rows.append([_title(each), shown or "no values", *counts, unknown])

@@ -1,4 +1,7 @@
-"""A dataset's files, read as the loaders read them. A failure is a DatasetError that names one.
+"""Reads a dataset's files as the loaders do. A failure is a DatasetError that names the file.
+
+A URL is read through TensorFlow's file systems, as the streaming loader's shards are. With
+`client`, or on a host without TensorFlow, it is read through the store's own client library.
 
 A URL is read through TensorFlow's file systems, as the streaming loader's shards are. With
 `client`, or on a host that lacks TensorFlow, it is read through the client of the store's maker.
@@ -42,7 +45,7 @@ _RECORD_NAMES = {"tfrec": "*tfrec*", r"\.record": "*.record*", r"-\d+-of-\d+(\.g
 
 
 def join(folder: PathLike, relative: str) -> str:
-    """The full path or URL of a file that the manifest in `folder` names."""
+    """Returns the full path or URL of a file that the manifest in `folder` names."""
     if storage.is_url(folder := os.fspath(folder)):
         return f"{folder.rstrip('/')}/{relative}"
     # Absolute, so that a lazy reader is not misled by a later change of working folder.
@@ -50,7 +53,7 @@ def join(folder: PathLike, relative: str) -> str:
 
 
 def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = True) -> Manifest:
-    """The manifest of the dataset in the folder `path`. Raises DatasetError if there is none."""
+    """Returns the manifest of the dataset in `path`. Raises DatasetError if there is none."""
     if (folder := os.fspath(path)).startswith("s3://") and not client:
         raise DatasetError(
             f"TensorFlow can't read {folder}. Load it with indexed=True and cache=FOLDER; or copy "
@@ -112,7 +115,7 @@ def _manifest_if_any(file: str, client: bool) -> Manifest | None:
 
 
 def _foreign_records(path: str, client: bool) -> str | None:
-    """A pattern for the files that are named as TFRecords are, which `path` names or holds."""
+    """Returns a pattern for the TFRecord-like files at or under `path`, or None."""
     path, files = os.path.expanduser(path).rstrip("/"), []
     if path and (not storage.is_url(path) or isinstance(_file_system(path, client), _Store)):
         with suppress(OSError, StoreError, storage.StoreUnavailable):
@@ -129,7 +132,7 @@ def _foreign_records(path: str, client: bool) -> str | None:
 
 
 def read_index(file: str, shard: Shard, *, client: bool = False) -> "ShardIndex":
-    """The index of `shard`, read whole from `file` and checked."""
+    """Reads and checks the index of `shard` from `file`."""
     from tfrecord_io.codec.index import ShardIndex  # `inspect` starts faster without NumPy
 
     with open_binary(file, client=client) as stream:
@@ -137,7 +140,7 @@ def read_index(file: str, shard: Shard, *, client: bool = False) -> "ShardIndex"
 
 
 def read_vocabulary(file: str) -> list[str]:
-    """The tokens, by id."""
+    """Returns a vocabulary file's tokens, indexed by id."""
     with open_binary(file, client=True) as stream, suppress(ValueError, RecursionError):
         tokens = json.loads(stream.read())
         if isinstance(tokens, list) and set(map(type, tokens)) <= {str}:
@@ -173,7 +176,7 @@ def is_folder(path: str, *, client: bool = False) -> bool:
 
 
 class _Store(ReadOnlyFileSystem):
-    """An object store, through its maker's client."""
+    """An object store, read through its own client library."""
 
     def open(self, path: str) -> BinaryIO:
         return storage.open(path)

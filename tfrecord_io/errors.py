@@ -1,4 +1,4 @@
-"""The errors for a stored dataset that cannot be trusted, and for a library that a host lacks."""
+"""The errors for a missing or damaged dataset, and for a library that is not installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ class MissingFileError(DatasetError):
 
 @contextmanager
 def needing_libraries(user: str) -> Iterator[None]:
-    """Makes the error for a library that `user` imports in the block say what to install."""
+    """Adds install advice to the error if an import in the block fails. `user` needs it."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Decides which build a fold is of, so that folds of two builds are never taken together.
+"""Decides which build a fold belongs to, so that folds of two builds are never mixed.
 
 Several manifests can't be replaced in one step. So fold 0's manifest decides for all of them, and
 a build replaces that only when every fold has its new manifest waiting in its own folder.

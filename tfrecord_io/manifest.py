@@ -67,7 +67,7 @@ class Label:
 
 @dataclass(frozen=True)
 class Accounting:
-    """read - rejected - filtered - dropped + repeated = written."""
+    """The count of examples: read - rejected - filtered - dropped + repeated = written."""
 
     read: int
     rejected: int
@@ -119,7 +119,7 @@ class JoinedTexts:
 
 @dataclass(frozen=True)
 class SavedTokenizer:
-    """The pretrained tokenizer that made a feature's ids, and what it was given."""
+    """The pretrained tokenizer that made a feature's ids, and how its input was prepared."""
 
     path: str  # a tokenizer.json
     vocabulary: str  # a JSON list of its tokens, indexed by id
@@ -221,7 +221,7 @@ class Manifest:
                 raise ValueError("format_version can't be 0")
             if version > FORMAT_VERSION:
                 raise DatasetError(
-                    f"{origin} has format_version {version}, and this evenshard reads up to "
+                    f"{origin} has format_version {version}, but this evenshard reads up to "
                     f"{FORMAT_VERSION}. Upgrade evenshard."
                 )
             manifest: Manifest = _typed(cls, found, "")
@@ -260,7 +260,7 @@ class Manifest:
 
     @property
     def window_lengths(self) -> dict[str, int]:
-        """The length of each sequence that --window has made equally long in every example."""
+        """The length of each sequence feature that --window has cut to a fixed length."""
         lengths = self.lengths if self.options.get("window") else {}
         return {name: each.most for name, each in lengths.items() if 0 < each.least == each.most}
 
@@ -271,7 +271,7 @@ class Manifest:
 
     @property
     def vocabularies(self) -> dict[str, str]:
-        """For each feature of ids, fitted or pretrained, its file of tokens."""
+        """The path of the token file of each feature of ids, whether fitted or pretrained."""
         files = {name: each.vocabulary for name, each in self._stored_tokenizers.items()}
         return files | (self.transform.vocabularies if self.transform else {})
 
@@ -312,12 +312,12 @@ class Manifest:
         labels = +Counter(split.label_counts)
         is_even = len(set(labels.values())) == 1
         if split.round_size and not (is_even and split.round_size == len(labels)):
-            yield f'gives "{name}" a round_size that its label counts don\'t have'
+            yield f'gives "{name}" a round_size that doesn\'t match its label counts'
         in_shards: Counter[str | None] = Counter()
         for shard in split.shards:
             in_shards[shard.label] += shard.examples
         if self.shard_layout == "by-label" and +in_shards != labels:
-            yield f'gives "{name}" label counts that its shards don\'t have'
+            yield f'gives "{name}" label counts that don\'t match its shards'
 
     def _check_names(self) -> None:
         """Raises ValueError if the manifest names a feature, class or split that it lacks."""
@@ -329,7 +329,10 @@ class Manifest:
         require(self.training_split in self.splits, "training_split is not among its splits")
         require(self.features, "it has no features")
         for name, feature in self.features.items():
-            require(None not in feature.shape[1:], f'"{name}" varies along a later axis')
+            require(
+                None not in feature.shape[1:],
+                f'"{name}" varies in length along an axis other than the first',
+            )
             values = math.prod(size or 1 for size in feature.shape)
             is_small = values < 2**31 and len(feature.shape) <= _MOST_AXES
             require(is_small, f'"{name}" has too large a shape')
@@ -338,9 +341,9 @@ class Manifest:
         if self.label:
             label = self.features.get(self.label.feature)
             is_indices = label and label.dtype == "int64" and label.shape in ((), (None,))
-            require(is_indices, "label.feature is no feature of class indices")
+            require(is_indices, "label.feature is not a feature of class indices")
             require(len(classes) == len(self.label.classes), "label.classes has a name twice")
-            require(self.label.steps in (None, *self.features), "label.steps is no feature")
+            require(self.label.steps in (None, *self.features), "label.steps is not a feature")
         for name, feature in self.features.items():
             is_label = self.label is not None and name == self.label.feature
             require(is_label or feature.role != "label", f'"{name}" is a label with no classes')
@@ -357,17 +360,19 @@ class Manifest:
             suits = all(shard.label in shard_labels for shard in split.shards)
             require(suits, f'a shard of "{name}" has a label that doesn\'t suit shard_layout')
         for name, lengths in self.lengths.items():
-            require(name in self.features, f'lengths names "{name}", which is no feature')
+            require(name in self.features, f'lengths names "{name}", which is not a feature')
             has_bars = len(lengths.edges) == len(lengths.counts) + 1 > 1
-            require(has_bars, f'the lengths of "{name}" have other edges than counts')
+            require(has_bars, f'the lengths of "{name}" have edges that don\'t match their counts')
         for name, each in self.tokenizers.items():
             if joined := each.joined:
                 ids, start = self.features.get(name), self.features.get(joined.second_start)
-                require(len(joined.columns) == 2, f'"{name}" joins other than two texts')
+                require(len(joined.columns) == 2, f'"{name}" does not join exactly two texts')
                 is_ids = ids and (ids.dtype, ids.shape) == ("int64", (None,))
-                require(is_ids, f'"{name}" joins two texts, and is no sequence of ids')
+                require(is_ids, f'"{name}" joins two texts, but is not a sequence of ids')
                 is_position = start and (start.dtype, start.shape) == ("int64", ())
-                require(is_position, f'the second_start of "{name}" is no feature of one integer')
+                require(
+                    is_position, f'the second_start of "{name}" is not a feature of one integer'
+                )
         shards = [shard.path for split in self.splits.values() for shard in split.shards]
         require(len(set(shards)) == len(shards), "it lists a shard twice")
         require(all(path and "\0" not in path for path in self.paths()), "it has a malformed path")

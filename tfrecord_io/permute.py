@@ -1,4 +1,4 @@
-"""Seeded hashes and shuffles. A row's place is computed alone, without seeing the other rows."""
+"""Seeded hashes and shuffles. Each row's position is computed without seeing the other rows."""
 
 from typing import Any
 
@@ -32,12 +32,12 @@ def mix(*parts: int | np.ndarray) -> np.ndarray:
 
 
 def unit(hashes: np.ndarray) -> np.ndarray:
-    """uint64 hashes as uniform floats in [0, 1)."""
+    """Returns uint64 hashes as uniform floats in [0, 1)."""
     return (hashes >> 11) / 2.0**53
 
 
 def permute(ranks: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where `ranks[i]` lands in a shuffle of `range(counts[i])` that is seeded by `keys[i]`.
+    """Returns where `ranks[i]` lands in a shuffle of `range(counts[i])` seeded by `keys[i]`.
 
     A Feistel network shuffles the smallest square grid that holds the count. A rank that lands
     outside the count goes through again, which keeps the mapping one to one.
@@ -55,7 +55,7 @@ def _permute(places: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> None:
 
 @inline
 def permuted(rank: np.uint64, count: np.uint64, key: np.uint64) -> np.uint64:
-    """`permute` of one rank, for compiled code."""
+    """Does `permute` for one rank, in compiled code."""
     # In a tiny grid, four rounds reach few of the possible orders.
     side = np.uint64(max(np.ceil(np.sqrt(count)), 4.0))
     left, right = rank // side, rank % side

@@ -1,4 +1,4 @@
-"""Text to a pretrained tokenizer's ids. The build and `load_transform` both do it here."""
+"""Turns text into a pretrained tokenizer's ids, for both the build and `load_transform`."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def _value_errors() -> Iterator[None]:
 
 
 class TextEncoder:
-    """A tokenizer.json, ready for use. Raises ValueError for a file or text that it can't take."""
+    """A loaded tokenizer.json. Raises ValueError for a file or text that it can't handle."""
 
     @_value_errors()
     def __init__(self, definition: str) -> None:
@@ -143,7 +143,7 @@ class TextEncoder:
         return [token["id"] for token in added if token["special"]]
 
     def _template(self, found: Any, *others: Any) -> TokenTemplate:
-        """Reads a template from `found`, where each text is `_word`. `others` have one text."""
+        """Derives a template from `found`, which encodes `_word`s. `others` encode one text."""
         bare = self._bare(self._word)
         cuts = [0]
         for number, other in enumerate(each.ids for each in others):

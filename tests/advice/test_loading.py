@@ -165,7 +165,7 @@ CASES = {
         use=for_transformers,
     ),
     "a target of text": Case(
-        "can't make labels of",
+        "can't make labels from",
         TEXTS,
         f"{TEXT} --source q --target r --tokenize q=t.json",
         "--tokenize <r=t.json>",

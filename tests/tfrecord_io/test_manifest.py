@@ -76,19 +76,19 @@ def places(value, above=()):
         ((*SHARD, "index"), "../other.index", "points outside its folder"),
         ((*SHARD, "label"), "c0", "doesn't suit shard_layout"),
         (("splits", "train", "label_counts", "c1"), 4, "its labels hold 10"),
-        (("splits", "train", "round_size"), 2, "round_size that its label counts don't have"),
+        (("splits", "train", "round_size"), 2, "round_size that doesn't match its label counts"),
         (("accounting", "read"), 10, "its accounting leaves 10"),
         (("format_version",), 3, "Upgrade evenshard"),
         (("features", "tokens", "role"), "weight", 'weight "tokens" is not one number'),
         (("format_version",), GONE, "format_version can't be null"),
         (("training_split",), "val", "training_split is not among its splits"),
         (("compression",), "zstd", 'compression can\'t be "zstd"'),
-        (("features", "tokens", "shape"), [2, None], "varies along a later axis"),
+        (("features", "tokens", "shape"), [2, None], "an axis other than the first"),
         (("features", "id", "shape"), [0, 2**40], "too large a shape"),
-        (("features", "y", "dtype"), "string", "no feature of class indices"),
+        (("features", "y", "dtype"), "string", "not a feature of class indices"),
         (("label",), None, '"y" is a label with no classes'),
         (("label", "classes", 1), GONE, "counts a label that is not in label.classes"),
-        (("label", "steps"), "tags", "label.steps is no feature"),
+        (("label", "steps"), "tags", "label.steps is not a feature"),
     ],
 )
 def test_a_fault_is_named(sound, keys, value, cause):
@@ -102,7 +102,7 @@ def test_shards_under_each_other_s_labels_are_refused(tmp_path):
     file = numbered(tmp_path, [3, 3], layout="by-label", indexed=True) / "manifest.json"
     first, second = (*SHARD, "label"), (*SHARD[:-1], 1, "label")
     edited(tmp_path, json.loads(file.read_text()), (first, "c1"), (second, "c0"))
-    with pytest.raises(DatasetError, match=r'00000-of.* has examples that are not of "c1"'):
+    with pytest.raises(DatasetError, match=r'00000-of.* has examples that are not of class "c1"'):
         tfrecord_io.batches(tmp_path, labels="c1")
     assert main(["verify", str(tmp_path)]) == 1
 

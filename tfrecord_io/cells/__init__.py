@@ -1,1 +1,1 @@
-"""What a cell of the input means. The build and `load_transform` share these rules."""
+"""Rules for parsing input cells, which the build and `load_transform` share."""

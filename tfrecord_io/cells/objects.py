@@ -1,4 +1,4 @@
-"""What a Python object stands for: a missing value, a number, text or a time."""
+"""Classifies Python objects as missing values, numbers, text or times."""
 
 import re
 from contextlib import suppress

@@ -27,11 +27,12 @@ _LENGTHS = "lengths/"
 
 @dataclass(frozen=True)
 class ShardIndex:
-    """Record i's frame is bytes `offsets[i]` up to `offsets[i + 1]` of the unpacked shard.
+    """The offsets, labels and lengths of a shard's records.
 
-    `labels` has a class index for each record. Where records have several, those of record i are
+    Record i's frame is bytes `offsets[i]` up to `offsets[i + 1]` of the uncompressed shard.
+    `labels` has a class index for each record. With several labels, record i has
     `labels[label_bounds[i]:label_bounds[i + 1]]`. `lengths` counts the steps of each sequence
-    feature but the label. Arrays that were read have the narrowest unsigned type that holds them.
+    feature except the label. Arrays that were read have the narrowest unsigned type that fits.
     """
 
     offsets: np.ndarray
@@ -40,13 +41,13 @@ class ShardIndex:
     lengths: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Every array, under its name in the file."""
+        """Returns every array, by its name in the file."""
         named = {"offsets": self.offsets, "labels": self.labels, "label_bounds": self.label_bounds}
         named |= {_LENGTHS + name: self.lengths[name] for name in sorted(self.lengths)}
         return {name: values for name, values in named.items() if values is not None}
 
     def to_bytes(self, shard_crc32c: int) -> bytes:
-        """The index file. The checksum of the shard as stored ties the two together."""
+        """Returns the index file's bytes. `shard_crc32c` ties the index to its shard."""
         arrays = {name: _narrowed(values) for name, values in self.arrays().items()}
         described = [[name, values.dtype.str, len(values)] for name, values in arrays.items()]
         header = json.dumps({"shard_crc32c": int(shard_crc32c), "arrays": described}).encode()
@@ -57,7 +58,7 @@ class ShardIndex:
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview, shard: Shard, origin: str) -> "ShardIndex":
-        """Views into `data`. Raises DatasetError, naming `origin`, unless it indexes `shard`."""
+        """Parses an index without copying. Raises DatasetError unless it belongs to `shard`."""
         view = memoryview(data)
         if len(view) < _START.size or view[: len(_MAGIC)] != _MAGIC:
             raise DatasetError(f"{origin} is not an evenshard index.")
@@ -80,7 +81,7 @@ class ShardIndex:
         return index
 
     def _holds(self, examples: int) -> bool:
-        """Whether every array has the size that so many records give it."""
+        """Whether every array has the right size for this many records."""
         bounds, sizes = self.label_bounds, [len(self.offsets) - 1, *map(len, self.lengths.values())]
         if bounds is not None:
             if self.labels is None or bounds[-1:].tolist() != [len(self.labels)]:

@@ -20,22 +20,22 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 def kernel(function: Function) -> Function:
-    """A compiled function that Python, or other compiled code, calls. It is cached on disk."""
+    """Compiles a function that Python or compiled code can call, and caches it on disk."""
     return cast(Function, _Kernel(function))
 
 
 def inline(function: Function) -> Function:
-    """A function that is compiled into its callers. Python can't call it."""
+    """Compiles a function into its callers. Python can't call it."""
     return cast(Function, _Inline(function))
 
 
 def subroutine(function: Function) -> Function:
-    """Like `inline`, but left as a call: for a long function that is seldom run or often named."""
+    """Like `inline`, but stays a call. Use it for long functions that are rare or much reused."""
     return cast(Function, _Subroutine(function))
 
 
 def instruction(generate: Callable[..., Any]) -> Callable[..., int]:
-    """An operation on int64s that Python lacks, for compiled code.
+    """Defines an int64 operation that Python lacks, for compiled code.
 
     `generate(context, builder, *operands)` emits its LLVM IR, and returns an i64 or nothing.
     """
@@ -48,7 +48,7 @@ def warm_up() -> None:
 
 
 class _Compiled:
-    """Stands for a Numba object, which is made on first use."""
+    """A placeholder for a Numba object, which is created on first use."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -69,7 +69,7 @@ class _Compiled:
 
     @property
     def _numba_type_(self) -> Any:
-        """Numba asks this of a global that it doesn't know."""
+        """Returns the Numba type. Numba calls this for a global that it doesn't know."""
         from numba.core.registry import cpu_target
 
         compiled = self.compiled

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, in the folder that Numba chooses. Importing this imports Numba.
+"""Caches compiled kernels on disk, in Numba's cache folder. Importing this imports Numba.
 
 Numba's own cache misses a change to a function that a kernel calls in another file. Its index can
 also name the wrong code after two processes have written to it at once. So there is no index here:

@@ -1,4 +1,4 @@
-"""Reading and writing at addresses, for compiled code. Words are little-endian and unaligned.
+"""Reads and writes memory by address, for compiled code. Words are little-endian, unaligned.
 
 With addresses, one compiled loop serves buffers of any type and number. Whoever takes an address
 must keep its array alive for as long as the address is used.
@@ -12,14 +12,14 @@ from tfrecord_io.codec.jit import inline, instruction
 
 
 def address(array: np.ndarray) -> int:
-    """Where a contiguous array starts. This one is for Python."""
+    """Returns the address of a contiguous array. For use from Python."""
     assert array.flags.c_contiguous
     return array.ctypes.data
 
 
 @inline
 def address_of(array: np.ndarray) -> int:
-    """The same, for compiled code."""
+    """Returns the address of a contiguous array. For use from compiled code."""
     return np.int64(array.ctypes.data)  # type: ignore[return-value]
 
 
@@ -51,7 +51,7 @@ store8, store16, store32, store64 = map(_store, (8, 16, 32, 64))
 
 @inline
 def load(at: int, width: int) -> int:
-    """The integer of 1, 2, 4 or 8 bytes at an address."""
+    """Returns the integer of 1, 2, 4 or 8 bytes at an address."""
     if width >= 4:
         return load32(at) if width == 4 else load64(at)
     return load16(at) if width == 2 else load8(at)
@@ -94,25 +94,25 @@ def without_lowest_bit(context: Any, builder: Any, word: Any) -> Any:
 
 @instruction
 def shift_right(context: Any, builder: Any, word: Any, bits: Any) -> Any:
-    """`word >> bits`, filling with zeros whatever the sign."""
+    """Returns `word >> bits`, filling with zeros whatever the sign."""
     return builder.lshr(word, bits)
 
 
 @instruction
 def wrapping_product(context: Any, builder: Any, left: Any, right: Any) -> Any:
-    """The low 64 bits of a product. Numba's `*` takes it that int64s never overflow."""
+    """Returns the low 64 bits of a product. Numba's `*` assumes that int64s never overflow."""
     return builder.mul(left, right)
 
 
 @instruction
 def wrapping_sum(context: Any, builder: Any, left: Any, right: Any) -> Any:
-    """The low 64 bits of a sum."""
+    """Returns the low 64 bits of a sum."""
     return builder.add(left, right)
 
 
 @instruction
 def bytes_between(context: Any, builder: Any, at: Any, least: Any, most: Any) -> Any:
-    """A bit for each of the 64 bytes at an address, set where `least <= byte <= most`."""
+    """Returns a bit for each of the 64 bytes at an address, set if `least <= byte <= most`."""
     from llvmlite import ir
 
     byte = ir.IntType(8)

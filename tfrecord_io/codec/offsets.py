@@ -1,4 +1,4 @@
-"""Arithmetic on runs of values that lie end to end in one array."""
+"""Offset arithmetic for runs of values that are concatenated in one array."""
 
 import numpy as np
 

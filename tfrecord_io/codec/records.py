@@ -25,7 +25,7 @@ class DamagedRecords(Exception):
 
 @dataclass(frozen=True)
 class Frames:
-    """Consecutive frames with sound checksums."""
+    """Consecutive frames with valid checksums."""
 
     data: np.ndarray  # uint8
     offsets: np.ndarray  # frame i is `data[offsets[i] : offsets[i + 1]]`
@@ -35,7 +35,7 @@ class Frames:
 
 
 def joined(blocks: Sequence[Frames]) -> Frames:
-    """The blocks' frames as one block."""
+    """Returns the blocks' frames as one block."""
     if len(blocks) == 1:
         return blocks[0]
     sizes = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
@@ -44,7 +44,7 @@ def joined(blocks: Sequence[Frames]) -> Frames:
 
 
 def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Iterator[Frames]:
-    """The records, about `block_size` bytes at a time. `read` gives uncompressed bytes."""
+    """Yields checked frames, about `block_size` bytes at a time, from uncompressed `read`s."""
     rest, lacking, done = b"", 0, 0
     while more := read(max(block_size, min(lacking, _LONGEST_READ))):
         data = np.frombuffer(rest + more, np.uint8)
@@ -58,15 +58,15 @@ def read_records(read: Callable[[int], bytes], block_size: int = 4 << 20) -> Ite
         if count:
             yield Frames(data[: offsets[count]], offsets[: count + 1].copy())
     if rest:
-        raise DamagedRecords(f"is cut short in record {done + 1:,}")
+        raise DamagedRecords(f"is truncated in record {done + 1:,}")
 
 
 @kernel
 def find_frames(start: int, size: int, offsets: np.ndarray) -> tuple[int, int]:
-    """Checks the frames in the bytes at an address, and notes where each starts and the last ends.
+    """Checks the frames at an address, and writes their boundaries to `offsets`.
 
-    Returns the number of sound frames, and the length of the record after them: 0 if the bytes end
-    before it is told, and -1 if a checksum is wrong. `offsets` needs `size // 16 + 1` places.
+    Returns the number of valid frames, and the next record's length: 0 if the bytes end before that
+    length, or -1 if a checksum is wrong. `offsets` needs `size // 16 + 1` entries.
     """
     count = at = offsets[0] = 0
     while size - at >= FRAME_HEAD:

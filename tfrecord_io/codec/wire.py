@@ -24,8 +24,8 @@ _LONGEST_VARINT = 10
 def next_field(at: int, end: int) -> tuple[int, int, int]:
     """Returns the tag of the field at an address, and the start and stop of its value.
 
-    Unless a whole field lies before `end`, the tag is 0 and both addresses are `end`. So it is for
-    a group, which no message in the syntax of `tf.train.Example` can have.
+    For a truncated field, the tag is 0 and both addresses are `end`. The same is returned for a
+    protobuf group, which `tf.train.Example` never has.
     """
     if end - at >= 2:
         tag, size = load8(at), load8(at + 1)

@@ -83,7 +83,9 @@ def batches(
     if (device := given.get("device")) is not None:
         raise invalid("device", device, "These are NumPy arrays. Move them with your framework.")
     if num_hosts in (None, "auto") and host_index is not None:
-        raise invalid("host_index", host_index, "Give num_hosts a number too, or leave it out.")
+        raise invalid(
+            "host_index", host_index, "Set num_hosts to a number too, or leave out host_index."
+        )
     if num_hosts not in (None, "auto"):
         given |= {"num_hosts": num_hosts, "host_index": host_index or 0}
     source = SplitSource.of(path, split, *group_arguments(given), cache)
@@ -150,9 +152,10 @@ class Batches:
         caller, series, worker = self._caller(), self._open(), self._worker()
         if worker and caller.asks_for_worker:
             raise ValueError(
-                "`batches` divides its batches among a DataLoader's workers, and the code around "
-                "it calls get_worker_info(), so it may divide them again. Remove that division. If "
-                "the call is for something else, move it to a function of its own."
+                "`batches` divides its batches among a DataLoader's workers, but the code around "
+                "it calls get_worker_info(), so it may divide them again. Remove that code's "
+                "division among workers. If the call is for something else, move it to a function "
+                "of its own."
             )
         training, number, self._walk = caller.training, 0, None
         with self._shared.edit() as progress:
@@ -262,7 +265,7 @@ class Batches:
         if is_at_end and 0 < walk.length <= caller.read_ahead:
             raise ValueError(
                 f"The DataLoader's workers read all {walk.length} batches of an epoch in advance, "
-                "so resuming from an epoch's end could skip one. Use fewer workers."
+                "so resuming from the end of an epoch could skip an epoch. Use fewer workers."
             )
         self._walk, self._loaded = walk, None
         # StatefulDataLoader resumes with the worker after the one that gave the last batch.
@@ -271,7 +274,7 @@ class Batches:
         yield from walk.batches(turn, workers, self._shared)
 
     def _reached(self, is_stateful: bool) -> Place:
-        """Returns the place after the last batch that the training loop has had."""
+        """Returns the position after the last batch that the training loop received."""
         progress, worker, walk = self._shared.read(), self._worker(), self._walk
         if walk and worker:
             return walk.place_after(walk.given)
@@ -294,14 +297,18 @@ class Batches:
             walk = Walk(series, range(1), Begun(progress.current), True, Caller())
             return walk.place_after(int(steps))
         if steps > series.steps:
-            raise invalid("steps", steps, f"It counts within an epoch, which has {series.steps}.")
+            raise invalid(
+                "steps",
+                steps,
+                f"It counts steps within one epoch, and an epoch has {series.steps}.",
+            )
         if not steps:
             return progress.upcoming
         start = progress.current if progress.stage is EpochStage.OPEN else progress.start
         return series.after(start, int(steps))
 
     def _worker(self) -> Worker | None:
-        """Returns this process as a DataLoader's worker, if workers divide these batches."""
+        """Returns this process's DataLoader worker info, if workers divide these batches."""
         return None if self._belongs_to_one_worker else frameworks.current_worker()
 
     def _caller(self) -> Caller:
@@ -324,12 +331,12 @@ class Batches:
         return Rank(int(num_hosts or 1), 0)
 
     def _hosts(self, caller: Caller) -> range:
-        """Returns the hosts whose batches to give: all of them, where Accelerate deals them out."""
+        """Returns the hosts to make batches for: all of them if Accelerate distributes them."""
         num_hosts, index = self._share()
         return range(num_hosts) if caller.divides_among > 1 else range(index, index + 1)
 
     def _open(self) -> Series:
-        """Returns the series for the present number of hosts. Says once what it leaves out."""
+        """Returns the series for the current number of hosts. Reports dropped examples once."""
         num_hosts, index = self._share()
         if self._opened and self._opened[0] == num_hosts:
             return self._opened[1]
@@ -353,7 +360,7 @@ class Batches:
 
 
 def _place_of(state: Mapping[str, int], series: Series) -> Place:
-    """Returns the place in a `state_dict`. Raises ValueError unless it is one of `series`."""
+    """Returns the position in a `state_dict`. Raises ValueError if it doesn't fit `series`."""
     if not isinstance(state, Mapping) or not state.keys() >= set(_STATE_KEYS):
         raise invalid("state", state, "Give what state_dict() returned.")
     for key in _STATE_KEYS:
@@ -361,9 +368,9 @@ def _place_of(state: Mapping[str, int], series: Series) -> Place:
     epoch, examples, bucket_size, checksum = (int(state[key]) for key in _STATE_KEYS)
     if checksum != series.checksum or examples > series.size:
         advice = (
-            "It was saved with another dataset, split, seed, shuffle, labels, label_mix, "
+            "It was saved with a different dataset, split, seed, shuffle, labels, label_mix, "
             "bucket_by_length, pack or max_tokens; or, for mixed batches, with other weights, "
-            "batch sizes or hosts. To start an epoch afresh, use set_epoch."
+            "batch sizes or hosts. To start from the beginning of an epoch, use set_epoch."
         )
         raise invalid("state", state, advice)
     if state.get("follows_last_step"):

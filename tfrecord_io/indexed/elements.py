@@ -1,4 +1,4 @@
-"""Records turned into what a model takes, as NumPy arrays."""
+"""Turns records into model inputs, as NumPy arrays."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +42,7 @@ class ElementMaker:
         return by_example({name: one_by_one(columns[name]) for name in self._selection.x})
 
     def element(self, arrays: Sequence[Any]) -> Any:
-        """Returns the nest of one batch, from an array for each view."""
+        """Returns one batch's nested structure, given an array for each view."""
         return _filled(self._template, arrays)
 
     def columns(self, numbers: np.ndarray) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class ElementMaker:
         return columns
 
     def _labels(self, column: Any, blame: Blame) -> np.ndarray:
-        """Checks the class indices, and returns them, one-hot or multi-hot where that applies."""
+        """Checks the class indices and returns them, one-hot or multi-hot if requested."""
         classes, is_single = self._selection.classes, isinstance(column, np.ndarray)
         labels, sizes = (column, 1) if is_single else (column.values, column.lengths)
         count = len(labels) if is_single else np.size(sizes)
@@ -106,7 +106,7 @@ def by_example(columns: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _filled(template: Any, arrays: Sequence[Any]) -> Any:
-    """Replaces each index in the nest `template` by `arrays[index]`."""
+    """Replaces each index in the nested `template` by `arrays[index]`."""
     if isinstance(template, dict):
         return {name: arrays[index] for name, index in template.items()}
     if isinstance(template, tuple):

@@ -1,4 +1,8 @@
-"""What `batches` learns from the training framework around it. No framework is imported here.
+"""Detects the training framework that is calling `batches`, without importing any framework.
+
+Lightning, Accelerate and transformers' Trainer don't tell a dataset that they divide its batches,
+or where they resume. `find_caller` reads that from the call stack. tests/hosts checks it against
+the current release of each.
 
 Lightning, Accelerate and transformers' Trainer tell a dataset neither that they divide its batches
 nor where they resume. `find_caller` reads that from the call stack. tests/hosts holds it to the
@@ -35,7 +39,7 @@ class Rank(NamedTuple):
 
 
 class Worker(NamedTuple):
-    """One of a DataLoader's `workers` processes. Those that start together have the same `seed`."""
+    """One of a DataLoader's `workers` processes. Workers started together share a `seed`."""
 
     id: int
     workers: int
@@ -43,7 +47,7 @@ class Worker(NamedTuple):
 
 
 class Training(NamedTuple):
-    """Where Lightning or transformers' Trainer is in its run."""
+    """The current position of a Lightning or transformers Trainer in its run."""
 
     run: int  # tells one trainer from another
     trained: int  # grows as it trains
@@ -93,7 +97,7 @@ def training_process() -> int:
 
 
 def register_as_iterable(kind: type) -> None:
-    """Makes PyTorch, if it is imported, iterate instances of `kind` and give them no sampler."""
+    """Registers `kind` as a PyTorch IterableDataset, if PyTorch is imported."""
     if iterable := getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None):
         iterable.register(kind)
 
@@ -106,7 +110,7 @@ def as_tensors(batch: Any) -> Any:
 def find_caller(inherited: Caller | None = None) -> Caller:
     """Describes the wrappers on the call stack. Raises ValueError if they can't work.
 
-    A forked worker's stack goes on into its parent's. A spawned worker's doesn't, so the parent
+    A forked worker's stack includes its parent's frames. A spawned worker's doesn't, so the parent
     passes on what it found as `inherited`.
     """
     caller, packages = replace(inherited or Caller()), []
@@ -158,7 +162,7 @@ def _wrapper_frames() -> Iterator[tuple[str, FrameType]]:
 
 
 def _note_accelerate(caller: Caller, wrapper: Any, function: str) -> None:
-    """Adds to `caller` what a method of one of Accelerate's objects does with the batches."""
+    """Records in `caller` how this Accelerate method divides or skips batches."""
     caller.counts_epochs |= function == "__iter__"
     caller.skips |= function == "__iter__" and bool(getattr(wrapper, "skip_batches", 0))
     if type(wrapper).__name__ == "DataLoaderDispatcher":
@@ -174,17 +178,18 @@ def _note_accelerate(caller: Caller, wrapper: Any, function: str) -> None:
 def _check_loader(loader: Any, divides_among: int) -> None:
     if divides_among > 1 and hasattr(loader, "state_dict"):
         raise ValueError(
-            "Accelerate reads this loader on one process and saves its state from all, so a "
-            f"resumed run would repeat batches. {_DONT_PREPARE}"
+            "Accelerate reads this loader on one process but saves its state from all processes, "
+            f"so a resumed run would repeat batches. {_DONT_PREPARE}"
         )
     collator = getattr(loader.collate_fn, "data_collator", None)  # Trainer wraps it
     size, stacks = loader.batch_size, getattr(collator, "__module__", "").startswith("transformers")
     if size not in (None, 1) or stacks:
         raise ValueError(
-            f"A DataLoader with batch_size={size} would make batches of these batches. Give it "
-            "batch_size=None. Give transformers' Trainer tfrecord_io.examples(...)"
-            ".for_transformers(); or keep these batches, with per_device_train_batch_size=1, "
-            "per_device_eval_batch_size=1, accelerator_config={'dispatch_batches': False} and "
+            f"A DataLoader with batch_size={size} would batch these batches again. Give it "
+            "batch_size=None. For transformers' Trainer, use "
+            "tfrecord_io.examples(...).for_transformers(). Or keep these batches, and set "
+            "per_device_train_batch_size=1, per_device_eval_batch_size=1, "
+            "accelerator_config={'dispatch_batches': False} and "
             "data_collator=operator.itemgetter(0)."
         )
 
@@ -192,8 +197,8 @@ def _check_loader(loader: Any, divides_among: int) -> None:
 def _lightning_training(loop: Any, is_setting_up: bool) -> Training:
     """Returns where Lightning's fit loop is, or will be once it has restored a checkpoint.
 
-    Its own handling of states doesn't serve: it saves none for a plain DataLoader, and loads none
-    from the end of an epoch.
+    Lightning's own state handling is not enough: it saves no state for a plain DataLoader, and
+    loads none at the end of an epoch.
     """
     limits = getattr(loop._combined_loader, "limits", None) or ()
     cycles = len(limits) > 1 and loop._combined_loader._mode == "max_size_cycle"

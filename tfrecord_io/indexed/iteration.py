@@ -38,7 +38,7 @@ class Walk:
         self.length = self.series.count(self.start) * len(self.hosts)  # of its first epoch
 
     def batches(self, turn: int, workers: int, shared: SharedRunState) -> Iterator[Any]:
-        """Yields the batches of one of `workers` that take turns, and counts the epoch."""
+        """Yields the batches for worker number `turn` of `workers`, and counts the epoch."""
         noted = () if self.repeat else (self._counts_from, self.caller.read_ahead, self.length - 1)
         for number, batch in self._numbered(turn, workers):
             if number in noted:
@@ -52,7 +52,7 @@ class Walk:
                     progress.count(EpochStage.FINISHED)
 
     def place_after(self, batches: int) -> Place:
-        """Returns the place in the run once so many batches have been used."""
+        """Returns the position in the run after this many batches."""
         start, steps = self.locate(max(batches // len(self.hosts) - 1, 0))
         return self.series.after(start, steps + (batches >= len(self.hosts)))
 
@@ -75,7 +75,7 @@ class Walk:
         return min(number, self.length - 1) if self.begun.has_workers else number
 
     def _note(self, number: int, progress: RunState) -> None:
-        """Updates `progress` just before batch `number` is given."""
+        """Updates `progress` just before batch `number` is yielded."""
         ahead = self.caller.read_ahead
         is_set_elsewhere = progress.is_set and progress.start.epoch != self.start.epoch
         if progress.version == self.begun.version:
@@ -129,13 +129,13 @@ def follow_trainer(now: Training, progress: RunState, series: Series, wrapper: A
     elif not progress.is_loaded:
         raise ValueError(
             f"Training resumes at step {now.step} of an epoch, and the code around `batches` may "
-            "not give one item for each batch. If it does, give it a __len__ that returns "
-            "len(batches). Otherwise resume from the end of an epoch."
+            "not yield one item for each batch. If it does yield one, give it a __len__ that "
+            "returns len(batches). Otherwise resume from the end of an epoch."
         )
 
 
 def _made_ahead(tasks: Iterator[Task], threads: int) -> Iterator[Any]:
-    """Yields what the tasks give, in order. Threads work a few tasks ahead."""
+    """Yields the tasks' results in order, while threads work a few tasks ahead."""
     for task in islice(tasks, 1):
         yield from task()
     waiting: deque[tuple[Task, Future[list[Any]]]] = deque()

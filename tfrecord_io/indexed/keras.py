@@ -1,4 +1,4 @@
-"""Batches in the form that Keras takes on a backend with no TensorFlow."""
+"""Wraps `batches` as a Keras PyDataset, which works on any backend."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class KerasBatches(PyDataset):
         spread = distribution()
         if getattr(spread, "num_data_shards", 1) > 1 and spread.auto_shard_dataset:
             raise ValueError(
-                "keras.distribution would leave each process only some of its batches. Give it "
+                "keras.distribution would drop some of each process's batches. Give it "
                 "auto_shard_dataset=False, and give `batches` num_hosts='auto'."
             )
 

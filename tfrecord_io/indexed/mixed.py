@@ -29,13 +29,13 @@ def _combined(
 ) -> Batches:
     if any(each.is_placed for each in datasets):
         raise ValueError(
-            "The result keeps its own place in the run. Call set_epoch or load_state_dict on the "
-            "result, not on its sources."
+            "The combined batches track their own position in the run. Call set_epoch or "
+            "load_state_dict on them, not on their sources."
         )
     sources = tuple(each.source for each in datasets)
     if len(given := {source.hosts for source in sources} - {Hosts()}) > 1:
         raise ValueError(
-            "These batches have different num_hosts or host_index. Give them the same, or "
+            "These batches have different num_hosts or host_index. Give them the same values, or "
             "leave both arguments out."
         )
     hosts, shuffle = given.pop() if given else Hosts(), any(each.shuffle for each in sources)
@@ -73,7 +73,7 @@ class _Feed:
     taken: int = 0
 
     def make(self, epoch: int, first: int, count: int, host: int) -> list[Any]:
-        """Returns `count` batches, from the `first` that this source gives in a combined epoch."""
+        """Returns `count` of this source's batches in a combined epoch, from number `first`."""
         steps, (first_epoch, first_step) = self.series.steps, self.series.origin
         stride = self.taken if self.repeat else math.ceil(self.taken / steps) * steps
         number, made = first_epoch * steps + first_step + epoch * stride + first, list[Any]()
@@ -85,7 +85,7 @@ class _Feed:
 
 
 class _CombinedSeries(Series):
-    """A series whose places count steps, so its state holds only for the same sizes of step."""
+    """A combined series. Its position counts steps, so resuming needs the same step sizes."""
 
     def __init__(self, feeds: list[_Feed], steps: int, taken: Sequence[int], schedule: Any) -> None:
         self._feeds = [replace(feed, taken=n) for feed, n in zip(feeds, taken, strict=True)]

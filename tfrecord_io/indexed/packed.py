@@ -1,4 +1,4 @@
-"""Elements under `pack`: several examples end to end in each row."""
+"""Makes the elements for `pack`, with several examples concatenated in each row."""
 
 from itertools import pairwise, starmap
 from typing import Any
@@ -20,7 +20,7 @@ _NO_LABEL = -1
 
 
 class PackedElementMaker(ElementMaker):
-    """A sequence is [rows, length, ...]. What an example has one of is [rows, `segments`, ...]."""
+    """Gives sequences as [rows, length, ...], and per-example values as [rows, segments, ...]."""
 
     def __init__(self, reader: Reader, selection: Selection, segments: int) -> None:
         super().__init__(reader, selection)
@@ -68,7 +68,7 @@ class _PackedLayout(ArrayLayout):
         bounds = bounds_of(self.counts)
         spare = width - np.diff(bounds[rows])
         if spare.min() < 0:  # the kernels would write past the row
-            fault = "is not as long as its index says, in or packed with"
+            fault = "has a length that differs from its index, in or packed with"
             raise source.blame(rows[spare.argmin()], fault)
         starts = np.arange(len(spare)) * width + spare * (options.padding == "pre")
         self._places = bounds[:-1] + np.repeat(starts - bounds[rows[:-1]], np.diff(rows))

@@ -22,7 +22,7 @@ class Ragged(NamedTuple):
 
 @dataclass(frozen=True)
 class DecodedSequences:
-    """What a `decode` function gave for each example. Used like StoredSequences."""
+    """The results of a `decode` function for each example. Used like StoredSequences."""
 
     arrays: list[np.ndarray]
     dtype: str
@@ -32,7 +32,10 @@ class DecodedSequences:
         """Returns the results as sequences, or as one array if they are scalars."""
         arrays = [_as_array(result) for result in results]
         if len(kinds := sorted({f"{a.dtype} of rank {a.ndim}" for a in arrays})) > 1:
-            advice = f"It gave {' and '.join(kinds)}. Give one type and rank for every example."
+            advice = (
+                f"It returned {' and '.join(kinds)}. Return the same type and rank for every "
+                "example."
+            )
             raise invalid("decode key", name, advice)
         if not arrays[0].ndim:
             return np.stack(arrays)

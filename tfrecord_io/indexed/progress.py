@@ -1,4 +1,4 @@
-"""Which epoch comes next, and where it starts. A DataLoader's workers share this with their parent.
+"""Tracks the next epoch and its start, in state shared between a DataLoader's workers and parent.
 
 A DataLoader doesn't tell its dataset when an epoch begins or how many batches were used. So its
 workers do the counting, in a file that outlives them.
@@ -33,7 +33,7 @@ os.register_at_fork(
 
 
 class Place(NamedTuple):
-    """A place in a run. `examples` counts those of the epoch that all hosts have had.
+    """A position in a run. `examples` counts the epoch's examples that all hosts have used.
 
     Bucketing cuts an epoch for one step size. `bucket_size` keeps that size when a run resumes with
     another, and is 0 at an epoch's start. `is_end` is set after an epoch's last step.
@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 
 class Begun(NamedTuple):
-    """How an iteration began. A look is an iteration that ends at its first batch."""
+    """How an iteration began. A "look" is an iteration that ends at its first batch."""
 
     start: Place
     version: int = 0  # of the RunState at that time
@@ -76,7 +76,10 @@ class EpochStage(IntEnum):
 
 @dataclass
 class RunState:
-    """The rules for counting epochs. What the user sets or loads outranks what a wrapper offers.
+    """Counts epochs. A position that the user sets or loads overrides a framework's.
+
+    `set_epoch`, `load`, `offer` and `restart` choose a position. An iteration then calls `begin`,
+    and `count` once it has gone far enough to be an epoch.
 
     `set_epoch`, `load`, `offer` and `restart` choose a place. An iteration then calls `begin`,
     and `count` once it is an epoch.
@@ -140,8 +143,8 @@ class RunState:
         if self.looks > _MOST_LOOKS and self.num_hosts > 1 and not repeat:
             raise ValueError(
                 f"{_MOST_LOOKS} iterations in a row have ended at their first batch. On several "
-                "hosts that is only a look, so each gave the same batch. Take the batches from one "
-                "iterator, with repeat=True, or call set_epoch."
+                "hosts such an iteration does not start a new epoch, so each gave the same batch. "
+                "Take the batches from one iterator, with repeat=True, or call set_epoch."
             )
         is_shared = self.num_hosts > 1 and not caller.training  # a trainer never only looks
         is_resumed = self.looks == 1 and bool(self.is_loaded or (iteration and iteration.loaded))
@@ -153,7 +156,7 @@ class RunState:
         self.is_set, self.is_loaded, self.looks = False, False, 0
 
     def join(self, worker: Worker, made_before: int, loaded: Place | None) -> Iteration:
-        """Adds `worker` to its siblings' iteration, or to a new one, with the place it loaded."""
+        """Adds `worker` to its siblings' iteration, or starts one, with its loaded position."""
         key = worker.seed, made_before
         waiting = (i for i in self.iterations if i.key == key and worker.id not in i.workers)
         if (found := next(waiting, None)) is None:
@@ -166,7 +169,7 @@ class RunState:
         return found
 
     def begin_in_worker(self, number: int, caller: Caller, repeat: bool) -> Iteration:
-        """Returns iteration `number` of a DataLoader, which the first worker to ask begins."""
+        """Returns a DataLoader's iteration `number`. The first worker to ask begins it."""
         (iteration,) = (each for each in self.iterations if each.number == number)
         if not iteration.begun:
             # One that a later iterator has replaced begins in a copy of this state, with a version
@@ -181,7 +184,7 @@ class RunState:
 
 
 def _unnamed_file() -> Any:
-    """Returns a file in memory where the system has those, since a disk may have no locks."""
+    """Returns an unnamed file, in memory if possible, since a disk may not support locks."""
     with suppress(AttributeError, OSError):
         return open(os.memfd_create("evenshard"), "r+b", 0)
     return tempfile.TemporaryFile(buffering=0)

@@ -32,7 +32,7 @@ _MOST_THREADS = 4
 
 
 class Hosts(NamedTuple):
-    """`num_hosts` and `host_index` as the user gave them. None stands for one that was left out."""
+    """`num_hosts` and `host_index` as the user gave them, or None if not given."""
 
     num_hosts: int | Literal["auto"] | None = None
     host_index: int | None = None
@@ -84,7 +84,7 @@ class Series(ABC):
 
 @dataclass(frozen=True)
 class BatchSource(ABC):
-    """What a Series is made from, before the number of hosts is known. It pickles."""
+    """The picklable settings from which a Series is made once the host count is known."""
 
     hosts: Hosts
     shuffle: bool

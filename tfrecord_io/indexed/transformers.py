@@ -77,7 +77,7 @@ def stored_labels(manifest: Manifest) -> str | None:
 def model_contents(
     location: Location, contents: Contents, max_length: int | None, has_filler: bool = False
 ) -> ModelContents:
-    """Decides what a model gets of a dataset. Raises ValueError for what can't be made right."""
+    """Chooses a model's inputs and labels. Raises ValueError if the dataset can't give them."""
     if isinstance(contents, ModelContents):
         raise ValueError("for_transformers() has been applied already. Call it once.")
     manifest = location.manifest
@@ -90,7 +90,7 @@ def model_contents(
     if manifest.weight and not weight and task != "unlabelled":
         names = [name for name in (x, y, manifest.weight) if name]
         raise ValueError(
-            f'These examples are weighted by "{manifest.weight}", and the loss of a transformers '
+            f'These examples are weighted by "{manifest.weight}", but the loss of a transformers '
             f'model takes no weights. Give features={names} to get them as "sample_weight", and '
             "apply them in a loss of your own. Or build the dataset without --weight."
         )
@@ -121,12 +121,12 @@ def _input_of(manifest: Manifest, contents: Contents, y: str | None) -> str:
     )
     if not found:
         raise ValueError(
-            f"for_transformers() needs token ids, and {list(offered)} has none to be the input. "
+            f"for_transformers() needs token ids, but none of {list(offered)} holds token ids. "
             "Build the dataset with --tokenize COLUMN=hub:MODEL."
         )
     if len(found) > 1:
         raise ValueError(
-            f"for_transformers() needs one feature of token ids, and there are {found}. Choose one "
+            f"for_transformers() needs one feature of token ids, but there are {found}. Choose one "
             "with `features`, or join two texts in the build with --tokenize A+B=hub:MODEL."
         )
     return found[0]
@@ -152,7 +152,7 @@ def _task_of(manifest: Manifest, x: str, y: str | None) -> Task:
         return "pair"
     if feature.dtype == "string" or feature.is_sequence:
         raise ValueError(
-            f'for_transformers() can\'t make labels of "{y}", which is {feature.dtype} of shape '
+            f'for_transformers() can\'t make labels from "{y}", which is {feature.dtype} of shape '
             f"{list(feature.shape)}. Build with --tokenize for a text, or --label for a class."
         )
     return "floats"
@@ -176,7 +176,7 @@ def _check(contents: Contents, task: Task, has_filler: bool) -> None:
 
 
 def _text(location: Location, name: str) -> Text:
-    """Describes a feature of ids from its saved tokenizer, if it has one."""
+    """Returns the `Text` for a feature of ids, using its saved tokenizer if it has one."""
     if (saved := location.manifest.tokenizers.get(name)) is None:
         return Text(name)
     check_files(location.folder, location.manifest, saved.path)

@@ -50,4 +50,4 @@ def check_weights(option: str, given: Mapping[Any, Any] | Sequence[Any]) -> None
     weights = list(given.values() if isinstance(given, Mapping) else given)
     are_numbers = all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights)
     if not (are_numbers and any(weights)):
-        raise invalid(option, given, "Weights are numbers, none negative and not all zero.")
+        raise invalid(option, given, "Weights must be numbers, none negative and not all zero.")

@@ -1,4 +1,4 @@
-"""Plans one pass over a split: which labels and shards, how many steps, how large a pool."""
+"""Plans one epoch of a split: its labels, shards, number of steps and shuffle pool size."""
 
 import bisect
 import itertools
@@ -34,7 +34,7 @@ class Source:
 
 @dataclass(frozen=True)
 class EpochPlan:
-    """What one host reads in a pass. Every host works out the same numbers."""
+    """What one host reads in an epoch. Every host computes the same numbers."""
 
     sources: tuple[Source, ...]  # their shards' paths are whole, not relative
     order: Order
@@ -57,7 +57,10 @@ class EpochPlan:
 
     @property
     def share(self) -> int:
-        """The examples that this host reads in a pass.
+        """The number of examples that this host reads in an epoch.
+
+        A single host with no `label_mix` reads all of them, even if it then drops a remainder. That
+        is cheaper than skipping into a shard to drop different examples each time.
 
         A lone host with no `label_mix` reads them all, even if it then drops a remainder: that is
         cheaper than skipping into a shard so as to leave out different ones each time.
@@ -93,13 +96,13 @@ class EpochPlan:
 
     @property
     def pool_size(self) -> int:
-        """Records shuffled together: whole batches, and two at least, so that they can trade."""
+        """The records shuffled together: a whole number of batches, and at least two."""
         records = min(POOL_RECORDS, POOL_BYTES // self.record_bytes)
         return max(2, records // self.order.batch_size) * self.order.batch_size
 
     @property
     def pool_sizes(self) -> list[int]:
-        """The records in each pool of a pass. The last also holds those of the short batch."""
+        """The number of records in each pool. The last pool includes the short batch."""
         rest = self.share % self.order.batch_size
         full, short = divmod(self.share - rest, self.pool_size)
         sizes = [short] * (short > 0 or not full) + [self.pool_size] * full
@@ -108,7 +111,7 @@ class EpochPlan:
         return sizes
 
     def locate(self, step: int) -> tuple[int, int]:
-        """Returns the pool that a step of a pass falls in, and the batch within that pool."""
+        """Returns the pool that a step of an epoch falls in, and the batch within that pool."""
         batches = [size // self.order.batch_size for size in self.pool_sizes[:-1]]
         firsts = [0, *itertools.accumulate(batches)]
         pool = bisect.bisect_right(firsts, step) - 1
@@ -121,7 +124,7 @@ def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[st
     check_choice("split", name, manifest.splits)
     if not manifest.splits[name].examples:
         filled = [other for other, entry in manifest.splits.items() if entry.examples]
-        raise invalid("split", name, f"It has no examples. These do: {filled}.")
+        raise invalid("split", name, f"It has no examples. These splits have examples: {filled}.")
     if order.shuffle is None:
         # Where no name says which splits are held out, as with `signal` and `noise`, none is.
         has_roles = any(
@@ -133,11 +136,12 @@ def choose_split(manifest: Manifest, name: str | None, order: Order) -> tuple[st
 
 
 def check_steps(order: Order, name: str, examples: int) -> None:
-    """Refuses an epoch that would have no batch, or an empty one."""
+    """Raises ValueError if an epoch would have no batches, or an empty batch."""
     if not (steps := order.steps(examples)) and order.drops_remainder:
         advice = (
-            f"Only full batches are used, and the {examples} examples of {name!r} don't fill "
-            f"one on each of {order.num_hosts} host(s). Give a smaller one, or pad_last_batch=True."
+            f"Only full batches are used, and the {examples} examples of {name!r} don't fill one "
+            f"on each of {order.num_hosts} host(s). Give a smaller batch_size, or "
+            "pad_last_batch=True."
         )
         raise invalid("batch_size", order.batch_size, advice)
     if steps * order.step_size < examples - order.left_out(examples):
@@ -154,9 +158,9 @@ def say_what_is_left_out(order: Order, examples: int) -> None:
     goes_on = order.label_mix and order.shuffle  # from where it stopped, and so loses nothing
     if (left_out := order.left_out(examples)) and not (is_asked_for or goes_on):
         print(
-            f"tfrecord_io: a pass is {order.steps(examples)} full steps of {order.step_size}. "
+            f"tfrecord_io: an epoch is {order.steps(examples)} full steps of {order.step_size}. "
             f"That leaves out {left_out} of {examples} examples, "
-            f"{'different ones from pass to pass' if order.shuffle else 'the same in every pass'}. "
+            f"{'different ones each epoch' if order.shuffle else 'the same in every epoch'}. "
             "pad_last_batch=True keeps them.",
             file=sys.stderr,
         )

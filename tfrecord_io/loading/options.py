@@ -77,7 +77,7 @@ class Padding:
         elif not is_text and (not dtype.startswith(("int", "uint")) or _is_whole(value, dtype)):
             return np.array(value, dtype)
         more = ", or one for each feature" if option == "pad_value" else ""
-        advice = f"A sequence of {dtype} can't hold it. Give one that can{more}."
+        advice = f"A sequence of {dtype} can't hold it. Give a value of that type{more}."
         raise invalid(option, value, advice)
 
 
@@ -108,7 +108,7 @@ class Contents:
         if self.pack is not None:
             self._check_pack()
         elif self.keep_last and not self.max_length:
-            advice = "It needs max_length or pack, or nothing is truncated."
+            advice = "It needs max_length or pack, since nothing is truncated otherwise."
             raise invalid("keep_last", True, advice)
         if self.features is not None and not as_list(self.features):
             raise invalid("features", self.features, "Give a name or a list of names.")
@@ -121,7 +121,7 @@ class Contents:
             self.padding_of(name)
 
     def check_keys(self, sequences: list[str]) -> None:
-        """Refuses a value by feature for a feature that is not in `sequences`."""
+        """Raises ValueError if a per-feature dict names a feature not in `sequences`."""
         for option in ("max_length", "pad_value", "pack"):
             if isinstance(by_feature := getattr(self, option), Mapping):
                 for name in by_feature:
@@ -198,7 +198,11 @@ class Order:
             raise invalid("host_index", self.host_index, advice)
         _check_needs(self, start_step="repeat")
         if self.pad_last_batch and self.drop_remainder:
-            raise invalid("pad_last_batch", True, "It keeps what drop_remainder drops. Give one.")
+            raise invalid(
+                "pad_last_batch",
+                True,
+                "It keeps the examples that drop_remainder drops. Give only one of the two.",
+            )
         if self.labels is not None and not as_list(self.labels):
             raise invalid("labels", self.labels, "Give a class name or a list of them.")
         if isinstance(self.label_mix, Mapping):
@@ -210,7 +214,10 @@ class Order:
         arrangers = ("pack", "max_tokens", "bucket_by_length", "label_mix")
         given = [option for option in arrangers if getattr(self, option)]
         if self.is_planned and len(given) > 1:
-            advice = f"{given[0]} already decides which examples come together. Give one."
+            advice = (
+                f"{given[0]} already decides which examples share a batch. Give only one of the "
+                "two."
+            )
             raise invalid(given[1], getattr(self, given[1]), advice)
 
     @property
@@ -225,7 +232,7 @@ class Order:
 
     @property
     def has_full_steps(self) -> bool:
-        """Whether a plan's last step, like the others, must give something to every replica."""
+        """Whether the last step, like the others, must give every replica something."""
         return self.num_hosts > 1 or self.replicas is not None or self.pad_last_batch
 
     @property
@@ -240,7 +247,7 @@ class Order:
 
     @property
     def drops_remainder(self) -> bool:
-        """Training on several replicas takes only full steps. An unshuffled pass keeps the rest."""
+        """Whether a last partial step is dropped, as it is for shuffled multi-replica runs."""
         is_unasked = bool(self.shuffle) and self.has_full_steps
         return not self.pad_last_batch and (self.drop_remainder or is_unasked)
 
@@ -354,7 +361,7 @@ def _check_flags(group: Any) -> None:
 
 
 def _check_needs(group: Any, **needs: str) -> None:
-    """Refuses each named option if it is given without the flag that it needs."""
+    """Raises ValueError if a named option is given without the option that it needs."""
     for option, flag in needs.items():
         value, default = getattr(group, option), getattr(type(group), option)
         if not getattr(group, flag) and value != default:

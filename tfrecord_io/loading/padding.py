@@ -1,4 +1,4 @@
-"""Decides, for both loaders, which steps of each sequence a batch holds, where, and their weights.
+"""Computes, for both loaders, each sequence's kept steps, their positions and their weights.
 
 `arrays` is the library that does the arithmetic: NumPy, or TensorFlow's functions by NumPy's names.
 Each loader only copies the values.
@@ -103,7 +103,7 @@ class SequenceLayout(ABC):
         return self.width - self.counts if self.options.padding == "pre" else 0
 
     def _by_step(self, by_row: Any) -> Any:
-        """Spreads each row's value over the row's steps."""
+        """Repeats each row's value for each of its steps."""
         return self.arrays.repeat(by_row, self.counts) if self.width is None else by_row[:, None]
 
     def _mask(self) -> Any:
@@ -112,7 +112,7 @@ class SequenceLayout(ABC):
         return step_mask(self.counts, self.width, self.options.padding, self.arrays)
 
     def _weights(self, weights: Any) -> Any:
-        """Returns each step's example's weight, or 1; and 0 in padding and at `ignore_value`."""
+        """Returns each step's weight: its example's or 1, but 0 at padding and `ignore_value`."""
         counted = self._mask()
         if (given := self.options.ignore_value) is not None:
             steps, value = self._values(), self.options.typed("ignore_value", self.dtype)
@@ -146,7 +146,7 @@ class Truncation:
         if self.limit < self.special:
             raise ValueError(
                 f"A length of {self.limit} can't hold the tokenizer's {self.special} special "
-                "tokens, which truncating keeps. Give a larger max_length or pack."
+                "tokens, which are never truncated. Give a larger max_length or pack."
             )
 
     @property

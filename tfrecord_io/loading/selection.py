@@ -96,7 +96,7 @@ class Selection:
             self._add_boundaries()
 
     def element(self, array_of: Callable[[View], Any]) -> Any:
-        """Returns the nest that a model takes, with `array_of(view)` in each view's place."""
+        """Returns the nested model input, with `array_of(view)` for each view."""
         contents, y = self.contents, self.y
         forced = y if contents.teacher_forcing else None
 
@@ -167,7 +167,7 @@ class Selection:
         return replace(padding, start_id=contents.start_id, ignore_value=contents.ignore_value)
 
     def _may_be_real(self, name: str) -> bool:
-        """Whether a loss could take this feature's pad value for one of its classes or tokens."""
+        """Whether a loss could mistake this feature's pad value for a real class or token."""
         manifest, given = self._manifest, self.contents.value_for("pad_value", name)
         tokenizer = manifest.tokenizers.get(name)
         if given is None:
@@ -198,7 +198,7 @@ class Selection:
         self.x = list(dict.fromkeys([*self.x, *forced, *boundaries]))
 
     def _lone_sequence(self) -> str:
-        """Returns the one sequence in `x`, which teacher forcing shifts if `y` is no sequence."""
+        """Returns the only sequence in `x`, which teacher forcing shifts if `y` isn't one."""
         found = [name for name in self.x if name in self._sequences]
         if len(found) != 1:
             advice = "It needs a dataset whose target is a sequence, or one sequence in `features`."
@@ -248,10 +248,10 @@ class Selection:
         if contents.sample_weight and self.y not in self._sequences:
             raise invalid("sample_weight", True, "It needs a dataset whose target is a sequence.")
         if contents.one_hot and (self.label is None or self.label not in [self.y, *self.x]):
-            raise invalid("one_hot", True, "It needs a label, and these elements have none.")
+            raise invalid("one_hot", True, "It needs a label, but these batches have none.")
 
     def _check_sequences(self, order: Order) -> None:
-        """Refuses each argument that acts on sequences, unless an element has some that suit it."""
+        """Raises ValueError if a sequence argument is given without a suitable sequence."""
         given = vars(self.contents) | vars(order)
         for option in ("pack", "max_tokens", "pad_to_multiple_of", "keep_last", "bucket_by_length"):
             if not (value := given[option]):
@@ -260,6 +260,6 @@ class Selection:
                 advice = "It plans from stored lengths, so it can't take `decode`."
                 raise invalid(option, value, advice)
             if not (self.sequences if option == "bucket_by_length" else self.padded):
-                raise invalid(option, value, "It needs a sequence, and these elements have none.")
+                raise invalid(option, value, "It needs a sequence, but these batches have none.")
         for name in set(self.padded) - set(self.decode):
             self.padding_of(name).check_values(self.features[name].dtype)

@@ -30,7 +30,7 @@ def mixed_length(turns: np.ndarray, lengths: Sequence[int | None], stop: Stop) -
     if stop == "first":
         return min((_position(turns, *each) for each in finite.items()), default=None)
     if len(finite) < len(lengths):
-        raise invalid("stop", stop, "An endless dataset is never seen whole. Use 'first'.")
+        raise invalid("stop", stop, "An endless dataset can never be read in full. Use 'first'.")
     return 1 + max(_position(turns, source, length - 1) for source, length in finite.items())
 
 

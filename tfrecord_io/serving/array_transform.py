@@ -37,7 +37,7 @@ class ArrayTransform(ServedTransform):
         )
 
     def _texts(self, name: str, values: Any) -> np.ndarray:
-        """A row of values as UTF-8, trimmed as the build's were, and empty where missing."""
+        """Returns the values as UTF-8, trimmed as in the build, and empty where missing."""
         saved, notation = self._tokenizers[name].saved, Notation()
         blanks = b" \t" if saved.trims else b""
         markers = {cell_text(marker, notation) for marker in saved.na_values}

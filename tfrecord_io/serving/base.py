@@ -1,4 +1,4 @@
-"""Finds a transform's inputs among a caller's values, whichever library then computes it."""
+"""Finds a transform's inputs among a caller's values, for both NumPy and TensorFlow."""
 
 import difflib
 import json
@@ -15,7 +15,7 @@ from tfrecord_io.serving.tokenizers import ServedTokenizer
 
 
 class ServedTransform(ABC):
-    """`signature` is that of the fitted transform, if the dataset has one."""
+    """Base of the served transforms. `signature` is the fitted transform's, if there is one."""
 
     _bad_values: tuple[type[Exception], ...] = (TypeError, ValueError)
 
@@ -50,7 +50,7 @@ class ServedTransform(ABC):
 
     @abstractmethod
     def _converted(self, name: str, values: list[Any], are_channels: bool) -> Any:
-        """A raw feature's cleaned batch, from its one entry of `values` or one for each channel."""
+        """Returns a raw feature's cleaned batch, from one entry of `values` or one per channel."""
 
     def _padding_of(self, name: str) -> Padding:
         return self._contents.padding_of(name, self._pad_ids.get(name, 0))
@@ -58,7 +58,7 @@ class ServedTransform(ABC):
     def _batches(
         self, raw: Mapping[str, Any], only: str = ""
     ) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The raw features that are needed, and the names of the stored ones that follow.
+        """Returns the needed raw features, and the names of the stored features they produce.
 
         With `only`, the values are the columns of that one stored feature.
         """
@@ -74,17 +74,22 @@ class ServedTransform(ABC):
         if not names:
             needed = dict.fromkeys(name for needs in self._needs.values() for name in needs)
             raise ValueError(
-                f"No stored feature follows from {list(raw)}. The transform also takes "
+                f"No stored feature can be computed from {list(raw)}. The transform also takes "
                 f"{self._absent(needed, raw)}."
             )
         inputs = {name: self._batch(name, keys[name], raw) for name in names}
         counts = {name: each.shape[0] for name, each in inputs.items()}
         if len(set(counts.values()) - {None}) > 1:
-            raise ValueError(f"Each name needs a value for each example, and they have {counts}.")
+            raise ValueError(
+                "Each name needs one value for each example, but the numbers of values are "
+                f"{counts}."
+            )
         return inputs, outputs
 
     def _outputs(self, keys: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-        """The stored features that follow from these raw ones.
+        """Returns the stored features that can be computed from these raw features.
+
+        A column that holds a window's steps does not also give its future steps, time or id.
 
         A column that holds a window's steps gives neither the steps after it, nor its time or id.
         """
@@ -99,11 +104,11 @@ class ServedTransform(ABC):
         return tuple(name for name in found if name not in later or steps.isdisjoint(used[name]))
 
     def _group(self, name: str) -> str:
-        """The key under which a caller may give a dict with this stored feature's columns."""
+        """Returns the key under which a caller may give a dict of this feature's columns."""
         return "future" if self._is_forecast and name.startswith("future_") else name
 
     def _keys(self, name: str, raw: Mapping[str, Any]) -> tuple[str, ...]:
-        """Where a feature is in `raw`: under its own name, its column's, or its channels'."""
+        """Returns a feature's keys in `raw`: its own name, its column's, or its channels'."""
         choices = [(name,), (self._columns.get(name, name),), self._raw[name].channels]
         if name in self._tokenizers and self._tokenizers[name].saved.joined:
             choices = choices[-1:]  # one of the two texts may have the feature's name
@@ -114,7 +119,8 @@ class ServedTransform(ABC):
     ) -> None:
         """Raises if a model's input lacks some of its columns, or one that --map makes.
 
-        A feature may be left out whole. That gets a warning beside a name that may be misspelt.
+        A whole feature may be left out. That gives a warning if an unknown name may be a
+        misspelling.
         """
         roles = {name: self._stored[name].role for name in self._needs}
         inputs = [n for n in outputs if roles[n] not in (*METADATA_ROLES, "target")]
@@ -139,11 +145,11 @@ class ServedTransform(ABC):
                     + _hints(strays, lacking)
                 )
         if wanted and strays and outputs:
-            lost = f"leaves out what needs {wanted}.{_hints(strays, wanted)}"
+            lost = f"skips the features that need {wanted}.{_hints(strays, wanted)}"
             warnings.warn(f"The transform ignores {strays}, and {lost}", stacklevel=4)
 
     def _columns_of(self, names: Iterable[str]) -> list[str]:
-        """The columns of these raw features."""
+        """Returns the columns of these raw features."""
         columns = (self._raw[name].channels or [self._columns.get(name, name)] for name in names)
         return [key for keys in columns for key in keys]
 
@@ -163,7 +169,7 @@ class ServedTransform(ABC):
 
 
 def _hints(given: Iterable[Any], wanted: Iterable[str]) -> str:
-    """Asks of each given name that is close to a wanted one whether it is misspelt."""
+    """Returns a hint for each given name that may be a misspelling of a wanted name."""
     folded = {key.casefold(): key for key in wanted}
     return "".join(
         f" Is {name!r} meant to be {folded[close]!r}?"

@@ -1,4 +1,4 @@
-"""What the build's readers did to a column's cells, done again to the values that are served."""
+"""Cleans served values in the same way that the build's readers cleaned the input's cells."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _INTEGER = r"-?\d{1,19}"
 
 @dataclass(frozen=True)
 class Cleaning(Notation):
-    """For one raw feature, from signature.json. It works eagerly and inside a tf.function."""
+    """One raw feature's cleaning rules, from signature.json. Works eagerly and in a tf.function."""
 
     trims: bool = False  # blanks around a text are dropped
     untrimmed: Sequence[str] = ()  # but not around these, which are tokens with their blanks
@@ -53,7 +53,7 @@ class Cleaning(Notation):
             gaps |= tf.math.is_nan(numbers)
         gaps |= self._is_marked(numbers, self.na_values)
         if wanted == "int64" and numbers.dtype.is_floating:
-            _check(gaps | (numbers % 1 == 0), numbers, "is not whole")
+            _check(gaps | (numbers % 1 == 0), numbers, "is not a whole number")
         numbers = tf.cast(numbers, wanted)
         return tf.strings.as_string(numbers) if dtype == "string" else numbers, gaps
 
@@ -95,7 +95,7 @@ class Cleaning(Notation):
         floats = tf.strings.to_number(texts, tf.float64)
         if dtype != "int64":
             return floats, gaps
-        _check(floats % 1 == 0, given, "is not whole")
+        _check(floats % 1 == 0, given, "is not a whole number")
         digits = tf.strings.regex_replace(texts, r"^\+|\.0*$", "")
         is_plain = tf.strings.regex_full_match(digits, _INTEGER)  # a float would round these
         plain = tf.strings.to_number(tf.where(is_plain, digits, "0"), tf.int64)

@@ -1,4 +1,4 @@
-"""Convert a caller's lists, arrays and tensors to the tensors that a fitted transform takes."""
+"""Converts a caller's lists, arrays and tensors to the tensors that a fitted transform takes."""
 
 import re
 from collections.abc import Sequence

@@ -52,7 +52,7 @@ class SavedGraph:
 
 
 def _load_graph(folder: str) -> tuple[SavedGraph, dict[str, Any]]:
-    """The fitted transform, and its signature."""
+    """Returns the fitted transform and its signature."""
     try:
         with open_binary(join(folder, "signature.json")) as file:
             signature = json.loads(file.read())
@@ -62,8 +62,8 @@ def _load_graph(folder: str) -> tuple[SavedGraph, dict[str, Any]]:
     if signature.get("process") != PROCESS and graph.calls_python:
         raise DatasetError(
             f"The transform in {folder} can't be served: its --preprocessing-fn calls Python "
-            "through tf.numpy_function or tf.py_function, and that code was not saved. Write "
-            "it with TensorFlow operations, and build again. The shards load as they are."
+            "through tf.numpy_function or tf.py_function, and that code was not saved. Write it "
+            "with TensorFlow operations, and build again. The shards can still be loaded."
         )
     return graph, signature
 
@@ -114,7 +114,7 @@ class TensorTransform(ServedTransform):
         return stacked(values, *how) if are_channels else as_batch(values[0], *how)
 
     def _tokenized(self, name: str, batch: tf.Tensor | tf.RaggedTensor) -> Tensors:
-        """A feature's ragged ids; for two joined texts, also where each second one starts."""
+        """Returns a feature's ragged ids and, for joined texts, each second text's start."""
         tokenizer = self._tokenizers[name]
         joined = tokenizer.saved.joined
         given = [batch.values, batch.row_lengths()] if tokenizer.raw.is_sequence else [batch]

@@ -25,7 +25,7 @@ class ServedTokenizer:
                 self._truncation = Truncation.of(joined, limit, cutting.truncating)
 
     def __call__(self, values: np.ndarray, counts: np.ndarray | None = None) -> list[np.ndarray]:
-        """Returns the ids end to end, each example's number of them, and any second texts' starts.
+        """Returns the concatenated ids, each example's count, and any second texts' starts.
 
         Args:
             values: UTF-8 bytes. Lists of words lie end to end.

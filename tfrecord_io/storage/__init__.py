@@ -1,7 +1,7 @@
 """Files by path or URL. Each function passes its call to the file system of the path's scheme.
 
-A build uses the local disk, or a store through its maker's client. The tf.data loader reads URLs
-through `gfile`, since TensorFlow reads its shards. Nothing here imports Beam or Arrow.
+A build uses the local disk, or a store's own client library. The tf.data loader reads URLs through
+`gfile`, since TensorFlow reads its shards. Nothing here imports Beam or Arrow.
 """
 
 import logging
@@ -39,7 +39,7 @@ def is_url(path: str) -> bool:
 
 
 def has_wildcards(path: str) -> bool:
-    """Returns whether TensorFlow would take the path of a SavedModel for a pattern."""
+    """Returns whether TensorFlow would treat this SavedModel path as a glob pattern."""
     return not set(path).isdisjoint("*?[\\")
 
 
@@ -126,17 +126,17 @@ def copy_folder(source: str, destination: str) -> None:
 
 
 def write_new(url: str, data: bytes) -> None:
-    """Makes an object in one step. Raises FileExistsError if there is one already."""
+    """Creates an object atomically. Raises FileExistsError if it already exists."""
     _store(url).write_over(url, data, "")
 
 
 def write_over(listed: FileStatus, data: bytes) -> None:
-    """Replaces an object in one step. Raises FileExistsError if it has changed since."""
+    """Replaces an object atomically. Raises FileExistsError if it changed since `listed`."""
     _store(listed.path).write_over(listed.path, data, str(listed.version))
 
 
 def sync(paths: Iterable[str]) -> None:
-    """Returns when these files and folders would outlast a power cut, as an object always does."""
+    """Flushes these local files and folders to disk. URLs need no flush, and are skipped."""
     local = {path for path in paths if not is_url(path)}
     with ThreadPoolExecutor(_REQUESTS) as pool:  # a disk can serve many syncs with one write
         list((pool.map if len(local) > _REQUESTS else map)(_LOCAL.sync, local))
@@ -193,7 +193,7 @@ def _scheme(url: str) -> str:
     scheme = url.partition("://")[0]
     if scheme not in _STORES:
         advice = "Give gs://, s3:// or a path."
-        raise StoreUnavailable(f"{url} is in no store that a build can use. {advice}")
+        raise StoreUnavailable(f"{url} has a URL scheme that a build can't use. {advice}")
     return scheme
 
 

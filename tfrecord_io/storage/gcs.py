@@ -23,7 +23,7 @@ _CREDENTIALS_RETRY = Retry(lambda _: True, initial=2, timeout=20)
 
 
 def connect(options: Mapping[str, Any]) -> Requests:
-    """Uses Google's default credentials as Beam's flags say, or none if there are none."""
+    """Connects with Google's default credentials and Beam's flags, or else anonymously."""
     scopes = tuple(options.get("gcp_oauth_scopes") or _SCOPES)
     is_open = options.get("no_auth") or "STORAGE_EMULATOR_HOST" in os.environ
     if is_open or not (credentials := _default_credentials(scopes)):

@@ -23,7 +23,7 @@ class GFileSystem(ReadOnlyFileSystem):
             return int(tf.io.gfile.stat(path).length)
 
     def exists(self, path: str) -> bool:
-        """Raises TimeoutError if the store is silent, since this is a loader's first request."""
+        """Whether the path exists. Raises TimeoutError if the store doesn't answer."""
         with _os_errors(path):
             return bool(answered(tf.io.gfile.exists, path))
 

@@ -19,7 +19,7 @@ _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, err
 
 @contextmanager
 def if_supported() -> Iterator[None]:
-    """Leaves the block if the disk has no locks, or can't sync."""
+    """Ignores the error from a disk that doesn't support locks or syncing."""
     try:
         yield
     except OSError as error:

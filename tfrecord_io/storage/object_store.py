@@ -26,7 +26,7 @@ class ObjectStore:
     requests: Requests
 
     def check_access(self, url: str) -> None:
-        """Fails unless the bucket exists, and `url` can be read or listed as a folder."""
+        """Raises unless the bucket exists, and `url` can be read or listed as a folder."""
         if not self.status(url):
             with store_errors(url):
                 next(self.requests.list(*locate(_as_folder(url)), is_shallow=True), None)

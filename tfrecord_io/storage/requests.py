@@ -12,7 +12,7 @@ ADVICE = "Check the bucket's name, the credentials, the endpoint and the network
 
 
 class StoreError(Exception):
-    """A request failed. It is no OSError, which readers would take for the fault of one file."""
+    """A request failed. Not an OSError, which the readers would treat as one bad file."""
 
 
 class Entry(NamedTuple):

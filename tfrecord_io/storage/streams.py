@@ -1,4 +1,4 @@
-"""Objects as files: one that reads by ranges, and one that uploads while it is written."""
+"""File objects for a store: one that reads by ranges, and one that uploads as it is written."""
 
 import gzip
 import io
@@ -19,7 +19,7 @@ def is_packed(encoding: str | None) -> bool:
     """Returns whether this Content-Encoding is gzip. Raises for any other compression."""
     names = {name.strip() for name in (encoding or "").lower().split(",")}
     if names & {"br", "compress", "deflate", "zstd"}:
-        raise ValueError(f"it has Content-Encoding: {encoding}, and only gzip can be unpacked")
+        raise ValueError(f"it has Content-Encoding: {encoding}, but only gzip can be unpacked")
     return bool(names & {"gzip", "x-gzip"})
 
 
@@ -115,7 +115,7 @@ def _damage() -> Iterator[None]:
 
 
 class Upload(io.BufferedIOBase):
-    """Becomes an object, all at once, when its `with` block ends without an exception.
+    """A stream that becomes an object when its `with` block ends without an exception.
 
     It holds one part in memory, and nothing on the disk.
     """

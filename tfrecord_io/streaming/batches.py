@@ -18,7 +18,7 @@ _LOOK = 8
 
 
 class Passes:
-    """Numbers the passes of a dataset: each iteration is the next one, unless `order` repeats."""
+    """Numbers a dataset's epochs. Each iteration is the next one, unless `order` repeats."""
 
     def __init__(self, order: Order, steps: int) -> None:
         self._order, self._steps, self._first = order, steps, order.start(steps)[0]
@@ -30,13 +30,13 @@ class Passes:
             )
 
     def numbers(self) -> Dataset:
-        """Returns the numbers of the passes that one iteration makes."""
+        """Returns the epoch numbers that one iteration covers."""
         if self._order.repeat:
             return Dataset.range(self._first, 2**39)
         return Dataset.range(1).map(self._read if self._skips_looks else self._advance)
 
     def counted(self, batches: Dataset) -> Dataset:
-        """Returns `batches`, which on several hosts count as a pass once they are past a look."""
+        """Returns `batches`. On several hosts, an epoch counts only after its first batches."""
         if not self._skips_looks:
             return batches
         zeros = Dataset.range(1).repeat()
@@ -55,7 +55,9 @@ class Passes:
 
 
 def record_batches(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
-    """Gives, for each batch, a pool of serialized records and the batch's indices into it.
+    """Returns a dataset with each batch's pool of serialized records and its indices there.
+
+    A batch that will be padded with filler is still short here, and may be empty.
 
     A batch that is to be filled up is short here, and may be empty.
     """

@@ -1,4 +1,4 @@
-"""One pass over a by-label split: each pool takes a piece from every label's own shards.
+"""Reads one epoch of a by-label split. Each pool takes a piece from every label's shards.
 
 The slots of a run are numbered, and `apportion` says how many of the first n go to each label.
 That tells every host and every pass where to begin in each label, with nothing to remember.
@@ -39,7 +39,7 @@ class ByLabelLayout:
         allow_open_files(2 * len(plan.sources) + 256)
 
     def pools(self, rng: StatelessRng, first: tf.Tensor) -> Dataset:
-        """Returns the numbered pools of a pass, from number `first` on."""
+        """Returns the numbered pools of an epoch, from number `first` on."""
         plan, labels = self._plan, len(self._weights)
         taken = self._taken(rng, pool_edges(plan)[first:])
 
@@ -75,7 +75,7 @@ class ByLabelLayout:
     def _read(
         self, rng: StatelessRng, label: tf.Tensor, start: tf.Tensor, count: tf.Tensor
     ) -> Dataset:
-        """Reads `count` or more records of one label from record `start`, going round its end."""
+        """Reads `count` or more records of one label from `start`, wrapping around at its end."""
         plan, labels, bounds = self._plan, len(self._weights), tf.constant(self._stretches.bounds)
         table = tf.constant(self._stretches.table)[bounds[label] : bounds[label + 1]]
         if plan.order.shuffle:

@@ -1,4 +1,4 @@
-"""Turns a batch of serialized records into what a model takes, with one parse."""
+"""Turns a batch of serialized records into model inputs, with one parse."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -64,7 +64,7 @@ class IndexedBatches:
     ) -> tf.Tensor:
         """Makes up to `size` batches in one call into Python, and returns a vector of optionals.
 
-        An optional holds a batch's tensors by reference, so batches may have unlike shapes.
+        An optional holds a batch's tensors by reference, so batches may differ in shape.
         """
         steps = self.series.steps
 

@@ -116,7 +116,10 @@ def distribute(
     contents, order = group_arguments(arguments)
     replicas = strategy.num_replicas_in_sync
     if order.max_tokens and replicas > 1:
-        advice = "Replicas divide a batch equally, and its rows vary. Use pack, or `load` on each."
+        advice = (
+            "Replicas divide a batch equally, but max_tokens varies the number of rows. Use pack, "
+            "or call `load` on each replica."
+        )
         raise invalid("max_tokens", order.max_tokens, advice)
     if order.batch_size % replicas:
         advice = f"Give a multiple of the {replicas} replicas."

@@ -1,4 +1,4 @@
-"""One pass over a mixed split: its stretches in a shuffled order, of which a host reads a part.
+"""Reads one epoch of a mixed split, as shuffled stretches of which each host takes a part.
 
 Any place in that order can be found by arithmetic, so a resumed run starts at its own pool.
 """
@@ -46,7 +46,7 @@ class MixedLayout:
         self._regrouped = self._regroup() if len(self._stretches.partial_rounds) else None
 
     def pools(self, rng: StatelessRng, first: tf.Tensor) -> Dataset:
-        """Returns the numbered pools of a pass, from number `first` on."""
+        """Returns the numbered pools of an epoch, from number `first` on."""
         plan, unit = self._plan, self._plan.round_size or 1
         table = tf.constant(self._stretches.table)
         if plan.order.shuffle:

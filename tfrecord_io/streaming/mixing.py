@@ -20,8 +20,8 @@ def mix_datasets(sources: dict[str, Dataset], weights: list[int], stop: Stop) ->
     for name, spec in others:
         if not _are_alike(like, spec):
             raise ValueError(
-                f"{name} has elements of {_types(spec)}, but {first} of {_types(like)}. Make them "
-                "alike with a `map`, such as one that gives unweighted examples a weight of 1."
+                f"{name} has elements of {_types(spec)}, but {first} has {_types(like)}. Make them "
+                "match with a `map`, such as one that gives unweighted examples a weight of 1."
             )
     lengths = [_length(name, source) for name, source in sources.items()]
     period = round_of_turns(weights)
@@ -74,7 +74,7 @@ def _until_first(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
 
 def _until_all(sources: dict[str, Dataset], turns: Dataset) -> Dataset:
     def marked(name: str, source: Dataset) -> Dataset:
-        """Gives each element, and whether the source has been seen whole once it is taken."""
+        """Returns each element, paired with whether the source has now been read in full."""
         with_next = _optional(source).window(2, shift=1)
         first = with_next.map(
             lambda two: (two.cardinality() < 2, two.take(1).get_single_element().get_value())

@@ -222,7 +222,7 @@ def _is_sequence(spec: tf.TypeSpec) -> bool:
     dense = isinstance(spec, tf.TensorSpec) or getattr(spec, "ragged_rank", None) == 0
     if not dense or spec.shape.rank is None:
         raise ValueError(
-            f"padded_batch needs dense tensors of known rank, and the dataset has a {spec}. "
+            f"padded_batch needs dense tensors of known rank, but the dataset has a {spec}. "
             "Convert it in a map, or state its shape there with tf.ensure_shape."
         )
     return spec.shape.as_list()[:1] == [None]

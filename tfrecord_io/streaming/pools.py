@@ -23,7 +23,7 @@ class Use(IntEnum):
 
 @dataclass(frozen=True)
 class StatelessRng:
-    """The random numbers of one part of a pass, such as a pool: the same on every host and run."""
+    """The random numbers for one part of an epoch, the same on every host and run."""
 
     seed: int
     pass_number: int | tf.Tensor
@@ -42,7 +42,10 @@ class StatelessRng:
 
 
 def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
-    """Returns where this host's share begins, on the circle of a pass's examples.
+    """Returns where this host's share begins among an epoch's examples, which wrap around.
+
+    The shares are consecutive and are followed by the dropped examples, so moving the first share's
+    start changes which examples are dropped.
 
     Shares lie end to end and are followed by the examples left out, so moving the first share's
     start changes which those are.
@@ -55,7 +58,7 @@ def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
 
 
 def pool_edges(plan: EpochPlan) -> tf.Tensor:
-    """Returns how many records of a pass come before each pool, and then the total."""
+    """Returns how many records of an epoch come before each pool, and then the total."""
     return tf.constant(np.cumsum([0, *plan.pool_sizes]), tf.int64)
 
 
@@ -80,7 +83,7 @@ def apportion(slots: tf.Tensor, weights: list[int]) -> tf.Tensor:
 def take_turns(
     read_lane: Callable[[tf.Tensor], Dataset], counts: tf.Tensor, lanes: int, in_parallel: bool
 ) -> Dataset:
-    """Gives the next `counts[p, i]` records of `read_lane(i)`, by pool p and then by lane i."""
+    """Returns the next `counts[p, i]` records of `read_lane(i)`, by pool p and then lane i."""
     if lanes == 1:
         return read_lane(tf.constant(0, tf.int64))
 

@@ -114,7 +114,7 @@ def _length(plan: EpochPlan, source: Source, seeks: bool) -> int:
 
 
 def check_sizes(shards: Sequence[Shard]) -> None:
-    """Fails now, not an hour into training, if a local shard is missing or of the wrong size."""
+    """Raises early, before training, if a local shard is missing or has the wrong size."""
     for shard in shards:
         # Asking an object store about thousands of shards would hold up the first batch.
         if not is_url(shard.path) and (size := file_size(shard.path)) != shard.bytes:
@@ -146,7 +146,7 @@ def _expansion(shard: Shard) -> float:
 
 
 def window(table: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Returns the stretches that hold `count` records from `start`, going round `table`'s end.
+    """Returns the stretches that hold `count` records from `start`, wrapping around `table`.
 
     Neither number may be more than the records in `table`.
     """
@@ -201,12 +201,12 @@ def read_blocks(
 
 
 def _fault(plan: EpochPlan, path: tf.Tensor) -> tf.Tensor:
-    """Says why a shard gave too few records. A new build's shards have another folder name."""
+    """Returns why a shard gave too few records: it is damaged, or the dataset was replaced."""
     build = re.escape(Path(plan.shards[0].path).parent.name)
     manifest = tf.io.read_file(plan.manifest_path)
     reason = tf.where(
         tf.strings.regex_full_match(manifest, f"(?s).*{build}.*"),
-        f" is damaged, cut short or unreadable. {_ADVICE}",
+        f" is damaged, truncated or unreadable. {_ADVICE}",
         " is gone: the dataset was replaced by a new build while it was read. Call load again.",
     )
     return path + reason

@@ -140,7 +140,7 @@ def test_serving_pads_as_the_loader_does_and_names_what_is_wrong(table):
     transform = tfrecord_io.load_transform(built.folder, padding="pre")
     be = tfrecord_io.info(built.folder).vocabularies["text"].index("be")
     assert transform({"text": ["be", ""]})["text"].numpy().tolist() == [[2, be, 3], [0, 2, 3]]
-    with pytest.raises(ValueError, match="No stored feature follows from"):
+    with pytest.raises(ValueError, match="No stored feature can be computed from"):
         transform({"txet": ["be"]})
     with pytest.raises(ValueError, match='"x" should be a batch of float64'):
         transform({"x": ["tall"]})

@@ -105,7 +105,7 @@ def test_a_program_that_divides_batches_among_workers_loses_none(folder):
 
     found = ids(DataLoader(ByHost(), batch_size=None, num_workers=2))
     assert sorted(number for batch in found for number in batch) == list(range(203))
-    with pytest.raises(ValueError, match="Remove that division"):
+    with pytest.raises(ValueError, match="Remove that code's division"):
         list(DataLoader(Sliced(), batch_size=None, num_workers=2))
 
 

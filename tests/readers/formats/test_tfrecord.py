@@ -115,7 +115,7 @@ def test_a_record_that_is_no_example_is_named_and_can_be_skipped(tfrecord):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: data[:-1], "is cut short in record 3"),
+        (lambda data: data[:-1], "is truncated in record 3"),
         (lambda data: data[:-5] + b"\x07" + data[-4:], "has a wrong checksum in record 3"),
         (lambda data: gzip.compress(data)[:-9], "is damaged or truncated"),
     ],

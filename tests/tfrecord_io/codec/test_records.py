@@ -37,5 +37,5 @@ def test_any_flipped_bit_or_cut_names_its_record(framed, block_size):
         with pytest.raises(DamagedRecords, match=f"checksum in record {number}"):
             read(framed[:at] + bytes([framed[at] ^ 4]) + framed[at + 1 :], block_size)
         if at not in [0, *ENDS]:
-            with pytest.raises(DamagedRecords, match=f"cut short in record {number}"):
+            with pytest.raises(DamagedRecords, match=f"truncated in record {number}"):
                 read(framed[:at], block_size)

@@ -182,7 +182,7 @@ def test_a_state_resumes_on_other_hosts_and_batch_sizes(
     "other", [{"seed": 1}, {"shuffle": False}, {"labels": "c0"}, {"label_mix": "equal"}]
 )
 def test_the_state_of_another_order_is_refused(open_, other):
-    with pytest.raises(ValueError, match="another dataset, split, seed"):
+    with pytest.raises(ValueError, match="different dataset, split, seed"):
         open_(**other).load_state_dict(open_().state_dict())
 
 
@@ -269,7 +269,7 @@ def test_hosts_are_told_what_is_left_out(open_, capsys):
         ({"labels": "c9"}, "Choose from 'c0'"),
         ({"batch_size": 30, "num_hosts": 2}, "pad_last_batch=True"),
         ({"batch_size": 1, "num_hosts": 2, "shuffle": False}, "a row in each of 24 step"),
-        ({"num_hosts": "auto", "host_index": 1}, "Give num_hosts a number"),
+        ({"num_hosts": "auto", "host_index": 1}, "Set num_hosts to a number"),
         ({"num_hosts": "all"}, "whole number"),
         ({"features": "id", "bucket_by_length": True}, "needs a"),
         ({"cache": "gs://bucket/cache"}, "local folder"),

@@ -100,5 +100,5 @@ def test_what_cannot_be_mixed_is_refused(both):
     with pytest.raises(ValueError, match="on both sources"):
         tfrecord_io.merge_every(news, chat, 2, max).for_transformers()
     news.set_epoch(3)
-    with pytest.raises(ValueError, match="on the result"):
+    with pytest.raises(ValueError, match="on them, not on their sources"):
         tfrecord_io.mix([news, chat], [1, 1])

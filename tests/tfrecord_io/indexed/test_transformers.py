@@ -108,7 +108,7 @@ PAIR = {"target": feature("int64", [None], "target")}
         (LABEL, [0, 1], {"supervised": False, "pad_last_batch": True}, "mark a row as filler"),
         (PAIR, TEXTS, {"teacher_forcing": True}, "teacher_forcing=True .* Leave it out"),
         ({"y": feature("float32", role="target")}, [0, 1], {"pad_last_batch": True}, "filler"),
-        ({"y": feature("string", role="target")}, "ab", {}, 'labels of "y".* --tokenize'),
+        ({"y": feature("string", role="target")}, "ab", {}, 'labels from "y".* --tokenize'),
     ],
 )
 def test_what_cannot_be_right_is_refused(tmp_path, other, values, arguments, message):

@@ -63,7 +63,10 @@ def test_numbers_and_texts_stand_for_each_other(table):
     for given in ([1.5, None, -999], [1.5, "NULL", "-999"], np.float32([1.5, np.nan, -999])):
         assert transform({"x": given})["x"].numpy().tolist() == stored["x"][:3]
     assert transform({"id": ["9007199254740993"]})["id"].numpy().tolist() == [2**53 + 1]
-    for name, value, fault in (("x", "12 kg", "'12 kg' is not a number"), ("id", 0.5, "not whole")):
+    for name, value, fault in (
+        ("x", "12 kg", "'12 kg' is not a number"),
+        ("id", 0.5, "not a whole number"),
+    ):
         with pytest.raises(ValueError, match=f'"{name}".*{fault}'):
             transform({name: [value]})
 

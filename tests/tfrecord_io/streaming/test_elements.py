@@ -162,7 +162,7 @@ def test_info_gives_classes_and_weights_for_keras(tmp_path):
         ({"features": "gird"}, "Choose from 'file'"),
         ({"features": "n_mask"}, "features='n_mask'"),
         ({"batch_size": 0}, "1 or more"),
-        ({"batch_size": 3, "drop_remainder": True}, "Give a smaller one"),
+        ({"batch_size": 3, "drop_remainder": True}, "Give a smaller batch_size"),
         ({"host_index": 1}, "give 0 to 0"),
         ({"start_step": 2}, "needs repeat=True"),
         ({"repeat": 3}, "True, False"),

@@ -136,7 +136,7 @@ def test_endless_sources_and_zero_weights():
     endless = Dataset.range(1).repeat()
     assert mix([endless, endless], [1, 2]).cardinality() == tf.data.INFINITE_CARDINALITY
     assert values(mix([Dataset.range(1, 3), endless, Dataset.range(0)], [1, 1, 0])) == [1, 0, 2, 0]
-    with pytest.raises(ValueError, match="never seen whole"):
+    with pytest.raises(ValueError, match="never be read in full"):
         mix([endless, Dataset.range(2)], [1, 1], "all")
 
 

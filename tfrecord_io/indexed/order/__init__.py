@@ -1,1 +1,1 @@
-"""Which examples come when. It is arithmetic on the index, and reads no record."""
+"""Decides the order of the examples, by arithmetic on the index and without reading records."""

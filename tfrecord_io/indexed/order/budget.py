@@ -1,4 +1,4 @@
-"""Which lengths share a batch under `max_tokens`.
+"""Groups examples of similar length into batches, for `max_tokens`.
 
 The histogram's cells are laid along a path, which is cut wherever a batch is full. The path snakes
 through strips of the grid, so that neighbours are alike in both sequences. Narrow strips suit many
@@ -38,7 +38,7 @@ def fill_batches(histogram: Histogram) -> Groups:
 
 
 def _around_empty(histogram: Histogram, empty: int) -> Groups:
-    """Batches the first `empty` slots, which have no step, with one longer example in each.
+    """Batches the first `empty` slots, which have length 0, with one longer example each.
 
     A batch of empty examples alone would have a mean loss of 0 / 0. Returns no batches if the
     other examples are too few.
@@ -86,7 +86,7 @@ def _snake(down: np.ndarray, across: np.ndarray, fineness: int) -> np.ndarray:
 
 @kernel
 def _cut(sizes: np.ndarray, counts: np.ndarray, limit: int, bounds: np.ndarray) -> tuple[int, int]:
-    """Fills in the batches' `bounds`. Returns their steps, padding included, and their number."""
+    """Fills in the batches' `bounds`. Returns the total padded steps and the batch count."""
     batches = rows = width = other_width = steps = 0
     for cell in range(len(counts)):
         left = counts[cell]

@@ -14,7 +14,7 @@ _MOST_CELLS = 1 << 17
 
 
 class Groups(NamedTuple):
-    """Rows or batches. Group g is `slots[bounds[g] : bounds[g + 1]]`, places in `members`."""
+    """Rows or batches. Group g is `slots[bounds[g] : bounds[g + 1]]`, indices into `members`."""
 
     slots: np.ndarray
     bounds: np.ndarray
@@ -35,7 +35,7 @@ class Histogram:
 
     @classmethod
     def of(cls, lengths: Sequence[np.ndarray], limits: Sequence[int]) -> "Histogram":
-        """Counts the examples, given their lengths and a limit for each of several sequences."""
+        """Builds the histogram from each sequence's lengths and its length limit."""
         first, (second, limit) = lengths[0], _as_one(lengths[1:], limits[1:], len(lengths[0]))
         present = [np.flatnonzero(np.bincount(each)) for each in (first, second)]
         for bits in range(int(max(each[-1] for each in present)).bit_length() + 1, 0, -1):
@@ -54,7 +54,7 @@ class Histogram:
 
 
 def levels_of(sizes: np.ndarray) -> np.ndarray:
-    """Returns a table from each length to the index of the least size that holds it."""
+    """Returns a lookup table from each length to the index of the smallest size that fits."""
     return np.searchsorted(sizes, np.arange(sizes[-1] + 1)).astype(np.int32)
 
 
@@ -69,7 +69,7 @@ def group_by(keys: np.ndarray, next_places: np.ndarray, members: np.ndarray) -> 
 def _as_one(
     lengths: Sequence[np.ndarray], limits: Sequence[int], examples: int
 ) -> tuple[np.ndarray, int]:
-    """Reduces several sequences to one, so that examples that fit its limit fit every limit."""
+    """Combines several sequences' lengths into one, whose limit implies all their limits."""
     if not lengths:
         return np.zeros(examples, np.uint8), 1
     limit = int(max(limits))

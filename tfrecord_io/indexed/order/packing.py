@@ -1,4 +1,4 @@
-"""Which lengths share a row under `pack`.
+"""Groups examples into rows by their lengths, for `pack`.
 
 A row begins with the longest example that is left, since long ones are the hardest to place. A
 short random search then adds and removes others, and tries at each turn to close the row with the
@@ -29,7 +29,7 @@ _CELL_BITS = 20
 
 
 class _Tables(NamedTuple):
-    """What the search looks up. But for `left`, they are as at the start of the round."""
+    """The search's lookup tables. Only `left` changes during a round."""
 
     sizes: np.ndarray  # [2, cells]
     left: np.ndarray  # [cells]: the examples that have no row yet
@@ -43,7 +43,7 @@ class _Tables(NamedTuple):
 
 
 def pack_rows(histogram: Histogram) -> Groups:
-    """Rows that hold every example once, and in each sequence no more steps than its limit."""
+    """Plans rows that hold every example once, within each sequence's length limit."""
     limits, examples = histogram.limits, len(histogram.members)
     sizes, left = histogram.cell_sizes(), np.diff(histogram.starts)
     sizes[0, 0] = max(sizes[0, 0], not sizes[1, 0])  # or one row would get all empty examples
@@ -99,7 +99,7 @@ def _add_rows(
     bounds: np.ndarray,
     rows: int,
 ) -> int:
-    """Adds rows to the first `rows` until they hold `stop` examples. Returns how many there are."""
+    """Adds rows until they hold `stop` examples, and returns the new number of rows."""
     left = tables.left
     for first in longest_first:
         while left[first] and bounds[rows] < stop:
@@ -120,7 +120,7 @@ def _add_rows(
 def _fullest_row(
     tables: _Tables, first: int, seed: int, trial: np.ndarray, best: np.ndarray
 ) -> int:
-    """Puts the cells of a row that begins with `first` in `best`, and returns their number."""
+    """Writes the fullest row found that starts with `first` to `best`. Returns its size."""
     sizes, left, worth, (room, other_room) = tables.sizes, tables.left, tables.worth, tables.room
     cell, count, filled, dead_ends = first, 0, 0, 0
     best_count, best_filled, shared = 0, -1, 0  # `best` and `trial` begin with `shared` alike
@@ -151,7 +151,7 @@ def _fullest_row(
 
 @inline
 def _drawn(tables: _Tables, number: int) -> int:
-    """The cell that a random number picks, or the next that has not run out."""
+    """Returns the cell that a random number picks, or the next one with examples left."""
     for place in range(number, number + len(tables.draws)):
         cell = tables.draws[place & len(tables.draws) - 1]
         if tables.left[cell]:
@@ -161,7 +161,7 @@ def _drawn(tables: _Tables, number: int) -> int:
 
 @inline
 def _closer(tables: _Tables, room: int, other_room: int) -> int:
-    """The cell of most worth that fits this room, or one near it if that has run out; or -1."""
+    """Returns the most valuable cell that fits this room, or a nearby one with examples, or -1."""
     down = tables.down[min(room, len(tables.down) - 1)]
     across = tables.across[min(other_room, len(tables.across) - 1)]
     for _ in range(_DETOURS):

@@ -1,4 +1,8 @@
-"""The steps of `pack` and `max_tokens`, whose plan puts examples in groups: rows, or batches.
+"""The training steps for `pack` and `max_tokens`, which group examples into rows or batches.
+
+The plan is the same in each epoch. An epoch shuffles the groups, and the examples within each cell.
+Concatenated, the groups are one series for all hosts, so a position is still a count of examples.
+If the last step has too few groups for every host, they are split.
 
 The plan is the same in each epoch. An epoch shuffles the groups, and which example of a cell fills
 which of that cell's slots. End to end they are one series for all hosts, so a place is still a
@@ -93,7 +97,7 @@ class PlannedSteps:
     def _sizes(
         self, name: str, lengths: np.ndarray, selection: Selection
     ) -> tuple[np.ndarray, int]:
-        """Returns the steps of a sequence that each example takes up, and the limit on them."""
+        """Returns the length that each example takes up in a sequence, and the length limit."""
         options, shift = selection.padding_of(name), selection.shift_of(name)
         every = np.arange(int(lengths.max()) + 1)
         sizes = kept_steps(every, options, shift).counts
@@ -129,13 +133,13 @@ class PlannedSteps:
         if steps * self._in_a_step > self.examples and not self._may_be_empty:
             advice = (
                 f"{self.examples:,} examples are too few for {steps:,} batches on each of "
-                f"{order.num_hosts} hosts. Give a larger one, or pad_last_batch=True."
+                f"{order.num_hosts} hosts. Give a larger max_tokens, or pad_last_batch=True."
             )
             raise invalid("max_tokens", order.max_tokens, advice)
 
     @property
     def _may_be_empty(self) -> bool:
-        """Whether a group with no example can be given: as a row of padding, or as filler."""
+        """Whether an empty group is allowed, as a row of padding or as filler."""
         return bool(self._order.pack) or self._order.pad_last_batch
 
     def _steps_for(self, groups: int) -> int:
@@ -153,7 +157,7 @@ class PlannedSteps:
         return _Epoch(groups, cuts, self._step_bounds(cuts, first))
 
     def _step_bounds(self, cuts: np.ndarray, first: int) -> np.ndarray:
-        """Returns the steps' bounds from `first` on. Resuming at any bound gives the same rest."""
+        """Returns the steps' bounds from `first` on, the same whichever bound we resume at."""
         cuts, size = cuts[cuts.searchsorted(first, "right") - 1 :], self._in_a_step
         steps = self._steps_for(len(cuts) - 1)
         bounds = np.append(cuts[::size], self.examples)[: steps + 1]

@@ -1,4 +1,8 @@
-"""Which examples each step of an epoch has. A place is worked out alone, so resuming is free.
+"""Computes which examples are in each step, independently of other steps, so resuming is free.
+
+An epoch is one series of examples for all hosts, from which steps are cut. It interleaves strata. A
+schedule gives each position a stratum and a rank within it, and a Feistel network turns the rank
+into one of the stratum's examples.
 
 An epoch is one series of examples for all hosts, which steps are then cut from. It is a weave of
 strata. A schedule gives each place a stratum and a rank within it, and a Feistel network turns the
@@ -75,7 +79,7 @@ class EvenSteps:
         return self._order.steps(self.examples - start.examples)
 
     def reached(self, start: Place, steps: int) -> int:
-        """Returns the examples of the epoch that all hosts have had after so many steps."""
+        """Returns how many of the epoch's examples all hosts have used after `steps` steps."""
         return self._bounds(start, range(steps, steps + 1))[0]
 
     def take(self, start: Place, step: int, steps: int, host: int) -> Picks:
@@ -158,7 +162,7 @@ def _find(
     shuffle: bool,
     goes_on: bool,
 ) -> None:
-    """Fills `found` with the examples from place `start` of an epoch, and `strata` with theirs.
+    """Fills `found` with an epoch's examples from `start`, and `strata` with their strata.
 
     Each stage is a loop of its own, in which the processor can work on several rows at once.
     """

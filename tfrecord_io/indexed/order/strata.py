@@ -1,4 +1,4 @@
-"""The shards that `labels` and `label_mix` call for, and their examples by label."""
+"""Chooses the shards for `labels` and `label_mix`, and groups their examples by label."""
 
 from collections import Counter
 

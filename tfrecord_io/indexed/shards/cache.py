@@ -1,4 +1,4 @@
-"""Gives each shard as a plain local file with an index, from a cache if it is not one already."""
+"""Provides each shard as an uncompressed local file with an index, using a cache if needed."""
 
 import fcntl
 import os
@@ -24,13 +24,13 @@ from tfrecord_io.storage.local import if_supported, lock
 
 _AT_ONCE = 4  # shards that are copied or indexed side by side
 _BLOCK = 4 << 20
-_FOR_A_COPY = "It is a copy: delete it, and it is made again."
-_FOR_A_SHARD = "`python -m tfrecord_io verify` lists all that is damaged."
+_FOR_A_COPY = "It is a cached copy: delete it, and it will be made again."
+_FOR_A_SHARD = "`python -m tfrecord_io verify` lists all the damaged files."
 
 
 @dataclass(frozen=True)
 class LocalShard:
-    """An unpacked shard on this machine. `advice` is what to tell a user who finds it damaged."""
+    """An uncompressed local shard. `advice` is shown to the user if it is damaged."""
 
     path: str
     index: ShardIndex
@@ -39,7 +39,7 @@ class LocalShard:
 
 @dataclass(frozen=True)
 class Location:
-    """Where a dataset is, and where copies of its shards may be kept. Both are whole paths."""
+    """A dataset's folder, and the cache folder for copies of its shards. Both are absolute."""
 
     folder: str
     manifest: Manifest
@@ -57,12 +57,12 @@ class Location:
         location = cls(join(path, ""), manifest, None if cache is None else join(cache, ""))
         if cache is None and location._needs_copies:
             kind = "remote" if is_url(location.folder) else "gzipped"
-            advice = f"These shards are {kind}. Give a local folder to keep plain copies in."
+            advice = f"These shards are {kind}. Give a local folder for uncompressed copies."
             raise invalid("cache", None, advice)
         return location
 
     def local_shards(self, shards: Sequence[Shard]) -> list[LocalShard]:
-        """Raises DatasetError for a file that is missing or of the wrong size, or a bad index."""
+        """Returns the shards as local files. Raises DatasetError for a missing or bad file."""
         if not self._needs_copies and all(shard.index for shard in shards):
             return list(map(self._local, shards))
         pool = ThreadPoolExecutor(_AT_ONCE)
@@ -98,7 +98,7 @@ class Location:
                 check_size(copy, int(index.offsets[-1]))
             return LocalShard(copy, index, _FOR_A_COPY)
         if index.offsets[-1] != shard.bytes:
-            raise DatasetError(f"The index of {path} is that of a file of another size.")
+            raise DatasetError(f"The index of {path} belongs to a file of a different size.")
         return LocalShard(path, index, _FOR_A_SHARD)
 
     def _fill_cache(self, shard: Shard, wait: bool) -> str | None:
@@ -132,7 +132,7 @@ class Location:
             return self._read_index(join(self.folder, shard.index), shard) if shard.index else None
         except MissingFileError:  # as after copying only *.tfrecord
             lack = f"{self.folder!r} lacks .index files that its manifest lists"
-            warnings.warn(f"{lack}, so opening it reads their shards through.", stacklevel=1)
+            warnings.warn(f"{lack}, so opening it has to read those shards in full.", stacklevel=1)
             return None
 
     def _read_index(self, file: str, shard: Shard) -> ShardIndex:
@@ -170,7 +170,7 @@ def _writing(path: str) -> Iterator[None]:
 
 @contextmanager
 def _locked(copy: str, wait: bool) -> Iterator[Path]:
-    """Holds a copy's lock, which ends if its holder dies, and yields a path to write it at.
+    """Locks a copy, and yields a temporary path for it. The lock ends if its holder dies.
 
     Without `wait`, raises BlockingIOError. On a disk with no locks, each process has its own path.
     """
@@ -187,7 +187,7 @@ def _locked(copy: str, wait: bool) -> Iterator[Path]:
 
 @contextmanager
 def _placing(path: str, unfinished: Path) -> Iterator[Callable[[bytes], None]]:
-    """Gives a `write` to a file that appears whole or not at all."""
+    """Yields a `write` function for a file that appears complete or not at all."""
 
     def write(data: bytes) -> None:
         with _writing(path):  # or the reader around this call would take the blame

@@ -1,4 +1,4 @@
-"""Frames of `tf.train.Example`s as NumPy columns."""
+"""Decodes frames of `tf.train.Example`s into NumPy columns."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -51,7 +51,7 @@ class StoredSequences:
 
     @property
     def values(self) -> np.ndarray:
-        """All the steps, end to end. Each use decodes them."""
+        """All the steps, concatenated. They are decoded again on each access."""
         bounds = bounds_of(kept := self.lengths.copy())
         return self.fill(np.zeros_like(kept), kept, bounds[:-1], bounds[-1], None)
 
@@ -116,14 +116,14 @@ class Decoder:
 
     def _wording(self, fault: int, which: int) -> str:
         if fault == kernels.MALFORMED:
-            return "has no tf.train.Example as a build writes one in"
+            return "has an invalid tf.train.Example, or one not encoded as a build does, in"
         name, feature = list(self._features.items())[which]
         is_lacking = fault == kernels.LACKS_FEATURE
         return f'lacks "{name}" in' if is_lacking else _wrong_values(name, feature)
 
 
 def _wrong_values(name: str, feature: Feature) -> str:
-    return f'has a "{name}" that is no {feature.dtype} of shape {list(feature.shape)} in'
+    return f'has a "{name}" that is not {feature.dtype} of shape {list(feature.shape)} in'
 
 
 def _decoded_type(feature: Feature) -> np.dtype:
@@ -132,7 +132,7 @@ def _decoded_type(feature: Feature) -> np.dtype:
 
 
 def _bytes_in_row(feature: Feature) -> int:
-    """Returns the room that a row takes in a column of `parse`, in whole words."""
+    """Returns the bytes that a row takes in a column of `parse`, rounded up to whole words."""
     if feature.is_sequence:
         return kernels.SPAN_BYTES
     return -(-feature.width * _decoded_type(feature).itemsize // 8) * 8

@@ -1,4 +1,4 @@
-"""A shard's index, worked out from its records; and the checks on one that was read."""
+"""Builds a shard's index from its records, and checks an index that was read."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,7 +19,7 @@ def make_index(
 ) -> ShardIndex:
     """Returns the index of the unpacked bytes that `read` gives.
 
-    Raises DatasetError, naming `origin`, unless they are the shard's number of sound records, each
+    Raises DatasetError, naming `origin`, unless they are the shard's number of valid records, each
     with the manifest's features.
     """
     label = manifest.label.feature if manifest.label else None
@@ -70,7 +70,7 @@ def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str
         or (index.labels is None) != (label is None)
         or (index.label_bounds is None) == (label in sequences)
     ):
-        yield "has other features than the manifest"
+        yield "has different features from the manifest"
     for bounds, least in ((index.offsets, FRAME_OVERHEAD), (index.label_bounds, 0)):
         if bounds is not None and not _ascends(bounds, least):
             yield "has records that overlap"
@@ -81,7 +81,10 @@ def _faults(index: ShardIndex, shard: Shard, manifest: Manifest) -> Iterator[str
         if shard.label is not None:
             own = index.labels == manifest.label.classes.index(shard.label)
             if own.sum() != shard.examples:
-                yield f'has examples that are not of "{shard.label}", as the manifest says they are'
+                yield (
+                    f'has examples that are not of class "{shard.label}", though the manifest says '
+                    "that all are"
+                )
 
 
 def _ascends(bounds: np.ndarray, least: int) -> bool:

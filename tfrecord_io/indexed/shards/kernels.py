@@ -1,8 +1,8 @@
 """The compiled loops that read frames and take `tf.train.Example`s apart.
 
-Nothing that a file says is trusted: every length is checked against the message that holds it.
-Only the encoding that protobuf's own writers use is accepted, with packed numbers and no field
-twice. Anything else is reported as malformed, so a value is either protobuf's or not given.
+Nothing that a file says is trusted: every length is checked against the message that holds it. Only
+the encoding that protobuf's own writers use is accepted, with packed numbers and no field twice.
+Anything else is reported as malformed, so any value returned is the one that protobuf would give.
 """
 
 import os
@@ -43,8 +43,9 @@ _LOW_BITS = 0x0101010101010101
 def locate(
     numbers: np.ndarray, firsts: np.ndarray, offsets: int, width: int, found: np.ndarray
 ) -> None:
-    """Fills the three rows of `found`: each record's shard, its start there, and the bounds of the
-    frames when they lie end to end. `offsets` is the address of integers of `width` bytes.
+    """Finds each record's shard, its offset there, and the bounds of the concatenated frames.
+
+    These fill the three rows of `found`. `offsets` is the address of integers of `width` bytes.
     """
     shards, starts, bounds = found[0], found[1], found[2]
     for row in range(len(numbers)):
@@ -96,7 +97,7 @@ def is_sound(at: int, size: int) -> bool:
 
 @kernel
 def ask_for(ranges: np.ndarray) -> None:
-    """Tells the system that each descriptor, start and size will be read soon."""
+    """Tells the system that each (descriptor, start, size) range will be read soon."""
     for row in range(len(ranges)):
         _will_need(ranges[row, 0], ranges[row, 1], ranges[row, 2])
 
@@ -280,7 +281,7 @@ def _same(left: int, right: int, size: int) -> bool:
 
 @inline
 def _list(at: int, end: int, kind: int) -> tuple[int, int, int]:
-    """Returns a `Feature`'s count of values, their start and stop. -1 means no sound `kind`."""
+    """Returns a `Feature`'s value count, or -1 if it isn't a valid `kind`, and the values' span."""
     if at == end:
         return 0, end, end
     tag, at, stop = next_field(at, end)

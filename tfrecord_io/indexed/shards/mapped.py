@@ -41,13 +41,13 @@ _LIBC.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
 
 
 def reads_that_pay_for_mapping(size: int, records: int) -> float:
-    """Returns how many `pread`s cost as much as mapping these records would, or else infinity."""
+    """Returns the number of `pread`s that cost as much as mapping, or infinity to never map."""
     reads = size // _BYTES_FOR_A_READ
     return reads if reads < records and size <= _MOST_BYTES and _can_copy() else math.inf
 
 
 class MappedShards:
-    """Open files of these sizes, mapped for as long as this lives. Threads and forks may share it.
+    """Memory-maps open files for this object's lifetime. Threads and forks may share it.
 
     Raises OSError if the system can't map them, or the program might then run out of mappings.
     """
@@ -71,14 +71,14 @@ class MappedShards:
     ) -> bool:
         """Copies frame i, from `starts[i]` of `shards[i]`, to `data[bounds[i]:bounds[i + 1]]`.
 
-        Returns whether all could be copied and have sound checksums.
+        Returns whether all could be copied and have valid checksums.
         """
         return _copy(self._files, shards, starts, bounds, data)
 
 
 @cache
 def _can_copy() -> bool:
-    """Whether this is Linux, with no limit on addresses, and no sandbox that refuses the call."""
+    """Whether this is Linux, with no address space limit and no sandbox blocking the call."""
     if sys.platform != "linux" or resource.getrlimit(resource.RLIMIT_AS)[0] >= 0:
         return False
     # This also loads the kernel now. A thread that did so later would hold a lock across a fork.
@@ -114,7 +114,7 @@ def _copy_frames(
     data: int,
     pieces: np.ndarray,
 ) -> bool:
-    """`pieces` is room for C's iovecs: an address and a size for each source, and the target."""
+    """Copies and checks the frames. `pieces` is room for the sources' and target's iovecs."""
     for first in range(0, len(shards), _AT_ONCE):
         count = min(_AT_ONCE, len(shards) - first)
         for row in range(first, first + count):

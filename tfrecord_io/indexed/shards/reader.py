@@ -1,4 +1,4 @@
-"""Any records of a split, by number, with their checksums checked."""
+"""Reads any records of a split by number, and checks their checksums."""
 
 import os
 import resource
@@ -20,7 +20,7 @@ from tfrecord_io.manifest import Shard
 
 _FAULTS = {
     kernels.UNREADABLE: "can't be read at",
-    kernels.CUT_SHORT: "is cut short in",
+    kernels.CUT_SHORT: "is truncated in",
     kernels.WRONG_CHECKSUM: "has a wrong checksum in",
 }
 #: Descriptors that are left for the rest of the program.
@@ -68,7 +68,7 @@ class Reader:
         return int(self.firsts[-1])
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blame]:
-        """Returns the records' frames end to end, their bounds, and a maker of errors by row."""
+        """Returns the records' concatenated frames, their bounds, and a `Blame` for errors."""
         found = np.empty((3, len(numbers) + 1), np.int64)
         kernels.locate(numbers, self.firsts, address(self._offsets), self._offsets.itemsize, found)
         shards, starts, bounds = found[0, :-1], found[1, :-1], found[2]
@@ -81,7 +81,7 @@ class Reader:
         return data, bounds, blame
 
     def _mapping(self) -> MappedShards | None:
-        """Returns the mapped shards, once enough records in a row have needed no disk.
+        """Returns the mapped shards once enough consecutive reads were cached, or else None.
 
         Page faults would wait for the disk one at a time, so `pread` serves a cold page cache.
         """
@@ -120,7 +120,7 @@ class Reader:
                     os.close(descriptor)
 
     def _ask_ahead(self, descriptors: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
-        """Has the disk fetch all the records at once, rather than each after the one before."""
+        """Asks the disk to fetch all the records at once, instead of one after another."""
         before = starts % self._disk_block
         sizes = sizes + before + -(sizes + before) % self._disk_block
         ranges = np.stack([descriptors, starts - before, sizes], 1)
@@ -140,8 +140,8 @@ class Reader:
 def _reuse_freed_memory() -> None:
     """Spares each batch the page faults of new memory, which are a third of the cost of reading.
 
-    glibc gives freed blocks back to the system, but only those that are large beside the largest
-    yet freed: see M_MMAP_THRESHOLD in mallopt(3). This one is never touched, so it costs nothing.
+    glibc returns only large freed blocks to the system, and freeing a large block raises that
+    threshold: see M_MMAP_THRESHOLD in mallopt(3). This block is never touched, so it is free.
     """
     np.empty(_REUSED_BYTES, np.uint8)
 
@@ -153,7 +153,7 @@ def _use_of_disk() -> int:
 
 
 def _files_allowed(wanted: int) -> int:
-    """Returns how many of `wanted` more files may stay open, after raising the limit on them."""
+    """Raises the open file limit, and returns how many of `wanted` files may stay open."""
     taken = len(os.listdir("/dev/fd"))
     limit = allow_open_files(taken + _SPARE_FILES + wanted)
     return max(0, min(wanted, limit - taken - min(_SPARE_FILES, limit // 2)))

@@ -1,4 +1,4 @@
-"""A shard as it is stored: perhaps gzipped, perhaps in an object store."""
+"""Reads a shard as it is stored, which may be gzipped or in an object store."""
 
 import gzip
 import io
@@ -28,7 +28,7 @@ def check_size(path: str, expected: int) -> None:
 
 @contextmanager
 def unpacking(path: str, shard: Shard, compression: str) -> Iterator[Callable[[int], bytes]]:
-    """A `read` of the shard's records. Read them all: its checksum is checked after the block."""
+    """Yields a `read` function. Read to the end, since the checksum is checked afterwards."""
     with open_binary(path, client=True) as file:
         stored = _Checksummed(file)
         try:

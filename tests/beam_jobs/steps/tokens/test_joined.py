@@ -155,9 +155,9 @@ def test_lists_of_whole_messages_are_refused(shop, column, messages):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"columns": ["a"]}, "other than two texts"),
-        ({"second_start": "absent"}, "no feature of one integer"),
-        ({"second_start": "text"}, "no feature of one integer"),
+        ({"columns": ["a"]}, "not join exactly two texts"),
+        ({"second_start": "absent"}, "not a feature of one integer"),
+        ({"second_start": "text"}, "not a feature of one integer"),
     ],
 )
 def test_a_manifest_must_have_what_its_joined_texts_name(built, change, message):

@@ -162,9 +162,9 @@ def test_a_shard_that_is_cut_during_a_run_is_named_with_its_record(folders):
     dataset = load_whole(folder, batch_size=2, indexed=True)
     shard = shard_paths(folder)[1]
     with changed(shard, shard.read_bytes()[:-1]):
-        with pytest.raises(DatasetError, match=f"{shard} is cut short in record 4"):
+        with pytest.raises(DatasetError, match=f"{shard} is truncated in record 4"):
             list(batches)
-        with pytest.raises(tf.errors.OpError, match=f"{shard} is cut short in record 4"):
+        with pytest.raises(tf.errors.OpError, match=f"{shard} is truncated in record 4"):
             list(dataset)
 
 

@@ -141,7 +141,7 @@ def test_thousands_of_strings_that_repeat_or_differ_in_one_byte_keep_their_value
 
 def test_a_huge_shape_is_refused_before_memory_is_asked_for():
     record = encode({"a": [1]}, {"a": feature("int64")})
-    with pytest.raises(DatasetError, match='has a "a" that is no int64 of shape'):
+    with pytest.raises(DatasetError, match='has a "a" that is not int64 of shape'):
         decoded([record] * 999, {"a": Feature("int64", (2**30,))})
 
 
@@ -149,8 +149,8 @@ def test_a_huge_shape_is_refused_before_memory_is_asked_for():
     ("stored", "words"),
     [
         ({"b": ("int64", [1, 2])}, 'lacks "a"'),
-        ({"a": ("float32", [1, 2])}, r'has a "a" that is no int64 of shape \[None, 2\]'),
-        ({"a": ("int64", [1, 2, 3])}, r'has a "a" that is no int64 of shape \[None, 2\]'),
+        ({"a": ("float32", [1, 2])}, r'has a "a" that is not int64 of shape \[None, 2\]'),
+        ({"a": ("int64", [1, 2, 3])}, r'has a "a" that is not int64 of shape \[None, 2\]'),
     ],
 )
 def test_a_record_of_another_schema_is_refused_by_feature(stored, words):

@@ -80,7 +80,7 @@ def test_a_shard_that_is_cut_or_overwritten_while_threads_read_it_is_an_error(fo
     errors = done.stdout.splitlines()
     assert len(errors) == 24
     for turn, error in enumerate(errors):
-        fault = "is cut short" if turn % 3 else "has a wrong checksum"
+        fault = "is truncated" if turn % 3 else "has a wrong checksum"
         assert f"DatasetError: {shard} {fault} in record" in error
 
 
@@ -114,7 +114,7 @@ def test_a_fork_and_a_pickle_read_what_their_parent_has_mapped(folder):
 def test_a_cut_within_a_mapped_page_is_named_with_its_record(folder):
     batches, shard = opened(folder, shuffle=False), shard_paths(folder)[2]
     os.truncate(shard, shard.stat().st_size - 1)
-    with pytest.raises(DatasetError, match=f"{shard} is cut short in record 200"):
+    with pytest.raises(DatasetError, match=f"{shard} is truncated in record 200"):
         list(batches)
 
 

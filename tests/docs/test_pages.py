@@ -1,4 +1,4 @@
-"""Checks on every page of the manual."""
+"""What holds for every page: links lead somewhere, and each fence says what its block is."""
 
 import re
 
@@ -6,6 +6,8 @@ import pytest
 
 from tests import manual
 from tests.manual import ROOT
+
+NOT_RUN = {"csv", "json", "jsonl", "toml", "yaml", "mermaid", "plaintext"}
 
 
 def prose(path):
@@ -40,6 +42,17 @@ def test_the_source_names_only_pages_and_headings_that_exist():
     source = "".join(path.read_text() for package in packages for path in package.rglob("*.py"))
     links = set(re.findall(r"docs/[\w/-]+\.md(?:#[\w-]+)?", source))
     assert links and [link for link in links if is_broken(link, ROOT / "README.md")] == []
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_each_block_is_code_a_file_checked_output_or_data(page):
+    blocks = manual.parse(page)
+    outputs = [block.output for block in blocks]
+    assert not [
+        f"{block}: ```{block.fence}"
+        for block in blocks
+        if not (block.is_code or block.title or block in outputs or block.language in NOT_RUN)
+    ]
 
 
 def test_the_readme_links_to_every_page():

@@ -5,6 +5,7 @@ import beam_jobs
 from examples import classify_table, compare_padding, sequence_to_sequence
 
 
+@pytest.mark.slow
 def test_the_embedded_example_trains(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     beam_jobs.build_dataset(quiet=True)

@@ -6,6 +6,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.building import labelled
 from tests.tokenizer_files import word_piece
 
@@ -73,6 +75,7 @@ def test_no_folder_has_more_than_14_modules_and_no_class_name_two_meanings():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+@pytest.mark.slow
 def test_a_local_command_imports_no_optional_client_and_prints_nothing_about_that(shop):
     flags = ["--input", shop.file(labelled({"a": 9})), "--output", f"{shop.folder}/out", "--quiet"]
     command = [sys.executable, "-X", "importtime", "-m", "beam_jobs.build", *flags]

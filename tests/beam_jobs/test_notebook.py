@@ -2,12 +2,14 @@
 
 import re
 
+import pytest
 from jupyter_client import KernelManager
 
 from tests.building import labelled
 from tests.manual import ROOT
 
 
+@pytest.mark.slow
 def test_a_cell_shows_progress_and_then_tables(shop, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(shop.folder))

@@ -38,9 +38,8 @@ def test_a_step_that_is_not_asked_for_is_not_in_the_list():
 
 
 def test_the_architecture_lists_every_step_in_its_order():
-    rows = re.findall(
-        r"^\|[^|]*\|([^|]*)\|", ARCHITECTURE.read_text().split("## ")[2], re.MULTILINE
-    )
+    section = ARCHITECTURE.read_text().split("## The steps")[1].split("## ")[0]
+    rows = re.findall(r"^\|[^|]*\|([^|]*)\|", section, re.MULTILINE)
     listed = re.findall(r"`(\w+)`", "".join(rows))
     wired = {name for name, kind in vars(wiring).items() if Step in getattr(kind, "__mro__", ())}
     assert set(listed) == wired - {"Step", "ShufflingStep"}

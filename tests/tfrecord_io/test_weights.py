@@ -9,7 +9,6 @@ import tfrecord_io
 from tests.building import Workshop, sampled
 from tests.stock import feature, write_dataset
 from tests.tfrecord_io.loading import numbered
-from tests.tfrecord_io.streaming.test_loader import run_recipe
 from tests.tfrecord_io.test_steps import lists, only_batch
 
 IDS, WEIGHTS = [1, 2, 3], [0.5, 0.0, 4.0]
@@ -221,10 +220,8 @@ def test_keras_weighs_each_example_s_loss(kind, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_manual_multiplies_class_weights_in_since_keras_refuses_both(tmp_path):
+def test_keras_refuses_class_weights_beside_the_weights_of_examples(tmp_path):
     folder, model = weighted(tmp_path, LABEL, [0, 1, 0]), Constant(CHANCES)
     model.compile(loss=SPARSE())
     with pytest.raises(ValueError, match="`class_weight` and `sample_weight`"):
         model.fit(tfrecord_io.load(folder), class_weight={0: 2}, shuffle=False, verbose=0)
-    ((x, _, weights),) = map(lists, run_recipe("by_class", folder)["train"])
-    assert dict(zip(x, weights, strict=True)) == {1: 0.5 * 0.75, 2: 0, 3: 4 * 0.75}

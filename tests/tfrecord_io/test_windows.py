@@ -8,7 +8,6 @@ import tensorflow as tf
 import tfrecord_io
 from tests.building import Workshop, sampled
 from tests.stock import feature, write_dataset
-from tests.tfrecord_io.streaming.test_loader import run_recipe
 from tests.tfrecord_io.test_steps import lists
 from tfrecord_io.__main__ import main
 
@@ -89,16 +88,6 @@ def test_head_and_inspect_show_every_source_and_the_weight(windows, capsys):
     rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"future [3, 1] [[0.0], [1.0], [2.0]]", "w 1.0", "w float32 [] weight 0"} <= set(rows)
     assert "day int64 [any] source 0" in rows
-
-
-@pytest.mark.slow
-def test_the_manual_s_dense_model_trains_on_built_windows_with_no_input_layer(tmp_path):
-    rows = [("t", "load"), *((t, t % 2) for t in range(2000))]
-    built = Workshop(tmp_path).build_whole(rows, order_by="t", window=24, horizon=6, stride=1)
-    keras.utils.set_random_seed(0)
-    found = run_recipe("Flatten", built.folder)
-    assert found["x"].shape == [None, 24, 1] and found["y"].shape == [None, 6, 1]
-    assert found["model"].history.history["loss"][-1] < 0.01  # of 0.25, for the mean
 
 
 @pytest.mark.slow

@@ -226,7 +226,7 @@ def test_an_export_that_starts_a_series_again(shop, revised, ids_flag):
 
     options = {"window": 4, "horizon": 1, "stride": 1, "split_by_time": "t", "drop": "id"}
     first = shop.build(series(range(200)), **options, **ids_flag)
-    with pytest.raises(BuildError, match=r'line 2: "t" is "0", and .* up to "199"'):
+    with pytest.raises(BuildError, match=r'line 2: "t" is "0", but .* up to "199"'):
         append(shop, first, series(range(300), revised))
     grown = append(shop, first, series(range(300), revised), on_error="skip")
     assert sorted(grown.column("t")) == list(range(4, 300))

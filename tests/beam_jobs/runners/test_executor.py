@@ -111,6 +111,7 @@ def test_each_builds_workers_get_the_folder_and_environment_of_that_moment(monke
 
 
 @pytest.mark.parametrize("how", ["file", "prompt"])
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_runs_once(shop, how):
     """At a prompt, as in a notebook, `__main__` has no file and a build may be on any thread."""
     script = f"""

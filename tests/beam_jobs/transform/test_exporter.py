@@ -21,6 +21,7 @@ assert main(sys.argv[1:]) == 0 and "tensorflow" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_a_quiet_build_says_nothing_and_leaves_tensorflow_to_another_process(shop):
     output, path = shop.folder / "out", shop.file("x,town\n1.5,Oslo\n3.5,Lima\n")
     flags = ["--input", path, "--output", output, "--splits=train=1", "--quiet"]

@@ -152,7 +152,7 @@ def test_a_reader_that_is_used_up_or_changes_its_schema_is_refused(rows):
     whole, halves = pa.record_batch({"x": [1]}), pa.record_batch({"x": [0.5]})
     reader = pa.RecordBatchReader.from_batches(whole.schema, [whole, whole])
     assert rows(reader) == {"x": [1, 1]}
-    with pytest.raises(BuildError, match=r"has no rows.\n.*used up"):
+    with pytest.raises(BuildError, match=r"has no rows.\n.*read already"):
         rows(reader)
     with pytest.raises(BuildError, match=r"^<frame> .*(int64.*double)"):
         rows(pa.RecordBatchReader.from_batches(whole.schema, [whole, halves]))

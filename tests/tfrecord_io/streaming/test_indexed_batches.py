@@ -124,7 +124,7 @@ def test_decoded_values_are_padded_and_a_caption_s_length_crops_no_image(folder)
         ({"features": "blob", "decode": {"blob": tf.io.decode_image}}, "known rank"),
         ({"features": "blob_mask", "decode": {"blob": tf.strings.length}}, "returns a scalar"),
         ({"cache": "folder"}, "needs indexed=True"),
-        ({"pad_last_batch": True, "drop_remainder": True}, "Give one"),
+        ({"pad_last_batch": True, "drop_remainder": True}, "Give only one"),
     ],
 )
 def test_a_wrong_argument_is_refused(folder, arguments, message):

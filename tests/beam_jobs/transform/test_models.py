@@ -61,9 +61,9 @@ def test_sms_spam(build):
     words = layers.Embedding(5000, 16, mask_zero=True)
     model = keras.Sequential([words, layers.GlobalAveragePooling1D(), layers.Dense(2)])
     assert_loss_falls(model, built, 60)
-    served = {"tfrecord_io": tfrecord_io}
-    exec(dict(PAGE)["python"], served)
-    assert model(served["ids"]).numpy().argmax(axis=1).tolist() == [0, 1]
+    transform = tfrecord_io.load_transform(built.folder, padding="pre")
+    ids = transform({"text": ["see you at six", "WIN a prize"]})["text"]
+    assert model(ids).numpy().argmax(axis=1).tolist() == [0, 1]
 
 
 def test_motionsense(build):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from benchmarks import chart
 from tests import manual
 from tests.manual import ROOT
 
@@ -58,3 +59,8 @@ def test_each_block_is_code_a_file_checked_output_or_data(page):
 def test_the_readme_links_to_every_page():
     linked = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
     assert set(manual.PAGES) - set(linked) == {"README.md"}
+
+
+def test_the_chart_shows_the_bold_figures_of_the_benchmarks_page():
+    drawn = chart.chart(chart.headlines((ROOT / "docs/benchmarks.md").read_text()))
+    assert (ROOT / "docs/speed.svg").read_text() == drawn, "Run python -m benchmarks.chart"

@@ -2,9 +2,6 @@
 
 A URL is read through TensorFlow's file systems, as the streaming loader's shards are. With
 `client`, or on a host without TensorFlow, it is read through the store's own client library.
-
-A URL is read through TensorFlow's file systems, as the streaming loader's shards are. With
-`client`, or on a host that lacks TensorFlow, it is read through the client of the store's maker.
 """
 
 import json

@@ -2,9 +2,6 @@
 
 A file is identified by the digest of its rows. A file that still has its recorded path, size and
 version is not read again.
-
-A file is known by its content: the digest of its rows. One that still has its recorded path, size
-and version is not read again.
 """
 
 import os
@@ -231,8 +228,6 @@ def _checksums(files: Sequence[FileStatus], sizes: set[int]) -> Iterator[tuple[i
 
     Reads the stored bytes if their size is in `sizes`, and the decompressed bytes if either file is
     compressed.
-
-    It reads them as stored if that gives one of `sizes`, and unpacked if either is compressed.
     """
     readings: list[list[str | None]] = []  # each has a compression for each file
     if sum(file.size for file in files) in sizes:

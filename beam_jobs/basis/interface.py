@@ -44,8 +44,6 @@ class Basis:
         """Returns the files to skip, given the input's fingerprints.
 
         Called only if the basis `extends` a dataset. Raises if the input can't be added.
-
-        Only a basis that `extends` a dataset is asked. Raises if the input may not be added.
         """
         raise NotImplementedError
 

@@ -3,10 +3,6 @@
 Natural duplicates are as common within a file, or within the dataset, as between them. Rows that
 were exported twice repeat only between them. The same test is applied to runs of consecutive rows,
 which reveal an overlap even when single rows are often equal.
-
-A row that repeats by nature does so within a file, or within the dataset, as readily as between
-them. Rows that were exported again repeat only between them. The same holds for stretches of
-consecutive rows, which show an overlap where single rows are common.
 """
 
 import math

@@ -27,8 +27,6 @@ def input_hashes(examples: pa.Table, features: Mapping[str, Feature]) -> np.ndar
     """Returns a uint64 hash of each example's stored values of these features.
 
     The Arrow type of a column doesn't matter. All NaNs are equal, and so are 0 and -0.
-
-    How a column holds its values plays no part. All NaNs are equal, and so are 0 and -0.
     """
     hashes = np.zeros(len(examples), np.uint64)
     for name in sorted(features):

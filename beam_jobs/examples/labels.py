@@ -34,9 +34,6 @@ class ClassNames:
 
     A name in a flag matches the label with exactly that text. If there is none, it matches labels
     that are the same number: 1 matches 1.0, but never 01.
-
-    A name in a flag means the label that is written so. Where there is none, it means those that
-    spell the same number: 1 finds 1.0, but never 01.
     """
 
     separator: str | None  # of --multi-label

@@ -261,8 +261,6 @@ def check_destination(destination: Destination, is_extended: bool, has_folds: bo
     """Raises UsageError if the output can't be used, as when it already holds a dataset.
 
     With `has_folds`, also checks each `fold-N` folder in the output.
-
-    With `has_folds`, the same goes for each `fold-N` in it.
     """
     output = destination.output
     for flag, path in (("--output", output), ("--scratch", destination.scratch)):

@@ -87,8 +87,6 @@ def _search(
 
     Arrays are [bins or splits, strata]. The cost is the squared distance between the actual and the
     wanted shares, for each label and for the totals.
-
-    The cost is the squared distance of each label's shares from those wanted, and of the totals'.
     """
     totals = np.maximum(counts.sum(axis=0) + held.sum(axis=0), 1)
 

@@ -2,9 +2,6 @@
 
 An example's cell is its stratum, plus its split if that is already decided. Its rank is how many
 examples of that cell come before it in the input. The cell and rank decide the rest.
-
-An example's cell is its stratum, and its split where that is already decided. Its rank is how many
-examples of that cell come before it in the input. A cell and a rank decide all the rest.
 """
 
 from dataclasses import dataclass, replace

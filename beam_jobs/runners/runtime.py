@@ -47,8 +47,6 @@ class Runtime:
         """Starts a chain of tasks early: the first on `element`, each next on the results.
 
         The ParDos of these tasks then find their work begun. They must have no side inputs.
-
-        The ParDos of these tasks then find their work begun. They must have no side inputs.
         """
 
         def start(depth: int, element: Any) -> None:

@@ -46,9 +46,6 @@ class Stage(beam.PTransform):
 
         The task's results must be small. Its arguments and results must pickle, so no side input
         may be an AsIter. The task should import neither Beam nor TensorFlow.
-
-        Its results must be small. All that it takes and gives must pickle, so no side input may be
-        an AsIter. Workers have imported neither Beam nor TensorFlow, and the task should not.
         """
         kind = _SubmitToProcesses if self.job.workers else _RunTask
         return self._par_do(kind, task, side_inputs, outputs)
@@ -68,8 +65,6 @@ class Stage(beam.PTransform):
         """Copies a side input, since Beam's local runner may empty one that is a main input.
 
         The launcher's own runner has a fix for that, in `beam_internals`.
-
-        A launcher's runner has that mended, in `beam_internals`.
         """
         if not isinstance(side, beam.pvalue.AsSideInput):
             return side

@@ -42,8 +42,6 @@ class Fingerprint(Step):
     """Records a digest of each file's rows, and a sample of the rows' hashes.
 
     It hashes typed values, so a file's name, compression and line endings don't matter.
-
-    It hashes typed values, so a file's name, compression and line ends play no part.
     """
 
     label: Columns

@@ -61,8 +61,6 @@ class FindMentions(Step):
     """Finds the columns that --where names, and whether each condition tests steps or examples.
 
     Where rows are steps, a condition filters steps unless it needs a finished example.
-
-    Where rows are steps, a condition chooses steps unless it needs a finished example.
     """
 
     where: str

@@ -90,8 +90,6 @@ class Metric(NamedTuple):
     """An increment to a Beam counter, which the runner's monitoring pages show.
 
     A retried task may count twice, so the manifest's accounting never uses these counters.
-
-    A task that is tried again may count twice, so the manifest's accounting never rests on these.
     """
 
     name: str

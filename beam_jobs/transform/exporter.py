@@ -1,8 +1,6 @@
 """Builds the SavedModel in a separate process, which imports TensorFlow while the input is read.
 
 That import takes seconds. In its own process it delays no task, and can be stopped at once.
-
-That import takes seconds. In a process of its own it delays no task, and can be stopped at once.
 """
 
 import sys

@@ -2,9 +2,6 @@
 
 Rows are batched arbitrarily. So a column that a batch lacks is missing there, and a column with no
 value in a batch says nothing about its type.
-
-Which rows share a batch is chance, so a column that a batch lacks is missing there, and a batch
-says nothing of a column in which it has no value.
 """
 
 import json

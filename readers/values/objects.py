@@ -3,10 +3,6 @@
 Arrow's own inference takes a type from the first values, and coerces later ones: after a date, a
 datetime loses its time. So the values of each class are converted separately, and then joined as
 the readers join a column whose type varies between files.
-
-Arrow's own inference takes a type from the first values, and bends later ones to it: after a date,
-a datetime loses its time. So the values of each class are converted apart, and then joined as the
-readers join a column whose type varies between files.
 """
 
 import dataclasses

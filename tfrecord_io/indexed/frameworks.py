@@ -3,10 +3,6 @@
 Lightning, Accelerate and transformers' Trainer don't tell a dataset that they divide its batches,
 or where they resume. `find_caller` reads that from the call stack. tests/hosts checks it against
 the current release of each.
-
-Lightning, Accelerate and transformers' Trainer tell a dataset neither that they divide its batches
-nor where they resume. `find_caller` reads that from the call stack. tests/hosts holds it to the
-current release of each.
 """
 
 import inspect

@@ -80,9 +80,6 @@ class RunState:
 
     `set_epoch`, `load`, `offer` and `restart` choose a position. An iteration then calls `begin`,
     and `count` once it has gone far enough to be an epoch.
-
-    `set_epoch`, `load`, `offer` and `restart` choose a place. An iteration then calls `begin`,
-    and `count` once it is an epoch.
     """
 
     start: Place = Place(0)  # noqa: RUF009  # of the latest iteration, or of one to come

@@ -61,9 +61,6 @@ class EpochPlan:
 
         A single host with no `label_mix` reads all of them, even if it then drops a remainder. That
         is cheaper than skipping into a shard to drop different examples each time.
-
-        A lone host with no `label_mix` reads them all, even if it then drops a remainder: that is
-        cheaper than skipping into a shard so as to leave out different ones each time.
         """
         if self.order.num_hosts == 1 and not self.order.label_mix:
             return self.examples

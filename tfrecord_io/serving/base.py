@@ -90,8 +90,6 @@ class ServedTransform(ABC):
         """Returns the stored features that can be computed from these raw features.
 
         A column that holds a window's steps does not also give its future steps, time or id.
-
-        A column that holds a window's steps gives neither the steps after it, nor its time or id.
         """
         found = [name for name, needs in self._needs.items() if keys.keys() >= set(needs)]
         used = {name: {key for need in self._needs[name] for key in keys[need]} for name in found}

@@ -58,8 +58,6 @@ def record_batches(plan: EpochPlan, parser: Parser, passes: Passes) -> Dataset:
     """Returns a dataset with each batch's pool of serialized records and its indices there.
 
     A batch that will be padded with filler is still short here, and may be empty.
-
-    A batch that is to be filled up is short here, and may be empty.
     """
     order, size = plan.order, plan.order.batch_size
     first_pass, step = order.start(plan.steps)

@@ -46,9 +46,6 @@ def share_start(plan: EpochPlan, rng: StatelessRng) -> tf.Tensor:
 
     The shares are consecutive and are followed by the dropped examples, so moving the first share's
     start changes which examples are dropped.
-
-    Shares lie end to end and are followed by the examples left out, so moving the first share's
-    start changes which those are.
     """
     order, unit = plan.order, plan.round_size or 1
     if order.num_hosts == 1 or not order.shuffle:

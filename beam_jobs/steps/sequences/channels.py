@@ -58,8 +58,6 @@ def _free_columns(
     """Returns the single-value columns that no other flag has claimed.
 
     A time, id or join key is included if it is `named` as a channel.
-
-    A time, an id or a join's key is among them if it is `named` as a channel.
     """
     used = {name for members in schema.stacks.values() for name in members}
     for role, names in schema.roles.items():

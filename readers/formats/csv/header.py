@@ -53,8 +53,6 @@ class CsvHead:
         """Returns where another file's data starts if it has the same head, or else None.
 
         This avoids sniffing each of thousands of small files, and reads them all the same way.
-
-        This spares thousands of small files a close look each, and reads them all alike.
         """
         start = first_row(text, dialect)
         if not text.startswith(self.header, start):

@@ -3,10 +3,6 @@
 The plan is the same in each epoch. An epoch shuffles the groups, and the examples within each cell.
 Concatenated, the groups are one series for all hosts, so a position is still a count of examples.
 If the last step has too few groups for every host, they are split.
-
-The plan is the same in each epoch. An epoch shuffles the groups, and which example of a cell fills
-which of that cell's slots. End to end they are one series for all hosts, so a place is still a
-count of examples. Where the last step has too few groups for every host, they are split.
 """
 
 import zlib

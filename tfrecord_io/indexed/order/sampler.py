@@ -3,10 +3,6 @@
 An epoch is one series of examples for all hosts, from which steps are cut. It interleaves strata. A
 schedule gives each position a stratum and a rank within it, and a Feistel network turns the rank
 into one of the stratum's examples.
-
-An epoch is one series of examples for all hosts, which steps are then cut from. It is a weave of
-strata. A schedule gives each place a stratum and a rank within it, and a Feistel network turns the
-rank into one of the stratum's examples.
 """
 
 from collections.abc import Callable

@@ -69,7 +69,7 @@ def test_the_guides_script_trains_on_two_processes(variables):
 
 
 def test_lightning_a_dataloader_and_accelerate_train(variables):
-    _, lightning, looped, accelerated = manual.follow("docs/training.md")
+    _, lightning, looped, accelerated = manual.follow("docs/pytorch.md")
     assert lightning["trainer"].callback_metrics["accuracy"] > 0.95
     assert accuracy(looped["net"]) > 0.95 and accuracy(accelerated["net"]) > 0.95
     accelerated["train"].set_epoch(0)

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from beam_jobs.encoding.varints import varint_bytes, varint_size, write_varint, write_varints
 from readers import arrays, packing
 from tfrecord_io.codec.crc32c import crc_at, crc_of_word, mask
 from tfrecord_io.codec.jit import inline, kernel, subroutine
@@ -18,12 +19,10 @@ from tfrecord_io.codec.memory import (
     address,
     address_of,
     copy,
-    leading_zeros,
     load,
     load8,
     load64,
     prefetch,
-    shift_right,
     store8,
     store16,
     store32,
@@ -35,7 +34,6 @@ from tfrecord_io.schema import Feature
 
 #: More than a map entry takes, apart from its name and any list or string in it.
 _ROOM = 64
-_GOES_ON = 0x0080808080808080  # the high bit of each byte of a varint but its last
 _UNSIGNED_WIDTHS = {pa.uint8().id: 1, pa.uint16().id: 2, pa.uint32().id: 4}
 #: The Arrow types that the kernel reads as they are, and their widths. Others are converted.
 _WIDTHS = {
@@ -43,7 +41,6 @@ _WIDTHS = {
     "float32": {pa.float32().id: 4},
     "float64": {pa.float64().id: 8},
 }
-FLOAT_SIZES = {"float32": 4, "float64": 9}
 #: What a feature's cell holds: one number, packed floats or one string, or a list of either kind.
 _FLOAT, _INTEGER, _PACKED, _INTEGER_LIST, _STRING_LIST = range(5)
 _STRINGS = (pa.large_string().id, pa.large_binary().id)
@@ -59,7 +56,7 @@ class RecordEncoder:
     def __init__(self, tables: Sequence[pa.Table], features: Mapping[str, Feature]) -> None:
         # Records list their float32 features of fixed shape first.
         names = sorted(features, key=lambda name: not _is_fixed_float(features[name]))
-        keys = [_field(FIRST, name.encode()) for name in names]
+        keys = [field(FIRST, name.encode()) for name in names]
         self._keys = np.frombuffer(b"".join(keys) + bytes(16), np.uint8)
         key_bounds = arrays.bounds_of(np.array([len(key) for key in keys], np.int64))
         self._room = len(self._keys) + _ROOM * (len(names) + 1)
@@ -131,7 +128,7 @@ class RecordEncoder:
             if packing.is_coded(values) and not values.null_count:
                 self._held.append(values)
                 values, codes = values.dictionary, _start(values.buffers()[1]) + values.offset
-            values = _strings(values)
+            values = large_strings(values)
             self._held.append(values)
             _, strings, data = values.buffers()
             return _start(data), 1, lists, _start(strings) + 8 * values.offset, codes
@@ -151,34 +148,7 @@ def encode(table: pa.Table, features: Mapping[str, Feature]) -> pa.Array:
     return RecordEncoder([table], features).records(np.arange(len(table)))
 
 
-def stored_sizes(table: pa.Table, features: Mapping[str, Feature]) -> np.ndarray:
-    """Estimates each row's bytes in a shard. A change to it would change the number of shards."""
-    sizes, in_every_row = np.zeros(len(table), np.int64), FRAME_OVERHEAD + 3
-    for name, feature in features.items():
-        # The length of an entry with one byte of values, less that byte.
-        in_every_row += len(_field(FIRST, _field(FIRST, name.encode()) + bytes(7))) - 1
-        values = arrays.flat(table[name])
-        lists = arrays.bounds(table[name]) if arrays.is_list(table[name]) else None
-        if feature.dtype == "string":
-            ends = arrays.bounds(_strings(values))
-            sizes += np.diff(ends if lists is None else ends[lists])
-        elif feature.dtype == "int64":
-            if values.null_count:  # no bytes, where the 0 that replaces it has one
-                gaps = arrays.bounds_of(arrays.numbers(values.is_null()))
-                sizes -= np.diff(gaps if lists is None else gaps[lists])
-                values = values.fill_null(pa.scalar(0).cast(values.type))
-            numbers = arrays.numbers(values)
-            _add_varint_bytes(
-                sizes, address(numbers), numbers.itemsize, 0 if lists is None else address(lists)
-            )
-        elif lists is None:
-            in_every_row += FLOAT_SIZES[feature.dtype]
-        else:
-            sizes += np.diff(lists) * FLOAT_SIZES[feature.dtype]
-    return sizes + in_every_row
-
-
-def _strings(values: pa.Array) -> pa.Array:
+def large_strings(values: pa.Array) -> pa.Array:
     """Returns the strings with 64-bit offsets, and with nulls replaced by empty strings."""
     if values.null_count or values.type.id not in _STRINGS:
         return packing.unpacked(values).cast(pa.large_binary()).fill_null(b"")
@@ -199,7 +169,8 @@ def _start(buffer: pa.Buffer | None) -> int:
     return 0 if buffer is None else int(buffer.address)
 
 
-def _field(tag: int, content: bytes) -> bytes:
+def field(tag: int, content: bytes) -> bytes:
+    """Returns a protobuf field: its tag, its length and its content."""
     head, size = [tag], len(content)
     while size >= 0x80:
         head.append(size & 0x7F | 0x80)
@@ -348,44 +319,13 @@ def _write_strings(
 def _write_integers(
     at: int, limit: int, key: int, key_size: int, start: int, width: int, count: int
 ) -> int:
-    size = _varint_bytes(start, width, count)
+    size = varint_bytes(start, width, count)
     if at + size > limit:
         return limit + 1
     at = _open_entry(at, INTEGERS, key, key_size, size, size > 0)
     if width == 2:  # most token ids, for which the loop is much shorter
-        return _write_varints(at, start, 2, count)
-    return _write_varints(at, start, width, count)
-
-
-@inline
-def _write_varints(at: int, start: int, width: int, count: int) -> int:
-    for index in range(count):
-        at = write_varint(at, load(start + width * index, width))
-    return at
-
-
-@kernel
-def _add_varint_bytes(sizes: np.ndarray, values: int, width: int, lists: int) -> None:
-    for row in range(len(sizes)):
-        if lists:
-            first, last = load64(lists + 8 * row), load64(lists + 8 * row + 8)
-            sizes[row] += _varint_bytes(values + width * first, width, last - first)
-        else:
-            sizes[row] += varint_size(load(values + width * row, width))
-
-
-@subroutine
-def _varint_bytes(start: int, width: int, count: int) -> int:
-    """Counts the bytes of some integers. Those below 2^21 are counted many at a time."""
-    size = seen = 0
-    for index in range(count):
-        value = load(start + width * index, width)
-        size, seen = size + 1 + (value >= 1 << 7) + (value >= 1 << 14), seen | value
-    if seen >> 21:
-        size = 0
-        for index in range(count):
-            size += varint_size(load(start + width * index, width))
-    return size
+        return write_varints(at, start, 2, count)
+    return write_varints(at, start, width, count)
 
 
 @inline
@@ -431,23 +371,3 @@ def _open(at: int, tag: int, size: int) -> int:
         size >>= 7
     store8(at + 1, size)
     return at + 2
-
-
-@inline
-def varint_size(value: int) -> int:
-    return (70 - leading_zeros(value | 1)) * 37 >> 8  # the bits divided by 7, rounded up
-
-
-@inline
-def write_varint(at: int, value: int) -> int:
-    """Writes a varint and returns its end. Up to ten bytes from `at` are overwritten."""
-    size = varint_size(value)
-    word = value & 0x0FFFFFFF | (value & 0x00FFFFFFF0000000) << 4
-    word = word & 0x00003FFF00003FFF | (word & 0x0FFFC0000FFFC000) << 2
-    word = word & 0x007F007F007F007F | (word & 0x3F803F803F803F80) << 1
-    if size <= 8:
-        store64(at, word | _GOES_ON >> 64 - 8 * size)
-    else:
-        store64(at, word | _GOES_ON << 8 | 0x80)
-        store16(at + 8, shift_right(value, 56) | 0x100)
-    return at + size

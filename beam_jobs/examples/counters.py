@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from beam_jobs.counting.name_counts import NameCounts
 from beam_jobs.counting.spillable import Spillable
-from beam_jobs.encoding.encode import stored_sizes
+from beam_jobs.encoding.sizes import stored_sizes
 from readers import arrays
 from readers.errors import BuildError
 from readers.files.listing import unit_of

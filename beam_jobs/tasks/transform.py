@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_jobs.basis.dataset import reading_part
 from beam_jobs.counting.search import RankSearch
 from beam_jobs.counting.sparse_counts import SparseCounts, total
-from beam_jobs.encoding.encode import FLOAT_SIZES
+from beam_jobs.encoding.sizes import FLOAT_SIZES
 from beam_jobs.examples.counters import Counters
 from beam_jobs.examples.metadata import DatasetMetadata, measured
 from beam_jobs.examples.schema import CLASSES

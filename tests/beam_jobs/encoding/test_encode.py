@@ -5,7 +5,8 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.encoding.encode import RecordEncoder, encode, stored_sizes
+from beam_jobs.encoding.encode import RecordEncoder, encode
+from beam_jobs.encoding.sizes import stored_sizes
 from readers import packing
 from tfrecord_io.schema import Feature
 

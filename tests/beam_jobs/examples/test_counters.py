@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from beam_jobs.encoding.encode import stored_sizes
+from beam_jobs.encoding.sizes import stored_sizes
 from beam_jobs.examples.counters import Counters, add_up
 from tfrecord_io.schema import Feature
 

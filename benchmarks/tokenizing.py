@@ -49,7 +49,7 @@ def _write_sentences(count: int, path: Path) -> None:
     """Lines of 3 to 39 English words, drawn by Zipf's law from the words that BERT knows."""
     ids = json.loads(Path(hf_hub_download(_BERT, "tokenizer.json")).read_bytes())["model"]["vocab"]
     known = (word for word in ids if len(word) > 1 and word.isascii() and word.isalpha())
-    words = pa.array(sorted(known, key=ids.__getitem__))  # the commonest first
+    words = pa.array(sorted(known, key=ids.__getitem__))  # the most common first
     weights, rng = 1 / np.arange(1, len(words) + 1), np.random.default_rng(0)
     with path.open("w") as file:
         for start in range(0, count, _BLOCK):

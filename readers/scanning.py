@@ -141,7 +141,7 @@ def scan_batch(
             spilled = spilled.cast(pa.float32(), safe=False)  # half the scratch
         if form.sparse and spilled.null_count > column.null_count:
             spilled = column  # "" or NaN may yet turn out to be the one value of a list
-        # A binary format spells the numbers among its strings anew, once they are to be text.
+        # In a binary format, the numbers among the strings are rewritten if they become text.
         lost_spelling = stats.numbers and (not is_text if form.text else name in batch.cells)
         if lost_spelling or spilled.type not in (values.type, column.type):
             spilled_as[name] = _NUMBER_TYPES.get(spilled.type, "list")

@@ -135,7 +135,7 @@ def _read(path: str) -> pa.Table:
 def _identity(column: pa.Array) -> object:
     """Equal for two columns only if they are the same values in the same memory.
 
-    For lists it tells only of their values, since steps often make the same offsets anew.
+    For lists it covers only the values, since steps often recreate the same offsets.
     """
     values = arrays.flat(column)
     if pa.types.is_dictionary(values.type) or pa.types.is_nested(values.type):

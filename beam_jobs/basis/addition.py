@@ -38,7 +38,8 @@ def extended(old: Manifest, new: Manifest, lengths: Mapping[str, Lengths]) -> Ma
     )
     outdated = {*split_warnings(old.splits, old.in_input_order), *also_in_training.warnings(old)}
     warnings = (
-        *(text for text in old.warnings if text not in outdated),
+        # A dataset may have stored a warning without the advice that now ends it.
+        *(text for text in old.warnings if not any(each.startswith(text) for each in outdated)),
         *split_warnings(splits, old.in_input_order),
     )
     return replace(

@@ -74,7 +74,7 @@ class MatchFeatures(Step):
                     f'"{name}" has {count:,} missing {values}, but had none in the earlier dataset.'
                 )
         if known and not schema.label:
-            yield "the input has no label, so none is stored."
+            yield "the input has no label, so the dataset is only for making predictions."
 
 
 @dataclass(frozen=True)

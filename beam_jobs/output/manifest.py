@@ -171,7 +171,11 @@ def split_warnings(splits: Mapping[str, Split], is_for_scoring: bool) -> Iterato
         if not split.examples:
             yield f'the split "{name}" has no examples.'
         elif lacking and not is_for_scoring:
-            yield f'the split "{name}" has no example of {listed(lacking)}.'
+            yield (
+                f'the split "{name}" has no example of {listed(lacking)}. If a class is too rare '
+                "to be in every split, merge it into another with --label-map, or choose the "
+                "other classes with --keep-labels."
+            )
 
 
 def _balance_warnings(result: BuildResult, spec: Spec) -> Iterator[str]:

@@ -20,7 +20,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
     "TOKENIZERS_PARALLELISM": "false",
     "VECLIB_MAXIMUM_THREADS": "1",
 }
-#: By default glibc returns large buffers to the system, and each chunk's are then paged in anew.
+#: By default glibc returns large buffers to the system, and each chunk's are then paged in again.
 _KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(96 << 20)}
 _TASKS = ("scan", "examples", "partition", "shuffle", "write", "publish")  # those of every build
 _IDLE_SECONDS = 60.0  # how long the template waits for another build

@@ -152,5 +152,5 @@ def _check_unbuilt(job: Job) -> None:
     if job.folder.is_finished() or storage.status(job.folder.path(".manifest")):
         raise BuildError(
             f"the build in {job.folder.path()} is over, and a pipeline with WriteDataset runs only "
-            "once. Make the pipeline anew."
+            "once. Create a new pipeline."
         )

@@ -69,7 +69,7 @@ class Analyze(Stage):
         batches = ranked | "TrainingBatches" >> self.serial(
             users_function.training_batches, AsSingleton(partitioner), transformer
         )
-        # Locally, Beam would hold every batch in memory between passes, unless each reads anew.
+        # Locally, Beam would hold every batch in memory between passes, unless each rereads.
         with tft_beam.Context(self._folder, use_deep_copy_optimization=self.job.runs_here):
             analysis = tft_beam.AnalyzeDataset(transformer.preprocessing_fn)
             graphs, metadata = (batches, transformer.feed.config) | "Analyze" >> analysis

@@ -14,7 +14,7 @@ def refuse_findings(folder):
 
 
 def case(says, columns, flags, *remedies):
-    says = (says, "build anew with {}, and name it in no other flag")
+    says = (says, "rebuild with {}, and remove it from any other flag")
     files, command = {"a.csv": csv_of(columns)}, f"--input a.csv --overwrite {flags}"
     return Case(says, files, command, *remedies, before=command, use=refuse_findings)
 
@@ -38,7 +38,7 @@ CASES = {
         "A model can't learn from it", {"x": X, "a,b": 1, "y": Y}, "--label y", "--drop '\"a,b\"'"
     ),
     "drift": case(
-        "If it only counts time",
+        "If it is only a counter of time",
         STEPS | {"-day": [n // 9 for n in range(600)]},
         "--split-by-time t --window 4 --horizon 1",
         "--drop=-day",

@@ -26,6 +26,14 @@ CASES = {
         Remedy("--target <x>", without="--label", gives={"target": [n + 0.5 for n in range(20)]}),
         patch=limit("LABEL_LIMIT", 10),
     ),
+    "a class in only one split": Case(
+        "If a class is too rare to be in every split",
+        {"a.csv": table("n,y", lambda n: (n, "c" if n == 0 else "ab"[n % 2]), 61)},
+        "--input a.csv --label y",
+        Remedy("--label-map <c a>", gives=61),
+        Remedy("--keep-labels <a,b>", gives=60),
+        warns=True,
+    ),
     "too many splits": Case(
         "splits, which is the limit",
         {"a.csv": table("n,user", lambda n: (n, f"u{n}"), 110)},

@@ -38,8 +38,11 @@ def test_a_model_flattens_windows(shop):
     shop.build_whole(output="forecast", **series)
     keras.utils.set_random_seed(0)
     forecaster = manual.follow(LOADER, "Windows")[-1]["forecaster"]
-    losses = forecaster.history.history["loss"]
-    assert forecaster.count_params() == 24 * 6 + 6 and losses[-1] < losses[0]
+    assert forecaster.count_params() == 24 * 6 + 6
+    forecaster.optimizer.learning_rate = 0.02
+    train = tfrecord_io.load("forecast/", "train", repeat=True)
+    forecaster.fit(train.take(200), shuffle=False, verbose=0)
+    assert forecaster.evaluate(train.take(1), verbose=0) < 0.01  # a sine is a linear recurrence
 
 
 def test_class_weights_multiply_the_weights_of_examples(shop):

@@ -1,7 +1,7 @@
 """Decorators that compile functions with Numba, which is imported when one is first called.
 
 Compiled code releases the GIL, allocates nothing and checks no bounds: its caller passes in the
-arrays to fill. Each new combination of argument types is compiled anew, and a read-only array has
+arrays to fill. Each new combination of argument types is compiled again, and a read-only array has
 another type than a writable one, so bytes from outside are best passed as an address and a size.
 """
 

@@ -159,11 +159,11 @@ def _label_chart(manifest: Manifest) -> str:
         return ""
     colours = {title: of_split.get(title, charts.GREY) for title in columns}
     if len(classes) > _MOST_BARS:
-        ranked = tables.commonest_first(manifest)
+        ranked = tables.most_common_first(manifest)
         counts = {colours[t]: [each.get(n, 0) for n in ranked] for t, each in columns.items()}
         step = len(ranked) // _MOST_ROWS + 1
         thinned = {colour: each[::step] for colour, each in counts.items()}
-        ends = charts.curves(thinned, "the commonest label", "the rarest")
+        ends = charts.curves(thinned, "the most common label", "the rarest")
         return f"{charts.legend(colours)}<p>Counts by rank, on a log scale</p>{ends}"
     shares = {
         colours[title]: [each.get(name, 0) / sum(each.values()) for name in classes]

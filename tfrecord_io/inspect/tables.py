@@ -8,6 +8,14 @@ from tfrecord_io.schema import Feature
 
 _MOST_SPLITS = 6  # more columns than this don't fit a terminal
 
+#: Why these flags filter examples out. The names of the other filters explain themselves.
+_FILTER_REASONS = {
+    "--horizon": "--horizon: missing target",
+    "--split-by-time": "--split-by-time: in two periods",
+    "--step-labels": "--step-labels: no label",
+    "--window": "--window: too short",
+}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -82,7 +90,7 @@ def schema(manifest: Manifest, most: int) -> Table:
 
 
 def labels(manifest: Manifest, most: int) -> Table:
-    """Lists label counts by split. Beyond `most` labels, only the commonest and rarest get rows."""
+    """Lists label counts by split: of at most `most` labels, the most common and the rarest."""
     if manifest.label is None:
         return Table("Labels", [], [])
     columns, classes = label_columns(manifest), list(manifest.label.classes)
@@ -93,7 +101,7 @@ def labels(manifest: Manifest, most: int) -> Table:
     if len(classes) <= most:
         rows = [row(name, [name]) for name in classes]
     else:
-        classes, end = commonest_first(manifest), most // 2
+        classes, end = most_common_first(manifest), most // 2
         middle = classes[end:-end]
         rows = [row(name, [name]) for name in classes[:end] + classes[-end:]]
         rows.insert(end, row(f"({len(middle):,} more)", middle))
@@ -116,7 +124,7 @@ def label_columns(manifest: Manifest) -> list[tuple[str, dict[str, int]]]:
     return columns
 
 
-def commonest_first(manifest: Manifest) -> list[str]:
+def most_common_first(manifest: Manifest) -> list[str]:
     """Returns the classes, sorted by how often they occur before balancing."""
     totals = dict.fromkeys(manifest.label.classes if manifest.label else (), 0)
     for split in manifest.splits.values():
@@ -190,7 +198,7 @@ def accounting(manifest: Manifest) -> Table:
         *row("- rejected", counts.rejected),
         *reasons(manifest.rejected_by),
         *row("- filtered", counts.filtered),
-        *reasons(manifest.filtered_by),
+        *reasons({_FILTER_REASONS.get(flag, flag): n for flag, n in manifest.filtered_by.items()}),
         *row("- dropped", counts.dropped),
         *row("+ repeated", counts.repeated),
         ["= written", f"{counts.written:,}"],

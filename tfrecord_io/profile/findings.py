@@ -14,7 +14,7 @@ from tfrecord_io.profile.sample import Sample
 from tfrecord_io.profile.statistics import Description, plain
 from tfrecord_io.profile.variables import Variable
 
-KINDS = ("predicts_label", "identifier", "constant", "drift")  # the gravest first
+KINDS = ("predicts_label", "identifier", "constant", "drift")  # the most serious first
 
 #: A column predicts the label if it leaves at most this share of the error of a constant guess,
 #: and that guess is wrong at least so many times.
@@ -49,7 +49,7 @@ class Checks:
         self._independent = {name: self._count_independent(name) for name in sample.rows}
 
     def findings(self, variable: Variable, described: Description) -> Iterator[Finding]:
-        """Yields the gravest finding of a model's input, or the drift of a label or target."""
+        """Yields the most serious finding of a model's input, or the drift of a label or target."""
         role, pairs = variable.spec.role, (t.joined for t in self._manifest.tokenizers.values())
         is_position = any(pair and pair.second_start == variable.feature for pair in pairs)
         if is_position or self._manifest.in_input_order:  # a dataset for scoring is not trained on
@@ -86,8 +86,8 @@ class Checks:
             claim += " of guessing the median"
         else:
             right, by_guess = (share((~each).sum(), len(each)) for each in (errors, guessed))
-            claim = f"the label of {right} of held-out {self._noun}, where guessing the commonest"
-            claim += f" label gets {by_guess}"
+            claim = f"the label of {right} of held-out {self._noun}, while always guessing the most"
+            claim += f" common label gets {by_guess}"
         return (
             f"alone predicts {claim}. If it is not known at the time of a prediction, it is a "
             f"leak: {self._leave_out(variable)}."
@@ -115,7 +115,7 @@ class Checks:
         aside = f" To keep it for joining, give {_flag('--id', column)} instead." if column else ""
         return (
             f"has a different value in nearly every example ({distinct:,} in {count:,}), so a "
-            f"model can learn the examples by heart. If it only identifies them, "
+            f"model can memorise the examples. If it only identifies them, "
             f"{self._leave_out(variable)}.{aside}"
         )
 
@@ -135,7 +135,7 @@ class Checks:
         value = number(plain(known[0])) if is_number else f'"{variable.text(known[0])}"'
         if len(known) < len(values):
             return (
-                f"is {value} or missing in {where}. Unless its being missing means something, "
+                f"is {value} or missing in {where}. If a missing value carries no information, "
                 f"{remedy}."
             )
         return f"is {value} in {where}. A model can't learn from it, so {remedy}."
@@ -166,16 +166,16 @@ class Checks:
         problem = f'is distributed differently in "{split}" than in "{name}"'
         problem += f": {_contrast(described, split, name, far[split])}."
         if "split_by_time" in self._options:
-            problem += " The splits are periods, so expect such changes in use too."
+            problem += " The splits are periods of time, so expect new data to differ too."
             if not variable.is_input:
                 return problem
-            return f"{problem} If it only counts time, {self._leave_out(variable)}."
-        problem += " Check that it was measured and written alike in both."
+            return f"{problem} If it is only a counter of time, {self._leave_out(variable)}."
+        problem += " Check that it was measured and recorded the same way in both."
         return f"{problem} If not, {self._leave_out(variable)}." if variable.is_input else problem
 
     def _leave_out(self, variable: Variable) -> str:
         if column := self._column(variable):
-            return f"build anew with {_flag('--drop', column)}, and name it in no other flag"
+            return f"rebuild with {_flag('--drop', column)}, and remove it from any other flag"
         return "leave it out of the model's input"
 
     def _column(self, variable: Variable) -> str | None:

@@ -39,7 +39,7 @@ def prediction_errors(
 
 
 def _typical(owners: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """Returns each owner's median number, or its commonest class."""
+    """Returns each owner's median number, or its most common class."""
     if answers.dtype.kind == "f":
         counts = np.bincount(owners)
         return answers[np.lexsort((answers, owners))][counts.cumsum() - counts // 2 - 1]

@@ -25,7 +25,7 @@ class Preview:
 
 
 def choose(sample: Sample) -> list[Preview]:
-    """Returns an empty preview for each of the first examples of the commonest labels."""
+    """Returns an empty preview for each of the first examples of the most common labels."""
     label, training = sample.manifest.label, sample.training
     if not label:
         return [Preview(None, row) for row in range(training.start, training.stop)[:_UNLABELLED]]

@@ -50,7 +50,7 @@ class Description:
     stored: dict[str, NumberStatistics] = field(default_factory=dict)  # if those were scaled
     edges: list[float] = field(default_factory=list)  # the outer bars also count what lies beyond
     categories: dict[str, CategoryStatistics] = field(default_factory=dict)
-    values: list[str] = field(default_factory=list)  # training's commonest, or all if one-hot
+    values: list[str] = field(default_factory=list)  # most common in training; all if one-hot
     is_one_hot: bool = False
 
 

@@ -100,9 +100,9 @@ def _categories(profile: Profile) -> Table:
         shown = "no value repeats" if found.distinct == found.count > 3 else shown
         counts = (f"{n:,}" for n in (found.count, found.missing, found.distinct))
         rows.append([_title(each), shown or "no values", *counts, unknown])
-    header = ["", "commonest", "count", "missing", "distinct", "unknown"]
+    header = ["", "most common", "count", "missing", "distinct", "unknown"]
     note = '"unknown" is the share of held-out values that training or the vocabulary lacks.'
-    note += " In a one-hot column it includes missing ones." * any(c.is_one_hot for c in chosen)
+    note += " For a one-hot column, it includes missing values." * any(c.is_one_hot for c in chosen)
     return _finished(Table(f'Texts and categories in "{split}"', header, rows, 2, note), chosen)
 
 
@@ -112,7 +112,7 @@ def _finished(table: Table, described: list[Description]) -> Table:
     if any(each.filled for each in described):
         header = [*header, "filled"]
         rows = [[*row, f"{each.filled:,}"] for row, each in zip(rows, described, strict=True)]
-        notes.append('"filled" is of all splits.')
+        notes.append('"filled" counts the values of all splits.')
     if len(rows) > _MOST_ROWS:
         notes.append(f"The first {_MOST_ROWS} of {len(rows):,} are shown, and the page has more.")
     note = " ".join(filter(None, notes))
@@ -120,7 +120,7 @@ def _finished(table: Table, described: list[Description]) -> Table:
 
 
 def _examples(profile: Profile) -> Table:
-    """Lists the first two examples of each label. Of a sequence it has one channel's start."""
+    """Lists the first two examples of each label. A sequence shows the start of one channel."""
     rows = []
     for label, group in groupby(profile.examples, lambda each: each.label):
         for example in list(group)[:2]:

@@ -51,7 +51,7 @@ class Vocabulary(TextOperation):
 
     def choose(self, counts: pa.Table) -> pa.Array | pa.ChunkedArray:
         """Returns the tokens in the order of their ids, given the training split's counts."""
-        return commonest(counts, self.most)["token"]
+        return most_common(counts, self.most)["token"]
 
     def result(self, feature: Feature) -> Feature:
         return replace(feature, dtype="int64")
@@ -62,7 +62,7 @@ class Vocabulary(TextOperation):
 
     def apply(self, values: Flattened, fitted: Fitted) -> Flattened:
         runs, known = _runs(values), fitted["tokens"]
-        # All runs are looked up at once, since Arrow hashes the vocabulary anew for each call.
+        # All runs are looked up at once, since Arrow hashes the vocabulary again for each call.
         ranks = pc.index_in(pa.concat_arrays([run.dictionary for run in runs]), known)
         ids = ranks.fill_null(UNKNOWN_ID - FIRST_ID).to_numpy() + FIRST_ID
         ids = ids.astype(np.min_scalar_type(FIRST_ID + len(known)))
@@ -77,7 +77,7 @@ class Vocabulary(TextOperation):
 
     def drift(self, counts: pa.Table, tokens: pa.Array) -> Iterator[str]:
         """Yields a warning if new examples have tokens that are not in the vocabulary."""
-        counts = commonest(counts, None)
+        counts = most_common(counts, None)
         known = counts["count"].filter(pc.is_in(counts["token"], tokens))
         total = pc.sum(counts["count"], min_count=0).as_py()
         if unknown := total - pc.sum(known, min_count=0).as_py():
@@ -117,7 +117,7 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
     return gathered[0] if len(gathered) == 1 else _summed(gathered)
 
 
-def commonest(counts: pa.Table, most: int | None) -> pa.Table:
+def most_common(counts: pa.Table, most: int | None) -> pa.Table:
     """Sorts tokens by descending count and then by bytes, and drops the empty (missing) one."""
     counts = counts.filter(pc.greater(pc.binary_length(counts["token"]), 0))
     return counts.sort_by([("count", "descending"), ("token", "ascending")]).slice(0, most)

@@ -107,7 +107,7 @@ def _texts(data: np.ndarray, cells: np.ndarray, quote: int) -> pa.Array:
 
 
 def _empty(size: int) -> np.ndarray:
-    """Returns int64s from Arrow's pool, which reuses memory where NumPy would map it anew."""
+    """Returns int64s from Arrow's pool, which reuses memory where NumPy would map it again."""
     return np.frombuffer(pa.allocate_buffer(8 * size), np.int64)
 
 

@@ -186,6 +186,18 @@ def test_a_sequence_can_not_grow(shop):
     assert (found["median"], sum(found["counts"])) == (lengths[11], 24)
 
 
+@pytest.mark.parametrize("has_advice", [True, False])
+def test_a_warning_about_a_split_goes_once_the_split_has_the_class(shop, has_advice):
+    first = shop.build(labelled({"a": 20, "b": 1}), label="y", splits="train=0.5,test=0.5")
+    (warning,) = first.manifest["warnings"]
+    assert 'has no example of "b". If' in warning
+    if not has_advice:
+        edited = first.manifest | {"warnings": [warning.partition(" If")[0]]}
+        del edited["checksum"]
+        (first.folder / "manifest.json").write_text(json.dumps(edited))
+    assert append(shop, first, "id,y\n50,b\n51,b\n52,b\n").manifest["warnings"] == []
+
+
 def test_inspect_lists_the_additions_and_their_warnings(shop, capsys):
     first = shop.build_whole("x,y\n0.5,b\n1,b\n2\n", label="y", on_error="skip")
     plan = append(shop, first, "x,y\n,a\n1,a\n3\n", plan_only=True)

@@ -44,6 +44,13 @@ def test_each_example_validates_in_one_fold_and_trains_in_the_others(shop, folds
     assert main(["verify", str(built[1].folder)]) == 0
 
 
+def test_a_loader_that_is_given_the_parent_folder_names_a_fold(folds):
+    first, _ = folds(labelled({"a": 4, "b": 4}), label="y", folds=2)
+    with pytest.raises(tfrecord_io.DatasetError, match="holds folds") as raised:
+        tfrecord_io.info(first.folder.parent)
+    assert tfrecord_io.info(str(raised.value).split()[-1].rstrip(".")).classes == ["a", "b"]
+
+
 def test_they_are_stratified_balanced_apart_and_share_the_test_split(folds):
     rows = labelled({"a": 103, "b": 26, "c": 7})
     built = folds(rows, label="y", folds=4, splits="train=0.8,test=0.2", balance="oversample")

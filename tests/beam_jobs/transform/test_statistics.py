@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_jobs.transform.operations.base import Flattened
-from beam_jobs.transform.operations.vocabulary import add_counts, commonest, token_counts
+from beam_jobs.transform.operations.vocabulary import add_counts, most_common, token_counts
 from beam_jobs.transform.statistics import Moments
 
 
@@ -37,5 +37,5 @@ def test_a_constant_channel_has_no_variance_at_all():
 def test_tokens_are_ranked_by_count_and_then_by_their_bytes(batches):
     tables = (token_counts(Flattened(None, pa.array(b, pa.large_binary()))) for b in batches)
     counts = Counter(token for batch in batches for token in batch if token)
-    found = commonest(add_counts(tables), 3)["token"].to_pylist()
+    found = most_common(add_counts(tables), 3)["token"].to_pylist()
     assert found == sorted(counts, key=lambda t: (-counts[t], t))[:3]

@@ -13,7 +13,7 @@ import numpy as np
 from tfrecord_io.codec.jit import inline, kernel, subroutine
 from tfrecord_io.indexed.order.histogram import Groups, Histogram
 
-#: The search's tables are made anew after this share of the examples that are left,
+#: The search's tables are rebuilt after this share of the examples that are left,
 _ROUND = 32
 #: or at least this share of all, and this many.
 _LEAST_ROUND, _FEWEST = 1024, 16

@@ -6,6 +6,7 @@ import pytest
 
 import tfrecord_io
 from beam_jobs import BuildError, UsageError
+from tfrecord_io.__main__ import main
 
 CUTTING = {"window": 3, "horizon": 2, "stride": 1, "order_by": "t"}
 
@@ -88,6 +89,12 @@ def with_gap(column):
     rows = sales(9)[["t", "sold", "price"]].astype("Int64")
     rows.loc[4, column] = None
     return rows.to_csv(index=False)
+
+
+def test_the_summary_says_why_windows_were_left_out(shop, capsys):
+    built = shop.build_whole(with_gap("sold"), **CUTTING, target="sold")
+    assert main(["inspect", str(built.folder)]) == 0
+    assert "--horizon: missing target (2)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("fill", [None, "sold=7", "source=mean"])

@@ -138,6 +138,14 @@ def test_a_words_class_goes_to_its_first_token(shop, capsys, content, flags, ser
     assert "[-, 'B', 'I', -, 'O', -, -]" in capsys.readouterr().out
 
 
+def test_the_printed_call_of_batches_pads_step_labels_with_no_class(shop, capsys):
+    text = shop.file("New\tB\nYork\tI\n\nsat\tO\n", "a.conll")
+    flags = ["--input", text, "--step-labels=c1", "--vocabulary=c0", "--splits=train=1"]
+    assert build.main([*flags, f"--output={shop.folder}/out"]) == 0
+    ((_, y),) = eval(capsys.readouterr().out.splitlines()[-1])
+    assert sorted(y.tolist()) == [[0, 1], [2, -100]]
+
+
 def test_windows_keep_the_classes_of_their_tokens_and_need_one(shop, capsys):
     text = shop.file("New\tB\nYorkerers\tI\nsat\tO\n", "a.conll")
     flags = ["--input", text, "--step-labels=c1", "--window=2", "--stride=1", "--splits=train=1"]

@@ -60,8 +60,8 @@ def read_manifest(path: PathLike, *, client: bool = False, check_counts: bool = 
     manifest = current_manifest(file.rpartition("/")[0], partial(_manifest_if_any, client=client))
     if not manifest and _manifest_if_any(join(folder, f"fold-0/{MANIFEST_NAME}"), client):
         raise DatasetError(
-            f"{folder} holds folds, and each fold is a dataset. Give the folder of one fold, such "
-            f"as {folder.rstrip('/')}/fold-0."
+            f"{folder} holds folds, and has no dataset of its own. Give the folder of one fold, "
+            f"such as {folder.rstrip('/')}/fold-0."
         )
     if not manifest and (pattern := _foreign_records(folder, client)):
         raise DatasetError(

@@ -194,8 +194,8 @@ class ExampleFlags(TypedDict, total=False):
         "store this column as source, the model's input in a source and target pair",
         excludes=_PAIRS)]
     target: Annotated[Texts, Flag("COL",
-        "store this column as target. Without --source it is a regression target. With --horizon, "
-        "list the columns to forecast, or leave it out to forecast all but those in --future",
+        "the column to predict, stored as target: a number for regression, or a sequence. With "
+        "--horizon, give the columns to forecast; the default is all that are not in --future",
         v.name_or_names, excludes=_PAIRS)]
     pair_array: Annotated[bool, _switch(
         "read source and target pairs from a NumPy array of shape (n, 2, length)",
@@ -234,7 +234,7 @@ class SplittingFlags(TypedDict, total=False):
     max_length: Annotated[int, Flag("N",
         "skip sequences with more than N steps or tokens", v.count, OF_DATASET)]
     dedupe: Annotated[bool, _switch(
-        "remove duplicate examples, and keep one copy of each",
+        "remove duplicate examples, and keep one copy of each. --id columns are not compared",
         OF_DATASET, bars_append="a new example may repeat one that it holds")]
     splits: Annotated[ByName, Flag("NAME=SHARE,...",
         "the name and share of each split (default: train=0.8,validation=0.1,test=0.1)",

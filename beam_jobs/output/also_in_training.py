@@ -193,10 +193,10 @@ def warnings(manifest: Manifest) -> Iterator[str]:
         else "If they are copies, remove them with --dedupe."
     )
     yield (
-        f'the model input of {" and ".join(counts)} is also in "{manifest.training_split}", so '
-        f"held-out scores may be too good. {copies} If they share a user, a device or another "
-        "group, name that column in --group-by. Inputs that have few possible values repeat by "
-        "chance, which does no harm."
+        f"{' and '.join(counts)} have the same model input, after any transforms, as an example in "
+        f'"{manifest.training_split}". So held-out scores may be too good. {copies} If they share '
+        "a user, a device or another group, name that column in --group-by. Inputs that have few "
+        "possible values repeat by chance, which does no harm."
     )
 
 

@@ -172,9 +172,9 @@ def split_warnings(splits: Mapping[str, Split], is_for_scoring: bool) -> Iterato
             yield f'the split "{name}" has no examples.'
         elif lacking and not is_for_scoring:
             yield (
-                f'the split "{name}" has no example of {listed(lacking)}. If a class is too rare '
-                "to be in every split, merge it into another with --label-map, or choose the "
-                "other classes with --keep-labels."
+                f'the split "{name}" has no example of {listed(lacking)}. If a class has too few '
+                "examples or groups to reach every split, enlarge the split with --splits, merge "
+                "the class with --label-map, or keep only the other classes with --keep-labels."
             )
 
 

@@ -26,11 +26,12 @@ CASES = {
         Remedy("--target <x>", without="--label", gives={"target": [n + 0.5 for n in range(20)]}),
         patch=limit("LABEL_LIMIT", 10),
     ),
-    "a class in only one split": Case(
-        "If a class is too rare to be in every split",
-        {"a.csv": table("n,y", lambda n: (n, "c" if n == 0 else "ab"[n % 2]), 61)},
+    "a class that a split lacks": Case(
+        "examples or groups to reach every split",
+        {"a.csv": table("n,y", lambda n: (n, "c" if n < 2 else "ab"[n % 2]), 62)},
         "--input a.csv --label y",
-        Remedy("--label-map <c a>", gives=61),
+        Remedy("--splits <train=0.5,test=0.5>", gives=62),
+        Remedy("--label-map <c a>", gives=62),
         Remedy("--keep-labels <a,b>", gives=60),
         warns=True,
     ),

@@ -84,6 +84,13 @@ def schema(manifest: Manifest, most: int) -> Table:
         for name in names[:most]
         if features[name].channels
     ]
+    if manifest.label and manifest.label.steps:
+        label = manifest.label
+        notes.append(
+            f"{label.steps} is y. {label.feature} lists each example's classes, for splitting."
+        )
+    if example_noun(manifest) == "windows" and any(counts(names)):
+        notes.append("A missing value is counted once for each window that contains it.")
     if rest := names[most:]:
         rows.append([f"({len(rest):,} more)", "", "", "", *map(number, counts(rest))])
     return Table("Features", ["feature", "type", "shape", "role", *gaps], rows, 4, " ".join(notes))
@@ -107,7 +114,7 @@ def labels(manifest: Manifest, most: int) -> Table:
         rows.insert(end, row(f"({len(middle):,} more)", middle))
     notes = ["The counts are of windows."] * (example_noun(manifest) == "windows")
     if manifest.features[manifest.label.feature].is_sequence:
-        notes.append("An example counts under each of its labels.")
+        notes.append("Each count is the number of examples that have the label at least once.")
     if len(manifest.splits) > _MOST_SPLITS:
         notes.append(f"The first {_MOST_SPLITS} of {len(manifest.splits):,} splits are shown.")
     header = ["label", *(title for title, _ in columns)]
@@ -205,7 +212,10 @@ def accounting(manifest: Manifest) -> Table:
     ]
     notes = [f"Rejects are listed in {manifest.rejects}."] if manifest.rejects else []
     if noun in ("windows", "sequences", "files") and (counts.rejected or counts.filtered):
-        notes.append(f"Each row or sequence removed before the {noun} were made counts as one.")
+        notes.append(
+            f"These counts are of {noun}, plus any rows or sequences removed before the {noun} "
+            "were made."
+        )
     return Table("Accounting", ["", noun], rows, note=" ".join(notes))
 
 

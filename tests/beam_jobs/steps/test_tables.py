@@ -101,6 +101,11 @@ def test_dedupe_tells_a_gap_from_a_zero_and_one_label_from_another(shop):
     assert built.accounting["written"] == 3
 
 
+def test_dedupe_ignores_ids(shop):
+    built = shop.build_whole("key,x\nA,1\nB,1\nC,2\n", id="key", dedupe=True)
+    assert sorted(built.column("key")) == ["A", "C"]
+
+
 def test_dedupe_leaves_the_official_test_set_its_examples(shop):
     test = shop.file("x,y\n2,a\n")
     built = shop.build_whole("x,y\n1,a\n2,a\n", split_input={"test": test}, dedupe=True)

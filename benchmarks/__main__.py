@@ -15,7 +15,6 @@ from benchmarks.harness import Bench
 SUITES = (
     "table",
     "compressed",
-    "parsing",
     "rivals",
     "scale",
     "cores",
@@ -30,7 +29,6 @@ SUITES = (
     "profiling",
     "tokenizing",
     "startup",
-    "loading",
     "indexed",
     "rival_loaders",
     "shuffling",

@@ -1,4 +1,4 @@
-"""A hundredth more rows of the table: added to its dataset, against building both files anew."""
+"""A hundredth more rows of the table: added to its dataset, against a rebuild of both files."""
 
 from benchmarks import data
 from benchmarks.digest import TABLE, digest
@@ -18,6 +18,6 @@ def run(bench: Bench) -> None:
         return Trial(float(process.output.splitlines()[-1]), *digest(output, TABLE), process.peak)
 
     work = "1% more of the table, imports excluded"
-    anew = build(bench, TABLE, "--input", old, "--input", new, "--label=label", imports=False)
-    added, rebuilt = bench.race(work, {"--append": append, "a rebuild": anew}).values()
+    rebuild = build(bench, TABLE, "--input", old, "--input", new, "--label=label", imports=False)
+    added, rebuilt = bench.race(work, {"--append": append, "a rebuild": rebuild}).values()
     bench.report(work, "time of a rebuild", added.seconds / rebuilt.seconds, 0.1, at_most=True)

@@ -32,24 +32,6 @@ def table(bench: Bench, rows: int, suffix: str = ".csv", seed: int = 0) -> Path:
     return bench.data(f"table-{rows}-{seed}{suffix}" if seed else f"table-{rows}{suffix}", make)
 
 
-def untidy_table(bench: Bench, rows: int) -> Path:
-    """The table with its texts quoted, commas and quotes in some, and a tenth of cells empty."""
-
-    def make(path: Path) -> None:
-        with pa.output_stream(path) as file:
-            for start in range(0, rows, _BLOCK):
-                block = _rows(rng := np.random.default_rng(start))
-                columns = dict(zip(block.column_names, block.columns, strict=True))
-                for name in TEXTS:
-                    columns[name] = pc.replace_substring(columns[name], "ee", 'e, "e"')
-                for name in (*DECIMALS, *INTEGERS, *TEXTS):
-                    columns[name] = pc.if_else(rng.random(_BLOCK) < 0.1, None, columns[name])
-                options = csv.WriteOptions(include_header=start == 0)
-                csv.write_csv(pa.table(columns)[: rows - start], file, options)
-
-    return bench.data(f"untidy-{rows}.csv", make)
-
-
 def samples(bench: Bench, files: int) -> Path:
     """A file of 20 to 200 rows x 6 columns for each sample, in a folder for each of 4 labels."""
 

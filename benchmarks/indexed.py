@@ -9,9 +9,9 @@ import tensorflow as tf
 import tfrecord_io
 from benchmarks import data, readers
 from benchmarks.harness import Bench, Trial, python
-from benchmarks.loading import BATCH_PARSING
 from benchmarks.readers import BATCH, cold, iterating, reading
 
+BATCH_PARSING = "shuffle + batch + parse_example"
 _ARGUMENTS = {"batch_size": BATCH, "padding": "pre"}
 
 # A process can neither share its anonymous memory and page tables, nor give them to the page cache.

@@ -51,19 +51,6 @@ def records(folder: Path) -> Dataset:
     )
 
 
-def record_batches(folder: Path) -> Dataset:
-    """The fastest reading found: threads hand over whole batches, and no autotuner times them."""
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    batches = _files(folder).interleave(
-        lambda file: tf.data.TFRecordDataset(file).batch(BATCH),
-        cycle_length=4,
-        num_parallel_calls=4,
-        deterministic=False,
-    )
-    return batches.with_options(options)
-
-
 def batch_parsed(folder: Path, parse: Callable[[tf.Tensor], Any]) -> Dataset:
     """The stronger of the usual pipelines: shuffle, batch, and then parse each batch at once."""
     return records(folder).shuffle(10_000).batch(BATCH).map(parse, AUTOTUNE).prefetch(AUTOTUNE)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import tensorflow as tf
-
 import tfrecord_io
 from benchmarks import data, readers
 from benchmarks.harness import Bench, Trial, python
@@ -43,7 +41,7 @@ def _sequences(bench: Bench) -> None:
     folder, work = readers.sequences(bench), "Sequences, shuffled and padded"
     batches = tfrecord_io.batches(folder, repeat=True, **_ARGUMENTS)
     load = partial(tfrecord_io.load, folder, **_ARGUMENTS)
-    usual = readers.batch_parsed(folder, readers.sequence_parser(tf.io.parse_example))
+    usual = readers.batch_parsed_sequences(folder)
     # The quick ones make more passes, or they would take too little time to measure.
     contenders = {
         "batches": iterating(batches, 20 * len(batches)),

@@ -24,8 +24,7 @@ def run(bench: Bench) -> None:
 
 def _rare_label(bench: Bench) -> None:
     mixed, by_label = readers.table(bench), readers.table(bench, "--shard-layout=by-label")
-    parse = readers.table_parser(mixed, tf.io.parse_single_example)
-    rare = readers.records(mixed).map(parse, AUTOTUNE).filter(lambda _, label: label == _RARE)
+    rare = readers.parsed_rows(mixed).filter(lambda _, label: label == _RARE)
     usual = rare.batch(BATCH).prefetch(AUTOTUNE)
     loaded = tfrecord_io.load(by_label, labels=CLASSES[_RARE], batch_size=BATCH)
     if readers.digest(loaded) != readers.digest(usual):

@@ -46,41 +46,37 @@ def table(bench: Bench, *flags: str, rows: int = data.TABLE_ROWS // 10) -> Path:
 
 def records(folder: Path) -> Dataset:
     """Serialized records under a parallel interleave, as TensorFlow's guide reads them."""
-    return _files(folder).interleave(
+    shards = tfrecord_io.info(folder).splits["train"].shards
+    return Dataset.from_tensor_slices([str(folder / shard.path) for shard in shards]).interleave(
         tf.data.TFRecordDataset, num_parallel_calls=AUTOTUNE, deterministic=False
     )
 
 
-def batch_parsed(folder: Path, parse: Callable[[tf.Tensor], Any]) -> Dataset:
-    """The stronger of the usual pipelines: shuffle, batch, and then parse each batch at once."""
-    return records(folder).shuffle(10_000).batch(BATCH).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
-
-
-def sequence_parser(parse: Callable[..., Any]) -> Callable[[tf.Tensor], Any]:
-    """From serialized records to `(steps, label)`. `parse_example` pads at the end."""
+def batch_parsed_sequences(folder: Path) -> Dataset:
+    """Shuffles and batches records, then parses each batch into end-padded `(steps, label)`."""
     spec = {
         "sequence": tf.io.FixedLenSequenceFeature([6], tf.float32, allow_missing=True),
         "label": tf.io.FixedLenFeature([], tf.int64),
     }
 
-    def parsed(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        example = parse(serialized, spec)
+    def parse(serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        example = tf.io.parse_example(serialized, spec)
         return example["sequence"], example["label"]
 
-    return parsed
+    return records(folder).shuffle(10_000).batch(BATCH).map(parse, AUTOTUNE).prefetch(AUTOTUNE)
 
 
-def table_parser(folder: Path, parse: Callable[..., Any]) -> Callable[[tf.Tensor], Any]:
-    """From serialized records to `(columns, label)`, with one of TensorFlow's parsers."""
+def parsed_rows(folder: Path) -> Dataset:
+    """Parses a table's records one at a time into `(columns, label)`."""
     features = tfrecord_io.info(folder).features
     spec = {name: tf.io.FixedLenFeature([], tf.as_dtype(f.dtype)) for name, f in features.items()}
 
-    def parsed(serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        columns = parse(serialized, spec)
+    def parse(serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        columns = tf.io.parse_single_example(serialized, spec)
         label = columns.pop("label")
         return columns, label
 
-    return parsed
+    return records(folder).map(parse, AUTOTUNE)
 
 
 def reading(dataset: Dataset, passes: int = 1, *, checked: bool = True) -> Callable[[], Trial]:
@@ -156,11 +152,6 @@ def _count(batches: tf.data.Iterator) -> tf.Tensor:
 
     start = (0, batches.get_next_as_optional())
     return tf.while_loop(lambda _, batch: batch.has_value(), take, start)[0]
-
-
-def _files(folder: Path) -> Dataset:
-    shards = tfrecord_io.info(folder).splits["train"].shards
-    return Dataset.from_tensor_slices([str(folder / shard.path) for shard in shards])
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:
